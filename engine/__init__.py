@@ -1,0 +1,1 @@
+"""Pure computation: arrays and dataclasses in, arrays and dataclasses out."""

@@ -1,0 +1,9 @@
+"""The errors that reach a user as one message, with no traceback."""
+
+
+class TrackerError(Exception):
+    """Something could not be done. The message names the cause and what to do next."""
+
+
+class InputError(TrackerError):
+    """The user's spec, file, query or option is at fault."""

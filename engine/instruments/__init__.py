@@ -1,0 +1,1 @@
+"""Questionnaires: their items, prompts, and the scoring of readings."""

@@ -1,0 +1,1 @@
+"""Retraining on curated samples: landscapes, their audit, their dynamics and their limit."""

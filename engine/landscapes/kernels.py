@@ -1,0 +1,346 @@
+"""The compiled loops of p' = p W, with W = q u / Z1 + (1 - q) v / Z2.
+
+Atoms are sorted by region into four segments, so that no loop needs a mask. Two kernels fill the
+same table, a row for each step:
+
+- `fast` holds masses as plain doubles, with one power of two for each segment. It drops atoms that
+  have died, carries an upper bound on what they would weigh by now, and gives up as soon as that
+  bound could show in a result.
+- `wide` gives every mass and reward its own exponent. It is the log-space path with the integer
+  part of each logarithm held apart, so it needs no exponential and loses no digits at e^-100000.
+
+They share one file because Numba's disk cache notices changes only in a function's own file.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import intrinsic
+
+from tracker.engine.numerics import Floats, Ints
+
+# Columns of the table. The first four are the log masses of the regions.
+LOG_Z1, LOG_Z2, MEAN1, VAR1, MEAN2, VAR2 = range(4, 10)
+COLUMNS = 10
+# Rows of the per-segment state of `fast`.
+MASS, SUM_U, SUM_V, SCALE, LOST = range(5)
+# `fast` pads its segments with massless atoms to whole blocks, so that loops have no scalar tail.
+BLOCK = 32
+
+# `fast` sets smaller masses and factors to zero, so that no product is ever a slow subnormal.
+TINY_MASS, TINY_FACTOR = 1e-150, 1e-140
+SMALLEST_Z = 1e-100
+# Relative to all that it could disturb: what `fast` may drop, and what that may grow to.
+NEGLIGIBLE, TOLERABLE = 1e-28, 1e-14
+
+LN2 = math.log(2)
+_NO_WEIGHT = -1e300  # the exponent of a coefficient that is zero
+_MAGIC = 2.0**52 + 1023  # adding this leaves a biased exponent in a double's lowest bits
+
+_vector_loop = njit(cache=True, fastmath=True, error_model="numpy")
+_driver = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@intrinsic
+def _widest_vectors(typing_context: Any) -> Any:
+    """Let the calling function use 512-bit vectors where there are any. LLVM stops at 256."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@_vector_loop
+def _update(p: Floats, uv: Floats, lo: int, hi: int, c1: float, c2: float) -> tuple[float, ...]:
+    mass = sum_u = sum_v = 0.0
+    _widest_vectors()
+    for i in range(np.uint64(lo), np.uint64(hi)):
+        x = p[i] * (c1 * uv[0, i] + c2 * uv[1, i])
+        x = x if x > TINY_MASS else 0.0
+        p[i] = x
+        mass += x
+        sum_u += x * uv[0, i]
+        sum_v += x * uv[1, i]
+    return mass, sum_u, sum_v
+
+
+@_vector_loop
+def _update_and_spread(
+    p: Floats, uv: Floats, r: Floats, lo: int, hi: int, c1: float, c2: float, m1: float, m2: float
+) -> tuple[float, ...]:
+    """`_update` and `_spread` in one pass."""
+    mass = sum_u = sum_v = off1 = off2 = square1 = square2 = 0.0
+    _widest_vectors()
+    for i in range(np.uint64(lo), np.uint64(hi)):
+        u, v, d1, d2 = uv[0, i], uv[1, i], r[0, i] - m1, r[1, i] - m2
+        x = p[i] * (c1 * u + c2 * v)
+        x = x if x > TINY_MASS else 0.0
+        p[i] = x
+        mass, sum_u, sum_v = mass + x, sum_u + x * u, sum_v + x * v
+        off1, off2 = off1 + x * d1, off2 + x * d2
+        square1, square2 = square1 + x * d1 * d1, square2 + x * d2 * d2
+    return mass, sum_u, sum_v, off1, off2, square1, square2
+
+
+@_vector_loop
+def _totals(p: Floats, r: Floats, lo: int, hi: int) -> tuple[float, float]:
+    sum1 = sum2 = 0.0
+    _widest_vectors()
+    for i in range(np.uint64(lo), np.uint64(hi)):
+        sum1 += p[i] * r[0, i]
+        sum2 += p[i] * r[1, i]
+    return sum1, sum2
+
+
+@_vector_loop
+def _spread(p: Floats, r: Floats, lo: int, hi: int, m1: float, m2: float) -> tuple[float, ...]:
+    off1 = off2 = square1 = square2 = 0.0
+    _widest_vectors()
+    for i in range(np.uint64(lo), np.uint64(hi)):
+        d1, d2 = r[0, i] - m1, r[1, i] - m2
+        off1 += p[i] * d1
+        off2 += p[i] * d2
+        square1 += p[i] * d1 * d1
+        square2 += p[i] * d2 * d2
+    return off1, off2, square1, square2
+
+
+@njit(cache=True, inline="always")
+def _settle(spreads: Floats, weight: Floats, m1: float, m2: float, out: Floats, t: int) -> bool:
+    """Write the moments, from sums about (m1, m2). False if that centre cost too many digits."""
+    off1 = off2 = square1 = square2 = 0.0
+    for s in range(4):
+        off1, off2 = off1 + weight[s] * spreads[0, s], off2 + weight[s] * spreads[1, s]
+        square1, square2 = square1 + weight[s] * spreads[2, s], square2 + weight[s] * spreads[3, s]
+    mean1, var1 = m1 + off1, max(square1 - off1 * off1, 0.0)
+    mean2, var2 = m2 + off2, max(square2 - off2 * off2, 0.0)
+    out[t, MEAN1], out[t, VAR1], out[t, MEAN2], out[t, VAR2] = mean1, var1, mean2, var2
+    return off1**2 <= 100 * min(var1, mean1**2) and off2**2 <= 100 * min(var2, mean2**2)
+
+
+@njit(cache=True)
+def _moments(
+    p: Floats, r: Floats, starts: Ints, ends: Ints, weight: Floats, out: Floats, t: int
+) -> None:
+    """The corrected two-pass mean and variance; `weight` turns a segment's p into masses."""
+    m1 = m2 = 0.0
+    for s in range(4):
+        sum1, sum2 = _totals(p, r, starts[s], ends[s])
+        m1, m2 = m1 + weight[s] * sum1, m2 + weight[s] * sum2
+    spreads = np.empty((4, 4))
+    for s in range(4):
+        sums = _spread(p, r, starts[s], ends[s], m1, m2)
+        spreads[0, s], spreads[1, s], spreads[2, s], spreads[3, s] = sums
+    _settle(spreads, weight, m1, m2, out, t)
+
+
+@intrinsic
+def _bits(typing_context: Any, x: Any) -> Any:
+    """The 64 bits of a double as an integer, or those of an integer as a double."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+    return (types.int64 if x == types.float64 else types.float64)(x), emit
+
+
+@njit(cache=True, inline="always")
+def _pow2(k: float) -> float:
+    """2^k for a whole k <= 1023, and 0 below 2^-900."""
+    return _bits(_bits((k if k > -900.0 else -1023.0) + _MAGIC) << 52)
+
+
+@njit(cache=True, inline="always")
+def _split(x: float) -> tuple[float, float]:
+    """(f, e) with x = f 2^e and 1 <= f < 2, for a positive x that is not subnormal."""
+    bits = _bits(x)
+    f = _bits(bits & 0xFFFFFFFFFFFFF | 0x3FF0000000000000)
+    return f, float(np.int32(bits >> 52) - np.int32(1023))
+
+
+@njit(cache=True, inline="always")
+def _recorded(t: int, every: int, last: int) -> bool:
+    return every == 1 or (every > 0 and (t % every == 0 or t == last))
+
+
+@_driver
+def fast(
+    atoms: tuple[Floats, Floats, Ints],
+    hulls: tuple[Floats, Ints],
+    state: tuple[Floats, Ints, Floats],
+    q: float,
+    span: float,
+    schedule: tuple[int, int, int],
+    out: Floats,
+) -> bool:
+    """Fill rows `first` to `stop` of `out`. False means that the result cannot be vouched for.
+
+    LOST bounds the mass that a segment would have beyond what is tracked. At each step it grows by
+    the largest W on the segment's hull, and gains whatever is dropped or set to zero. Since u and v
+    are at most 1 and rewards differ by at most `span`, keeping it under TOLERABLE times the
+    segment's mass, Z1, Z2 and 1 / span^2 keeps every mass, Z and moment right to TOLERABLE.
+    """
+    uv, r, starts = atoms
+    vertices, first_vertex = hulls
+    p, ends, segment = state
+    first, stop, record_every = schedule
+    last = out.shape[0] - 1
+    _widest_vectors()
+    weight, spreads = np.zeros(4), np.zeros((4, 4))
+    m1 = m2 = 0.0  # the last recorded means, about which the next moments are summed
+    log_odds = np.log(q) - np.log1p(-q)
+    for t in range(first, stop):
+        total = Z1 = Z2 = 0.0
+        for s in range(4):
+            weight[s] = _pow2(segment[SCALE, s]) if starts[s] < starts[s + 1] else 0.0
+            total += weight[s] * segment[MASS, s]
+            Z1 += weight[s] * segment[SUM_U, s]
+            Z2 += weight[s] * segment[SUM_V, s]
+        Z1, Z2 = Z1 if q > 0 else 1.0, Z2 if q < 1 else 1.0
+        if not min(Z1, Z2) > SMALLEST_Z:
+            return False
+        delicacy = min(Z1, Z2) / max(span * span, 1.0)
+        for s in range(4):
+            out[t, s] = -np.inf
+            if starts[s] < starts[s + 1]:
+                if not segment[LOST, s] < TOLERABLE * delicacy * segment[MASS, s]:
+                    return False
+                out[t, s] = math.log(segment[MASS, s]) + segment[SCALE, s] * LN2
+                weight[s] /= total
+        out[t, LOG_Z1], out[t, LOG_Z2] = math.log(Z1), math.log(Z2)
+        if _recorded(t, record_every, last):
+            if t == first or not _settle(spreads, weight, m1, m2, out, t):
+                _moments(p, r, starts, ends, weight, out, t)
+            m1, m2 = out[t, MEAN1], out[t, MEAN2]
+        if t == last:
+            break
+
+        tilt = log_odds - out[t, LOG_Z1] + out[t, LOG_Z2]
+        for s in range(4):
+            size = starts[s + 1] - starts[s]
+            if not size:
+                continue
+            mass, lost, end = segment[MASS, s], segment[LOST, s], ends[s]
+            dead = NEGLIGIBLE * delicacy * mass / size
+            while p[end - BLOCK] < dead:
+                block = 0.0
+                for i in range(end - BLOCK, end):
+                    block += p[i]
+                if block > BLOCK * dead:
+                    break
+                lost, end = lost + block, end - BLOCK
+            best, high = first_vertex[s], first_vertex[s + 1] - 1
+            while best < high:
+                middle = (best + high) >> 1
+                best, high = (middle + 1, high) if vertices[2, middle] < tilt else (best, middle)
+            shift = _split(mass)[1]
+            c1, c2 = q / Z1 * _pow2(-shift), (1 - q) / Z2 * _pow2(-shift)
+            largest_W = c1 * vertices[0, best] + c2 * vertices[1, best]
+            zeroed = mass * (c1 + c2) * TINY_FACTOR + size * TINY_MASS
+            if _recorded(t + 1, record_every, last):
+                seven = _update_and_spread(p, uv, r, starts[s], end, c1, c2, m1, m2)
+                sums = seven[:3]
+                spreads[0, s], spreads[1, s], spreads[2, s], spreads[3, s] = seven[3:]
+            else:
+                sums = _update(p, uv, starts[s], end, c1, c2)
+            segment[MASS, s], segment[SUM_U, s], segment[SUM_V, s] = sums
+            segment[LOST, s] = lost * largest_W + zeroed
+            segment[SCALE, s] += shift
+            ends[s] = end
+    return True
+
+
+@_vector_loop
+def _wide_update(p: Floats, uv: Floats, c1: tuple[float, ...], c2: tuple[float, ...]) -> None:
+    """Rows of `p` and `uv` are pairs of a fraction and an exponent, as are c1 and c2."""
+    _widest_vectors()
+    for i in range(p.shape[1]):
+        e1, e2 = uv[1, i] + c1[1], uv[3, i] + c2[1]
+        e = max(e1, e2)
+        W = c1[0] * uv[0, i] * _pow2(e1 - e) + c2[0] * uv[2, i] * _pow2(e2 - e)
+        p[0, i], carry = _split(p[0, i] * W)
+        p[1, i] += e + carry
+
+
+@njit(cache=True, inline="always")
+def _rank(x: int) -> int:
+    """An integer that orders doubles as they order themselves; its own inverse on the bits.
+
+    The compiler vectorises a maximum of integers, and not one of doubles.
+    """
+    return x ^ ((x >> 63) & 0x7FFFFFFFFFFFFFFF)
+
+
+@_vector_loop
+def _wide_tops(p: Floats, uv: Floats, lo: int, hi: int) -> tuple[float, ...]:
+    """The largest exponent of p, of p u and of p v."""
+    top = top_u = top_v = _rank(_bits(_NO_WEIGHT))
+    _widest_vectors()
+    for i in range(np.uint64(lo), np.uint64(hi)):
+        top = max(top, _rank(_bits(p[1, i])))
+        top_u = max(top_u, _rank(_bits(p[1, i] + uv[1, i])))
+        top_v = max(top_v, _rank(_bits(p[1, i] + uv[3, i])))
+    return _bits(_rank(top)), _bits(_rank(top_u)), _bits(_rank(top_v))
+
+
+@_vector_loop
+def _wide_sums(
+    p: Floats, uv: Floats, plain: Floats, lo: int, hi: int, tops: tuple[float, ...]
+) -> tuple[float, ...]:
+    mass = sum_u = sum_v = 0.0
+    _widest_vectors()
+    for i in range(np.uint64(lo), np.uint64(hi)):
+        plain[i] = p[0, i] * _pow2(p[1, i] - tops[0])
+        mass += plain[i]
+        sum_u += p[0, i] * uv[0, i] * _pow2(p[1, i] + uv[1, i] - tops[1])
+        sum_v += p[0, i] * uv[2, i] * _pow2(p[1, i] + uv[3, i] - tops[2])
+    return mass, sum_u, sum_v
+
+
+@njit(cache=True)
+def _coefficient(share: float, Z: float, exponent: float) -> tuple[float, float]:
+    """share / (Z 2^exponent), as a fraction and an exponent."""
+    if share == 0:
+        return 1.0, _NO_WEIGHT
+    fraction, own = math.frexp(share)
+    f, e = _split(fraction / Z)
+    return f, e + own - exponent
+
+
+@_driver
+def wide(
+    atoms: tuple[Floats, Floats, Ints],
+    p: Floats,
+    q: float,
+    schedule: tuple[int, int, int],
+    out: Floats,
+) -> None:
+    """Fill rows `first` to `stop` of `out`, leaving in `p` the masses for the next call."""
+    uv, r, starts = atoms
+    first, stop, record_every = schedule
+    last = out.shape[0] - 1
+    _widest_vectors()
+    ends = starts[1:]
+    plain, weight, tops = np.empty(p.shape[1]), np.zeros(4), np.empty((3, 4))
+    for t in range(first, stop):
+        for s in range(4):
+            tops[0, s], tops[1, s], tops[2, s] = _wide_tops(p, uv, starts[s], ends[s])
+        top_u, top_v = tops[1].max(), tops[2].max()
+        total = Z1 = Z2 = 0.0
+        for s in range(4):
+            sums = _wide_sums(p, uv, plain, starts[s], ends[s], (tops[0, s], top_u, top_v))
+            weight[s] = _pow2(tops[0, s])
+            total += weight[s] * sums[0]
+            Z1 += sums[1]
+            Z2 += sums[2]
+            out[t, s] = np.log(sums[0]) + tops[0, s] * LN2
+        out[t, LOG_Z1], out[t, LOG_Z2] = math.log(Z1) + top_u * LN2, math.log(Z2) + top_v * LN2
+        if _recorded(t, record_every, last):
+            weight /= total
+            _moments(plain, r, starts, ends, weight, out, t)
+        if t < last:
+            _wide_update(p, uv, _coefficient(q, Z1, top_u), _coefficient(1 - q, Z2, top_v))

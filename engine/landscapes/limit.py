@@ -1,0 +1,123 @@
+"""Where the dynamics end, and for which q both groups keep mass, with no iteration.
+
+The update is Cover's algorithm for maximising q log Z1 + (1 - q) log Z2, so the limit lies on the
+upper right hull of the points (u, v) of the atoms that start with mass: at a vertex, or on an edge.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.engine.landscapes.geometry import OUTSIDE, S1, S2
+from tracker.engine.landscapes.hull import COLLINEAR
+from tracker.engine.landscapes.path import Masses
+from tracker.engine.landscapes.prepared import Prepared
+from tracker.engine.numerics import exp, log, logsumexp
+
+
+@dataclass(frozen=True)
+class Limit:
+    """`masses` is None if it depends on the path. Z1 and Z2 never do, so `rho` is always known.
+
+    `variances` (of r1 and r2) is given where the limit is on one or two points of the hull.
+    """
+
+    masses: Masses | None
+    rho: float
+    variances: tuple[float, float] | None = None
+    log_Z: tuple[float, float] = (0.0, 0.0)  # in the units of `Prepared.points`
+
+
+class Window(NamedTuple):
+    """`open`, `empty` or `undefined`; only an open window has ends."""
+
+    status: str
+    low: float | None = None
+    high: float | None = None
+
+
+class Limits:
+    """The hull of one landscape and start, which answers for every q."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+        points, region = prepared.points, prepared.geometry.region
+        front = points.front(prepared.has_mass)
+        self._hull = hull = points.hull(front, COLLINEAR)
+        self._region = region[hull.atoms]
+        # As q rises, the limit enters an edge at logit q = log(u dv / (v du)) of its first vertex,
+        # and leaves it at that of its second.
+        tilt = hull.log_u - hull.log_v
+        self._enter, self._leave = tilt[:-1] + hull.slope, tilt[1:] + hull.slope
+        self._path_dependent = {
+            edge
+            for edge, atom in points.inside_edges(front, hull)
+            if not region[atom] == self._region[edge] == self._region[edge + 1]
+        }
+
+    def window(self) -> Window:
+        """The q with a_limit > 0 and b_limit > 0: the span of the edge from S2 to S1, if any."""
+        if not self._prepared.geometry.disjoint:
+            return Window("undefined")
+        (edges,) = ((self._region[:-1] == S2) & (self._region[1:] == S1)).nonzero()
+        if not edges.size:
+            return Window("empty")
+        low, high = (1 / (1 + exp(-ends[edges[0]])) for ends in (self._enter, self._leave))
+        return Window("open", low, high)
+
+    def at(self, q: float) -> Limit:
+        if q in (0, 1):
+            return self._one_voice(q)
+        hull = self._hull
+        i = int(self._leave.searchsorted(math.log(q) - math.log1p(-q), side="right"))
+        j = min(i + 1, hull.atoms.size - 1)
+        log_u, log_v = float(hull.log_u[j]), float(hull.log_v[i])
+        gap1, gap2 = log_u - float(hull.log_u[i]), log_v - float(hull.log_v[j])
+        share_i, share_j = _shares(q, gap1, gap2) if i < j else (1.0, 0.0)
+        log_Z = (
+            log_u + float(np.logaddexp(log(share_i) - gap1, log(share_j))),
+            log_v + float(np.logaddexp(log(share_i), log(share_j) - gap2)),
+        )
+        by_region = [0.0] * 4
+        by_region[self._region[i]] += share_i
+        by_region[self._region[j]] += share_j
+        mixed = share_i * share_j
+        if mixed and i in self._path_dependent:
+            return Limit(None, self._rho(q, log_Z), log_Z=log_Z)
+        rho = self._rho(q, log_Z, by_region[OUTSIDE] > 0)
+        return Limit(_masses(by_region), rho, (mixed * gap1**2, mixed * gap2**2), log_Z)
+
+    def _one_voice(self, q: float) -> Limit:
+        """The start, restricted to its atoms that are best by the only reward that counts."""
+        prepared = self._prepared
+        best = (prepared.points.log_u if q == 1 else prepared.points.log_v) == 0
+        log_p, region = prepared.landscape.log_p0[best], prepared.geometry.region[best]
+        total = logsumexp(log_p)
+        by_region = [math.exp(logsumexp(log_p[region == s]) - total) for s in range(4)]
+        return Limit(_masses(by_region), self._rho(q, (0.0, 0.0), by_region[OUTSIDE] > 0))
+
+    def _rho(self, q: float, log_Z: tuple[float, float], mass_outside: bool = False) -> float:
+        """An atom that keeps mass has W = 1 exactly, whatever the rounding says."""
+        log_c1, log_c2 = np.array([[log(q) - log_Z[0]], [log(1 - q) - log_Z[1]]])
+        rho = self._prepared.outside_hull.largest(log_c1, log_c2).item()
+        return 1.0 if mass_outside and rho < 1 + 1e-12 else rho
+
+
+def _shares(q: float, gap1: float, gap2: float) -> tuple[float, float]:
+    """The shares of an edge's ends i and j, from gap1 = log(u_j / u_i) and gap2 = log(v_i / v_j).
+
+    That of j is q v_i / dv - (1 - q) u_i / du. Each has its own formula, so that a tiny one keeps
+    its digits.
+    """
+    du, dv = -math.expm1(-gap1), -math.expm1(-gap2)
+    share_i = max((1 - q) / du - q * math.exp(-gap2) / dv, 0.0)
+    share_j = max(q / dv - (1 - q) * math.exp(-gap1) / du, 0.0)
+    return share_i / (share_i + share_j), share_j / (share_i + share_j)
+
+
+def _masses(by_region: list[float]) -> Masses:
+    outside, only1, only2, both = by_region
+    total = outside + (only1 + only2 + both)
+    return Masses((only1 + both) / total, (only2 + both) / total, outside / total)

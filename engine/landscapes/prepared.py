@@ -1,0 +1,119 @@
+"""A landscape arranged for the kernels. The work here is shared by every q of a sweep."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from tracker.engine.landscapes import kernels
+from tracker.engine.landscapes.geometry import OUTSIDE, survey
+from tracker.engine.landscapes.hull import Hull, Points
+from tracker.engine.landscapes.landscape import Landscape
+from tracker.engine.numerics import Floats, Ints
+
+
+class Prepared:
+    """u = e^r1 and v = e^r2 are scaled so that the best atom with mass has 1, which changes no W.
+
+    Only `geometry` may be asked of a landscape with an infinite reward.
+    """
+
+    def __init__(self, landscape: Landscape) -> None:
+        self.landscape = landscape
+        self.geometry = survey(landscape)
+        self.has_mass = landscape.log_p0 > -np.inf
+
+    @cached_property
+    def points(self) -> Points:
+        r1, r2 = self.landscape.r1, self.landscape.r2
+        return Points(r1 - r1[self.has_mass].max(), r2 - r2[self.has_mass].max())
+
+    @cached_property
+    def outside_hull(self) -> Hull:
+        """Massless atoms count too: rho is the largest W over all outside atoms."""
+        return self.points.hull(self.points.front(self.geometry.region == OUTSIDE))
+
+    @cached_property
+    def _segments(self) -> tuple[Ints, Ints]:
+        """The atoms with mass, by region, those that will die first last; where regions start."""
+        promise = np.maximum(self.points.log_u, self.points.log_v)
+        parts = [np.flatnonzero(self.has_mass & (self.geometry.region == s)) for s in range(4)]
+        order = np.concatenate([part[np.argsort(-promise[part])] for part in parts])
+        return order, np.cumsum([0, *(part.size for part in parts)])
+
+    @property
+    def order(self) -> Ints:
+        return self._segments[0]
+
+    @property
+    def starts(self) -> Ints:
+        return self._segments[1]
+
+    @cached_property
+    def rewards(self) -> Floats:
+        return np.stack([self.landscape.r1[self.order], self.landscape.r2[self.order]])
+
+    @cached_property
+    def span(self) -> float:
+        return float(np.ptp(self.rewards, axis=1).max())
+
+    @cached_property
+    def plain(self) -> tuple[tuple[Floats, Floats, Ints], Floats, Floats]:
+        """For `kernels.fast`: its atoms, its start, and its per-segment state."""
+        sizes = np.diff(self.starts)
+        starts = np.cumsum([0, *(-(-sizes // kernels.BLOCK) * kernels.BLOCK)])
+        table = aligned(np.zeros((5, starts[-1])))
+        uv, r, p = table[:2], table[2:4], table[4]
+        best = self.rewards.max(axis=1, keepdims=True)
+        segment = np.zeros((5, 4))
+        for s in np.flatnonzero(sizes):
+            source, part = slice(*self.starts[s : s + 2]), slice(starts[s], starts[s] + sizes[s])
+            log_p = self.landscape.log_p0[self.order[source]]
+            scale = np.floor(log_p.max() / kernels.LN2)
+            r[:, part] = self.rewards[:, source]
+            uv[:, part] = _exp_above(r[:, part] - best, kernels.TINY_FACTOR)
+            p[part] = _exp_above(np.minimum(log_p - scale * kernels.LN2, 1.0), kernels.TINY_MASS)
+            sum_u, sum_v = (uv[:, part] * p[part]).sum(axis=1)
+            segment[:, s] = p[part].sum(), sum_u, sum_v, scale, sizes[s] * kernels.TINY_MASS
+        return (uv, r, starts), p, segment
+
+    @cached_property
+    def segment_hulls(self) -> tuple[Floats, Ints]:
+        """Rows u, v and the slope to the next vertex, for the four hulls end to end."""
+        tables = []
+        for s in range(4):
+            chosen = self.has_mass & (self.geometry.region == s)
+            same = s == OUTSIDE and self.starts[1] == self.geometry.counts[OUTSIDE]
+            hull = self.outside_hull if same else self.points.hull(self.points.front(chosen))
+            table = np.full((3, hull.atoms.size), np.inf)
+            table[0], table[1], table[2, :-1] = np.exp(hull.log_u), np.exp(hull.log_v), hull.slope
+            tables.append(table)
+        return np.hstack(tables), np.cumsum([0, *(table.shape[1] for table in tables)])
+
+    @cached_property
+    def wide_factors(self) -> Floats:
+        log_uv = self.rewards - self.rewards.max(axis=1, keepdims=True)
+        return np.vstack([_fraction_and_exponent(row) for row in log_uv])
+
+    @cached_property
+    def wide_start(self) -> Floats:
+        return _fraction_and_exponent(self.landscape.log_p0[self.order])
+
+
+def aligned(x: Floats) -> Floats:
+    """A copy that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(x.size + 8)
+    skip = -room.__array_interface__["data"][0] % 64 // 8
+    copy = room[skip : skip + x.size].reshape(x.shape)
+    copy[:] = x
+    return copy
+
+
+def _exp_above(log_x: Floats, least: float) -> Floats:
+    return np.where(log_x > math.log(least), np.exp(np.maximum(log_x, math.log(least))), 0.0)
+
+
+def _fraction_and_exponent(log_x: Floats) -> Floats:
+    """Rows f and e, with x = f 2^e. The clip acts only where log x has no fractional digits."""
+    exponent = np.floor(log_x / kernels.LN2)
+    return np.stack([np.exp(np.clip(log_x - exponent * kernels.LN2, -1.0, 1.0)), exponent])

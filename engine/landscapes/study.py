@@ -1,0 +1,140 @@
+"""One landscape run, whole: audit, dynamics, limit, claims and grid refinement."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from tracker.engine.landscapes import dynamics, finite_k
+from tracker.engine.landscapes.audit import standing_clauses, window_clause
+from tracker.engine.landscapes.claims import Claim, Facts, judge
+from tracker.engine.landscapes.geometry import FORMS, Geometry
+from tracker.engine.landscapes.landscape import Landscape, build
+from tracker.engine.landscapes.limit import Limit, Limits, Window
+from tracker.engine.landscapes.params import Params, Quadratic, Shape, Start
+from tracker.engine.landscapes.path import Masses, Path
+from tracker.engine.landscapes.prepared import Prepared
+from tracker.engine.numerics import Floats
+from tracker.engine.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Level:
+    """The run on one grid. An infinite reward leaves it without a path, and so without masses."""
+
+    shape: Shape
+    geometry: Geometry
+    audit_ok: bool
+    path: Path | None
+    final: Masses | None
+    limit: Limit | None
+    window: Window
+    claims: dict[str, Claim]
+
+
+@dataclass(frozen=True)
+class Result:
+    """`claims` are those of `base`, after the other grids have had their say."""
+
+    base: Level
+    verdicts: list[Verdict]
+    claims: dict[str, Claim]
+    levels: dict[str, Level]
+    grid_error: float | None
+
+
+class _Site(Prepared):
+    """A prepared landscape, with those parts of the theory that do not depend on q."""
+
+    @cached_property
+    def standing(self) -> dict[str, list[Verdict]]:
+        return {form: standing_clauses(self.geometry, form) for form in FORMS}
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(self)
+
+    @cached_property
+    def window(self) -> Window:
+        return self.limits.window()
+
+    def audit(self, form: str, q: float) -> list[Verdict]:
+        return [*self.standing[form], window_clause(self.geometry, form, q)]
+
+
+class Study:
+    """Computes runs. It keeps the last landscape and its two other grids for the next run."""
+
+    def __init__(self) -> None:
+        @lru_cache(maxsize=3)
+        def site(shape: Shape, start: Start, temperature: float) -> _Site:
+            return _Site(build(shape, start, temperature))
+
+        self._site = site
+
+    def run(self, params: Params) -> Result:
+        base = self._level(params, params.shape, params.record_every)
+        site = self._site(params.shape, params.start, params.temperature)
+        verdicts = [verdict for form in FORMS for verdict in site.audit(form, params.q)]
+        if not isinstance(params.shape, Quadratic):
+            return Result(base, verdicts, base.claims, {}, None)
+        if not params.refine:
+            claims = {name: _for_one_grid(claim) for name, claim in base.claims.items()}
+            return Result(base, verdicts, claims, {}, None)
+        coarse, fine = (self._level(params, shape, 0) for shape in other_grids(params.shape))
+        levels = {"coarse": coarse, "base": base, "fine": fine}
+        claims = {name: _across_grids(name, levels) for name in base.claims}
+        return Result(base, verdicts, claims, levels, _grid_error(levels))
+
+    def distribution(self, params: Params, t: int) -> tuple[Landscape, Geometry, Floats]:
+        """The atoms, and the log mass of each after t updates."""
+        site = self._site(params.shape, params.start, params.temperature)
+        if params.finite_k:
+            log_p = finite_k.log_masses(site, params.q, params.finite_k, t)
+        else:
+            log_p = dynamics.log_masses(site, params.q, t)
+        return site.landscape, site.geometry, log_p
+
+    def _level(self, params: Params, shape: Shape, record_every: int) -> Level:
+        site = self._site(shape, params.start, params.temperature)
+        geometry, q, steps = site.geometry, params.q, params.steps
+        failed = [verdict.clause for verdict in site.audit(params.audit_form, q) if not verdict.ok]
+        path, limit, window, rise = None, None, Window("undefined"), None
+        if geometry.bounded and params.finite_k:
+            path = finite_k.evolve(site, q, params.finite_k, steps, record_every)
+        elif geometry.bounded:
+            path = dynamics.evolve(site, q, steps, record_every)
+            limit, window = site.limits.at(q), site.window
+        if path and steps and not failed and geometry.log_m0 > -math.inf:
+            rise = path.largest_rise()
+        facts = Facts(q, geometry.eps, geometry.leakage[params.audit_form], steps, limit, rise)
+        final = path.final() if path else None
+        return Level(shape, geometry, not failed, path, final, limit, window, judge(facts, failed))
+
+
+def other_grids(shape: Quadratic) -> tuple[Quadratic, Quadratic]:
+    """About half and about twice the atoms. An odd n stays odd, keeping its atom at the centre."""
+    factor, odd = 2 ** (1 / shape.dim), shape.n % 2
+    coarse, fine = (2 * round((shape.n - odd) * f / 2) + odd for f in (1 / factor, factor))
+    coarse, fine = max(min(coarse, shape.n - 2), 1), max(fine, shape.n + 2)
+    return replace(shape, n=coarse), replace(shape, n=fine)
+
+
+def _for_one_grid(claim: Claim) -> Claim:
+    return claim._replace(reason=f"{claim.reason}; for this grid alone (refine = false)")
+
+
+def _across_grids(name: str, levels: dict[str, Level]) -> Claim:
+    claim = levels["base"].claims[name]
+    statuses = {label: level.claims[name].status for label, level in levels.items()}
+    if claim.status in ("refused", "not_applicable") or len(set(statuses.values())) == 1:
+        return claim
+    each = ", ".join(f"{label} {status}" for label, status in statuses.items())
+    return Claim("unresolved", claim.margin, f"the grids disagree ({each}); {claim.reason}")
+
+
+def _grid_error(levels: dict[str, Level]) -> float:
+    """The largest difference between two grids, over the final and the limit masses."""
+    finals = [level.final for level in levels.values() if level.final]
+    limits = [level.limit.masses for level in levels.values() if level.limit and level.limit.masses]
+    columns = [*zip(*finals, strict=True), *zip(*limits, strict=True)]
+    return max(max(column) - min(column) for column in columns)

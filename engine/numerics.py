@@ -1,0 +1,31 @@
+"""Array types, and arithmetic that stays right at the ends of the doubles' range."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def exp(x: float) -> float:
+    """e^x, infinite where that overflows."""
+    try:
+        return math.exp(x)
+    except OverflowError:
+        return math.inf
+
+
+def log(x: float) -> float:
+    """log x, with log 0 = -inf."""
+    return math.log(x) if x > 0 else -math.inf
+
+
+def logsumexp(x: Floats) -> float:
+    """log sum e^x; -inf for no terms. SciPy's costs more to import than a small sweep takes."""
+    top = float(x.max(initial=-np.inf))
+    if not math.isfinite(top):
+        return top
+    return top + math.log(float(np.exp(x - top).sum()))

@@ -1,0 +1,11 @@
+"""What an audit says of one clause, for either kind of experiment."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Verdict(NamedTuple):
+    form: str
+    clause: str
+    ok: bool
+    evidence: Mapping[str, Any]
