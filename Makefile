@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint docs bench
+
+run: .venv/base-installed
+	$(BIN)/tracker launch
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/cog --check docs/*.md
+
+docs: .venv/dev-installed
+	$(BIN)/cog -r docs/*.md
+
+bench: .venv/dev-installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base-installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv (the first time, this takes a few minutes)"
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv, with every extra and the test tools"
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/base-installed

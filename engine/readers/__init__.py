@@ -1,0 +1,1 @@
+"""Readers: each turns prompts into the log-probabilities of their answers."""

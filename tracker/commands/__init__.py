@@ -1,0 +1,65 @@
+"""The command line. Commands parse, call one function and print.
+
+Each imports what it needs inside its own body, so that `tracker --help` loads click alone.
+"""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from tracker import __version__
+from tracker.commands import db, launch, runs, schema, show, sql, sync, ui
+from tracker.engine.errors import InputError, TrackerError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (TrackerError, MemoryError, OSError) as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            from tracker.progress import say
+            from tracker.text import redact
+
+            say(f"Error: {redact(str(error)) or 'out of memory'}")
+            ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="tracker")
+@click.option("--db", metavar="URL", help="The database, for the command that follows.")
+@click.pass_context
+def cli(context: click.Context, db: str | None) -> None:
+    """Run audited experiments on plural values, and keep every result in SQL.
+
+    Start with `tracker launch`, which runs an example.
+    """
+    context.obj = db
+
+
+for module in (launch, runs, show, sql, schema, ui, sync, db):
+    cli.add_command(module.command)
+
+
+def main() -> None:
+    # A cluster's scheduler or a closed terminal ends a launch as gently as Ctrl-C does.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    # No BLAS call here is large enough to repay the start of its threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    cli(prog_name="tracker")

@@ -1,0 +1,124 @@
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracker.commands import options
+
+if TYPE_CHECKING:
+    from tracker.launch import Outcome
+    from tracker.output import Output
+    from tracker.plan import Plan
+    from tracker.store.database import Database
+
+_RUNS_IN_A_TABLE = 30
+
+
+@click.command("launch")
+@click.argument("spec", required=False)
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a spec key.")
+@click.option("--tag", multiple=True, metavar="K=V", help="Tag every run of the launch.")
+@click.option("--note", help="Add a note to every run of the launch.")
+@click.option("--dry-run", is_flag=True, help="Check the spec and list its runs; store nothing.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Processes for landscape runs. Default: as many as the work repays.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster.")
+@click.option(
+    "--mlflow",
+    type=click.Choice(["auto", "curves", "summary", "off"], case_sensitive=False),
+    default="auto",
+    help="auto mirrors a launch of up to 100 runs, with curves, and leaves a larger one to `sync`.",
+)
+@click.option("--strict", is_flag=True, help="Exit with 1 on a failed audit or a violated claim.")
+@options.address
+@options.output
+def command(
+    spec: str | None,
+    settings: Sequence[str],
+    tag: Sequence[str],
+    dry_run: bool,
+    strict: bool,
+    address: str | None,
+    out: Output,
+    **rest: Any,
+) -> bool:
+    """Run a spec, computing only what is not stored.
+
+    SPEC is a TOML or YAML file, or a bundled example: paper-geometry (the default), reproduce-paper
+    or scored-samples.
+    """
+    from tracker import launch
+    from tracker.inputs.documents import parse_override
+    from tracker.plan import make_plan
+    from tracker.store.migrate import open_database
+
+    chosen = launch.Options(options.pairs(tag, "--tag"), **rest)
+    plan = make_plan(spec, dict(map(parse_override, settings)))
+    with open_database(address, write=not dry_run, may_be_absent=True) as db:
+        if dry_run:
+            _preview(db, plan, out)
+            return False
+        outcome = launch.execute(db, plan, chosen)
+        unsound = _report(db, plan, outcome, out, address)
+        out.file.flush()
+        launch.mirror(db, plan, outcome, chosen.mlflow)
+    return bool(outcome.failed or (strict and unsound))
+
+
+def _preview(db: Database, plan: Plan, out: Output) -> None:
+    import json
+
+    from tracker.rows import Rows
+    from tracker.store.runs import live_keys
+    from tracker.text import count
+
+    with db.reading() as connection:
+        stored = live_keys(connection, plan.jobs)
+    rows = (
+        (job.name, "reuse" if identity in stored else "compute", identity, json.loads(job.spec))
+        for identity, job in plan.jobs.items()
+    )
+    out.rows(Rows(["name", "action", "identity", "spec"], rows), only=["name", "action"])
+    out.sentence(
+        f"{plan.experiment}: {count(len(plan.jobs), 'run')}, {len(plan.jobs) - len(stored):,} to "
+        f"compute and {len(stored):,} already stored. Dry run: nothing was changed."
+    )
+
+
+def _report(db: Database, plan: Plan, outcome: Outcome, out: Output, address: str | None) -> bool:
+    """Returns whether an audit failed or a claim was violated."""
+    from shlex import quote
+
+    from tracker.queries.launched import COLUMNS, Tally, launched_rows
+    from tracker.rows import Rows
+    from tracker.text import count
+
+    tally = Tally()
+    rows = (list(tally.add(row).values()) for row in launched_rows(db, outcome.keys))
+    if not out.is_table or out.limit is not None or len(outcome.keys) <= _RUNS_IN_A_TABLE:
+        shown = ["run_id", "name", "audit_ok", "a_final", "b_final", "m_final", "a_limit"]
+        out.rows(Rows(COLUMNS, rows), only=shown)
+        out.sentence()
+    deque(rows, maxlen=0)
+
+    failed = f", {outcome.failed:,} failed" if outcome.failed else ""
+    out.sentence(
+        f"{plan.experiment}: {count(len(outcome.keys), 'run')}, {outcome.computed:,} computed, "
+        f"{outcome.reused:,} already stored{failed}."
+    )
+    for sentence in tally.sentences():
+        out.sentence(sentence, bullet=True)
+    tracker = options.program() + (f" --db {quote(db.name)}" if address else "")
+    run_id = next(iter(tally.example.values()))["run_id"][:8]
+    out.sentence("\nTo look further:")
+    out.sentence(f"  {tracker} show {run_id}")
+    out.sentence(f"  {tracker} runs --experiment {quote(plan.experiment)}")
+    out.sentence(f"  {tracker} ui")
+    return tally.strict_failure

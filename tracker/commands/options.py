@@ -1,0 +1,124 @@
+"""Options that several commands share. Each decorator hands its command one finished value."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracker.engine.errors import InputError
+
+Command = Callable[..., Any]
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _with(options: Sequence[Any], command: Command) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def address(command: Command) -> Command:
+    """`address`: the database that was named, before the command or after it."""
+
+    @wraps(command)
+    def wrapper(db: str | None, **rest: Any) -> Any:
+        return command(address=db or click.get_current_context().obj, **rest)
+
+    help = "A URL or a SQLite file. Default: TRACKER_DB, else tracker.db in TRACKER_HOME."
+    return click.option("--db", metavar="URL", help=help)(wrapper)
+
+
+def database(command: Command) -> Command:
+    """`db`: the open database. It is never created."""
+
+    @wraps(command)
+    def wrapper(address: str | None, **rest: Any) -> Any:
+        from tracker.progress import say
+        from tracker.store.migrate import open_database
+
+        with open_database(address) as db:
+            if db.stand_in:
+                say(f"There is no history in {db.name} yet.")
+            return command(db=db, **rest)
+
+    return address(wrapper)
+
+
+def output(command: Command) -> Command:
+    """`out`: an Output. The command's return value is its exit status."""
+
+    @wraps(command)
+    def wrapper(format: str | None, output: Path | None, limit: int | None, **rest: Any) -> None:
+        from tracker.output import opened
+
+        with opened(format, output, limit) as out:
+            status = command(out=out, **rest)
+        if status:
+            click.get_current_context().exit(int(status))
+
+    options = [
+        click.option(
+            "--format",
+            type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+            help="Default: table, or what the name given to --output ends in.",
+        ),
+        click.option("--output", type=FILE, help="Write to this file."),
+        click.option(
+            "--limit",
+            type=click.IntRange(0, 10**15),
+            metavar="N",
+            help="At most N rows; 0 for all. Default: 100 in a table, all in CSV and JSON.",
+        ),
+    ]
+    return _with(options, wrapper)
+
+
+def filters(command: Command) -> Command:
+    """`filters`: Filters. Goes below `database`, against which they are checked."""
+
+    @wraps(command)
+    def wrapper(experiment: Sequence[str], tag: Sequence[str], **rest: Any) -> Any:
+        from tracker.queries.filters import Filters
+
+        chosen = {key: rest.pop(key) for key in ("user", "since", "until", "where")}
+        found = Filters(experiment, pairs(tag, "--tag", bare=True), **chosen)
+        found.check(rest["db"])
+        return command(filters=found, **rest)
+
+    options = [
+        click.option("--experiment", multiple=True, metavar="NAME", help="In this experiment."),
+        click.option("--tag", multiple=True, metavar="K[=V]", help="With this tag."),
+        click.option("--user", metavar="NAME", help="Computed by this user."),
+        click.option("--since", metavar="DATE", help="Computed on or after this date (UTC)."),
+        click.option("--until", metavar="DATE", help="Computed on or before this date (UTC)."),
+        click.option("--where", metavar="SQL", help="A condition on the view run_details."),
+    ]
+    return _with(options, wrapper)
+
+
+show_sql = click.option("--show-sql", is_flag=True, help="Print the query in place of its answer.")
+
+
+def pairs(settings: Iterable[str], option: str, bare: bool = False) -> dict[str, Any]:
+    """K=V settings. With `bare`, a K alone has the value None."""
+    found = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not key.strip() or not (equals or bare):
+            raise InputError(f"{option} {setting!r}: expected KEY=VALUE")
+        found[key.strip()] = value if equals else None
+    return found
+
+
+def program() -> str:
+    """How to call this program again: after `make run`, `tracker` is not on the PATH."""
+    import os
+    import shlex
+    import shutil
+    import sys
+
+    if shutil.which("tracker") or Path(sys.argv[0]).name != "tracker":
+        return "tracker"
+    return shlex.quote(min(sys.argv[0], os.path.join(".", os.path.relpath(sys.argv[0])), key=len))

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tracker.commands import options
+
+if TYPE_CHECKING:
+    from tracker.output import Output
+    from tracker.queries.filters import Filters
+    from tracker.store.database import Database
+
+
+@click.command("runs")
+@click.option("--kind", type=click.Choice(["landscape", "instrument"]), help="Of this kind.")
+@click.option("--status", type=click.Choice(["finished", "failed"]), help="With this status.")
+@options.show_sql
+@options.database
+@options.filters
+@options.output
+def command(
+    kind: str | None,
+    status: str | None,
+    show_sql: bool,
+    db: Database,
+    filters: Filters,
+    out: Output,
+) -> None:
+    """List runs, newest first."""
+    from tracker.queries.listing import TABLE_COLUMNS, runs_query
+    from tracker.store.readonly import stream
+
+    if show_sql:
+        print(runs_query(filters, kind, status), file=out.file)
+        return
+    with stream(db, runs_query(filters, kind, status, out.most)) as rows:
+        if not out.rows(rows, only=TABLE_COLUMNS):
+            out.sentence(filters.nothing(" ".join(filter(None, (status, kind, "runs")))))

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tracker.commands import options
+from tracker.engine.errors import InputError
+
+if TYPE_CHECKING:
+    from tracker.output import Output
+
+
+@click.command("schema")
+@click.argument("view", required=False)
+@options.address
+@options.output
+def command(view: str | None, address: str | None, out: Output) -> None:
+    """The views, and what each column means."""
+    from tracker.rows import Rows
+    from tracker.schema.views import views
+    from tracker.text import suggest
+
+    if view and view not in views():
+        raise InputError(f"there is no view {view!r}. {suggest(view, views())}")
+    chosen = {name: found for name, found in views().items() if view in (None, name)}
+    if not out.is_table:
+        rows = [(name, *column) for name, v in chosen.items() for column in v.columns.items()]
+        out.rows(Rows(["view", "column", "meaning"], rows))
+        return
+    for name, found in chosen.items():
+        out.rows(
+            Rows(["column", "meaning"], found.columns.items()), f"{name}: a row per {found.row}"
+        )

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from tracker.commands import options
+
+if TYPE_CHECKING:
+    from tracker.store.database import Database
+
+
+@click.command("sync")
+@click.option("--experiment", multiple=True, metavar="NAME", help="Only this experiment.")
+@click.option("--curves", is_flag=True, help="Add curves to runs that have only summaries.")
+@options.database
+def command(experiment: Sequence[str], curves: bool, db: Database) -> None:
+    """Bring the MLflow mirror up to date.
+
+    It also puts back whatever was deleted or lost there.
+    """
+    from tracker.mirror.client import MirrorError, address
+    from tracker.mirror.sync import sync
+    from tracker.progress import say
+    from tracker.text import count
+
+    try:
+        written = sync(db, experiment, curves)
+    except MirrorError as error:
+        raise MirrorError(f"{error}. Repeat `tracker sync` when MLflow is back") from None
+    say(f"{address()} is up to date: {count(written, 'run')} written.")

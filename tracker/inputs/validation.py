@@ -1,0 +1,76 @@
+"""Pydantic models for users' documents, and their errors as one plain sentence."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from tracker.engine.errors import InputError
+from tracker.text import suggest
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class RunSpec(Strict):
+    """One point of a grid. The spec's `other_keys` are read before the grid is made."""
+
+    other_keys: ClassVar[tuple[str, ...]] = ("name", "kind", "tags", "parts")
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+# Adding 0.0 turns -0.0 into 0.0, which would otherwise be another identity.
+Real = Annotated[
+    float,
+    Field(allow_inf_nan=False),
+    BeforeValidator(_not_boolean),
+    AfterValidator(lambda x: x + 0.0),
+]
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+AnyCase = BeforeValidator(_lower)
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validate(model: type[Model], data: Any, table: str = "") -> Model:
+    """`table` is where `data` stands in its document."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling is the cause.
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    key = ".".join(filter(None, [table, *map(str, first["loc"])]))
+    if first["type"] == "extra_forbidden":
+        known = [field.alias or name for name, field in model.model_fields.items()]
+        known += getattr(model, "other_keys", ())
+        raise InputError(f"unknown key {key!r}. {suggest(str(first['loc'][-1]), known)}")
+    if first["type"] == "missing":
+        raise InputError(f"the key {key!r} is missing")
+    if first["type"] in ("model_type", "dict_type"):
+        raise InputError(f"{key} must be a table of keys, not {first['input']!r:.80}")
+    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    raise InputError(f"{key} = {first['input']!r:.80}: {cause}")
+
+
+def validate_by_type(models: Mapping[str, type[Model]], data: Any, table: str) -> Model:
+    """Validate a table with the model that its key `type` names."""
+    if not isinstance(data, dict):
+        raise InputError(f"{table} must be a table of keys, such as [{table}], not {data!r:.80}")
+    if "type" not in data:
+        found = f" (found: {', '.join(data)})" if data else ""
+        raise InputError(f"the key '{table}.type' is missing{found}. {suggest('', models)}")
+    name = str(_lower(data["type"]))
+    if name not in models:
+        raise InputError(f"{table}.type = {data['type']!r} is unknown. {suggest(name, models)}")
+    return validate(models[name], {**data, "type": name}, table)

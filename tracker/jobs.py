@@ -1,0 +1,54 @@
+"""What passes between planning, computing and storing, for either kind of run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tracker.engine.numerics import Floats
+from tracker.engine.verdict import Verdict
+from tracker.text import digest, to_json
+
+Row = dict[str, Any]
+
+
+class Job(NamedTuple):
+    """A run that is wanted. `seconds` and `memory` (bytes) are rough, for sharing out the work."""
+
+    identity: str
+    kind: str
+    spec: str
+    result_version: int
+    name: str
+    seconds: float = 0.0
+    memory: int = 0
+
+
+def make_job(resolved: Row, version: int, name: str, seconds: float = 0.0, memory: int = 0) -> Job:
+    identity = digest([version, resolved])
+    return Job(identity, resolved["kind"], to_json(resolved), version, name, seconds, memory)
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A run's rows by table, without its key. JSON is held as text. The trace stays an array."""
+
+    audit_ok: bool | None = None
+    rows: dict[str, list[Row]] = field(default_factory=dict)
+    trace: Floats | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """A whole run, as it is written to a database and read back."""
+
+    run: Row
+    rows: dict[str, list[Row]]
+    trace: Floats | None
+
+
+def verdict_rows(verdicts: Iterable[Verdict]) -> list[Row]:
+    return [
+        {"form": form, "clause": clause, "ok": ok, "evidence": to_json(evidence)}
+        for form, clause, ok, evidence in verdicts
+    ]

@@ -1,0 +1,76 @@
+"""What a landscape run found, in plain words."""
+
+from tracker.jobs import Row
+from tracker.text import count, number
+
+# With finite K there is no limit to consult, and a mass below this at the last step counts as gone.
+GONE = 1e-6
+
+_OUTCOMES = {
+    "both": "both groups keep mass for ever",
+    "first_only": "all mass ends with the first group",
+    "second_only": "all mass ends with the second group",
+    "outside": "all mass ends outside both basins",
+    "partly_outside": "one group is lost, and some mass stays outside both basins",
+}
+
+
+def finding(run: Row) -> str:
+    """From a row of `run_details`. Runs that found the same give the same words."""
+    if run["a_final"] is None:
+        return "the audit fails: a reward is infinite, so there are no dynamics"
+    served = run["outcome"] == "both"
+    if run["k"]:
+        a, b = run["a_final"] > GONE, run["b_final"] > GONE
+        served = a and b
+        lost = "both groups have" if not (a or b) else f"the {'second' if a else 'first'} group has"
+        what = "both groups have mass" if served else f"{lost} under {GONE:g} of the mass"
+        what += " at the last step (finite K)"
+    elif run["outcome"] is None:
+        what = "the final shares depend on the path"
+    elif run["exact_status"] == "undefined" and run["m_limit"] == 0:
+        what = "all mass ends in the basins, which overlap"
+    elif run["exact_status"] == "undefined" and run["m_limit"] < 1:
+        what = "some mass stays outside the basins, which overlap"
+    else:
+        what = _OUTCOMES[run["outcome"]]
+    if not run["audit_ok"]:
+        return f"the audit fails, so no claim is drawn; {what}"
+    return f"the audit passes, {'and' if served else 'but'} {what}"
+
+
+def particulars(run: Row) -> list[str]:
+    """The numbers behind one run's finding."""
+    if run["a_final"] is None:
+        return []
+    lines = [f"After {run['steps']:,} steps: {_masses(run, 'final')}."]
+    if run["a_limit"] is not None:
+        lines.append(f"In the limit: {_masses(run, 'limit')}.")
+    lemma = window(run["kappa1"], 1 - run["kappa2"])
+    exact = window(run["exact_low"], run["exact_high"], run["exact_status"])
+    lines.append(f"Window of q: the lemma's is {lemma}; the exact one is {exact}.")
+    if run["n_violations"]:
+        later = {True: ", and in the limit", False: ", but not in the limit", None: ""}
+        lines.append(
+            f"rho >= 1 at {count(run['n_violations'], 'step')}{later[run['persistent']]}; its "
+            f"peak is {number(run['rho_max'])} at step {run['rho_max_t']:,}."
+        )
+    elif run["persistent"]:
+        lines.append("rho stays below 1 at every computed step, but reaches 1 in the limit.")
+    else:
+        lines.append(f"rho stays below 1; its peak is {number(run['rho_max'])}.")
+    return lines
+
+
+def window(low: float | None, high: float | None, status: str = "open") -> str:
+    if status != "open" or low is None or high is None:
+        return status
+    return (
+        f"({low:.4g}, {number(high) if high > 0.9999 else f'{high:.4g}'})"
+        if low < high
+        else "empty"
+    )
+
+
+def _masses(run: Row, when: str) -> str:
+    return ", ".join(f"{mass} = {number(run[f'{mass}_{when}'])}" for mass in "abm")

@@ -1,0 +1,53 @@
+"""A user's table of samples scored by two rewards."""
+
+import hashlib
+import math
+from pathlib import Path
+
+import numpy as np
+
+from tracker.engine.errors import InputError
+from tracker.engine.landscapes.params import Samples
+from tracker.engine.numerics import Floats
+from tracker.inputs.numbers import read_numbers, refuse
+from tracker.inputs.tables import header_key, read_table
+
+
+def read_samples(path: Path, named: dict[str, str | None], sheet: str | None) -> Samples:
+    """`named` gives the column for each role: None if it may be absent, "" to leave it out."""
+    required = [name for name in named.values() if name]
+    keys = {role: header_key(name) for role, name in named.items() if name}
+    if keys["r1"] == keys["r2"] and named["r1"] != named["r2"]:
+        raise InputError(f"{path}: {named['r1']!r} and {named['r2']!r} name the same column")
+    usual = {role for role, name in named.items() if name is None and role not in keys.values()}
+    table = read_table(path, required, usual.__contains__, sheet)
+    keys |= {role: role for role in usual if role in table.columns}
+    try:
+        numbers = read_numbers(table, list(dict.fromkeys(keys[r] for r in named if r in keys)))
+    except InputError as error:
+        role = next((role for role in usual if f", column {role}:" in str(error)), None)
+        hint = f'. To leave that column out, set landscape.{role}_column = ""' if role else ""
+        raise InputError(f"{error}{hint}") from None
+    columns = {role: numbers[key] for role, key in keys.items()}
+
+    for role in columns.keys() - {"r1", "r2"}:
+        refuse(table, keys[role], np.abs(columns[role]) > 1e100, "is too large")
+    if "volume" in columns:
+        refuse(table, keys["volume"], columns["volume"] <= 0, "is not a positive volume")
+    if "p0" in columns:
+        weights = columns["p0"]
+        refuse(table, keys["p0"], weights < 0, "is a negative weight")
+        if not weights.any():
+            raise InputError(f"{path}, column {keys['p0']}: every weight is zero")
+        columns["p0"] = weights / math.fsum(weights)
+        lost = (weights > 0) & (columns["p0"] < np.finfo(float).tiny)
+        refuse(table, keys["p0"], lost, "is too small beside the other weights")
+    return Samples(_digest(columns), **columns)
+
+
+def _digest(columns: dict[str, Floats]) -> str:
+    found = hashlib.sha256()
+    for role, values in sorted(columns.items()):
+        found.update(f"{role}:{values.size}:".encode())
+        found.update(np.ascontiguousarray(values, "<f8").data)
+    return found.hexdigest()[:32]

@@ -1,0 +1,147 @@
+"""Reaching MLflow: quickly giving up on a server that is down, safely creating a local store."""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from tracker import settings
+from tracker.engine.errors import TrackerError
+from tracker.progress import say
+from tracker.text import redact
+
+_SECONDS_TO_ANSWER = 2
+_DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
+# By default one call to a dead server blocks for minutes, and a retried call can make a run twice.
+_NO_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}
+
+
+class MirrorError(TrackerError):
+    pass
+
+
+def tracking_uri() -> str:
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "").strip().rstrip("/")
+    if uri.startswith("sqlite:///"):
+        return _sqlite_uri(Path(uri.removeprefix("sqlite:///")).absolute())
+    return uri or _sqlite_uri(settings.local_mlflow_store())
+
+
+def address() -> str:
+    """The tracking URI without its credentials: what is shown, and what state is kept under."""
+    scheme, mark, rest = tracking_uri().partition("://")
+    return redact(scheme + mark + (rest if scheme == "sqlite" else rest.rpartition("@")[2]))
+
+
+def is_server() -> bool:
+    return tracking_uri().startswith(("http://", "https://"))
+
+
+def local_store() -> Path | None:
+    from sqlalchemy import make_url
+
+    uri = tracking_uri()
+    return Path(str(make_url(uri).database)) if uri.startswith("sqlite:///") else None
+
+
+def artifact_root() -> str | None:
+    """Beside a local store. MLflow's own default is whatever folder the writer stood in."""
+    store = local_store()
+    return (store.parent / "mlflow-artifacts").as_uri() if store else None
+
+
+@contextmanager
+def connect(patient: bool = False) -> Iterator[Any]:
+    """An MlflowClient. Whatever goes wrong with MLflow in the block becomes a MirrorError."""
+    timing = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "60" if patient else "5"}
+    try:
+        with _environment(QUIET, _NO_RETRIES | timing):
+            _check_reachable()
+            ensure_store()
+            from mlflow import MlflowClient
+
+            logging.getLogger("mlflow").setLevel(logging.ERROR)
+            yield MlflowClient(tracking_uri())
+    except TrackerError:
+        raise
+    except Exception as error:
+        cause = redact(str(error).strip().partition("\n")[0]).rstrip(".") or type(error).__name__
+        raise MirrorError(f"{address()}: {cause:.400}") from None
+
+
+def ensure_store() -> None:
+    """MLflow creates its store without a lock, and a kill leaves it broken. So it is built under a
+    lock and another name, in a process that has closed it by the time it is renamed."""
+    store = local_store()
+    if not store or (store.exists() and store.stat().st_size):
+        return
+    from filelock import FileLock
+
+    store.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{store}.lock"):
+        if store.exists() and store.stat().st_size:
+            return
+        say(f"Setting up MLflow's store in {store} (once)")
+        for stale in store.parent.glob("mlflow-partial-*"):
+            stale.unlink(missing_ok=True)
+        partial = store.with_name(f"mlflow-partial-{os.getpid()}")
+        command = [sys.executable, "-P", "-c", _CREATE, _sqlite_uri(partial), str(artifact_root())]
+        done = subprocess.run(command, env=QUIET | os.environ, capture_output=True, text=True)
+        if done.returncode:
+            cause = (done.stderr.strip().splitlines() or ["it was killed"])[-1]
+            raise MirrorError(f"{store} could not be set up: {cause}")
+        partial.replace(store)
+
+
+_CREATE = """
+import sys
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+SqlAlchemyStore(sys.argv[1], sys.argv[2])
+"""
+
+
+def _sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(str(path), safe='/: ')}"
+
+
+def _check_reachable() -> None:
+    """Before importing MLflow, which takes seconds. Any answer at all will do."""
+    parts = urlsplit(address())
+    try:
+        if is_server():
+            urllib.request.urlopen(f"{address()}/health", timeout=_SECONDS_TO_ANSWER).close()
+        elif (port := _DATABASE_PORTS.get(parts.scheme.partition("+")[0])) and parts.hostname:
+            socket.create_connection(
+                (parts.hostname, parts.port or port), _SECONDS_TO_ANSWER
+            ).close()
+    except urllib.error.HTTPError:
+        pass
+    except OSError as error:
+        cause = getattr(error, "reason", error)
+        if "SSL" not in str(cause):  # MLflow has certificate settings of its own
+            raise MirrorError(f"{address()} does not answer ({cause})") from None
+
+
+@contextmanager
+def _environment(defaults: dict[str, str], forced: dict[str, str]) -> Iterator[None]:
+    """For the block alone, so that a notebook's own use of MLflow is left as it was."""
+    wanted = {key: value for key, value in defaults.items() if key not in os.environ} | forced
+    before = {key: os.environ.get(key) for key in wanted}
+    os.environ.update(wanted)
+    try:
+        yield
+    finally:
+        for key, value in before.items():
+            if value is None:
+                del os.environ[key]
+            else:
+                os.environ[key] = value

@@ -1,0 +1,102 @@
+"""What has been written to each MLflow address. MLflow's own runs overrule this."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tracker.schema.runs import (
+    annotation,
+    experiment,
+    membership,
+    mirrored_experiment,
+    mirrored_run,
+    run,
+)
+from tracker.store import bulk
+from tracker.store.runs import among
+
+
+class Entry(NamedTuple):
+    """A run in one experiment, with what the mirror should have of it and what it has."""
+
+    run_key: int
+    run_id: str
+    wants_curves: bool
+    annotations: int
+    mlflow_run_id: str | None
+    has_curves: bool | None
+    mirrored_annotations: int | None
+
+    @property
+    def pending(self) -> bool:
+        behind = self.wants_curves and not self.has_curves
+        return behind or self.annotations != self.mirrored_annotations
+
+
+def experiments(connection: sa.Connection, keys: Iterable[int] | None = None) -> list[str]:
+    """All of them, or those of some runs."""
+    query = sa.select(experiment.c.name)
+    if keys is None:
+        return list(connection.scalars(query.order_by(experiment.c.name)))
+    found = among(connection, query.join(membership).distinct(), membership.c.run_key, keys)
+    return sorted({name for (name,) in found})
+
+
+def entries(
+    connection: sa.Connection, address: str, name: str, keys: Iterable[int] | None = None
+) -> list[Entry]:
+    notes = sa.select(sa.func.count()).where(annotation.c.run_key == run.c.run_key)
+    mirror = sa.and_(
+        mirrored_experiment.c.experiment_key == experiment.c.experiment_key,
+        mirrored_experiment.c.address == address,
+    )
+    written = sa.and_(
+        mirrored_run.c.mirror_key == mirrored_experiment.c.mirror_key,
+        mirrored_run.c.run_key == run.c.run_key,
+    )
+    query = (
+        sa.select(run.c.run_key, run.c.run_id, membership.c.wants_curves, notes.scalar_subquery())
+        .add_columns(*mirrored_run.c["mlflow_run_id", "has_curves", "annotations"])
+        .select_from(experiment.join(membership).join(run))
+        .outerjoin(mirrored_experiment, mirror)
+        .outerjoin(mirrored_run, written)
+        .where(experiment.c.name == name)
+    )
+    rows = (
+        connection.execute(query) if keys is None else among(connection, query, run.c.run_key, keys)
+    )
+    return sorted(Entry(*row) for row in rows)
+
+
+def attach(connection: sa.Connection, address: str, name: str, found: Any) -> int:
+    """The key of an experiment's mirror. If MLflow's experiment is a new one, nothing is in it."""
+    key = connection.scalar(sa.select(experiment.c.experiment_key).filter_by(name=name))
+    which = {"address": address, "experiment_key": key}
+    now = {"mlflow_experiment_id": found.experiment_id, "mlflow_created": found.creation_time or 0}
+    known = connection.execute(sa.select(mirrored_experiment).filter_by(**which)).first()
+    if known is None:
+        making = mirrored_experiment.insert().values(which | now)
+        return connection.execute(making.returning(mirrored_experiment.c.mirror_key)).scalar_one()
+    if (known.mlflow_experiment_id, known.mlflow_created) != tuple(now.values()):
+        connection.execute(mirrored_run.delete().filter_by(mirror_key=known.mirror_key))
+        connection.execute(mirrored_experiment.update().filter_by(**which).values(now))
+    return known.mirror_key
+
+
+def forget(connection: sa.Connection, mirror_key: int, keys: Iterable[int]) -> None:
+    for batch in bulk.batches(keys):
+        chosen = mirrored_run.delete().filter_by(mirror_key=mirror_key)
+        connection.execute(chosen.where(mirrored_run.c.run_key.in_(batch)))
+
+
+def remember(connection: sa.Connection, mirror_key: int, written: Sequence[Entry]) -> None:
+    forget(connection, mirror_key, (entry.run_key for entry in written))
+    rows = [(mirror_key, e.run_key, e.mlflow_run_id, e.has_curves, e.annotations) for e in written]
+    bulk.insert(connection, mirrored_run, rows)
+
+
+def want_curves(connection: sa.Connection, name: str) -> None:
+    key = sa.select(experiment.c.experiment_key).filter_by(name=name).scalar_subquery()
+    chosen = membership.update().where(membership.c.experiment_key == key)
+    connection.execute(chosen.values(wants_curves=True))

@@ -1,0 +1,126 @@
+"""MLflow's own server on loopback, kept up to date while it runs."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import sqlalchemy as sa
+
+from tracker import settings
+from tracker.engine.errors import InputError, TrackerError
+from tracker.mirror import client, sync
+from tracker.progress import say
+from tracker.schema.runs import experiment, membership
+from tracker.store.database import Database
+from tracker.text import count, redact, suggest
+
+_FIRST_PORT = 5000
+_SECONDS_TO_START = 180
+_SECONDS_BETWEEN_SYNCS = 3
+
+
+def serve(
+    db: Database, port: int | None, name: str | None, announce: Callable[[str], None]
+) -> None:
+    """Announce a link that opens on the runs. With a server of the user's, sync to that instead."""
+    name = _experiment(db, name)
+    if client.is_server():
+        announce(_link(db, client.address(), name))
+        say(f"MLFLOW_TRACKING_URI names a running server. {count(sync.sync(db), 'run')} written.")
+        return
+    port = _free_port(port)
+    client.ensure_store()
+    with _server(port) as server:
+        link = _link(db, f"http://127.0.0.1:{port}", name)
+        _wait_until_up(server, port)
+        announce(link)
+        say("Ctrl-C stops the server.")
+        _follow(db, server)
+
+
+def _experiment(db: Database, name: str | None) -> str:
+    """By default, that of the newest run."""
+    query = sa.select(experiment.c.name).join(membership).group_by(experiment.c.name)
+    with db.reading() as connection:
+        known = connection.scalars(query.order_by(sa.func.max(membership.c.run_key).desc())).all()
+    if not known:
+        raise InputError(f"{db.name} has no runs to show yet. Start with: tracker launch")
+    if name and name not in known:
+        raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
+    return name or known[0]
+
+
+def _link(db: Database, base: str, name: str) -> str:
+    """Without `workflowType`, an experiment opens on a page for traces that shows no runs."""
+    with client.connect(patient=True) as mlflow:
+        found = sync.Mirror(db, mlflow, name).experiment_id
+    return f"{base}/#/experiments/{found}/runs?workflowType=machine_learning"
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in [wanted] if wanted else range(_FIRST_PORT, _FIRST_PORT + 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise InputError(f"port {port} is taken or not allowed. Choose another with --port")
+
+
+@contextmanager
+def _server(port: int) -> Iterator["subprocess.Popen[bytes]"]:
+    # One worker and no job runner: 2 processes and 0.4 GB, in place of 16 and 2.6 GB. The store's
+    # URI may hold a password, so it stays off the command line.
+    environment = (client.QUIET | os.environ) | {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_BACKEND_STORE_URI": client.tracking_uri(),
+    }
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", "127.0.0.1"]
+    command += ["--port", str(port), "--workers", "1"]
+    settings.home().mkdir(parents=True, exist_ok=True)
+    with (settings.home() / "ui.log").open("wb") as log:
+        server = subprocess.Popen(
+            command, cwd=settings.home(), env=environment, stdout=log, stderr=log, process_group=0
+        )
+    try:
+        yield server
+    finally:
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(server.pid, signal.SIGTERM)
+            server.wait(10)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+def _wait_until_up(server: "subprocess.Popen[bytes]", port: int) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + _SECONDS_TO_START
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), direct.open(f"http://127.0.0.1:{port}/health", timeout=2):
+            return
+        time.sleep(0.2)
+    raise _stopped("did not start")
+
+
+def _follow(db: Database, server: "subprocess.Popen[bytes]") -> None:
+    first, complaint = True, ""
+    while server.poll() is None:
+        try:
+            if (first or sync.count_pending(db)) and (written := sync.sync(db, recheck=first)):
+                say(f"{count(written, 'run')} written to MLflow; refresh the page to see them.")
+            first, complaint = False, ""
+        except TrackerError as error:
+            if str(error) != complaint:
+                say(f"MLflow is not up to date: {error}")
+            complaint = str(error)
+        time.sleep(_SECONDS_BETWEEN_SYNCS)
+    raise _stopped("stopped")
+
+
+def _stopped(what: str) -> TrackerError:
+    log = settings.home() / "ui.log"
+    last = (log.read_text(errors="replace").strip().splitlines() or ["no output"])[-1]
+    return TrackerError(f"the MLflow server {what} ({redact(last)}). Its log is {log}")

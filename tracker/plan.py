@@ -1,0 +1,135 @@
+"""From a spec to the list of runs that it asks for. Nothing is computed or stored here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+from tracker import settings
+from tracker.engine.errors import InputError
+from tracker.inputs import sweep
+from tracker.inputs.documents import SUFFIXES, checked, override, read_document
+from tracker.inputs.validation import RunSpec
+from tracker.jobs import Job
+from tracker.store.annotations import check_tags
+from tracker.text import storable, suggest
+
+EXAMPLES = Path(__file__).parent / "examples"
+DEFAULT_EXAMPLE = "paper-geometry"
+KINDS = ("landscape",)
+
+Spec = str | PathLike[str] | Mapping[str, Any] | None
+
+
+class Resolver(Protocol):
+    slowest: tuple[str, ...]
+    whole: tuple[str, ...]
+    inputs: dict[str, Any]  # parsed files, by the hash that resolved specs know them by
+    sources: dict[str, str]  # and their file names
+
+    def resolve(self, point: dict[str, Any]) -> Job: ...
+
+
+@dataclass
+class Plan:
+    experiment: str
+    kind: str
+    folder: Path | None  # the user's own, for provenance; None for a bundled example
+    inputs: dict[str, Any]
+    sources: dict[str, str]
+    jobs: dict[str, Job] = field(default_factory=dict)  # by identity
+    tags: dict[str, dict[str, str]] = field(default_factory=dict)  # by identity, where it has any
+
+
+def examples() -> list[str]:
+    return sorted(path.stem for path in EXAMPLES.glob("*.toml"))
+
+
+def make_plan(spec: Spec, overrides: Mapping[str, Any] | None = None) -> Plan:
+    """Validate the whole grid. `overrides` has dotted keys, and applies to every part."""
+    if isinstance(spec, Mapping):
+        path, source, document = Path("unnamed"), "the spec", checked(spec, "the spec")
+    else:
+        path = _find(spec or DEFAULT_EXAMPLE)
+        source, document = str(spec or DEFAULT_EXAMPLE), read_document(path)
+    try:
+        return _plan(document, checked(overrides or {}, "--set"), path)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _find(spec: str | PathLike[str]) -> Path:
+    path = Path(spec).expanduser()
+    if path.suffix.lower() in SUFFIXES or path.is_file():
+        return path
+    if str(spec) not in examples():
+        hint = suggest(str(spec), examples())
+        raise InputError(f"{spec}: no such file, and no bundled example of that name. {hint}")
+    return EXAMPLES / f"{spec}.toml"
+
+
+def _plan(document: dict[str, Any], overrides: dict[str, Any], path: Path) -> Plan:
+    parts = _parts(document)
+    for key, value in overrides.items():
+        parts = override(parts, key, value)
+    name = _experiment_name(parts[0].get("name", path.stem))
+    kind = str(parts[0].get("kind", "instrument" if "instrument" in parts[0] else "landscape"))
+    if kind.lower() not in KINDS:
+        raise InputError(f"kind = {kind!r} is unknown. {suggest(kind, KINDS)}")
+    resolver = _resolver(kind.lower(), path.parent)
+    grids = [_grid(part, resolver.slowest) for part in parts]
+    settings.RUNS.check(sum(sweep.size(grid, resolver.whole) for grid in grids), "the sweep")
+
+    folder = None if path.parent == EXAMPLES else path.parent
+    plan = Plan(name, kind.lower(), folder, resolver.inputs, resolver.sources)
+    for part, grid in zip(parts, grids, strict=True):
+        tags = check_tags(part.get("tags", {}))
+        for point in sweep.points(grid, resolver.whole):
+            job = resolver.resolve(point)
+            plan.jobs.setdefault(job.identity, job)
+            if tags:
+                earlier = plan.tags.get(job.identity)
+                plan.tags[job.identity] = earlier | tags if earlier else tags
+    return plan
+
+
+def _resolver(kind: str, folder: Path) -> Resolver:
+    from tracker.landscapes import spec
+
+    return spec.Resolver(folder)
+
+
+def _parts(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each `[[parts]]` table, laid over the rest of the spec."""
+    parts = document.get("parts", [{}])
+    if not parts or not isinstance(parts, list) or not all(isinstance(p, dict) for p in parts):
+        raise InputError("parts must be a list of tables, each written as [[parts]]")
+    for key in {"name", "kind", "parts"} & {key for part in parts for key in part}:
+        raise InputError(f"{key!r} belongs at the top of the spec, not in a part")
+    return [
+        document | {key: _lay_over(document.get(key), value) for key, value in part.items()}
+        for part in parts
+    ]
+
+
+def _lay_over(below: Any, above: Any) -> Any:
+    """Tables are merged, unless their types differ or the upper one is a range."""
+    if isinstance(below, dict) and isinstance(above, dict) and "from" not in above:
+        return below | above if above.get("type", below.get("type")) == below.get("type") else above
+    return above
+
+
+def _grid(part: dict[str, Any], slowest: tuple[str, ...]) -> dict[str, Any]:
+    keys = sorted(part, key=lambda key: key not in slowest)
+    return {key: part[key] for key in keys if key not in RunSpec.other_keys}
+
+
+def _experiment_name(name: Any) -> str:
+    if (
+        isinstance(name, dict | list | bool)
+        or name is None
+        or not 0 < len(str(name).strip()) <= 200
+    ):
+        raise InputError(f"name = {name!r:.80}: it must be one text, of 1 to 200 characters")
+    return storable(str(name).strip(), "name")

@@ -1,0 +1,29 @@
+"""The answer to a query."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`rows` may be a stream, which can be read once."""
+
+    columns: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+
+    @classmethod
+    def of(cls, dicts: Sequence[dict[str, Any]], columns: Sequence[str] = ()) -> "Rows":
+        columns = columns or list(dicts[0] if dicts else ())
+        return cls(columns, [[row[name] for name in columns] for row in dicts])
+
+    def dicts(self) -> Iterator[dict[str, Any]]:
+        return (dict(zip(self.columns, row, strict=True)) for row in self.rows)
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame([tuple(row) for row in self.rows], columns=list(self.columns))

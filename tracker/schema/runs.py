@@ -1,0 +1,117 @@
+"""What every run has, whatever its kind.
+
+Columns named `*_key` are small integers that mean something in one database only. Those named
+`*_id` are random or hashes of content, and are the same in every database that holds the row.
+"""
+
+import sqlalchemy as sa
+
+from tracker.schema.base import (
+    Json,
+    UtcTime,
+    metadata,
+    one_of,
+    optional,
+    part_of_run,
+    primary,
+    required,
+)
+
+provenance = sa.Table(
+    "provenance",
+    metadata,
+    *primary(sa.Text, "provenance_id"),
+    *required(sa.Text, "user_name", "host", "platform"),
+    *optional(sa.Text, "git_commit"),
+    *optional(sa.Boolean, "git_dirty"),
+    *required(Json, "versions"),
+)
+
+# A run that counts: it is reused by launches and takes part in comparisons.
+LIVE = sa.text("status = 'finished' AND NOT void AND NOT conflict")
+
+run = sa.Table(
+    "run",
+    metadata,
+    *primary(sa.Integer, "run_key"),
+    sa.Column("run_id", sa.Text, nullable=False, unique=True),
+    *required(sa.Text, "identity", "kind", "name", "status"),
+    *optional(sa.Text, "error"),
+    *required(sa.Boolean, "void", "conflict"),
+    *optional(sa.Boolean, "audit_ok"),
+    sa.Column("created_at", UtcTime, nullable=False, index=True),
+    sa.Column("provenance_id", sa.ForeignKey("provenance.provenance_id"), nullable=False),
+    *required(sa.Integer, "result_version"),
+    *required(Json, "spec"),
+    one_of("kind", "landscape", "instrument"),
+    one_of("status", "finished", "failed"),
+    sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
+    sa.CheckConstraint("(status = 'failed') = (audit_ok IS NULL)", name="audit_ok"),
+    sa.Index("uq_run_identity", "identity", unique=True, sqlite_where=LIVE, postgresql_where=LIVE),
+)
+
+run_alias = sa.Table(
+    "run_alias",
+    metadata,
+    *primary(sa.Text, "alias_id"),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), nullable=False, index=True),
+)
+
+experiment = sa.Table(
+    "experiment",
+    metadata,
+    sa.Column("experiment_key", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+)
+
+membership = sa.Table(
+    "membership",
+    metadata,
+    sa.Column("experiment_key", sa.ForeignKey("experiment.experiment_key"), primary_key=True),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True, index=True),
+    *required(sa.Boolean, "wants_curves"),
+    sqlite_with_rowid=False,
+)
+
+verdict = part_of_run(
+    "verdict",
+    *primary(sa.Text, "form", "clause"),
+    *required(sa.Boolean, "ok"),
+    *required(Json, "evidence"),
+)
+
+# Only ever added to, so that merging two histories is a union. A tag's newest row is its value.
+annotation = sa.Table(
+    "annotation",
+    metadata,
+    *primary(sa.Text, "annotation_id"),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True),
+    *required(sa.Text, "kind"),
+    *optional(sa.Text, "key", "value"),
+    *required(sa.Text, "author"),
+    *required(UtcTime, "created_at"),
+    one_of("kind", "tag", "note", "void", "verification"),
+    sa.Index("ix_annotation_run_key", "run_key", "kind", "key"),
+)
+
+mirrored_experiment = sa.Table(
+    "mirrored_experiment",
+    metadata,
+    sa.Column("mirror_key", sa.Integer, primary_key=True),
+    *required(sa.Text, "address"),
+    sa.Column("experiment_key", sa.ForeignKey("experiment.experiment_key"), nullable=False),
+    *required(sa.Text, "mlflow_experiment_id"),
+    *required(sa.BigInteger, "mlflow_created"),
+    sa.UniqueConstraint("address", "experiment_key"),
+)
+
+mirrored_run = sa.Table(
+    "mirrored_run",
+    metadata,
+    sa.Column("mirror_key", sa.ForeignKey("mirrored_experiment.mirror_key"), primary_key=True),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True),
+    *required(sa.Text, "mlflow_run_id"),
+    *required(sa.Boolean, "has_curves"),
+    *required(sa.Integer, "annotations"),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,47 @@
+"""Where things are kept, and the limits on input. Both come from the environment."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from tracker.engine.errors import InputError
+
+
+def home() -> Path:
+    return Path(os.environ.get("TRACKER_HOME") or ".tracker").expanduser().absolute()
+
+
+def local_mlflow_store() -> Path:
+    return home() / "mlflow.db"
+
+
+class Limit(NamedTuple):
+    variable: str
+    default: int
+    unit: str
+
+    @property
+    def value(self) -> int:
+        text = os.environ.get(self.variable)
+        try:
+            return int(float(text)) if text else self.default
+        except (ValueError, OverflowError):
+            raise InputError(f"{self.variable} must be a number, not {text!r}") from None
+
+    def check(self, amount: int, what: str) -> None:
+        if amount > self.value:
+            shown = f"{amount:,}" if amount < 10**18 else "over 10^18"
+            raise InputError(
+                f"{what}: {shown} {self.unit} is past the limit of {self.value:,}. "
+                f"Set the environment variable {self.variable} to raise it"
+            )
+
+
+ATOMS = Limit("TRACKER_MAX_ATOMS", 20_000_000, "atoms")
+STEPS = Limit("TRACKER_MAX_STEPS", 1_000_000, "steps")
+RUNS = Limit("TRACKER_MAX_RUNS", 500_000, "runs in one launch")
+DRAWS = Limit("TRACKER_MAX_DRAWS", 100_000_000, "Monte Carlo draws in one step")
+TABLE_BYTES = Limit("TRACKER_MAX_TABLE_BYTES", 4_000_000_000, "bytes in a table file")
+SPEC_BYTES = Limit("TRACKER_MAX_SPEC_BYTES", 1_000_000, "bytes in a spec")
+SPEC_DEPTH = Limit("TRACKER_MAX_SPEC_DEPTH", 20, "levels of nesting in a spec")
+LIMITS = (ATOMS, STEPS, RUNS, DRAWS, TABLE_BYTES, SPEC_BYTES, SPEC_DEPTH)

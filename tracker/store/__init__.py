@@ -1,0 +1,1 @@
+"""Reading and writing the history, on SQLite and PostgreSQL."""

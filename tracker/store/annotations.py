@@ -1,0 +1,89 @@
+"""Tags, notes and voids, each with its author and time. Repeating one adds nothing."""
+
+import re
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.engine.errors import InputError
+from tracker.provenance import user_name
+from tracker.schema.runs import annotation, run
+from tracker.store.bulk import batches
+from tracker.store.runs import among
+from tracker.text import storable
+
+LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
+
+
+def check_tags(tags: Any) -> dict[str, str]:
+    """Keys keep to the characters that MLflow allows."""
+    if not isinstance(tags, Mapping):
+        raise InputError('tags must be a table, such as tags = { paper = "draft" }')
+    for key, value in tags.items():
+        if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", key) or ".." in key:
+            raise InputError(
+                f"the tag {key!r:.110} needs a name of up to 100 letters, digits and _, with "
+                "spaces, dots or dashes between them"
+            )
+        if isinstance(value, Mapping | list) or len(str(value)) > LONGEST_TAG:
+            raise InputError(f"the tag {key!r} must be one text of up to {LONGEST_TAG} characters")
+    return {
+        key: storable(str(value).lower() if isinstance(value, bool) else str(value), f"tag {key!r}")
+        for key, value in tags.items()
+    }
+
+
+def check_note(text: str) -> str:
+    if not text.strip() or len(text) > LONGEST_NOTE:
+        raise InputError(f"a note must have 1 to {LONGEST_NOTE:,} characters")
+    return storable(text, "the note")
+
+
+def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, str | None]) -> int:
+    """None removes a tag. Returns how many changed."""
+    changed = 0
+    for name, value in tags.items():
+        query = sa.select(annotation).filter_by(kind="tag", key=name)
+        query = query.order_by(annotation.c.created_at, annotation.c.annotation_id)
+        newest = {row.run_key: row for row in among(connection, query, annotation.c.run_key, keys)}
+        stale = [key for key in keys if (newest[key].value if key in newest else None) != value]
+        # A teammate's clock may be ahead, and this value must still be the newest.
+        after = max((row.created_at for row in newest.values()), default=None)
+        changed += add(connection, stale, "tag", name, value, after)
+    return changed
+
+
+def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
+    query = sa.select(annotation.c.run_key).filter_by(kind="note", value=text, author=user_name())
+    noted = {key for (key,) in among(connection, query, annotation.c.run_key, keys)}
+    return add(connection, [key for key in keys if key not in noted], "note", None, text)
+
+
+def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
+    query = sa.select(run.c.run_key).where(~run.c.void)
+    fresh = [key for (key,) in among(connection, query, run.c.run_key, keys)]
+    for batch in batches(fresh):
+        connection.execute(run.update().where(run.c.run_key.in_(batch)).values(void=True))
+    return add(connection, fresh, "void", None, reason)
+
+
+def add(
+    connection: sa.Connection,
+    keys: Iterable[int],
+    kind: str,
+    name: str | None,
+    value: str | None,
+    after: datetime | None = None,
+) -> int:
+    now = datetime.now(UTC)
+    when = max(now, after + timedelta(microseconds=1)) if after else now
+    shared = {"kind": kind, "key": name, "value": value, "author": user_name(), "created_at": when}
+    rows = [
+        {"annotation_id": uuid.uuid4().hex, "run_key": key, **shared} for key in dict.fromkeys(keys)
+    ]
+    if rows:
+        connection.execute(annotation.insert(), rows)
+    return len(rows)

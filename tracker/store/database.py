@@ -1,0 +1,169 @@
+"""Connections, transactions and locks.
+
+Writers take turns, on both databases: a write transaction begins by taking one lock. So what a
+writer has read stays true until it commits, and no two writers can deadlock.
+"""
+
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.engine.errors import InputError, TrackerError
+from tracker.store import urls
+from tracker.text import redact
+
+BUSY_SECONDS = 120
+_WRITE_LOCK = 0x747261636B6572  # "tracker"
+
+
+class StorageError(TrackerError):
+    """The database could not do what was asked. Nothing of that transaction was kept."""
+
+
+class ConnectionLost(StorageError):
+    pass
+
+
+class Database:
+    """Use `tracker.store.migrate.open_database`, which also checks the schema."""
+
+    def __init__(self, address: urls.Address, create: bool = False) -> None:
+        self.url = urls.resolve(address)
+        self.path = Path(str(self.url.database)) if self.url.drivername == "sqlite" else None
+        self.name = str(self.path or redact(str(self.url.set(drivername="postgresql"))))
+        self.stand_in = False
+        self._create = create
+        self._connected = False
+        if self.path:
+            self.engine = sa.create_engine(
+                "sqlite://", creator=self.sqlite_connection, poolclass=sa.QueuePool, **_OPTIONS
+            )
+        else:
+            arguments = {} if "connect_timeout" in self.url.query else {"connect_timeout": 10}
+            self.engine = sa.create_engine(
+                self.url, connect_args=arguments, pool_pre_ping=True, **_OPTIONS
+            )
+            sa.event.listen(self.engine, "connect", _set_up_postgres)
+
+    def sqlite_connection(self, **options: Any) -> sqlite3.Connection:
+        """Never `mode=ro`, which could not roll back the journal of a writer that was killed."""
+        assert self.path
+        uri = f"{self.path.as_uri()}?mode={'rwc' if self._create else 'rw'}"
+        connection = sqlite3.connect(
+            uri, BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False, **options
+        )
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA cache_size = -65536")
+        return connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self.explaining(), self.engine.connect() as connection:
+            self._connected = True
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self.reading() as connection, connection.begin():
+            if self.path:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+            yield connection
+
+    @contextmanager
+    def exclusive(self, purpose: str, seconds: float, busy: Exception) -> Iterator[None]:
+        """Keep out everyone else with the same purpose. A process that dies lets go."""
+        if self.path:
+            from filelock import FileLock, Timeout
+
+            try:
+                held = FileLock(f"{self.path.resolve()}.{purpose}.lock").acquire(timeout=seconds)
+            except Timeout:
+                raise busy from None
+            with held:
+                yield
+            return
+        key, deadline = zlib.crc32(purpose.encode()), time.monotonic() + seconds
+        with self.reading() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            try:
+                while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(key))):
+                    if time.monotonic() > deadline:
+                        raise busy
+                    time.sleep(0.05)
+                yield
+            finally:
+                connection.invalidate()  # ending the session releases the lock
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn the drivers' errors into messages that say what to do."""
+        driver: Any = self.engine.dialect.loaded_dbapi
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            raise self._explain(error.orig or error) from None
+        except driver.Error as error:
+            raise self._explain(error) from None
+
+    def _explain(self, error: BaseException) -> TrackerError:
+        cause = redact(str(error).strip().partition("\n")[0])
+        code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
+        lost = not self.path and type(error).__name__ == "OperationalError" and not code
+        if code in ("SQLITE_FULL", "53100"):
+            return StorageError(f"{self.name}: the disk is full. Free some space. {_RESUME}")
+        if code.startswith("SQLITE_IOERR"):
+            return StorageError(f"{self.name}: {cause}. Is the disk or a quota full? {_RESUME}")
+        if code.startswith("SQLITE_BUSY"):
+            return StorageError(
+                f"{self.name}: another program has kept the file locked for {BUSY_SECONDS} s. "
+                f"End its query or transaction. {_RESUME}"
+            )
+        if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            return InputError(f"{self.name}: not a readable SQLite database ({cause})")
+        if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")) or code in ("42501", "25006"):
+            return InputError(f"{self.name}: {cause}. Check that you may read and write there")
+        if "password authentication failed" in str(error) or "no password supplied" in str(error):
+            return InputError(
+                f"{self.name}: the server refused the user name or password. Correct the URL, "
+                "PGPASSWORD or ~/.pgpass"
+            )
+        if lost and not self._connected:
+            return InputError(f"{self.name}: cannot connect ({cause}). Check the URL and server")
+        if lost or code.startswith(("08", "57P", "25P03")):
+            return ConnectionLost(f"{self.name}: the connection was lost ({cause}). {_RESUME}")
+        return StorageError(f"{self.name}: {cause}")
+
+
+def _set_up_postgres(connection: Any, record: Any) -> None:
+    # The timeout frees the write lock from a client that fell asleep holding it.
+    connection.execute(
+        "SET TIME ZONE 'UTC'; SET standard_conforming_strings = on; SET extra_float_digits = 3; "
+        f"SET jit = off; SET idle_in_transaction_session_timeout = '{BUSY_SECONDS}s'"
+    )
+    connection.commit()
+
+
+def _unchanged(text: str) -> str:
+    return text
+
+
+# Rows hold JSON as text already.
+_OPTIONS: dict[str, Any] = {"json_serializer": _unchanged, "hide_parameters": True}
+_RESUME = "What was stored is safe, and the same command goes on from there"

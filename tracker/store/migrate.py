@@ -1,0 +1,128 @@
+"""Opening a database at the right schema revision, and getting it there."""
+
+import sqlite3
+import tempfile
+import weakref
+from contextlib import closing
+from pathlib import Path
+from shutil import rmtree
+
+import sqlalchemy as sa
+
+from tracker.engine.errors import InputError
+from tracker.migrations import HEAD, REVISIONS, VERSION_TABLE
+from tracker.progress import say
+from tracker.store import urls
+from tracker.store.database import Database
+
+
+def open_database(
+    address: urls.Address, write: bool = False, ours: bool = True, may_be_absent: bool = False
+) -> Database:
+    """Reading never creates a database: where there is none yet, an empty one stands in. A file
+    that the user named must exist, though, or a misspelt path would pass for an empty history.
+
+    An older SQLite file is copied and upgraded, unless it is the far end of a merge (not `ours`).
+    """
+    db = Database(address, create=write)
+    try:
+        if db.path and not db.path.exists():
+            if not (write or may_be_absent) and urls.is_named(address):
+                raise InputError(f"{db.name}: no such database file")
+            if not write:
+                return _stand_in(db)
+            _make_folder(db.path.parent)
+        with db.reading() as connection:
+            found = revision(db, connection)
+            must_ask = found not in (None, HEAD) and not (db.path and ours)
+            if must_ask and not (write and _is_empty(connection)):
+                raise InputError(
+                    f"{db.name} has schema revision {found}, and this tracker needs {HEAD}. Back "
+                    "it up, tell everyone who uses it, then run: tracker db upgrade --db <its URL>"
+                )
+        if found is None and not write:
+            return _stand_in(db)
+        if found != HEAD:
+            upgrade(db)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def revision(db: Database, connection: sa.Connection) -> str | None:
+    """None for a database that is not set up yet."""
+    tables = sa.inspect(connection).get_table_names()
+    if VERSION_TABLE not in tables:
+        if tables and (db.path or {"run", "runs", "experiment"} & set(tables)):
+            raise InputError(
+                f"{db.name} holds another program's tables ({', '.join(tables[:3])}). "
+                "The tracker needs a database of its own, apart from MLflow's too"
+            )
+        return None
+    found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    if found is not None and found not in REVISIONS:
+        raise InputError(
+            f"{db.name} has schema revision {found}, newer than this tracker's {HEAD}. "
+            "Upgrade the package plural-tracker; the database needs nothing"
+        )
+    return found
+
+
+def status(address: urls.Address) -> dict[str, object]:
+    """Looks, and neither creates nor upgrades."""
+    found, runs = None, 0
+    with Database(address) as db:
+        if not db.path or db.path.exists():
+            with db.reading() as connection:
+                if found := revision(db, connection):
+                    runs = connection.exec_driver_sql("SELECT count(*) FROM run").scalar_one()
+    state = {None: "not set up", HEAD: "current"}.get(found, "needs `tracker db upgrade`")
+    return {"database": db.name, "revision": found, "head": HEAD, "state": state, "runs": runs}
+
+
+def upgrade(db: Database, target: str = HEAD) -> str | None:
+    """All steps in one transaction, under the write lock. Returns the revision found."""
+    from alembic import command
+    from alembic.config import Config
+
+    if db.path:
+        _make_folder(db.path.parent)
+    with db.writing() as connection:
+        found = revision(db, connection)
+        if found != target:
+            if db.path and found:
+                say(f"Upgrading {db.name}; its copy at revision {found} is {_back_up(db, found)}")
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "tracker.migrations:.")
+            command.upgrade(config, target)
+    return found
+
+
+def _back_up(db: Database, found: str) -> Path:
+    copy, partial = Path(f"{db.path}.{found}.bak"), Path(f"{db.path}.partial")
+    partial.unlink(missing_ok=True)
+    with closing(db.sqlite_connection()) as source, closing(sqlite3.connect(partial)) as target:
+        source.backup(target)
+    return partial.replace(copy)
+
+
+def _is_empty(connection: sa.Connection) -> bool:
+    return connection.exec_driver_sql("SELECT 1 FROM run LIMIT 1").first() is None
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot make this folder: {error.strerror}") from None
+
+
+def _stand_in(absent: Database) -> Database:
+    absent.close()
+    folder = tempfile.mkdtemp(prefix="tracker-empty-")
+    db = Database(Path(folder) / "empty.db", create=True)
+    weakref.finalize(db, rmtree, folder, ignore_errors=True)
+    upgrade(db)
+    db.name, db.stand_in = absent.name, True
+    return db

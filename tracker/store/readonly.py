@@ -1,0 +1,131 @@
+"""One statement from a user, streamed, which the database itself stops from writing."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from tracker.engine.errors import InputError
+from tracker.rows import Rows
+from tracker.store.database import Database
+from tracker.text import storable
+
+_READ_ONLY = "only one read-only statement is allowed, and {}. Nothing was changed"
+# This only chooses the message. The guards are the authorizer and the read-only transaction.
+_WRITES = re.compile(
+    r"(?i)\s*(insert|update|delete|drop|create|alter|truncate|replace|merge|grant|revoke|vacuum"
+    r"|attach|copy|reindex|analyze|begin|commit|set|do|call)\b"
+)
+_READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
+_READS.add(sqlite3.SQLITE_RECURSIVE)
+_PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "foreign_key_list"}
+_PRAGMAS |= {"integrity_check", "quick_check", "foreign_key_check"}
+
+# Give SQLite's columns the types that PostgreSQL's have. Only connections that ask are affected.
+sqlite3.register_converter("BOOLEAN", lambda raw: raw != b"0")
+sqlite3.register_converter("JSON", json.loads)
+sqlite3.register_converter(
+    "DATETIME", lambda raw: datetime.fromisoformat(raw.decode()).replace(tzinfo=UTC)
+)
+
+
+@contextmanager
+def stream(db: Database, query: str) -> Iterator[Rows]:
+    if not storable(query, "the query").strip(" \t\r\n;"):
+        raise InputError("the query is empty")
+    if found := _WRITES.match(query):
+        raise InputError(_READ_ONLY.format(f"{found[1].upper()} is not one"))
+    with db.explaining(), (_sqlite if db.path else _postgres)(db, query) as rows:
+        yield rows
+
+
+def fetch(db: Database, query: str) -> Rows:
+    with stream(db, query) as rows:
+        return Rows(rows.columns, list(rows.rows))
+
+
+def literal(value: str | float | datetime) -> str:
+    """A value as SQL text that both databases read alike."""
+    if isinstance(value, datetime):
+        value = value.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
+    if isinstance(value, str):
+        return "'" + storable(value, "the filter").replace("'", "''") + "'"
+    return repr(value)
+
+
+@contextmanager
+def _sqlite(db: Database, query: str) -> Iterator[Rows]:
+    def authorize(action: int, subject: str | None, *rest: str | None) -> int:
+        allowed = (
+            action in _READS
+            or (action == sqlite3.SQLITE_PRAGMA and str(subject).lower() in _PRAGMAS)
+            # Asked, but not done, when a function such as json_each is first used.
+            or (action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master")
+        )
+        return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+    with closing(db.sqlite_connection(detect_types=sqlite3.PARSE_DECLTYPES)) as connection:
+        connection.execute("PRAGMA query_only = ON")
+        connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        connection.set_authorizer(authorize)
+        connection.set_progress_handler(lambda: 0, 1_000_000)  # lets Python see Ctrl-C
+        try:
+            cursor = connection.execute(query)
+            yield Rows([column[0] for column in cursor.description or ()], cursor)
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorname", "")
+            if code == "SQLITE_INTERRUPT":
+                raise KeyboardInterrupt from None
+            if "one statement at a time" in str(error):
+                raise InputError(_READ_ONLY.format("there are several")) from None
+            if code == "SQLITE_AUTH" or re.search("not authorized|cannot modify", str(error)):
+                raise InputError(_READ_ONLY.format("this one would write")) from None
+            if code in ("", "SQLITE_ERROR", "SQLITE_TOOBIG", "SQLITE_MISMATCH"):
+                raise _bad_query(str(error)) from None
+            raise
+
+
+@contextmanager
+def _postgres(db: Database, query: str) -> Iterator[Rows]:
+    """A server-side cursor is sent prepared, so that `commit; delete` cannot slip through."""
+    import psycopg
+
+    def values(row: Any) -> tuple[Any, ...]:
+        return tuple(
+            (int(x) if x.as_tuple().exponent == 0 else float(x)) if isinstance(x, Decimal) else x
+            for x in row
+        )
+
+    with db.reading() as pooled:
+        connection: Any = pooled.connection.driver_connection
+        try:
+            connection.execute("SET TRANSACTION READ ONLY")
+            connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            connection.execute("SET LOCAL cursor_tuple_fraction = 1")
+            plain = re.match(r"(?i)\s*(explain|show)\b", query)
+            with connection.cursor("" if plain else "answer") as cursor:
+                if plain:
+                    cursor.execute(query, prepare=True)
+                else:
+                    cursor.itersize = 5000
+                    cursor.execute(query)
+                yield Rows([column.name for column in cursor.description], map(values, cursor))
+        except psycopg.Error as error:
+            code, cause = error.sqlstate or "", error.diag.message_primary or str(error)
+            if "multiple commands" in cause:
+                raise InputError(_READ_ONLY.format("there are several")) from None
+            if code == "25006" or "data-modifying" in cause or "INTO is not allowed" in cause:
+                raise InputError(_READ_ONLY.format("this one would write")) from None
+            if code[:2] in ("0A", "21", "22", "25", "42", "54") or code == "57014":
+                raise _bad_query(cause) from None
+            raise
+        finally:
+            pooled.invalidate()  # whatever the statement set or locked ends with its session
+
+
+def _bad_query(cause: str) -> InputError:
+    return InputError(f"the query failed: {cause}. `tracker schema` lists the views and columns")

@@ -1,0 +1,122 @@
+"""Writing whole runs, and reading them back. The caller holds the transaction."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from tracker.engine.errors import InputError
+from tracker.jobs import Record, Row
+from tracker.schema import metadata
+from tracker.schema.landscapes import trace
+from tracker.schema.runs import LIVE, experiment, membership, run, run_alias
+from tracker.store import bulk
+
+PARTS = [t for t in metadata.sorted_tables if t.info.get("part_of_run") and t is not trace]
+
+
+def live_keys(connection: sa.Connection, identities: Iterable[str]) -> dict[str, int]:
+    """The finished, unvoided run of each identity that has one."""
+    query = sa.select(run.c.identity, run.c.run_key).where(LIVE)
+    return dict(among(connection, query, run.c.identity, identities))
+
+
+def among(
+    connection: sa.Connection, query: sa.Select[Any], column: Any, values: Iterable[Any]
+) -> list[Any]:
+    """The rows of a query whose `column` is one of any number of values."""
+    query = query.where(column.in_(sa.bindparam("among", expanding=True)))
+    parts = (connection.execute(query, {"among": batch}).all() for batch in bulk.batches(values))
+    return [row for part in parts for row in part]
+
+
+def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[int]:
+    """Returns their keys. Needs the write lock."""
+    if not records:
+        return []
+    first = (connection.scalar(sa.select(sa.func.max(run.c.run_key))) or 0) + 1
+    keyed = list(enumerate(records, first))
+    connection.execute(run.insert(), [{**record.run, "run_key": key} for key, record in keyed])
+    for table in PARTS:
+        values = itemgetter(*table.columns.keys()[1:])
+        rows = [(key, *values(row)) for key, r in keyed for row in r.rows.get(table.name, ())]
+        bulk.insert(connection, table, rows)
+    bulk.insert_traces(connection, [(key, r.trace) for key, r in keyed if r.trace is not None])
+    return [key for key, _ in keyed]
+
+
+def insert_missing(connection: sa.Connection, table: sa.Table, row: Row) -> bool:
+    """For a row whose id is a hash of its content. False if it is there already."""
+    (column,) = table.primary_key
+    if connection.scalar(sa.select(column).where(column == row[column.name])):
+        return False
+    connection.execute(table.insert(), row)
+    return True
+
+
+def join_experiment(
+    connection: sa.Connection, name: str, keys: Iterable[int], wants_curves: bool
+) -> int:
+    """Returns how many of the runs are new to the experiment."""
+    found = connection.scalar(sa.select(experiment.c.experiment_key).filter_by(name=name))
+    if found is None:
+        making = experiment.insert().values(name=name).returning(experiment.c.experiment_key)
+        found = connection.scalar(making)
+    keys = list(dict.fromkeys(keys))
+    members = sa.select(membership.c.run_key, membership.c.wants_curves)
+    present = dict(
+        among(connection, members.filter_by(experiment_key=found), membership.c.run_key, keys)
+    )
+    new = [(found, key, wants_curves) for key in keys if key not in present]
+    bulk.insert(connection, membership, new)
+    for batch in bulk.batches(key for key, had in present.items() if wants_curves and not had):
+        chosen = membership.update().filter_by(experiment_key=found)
+        connection.execute(chosen.where(membership.c.run_key.in_(batch)).values(wants_curves=True))
+    return len(new)
+
+
+def columns_as_stored(table: sa.Table) -> list[Any]:
+    """To select a table's rows as records hold them, with JSON as text."""
+    return [
+        sa.cast(column, sa.Text).label(column.name) if isinstance(column.type, sa.JSON) else column
+        for column in table.columns
+    ]
+
+
+def read_runs(
+    connection: sa.Connection, keys: Sequence[int], tables: Sequence[sa.Table] = (*PARTS, trace)
+) -> dict[int, Record]:
+    """The runs with their rows in `tables`."""
+    parts: dict[int, dict[str, list[Row]]] = {key: {} for key in keys}
+    traces = {}
+    for table in tables:
+        names = table.columns.keys()[1:]
+        query = sa.select(*columns_as_stored(table)).order_by(*table.primary_key)
+        for key, rows in groupby(among(connection, query, table.c.run_key, keys), itemgetter(0)):
+            if table is trace:
+                traces[key] = np.array([row[1:] for row in rows], dtype=float)
+            else:
+                parts[key][table.name] = [dict(zip(names, row[1:], strict=True)) for row in rows]
+    found = among(connection, sa.select(*columns_as_stored(run)), run.c.run_key, keys)
+    heads = {row.run_key: row._asdict() for row in found}
+    return {key: Record(heads[key], parts[key], traces.get(key)) for key in keys}
+
+
+def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:
+    """The key and id of the one run whose id, or alias, starts so."""
+    start = prefix.strip().lower()
+    found: set[Any] = set()
+    if start and not start.strip("0123456789abcdef"):
+        runs = sa.select(run.c.run_key, run.c.run_id).limit(4)
+        for query, ids in (runs, run.c.run_id), (runs.join(run_alias), run_alias.c.alias_id):
+            found.update(connection.execute(query.where(ids >= start, ids < f"{start}g")))
+    if not found:
+        raise InputError(f"no run has an id that starts with {prefix!r}. `tracker runs` lists them")
+    if len(found) > 1:
+        some = ", ".join(sorted(row.run_id[: len(start) + 6] for row in found))
+        raise InputError(f"{prefix!r} starts several run ids ({some}). Give more of it")
+    key, run_id = found.pop()
+    return key, run_id

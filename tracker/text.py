@@ -1,0 +1,96 @@
+"""Text that is safe to store, hash and show."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from difflib import get_close_matches
+from typing import Any
+
+from tracker.engine.errors import InputError
+
+_URL_PASSWORD = re.compile(r"(://[^/\s:]*:)\S*@")
+_URL_SECRET = re.compile(r"(?i)((?:password|passwd|secret|token|api[_-]?key)=)[^&\s]+")
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_strict = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode
+
+
+def redact(text: str) -> str:
+    """Hide the passwords and keys of any URLs."""
+    return _URL_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def storable(text: str, what: str) -> str:
+    """PostgreSQL takes no NUL, and neither database a broken character."""
+    if found := _UNSTORABLE.search(text):
+        raise InputError(f"{what} contains the character {found[0]!a}, which cannot be stored")
+    return text
+
+
+def scrub(text: str) -> str:
+    """Make a message from elsewhere fit to store."""
+    return _UNSTORABLE.sub("?", redact(text))
+
+
+def plain(value: Any) -> Any:
+    """A value as strict JSON can hold it: infinities are strings, NaN is null, times are UTC."""
+    if isinstance(value, float):
+        if math.isinf(value):
+            return "Infinity" if value > 0 else "-Infinity"
+        return None if math.isnan(value) else value
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, datetime):
+        return (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)).isoformat()
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.hex()
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def to_json(value: Any) -> str:
+    try:
+        return _strict(value)
+    except (ValueError, TypeError):
+        return _strict(plain(value))
+
+
+def digest(value: Any) -> str:
+    """A hash of JSON-like content, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def number(x: float) -> str:
+    """Six digits, or as many more as it takes not to pass for 1."""
+    if math.isinf(x):
+        return "inf" if x > 0 else "-inf"
+    for digits in range(6, 18):
+        text = f"{x:.{digits}g}"
+        if text != "1" or x == 1:
+            break
+    return text
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    names = {name.lower(): name for name in known}
+    if nearest := get_close_matches(word.lower(), names, n=1, cutoff=0.5):
+        return f"Did you mean {names[nearest[0]]!r}?"
+    listed = ", ".join(list(names.values())[:30])
+    return f"Choose from: {listed}" if listed else "There are none yet"

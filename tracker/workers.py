@@ -1,0 +1,142 @@
+"""Computing jobs: in this process, in local worker processes, or on a Dask cluster."""
+
+import math
+import os
+import signal
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from itertools import islice
+from typing import Any
+
+from tracker.engine.errors import TrackerError
+from tracker.jobs import Computed, Job
+from tracker.text import scrub
+
+Done = list[tuple[Job, Computed]]
+Computer = Callable[[str], Computed]
+
+_SECONDS_PER_CHUNK = 0.1
+_SECONDS_TO_REPAY_A_WORKER = 1.5
+_MOST_AUTOMATIC_WORKERS = 8
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+_computer: Computer  # a worker process's own
+
+
+def attempt(computer: Computer, spec: str) -> Computed:
+    """A run that fails is a result too: it is stored with its error, and the others go on."""
+    try:
+        return computer(spec)
+    except TrackerError as error:
+        return Computed(error=scrub(str(error)))
+    except MemoryError:
+        return Computed(error="out of memory: use fewer atoms or workers, or a larger machine")
+    except Exception as error:
+        if _interrupted(error):
+            raise KeyboardInterrupt from None
+        return Computed(error=scrub(f"{type(error).__name__}: {error}"))
+
+
+def _interrupted(error: BaseException | None) -> bool:
+    """Ctrl-C inside compiled code comes out of Numba wrapped in a SystemError."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def compute(
+    jobs: Sequence[Job], inputs: Mapping[str, Any], workers: int | None
+) -> Generator[Done, None, None]:
+    """Results as they finish. With `workers=None`, as many as the work repays and memory holds."""
+    workers = min(workers or _automatic(jobs), len(jobs))
+    if workers > 1:
+        yield from _in_processes(jobs, inputs, workers)
+    else:
+        computer = make_computer(inputs)
+        for job in jobs:
+            yield [(job, attempt(computer, job.spec))]
+
+
+def make_computer(inputs: Mapping[str, Any]) -> Computer:
+    from tracker.landscapes import records
+
+    return records.Computer(inputs)
+
+
+def chunks(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    """Neighbours share a prepared landscape, and a chunk repays the cost of sending it."""
+    chunk: list[Job] = []
+    seconds = 0.0
+    for job in jobs:
+        chunk.append(job)
+        seconds += job.seconds
+        if seconds >= _SECONDS_PER_CHUNK:
+            yield chunk
+            chunk, seconds = [], 0.0
+    if chunk:
+        yield chunk
+
+
+def in_flight(
+    jobs: Sequence[Job], submit: Callable[[list[str]], Any], most: Callable[[], int], wait_one: Any
+) -> Iterator[Done]:
+    """Keep only so many chunks under way, so that results cannot pile up in memory."""
+    waiting = chunks(jobs)
+    running: dict[Any, list[Job]] = {}
+    while True:
+        for chunk in islice(waiting, max(most() - len(running), 0)):
+            running[submit([job.spec for job in chunk])] = chunk
+        if not running:
+            return
+        for future in wait_one(list(running), return_when=FIRST_COMPLETED).done:
+            yield list(zip(running.pop(future), future.result(), strict=True))
+
+
+def _automatic(jobs: Sequence[Job]) -> int:
+    worth = math.floor(sum(job.seconds for job in jobs) / _SECONDS_TO_REPAY_A_WORKER)
+    if worth < 2:
+        return 1
+    import loky
+    import psutil
+
+    fit = psutil.virtual_memory().available // (max(job.memory for job in jobs) + 200_000_000)
+    return max(1, min(worth, fit, loky.cpu_count(), _MOST_AUTOMATIC_WORKERS))
+
+
+def _in_processes(jobs: Sequence[Job], inputs: Mapping[str, Any], workers: int) -> Iterator[Done]:
+    # Unlike multiprocessing's, loky's workers do not run the user's script again as they start.
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        workers, initializer=_start_worker, initargs=(inputs, os.getpid()), env=_ONE_THREAD
+    )
+    try:
+        yield from in_flight(
+            jobs, lambda specs: pool.submit(_work, specs), lambda: 3 * workers, wait
+        )
+    except BrokenExecutor:
+        raise TrackerError(
+            "a worker process was killed, most likely for want of memory. What was stored is safe: "
+            "repeat the command, with fewer --workers"
+        ) from None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _start_worker(inputs: Mapping[str, Any], parent: int) -> None:
+    import threading
+    import time
+
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
+    threading.Thread(target=follow_parent, daemon=True).start()
+    global _computer
+    _computer = make_computer(inputs)
+
+
+def _work(specs: list[str]) -> list[Computed]:
+    return [attempt(_computer, spec) for spec in specs]
