@@ -1,0 +1,72 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import servers
+from tests.support.user import User
+from tracker.mirror import client
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test stands in an empty folder, out of reach of the developer's own history."""
+    for name in list(os.environ):
+        if name.startswith(("TRACKER_", "PG", "OPENAI_")) and "_TESTS_" not in name:
+            monkeypatch.delenv(name)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.delenv("COLUMNS", raising=False)
+    monkeypatch.setenv("TRACKER_USER", "first")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def new_database(request, tmp_path):
+    """Makes empty databases of one kind."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database
+    names = (str(tmp_path / f"history-{n}.db") for n in range(1000))
+    return lambda: next(names)
+
+
+@pytest.fixture
+def user(new_database):
+    """The test runs once on each database."""
+    return User(new_database())
+
+
+@pytest.fixture
+def local(tmp_path):
+    return User(str(tmp_path / ".tracker" / "tracker.db"))
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow_store(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRACKER_HOME", str(tmp_path_factory.mktemp("mlflow")))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        client.ensure_store()
+        return client.local_store()
+
+
+@pytest.fixture
+def mlflow(empty_mlflow_store, tmp_path):
+    """A client of the default store, which is copied in because making one takes seconds."""
+    from mlflow import MlflowClient
+
+    (tmp_path / ".tracker").mkdir(exist_ok=True)
+    shutil.copy(empty_mlflow_store, tmp_path / ".tracker" / "mlflow.db")
+    return MlflowClient(client.tracking_uri())

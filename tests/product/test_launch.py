@@ -1,0 +1,161 @@
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import wait_for
+from tests.support.user import PLATEAU, finish, plateau, write
+from tracker.landscapes import records
+from tracker.plan import make_plan
+
+TABLES = ("run", "trace", "verdict", "claim", "membership", "annotation", "provenance")
+SLOW = {"q": {"from": 0.1, "to": 0.9, "count": 60}, "steps": 150, "k": 4, "record_every": 50}
+SLOW["landscape"] = {"type": "quadratic", "d": 3, "n": 101, "half_width": 4}
+SLOW["refine"] = False
+
+
+def identities(spec):
+    return list(make_plan(spec).jobs)
+
+
+def test_the_default_launch_says_what_it_found(user):
+    out = user("launch", "--mlflow", "off").stdout
+    assert "9 runs, 9 computed" in out
+    assert "the audit passes, but all mass ends outside both basins" in out
+    assert max(map(len, out.split("To look further")[0].splitlines())) <= 100
+    run = user.value("SELECT run_id FROM landscape_runs WHERE d = 1.4 AND q = 0.5")
+    shown = user("show", run[:6]).stdout
+    assert "The audit passes, but all mass ends outside both basins." in shown
+    assert "lemma35_q_window" in shown and "violated" in shown
+
+
+def test_a_second_launch_computes_and_adds_nothing(user, monkeypatch):
+    options = {"tags": {"paper": "draft"}, "note": "first try"}
+    first = user.launch(plateau(q=[0.3, 0.4]), **options)
+    before = [user.count(table) for table in TABLES]
+    monkeypatch.setattr(records, "Computer", None)
+    second = user.launch(plateau(q=[0.3, 0.4]), **options)
+    assert (second.computed, second.reused, second.run_ids) == (0, 2, first.run_ids)
+    assert [user.count(table) for table in TABLES] == before
+
+
+def test_a_wider_grid_under_another_name_shares_the_stored_runs(user):
+    user.launch(plateau(q=[0.3, 0.4]))
+    done = user.launch(plateau(name="wider", q={"from": 0.1, "to": 0.5, "count": 5}))
+    assert (done.computed, done.reused) == (3, 2)
+    assert (user.count("runs"), user.count("experiment_runs")) == (5, 7)
+
+
+def test_identities_are_pinned():
+    write("t.csv", "r1,r2\n0,-3\n-3,0\n")
+    shapes = [PLATEAU, {"type": "quadratic", "d": 2}, {"type": "table", "path": "t.csv"}]
+    assert identities({"q": 0.3, "landscape": shapes}) == [
+        "cb39e3b0b269d6b5bf6273a419ea0912",
+        "a24e48c12393f88576c7bb50aa56446d",
+        "a69ccea747eb6890a1e8b6e087bddef4",
+    ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"name": "other", "kind": "Landscape"},
+        {"steps": 20.0, "temperature": 1, "audit_form": "MAIN", "k": "inf"},
+        {"seed": 7, "n_mc": 5, "k_method": "monte_carlo", "refine": False},
+        {"landscape": PLATEAU | {"delta1": 3.0, "eps": 0.1}},
+    ],
+)
+def test_spelling_and_unused_keys_are_no_part_of_an_identity(change):
+    assert identities(plateau(**change)) == identities(plateau())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"q": 0.4000001}, {"steps": 21}, {"k": 2}, {"temperature": 2}, {"init": {"type": "uniform"}}],
+)
+def test_whatever_decides_a_result_changes_its_identity(change):
+    assert identities(plateau(**change)) != identities(plateau())
+
+
+def test_a_table_is_known_by_its_values_and_found_beside_its_spec():
+    def of(folder, text):
+        write(f"{folder}/t.csv", text)
+        return identities(
+            write(f"{folder}/s.toml", 'q=0.5\n[landscape]\ntype="table"\npath="t.csv"')
+        )
+
+    same = of("a", "r1,r2,p0\n0,-3,1\n-3,0,1\n"), of("b", "R2;r1;p0\n-3,0;0;5\n0;-3;5\n")
+    assert same[0] == same[1] != of("a", "r1,r2,p0\n0,-3,1\n-3,0,2\n")
+
+
+def test_ranges_reach_the_numbers_that_people_type():
+    typed = identities(plateau(q=[0.05 * n for n in (1, 2)] + [0.15, 0.2, 0.25, 0.3]))
+    assert identities(plateau(q={"from": 0.05, "to": 0.3, "count": 6})) == typed
+    geometric = {"from": 0.001, "to": 1, "count": 4, "log": True}
+    assert identities(plateau(q=geometric)) == identities(plateau(q=[0.001, 0.01, 0.1, 1]))
+
+
+def test_set_overrides_and_a_dry_run_creates_nothing(local):
+    spec = write("s.yaml", plateau())
+    found = local.json("launch", spec, "--dry-run", "--set", "landscape.delta1=[4, 5]")
+    assert [row["spec"]["landscape"]["delta1"] for row in found] == [4, 5]
+    assert not Path(".tracker").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "status"),
+    [({}, 0), ({"q": 0.01}, 1), ({"landscape": PLATEAU | {"delta_outside": 0.2}}, 1)],
+)
+def test_only_strict_makes_a_failed_audit_or_violated_claim_an_exit_status(local, keys, status):
+    arguments = "launch", write("s.yaml", plateau(**keys)), "--mlflow", "off"
+    assert "1 computed" in local(*arguments).stdout
+    assert "1 already stored" in local(*arguments, "--strict", status=status).stdout
+
+
+def test_a_failed_run_is_stored_with_its_error_and_tried_again(user, monkeypatch):
+    spec, real = write("s.yaml", plateau(q=[0.3, 0.4])), records.to_params
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "to_params", lambda s, t: real(s, t) if s["q"] > 0.3 else 1 / 0)
+        assert "1 computed, 0 already stored, 1 failed" in (
+            user("launch", spec, "--mlflow", "off", status=1).stdout
+        )
+    assert "ZeroDivisionError" in user.value("SELECT error FROM runs WHERE status = 'failed'")
+    assert (user.launch(spec).computed, user.count("landscape_runs")) == (1, 2)
+
+
+def test_workers_give_the_same_results(local):
+    from tests.support.user import User
+
+    spec = {"q": [0.2, 0.5], "landscape": {"type": "quadratic", "d": [1.4, 2, 3], "n": 401}}
+    query = "SELECT name, t, a_t, rho_t FROM trace_rows JOIN runs USING (run_id) ORDER BY 1, 2"
+    other = User("other.db")
+    local.launch(spec, workers=2), other.launch(spec, workers=1)
+    assert local.rows(query) == other.rows(query)
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_ctrl_c_keeps_finished_runs_and_the_same_command_goes_on(local, workers):
+    arguments = "launch", write("s.yaml", SLOW), "--mlflow", "off", "--workers", workers
+    local("db", "upgrade")
+    process = local.start(*arguments)
+    wait_for(lambda: local.count("runs"))
+    process.send_signal(signal.SIGINT)
+    said = finish(process, status=130)
+    kept = local.count("runs")
+    assert 0 < kept < 60 and f"{kept} of 60 runs stored" in said
+    assert f"{60 - kept} computed, {kept} already stored" in local(*arguments).stdout
+    assert local.count("trace_rows") == 60 * 4
+
+
+def test_provenance_names_the_commit_around_the_spec(local):
+    spec = write("work/s.yaml", plateau())
+    git = ["git", "-C", "work", "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for step in ["init"], ["add", "."], ["commit", "-m", "spec"]:
+        subprocess.run(git + step, check=True, capture_output=True)
+    write(spec, plateau(q=0.5))
+    local.launch(spec)
+    (run,) = local.rows("SELECT * FROM runs")
+    head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    assert (run["git_commit"], run["git_dirty"], run["user_name"]) == (head, True, "first")
+    assert run["spec"]["q"] == 0.5 and "numpy" in run["versions"]
