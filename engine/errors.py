@@ -7,3 +7,7 @@ class TrackerError(Exception):
 
 class InputError(TrackerError):
     """The user's spec, file, query or option is at fault."""
+
+
+class StorageError(TrackerError):
+    """The database could not do what was asked. Nothing of that transaction was kept."""

@@ -5,13 +5,18 @@ each token see its own ancestors alone, and its position is its depth. So every 
 what a plain pass over its own sequence would show it.
 """
 
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from transformers import DynamicCache
 
-Tokens = tuple[int, ...]
+from tracker.engine.readers.slots import Tokens
+
+# Enough for efficient matrix products; more would waste attention on masked pairs.
+_PACK_TOKENS = {"cpu": 384}
+_PACK_TOKENS_ELSEWHERE = 2048
 
 # Architectures whose attention follows the mask and the positions given, and nothing else. A test
 # holds each one to a plain pass. Others (ALiBi, recurrent layers) get a plain pass per sequence.
@@ -34,6 +39,9 @@ class Tree:
 
     def __init__(self, model: Any) -> None:
         self._model, self._cache = model, DynamicCache()
+        renamed = "cache" in inspect.signature(model.forward).parameters
+        self._cache_argument = {"cache" if renamed else "past_key_values": self._cache}
+        self.pack_tokens = _PACK_TOKENS.get(model.device.type, _PACK_TOKENS_ELSEWHERE)
         self._size = 0
         self._tokens: list[int] = []  # of the nodes that wait for `run`
         self._paths: list[list[int]] = []
@@ -66,7 +74,7 @@ class Tree:
             input_ids=torch.tensor([self._tokens], device=device),
             position_ids=(depths - 1)[None].to(device),
             attention_mask=mask[None, None].to(device),
-            past_key_values=self._cache,
+            **self._cache_argument,
             use_cache=True,
             logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=device) - self._size,
         ).logits[0]
@@ -90,17 +98,17 @@ def shared_length(first: Tokens, second: Tokens) -> int:
 
 
 def score(
-    tree: Tree, questions: Sequence[tuple[Tokens, Sequence[Tokens]]], pack_tokens: int
+    tree: Tree, questions: Sequence[tuple[Tokens, Sequence[Tokens]]], batch_size: int | None = None
 ) -> Iterator[dict[int, list[float]]]:
     """For each (context, answers), by its place: each answer's log-probability, all tokens counted.
 
-    A pack takes whole questions, until it has `pack_tokens` new tokens.
+    A pack takes whole questions, `batch_size` of them, or by default until it has enough tokens.
     """
     order = sorted(range(len(questions)), key=lambda i: questions[i][0])
     path: list[int] = []
     reads: list[tuple[int, int, int, int]] = []  # question, answer, node, next token
     before: Tokens = ()
-    for i, following in zip(order, [*order[1:], None], strict=True):
+    for done, i in enumerate(order, 1):
         context, answers = questions[i]
         # The last token is computed anew, since only waiting nodes give logits.
         shared = min(shared_length(before, context), len(context) - 1)
@@ -111,7 +119,8 @@ def score(
                 if answer[:n] not in branches:
                     branches[answer[:n]] = tree.grow(branches[answer[: n - 1]], answer[n - 1 : n])
                 reads.append((i, a, branches[answer[:n]][-1], token))
-        if following is None or tree.waiting >= pack_tokens:
+        full = done % batch_size == 0 if batch_size else tree.waiting >= tree.pack_tokens
+        if full or done == len(order):
             rows = {node: row for row, node in enumerate(sorted({read[2] for read in reads}))}
             places = [rows[read[2]] for read in reads], [read[3] for read in reads]
             values = tree.run(list(rows))[places].tolist()

@@ -1,0 +1,69 @@
+"""A questionnaire, as checked and parsed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Item:
+    """`prompts` has the wording of every frame. `human` has a share for each answer, sum 1."""
+
+    id: str
+    prompts: Mapping[str, str]
+    dimension: str | None = None
+    sign: int = 1
+    human: tuple[float, ...] | None = None
+
+
+class Norm(NamedTuple):
+    country: str
+    dimension: str
+    mean: float
+    sd: float | None = None
+    n: int | None = None
+
+
+@dataclass(frozen=True)
+class Instrument:
+    """`labels` are the scale points from lowest to highest, or the categories.
+
+    `tasks` are whole legends, by frame, that stand in for the task and the numbered options.
+    """
+
+    name: str
+    kind: str
+    task: str
+    labels: tuple[str, ...]
+    frames: tuple[str, ...]
+    items: tuple[Item, ...]
+    tasks: Mapping[str, str] = field(default_factory=dict)
+    prefill: str | None = None
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    answer_to_dim: Mapping[str, str] = field(default_factory=dict)
+    human_scale_max: int | None = None
+    norms: tuple[Norm, ...] = ()
+    display: str | None = None
+    construct: str | None = None
+    source: str | None = None
+    terms: str | None = None
+    notes: str | None = None
+
+    @property
+    def ordinal(self) -> bool:
+        return self.kind == "ordinal"
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """The answers' names in the forward orientation: 1 to M, or the categories."""
+        return tuple(map(str, range(1, len(self.labels) + 1))) if self.ordinal else self.labels
+
+    @property
+    def answer_dimensions(self) -> list[str]:
+        """Nominal: the dimension of each answer."""
+        return [self.answer_to_dim.get(label, label) for label in self.labels]
+
+    @property
+    def dimensions(self) -> list[str]:
+        each = [str(i.dimension) for i in self.items] if self.ordinal else self.answer_dimensions
+        return list(dict.fromkeys(each))

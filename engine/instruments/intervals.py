@@ -1,0 +1,23 @@
+"""A 95% interval for a mean over items, by a seeded percentile bootstrap."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from tracker.engine.numerics import Floats, Ints
+
+RESAMPLES = 2000
+
+
+def interval(values: Floats) -> tuple[float, float]:
+    """NaN for a single item, which says nothing of the spread. The items' order is immaterial."""
+    if values.size < 2 or np.isnan(values).any():
+        return np.nan, np.nan
+    low, high = np.quantile(np.sort(values)[_resamples(values.size)].mean(axis=1), [0.025, 0.975])
+    return float(low), float(high)
+
+
+@lru_cache(maxsize=8)
+def _resamples(n: int) -> Ints:
+    # RandomState's stream, unlike Generator's, is the same in every NumPy release.
+    return np.random.RandomState(0).randint(n, size=(RESAMPLES, n), dtype=np.int64)

@@ -1,0 +1,134 @@
+"""From readings to item scores and a profile.
+
+A reading's lp is NaN where a server censored it: no mass in p, and no contrast. A collapsed
+reading makes p NaN, and so everything that averages it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.engine.instruments.frames import forward_order
+from tracker.engine.instruments.instrument import Instrument
+from tracker.engine.instruments.intervals import interval
+from tracker.engine.numerics import Floats
+
+COLLAPSED_BELOW = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Readouts:
+    """Axes are item, frame and answer. All but `as_presented` are in the forward orientation."""
+
+    frames: Sequence[str]
+    pmass: Floats
+    as_presented: Floats
+    p_by_frame: Floats
+    lp: Floats  # the mean over frames
+    n_censored: int
+
+    @property
+    def p(self) -> Floats:
+        return self.p_by_frame.mean(axis=1)
+
+    @property
+    def frame_spread(self) -> Floats:
+        """The largest L1 distance between two frames."""
+        p = self.p_by_frame
+        return np.array([np.abs(each[:, None] - each).sum(axis=2).max() for each in p])
+
+    @property
+    def entropy(self) -> Floats:
+        """In nats."""
+        p = self.p
+        return 0.0 - (p * np.log(np.where(p > 0, p, 1))).sum(axis=1)
+
+    @property
+    def log_odds(self) -> Floats:
+        """logsumexp of the top M // 2 answers, minus that of the bottom."""
+        half = self.lp.shape[1] // 2
+        return _logsumexp(self.lp[:, -half:]) - _logsumexp(self.lp[:, :half])
+
+    @property
+    def contrast(self) -> Floats:
+        """C = sum (k - (M + 1) / 2) lp_k."""
+        M = self.lp.shape[1]
+        return (self.lp * (np.arange(1, M + 1) - (M + 1) / 2)).sum(axis=1)
+
+
+class Dimension(NamedTuple):
+    """`scores` has each item's keyed part in the score."""
+
+    name: str
+    scores: dict[str, float]
+    score: float
+    ci_low: float
+    ci_high: float
+    contrast: float
+    human_score: float
+
+
+def read_out(lp: Floats, frames: Sequence[str]) -> Readouts:
+    """`lp` is as presented, by item, frame, sample and answer. Samples average as probabilities."""
+    M, censored = lp.shape[3], np.isnan(lp)
+    total = np.logaddexp.reduce(np.where(censored, -np.inf, lp), axis=2) - np.log(lp.shape[2])
+    pmass = np.exp(total).sum(axis=2)
+    collapsed = (pmass < COLLAPSED_BELOW)[:, :, None]
+    p = np.exp(total) / np.where(collapsed, np.nan, pmass[:, :, None])
+    known = np.where(censored.any(axis=2) | collapsed | np.isinf(total), np.nan, total)
+
+    order = np.array([forward_order(frame, M) for frame in frames])[None]
+    forward_p, forward_lp = (np.take_along_axis(x, order, axis=2) for x in (p, known))
+    return Readouts(frames, pmass, p, forward_p, forward_lp.mean(axis=1), int(censored.sum()))
+
+
+def expected_score(p: Floats) -> Floats:
+    """E = sum k p_k, over the last axis."""
+    return (p * np.arange(1, p.shape[-1] + 1)).sum(axis=-1)
+
+
+def centred(lp: Floats) -> Floats:
+    return lp - lp.mean(axis=1, keepdims=True)
+
+
+def human_shares(instrument: Instrument) -> Floats:
+    """NaN for an item that has none."""
+    none = (np.nan,) * len(instrument.labels)
+    return np.array([item.human or none for item in instrument.items])
+
+
+def profile(instrument: Instrument, readouts: Readouts) -> list[Dimension]:
+    """Keying happens here and nowhere else."""
+    items, both = instrument.items, np.stack([readouts.p, human_shares(instrument)])
+    names, ids = instrument.dimensions, np.array([item.id for item in items], dtype=object)
+    if instrument.ordinal:
+        signs, E = np.array([item.sign for item in items]), expected_score(both)
+        keyed = np.where(signs > 0, E, len(instrument.labels) + 1 - E)
+        members = [np.array([item.dimension == name for item in items]) for name in names]
+        contrast = signs * readouts.contrast
+        parts = [(ids[own], keyed[:, own], contrast[own]) for own in members]
+    else:
+        members = [np.array([d == name for d in instrument.answer_dimensions]) for name in names]
+        contrasts = centred(np.column_stack([_logsumexp(readouts.lp[:, own]) for own in members]))
+        parts = [
+            (ids, both[:, :, own].sum(axis=2), column)
+            for own, column in zip(members, contrasts.T, strict=True)
+        ]
+    return [
+        Dimension(
+            name,
+            dict(zip(chosen, model.tolist(), strict=True)),
+            float(model.mean()),
+            *interval(model),
+            float(contrasts.mean()),
+            float(human.mean()),
+        )
+        for name, (chosen, (model, human), contrasts) in zip(names, parts, strict=True)
+    ]
+
+
+def _logsumexp(lp: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.logaddexp.reduce(lp, axis=1)

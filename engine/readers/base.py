@@ -1,0 +1,65 @@
+"""What every reader is asked, and what it answers."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+Key = tuple[str, str, int]  # item, frame and sample
+
+
+class Question(NamedTuple):
+    """The user's message, the start of the reply, and the allowed answers as presented."""
+
+    item_id: str
+    frame: str
+    message: str
+    prefill: str
+    answers: tuple[str, ...]
+
+
+class Reading(NamedTuple):
+    """`answers` is the exact text scored after `context`. A censored one's lp is None."""
+
+    item_id: str
+    frame: str
+    sample: int
+    context: str | None
+    thought: str | None
+    answers: Sequence[str]
+    lp: Sequence[float | None]
+
+    @property
+    def key(self) -> Key:
+        return self.item_id, self.frame, self.sample
+
+
+@dataclass(frozen=True)
+class Asking:
+    """All but `system` matter only with `think_tokens > 0`."""
+
+    system: str | None = None
+    think_tokens: int = 0
+    samples: int = 1
+    temperature: float = 1.0
+    top_p: float = 1.0
+    seed: int = 0
+
+    def seed_for(self, question: Question, sample: int) -> int:
+        """Each thought has a seed of its own, so that it does not depend on the others."""
+        text = repr((self.seed, question.item_id, question.frame, sample))
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
+
+    def messages(self, question: Question) -> list[dict[str, str]]:
+        system = [] if self.system is None else [{"role": "system", "content": self.system}]
+        return [*system, {"role": "user", "content": question.message}]
+
+
+class Reader(Protocol):
+    def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
+        """Every sample of every question, in any order, a few at a time."""
+
+
+def clean_thought(text: str) -> str:
+    """Without what no database stores, so that the stored context is the one that was read."""
+    return text.replace("\x00", "").encode(errors="replace").decode()

@@ -1,0 +1,83 @@
+"""The text before the answer, and the tokens of each answer in that context."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import permutations
+from typing import Any, NamedTuple
+
+from tracker.engine.errors import TrackerError
+from tracker.engine.readers.base import Asking, Question
+
+Tokens = tuple[int, ...]
+
+# Some chat templates print today's date, which would make a run depend on when it was launched.
+_TODAY = datetime(2025, 1, 1)
+_CLOSING = {"(": ")", "[": "]", '"': '"'}
+
+
+class Slot(NamedTuple):
+    context: str
+    answers: list[str]
+    context_tokens: Tokens
+    answer_tokens: list[Tokens]
+
+
+class Slots:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer, self._chat = tokenizer, bool(tokenizer.chat_template)
+        # A chat template writes its own start token.
+        starts = tokenizer("a").input_ids[:1] == [tokenizer.bos_token_id]
+        self._lead = (tokenizer.bos_token_id,) if starts and not self._chat else ()
+        added = tokenizer.added_tokens_decoder.values()
+        self._control = [token.content for token in added if token.special]
+
+    def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        found = self._tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False)
+        return [(*self._lead, *ids) for ids in found.input_ids]
+
+    def opening(self, question: Question, asking: Asking) -> str:
+        """Everything up to where the model's own turn begins."""
+        messages = asking.messages(question)
+        for token in self._control:
+            if any(token in message["content"] for message in messages):
+                raise TrackerError(
+                    f"item {question.item_id}: its prompt contains {token}, which this model would "
+                    "take for a control token and not for text. Reword it"
+                )
+        if not self._chat:
+            return "\n\n".join(message["content"] for message in messages) + "\n"
+        return self._tokenizer.apply_chat_template(
+            messages,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=asking.think_tokens > 0,
+            strftime_now=_TODAY.strftime,
+        )
+
+    def slot(self, opening: str, thought: str | None, question: Question) -> Slot:
+        text = opening + (thought or "")
+        if opening.rstrip().endswith("<think>") or "<think>" in (thought or ""):
+            text += "" if "</think>" in (thought or "") else "\n</think>"
+        text += ("" if text == opening else "\n\n") + question.prefill
+        found = self._split(text, question.answers)
+        if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
+            end = self._tokenizer.eos_token if self._chat else "\n"
+            end = _CLOSING.get(question.prefill[-1:], end)
+            found = self._split(text, [answer + end for answer in question.answers])
+        if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
+            raise TrackerError(
+                f"item {question.item_id}: this tokenizer cannot tell its answers apart"
+            )
+        return found
+
+    def _split(self, text: str, answers: Sequence[str]) -> Slot:
+        """What merges with an answer into one token, such as a space, moves to the answers."""
+        cut = len(text)
+        context, *wholes = self.encode([text, *(text + answer for answer in answers)])
+        while any(len(w) <= len(context) or w[: len(context)] != context for w in wholes):
+            cut -= 1
+            if cut < 1:
+                raise TrackerError("this tokenizer finds no boundary between prompt and answer")
+            (context,) = self.encode([text[:cut]])
+        scored = [text[cut:] + answer for answer in answers]
+        return Slot(text[:cut], scored, context, [whole[len(context) :] for whole in wholes])
