@@ -1,23 +1,32 @@
 """The history as a Python object, for notebooks and scripts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tracker import annotate, compare, pictures
 from tracker import launch as launching
+from tracker.compare.answer import Ask
 from tracker.engine.errors import InputError
-from tracker.plan import Spec, make_plan
+from tracker.plan import Plan, Spec, make_plan
 from tracker.queries import launched, one_run
+from tracker.queries.difference import difference
+from tracker.queries.filters import Filters
 from tracker.rows import Rows
 from tracker.schema.views import views
 from tracker.store import readonly, urls
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
+from tracker.team import merge, verify
 from tracker.text import suggest
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Runs = str | Iterable[str]  # one name or id, or several
 
 
 @dataclass(frozen=True)
@@ -67,12 +76,37 @@ class Tracker:
     ) -> Launch:
         """Run a spec: a file's path, a bundled example's name or a dict. `set` has dotted keys."""
         options = launching.Options(tags or {}, note, workers, scheduler, mlflow)
-        plan = make_plan(spec, set)
+        return self._run(make_plan(spec, set, self._url), options)
+
+    def add_instrument(self, name: str | PathLike[str], origin: str | None = None) -> list[str]:
+        """Store a file's instrument, or download a published one. Returns each NAME@VERSION."""
+        from tracker.instruments import library
+
+        added = library.add(str(name), origin, self._url)
+        return [f"{each.name}@{version}" for each, version, _ in added]
+
+    def rescore(
+        self,
+        run: str,
+        instrument: str | None = None,
+        *,
+        set: Mapping[str, Any] | None = None,
+        mlflow: str = "auto",
+    ) -> Launch:
+        """Score a run's readings under a newer version of its instrument, or other thresholds."""
+        from tracker.instruments.rescoring import plan_rescore
+
+        with self._open() as db:
+            plans = plan_rescore(db, run, instrument, set or {})
+        done = [self._run(plan, launching.Options({}, mlflow=mlflow)) for plan in plans]
+        return done[0]
+
+    def _run(self, plan: Plan, options: launching.Options) -> Launch:
         with self._open(write=True) as db:
             outcome = launching.execute(db, plan, options)
-            launching.mirror(db, plan, outcome, mlflow)
+            launching.mirror(db, plan, outcome, options.mlflow)
             tally = launched.Tally()
-            rows = [tally.add(row) for row in launched.launched_rows(db, outcome.keys)]
+            rows = [tally.add(row) for row in launched.launched_rows(db, plan.kind, outcome.keys)]
         counts = outcome.computed, outcome.reused, outcome.failed
         return Launch(plan.experiment, *counts, list(tally.sentences()), Rows.of(rows).frame())
 
@@ -107,6 +141,70 @@ class Tracker:
         with self._open() as db:
             return distribution(db, run, step).frame()
 
+    def diff(self, first: str, second: str) -> "pd.DataFrame":
+        with self._open() as db:
+            return difference(db, first, second)[1].frame()
+
+    def compare(self, question: str, table: str | None = None, **choice: Any) -> "pd.DataFrame":
+        """A table of `tracker compare`, by default its first. Keywords: `experiment`, `tags`,
+        `user`, `since`, `until`, `where`, and for profiles `baseline` and `pool`."""
+        with self._open() as db:
+            answer = compare.module(question).answer(db, _ask(db, **choice))
+            return answer.table(table).fetch(db).frame()
+
+    def plot(self, question: str, path: str | PathLike[str], **choice: Any) -> list[Path]:
+        """Draw a comparison as PNG, SVG or PDF. Returns the files written."""
+        with self._open() as db:
+            return pictures.save(db, question, _ask(db, **choice), Path(path))
+
+    def report(self, path: str | PathLike[str] = "report.html", **choice: Any) -> Path | None:
+        """None if there are no runs to report on."""
+        from tracker.report import write_report
+
+        with self._open() as db:
+            return Path(path) if write_report(db, _ask(db, **choice), Path(path)) else None
+
+    def tag(self, runs: Runs, tags: Mapping[str, str | None], *, mlflow: str = "auto") -> int:
+        """A value of None removes the tag. Like `note` and `void`, returns how many changed."""
+        with self._open() as db:
+            return annotate.tag(db, _several(runs), tags, mlflow)
+
+    def note(self, runs: Runs, text: str, *, mlflow: str = "auto") -> int:
+        with self._open() as db:
+            return annotate.note(db, _several(runs), text, mlflow)
+
+    def void(self, runs: Runs, reason: str | None = None, *, mlflow: str = "auto") -> int:
+        with self._open() as db:
+            return annotate.void(db, _several(runs), reason, mlflow)
+
+    def verify(
+        self, runs: Runs = (), *, sample: int | None = None, mlflow: str = "auto", **models: Any
+    ) -> "pd.DataFrame":
+        """With no runs named, all of them or a sample. Keywords: `items`, `folders`, `download`
+        and `api_key_env`, as on the command line."""
+        ids = _several(runs)
+        with self._open() as db:
+            keys = verify.choose(db, ids, not ids, sample, Filters())
+            found = list(verify.verify(db, keys, verify.Models(**models), mlflow))
+        return Rows(verify.Verified._fields, found).frame()
+
+    def push(
+        self, url: urls.Address, experiment: Runs = (), dry_run: bool = False
+    ) -> dict[str, int]:
+        """Copy this history into another database. Returns the counts of what was new there."""
+        return self._merge(url, True, experiment, dry_run)
+
+    def pull(
+        self, url: urls.Address, experiment: Runs = (), dry_run: bool = False
+    ) -> dict[str, int]:
+        return self._merge(url, False, experiment, dry_run)
+
+    def _merge(
+        self, url: urls.Address, push: bool, experiment: Runs, dry_run: bool
+    ) -> dict[str, int]:
+        done = merge.transfer(self._url, url, push, _several(experiment), dry_run)
+        return {key: done.counts[key] for key in merge.COUNTED}
+
     def sync(self, curves: bool = False) -> int:
         """Bring MLflow up to date. Returns how many runs were written."""
         from tracker.mirror.sync import sync
@@ -118,3 +216,19 @@ class Tracker:
     def _open(self, write: bool = False) -> Iterator[Database]:
         with open_database(self._url, write, may_be_absent=True) as db:
             yield db
+
+
+def _several(given: Runs) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _ask(
+    db: Database,
+    experiment: Runs = (),
+    baseline: str | None = None,
+    pool: bool = False,
+    **rest: Any,
+) -> Ask:
+    filters = Filters(_several(experiment), **rest)
+    filters.check(db)
+    return Ask(filters, baseline, pool)

@@ -1,6 +1,6 @@
 """What passes between planning, computing and storing, for either kind of run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,10 +9,14 @@ from tracker.engine.verdict import Verdict
 from tracker.text import digest, to_json
 
 Row = dict[str, Any]
+_NO_HINTS: Mapping[str, Any] = {}
 
 
 class Job(NamedTuple):
-    """A run that is wanted. `seconds` and `memory` (bytes) are rough, for sharing out the work."""
+    """A run that is wanted. `seconds` and `memory` (bytes) are rough, for sharing out the work.
+
+    `hints` say how to compute it here, and are no part of its identity.
+    """
 
     identity: str
     kind: str
@@ -21,11 +25,12 @@ class Job(NamedTuple):
     name: str
     seconds: float = 0.0
     memory: int = 0
+    hints: Mapping[str, Any] = _NO_HINTS
 
 
-def make_job(resolved: Row, version: int, name: str, seconds: float = 0.0, memory: int = 0) -> Job:
+def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
     identity = digest([version, resolved])
-    return Job(identity, resolved["kind"], to_json(resolved), version, name, seconds, memory)
+    return Job(identity, resolved["kind"], to_json(resolved), version, name, **rest)
 
 
 @dataclass(frozen=True)

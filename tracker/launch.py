@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
-from tracker import workers
-from tracker.engine.errors import InputError
+from tracker import extras, workers
+from tracker.engine.errors import InputError, StorageError
 from tracker.jobs import Job
+from tracker.mirror import sync
 from tracker.plan import Plan
 from tracker.progress import progress, say
 from tracker.store import annotations
-from tracker.store.database import Database, StorageError
+from tracker.store.database import Database
 from tracker.store.recorder import Recorder
+from tracker.store.staging import Stage
 from tracker.text import count
 
 MLFLOW_MODES = ("auto", "curves", "summary", "off")
-MOST_RUNS_MIRRORED_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Options:
             raise InputError(f"mlflow = {self.mlflow!r}: choose from {', '.join(MLFLOW_MODES)}")
         if self.workers is not None and self.workers < 1:
             raise InputError(f"workers = {self.workers}: it must be at least 1")
+        if self.scheduler:
+            extras.require("dask", "--scheduler")
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,13 @@ class Outcome:
 
 
 def execute(db: Database, plan: Plan, options: Options) -> Outcome:
-    small = len(plan.jobs) <= MOST_RUNS_MIRRORED_AT_ONCE
+    small = len(plan.jobs) <= sync.MOST_RUNS_AT_ONCE
     curves = options.mlflow == "curves" or (small and options.mlflow != "summary")
     recorder = Recorder(db, plan, options.tags, options.note, curves)
     try:
         if missing := recorder.reuse():
-            _compute(plan, missing, options, recorder)
+            missing.sort(key=lambda job: job.hints.get("load", ""))  # each model is loaded once
+            _compute(db, plan, missing, options, recorder)
     except KeyboardInterrupt:
         stored = f"{len(recorder.keys):,} of {count(len(plan.jobs), 'run')}"
         say(f"Interrupted with {stored} stored. The same command goes on from here.")
@@ -64,11 +68,8 @@ def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
     """MLflow being down or broken never fails a launch."""
     if mode == "off":
         return
-    from tracker.mirror import sync
-    from tracker.mirror.client import MirrorError
-
-    try:
-        if mode == "auto" and len(plan.jobs) > MOST_RUNS_MIRRORED_AT_ONCE:
+    with sync.never_failing():
+        if mode == "auto" and len(plan.jobs) > sync.MOST_RUNS_AT_ONCE:
             if waiting := sync.count_pending(db, plan.experiment):
                 say(
                     f"MLflow: {count(waiting, 'run')} pending. `tracker sync` or a running "
@@ -76,14 +77,22 @@ def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
                 )
         else:
             sync.push_runs(db, outcome.keys, plan.experiment)
-    except (MirrorError, StorageError) as error:
-        say(f"MLflow is not up to date: {error}. The runs are stored; `tracker sync` catches up.")
 
 
-def _compute(plan: Plan, jobs: list[Job], options: Options, recorder: Recorder) -> None:
-    results = workers.compute(jobs, plan.inputs, options.workers)
+def _compute(
+    db: Database, plan: Plan, jobs: list[Job], options: Options, recorder: Recorder
+) -> None:
+    own_bars = plan.kind == "instrument" and not options.scheduler
+    if options.scheduler:
+        from tracker import cluster
+
+        results = cluster.compute(jobs, plan.inputs, options.scheduler)
+    elif plan.kind == "instrument":
+        results = workers.in_this_process(jobs, plan.inputs, Stage(db))
+    else:
+        results = workers.compute(jobs, plan.inputs, options.workers)
     try:
-        with closing(results), progress(plan.experiment, len(jobs)) as advance:
+        with closing(results), progress(plan.experiment, 0 if own_bars else len(jobs)) as advance:
             for done in results:
                 for job, result in done:
                     recorder.add(job, result)

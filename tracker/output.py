@@ -21,7 +21,7 @@ from tracker.text import number, plain, printable, to_json
 
 TABLE_ROWS = 100
 _WIDTH_OFF_TERMINAL = 100
-_NARROWEST_TEXT = 18
+_NARROWEST_TEXT = 12
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _BY_SUFFIX = {".csv": "csv", ".json": "json"}
 
@@ -73,8 +73,11 @@ class Output:
         else:
             (_csv if self.format == "csv" else _json)(rows.columns, counted(), self.file)
         if next(stream, None) is not None:
-            self.sentence(f"Cut after {written:,} rows. --limit 0 gives them all.")
+            self.cut()
         return written
+
+    def cut(self) -> None:
+        self.sentence(f"Cut after {self.most:,} rows. --limit 0 gives them all.")
 
 
 @contextmanager
@@ -130,7 +133,7 @@ def cell(value: Any, column: str = "") -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(cell, value))}]"
     text = str(plain(value))
-    return printable(text[:8] if column == "run_id" and len(text) == 32 else text)
+    return printable(text[:8] if column.endswith("run_id") and len(text) == 32 else text)
 
 
 def is_number(value: Any) -> bool:
@@ -158,12 +161,12 @@ def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
     cells = [[cell(value, name) for name, value in zip(columns, row, strict=True)] for row in rows]
     names = [printable(name) for name in columns]
 
-    widths, least = [], []
+    widths, least = [], []  # text is squeezed, the widest first, down to its longest word
     for name, texts in zip(names, zip(*cells, strict=True), strict=True):
         lines = [line for text in (name, *texts) for line in text.split("\n")]
         widths.append(max(map(cell_len, lines), default=0))
         word = max((cell_len(word) for line in lines for word in line.split()), default=0)
-        least.append(min(widths[-1], max(min(word, 32), _NARROWEST_TEXT + 1)))
+        least.append(min(widths[-1], max(min(word, 32), _NARROWEST_TEXT)))
     while sum(widths) + 2 * (len(widths) - 1) > width:
         place = max(range(len(widths)), key=lambda i: (widths[i] > least[i], widths[i]))
         if widths[place] <= least[place]:

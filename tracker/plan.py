@@ -13,11 +13,12 @@ from tracker.inputs.documents import SUFFIXES, checked, override, read_document
 from tracker.inputs.validation import RunSpec
 from tracker.jobs import Job
 from tracker.store.annotations import check_tags
+from tracker.store.urls import Address
 from tracker.text import storable, suggest
 
 EXAMPLES = Path(__file__).parent / "examples"
 DEFAULT_EXAMPLE = "paper-geometry"
-KINDS = ("landscape",)
+KINDS = ("landscape", "instrument")
 
 Spec = str | PathLike[str] | Mapping[str, Any] | None
 
@@ -46,15 +47,20 @@ def examples() -> list[str]:
     return sorted(path.stem for path in EXAMPLES.glob("*.toml"))
 
 
-def make_plan(spec: Spec, overrides: Mapping[str, Any] | None = None) -> Plan:
-    """Validate the whole grid. `overrides` has dotted keys, and applies to every part."""
+def make_plan(
+    spec: Spec, overrides: Mapping[str, Any] | None = None, address: Address = None
+) -> Plan:
+    """Validate the whole grid. `overrides` has dotted keys, and applies to every part.
+
+    The database at `address` is read only for an instrument that the spec knows by name.
+    """
     if isinstance(spec, Mapping):
         path, source, document = Path("unnamed"), "the spec", checked(spec, "the spec")
     else:
         path = _find(spec or DEFAULT_EXAMPLE)
         source, document = str(spec or DEFAULT_EXAMPLE), read_document(path)
     try:
-        return _plan(document, checked(overrides or {}, "--set"), path)
+        return _plan(document, checked(overrides or {}, "--set"), path, address)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 
@@ -69,7 +75,9 @@ def _find(spec: str | PathLike[str]) -> Path:
     return EXAMPLES / f"{spec}.toml"
 
 
-def _plan(document: dict[str, Any], overrides: dict[str, Any], path: Path) -> Plan:
+def _plan(
+    document: dict[str, Any], overrides: dict[str, Any], path: Path, address: Address
+) -> Plan:
     parts = _parts(document)
     for key, value in overrides.items():
         parts = override(parts, key, value)
@@ -77,7 +85,7 @@ def _plan(document: dict[str, Any], overrides: dict[str, Any], path: Path) -> Pl
     kind = str(parts[0].get("kind", "instrument" if "instrument" in parts[0] else "landscape"))
     if kind.lower() not in KINDS:
         raise InputError(f"kind = {kind!r} is unknown. {suggest(kind, KINDS)}")
-    resolver = _resolver(kind.lower(), path.parent)
+    resolver = _resolver(kind.lower(), path.parent, address)
     grids = [_grid(part, resolver.slowest) for part in parts]
     settings.RUNS.check(sum(sweep.size(grid, resolver.whole) for grid in grids), "the sweep")
 
@@ -94,10 +102,14 @@ def _plan(document: dict[str, Any], overrides: dict[str, Any], path: Path) -> Pl
     return plan
 
 
-def _resolver(kind: str, folder: Path) -> Resolver:
-    from tracker.landscapes import spec
+def _resolver(kind: str, folder: Path, address: Address) -> Resolver:
+    if kind == "instrument":
+        from tracker.instruments.spec import Resolver as Instruments
 
-    return spec.Resolver(folder)
+        return Instruments(folder, address)
+    from tracker.landscapes.spec import Resolver as Landscapes
+
+    return Landscapes(folder)
 
 
 def _parts(document: dict[str, Any]) -> list[dict[str, Any]]:

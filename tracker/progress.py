@@ -18,7 +18,10 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Advance]:
-    """A bar with the time left; in a log file, a line now and then."""
+    """A bar with the time left; in a log file, a line now and then. Nothing for a total of 0."""
+    if not total:
+        yield lambda amount: None
+        return
     if not sys.stderr.isatty():
         yield _lines(label, total)
         return

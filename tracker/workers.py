@@ -1,19 +1,23 @@
-"""Computing jobs: in this process, in local worker processes, or on a Dask cluster."""
+"""Computing jobs: in this process or in local worker processes."""
 
 import math
 import os
 import signal
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from importlib import import_module
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tracker.engine.errors import TrackerError
+from tracker.engine.errors import StorageError, TrackerError
 from tracker.jobs import Computed, Job
 from tracker.text import scrub
 
+if TYPE_CHECKING:
+    from tracker.store.staging import Stage
+
 Done = list[tuple[Job, Computed]]
-Computer = Callable[[str], Computed]
+Computer = Callable[[Job], Computed]
 
 _SECONDS_PER_CHUNK = 0.1
 _SECONDS_TO_REPAY_A_WORKER = 1.5
@@ -23,10 +27,12 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 _computer: Computer  # a worker process's own
 
 
-def attempt(computer: Computer, spec: str) -> Computed:
+def attempt(computer: Computer, job: Job) -> Computed:
     """A run that fails is a result too: it is stored with its error, and the others go on."""
     try:
-        return computer(spec)
+        return computer(job)
+    except StorageError:
+        raise
     except TrackerError as error:
         return Computed(error=scrub(str(error)))
     except MemoryError:
@@ -52,15 +58,29 @@ def compute(
     if workers > 1:
         yield from _in_processes(jobs, inputs, workers)
     else:
-        computer = make_computer(inputs)
-        for job in jobs:
-            yield [(job, attempt(computer, job.spec))]
+        yield from in_this_process(jobs, inputs)
 
 
-def make_computer(inputs: Mapping[str, Any]) -> Computer:
+def in_this_process(
+    jobs: Sequence[Job], inputs: Mapping[str, Any], stage: "Stage | None" = None
+) -> Generator[Done, None, None]:
+    computer = make_computer(jobs[0].kind, inputs, stage)
+    for job in jobs:
+        yield [(job, attempt(computer, job))]
+
+
+def make_computer(kind: str, inputs: Mapping[str, Any], stage: "Stage | None" = None) -> Computer:
+    if kind == "instrument":
+        from tracker.instruments import reading
+
+        return reading.Computer(inputs, stage)
     from tracker.landscapes import records
 
     return records.Computer(inputs)
+
+
+def result_version(kind: str) -> int:
+    return import_module(f"tracker.{kind}s.spec").RESULT_VERSION
 
 
 def chunks(jobs: Sequence[Job]) -> Iterator[list[Job]]:
@@ -78,14 +98,14 @@ def chunks(jobs: Sequence[Job]) -> Iterator[list[Job]]:
 
 
 def in_flight(
-    jobs: Sequence[Job], submit: Callable[[list[str]], Any], most: Callable[[], int], wait_one: Any
+    jobs: Sequence[Job], submit: Callable[[list[Job]], Any], most: Callable[[], int], wait_one: Any
 ) -> Iterator[Done]:
     """Keep only so many chunks under way, so that results cannot pile up in memory."""
     waiting = chunks(jobs)
     running: dict[Any, list[Job]] = {}
     while True:
         for chunk in islice(waiting, max(most() - len(running), 0)):
-            running[submit([job.spec for job in chunk])] = chunk
+            running[submit(chunk)] = chunk
         if not running:
             return
         for future in wait_one(list(running), return_when=FIRST_COMPLETED).done:
@@ -112,7 +132,7 @@ def _in_processes(jobs: Sequence[Job], inputs: Mapping[str, Any], workers: int) 
     )
     try:
         yield from in_flight(
-            jobs, lambda specs: pool.submit(_work, specs), lambda: 3 * workers, wait
+            jobs, lambda chunk: pool.submit(_work, chunk), lambda: 3 * workers, wait
         )
     except BrokenExecutor:
         raise TrackerError(
@@ -135,8 +155,8 @@ def _start_worker(inputs: Mapping[str, Any], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
     threading.Thread(target=follow_parent, daemon=True).start()
     global _computer
-    _computer = make_computer(inputs)
+    _computer = make_computer("landscape", inputs)
 
 
-def _work(specs: list[str]) -> list[Computed]:
-    return [attempt(_computer, spec) for spec in specs]
+def _work(jobs: list[Job]) -> list[Computed]:
+    return [attempt(_computer, job) for job in jobs]

@@ -219,7 +219,6 @@ def _create_tables() -> None:
         ),
         sa.ForeignKeyConstraint(["run_key"], ["run.run_key"], name=op.f("fk_claim_run_key")),
         sa.PrimaryKeyConstraint("run_key", "claim", name=op.f("pk_claim")),
-        info={"part_of_run": True},
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -242,7 +241,6 @@ def _create_tables() -> None:
         sa.CheckConstraint("level IN ('coarse', 'base', 'fine')", name=op.f("ck_grid_level_level")),
         sa.ForeignKeyConstraint(["run_key"], ["run.run_key"], name=op.f("fk_grid_level_run_key")),
         sa.PrimaryKeyConstraint("run_key", "level", name=op.f("pk_grid_level")),
-        info={"part_of_run": True},
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -323,7 +321,6 @@ def _create_tables() -> None:
             ["run_key"], ["run.run_key"], name=op.f("fk_landscape_run_run_key")
         ),
         sa.PrimaryKeyConstraint("run_key", name=op.f("pk_landscape_run")),
-        info={"part_of_run": True},
         sqlite_with_rowid=True,
     )
     op.create_index(
@@ -383,7 +380,6 @@ def _create_tables() -> None:
         sa.Column("var_r2", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(["run_key"], ["run.run_key"], name=op.f("fk_trace_run_key")),
         sa.PrimaryKeyConstraint("run_key", "t", name=op.f("pk_trace")),
-        info={"part_of_run": True},
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -395,6 +391,5 @@ def _create_tables() -> None:
         sa.Column("evidence", _JSON, nullable=False),
         sa.ForeignKeyConstraint(["run_key"], ["run.run_key"], name=op.f("fk_verdict_run_key")),
         sa.PrimaryKeyConstraint("run_key", "form", "clause", name=op.f("pk_verdict")),
-        info={"part_of_run": True},
         sqlite_with_rowid=False,
     )

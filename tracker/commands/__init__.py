@@ -11,7 +11,24 @@ from typing import Any
 import click
 
 from tracker import __version__
-from tracker.commands import db, launch, runs, schema, show, sql, sync, ui
+from tracker.commands import (
+    annotate,
+    compare,
+    db,
+    diff,
+    instrument,
+    launch,
+    merge,
+    report,
+    rescore,
+    runs,
+    schema,
+    show,
+    sql,
+    sync,
+    ui,
+    verify,
+)
 from tracker.engine.errors import InputError, TrackerError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -48,8 +65,24 @@ def cli(context: click.Context, db: str | None) -> None:
     context.obj = db
 
 
-for module in (launch, runs, show, sql, schema, ui, sync, db):
+for module in (
+    launch,
+    runs,
+    show,
+    diff,
+    sql,
+    schema,
+    compare,
+    report,
+    ui,
+    sync,
+    instrument,
+    rescore,
+    verify,
+):
     cli.add_command(module.command)
+for command in (annotate.tag, annotate.note, annotate.void, merge.push, merge.pull, db.command):
+    cli.add_command(command)
 
 
 def main() -> None:

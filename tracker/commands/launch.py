@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from tracker.store.database import Database
 
 _RUNS_IN_A_TABLE = 30
+_SHOWN = {
+    "landscape": ("a_final", "b_final", "m_final", "a_limit"),
+    "instrument": ("mean_pmass", "failed_clauses"),
+}
 
 
 @click.command("launch")
@@ -30,12 +34,7 @@ _RUNS_IN_A_TABLE = 30
     help="Processes for landscape runs. Default: as many as the work repays.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster.")
-@click.option(
-    "--mlflow",
-    type=click.Choice(["auto", "curves", "summary", "off"], case_sensitive=False),
-    default="auto",
-    help="auto mirrors a launch of up to 100 runs, with curves, and leaves a larger one to `sync`.",
-)
+@options.mlflow
 @click.option("--strict", is_flag=True, help="Exit with 1 on a failed audit or a violated claim.")
 @options.address
 @options.output
@@ -51,8 +50,8 @@ def command(
 ) -> bool:
     """Run a spec, computing only what is not stored.
 
-    SPEC is a TOML or YAML file, or a bundled example: paper-geometry (the default), reproduce-paper
-    or scored-samples.
+    SPEC is a TOML or YAML file, or a bundled example: paper-geometry (the default),
+    reproduce-paper, scored-samples or questionnaire.
     """
     from tracker import launch
     from tracker.inputs.documents import parse_override
@@ -60,13 +59,13 @@ def command(
     from tracker.store.migrate import open_database
 
     chosen = launch.Options(options.pairs(tag, "--tag"), **rest)
-    plan = make_plan(spec, dict(map(parse_override, settings)))
+    plan = make_plan(spec, dict(map(parse_override, settings)), address)
     with open_database(address, write=not dry_run, may_be_absent=True) as db:
         if dry_run:
             _preview(db, plan, out)
             return False
         outcome = launch.execute(db, plan, chosen)
-        unsound = _report(db, plan, outcome, out, address)
+        unsound = report(db, plan, outcome, out)
         out.file.flush()
         launch.mirror(db, plan, outcome, chosen.mlflow)
     return bool(outcome.failed or (strict and unsound))
@@ -92,7 +91,7 @@ def _preview(db: Database, plan: Plan, out: Output) -> None:
     )
 
 
-def _report(db: Database, plan: Plan, outcome: Outcome, out: Output, address: str | None) -> bool:
+def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     """Returns whether an audit failed or a claim was violated."""
     from shlex import quote
 
@@ -101,10 +100,11 @@ def _report(db: Database, plan: Plan, outcome: Outcome, out: Output, address: st
     from tracker.text import count
 
     tally = Tally()
-    rows = (list(tally.add(row).values()) for row in launched_rows(db, outcome.keys))
+    rows = (list(tally.add(row).values()) for row in launched_rows(db, plan.kind, outcome.keys))
     if not out.is_table or out.limit is not None or len(outcome.keys) <= _RUNS_IN_A_TABLE:
-        shown = ["run_id", "name", "audit_ok", "a_final", "b_final", "m_final", "a_limit"]
-        out.rows(Rows(COLUMNS, rows), only=shown)
+        out.rows(
+            Rows(COLUMNS[plan.kind], rows), only=["run_id", "name", "audit_ok", *_SHOWN[plan.kind]]
+        )
         out.sentence()
     deque(rows, maxlen=0)
 
@@ -115,10 +115,11 @@ def _report(db: Database, plan: Plan, outcome: Outcome, out: Output, address: st
     )
     for sentence in tally.sentences():
         out.sentence(sentence, bullet=True)
-    tracker = options.program() + (f" --db {quote(db.name)}" if address else "")
+    tracker = options.program(db)
     run_id = next(iter(tally.example.values()))["run_id"][:8]
+    question = "profiles" if plan.kind == "instrument" else "q-windows"
     out.sentence("\nTo look further:")
     out.sentence(f"  {tracker} show {run_id}")
-    out.sentence(f"  {tracker} runs --experiment {quote(plan.experiment)}")
+    out.sentence(f"  {tracker} compare {question} --experiment {quote(plan.experiment)}")
     out.sentence(f"  {tracker} ui")
     return tally.strict_failure

@@ -98,6 +98,20 @@ def filters(command: Command) -> Command:
     return _with(options, wrapper)
 
 
+def profiles(command: Command) -> Command:
+    options = [
+        click.option("--baseline", metavar="MODEL", help="Profiles: paired differences from this."),
+        click.option("--pool", is_flag=True, help="Profiles: compare across reader settings."),
+    ]
+    return _with(options, command)
+
+
+mlflow = click.option(
+    "--mlflow",
+    type=click.Choice(["auto", "curves", "summary", "off"], case_sensitive=False),
+    default="auto",
+    help="auto mirrors up to 100 runs at once, with curves, and leaves more to `sync`.",
+)
 show_sql = click.option("--show-sql", is_flag=True, help="Print the query in place of its answer.")
 
 
@@ -112,13 +126,16 @@ def pairs(settings: Iterable[str], option: str, bare: bool = False) -> dict[str,
     return found
 
 
-def program() -> str:
-    """How to call this program again: after `make run`, `tracker` is not on the PATH."""
+def program(db: Any) -> str:
+    """How to call this program again on this database. After `make run` it is not on the PATH."""
     import os
     import shlex
     import shutil
     import sys
 
-    if shutil.which("tracker") or Path(sys.argv[0]).name != "tracker":
-        return "tracker"
-    return shlex.quote(min(sys.argv[0], os.path.join(".", os.path.relpath(sys.argv[0])), key=len))
+    name, context = "tracker", click.get_current_context()
+    if not shutil.which(name) and Path(sys.argv[0]).name == name:
+        name = min(sys.argv[0], os.path.join(".", os.path.relpath(sys.argv[0])), key=len)
+    return shlex.join(
+        [name, "--db", db.name] if context.obj or context.params.get("db") else [name]
+    )

@@ -79,6 +79,8 @@ def _describe(found: RunView, out: Output) -> None:
         title = name.replace("_", " ").capitalize()
         if name == "grid_levels" and rows:
             title += f" (grid_error = {run['grid_error']:.3g})"
+        if name in ("profile", "calibration") and not run["audit_ok"]:
+            title += " (AUDIT FAILED)"
         out.rows(Rows.of(rows), title, only)
     out.rows(Rows(["key", "value"], list(run["spec"].items())), "Resolved spec")
     known = [(key, run[key]) for key in _PROVENANCE.split() if run[key] not in (None, [], {})]

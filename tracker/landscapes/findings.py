@@ -65,11 +65,10 @@ def particulars(run: Row) -> list[str]:
 def window(low: float | None, high: float | None, status: str = "open") -> str:
     if status != "open" or low is None or high is None:
         return status
-    return (
-        f"({low:.4g}, {number(high) if high > 0.9999 else f'{high:.4g}'})"
-        if low < high
-        else "empty"
-    )
+    if low >= high:
+        return "empty"
+    near_one = f"1-{1 - high:.2g}" if 1 - high > 1e-13 else "~1"
+    return f"({low:.3g}, {f'{high:.3g}' if high < 0.999 else near_one})"
 
 
 def _masses(run: Row, when: str) -> str:

@@ -16,7 +16,7 @@ from tracker.engine.landscapes.params import (
 )
 from tracker.engine.landscapes.path import RHO_VIOLATED, Masses
 from tracker.engine.landscapes.study import Level, Result, Study
-from tracker.jobs import Computed, Row, verdict_rows
+from tracker.jobs import Computed, Job, Row, verdict_rows
 from tracker.text import digest
 
 _SHAPE_KEYS = ("d", "n", "half_width", "dim", "delta1", "delta2", "delta_outside", "eps")
@@ -44,8 +44,8 @@ class Computer:
     def __init__(self, tables: Mapping[str, Samples]) -> None:
         self._tables, self._study = tables, Study()
 
-    def __call__(self, resolved: str) -> Computed:
-        spec = json.loads(resolved)
+    def __call__(self, job: Job) -> Computed:
+        spec = json.loads(job.spec)
         result = self._study.run(to_params(spec, self._tables))
         path = result.base.path
         trace = path.trace() if path else None

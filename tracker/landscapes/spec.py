@@ -154,7 +154,7 @@ class Resolver:
             step_seconds = 2e-9 * spec.n_mc * (atoms + 30 * min(spec.k, atoms))
         seconds = 3e-4 + step_seconds * spec.steps * (3 if resolved.get("refine") else 1)
         name = _name(label, resolved, type(shape), has_own_start)
-        return make_job(resolved, RESULT_VERSION, name, seconds, memory=500 * atoms)
+        return make_job(resolved, RESULT_VERSION, name, seconds=seconds, memory=500 * atoms)
 
     def _samples(self, shape: TableSpec) -> tuple[Samples, float]:
         """The table, and the size of its largest finite reward."""

@@ -19,6 +19,7 @@ _CURVES = ("a_t", "b_t", "m_t", "log_m_t", "rho_t")
 _TRACE_COLUMNS = trace.columns.keys()[1:]
 _SUMMARIES = """a_final b_final m_final log_m_final rho_max n_violations a_limit b_limit m_limit
     rho_limit nash_gap exact_low exact_high grid_error"""
+_PROFILE = ("score", "ci_low", "ci_high", "contrast")
 _LONGEST_VALUE = 5000
 
 
@@ -60,6 +61,13 @@ def describe(record: Record, provenance: Row, annotations: Sequence[Row]) -> Con
         metrics |= {name: row[name] for name in _SUMMARIES.split()}
         metrics |= {name: row[f"{name}_{form}"] for name in ("kappa1", "kappa2")}
         tags |= {name: row[name] for name in ("outcome", "exact_status", "persistent")}
+    for row in record.rows.get("instrument_run", ()):
+        params["model"], metrics["mean_pmass"] = row["model"], row["mean_pmass"]
+        tags["tracker.source_run_id"] = row["source_run_id"]
+    for row in record.rows.get("profile", ()):
+        metrics |= {f"{name}.{row['dimension']}": row[name] for name in _PROFILE}
+    for row in record.rows.get("calibration", ()):
+        metrics |= {f"calibration.{k}": value for k, value in row.items() if k != "reason"}
 
     # MLflow would turn an infinity into 1.8e308, so it is a tag.
     metrics = {_key(key): value for key, value in metrics.items() if value is not None}
@@ -68,7 +76,7 @@ def describe(record: Record, provenance: Row, annotations: Sequence[Row]) -> Con
     own = {_user_key(key, tags): value for key, value in own.items()}
     tags |= own | {"mlflow.note.content": _notes(annotations)}
     return Content(
-        name=("[void] " if run["void"] else "") + run["name"][:240],
+        name=_marks(run) + run["name"][:220],
         params={_key(key): _text(value) for key, value in params.items()},
         metrics={key: value for key, value in metrics.items() if math.isfinite(value)},
         tags={key: _text(value) for key, value in tags.items() if value is not None},
@@ -94,6 +102,13 @@ def thin(rho: Floats) -> list[int]:
     early = np.geomspace(1, last, CURVE_POINTS // 3 + 4).round()
     peak = np.where(np.isfinite(rho), rho, -1).argmax()
     return sorted({int(row) for row in (*even, *early, peak)})
+
+
+def _marks(run: Row) -> str:
+    """A profile that failed its audit is marked wherever it is shown."""
+    unsound = run["kind"] == "instrument" and run["audit_ok"] is False
+    marks = {"void": run["void"], "conflict": run["conflict"], "audit failed": unsound}
+    return "".join(f"[{mark}] " for mark, applies in marks.items() if applies)
 
 
 def _flatten(spec: Row, table: str = "") -> Iterator[tuple[str, Any]]:
@@ -126,7 +141,7 @@ def _notes(annotations: Sequence[Row]) -> str | None:
     """MLflow shows this as Markdown, in which indented lines stay text."""
     lines = [
         f"{row['created_at']:%Y-%m-%d %H:%M} UTC, {row['author']}, "
-        f"{row['kind']}: {row['value'] or ''}"
+        f"{row['key'] or row['kind']}: {row['value'] or ''}"
         for row in reversed(annotations)
         if row["kind"] != "tag"
     ]

@@ -22,6 +22,7 @@ class Entry(NamedTuple):
 
     run_key: int
     run_id: str
+    void: bool
     wants_curves: bool
     annotations: int
     mlflow_run_id: str | None
@@ -56,7 +57,13 @@ def entries(
         mirrored_run.c.run_key == run.c.run_key,
     )
     query = (
-        sa.select(run.c.run_key, run.c.run_id, membership.c.wants_curves, notes.scalar_subquery())
+        sa.select(
+            run.c.run_key,
+            run.c.run_id,
+            run.c.void,
+            membership.c.wants_curves,
+            notes.scalar_subquery(),
+        )
         .add_columns(*mirrored_run.c["mlflow_run_id", "has_curves", "annotations"])
         .select_from(experiment.join(membership).join(run))
         .outerjoin(mirrored_experiment, mirror)

@@ -6,14 +6,15 @@ changes nothing, and the run is ended last.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
-from tracker.engine.errors import InputError
+from tracker.engine.errors import InputError, StorageError
 from tracker.jobs import Record
-from tracker.mirror import client, content, state
-from tracker.progress import progress
+from tracker.mirror import client, content, pictures, state
+from tracker.progress import progress, say
 from tracker.schema import metadata
 from tracker.schema.landscapes import trace
 from tracker.schema.runs import annotation, provenance
@@ -22,9 +23,11 @@ from tracker.store.database import Database
 from tracker.text import suggest
 
 RUN_ID_TAG = "tracker.run_id"
+MOST_RUNS_AT_ONCE = 100
 _RUNS_PER_TURN = 20
 _SECONDS_FOR_A_TURN = 120
-_SUMMARY_TABLES = [metadata.tables[name] for name in ("landscape_run", "verdict", "claim")]
+_SUMMARIES = ("landscape_run", "verdict", "claim", "instrument_run", "profile", "calibration")
+_SUMMARY_TABLES = [metadata.tables[name] for name in _SUMMARIES]
 
 
 def count_pending(db: Database, experiment: str | None = None) -> int:
@@ -46,6 +49,30 @@ def push_runs(db: Database, keys: Collection[int], experiment: str | None = None
         return 0
     with client.connect() as mlflow:
         return sum(Mirror(db, mlflow, name).write(keys) for name in names)
+
+
+def refresh(db: Database, keys: Collection[int]) -> None:
+    """After an annotation: rewrite those of the runs that MLflow has. The rest stay pending."""
+    with db.reading() as connection:
+        found = (
+            state.entries(connection, client.address(), name, keys)
+            for name in state.experiments(connection, keys)
+        )
+        known = {entry.run_key for entries in found for entry in entries if entry.mlflow_run_id}
+    if len(known) > MOST_RUNS_AT_ONCE:
+        say(f"MLflow: {len(known):,} runs pending. `tracker sync` writes them.")
+    elif known:
+        with never_failing():
+            push_runs(db, known)
+
+
+@contextmanager
+def never_failing() -> Iterator[None]:
+    """For a command whose work is stored already."""
+    try:
+        yield
+    except (client.MirrorError, StorageError) as error:
+        say(f"MLflow is not up to date: {error}. Nothing is lost; `tracker sync` catches up.")
 
 
 def sync(
@@ -110,6 +137,8 @@ class Mirror:
                     with self._db.writing() as connection:
                         state.remember(connection, self._key, done)
                 written += len(done)
+        with self._turn():
+            pictures.update(self._db, self._mlflow, self._name, self._entries())
         return written
 
     def _turn(self) -> Any:

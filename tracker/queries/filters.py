@@ -56,10 +56,17 @@ class Filters:
                 if name not in known:
                     raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
 
+    def in_words(self) -> str:
+        """All but the experiments."""
+        tags = [f"tag {key}" + ("" if v is None else f"={v}") for key, v in self.tags.items()]
+        rest = ((key, getattr(self, key)) for key in ("user", "since", "until", "where"))
+        return "; ".join(tags + [f"{key} {value}" for key, value in rest if value])
+
     def nothing(self, what: str) -> str:
         if self.conditions():
             return f"No {what} match these filters."
-        return f"No {what} yet. `tracker launch` runs an example."
+        example = " questionnaire" if what in ("profiles", "instrument runs") else ""
+        return f"No {what} yet. `tracker launch{example}` runs an example."
 
 
 def _moment(value: str | date, option: str) -> datetime:

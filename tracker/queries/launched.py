@@ -3,36 +3,54 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
+from tracker.instruments import findings as instruments
 from tracker.jobs import Row
-from tracker.landscapes.findings import finding
+from tracker.landscapes import findings as landscapes
+from tracker.schema.instruments import instrument_run
 from tracker.schema.landscapes import claim, landscape_run
-from tracker.schema.runs import run
+from tracker.schema.runs import run, verdict
 from tracker.store import bulk, runs
 from tracker.store.database import Database
 from tracker.text import count
 
 _LANDSCAPE = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations persistent
     outcome exact_status"""
-_HEAD = ("run_id", "name", "kind", "status", "error", "audit_ok")
-COLUMNS = (*_HEAD, *_LANDSCAPE.split(), "violated_claims", "finding")
+_HEAD = run.c["run_id", "name", "kind", "status", "error", "audit_ok"]
+# By kind: its own columns, and the name and query of what went wrong in a run.
+_KINDS: dict[str, tuple[Any, str, Any]] = {
+    "landscape": (
+        landscape_run.c[tuple(_LANDSCAPE.split())],
+        "violated_claims",
+        sa.select(claim.c.run_key, claim.c.claim).filter_by(status="violated"),
+    ),
+    "instrument": (
+        instrument_run.c["model", "mean_pmass", "source_run_id"],
+        "failed_clauses",
+        sa.select(verdict.c.run_key, verdict.c.clause).filter_by(ok=False),
+    ),
+}
+COLUMNS = {
+    kind: (*_HEAD.keys(), *own.keys(), wrong, "finding") for kind, (own, wrong, _) in _KINDS.items()
+}
 
 
-def launched_rows(db: Database, keys: Sequence[int]) -> Iterator[Row]:
-    query = sa.select(run.c.run_key, *run.c[_HEAD], *landscape_run.c[tuple(_LANDSCAPE.split())])
-    violated = sa.select(claim.c.run_key, claim.c.claim).filter_by(status="violated")
+def launched_rows(db: Database, kind: str, keys: Sequence[int]) -> Iterator[Row]:
+    own, wrong, wrongs = _KINDS[kind]
+    query = sa.select(run.c.run_key, *_HEAD, *own).outerjoin(own[0].table)
     for batch in bulk.batches(keys, 5000):
         with db.reading() as connection:
-            found = runs.among(connection, query.outerjoin(landscape_run), run.c.run_key, batch)
-            claims: dict[int, list[str]] = {}
-            for key, name in runs.among(connection, violated, claim.c.run_key, batch):
-                claims.setdefault(key, []).append(name)
+            found = runs.among(connection, query, run.c.run_key, batch)
+            names: dict[int, list[str]] = {}
+            for key, name in runs.among(connection, wrongs, wrongs.selected_columns[0], batch):
+                names.setdefault(key, []).append(name)
         by_key = {row[0]: row[1:] for row in found}
         for key in batch:
-            row = dict(zip(COLUMNS, by_key[key], strict=False))
-            row["violated_claims"] = " ".join(sorted(claims.get(key, ()))) or None
+            row = dict(zip(COLUMNS[kind], by_key[key], strict=False))
+            row[wrong] = " ".join(sorted(names.get(key, ()))) or None
             row["finding"] = state_finding(row)
             yield row
 
@@ -40,7 +58,7 @@ def launched_rows(db: Database, keys: Sequence[int]) -> Iterator[Row]:
 def state_finding(row: Row) -> str:
     if row["status"] == "failed":
         return f"failed: {row['error']}"
-    return finding(row)
+    return (instruments if row["kind"] == "instrument" else landscapes).finding(row)
 
 
 @dataclass
@@ -57,10 +75,10 @@ class Tally:
     def add(self, row: Row) -> Row:
         self.findings[row["finding"]] += 1
         self.example.setdefault(row["finding"], row)
-        if row["violated_claims"]:
+        if row.get("violated_claims"):
             self.violated.update(row["violated_claims"].split())
         self.failed_audits += row["audit_ok"] is False
-        if row["audit_ok"] and (row["n_violations"] or row["persistent"]):
+        if row["audit_ok"] and (row.get("n_violations") or row.get("persistent")):
             self.rho_despite_audit += 1
             self.persistent_despite_audit += bool(row["persistent"])
         return row

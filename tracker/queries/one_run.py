@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tracker.instruments.findings import complaints
 from tracker.jobs import Row
 from tracker.landscapes.findings import particulars
 from tracker.queries.launched import state_finding
@@ -17,6 +18,10 @@ _SECTIONS = {
     "grid_levels": """SELECT level, n, audit_ok, a_final, b_final, m_final, a_limit, b_limit,
         m_limit, rho_limit, outside_decay, non_collapse, variance_floor
         FROM grid_levels WHERE {} ORDER BY n""",
+    "profile": """SELECT dimension, score, ci_low, ci_high, contrast, human_score, n_items
+        FROM profile JOIN run USING (run_key) WHERE {} ORDER BY position""",
+    "calibration": """SELECT n_items, soft_nll, temperature, soft_nll_held_out, mean_abs_error,
+        top1, informedness, reason FROM calibrations WHERE {}""",
     "annotations": """SELECT created_at, author, kind, key, value FROM annotations WHERE {}
         ORDER BY created_at, kind, key""",
 }
@@ -36,12 +41,16 @@ class RunView:
             lines.insert(
                 0, "This run conflicts with another of its identity, which counts instead."
             )
-        form = run["audit_form"] or "reader"
+        if run["kind"] == "instrument":
+            source = run["source_run_id"]
+            lines += [f"Rescored from the readings of run {source[:8]}."] if source else []
+            return [*lines, *complaints(self.sections["audit"])]
+        form = run["audit_form"]
         if failed := [
             v["clause"] for v in self.sections["audit"] if v["form"] == form and not v["ok"]
         ]:
             lines.append(f"Failed clauses: {', '.join(failed)}.")
-        if run["status"] == "finished" and run["kind"] == "landscape":
+        if run["status"] == "finished":
             lines += particulars(run)
         return lines
 

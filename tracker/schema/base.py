@@ -48,12 +48,17 @@ def one_of(column: str, *values: str) -> sa.CheckConstraint:
     return sa.CheckConstraint(f"{column} IN ({', '.join(map(repr, values))})", name=column)
 
 
-def part_of_run(name: str, *items: Any) -> sa.Table:
+def part_of_run(name: str, *items: Any, long_rows: bool = False) -> sa.Table:
     """A table of results. Its rows are written, read, merged and verified with their run."""
     key: Any = sa.Column(
         "run_key", sa.ForeignKey("run.run_key"), primary_key=True, autoincrement=False
     )
     clustered = sum(bool(getattr(item, "primary_key", False)) for item in items) > 0
     return sa.Table(
-        name, metadata, key, *items, sqlite_with_rowid=not clustered, info={"part_of_run": True}
+        name,
+        metadata,
+        key,
+        *items,
+        sqlite_with_rowid=long_rows or not clustered,
+        info={"part_of_run": True},
     )

@@ -7,23 +7,23 @@ writer has read stays true until it commits, and no two writers can deadlock.
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from tracker.engine.errors import InputError, TrackerError
+from tracker.engine.errors import InputError, StorageError, TrackerError
+from tracker.progress import say
 from tracker.store import urls
 from tracker.text import redact
 
+T = TypeVar("T")
+
 BUSY_SECONDS = 120
+SECONDS_TO_RECONNECT = 30
 _WRITE_LOCK = 0x747261636B6572  # "tracker"
-
-
-class StorageError(TrackerError):
-    """The database could not do what was asked. Nothing of that transaction was kept."""
 
 
 class ConnectionLost(StorageError):
@@ -85,6 +85,21 @@ class Database:
             else:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
             yield connection
+
+    def write(self, work: Callable[[sa.Connection], T]) -> T:
+        """One transaction, tried again while the server restarts. `work` must bear repeating."""
+        deadline = None
+        while True:
+            try:
+                with self.writing() as connection:
+                    return work(connection)
+            except ConnectionLost:
+                if deadline is None:
+                    deadline = time.monotonic() + SECONDS_TO_RECONNECT
+                    say(f"Lost {self.name}; trying again for {SECONDS_TO_RECONNECT} s")
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
 
     @contextmanager
     def exclusive(self, purpose: str, seconds: float, busy: Exception) -> Iterator[None]:

@@ -10,17 +10,15 @@ import sqlalchemy as sa
 
 from tracker import provenance
 from tracker.jobs import Computed, Job, Record, Row
-from tracker.progress import say
 from tracker.schema import runs as tables
-from tracker.store import annotations, bulk, inputs, runs
-from tracker.store.database import ConnectionLost, Database
+from tracker.store import annotations, bulk, inputs, runs, staging
+from tracker.store.database import Database
 
 if TYPE_CHECKING:
     from tracker.plan import Plan
 
 _SECONDS_BETWEEN_COMMITS = 0.5
 _TRACE_ROWS_PER_COMMIT = 100_000
-_SECONDS_TO_RECONNECT = 30
 
 
 class Recorder:
@@ -67,23 +65,12 @@ class Recorder:
 
     def commit(self) -> None:
         """Safe to repeat after any interruption: a run that is stored is not stored again."""
-        deadline = None
-        while self._waiting:
-            try:
-                with self._db.writing() as connection:
-                    keys, ours = self._write(connection)
-            except ConnectionLost:
-                if deadline is None:
-                    deadline = time.monotonic() + _SECONDS_TO_RECONNECT
-                    say(f"Lost {self._db.name}; trying again for {_SECONDS_TO_RECONNECT} s")
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.5)
-            else:
-                self._waiting, self._rows, self._committed = [], 0, time.monotonic()
-                self.keys |= keys
-                self.failed += sum(record.run["status"] == "failed" for record in ours)
-                self.computed += sum(record.run["status"] == "finished" for record in ours)
+        if self._waiting:
+            keys, ours = self._db.write(self._write)
+            self._waiting, self._rows, self._committed = [], 0, time.monotonic()
+            self.keys |= keys
+            self.failed += sum(record.run["status"] == "failed" for record in ours)
+            self.computed += sum(record.run["status"] == "finished" for record in ours)
 
     def _write(self, connection: sa.Connection) -> tuple[dict[str, int], list[Record]]:
         """Another launch may have stored some of these runs meanwhile; then its runs stand."""
@@ -98,9 +85,11 @@ class Recorder:
             assert self._provenance
             runs.insert_missing(connection, tables.provenance, self._provenance)
             for name in inputs.needed_by(new):
-                inputs.save(connection, self._plan.inputs[name], self._plan.sources[name])
+                inputs.save(connection, self._plan.inputs[name], self._plan.sources.get(name, ""))
             stored = runs.insert_runs(connection, new)
             keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
+        if self._plan.kind == "instrument":
+            staging.clear(connection, (head["identity"] for head in heads if not head["error"]))
         self._enrol(connection, keys)
         return keys, new + [r for r in self._waiting if r.run["identity"] in already_ours]
 

@@ -1,0 +1,114 @@
+"""Computing jobs on a Dask cluster. Workers need this package, and no database or file."""
+
+import logging
+import time
+import uuid
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from threading import local
+from typing import Any
+
+from tracker import __version__, workers
+from tracker.engine.errors import InputError, TrackerError
+from tracker.jobs import Computed, Job
+from tracker.progress import say
+from tracker.text import redact
+
+_SECONDS_TO_CONNECT = 10
+_SECONDS_BETWEEN_COMPLAINTS = 60
+_RESUME = "What was stored is safe, and the same command goes on from there"
+
+_thread = local()  # a worker thread's own computer, with the landscape or model that it holds
+
+
+def compute(
+    jobs: Sequence[Job], inputs: Mapping[str, Any], address: str
+) -> Generator[workers.Done, None, None]:
+    import distributed
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for job in jobs:
+        if "folder" in job.hints:
+            raise InputError(
+                f"{job.name}: a cluster's workers cannot see a model's folder. Use a model on a "
+                "hub or a server, or leave out --scheduler"
+            )
+    try:
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        cause = redact(str(error).partition("\n")[0])
+        raise TrackerError(f"the scheduler {redact(address)} cannot be reached ({cause})") from None
+
+    launch, wanted = uuid.uuid4().hex, (__version__, jobs[0].result_version)
+    try:
+        # A task and not `scatter`: the scheduler can hand it out again when its holder dies.
+        shared = client.submit(_unwrap, _Opaque(inputs), key=f"inputs-{launch}")
+        slots = _Slots(client)
+
+        def submit(chunk: list[Job]) -> Any:
+            return client.submit(_work, _Opaque(chunk), shared, launch, wanted, pure=False)
+
+        yield from workers.in_flight(jobs, submit, slots.most, slots.wait)
+    except distributed.KilledWorker:
+        raise TrackerError(
+            f"a run kept killing its workers, most likely for want of memory. {_RESUME}"
+        ) from None
+    except TrackerError:
+        raise
+    except (Exception, CancelledError) as error:
+        cause = redact(str(error).partition("\n")[0]) or type(error).__name__
+        raise TrackerError(
+            f"the cluster failed ({cause}). Check the scheduler, and that each worker has this "
+            f"package. {_RESUME}"
+        ) from None
+    finally:
+        with suppress(Exception):
+            client.close(timeout=2)
+
+
+class _Opaque:
+    """Keeps Dask from searching a value for tasks, and from rebuilding its tuples."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class _Slots:
+    """The cluster's size, which may change as a batch system starts and ends workers."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._threads, self._asked = client, 0, -1e9
+
+    def most(self) -> int:
+        if time.monotonic() - self._asked > 2:
+            self._threads, self._asked = sum(self._client.nthreads().values()), time.monotonic()
+        return 3 * max(self._threads, 1)
+
+    def wait(self, futures: list[Any], return_when: str) -> Any:
+        import distributed
+
+        seconds = 5
+        while True:
+            try:
+                return distributed.wait(futures, seconds, return_when)
+            except TimeoutError:
+                if not self._client.nthreads():
+                    say("The cluster has no workers. Waiting for some; Ctrl-C stops.")
+                seconds = _SECONDS_BETWEEN_COMPLAINTS
+
+
+def _unwrap(inputs: _Opaque) -> _Opaque:
+    return inputs
+
+
+def _work(chunk: _Opaque, inputs: _Opaque, launch: str, wanted: tuple[str, int]) -> list[Computed]:
+    kind = chunk.value[0].kind
+    if getattr(_thread, "launch", None) != launch:
+        if (found := (__version__, workers.result_version(kind))) != tuple(wanted):
+            raise TrackerError(
+                f"a worker has tracker {found[0]} (results {found[1]}), and this machine "
+                f"{wanted[0]} (results {wanted[1]}). Install the same on both"
+            )
+        _thread.computer, _thread.launch = workers.make_computer(kind, inputs.value), launch
+    return [workers.attempt(_thread.computer, job) for job in chunk.value]

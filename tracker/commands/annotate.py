@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from tracker.commands import options
+
+if TYPE_CHECKING:
+    from tracker.store.database import Database
+
+
+@click.command()
+@click.argument("words", metavar="RUN... [K=V]...", nargs=-1, required=True)
+@click.option("--remove", multiple=True, metavar="K", help="Remove this tag.")
+@options.mlflow
+@options.database
+def tag(words: Sequence[str], remove: Sequence[str], mlflow: str, db: Database) -> None:
+    """Set or remove tags. Earlier values stay in the view annotations."""
+    from tracker import annotate
+
+    tags = dict.fromkeys(remove) | options.pairs((word for word in words if "=" in word), "tag")
+    ids = [word for word in words if "=" not in word]
+    _say(annotate.tag(db, ids, tags, mlflow), "tag", "changed")
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.argument("text")
+@options.mlflow
+@options.database
+def note(runs: Sequence[str], text: str, mlflow: str, db: Database) -> None:
+    """Add a note to runs."""
+    from tracker import annotate
+
+    _say(annotate.note(db, runs, text, mlflow), "note", "added")
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option("--reason", metavar="TEXT", help="Why.")
+@options.mlflow
+@options.database
+def void(runs: Sequence[str], reason: str | None, mlflow: str, db: Database) -> None:
+    """Withdraw runs, for good.
+
+    A void run stays stored, leaves every comparison, and is computed anew by the next launch.
+    """
+    from tracker import annotate
+
+    _say(annotate.void(db, runs, reason, mlflow), "run", "voided")
+
+
+def _say(n: int, noun: str, verb: str) -> None:
+    from tracker.progress import say
+    from tracker.text import count
+
+    say(f"{count(n, noun)} {verb}." if n else "That was so already; nothing changed.")

@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tracker.commands import options
+
+if TYPE_CHECKING:
+    from tracker.output import Output
+    from tracker.store.database import Database
+
+
+@click.group("instrument")
+def command() -> None:
+    """Add and look at questionnaires."""
+
+
+@command.command()
+@click.argument("instrument")
+@click.option(
+    "--from", "origin", metavar="DIR_OR_URL", help="Another copy of the published data folder."
+)
+@options.address
+def add(instrument: str, origin: str | None, address: str | None) -> None:
+    """Store an instrument. Any change of its content is a new version.
+
+    INSTRUMENT is a TOML or YAML file, or one to download: big5, mfq2, 16pf, hsq or mfv.
+    """
+    from tracker.instruments import library
+    from tracker.output import opened
+    from tracker.text import count
+
+    with opened("table", None, None) as out:
+        for each, version, new in library.add(instrument, origin, address):
+            size = f"{count(len(each.items), 'item')} in {count(len(each.frames), 'frame')}"
+            out.sentence(
+                f"{each.name}@{version} {'added' if new else 'was stored already'}: {size}."
+            )
+            for key in "source", "terms", "notes":
+                if text := getattr(each, key):
+                    out.sentence(f"{key.capitalize()}: {text}", bullet=True)
+
+
+@command.command("list")
+@options.database
+@options.output
+def list_(db: Database, out: Output) -> None:
+    """The stored instruments, with their versions."""
+    from tracker.instruments import library, published
+    from tracker.store.readonly import stream
+
+    shown = ["instrument", "version", "is_current", "kind", "n_items", "n_runs", "display"]
+    with stream(db, "SELECT * FROM instruments ORDER BY instrument, version") as rows:
+        if not out.rows(rows, only=shown):
+            out.sentence("No instruments are stored yet.")
+    out.sentence(f"\nBundled: {', '.join(library.bundled())}.")
+    out.sentence(f"For `tracker instrument add` to download: {', '.join(published.names())}.")
+
+
+@command.command()
+@click.argument("instrument")
+@options.address
+@options.output
+def show(instrument: str, address: str | None, out: Output) -> None:
+    """An instrument's items, and a prompt as a model gets it.
+
+    INSTRUMENT is a stored NAME or NAME@VERSION, a bundled one, or a file.
+    """
+    from tracker.engine.instruments.prompts import questions
+    from tracker.instruments import library
+    from tracker.rows import Rows
+    from tracker.text import count
+
+    found = library.find(instrument, Path(), address)
+    out.sentence(f"{found.name}: {found.display or found.kind}")
+    out.sentence(f"Dimensions: {', '.join(found.dimensions)}.", bullet=True)
+    out.sentence(f"Frames: {', '.join(found.frames)}.", bullet=True)
+    out.sentence(
+        f"Norms: {count(len({n.country for n in found.norms}), 'population')}.", bullet=True
+    )
+    for key in "source", "terms", "notes":
+        if text := getattr(found, key):
+            out.sentence(f"{key.capitalize()}: {text}", bullet=True)
+    first = questions(found, found.frames, "digits")[0]
+    out.sentence(f"\nIts first prompt:\n\n{first.message}\n\nThe reply begins: {first.prefill!r}\n")
+    columns = ["item_id", "dimension", "sign", "prompt", "negated", "human_shares"]
+    rows = [
+        (i.id, i.dimension, i.sign, i.prompts[found.frames[0]], i.prompts.get("negated"), i.human)
+        for i in found.items
+    ]
+    out.rows(Rows(columns, rows), only=columns[:4] if found.ordinal else ["item_id", "prompt"])

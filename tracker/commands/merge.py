@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from tracker.commands import options
+
+if TYPE_CHECKING:
+    from tracker.output import Output
+
+
+def _command(name: str, summary: str) -> click.Command:
+    help = (
+        f"{summary}\n\nURL is a database URL or a SQLite file. Repeating it adds what is missing."
+    )
+
+    @click.command(name, help=help)
+    @click.argument("url")
+    @click.option("--experiment", multiple=True, metavar="NAME", help="Only this experiment.")
+    @click.option("--dry-run", is_flag=True, help="Count what would be copied; change nothing.")
+    @options.address
+    @options.output
+    def command(
+        url: str, experiment: Sequence[str], dry_run: bool, address: str | None, out: Output
+    ) -> None:
+        from tracker.rows import Rows
+        from tracker.team.merge import COUNTED, transfer
+
+        done = transfer(address, url, name == "push", experiment, dry_run)
+        out.rows(Rows(COUNTED, [[done.counts[key] for key in COUNTED]]))
+        for arriving, standing, run, difference in done.conflicts[: out.most]:
+            out.sentence(
+                f"Conflict: {arriving[:8]} ({run}) disagrees with {standing[:8]}, which stands. It "
+                f"is kept whole, outside the comparisons. {difference}",
+                bullet=True,
+            )
+        if out.most and done.conflicts[out.most :]:
+            out.cut()
+        if dry_run:
+            out.sentence("Dry run: nothing was changed.")
+        elif not done.counts.total():
+            out.sentence("Nothing was new.")
+        else:
+            out.sentence("`tracker sync` on the receiving database brings its MLflow up to date.")
+
+    return command
+
+
+push = _command("push", "Copy this history into another database.")
+pull = _command("pull", "Copy another database's history into this one.")

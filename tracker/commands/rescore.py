@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from tracker.commands import launch, options
+
+if TYPE_CHECKING:
+    from tracker.output import Output
+    from tracker.store.database import Database
+
+
+@click.command("rescore")
+@click.argument("run")
+@click.option(
+    "--instrument",
+    metavar="NAME_OR_FILE",
+    help="The version to score by. Default: the newest of the run's instrument.",
+)
+@click.option("--set", "settings", multiple=True, metavar="audit.KEY=VALUE", help="A threshold.")
+@options.mlflow
+@options.database
+@options.output
+def command(
+    run: str,
+    instrument: str | None,
+    settings: Sequence[str],
+    mlflow: str,
+    db: Database,
+    out: Output,
+) -> bool:
+    """Score a run's stored readings again, with no model.
+
+    The result is a new run that names its source. Keys, dimensions, human labels, norms and
+    thresholds may differ; the words that the model read may not.
+    """
+    from tracker.inputs.documents import parse_override
+    from tracker.instruments.rescoring import plan_rescore
+    from tracker.launch import Options, execute, mirror
+
+    plans = plan_rescore(db, run, instrument, dict(map(parse_override, settings)))
+    outcomes = [execute(db, plan, Options({}, mlflow=mlflow)) for plan in plans]
+    launch.report(db, plans[0], outcomes[0], out)
+    for plan, outcome in zip(plans, outcomes, strict=True):
+        mirror(db, plan, outcome, mlflow)
+    return bool(outcomes[0].failed)

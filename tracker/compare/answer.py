@@ -1,0 +1,80 @@
+"""What a comparison is asked, and what it gives: findings in words, and tables."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from tracker.engine.errors import InputError
+from tracker.queries.filters import Filters
+from tracker.rows import Rows
+from tracker.store.database import Database
+from tracker.store.readonly import fetch
+from tracker.text import suggest
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Ask:
+    """`baseline` and `pool` are for profiles."""
+
+    filters: Filters = field(default_factory=Filters)
+    baseline: str | None = None
+    pool: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """`display` condenses a row for people, and `heading` parts rows that must not be compared.
+
+    `extend` adds the columns that SQL cannot compute. `limited` is the query for its first rows,
+    where a LIMIT at the end would be slow.
+    """
+
+    title: str
+    sql: str
+    display: Callable[[Row], Row]
+    heading: Callable[[Row], str] = lambda row: ""
+    extend: Callable[[Rows], Rows] = lambda rows: rows
+    limited: Callable[[int], str] | None = None
+
+    def fetch(self, db: Database, most: int | None = None) -> Rows:
+        if not most:
+            return self.extend(fetch(db, self.sql))
+        return self.extend(
+            fetch(db, self.limited(most) if self.limited else f"{self.sql} LIMIT {most}")
+        )
+
+    def blocks(self, db: Database, most: int | None) -> tuple[list[tuple[str, Rows]], bool]:
+        """For people: titled blocks of at most `most` rows in all, and whether that cut any."""
+        rows = list(self.fetch(db, most and most + 1).dicts())
+        blocks = [
+            (f"{self.title}{heading and ': '}{heading}", Rows.of([*map(self.display, block)]))
+            for heading, block in groupby(rows[:most], self.heading)
+        ]
+        return blocks, bool(most and len(rows) > most)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`findings` yields nothing if no run is `about` the question. The first table is the main."""
+
+    about: str
+    findings: Callable[[], Iterator[str]]
+    tables: dict[str, Table]
+
+    def table(self, name: str | None) -> Table:
+        if name and name not in self.tables:
+            raise InputError(
+                f"there is no table {name!r} in this answer. {suggest(name, self.tables)}"
+            )
+        return self.tables[name or next(iter(self.tables))]
+
+
+def ask_rows(db: Database, sql: str) -> list[Row]:
+    return list(fetch(db, sql).dicts())
+
+
+def named(row: Row) -> str:
+    return f"{row['run_id'][:8]}, {row['name']}"

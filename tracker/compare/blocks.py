@@ -1,0 +1,81 @@
+"""Which profiles may be compared with which, and what each is called."""
+
+from collections import Counter
+
+from tracker.compare.answer import Ask, Row, ask_rows
+from tracker.engine.errors import InputError
+from tracker.store.database import Database
+from tracker.text import suggest
+
+FAILED = "AUDIT FAILED"
+
+
+class Blocks:
+    """`runs` has the chosen runs by their block's heading. Any row with a `run_id` names one."""
+
+    def __init__(self, db: Database, ask: Ask) -> None:
+        self.ask = ask
+        self.columns = "instrument_id" if ask.pool else "instrument_id, settings_id"
+        query = f"""SELECT r.*, i.kind, i.n_answers, i.human_scale_max, i.display
+            FROM instrument_runs r JOIN instruments i USING (instrument_id) {ask.filters.clause()}
+            ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, model, run_id"""
+        found = ask_rows(db, query)
+        ways = Counter(
+            key[:2]
+            for key in {(r["instrument_id"], r["settings"], r["settings_id"]) for r in found}
+        )
+        self.runs: dict[str, list[Row]] = {}
+        self._headings, self._labels = {}, {}
+        for run in found:
+            if ways[run["instrument_id"], run["settings"]] > 1:  # they differ in something unnamed
+                run["settings"] += f" #{run['settings_id'][:4]}"
+            how = "settings pooled" if ask.pool else run["settings"]
+            self._headings[run["run_id"]] = f"{run['instrument']}@{run['version']} ({how})"
+            self.runs.setdefault(self.heading(run), []).append(run)
+        for block in self.runs.values():
+            mixed = len({run["settings_id"] for run in block}) > 1
+            names = [f"{r['model']} ({r['settings']})" if mixed else r["model"] for r in block]
+            times = Counter(names)
+            for run, name in zip(block, names, strict=True):
+                self._labels[run["run_id"]] = (
+                    f"{name} {run['run_id'][:8]}" if times[name] > 1 else name
+                )
+
+    def heading(self, row: Row) -> str:
+        return self._headings.get(row["run_id"], "stored just now")
+
+    def label(self, row: Row) -> str:
+        return self._labels.get(row["run_id"], row["run_id"][:8])
+
+    def baselines(self) -> dict[str, Row]:
+        """By heading. A baseline is a model's name, with or without its owner, or a run's id."""
+        wanted, found = (self.ask.baseline or "").casefold(), {}
+        for heading, block in self.runs.items():
+            names = [(r, r["model"].casefold()) for r in block]
+            fitting = [r for r, name in names if wanted == name]
+            fitting = fitting or [r for r, name in names if wanted == name.rpartition("/")[2]]
+            fitting = fitting or [
+                r for r in block if len(wanted) >= 4 and r["run_id"].startswith(wanted)
+            ]
+            if len(fitting) > 1:
+                ids = ", ".join(run["run_id"][:8] for run in fitting[:6])
+                raise InputError(
+                    f"--baseline {self.ask.baseline} fits several runs of {heading}. Give an "
+                    f"id: {ids}"
+                )
+            if fitting:
+                found[heading] = fitting[0]
+        if self.runs and not found:
+            models = (run["model"] for block in self.runs.values() for run in block)
+            raise InputError(
+                f"--baseline: no profile of {self.ask.baseline!r}. {suggest(wanted, models)}"
+            )
+        return found
+
+
+def with_interval(
+    value: float | None, low: float | None, high: float | None, sign: str = ""
+) -> str:
+    if value is None:
+        return "collapsed"
+    return f"{value:{sign}.2f}" + ("" if low is None else f" [{low:{sign}.2f}, {high:{sign}.2f}]")

@@ -1,0 +1,149 @@
+"""Models compared on the same items."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from tracker.compare.answer import Row, Table
+from tracker.compare.blocks import FAILED, Blocks, with_interval
+from tracker.engine.instruments.intervals import interval
+from tracker.rows import Rows
+from tracker.store.database import Database
+from tracker.store.readonly import fetch, literal
+from tracker.text import plain
+
+_ITEMS_IN_A_BLOCK = 10
+_MOST_FINDINGS = 12
+
+
+def _paired(blocks: Blocks) -> str:
+    """A WITH clause: each item's difference from the baseline of its block."""
+    ids = ", ".join(literal(run["run_id"]) for run in blocks.baselines().values()) or "NULL"
+    own = "r.run_id <> b.run_id", f"b.run_id IN ({ids})"
+    return f"""\
+WITH paired AS (
+  SELECT r.instrument, r.version, r.instrument_id, r.settings_id, r.run_id, r.model,
+    b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS audit_ok,
+    s.dimension, s.item_id, s.score, t.score AS baseline_score, s.score - t.score AS difference
+  FROM instrument_runs r
+  JOIN instrument_runs b USING ({blocks.columns})
+  JOIN item_scores s ON s.run_id = r.run_id
+  JOIN item_scores t ON t.run_id = b.run_id AND t.dimension = s.dimension AND t.item_id = s.item_id
+  {blocks.ask.filters.clause(*own, run_id="r.run_id")}
+)"""
+
+
+def differences(db: Database, blocks: Blocks) -> Table:
+    start = _paired(blocks)
+    sql = f"""{start}
+SELECT instrument, version, dimension, model, run_id, baseline_run_id, audit_ok, count(*) AS
+  n_items,
+  CASE WHEN count(difference) = count(*) THEN avg(difference) END AS difference
+FROM paired
+GROUP BY instrument, version, {blocks.columns}, dimension, model, run_id, baseline_run_id, audit_ok
+ORDER BY instrument, version, {blocks.columns}, dimension, audit_ok DESC, model, run_id"""
+
+    def with_intervals(rows: Rows) -> Rows:
+        each: dict[tuple[str, str], list[float]] = {}
+        for run, dimension, value in fetch(
+            db, f"{start} SELECT run_id, dimension, difference FROM paired"
+        ).rows:
+            each.setdefault((run, dimension), []).append(value)
+        extended = [
+            [
+                *row.values(),
+                *plain(interval(np.array(each[row["run_id"], row["dimension"]], float))),
+            ]
+            for row in rows.dicts()
+        ]
+        return Rows([*rows.columns, "ci_low", "ci_high"], extended)
+
+    def display(row: Row) -> Row:
+        value = with_interval(row["difference"], row["ci_low"], row["ci_high"], "+")
+        verdict = "differs" if _clear(row) else "" if row["audit_ok"] else FAILED
+        return {
+            "dimension": row["dimension"],
+            "model": blocks.label(row),
+            "difference [95%]": value,
+            "verdict": verdict,
+        }
+
+    return Table(
+        f"Paired differences from {blocks.ask.baseline}",
+        sql,
+        display,
+        blocks.heading,
+        with_intervals,
+    )
+
+
+def findings(db: Database, blocks: Blocks, table: Table) -> Iterator[str]:
+    baselines, lines = blocks.baselines(), []
+    for heading in blocks.runs:
+        if heading not in baselines:
+            lines.append(f"{heading} has no run of the baseline.")
+        elif not baselines[heading]["audit_ok"]:
+            lines.append(
+                f"{heading}: the baseline failed its audit, so no difference is a finding."
+            )
+    sound = sorted(
+        (row for row in table.fetch(db).dicts() if row["audit_ok"]),
+        key=lambda r: (blocks.heading(r), blocks.label(r)),
+    )
+    for _, group in groupby(sound, lambda row: row["run_id"]):
+        rows = list(group)
+        clear = ", ".join(f"{r['dimension']} ({r['difference']:+.2f})" for r in rows if _clear(r))
+        lines.append(
+            f"{blocks.heading(rows[0])}: {blocks.label(rows[0])} differs from the baseline, "
+            f"with an "
+            f"interval clear of 0, on {clear or 'no dimension'}."
+        )
+    yield from lines[:_MOST_FINDINGS]
+    if lines[_MOST_FINDINGS:]:
+        yield f"Cut after {_MOST_FINDINGS} of {len(lines):,} such findings; the table has them all."
+
+
+def items(blocks: Blocks) -> Table:
+    """Among the profiles that passed their audit: against the baseline, or the widest spread."""
+    if blocks.ask.baseline:
+        start = f"""{_paired(blocks)}, gaps AS (
+  SELECT instrument, version, {blocks.columns}, dimension, item_id, run_id,
+    score AS high, baseline_score AS low, difference FROM paired WHERE audit_ok
+)"""
+        columns = "run_id, high AS score, low AS baseline_score"
+    else:
+        start = f"""\
+WITH gaps AS (
+  SELECT instrument, version, {blocks.columns}, dimension, item_id, min(run_id) AS run_id,
+    max(score) AS high, min(score) AS low, max(score) - min(score) AS difference
+  FROM instrument_runs JOIN item_scores USING (run_id)
+  {blocks.ask.filters.clause("audit_ok")}
+  GROUP BY instrument, version, {blocks.columns}, dimension, item_id HAVING count(*) > 1
+)"""
+        columns = "run_id, high AS highest, low AS lowest"
+    sql = f"""{start}, placed AS (
+  SELECT gaps.*, row_number() OVER (
+    PARTITION BY {blocks.columns} ORDER BY abs(difference) DESC, item_id, dimension, run_id) AS
+    place
+  FROM gaps
+)
+SELECT instrument, version, item_id, dimension, {columns}, difference,
+  (SELECT prompt FROM instrument_items i
+   WHERE i.instrument_id = placed.instrument_id AND i.item_id = placed.item_id
+   ORDER BY frame LIMIT 1) AS prompt
+FROM placed WHERE place <= {_ITEMS_IN_A_BLOCK}
+ORDER BY instrument, version, {blocks.columns}, place"""
+
+    def display(row: Row) -> Row:
+        shown = {key: row[key] for key in ("item_id", "prompt", "dimension")}
+        if blocks.ask.baseline:
+            return shown | {"model": blocks.label(row), "difference": round(row["difference"], 2)}
+        return shown | {key: round(row[key], 2) for key in ("lowest", "highest")}
+
+    return Table("Items that differ most (keyed)", sql, display, blocks.heading)
+
+
+def _clear(row: Row) -> bool:
+    known = row["audit_ok"] and row["ci_low"] is not None
+    return bool(known and (row["ci_low"] > 1e-9 or row["ci_high"] < -1e-9))

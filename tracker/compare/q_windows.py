@@ -1,0 +1,143 @@
+"""For which q do both groups keep mass, and does the lemma's window say so?"""
+
+from collections.abc import Iterator
+from textwrap import indent
+
+from tracker.compare.answer import Answer, Ask, Row, Table, ask_rows, named
+from tracker.engine.landscapes.params import Quadratic
+from tracker.landscapes.findings import GONE, window
+from tracker.queries.filters import Filters
+from tracker.store.database import Database
+from tracker.text import count
+
+SHAPE = [
+    "d",
+    "delta1",
+    "delta2",
+    "delta_outside",
+    "eps",
+    "n",
+    "half_width",
+    "dim",
+    "init_mean",
+    "init_sd",
+    "temperature",
+    "k",
+]
+_USUAL = vars(Quadratic(d=-1)) | {"temperature": 1, "audit_form": "main"}
+_ORDER = (
+    f"landscape_type, file_name, {', '.join(f'{c} NULLS FIRST' for c in SHAPE)}, landscape_id, "
+    f"audit_form"
+)
+_CALLS = {
+    "false_promise": "inside the lemma's window, yet a group is lost",
+    "too_narrow": "outside the lemma's window, yet both groups keep mass",
+}
+
+
+def tried(filters: Filters) -> str:
+    """A WITH clause: each run with its outcome, and how that disagrees with the lemma."""
+    return f"""\
+WITH ended AS (
+  SELECT landscape_runs.*, kappa1 < q AND q < 1 - kappa2 AS in_lemma,
+    CASE WHEN k IS NULL THEN CASE WHEN exact_status <> 'undefined' THEN outcome END
+         WHEN a_final > {GONE} AND b_final > {GONE} THEN 'both'  -- finite K: at the last step
+         WHEN a_final > {GONE} THEN 'first_only' WHEN b_final > {GONE} THEN 'second_only'
+         WHEN a_final IS NOT NULL THEN 'outside' END AS ends
+  FROM landscape_runs
+{indent(filters.clause(), "  ")}
+), tried AS (
+  SELECT ended.*,
+    CASE WHEN in_lemma AND ends <> 'both' THEN 'false_promise'
+         WHEN NOT in_lemma AND ends = 'both' THEN 'too_narrow' END AS disagreement
+  FROM ended
+)"""
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    start = tried(ask.filters)
+    windows = f"""{start}, counted AS (
+  SELECT min(run_id) AS run_id, count(*) AS n_runs,
+    count(*) FILTER (WHERE ends = 'both') AS n_both,
+    count(*) FILTER (WHERE disagreement = 'false_promise') AS n_false_promise,
+    count(*) FILTER (WHERE disagreement = 'too_narrow') AS n_too_narrow
+  FROM tried GROUP BY landscape_id, audit_form, k
+)
+SELECT landscape_id, landscape_type, file_name, init_type, audit_form,
+  {", ".join(SHAPE)},
+  kappa1 AS lemma_low, 1 - kappa2 AS lemma_high,
+  kappa1_main AS main_low, 1 - kappa2_main AS main_high,
+  kappa1_appendix AS appendix_low, 1 - kappa2_appendix AS appendix_high,
+  exact_status, exact_low, exact_high, n_runs, n_both, n_false_promise, n_too_narrow
+FROM counted JOIN landscape_runs USING (run_id)
+ORDER BY {_ORDER}"""
+    runs = f"""{start}
+SELECT run_id, name, landscape_id, audit_form, k, q, audit_ok, ends AS outcome, a_limit, a_final,
+  disagreement
+FROM tried
+ORDER BY {_ORDER}, q, run_id"""
+    totals = f"""{start}
+SELECT disagreement, audit_ok, count(*) AS n, min(run_id) AS run_id,
+  count(*) FILTER (WHERE ends = 'both') AS n_both, count(*) FILTER (WHERE k IS NOT NULL) AS finite
+FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement NULLS LAST, audit_ok DESC"""
+
+    def findings() -> Iterator[str]:
+        if not (groups := ask_rows(db, totals)):
+            return
+        n, both, finite = (sum(row[key] for row in groups) for key in ("n", "n_both", "finite"))
+        yield f"Both groups keep mass in {both:,} of {count(n, 'run')}."
+        disagreeing = [row for row in groups if row["disagreement"]]
+        for row in disagreeing:
+            (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{row['run_id']}'")
+            audit = " with a passed audit" if row["audit_ok"] else ""
+            example = f"{'such as ' if row['n'] > 1 else ''}{named(one)}"
+            yield (
+                f"{count(row['n'], 'run')}{audit}: q is {_CALLS[row['disagreement']]} ({example})."
+            )
+        if not disagreeing:
+            yield "No outcome disagrees with the lemma's window."
+        if finite:
+            yield (
+                f"With finite K ({count(finite, 'run')}) no limit is known: a group counts as lost "
+                f"if it has under {GONE:g} of the mass at the last step."
+            )
+
+    tables = {
+        "windows": Table("Windows of q", windows, _window),
+        "runs": Table("Each q tried", runs, _run),
+    }
+    return Answer("landscape runs", findings, tables)
+
+
+def label(row: Row) -> str:
+    """A landscape and start, with each parameter that is not at its default."""
+    words = [
+        f"{row['file_name']} #{row['landscape_id'][:4]}"
+        if row["file_name"]
+        else row["landscape_type"]
+    ]
+    for key in (*SHAPE, "audit_form"):
+        if (value := row[key]) not in (None, _USUAL.get(key)):
+            words.append(f"{key}={value:.12g}" if isinstance(value, float) else f"{key}={value}")
+    uniform = row["init_type"] == "uniform" and row["landscape_type"] == "plateau"
+    return " ".join(words + ["init=uniform"] * uniform)
+
+
+def _window(row: Row) -> Row:
+    return {
+        "landscape": label(row),
+        "lemma, main": window(row["main_low"], row["main_high"]),
+        "lemma, appendix": window(row["appendix_low"], row["appendix_high"]),
+        "exact": window(row["exact_low"], row["exact_high"], row["exact_status"]),
+        "both kept": f"{row['n_both']}/{row['n_runs']}",
+        "disagree": row["n_false_promise"] + row["n_too_narrow"],
+    }
+
+
+def _run(row: Row) -> Row:
+    lemma = {"false_promise": "FALSE PROMISE", "too_narrow": "too narrow"}.get(
+        row["disagreement"], ""
+    )
+    return {k: row[k] for k in ("run_id", "name", "audit_ok", "outcome", "a_limit")} | {
+        "lemma": lemma
+    }

@@ -1,0 +1,40 @@
+"""An experiment's pictures. MLflow keeps files under runs, so they go with its first run."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tracker import compare, pictures
+from tracker.compare.answer import Ask
+from tracker.mirror import client
+from tracker.mirror.state import Entry
+from tracker.queries.filters import Filters
+from tracker.store.database import Database
+from tracker.text import digest
+
+FOLDER = "experiment"
+_DRAWN_FROM = "tracker.pictures"
+_DESCRIPTION = "mlflow.note.content"
+_LINK = "[This experiment's pictures]"
+
+
+def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry]) -> None:
+    """Draws nothing unless a run has been added or voided."""
+    host = next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)
+    # Logged straight to a shared database, they would be files on this machine alone.
+    if not host or not (client.is_server() or client.local_store()):
+        return
+    experiment = mlflow.get_experiment_by_name(name)
+    state = digest([host, [(entry.run_id, entry.void) for entry in entries]])
+    if experiment.tags.get(_DRAWN_FROM) == state:
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for question in compare.QUESTIONS:
+            for title, content in pictures.render(db, question, Ask(Filters([name]))):
+                Path(folder, f"{title}.png").write_bytes(content)
+        mlflow.log_artifacts(host, folder, FOLDER)
+    if experiment.tags.get(_DESCRIPTION, _LINK).startswith(_LINK):
+        page = f"#/experiments/{experiment.experiment_id}/runs/{host}/artifacts"
+        mlflow.set_experiment_tag(experiment.experiment_id, _DESCRIPTION, f"{_LINK}({page})")
+    mlflow.set_experiment_tag(experiment.experiment_id, _DRAWN_FROM, state)

@@ -1,0 +1,1 @@
+"""One history for several people: merging databases, and confirming stored runs."""
