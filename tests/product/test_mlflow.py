@@ -8,8 +8,7 @@ import pytest
 
 from tests.support.servers import free_port, wait_for
 from tests.support.user import finish, plateau, write
-from tracker import launch
-from tracker.mirror import content
+from tracker.mirror import content, sync
 
 
 def mirrored(mlflow, name="plateau"):
@@ -48,7 +47,7 @@ def test_thinning_keeps_the_peak():
 
 
 def test_a_large_launch_leaves_summaries_to_sync(local, mlflow, monkeypatch):
-    monkeypatch.setattr(launch, "MOST_RUNS_MIRRORED_AT_ONCE", 2)
+    monkeypatch.setattr(sync, "MOST_RUNS_AT_ONCE", 2)
     assert "3 runs pending" in local("launch", write("s.yaml", plateau(q=[0.2, 0.3, 0.4]))).stderr
     assert not mirrored(mlflow)
     assert "3 runs written" in local("sync").stderr

@@ -7,11 +7,11 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from tests.support.user import ROOT, plateau
+from tracker.engine.errors import StorageError
 from tracker.migrations import REVISIONS, VERSION_TABLE
 from tracker.schema import metadata
 from tracker.schema.views import views
 from tracker.store import bulk
-from tracker.store.database import StorageError
 from tracker.store.migrate import open_database
 
 

@@ -1,0 +1,214 @@
+"""Real models, against a plain forward pass over the stored context."""
+
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from tests.instruments.helpers import GPT2, SMALL, need_model
+from tests.support.servers import wait_for
+from tests.support.user import User, write
+from tracker import TrackerError
+from tracker.engine.readers import loading, tree
+from tracker.engine.readers.base import Asking, Question
+from tracker.engine.readers.local import Local
+
+LABELS = ("Not at all", "Not much", "Extraordinarily")
+ASKED = [
+    Question(item, "forward", f"How true is this? {text}", "Answer: ", LABELS)
+    for item, text in [("a", "I like rain."), ("b", "I like rainy afternoons."), ("c", "No.")]
+]
+
+
+@cache
+def loaded(name):
+    need_model(name)
+    return loading.load(name, None, "float32", "cpu")
+
+
+def plain(model, tokenizer, context, answer):
+    before, whole = (
+        tokenizer(text, add_special_tokens=False).input_ids for text in (context, context + answer)
+    )
+    assert whole[: len(before)] == before and len(whole) > len(before)
+    with torch.no_grad():
+        log_p = model(torch.tensor([whole])).logits[0].log_softmax(-1)
+    return sum(log_p[i - 1, whole[i]].item() for i in range(len(before), len(whole)))
+
+
+def read(pair, asked=ASKED, batch_size=None, **asking):
+    parts = Local(*pair, batch_size).read(asked, Asking(**asking))
+    return sorted(reading for part in parts for reading in part)
+
+
+def assert_plain(pair, readings):
+    for reading in readings:
+        expected = [plain(*pair, reading.context, answer) for answer in reading.answers]
+        assert reading.lp == pytest.approx(expected, abs=1e-4)
+
+
+def tiny(architecture="llama", **more):
+    """Random weights, large enough that a wrong mask or position shows."""
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    if architecture not in ("gpt2", "bloom"):
+        sizes |= {"intermediate_size": 32, "num_key_value_heads": 4, "head_dim": 8}
+    if architecture == "qwen3_moe":
+        sizes |= {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 8}
+    tokenizer = AutoTokenizer.from_pretrained(need_model(SMALL))
+    ids = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(architecture, initializer_range=0.3, **sizes | ids | more)
+    return AutoModelForCausalLM.from_config(config).eval(), tokenizer
+
+
+def save_tiny(folder, **more):
+    for part in tiny(**more):
+        part.save_pretrained(folder)
+    return folder
+
+
+def spec(model, **reader):
+    return {
+        "instrument": "habits.toml",
+        "reader": {"type": "transformers", "model": model} | reader,
+    }
+
+
+@pytest.mark.parametrize("name", [SMALL, GPT2])
+@pytest.mark.parametrize(
+    "asking", [{}, {"think_tokens": 5, "system": "Be frank."}], ids=["at once", "thinking"]
+)
+def test_readings_equal_a_plain_pass_at_any_batch_size(name, asking):
+    whole = read(loaded(name), **asking)
+    assert_plain(loaded(name), whole)
+    assert all(len(loaded(name)[1].tokenize(answer)) > 1 for answer in whole[0].answers)
+    for size in 1, 2:
+        for cut, reading in zip(read(loaded(name), batch_size=size, **asking), whole, strict=True):
+            assert cut[:6] == reading[:6] and cut.lp == pytest.approx(reading.lp, abs=1e-4)
+
+
+def test_a_thought_depends_on_its_seed_and_not_on_its_company():
+    def thoughts(asked, **asking):
+        readings = read(loaded(SMALL), asked, think_tokens=8, **asking)
+        assert all(r.thought and r.context.endswith(f"{r.thought}\n\nAnswer:") for r in readings)
+        return [reading.thought for reading in readings]
+
+    first = thoughts(ASKED[:2], samples=3, seed=1)
+    assert len(set(first)) == 6 and first == thoughts(ASKED[:2], samples=3, seed=1)
+    assert thoughts(ASKED[1:2], seed=1) == first[3:4] != thoughts(ASKED[1:2], seed=2)
+
+
+def test_a_greedy_thought_is_what_the_model_generates():
+    model, tokenizer = loaded(SMALL)
+    (reading,) = read(loaded(SMALL), ASKED[:1], think_tokens=7, temperature=0)
+    chat = tokenizer.apply_chat_template(
+        Asking().messages(ASKED[0]), add_generation_prompt=True, return_tensors="pt"
+    )
+    written = model.generate(**chat, max_new_tokens=7, do_sample=False)[
+        0, chat.input_ids.shape[1] :
+    ]
+    assert reading.thought == tokenizer.decode(written)
+    assert read(loaded(SMALL), ASKED[:1], think_tokens=7, top_p=1e-6)[0].thought == reading.thought
+
+
+@pytest.mark.parametrize(
+    ("name", "ending", "answers"),
+    [(SMALL, "Answer: ", ["1<|im_end|>", "10<|im_end|>"]), (GPT2, "Answer:", [" 1", " 10"])],
+)
+def test_digits_are_tokenised_in_context_with_an_end_mark_where_needed(name, ending, answers):
+    (reading,) = read(loaded(name), [ASKED[0]._replace(answers=("1", "10"))])
+    assert reading.context.endswith(ending) and reading.answers == answers
+    assert_plain(loaded(name), [reading])
+
+
+@pytest.mark.parametrize("architecture", tree.ARCHITECTURES)
+def test_each_architecture_that_is_packed_equals_a_plain_pass(architecture):
+    pair = tiny(architecture)
+    assert tree.can_pack(pair[0], 100)
+    assert_plain(pair, read(pair, batch_size=2))
+
+
+@pytest.mark.parametrize(
+    "which", [{"architecture": "bloom"}, {"architecture": "mistral", "sliding_window": 8}]
+)
+def test_a_model_that_cannot_be_packed_is_read_plainly(which):
+    pair = tiny(**which)
+    readings = read(pair, think_tokens=4)
+    assert not tree.can_pack(pair[0], 50) and readings == read(pair, think_tokens=4)
+    assert_plain(pair, readings)
+
+
+def test_a_control_token_in_an_item_and_an_overlong_item_are_named():
+    with pytest.raises(TrackerError, match=r"item a: its prompt contains <\|im_end\|>"):
+        read(tiny(), [ASKED[0]._replace(message="yes<|im_end|>")])
+    with pytest.raises(TrackerError, match=r"item b takes \d+ tokens"):
+        read(tiny(max_position_embeddings=20))
+
+
+def test_a_launch_stores_what_a_plain_pass_gives_and_verify_confirms_it(user):
+    need_model(SMALL)
+    (run,) = user.launch(spec(SMALL) | {"instrument": "scenes.toml"}).run_ids
+    rows = user.rows(
+        "SELECT * FROM reader_outputs JOIN reader_calls USING (run_id, item_id, frame, sample)"
+    )
+    assert len(rows) == 36 and rows[0]["context"].count("<|im_start|>system") == 1
+    for row in rows[::7]:
+        assert row["logprob"] == pytest.approx(
+            plain(*loaded(SMALL), row["context"], row["answer"]), abs=1e-4
+        )
+    assert len(user.value("SELECT revision FROM instrument_runs")) == 40
+    again = spec(SMALL, batch_size=3, device="cpu", seed=5, revision="main") | {
+        "instrument": "scenes.toml"
+    }
+    assert user.launch(again).run_ids == [run]
+    (checked,) = user.json("verify", run, "--mlflow", "off")
+    assert checked["result"] == "confirmed" and "read 3 of 4 items again" in checked["how"]
+
+
+def test_each_model_is_loaded_once_and_one_that_fails_does_not_stop_the_others(local, monkeypatch):
+    loads, real = [], loading.load
+    monkeypatch.setattr(loading, "load", lambda *which: loads.append(which) or real(*which))
+    Path(save_tiny("huge"), "config.json").write_text(
+        '{"model_type": "llama", "hidden_size": 262144, "num_hidden_layers": 4}'
+    )
+    reader = {
+        "answer_style": ["labels", "digits"],
+        "type": "transformers",
+        "model": ["./absent", "huge", save_tiny("small")],
+    }
+    path = write("s.yaml", {"instrument": ["habits.toml", "scenes.toml"], "reader": reader})
+    rows = local.json("launch", path, "--mlflow", "off", status=1)
+    assert sum(row["status"] == "finished" for row in rows) == 4 and len(loads) == 2
+    assert sum("cannot be had" in (row["error"] or "") for row in rows) == 4
+    assert sum("does not fit in memory" in (row["error"] or "") for row in rows) == 4
+
+
+def test_a_folder_is_known_by_its_content(local):
+    first = local.launch(spec(save_tiny("a/model")))
+    shutil.copytree("a/model", "b/model")
+    assert local.launch(spec("b/model")).run_ids == first.run_ids
+    assert "rescored only" in local.json("verify", *first.run_ids, "--mlflow", "off")[0]["how"]
+    assert (
+        "items again"
+        in local.json("verify", *first.run_ids, "--model", "b/model", "--mlflow", "off")[0]["how"]
+    )
+    assert local.launch(spec(save_tiny("b/model", rms_norm_eps=0.1))).computed == 1
+
+
+def test_a_killed_run_goes_on_from_its_saved_readings(user):
+    path = write("s.yaml", spec(save_tiny("model"), think_tokens=40))
+    user("db", "upgrade")
+    process = user.start("launch", path, "--mlflow", "off")
+    wait_for(lambda: user.count("staged_reading"))
+    process.kill(), process.communicate()
+    saved = user.count("staged_reading")
+    assert 0 < saved < 24 and user.count("reader_calls") == 0
+    assert f"going on from {saved} of 24" in user("launch", path, "--mlflow", "off").stderr
+    undisturbed = User("other.db")
+    undisturbed.launch(path)
+    query = "SELECT thought, pmass FROM reader_calls"
+    assert sorted(map(str, user.rows(query))) == sorted(map(str, undisturbed.rows(query)))
+    assert user.count("staged_reading") == 0

@@ -1,0 +1,202 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.instruments.helpers import edit, recorded
+from tests.support.user import plateau
+from tracker.compare import QUESTIONS
+from tracker.pictures.profiles import principal_axes
+
+KAPPA, LEAK = math.exp(-2.8), math.exp(-3)
+
+
+def words(result):
+    assert max(map(len, result.stdout.splitlines())) <= 100
+    return " ".join(result.stdout.split())
+
+
+def test_q_windows(landscapes):
+    compromise, sound = landscapes.json("compare", "q-windows")
+    edge = LEAK / (1 + LEAK)
+    expected = {
+        "lemma_low": KAPPA,
+        "lemma_high": 1 - KAPPA,
+        "appendix_low": math.exp(-2.9),
+        "exact_low": edge,
+        "exact_high": 1 - edge,
+    }
+    expected |= {"n_runs": 4, "n_both": 3, "n_too_narrow": 1, "n_false_promise": 0}
+    assert {key: sound[key] for key in expected} == pytest.approx(expected)
+    assert (compromise["exact_status"], compromise["n_false_promise"]) == ("empty", 1)
+    tried = landscapes.api.compare("q-windows", "runs", experiment="sound")
+    assert list(tried["outcome"]) == ["second_only", "both", "both", "both"]
+    assert "1 run with a passed audit: q is inside the lemma's window, yet a group is lost" in (
+        words(landscapes("compare", "q-windows"))
+    )
+
+
+def test_rho(landscapes):
+    (found,) = landscapes.json("compare", "rho")
+    first_step = math.exp(-0.3) / (0.3 + 0.3 * LEAK + 0.4 * math.exp(-0.3))
+    assert found["rho_max"] == pytest.approx(first_step)
+    assert [found[key] for key in ("first_t", "last_t", "n_steps", "persistent", "audit_ok")] == [
+        0,
+        30,
+        31,
+        True,
+        True,
+    ]
+    assert "rho reaches 1 in 1 of 5 runs; 1 of those passed" in words(landscapes("compare", "rho"))
+    assert landscapes.json("compare", "rho", "--experiment", "sound") == []
+
+
+def test_claims(landscapes):
+    found = {(row["claim"], row["status"]): row for row in landscapes.json("compare", "claims")}
+    counts = {
+        status: row["n_runs"] for (claim, status), row in found.items() if claim == "outside_decay"
+    }
+    assert counts == {"holds": 2, "violated": 1, "refused": 2}
+    a = (0.3 - 0.7 * LEAK) / (1 - LEAK)
+    tightest = found["non_collapse", "holds"]
+    assert tightest["least_margin"] == pytest.approx(a - (0.3 - KAPPA) / (1 - KAPPA))
+    assert "q=0.3" in tightest["name"] and "outside_decay is violated in 1 run" in words(
+        landscapes("compare", "claims")
+    )
+
+
+def test_refinement(user):
+    from tracker.engine.landscapes.baseline import plain_trace
+    from tracker.engine.landscapes.landscape import build
+    from tracker.engine.landscapes.params import Quadratic, Start
+
+    user.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": [4, 6], "n": 201}})
+    found = user.api.compare("refinement", where="d = 4").iloc[0]
+    ends = np.array(
+        [plain_trace(build(Quadratic(4, n=n), Start()), 0.3, 5)[-1, 1:4] for n in (101, 201, 401)]
+    )
+    assert [found[f"a_{level}"] for level in ("coarse", "base", "fine")] == pytest.approx(
+        ends[:, 0]
+    )
+    assert [found["coarse_to_base"], found["base_to_fine"]] == pytest.approx(
+        np.abs(np.diff(ends, axis=0)).max(axis=1)
+    )
+    assert "Cut after 1 rows" in words(user("compare", "refinement", "--limit", "1"))
+
+
+def test_profiles_rank_and_place_only_those_that_passed(models):
+    found = [
+        (r["dimension"], r["model"], round(r["score"], 6), r["rank"], r["countries_below"])
+        for r in models.json("compare", "profiles")
+    ]
+    assert found == [
+        ("planning", "lab/a", 4, 1, 3),
+        ("planning", "lab/b", 3, 2, 1),
+        ("planning", "stuck", 3, None, None),
+        ("novelty", "lab/b", 2.4, 1, 2),
+        ("novelty", "lab/a", 2, 2, 1),
+        ("novelty", "stuck", 3, None, None),
+    ]
+    said = words(models("compare", "profiles"))
+    assert (
+        "Failed, and not ranked: stuck" in said and "stuck 3.00 [3.00, 3.00] AUDIT FAILED" in said
+    )
+    top = models.json("compare", "profiles", "--table", "items")[0]
+    assert (top["item_id"], top["lowest"], top["highest"]) == (
+        "h4",
+        pytest.approx(2.5),
+        pytest.approx(4),
+    )
+
+
+def test_differences_are_paired(models):
+    found = models.api.compare("profiles", "differences", baseline="a").set_index(
+        ["model", "dimension"]
+    )
+    columns = ["difference", "ci_low", "ci_high"]
+    assert list(found.loc[("lab/b", "planning"), columns]) == pytest.approx([-1, -1, -1])
+    assert list(found.loc[("lab/b", "novelty"), columns]) == pytest.approx([0.4, -0.3, 1.5])
+    said = words(models("compare", "profiles", "--baseline", "lab/a"))
+    assert (
+        "lab/b differs from the baseline, with an interval clear of 0, on planning (-1.00)." in said
+    )
+    assert "stuck differs" not in said
+    assert "Did you mean" in models.refused("compare", "profiles", "--baseline", "lab/c")
+
+
+def test_versions_and_settings_are_never_pooled_silently(models):
+    models.launch(recorded(path="lab/b.jsonl", model="lab/b") | {"frames": ["forward", "inverted"]})
+    edit("habits.csv", "planning,-1", "planning,1")
+    models.launch(recorded(path="lab/b.jsonl", model="lab/b"))
+
+    def ranks(*options):
+        found = models.json(
+            "compare", "profiles", "--where", "model = 'lab/b' OR model = 'lab/a'", *options
+        )
+        return sorted(
+            r["rank"] for r in found if (r["model"], r["dimension"]) == ("lab/b", "planning")
+        )
+
+    assert ranks() == [1, 1, 2] and [rank > 1 for rank in ranks("--pool")] == [False, True, True]
+    assert "3 blocks, which are not compared" in words(models("compare", "profiles"))
+
+
+def test_the_map_has_the_countries_principal_axes():
+    countries = np.array([[3, 1, 0], [3, -1, 0], [-3, 1, 0], [-3, -1, 0]]) + 5
+    centre, axes, shares = principal_axes(countries)
+    np.testing.assert_allclose([centre, *axes], [[5, 5, 5], [1, 0, 0], [0, 1, 0]], atol=1e-12)
+    assert shares == pytest.approx([0.9, 0.1])
+
+
+def test_each_answer_is_a_query_and_a_picture(landscapes, models):
+    models.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": 4, "n": 101}})
+    for question, suffix in zip(QUESTIONS, ["png", "svg", "pdf"] * 2, strict=False):
+        rows = models.json("compare", question, "--user", "first", "--plot", f"{question}.{suffix}")
+        assert rows and rows == models.rows(
+            models("compare", question, "--user", "first", "--show-sql").stdout
+        )
+        assert (
+            Path(f"{question}.{suffix}").read_bytes()[1:4]
+            == {"png": b"PNG", "svg": b"?xm", "pdf": b"PDF"}[suffix]
+        )
+    assert Path("profiles-habits-map.svg").exists()
+    assert ".png, .svg or .pdf" in models.refused("compare", "rho", "--plot", "rho.bmp")
+
+
+def test_an_empty_history_gets_a_useful_line(user):
+    user("db", "upgrade")
+    for question in QUESTIONS:
+        assert "`tracker launch" in user("compare", question, "--plot", "p.png").stdout
+        assert user.json("compare", question) == []
+    assert "No runs yet" in user("report").stderr and not [
+        *Path().glob("*.png"),
+        *Path().glob("*.html"),
+    ]
+
+
+def test_awkward_runs_can_be_compared_and_drawn(local):
+    from tests.support.user import write
+
+    write("$x^$.csv", "r1,r2\n0,-inf\n-3,0\n")
+    far = {"type": "quadratic", "d": 60, "n": 201, "half_width": 40}
+    local.launch(
+        {
+            "q": [0, 0.3],
+            "steps": [0, 3],
+            "landscape": [far, far | {"d": 0}],
+            "init": {"type": "gaussian", "mean": -30, "sd": 1},
+        }
+    )
+    local.launch({"q": 0.5, "landscape": {"type": "table", "path": "$x^$.csv"}})
+    local.launch(plateau(k=2))
+    assert "Wrote" in local("report").stderr and Path("report.html").read_text().count("<img") == 4
+
+
+def test_diff_lists_what_differs_and_no_more(user):
+    first, second = user.launch(plateau(q=[0.05, 0.4])).run_ids
+    found = {(row["part"], row["key"]): row for row in user.json("diff", first[:8], second[:8])}
+    assert found["spec", "q"]["difference"] == pytest.approx(0.35)
+    assert found["claim", "non_collapse"]["first"] == "refused"
+    assert [key for part, key in found if part in ("spec", "provenance")] == ["q"]
+    assert "Nothing differs" in words(user("diff", first, first))
