@@ -11,7 +11,8 @@ from tracker import annotate, compare, pictures
 from tracker import launch as launching
 from tracker.compare.answer import Ask
 from tracker.engine.errors import InputError
-from tracker.plan import Plan, Spec, make_plan
+from tracker.jobs import Plan
+from tracker.plan import Spec, make_plan
 from tracker.queries import launched, one_run
 from tracker.queries.difference import difference
 from tracker.queries.filters import Filters

@@ -91,7 +91,8 @@ class _Slots:
         seconds = 5
         while True:
             try:
-                return distributed.wait(futures, seconds, return_when)
+                with self._client.as_current():
+                    return distributed.wait(futures, seconds, return_when)
             except TimeoutError:
                 if not self._client.nthreads():
                     say("The cluster has no workers. Waiting for some; Ctrl-C stops.")

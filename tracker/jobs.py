@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracker.engine.numerics import Floats
@@ -31,6 +32,17 @@ class Job(NamedTuple):
 def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
     identity = digest([version, resolved])
     return Job(identity, resolved["kind"], to_json(resolved), version, name, **rest)
+
+
+@dataclass
+class Plan:
+    experiment: str
+    kind: str
+    folder: Path | None  # the user's own, for provenance; None for a bundled example
+    inputs: dict[str, Any]
+    sources: dict[str, str]
+    jobs: dict[str, Job] = field(default_factory=dict)  # by identity
+    tags: dict[str, dict[str, str]] = field(default_factory=dict)  # by identity, where it has any
 
 
 @dataclass(frozen=True)

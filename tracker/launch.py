@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from tracker import extras, workers
 from tracker.engine.errors import InputError, StorageError
-from tracker.jobs import Job
+from tracker.jobs import Job, Plan
 from tracker.mirror import sync
-from tracker.plan import Plan
 from tracker.progress import progress, say
 from tracker.store import annotations
 from tracker.store.database import Database
@@ -53,7 +52,8 @@ def execute(db: Database, plan: Plan, options: Options) -> Outcome:
     recorder = Recorder(db, plan, options.tags, options.note, curves)
     try:
         if missing := recorder.reuse():
-            missing.sort(key=lambda job: job.hints.get("load", ""))  # each model is loaded once
+            loads = list(dict.fromkeys(job.hints.get("load") for job in missing))
+            missing.sort(key=lambda job: loads.index(job.hints.get("load")))  # each model once
             _compute(db, plan, missing, options, recorder)
     except KeyboardInterrupt:
         stored = f"{len(recorder.keys):,} of {count(len(plan.jobs), 'run')}"

@@ -1,7 +1,6 @@
 """From a spec to the list of runs that it asks for. Nothing is computed or stored here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +10,7 @@ from tracker.engine.errors import InputError
 from tracker.inputs import sweep
 from tracker.inputs.documents import SUFFIXES, checked, override, read_document
 from tracker.inputs.validation import RunSpec
-from tracker.jobs import Job
+from tracker.jobs import Job, Plan
 from tracker.store.annotations import check_tags
 from tracker.store.urls import Address
 from tracker.text import storable, suggest
@@ -30,17 +29,6 @@ class Resolver(Protocol):
     sources: dict[str, str]  # and their file names
 
     def resolve(self, point: dict[str, Any]) -> Job: ...
-
-
-@dataclass
-class Plan:
-    experiment: str
-    kind: str
-    folder: Path | None  # the user's own, for provenance; None for a bundled example
-    inputs: dict[str, Any]
-    sources: dict[str, str]
-    jobs: dict[str, Job] = field(default_factory=dict)  # by identity
-    tags: dict[str, dict[str, str]] = field(default_factory=dict)  # by identity, where it has any
 
 
 def examples() -> list[str]:

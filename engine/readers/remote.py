@@ -106,13 +106,16 @@ class Remote:
             return {}
 
         def whole(space: str, answer: str) -> float:
-            written, total = "", 0.0
+            written, total, unseen = "", 0.0, -math.inf
             while rest := (space + answer).removeprefix(written):
                 fitting = [token for token in after(written) if token and rest.startswith(token)]
                 if not fitting:
                     return -math.inf
                 token = max(fitting, key=len)
+                unseen = max(unseen, total + min(after(written).values()))
                 written, total = written + token, total + after(written)[token]
+            if total < unseen:  # a longer token, just off a list, could spell it with more mass
+                return -math.inf
             # Where "1" begins "10", what goes on towards "10" is not the answer "1".
             longer = [x.removeprefix(answer) for x in question.answers if x.startswith(answer)]
             if any(longer):

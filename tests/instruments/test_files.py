@@ -2,6 +2,7 @@ import functools
 import hashlib
 import http.server
 import json
+import os
 import threading
 from pathlib import Path
 
@@ -9,14 +10,14 @@ import pandas as pd
 import pytest
 
 from tests.instruments.helpers import FRAMES, edit, recorded
-from tests.support.user import ROOT, write
+from tests.support.user import write
 from tracker.engine.instruments.prompts import questions
 from tracker.instruments import library, published
 from tracker.instruments.definition import read_instrument
 from tracker.store.instruments import content_id
 
 BY_FRAME = "id,frame,prompt,dimension,sign\na,forward,A,x,1\na,negated,not A,x,1\n"
-PUBLISHED = ROOT.parent / "shared" / "data" / "moral-maps"
+PUBLISHED = Path(os.environ.get("MORAL_MAPS", "absent")).absolute()
 
 
 def habits():
@@ -193,7 +194,7 @@ def test_a_download_is_checked_and_corrected(local, monkeypatch):
     ]
 
 
-@pytest.mark.skipif(not PUBLISHED.is_dir(), reason="no copy of the published data is at hand")
+@pytest.mark.skipif(not PUBLISHED.is_dir(), reason="MORAL_MAPS names no copy of the published data")
 def test_the_published_instruments(local):
     for name in "big5", "mfq2", "16pf", "hsq", "mfv":
         local("instrument", "add", name, "--from", str(PUBLISHED))

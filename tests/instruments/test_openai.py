@@ -89,7 +89,7 @@ def test_an_answer_of_several_tokens_is_followed_to_its_end(local, server):
     tokens = {
         "": {" harm": -1, "harm": -5, "che": -2, "no": -3},
         "che": {"ating": -0.5},
-        "no": {"pe": 0},
+        "no": {"thing": -9},
     }
     server.next_tokens = lambda begun: tokens.get(begun, DIGITS)
     local.launch(spec(server, answer_style="labels"))

@@ -40,7 +40,7 @@ def scheduler(tmp_path_factory):
     with (
         dask(folder, "scheduler", "--port", str(port)),
         worker(),
-        Client(address, timeout=120) as client,
+        Client(address, timeout=120, set_as_default=False) as client,
     ):
         client.wait_for_workers(1)
         yield address, client, worker

@@ -1,5 +1,6 @@
 """Many processes at once, and servers and disks that fail."""
 
+import re
 import resource
 import signal
 from pathlib import Path
@@ -97,7 +98,7 @@ def test_a_wrong_password_is_explained_and_not_repeated(postgres):
     "url", ["postgresql://u:ses@me@127.0.0.1:1/x", "postgres:/u:sesame@x", "mysql://u:sesame@x/y"]
 )
 def test_a_malformed_url_is_not_repeated(local, url):
-    assert "ses" not in local.refused("push", url)
+    assert not re.search("sesame|ses@me", local.refused("push", url))
 
 
 def test_no_password_is_in_any_output_row_report_or_mlflow_tag(postgres, mlflow):

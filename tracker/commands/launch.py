@@ -9,9 +9,9 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
+    from tracker.jobs import Plan
     from tracker.launch import Outcome
     from tracker.output import Output
-    from tracker.plan import Plan
     from tracker.store.database import Database
 
 _RUNS_IN_A_TABLE = 30

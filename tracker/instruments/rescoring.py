@@ -17,8 +17,7 @@ from tracker.instruments import library
 from tracker.instruments.reading import questions_of
 from tracker.instruments.records import stored_readings
 from tracker.instruments.spec import AuditSpec, job_for
-from tracker.jobs import Row
-from tracker.plan import Plan
+from tracker.jobs import Plan, Row
 from tracker.schema.runs import experiment, membership
 from tracker.store import instruments, runs
 from tracker.store.database import Database

@@ -4,18 +4,14 @@ import time
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from tracker import provenance
-from tracker.jobs import Computed, Job, Record, Row
+from tracker.jobs import Computed, Job, Plan, Record, Row
 from tracker.schema import runs as tables
 from tracker.store import annotations, bulk, inputs, runs, staging
 from tracker.store.database import Database
-
-if TYPE_CHECKING:
-    from tracker.plan import Plan
 
 _SECONDS_BETWEEN_COMMITS = 0.5
 _TRACE_ROWS_PER_COMMIT = 100_000
@@ -25,7 +21,7 @@ class Recorder:
     """`keys` gives the stored run of each identity of the plan, once it has one."""
 
     def __init__(
-        self, db: Database, plan: "Plan", tags: Mapping[str, str], note: str | None, curves: bool
+        self, db: Database, plan: Plan, tags: Mapping[str, str], note: str | None, curves: bool
     ) -> None:
         self._db, self._plan = db, plan
         self._tags, self._note, self._curves = tags, note, curves

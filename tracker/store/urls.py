@@ -46,4 +46,4 @@ def _sqlite(path: str) -> URL:
     return URL.create("sqlite", database=str(Path(path).expanduser().absolute()))
 
 
-_FORMS = "Give a file's path, sqlite:///PATH or postgresql://USER:PASSWORD@HOST:PORT/NAME"
+_FORMS = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST:PORT/NAME"

@@ -1,0 +1,76 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.user import ROOT, plateau, write
+from tracker import __version__, extras
+from tracker.commands import cli
+
+
+def test_the_wheel_has_one_package_with_every_file_and_runs_beside_an_engine_py():
+    ignored = shutil.ignore_patterns("__pycache__")
+    for folder in "tracker", "engine", "migrations":
+        shutil.copytree(ROOT / folder, f"source/{folder}", symlinks=True, ignore=ignored)
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, "source")
+    expected = {
+        str(Path(top, name).relative_to("source"))
+        for top, _, names in os.walk("source/tracker", followlinks=True)
+        for name in names
+    }
+    subprocess.run(
+        [sys.executable, "-m", "build", "-wn", "-o", ".", "source"], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(Path().glob("plural_tracker-*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+        wheel.extractall("site")
+    write("engine.py", "raise SystemExit('the wrong engine')")
+    code = (
+        "import tracker; print(tracker.__file__, tracker.open().add_instrument('everyday-values'))"
+    )
+    said = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": "site"}, text=True
+    )
+    assert "site/tracker/__init__.py ['everyday-values@1']" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        ("--help", "sqlalchemy numpy rich"),
+        ("sql VALUES(1)", "alembic numba pandas mlflow pydantic"),
+        ("launch s.yaml --mlflow off", "alembic pandas mlflow matplotlib torch"),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(local, arguments, unwanted):
+    local.launch(write("s.yaml", plateau()))
+    command = [sys.executable, "-X", "importtime", "-m", "tracker", *arguments.split()]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "click" in imported and not imported & set(unwanted.split())
+
+
+def test_version_and_completion():
+    assert __version__ in CliRunner().invoke(cli, ["--version"]).output
+    asked = {
+        "_TRACKER_COMPLETE": "bash_complete",
+        "COMP_WORDS": "tracker compare r",
+        "COMP_CWORD": "2",
+    }
+    assert CliRunner().invoke(cli, env=asked, prog_name="tracker").output.split() == [
+        "plain,rho",
+        "plain,refinement",
+    ]
+
+
+def test_a_missing_extra_gives_the_install_command(local, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    assert "pip install '.[hf]'" in local.refused("launch", "questionnaire")
+    assert "pip install '.[postgres]'" in local.refused("push", "postgresql://127.0.0.1:1/x")
+    assert "pip install '.[dask]'" in local.refused("launch", "--scheduler", "tcp://127.0.0.1:1")
