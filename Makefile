@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint docs bench
+.PHONY: run test lint docs soak bench
 
 run: .venv/base-installed
 	$(BIN)/tracker launch
@@ -18,6 +18,9 @@ lint: .venv/dev-installed
 
 docs: .venv/dev-installed
 	$(BIN)/cog -r docs/*.md
+
+soak: .venv/dev-installed
+	$(BIN)/pytest -n 2 tests/team/soak.py
 
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,0 +1,27 @@
+"""python -m benchmarks [PART...]"""
+
+import contextlib
+import os
+import platform
+import sys
+import tempfile
+from importlib import import_module
+
+PARTS = ("engine", "sweeps", "storage", "questions", "reader", "scale")
+
+
+def main(parts: list[str]) -> None:
+    if unknown := set(parts) - set(PARTS):
+        sys.exit(f"There is no part {unknown.pop()}. Choose from: {', '.join(PARTS)}")
+    for name in "TRACKER_DB", "TRACKER_HOME", "MLFLOW_TRACKING_URI":
+        os.environ.pop(name, None)
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for part in parts or PARTS:
+        print(f"\n{part}")
+        module = import_module(f"benchmarks.{part}")
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            module.run()
+
+
+main(sys.argv[1:])
