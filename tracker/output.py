@@ -166,7 +166,7 @@ def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
         lines = [line for text in (name, *texts) for line in text.split("\n")]
         widths.append(max(map(cell_len, lines), default=0))
         word = max((cell_len(word) for line in lines for word in line.split()), default=0)
-        least.append(min(widths[-1], max(min(word, 32), _NARROWEST_TEXT)))
+        least.append(min(widths[-1], max(min(word, 40), _NARROWEST_TEXT)))
     while sum(widths) + 2 * (len(widths) - 1) > width:
         place = max(range(len(widths)), key=lambda i: (widths[i] > least[i], widths[i]))
         if widths[place] <= least[place]:

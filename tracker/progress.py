@@ -50,7 +50,7 @@ def _lines(label: str, total: int) -> Advance:
     def advance(amount: int) -> None:
         nonlocal done, last
         done += amount
-        if done and (now := time.monotonic()) - last > _SECONDS_BETWEEN_LINES:
+        if 0 < done < total and (now := time.monotonic()) - last > _SECONDS_BETWEEN_LINES:
             last, left = now, (now - start) * (total - done) / done
             say(f"{label}: {done:,} of {total:,}, about {left // 60:.0f}:{int(left % 60):02} left")
 

@@ -1,6 +1,7 @@
 """One HTML page that needs nothing else: findings, then tables, pictures, notes and provenance."""
 
 import base64
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -93,6 +94,9 @@ def _records(filters: Filters) -> dict[str, list[Table]]:
     def timed(column: str) -> Callable[[Row], Row]:  # SQLite gives an aggregate of times as text
         return lambda row: row | {column: cell(row[column])[:19]}
 
+    def origin(row: Row) -> Row:
+        return timed("last_run")(row) | {"versions": json.loads(row["versions"])}
+
     return {
         "Notes": [
             Table("Notes, voids and verifications", notes, timed("first_made")),
@@ -100,7 +104,7 @@ def _records(filters: Filters) -> dict[str, list[Table]]:
             Table("Failed runs", failures, dict),
         ],
         "Provenance": [
-            Table("Computed by", origins, timed("last_run")),
+            Table("Computed by", origins, origin),
             Table("Instruments", sources, dict),
             Table("Models", models, dict),
         ],

@@ -119,7 +119,7 @@ def test_differences_are_paired(models):
     assert list(found.loc[("lab/b", "novelty"), columns]) == pytest.approx([0.4, -0.3, 1.5])
     said = words(models("compare", "profiles", "--baseline", "lab/a"))
     assert (
-        "lab/b differs from the baseline, with an interval clear of 0, on planning (-1.00)." in said
+        ": b differs from the baseline, with an interval clear of 0, on planning (-1.00)." in said
     )
     assert "stuck differs" not in said
     assert "Did you mean" in models.refused("compare", "profiles", "--baseline", "lab/c")

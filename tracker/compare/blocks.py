@@ -34,7 +34,11 @@ class Blocks:
             self.runs.setdefault(self.heading(run), []).append(run)
         for block in self.runs.values():
             mixed = len({run["settings_id"] for run in block}) > 1
-            names = [f"{r['model']} ({r['settings']})" if mixed else r["model"] for r in block]
+            short = {run["model"]: run["model"].rpartition("/")[2] for run in block}
+            distinct = len(set(short.values())) == len(short)  # without their owners
+            names = [short[run["model"]] if distinct else run["model"] for run in block]
+            if mixed:
+                names = [f"{name} ({r['settings']})" for name, r in zip(names, block, strict=True)]
             times = Counter(names)
             for run, name in zip(block, names, strict=True):
                 self._labels[run["run_id"]] = (
