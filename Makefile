@@ -14,10 +14,10 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/cog --check docs/*.md
+	$(BIN)/cog -P --check docs/*.md
 
 docs: .venv/dev-installed
-	$(BIN)/cog -r docs/*.md
+	$(BIN)/cog -P -r docs/*.md
 
 soak: .venv/dev-installed
 	$(BIN)/pytest -n 2 tests/team/soak.py

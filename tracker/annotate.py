@@ -6,14 +6,17 @@ import sqlalchemy as sa
 
 from tracker.engine.errors import InputError
 from tracker.mirror import sync
+from tracker.progress import say
+from tracker.schema.instruments import instrument_run
+from tracker.schema.runs import LIVE, run
 from tracker.store import annotations, runs
 from tracker.store.database import Database
 
 
 def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow: str) -> int:
     """A value of None removes the tag."""
-    if not tags:
-        raise InputError("give a tag, such as paper=draft, or --remove and a tag's name")
+    if not tags or not isinstance(tags, Mapping):
+        raise InputError('give a tag, such as paper=draft; in Python, {"paper": "draft"}')
     checked = annotations.check_tags(
         {key: "" if value is None else value for key, value in tags.items()}
     )
@@ -29,7 +32,22 @@ def note(db: Database, ids: Sequence[str], text: str, mlflow: str) -> int:
 def void(db: Database, ids: Sequence[str], reason: str | None, mlflow: str) -> int:
     if reason is not None:
         annotations.check_note(reason)
-    return _apply(db, ids, mlflow, lambda c, keys: annotations.void(c, keys, reason))
+
+    def change(connection: sa.Connection, keys: list[int]) -> int:
+        named = [(prefix.strip().lower(), runs.find_run(connection, prefix)[1]) for prefix in ids]
+        for prefix, run_id in named:
+            if not run_id.startswith(prefix):
+                raise InputError(
+                    f"{prefix} is an alias of the run {run_id[:8]}, which someone else may rely "
+                    "on. Void it where it was computed and merge again, or name that run itself"
+                )
+        heirs = sa.select(run.c.run_id).join(instrument_run).where(LIVE, run.c.run_key.not_in(keys))
+        sources = [run_id for _, run_id in named]
+        for (heir,) in runs.among(connection, heirs, instrument_run.c.source_run_id, sources):
+            say(f"Run {heir[:8]} was rescored from these readings, and stands unless you void it.")
+        return annotations.void(connection, keys, reason)
+
+    return _apply(db, ids, mlflow, change)
 
 
 def _apply(
@@ -39,7 +57,7 @@ def _apply(
     if not ids:
         raise InputError("name at least one run. `tracker runs` lists them")
     with db.writing() as connection:
-        keys = list(dict.fromkeys(runs.find_run(connection, run)[0] for run in ids))
+        keys = list(dict.fromkeys(runs.find_run(connection, prefix)[0] for prefix in ids))
         changed = change(connection, keys)
     if mlflow != "off":
         sync.refresh(db, keys)

@@ -181,8 +181,8 @@ class Tracker:
     def verify(
         self, runs: Runs = (), *, sample: int | None = None, mlflow: str = "auto", **models: Any
     ) -> "pd.DataFrame":
-        """With no runs named, all of them or a sample. Keywords: `items`, `folders`, `download`
-        and `api_key_env`, as on the command line."""
+        """With no runs named, all of them or a sample. Keywords: `items`, `folders`, `download`,
+        `api_key_env` and `base_url`, as on the command line."""
         ids = _several(runs)
         with self._open() as db:
             keys = verify.choose(db, ids, not ids, sample, Filters())
@@ -230,6 +230,11 @@ def _ask(
     pool: bool = False,
     **rest: Any,
 ) -> Ask:
+    known = ["experiment", "tags", "user", "since", "until", "where", "baseline", "pool"]
+    for key in rest.keys() - known:
+        raise InputError(f"unknown keyword {key!r}. {suggest(key, known)}")
+    if not isinstance(rest.get("tags", {}), Mapping):
+        raise InputError('tags must be a dict, such as {"paper": "draft"}')
     filters = Filters(_several(experiment), **rest)
     filters.check(db)
     return Ask(filters, baseline, pool)

@@ -21,7 +21,7 @@ from tracker.text import number, plain, printable, to_json
 
 TABLE_ROWS = 100
 _WIDTH_OFF_TERMINAL = 100
-_NARROWEST_TEXT = 12
+_NARROWEST_TEXT, _WIDEST_NUMBER, _FEW_COLUMNS = 12, 24, 6
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _BY_SUFFIX = {".csv": "csv", ".json": "json"}
 
@@ -83,6 +83,10 @@ class Output:
 @contextmanager
 def opened(format: str | None, path: Path | None, limit: int | None) -> Iterator[Output]:
     """A file is replaced only once the whole answer is written."""
+    if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".pdf", ".png", ".svg"):
+        raise InputError(
+            f"--output {path}: rows are written as text. End the name in .csv or .json"
+        )
     format = format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "table")
     if path is None:
         yield Output(format, sys.stdout, limit)
@@ -167,6 +171,8 @@ def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
         widths.append(max(map(cell_len, lines), default=0))
         word = max((cell_len(word) for line in lines for word in line.split()), default=0)
         least.append(min(widths[-1], max(min(word, 40), _NARROWEST_TEXT)))
+    if len(columns) <= _FEW_COLUMNS and sum(least) + 2 * (len(least) - 1) > width:
+        least = [min(each, _WIDEST_NUMBER) for each in least]  # a hash or a path may fold
     while sum(widths) + 2 * (len(widths) - 1) > width:
         place = max(range(len(widths)), key=lambda i: (widths[i] > least[i], widths[i]))
         if widths[place] <= least[place]:

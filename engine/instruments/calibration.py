@@ -12,7 +12,7 @@ FOLDS = 5
 
 
 class Calibration(NamedTuple):
-    """`reason` says why a figure is missing."""
+    """`reason` says why a figure is missing or cannot be trusted."""
 
     n_items: int
     soft_nll: float | None = None
@@ -52,6 +52,8 @@ def calibrate(p: Floats, human: Floats, ordinal: bool) -> Calibration | None:
     with np.errstate(divide="ignore"):
         log_p = np.log(p)
     found = found._replace(soft_nll=float(_nll(log_p, h, 1).mean()), temperature=_fit(log_p, h))
+    if found.temperature in TEMPERATURES:
+        found = found._replace(reason="the temperature is at an end of its range, and is no fit")
     if len(h) < 2:
         return found._replace(reason="one item leaves none to hold out")
     fold = np.arange(len(h)) % FOLDS

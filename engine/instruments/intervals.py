@@ -10,11 +10,19 @@ RESAMPLES = 2000
 
 
 def interval(values: Floats) -> tuple[float, float]:
-    """NaN for a single item, which says nothing of the spread. The items' order is immaterial."""
+    """NaN for a single item, which says nothing of the spread. The items' order is immaterial.
+
+    Percentiles of a few items miss far too often (a quarter of the time for three), so their
+    distance from the mean is multiplied by sqrt(n / (n - 1)) t_(n-1) / z.
+    """
+    from scipy.special import ndtri, stdtrit
+
     if values.size < 2 or np.isnan(values).any():
         return np.nan, np.nan
     low, high = np.quantile(np.sort(values)[_resamples(values.size)].mean(axis=1), [0.025, 0.975])
-    return float(low), float(high)
+    n, mean = values.size, values.mean()
+    wider = np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.975) / ndtri(0.975)
+    return float(mean - wider * (mean - low)), float(mean + wider * (high - mean))
 
 
 @lru_cache(maxsize=8)

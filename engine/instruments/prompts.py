@@ -6,7 +6,8 @@ from tracker.engine.instruments.frames import presented
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.readers.base import Question
 
-# Part of a run's identity: raise it with any change to the words here or in the readers.
+# Part of a run's identity: raise it with any change to the words here, or to what a reader reads.
+# A rescored run keeps its source's, so that outdated readings are never reused by a launch.
 PROMPT_VERSION = 1
 # Small changes here decide whether a small model reads the legend: docs/models.md has the trials.
 PREFILLS = {"digits": "The best option is ", "labels": "Answer: "}

@@ -116,12 +116,18 @@ def profile(instrument: Instrument, readouts: Readouts) -> list[Dimension]:
             (ids, both[:, :, own].sum(axis=2), column)
             for own, column in zip(members, contrasts.T, strict=True)
         ]
+    scale = (1, len(instrument.labels)) if instrument.ordinal else (0, 1)
+
+    def within(ends: tuple[float, float]) -> tuple[float, float]:
+        low, high = np.clip(ends, *scale).tolist()
+        return low, high
+
     return [
         Dimension(
             name,
             dict(zip(chosen, model.tolist(), strict=True)),
             float(model.mean()),
-            *interval(model),
+            *within(interval(model)),
             float(contrasts.mean()),
             float(human.mean()),
         )

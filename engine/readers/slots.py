@@ -61,7 +61,8 @@ class Slots:
         text += ("" if text == opening else "\n\n") + question.prefill
         found = self._split(text, question.answers)
         if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
-            end = self._tokenizer.eos_token if self._chat else "\n"
+            # The mark must be what a model would write next, or it takes the answers' mass away.
+            end = "." if question.prefill else self._tokenizer.eos_token if self._chat else "\n"
             end = _CLOSING.get(question.prefill[-1:], end)
             found = self._split(text, [answer + end for answer in question.answers])
         if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):

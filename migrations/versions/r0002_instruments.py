@@ -25,8 +25,9 @@ _VERSION = "i.name AS instrument, i.version, i.instrument_id"
 VIEWS = {
     "instruments": f"""
         SELECT {_VERSION},
-            NOT EXISTS (
-                SELECT 1 FROM instrument j WHERE j.name = i.name AND j.added_at > i.added_at
+            i.version = (
+                SELECT j.version FROM instrument j WHERE j.name = i.name
+                ORDER BY j.added_at DESC NULLS LAST, j.version DESC LIMIT 1
             ) AS is_current,
             i.kind, i.task, i.frames, i.n_items, i.n_answers, i.human_scale_max, i.display,
             i.construct, i.source, i.terms, i.notes, i.added_at,
@@ -45,7 +46,8 @@ VIEWS = {
         SELECT r.run_id, r.name, r.audit_ok, {_VERSION}, x.model, x.revision, x.reader_type,
             x.base_url, x.dtype, x.answer_style, x.system, x.think_tokens, x.samples,
             x.temperature, x.top_p, x.seed, x.frames, x.min_pmass, x.min_correlation,
-            x.max_same_answer, x.settings, x.settings_id, x.mean_pmass, x.source_run_id
+            x.max_same_answer, x.settings, x.settings_id, x.mean_pmass, x.source_run_id,
+            x.continues, x.prompt_version
         FROM instrument_run x
         JOIN run r ON r.run_key = x.run_key
         JOIN instrument i ON i.instrument_id = x.instrument_id
@@ -61,8 +63,8 @@ VIEWS = {
             t.frame_spread
         FROM item_readout t JOIN run r ON r.run_key = t.run_key""",
     "item_distributions": """
-        SELECT r.run_id, d.item_id, a.answer, d.position, a.label, d.p, d.logprob, d.contrast,
-            h.share AS human_share
+        SELECT r.run_id, d.item_id, a.answer, d.position, a.label, a.dimension, d.p, d.logprob,
+            d.contrast, h.share AS human_share
         FROM item_distribution d
         JOIN run r ON r.run_key = d.run_key
         JOIN instrument_run x ON x.run_key = d.run_key
@@ -85,8 +87,12 @@ VIEWS = {
         WHERE {_LIVE}""",
     "calibrations": """
         SELECT r.run_id, c.n_items, c.soft_nll, c.temperature, c.soft_nll_held_out,
-            c.mean_abs_error, c.top1, c.informedness, c.reason, r.audit_ok
-        FROM calibration c JOIN run r ON r.run_key = c.run_key""",
+            c.mean_abs_error, c.top1, c.informedness, c.reason, r.audit_ok, x.model,
+            i.name AS instrument, i.version, r.void, r.conflict
+        FROM calibration c
+        JOIN run r ON r.run_key = c.run_key
+        JOIN instrument_run x ON x.run_key = c.run_key
+        JOIN instrument i ON i.instrument_id = x.instrument_id""",
     "run_details": f"""
         SELECT r.run_id, r.name, r.kind, r.status, r.error, r.void, r.conflict, r.audit_ok,
             r.created_at, p.user_name, p.host, p.git_commit, p.git_dirty, {_LANDSCAPE},
@@ -125,7 +131,7 @@ def _create_tables() -> None:
         sa.Column("source", sa.Text(), nullable=True),
         sa.Column("terms", sa.Text(), nullable=True),
         sa.Column("notes", sa.Text(), nullable=True),
-        sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("added_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("definition", sa.Text(), nullable=False),
         sa.CheckConstraint("kind IN ('ordinal', 'nominal')", name=op.f("ck_instrument_kind")),
         sa.PrimaryKeyConstraint("instrument_id", name=op.f("pk_instrument")),
@@ -148,6 +154,7 @@ def _create_tables() -> None:
         sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("answer", sa.Text(), nullable=False),
         sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("dimension", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["instrument_id"],
             ["instrument.instrument_id"],
@@ -241,6 +248,8 @@ def _create_tables() -> None:
         sa.Column("temperature", sa.Double(), nullable=True),
         sa.Column("top_p", sa.Double(), nullable=True),
         sa.Column("seed", sa.BigInteger(), nullable=True),
+        sa.Column("continues", sa.Boolean(), nullable=True),
+        sa.Column("prompt_version", sa.Integer(), nullable=True),
         sa.Column("min_pmass", sa.Double(), nullable=False),
         sa.Column("min_correlation", sa.Double(), nullable=False),
         sa.Column("max_same_answer", sa.Double(), nullable=False),

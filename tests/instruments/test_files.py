@@ -222,3 +222,38 @@ def test_the_published_instruments(local):
     }
     for row in local.rows("SELECT * FROM human_norms WHERE instrument = 'hsq'"):
         assert row["fraction"] == pytest.approx((row["mean"] - 1) / 6)
+
+
+def test_spellings_of_one_dimension_and_sign_are_one():
+    write(
+        "habits.csv",
+        "id,prompt,dimension,sign\na,A\xa0B,Calm,+1\nb,B,calm.,-1E+00\nc,C,E,\nd,D,e,-1.0\n",
+    )
+    assert (habits().dimensions, [i.sign for i in habits().items]) == (
+        ["Calm", "E", "e"],
+        [1, -1, 1, -1],
+    )
+    assert habits().items[0].prompts["forward"] == "A B"
+
+
+def test_only_add_moves_a_name_that_was_added(user, local):
+    user.api.add_instrument("habits.toml")
+    edit("habits.csv", "long task.", "big task.")
+    user.launch(recorded())
+    edit("habits.csv", "big task.", "hard task.")
+    local.api.add_instrument("habits.toml")
+    user.api.pull(local.url)
+    assert [row["is_current"] for row in user.json("instrument", "list")] == [True, False, False]
+    assert "long task" in user("instrument", "show", "habits").stdout
+
+
+def test_a_misspelt_dimension_is_questioned(local):
+    edit("habits.csv", "novelty,-1", "novlety,-1")
+    assert (
+        "item h5 is alone in 'novlety'. Is that 'novelty'"
+        in local("instrument", "add", "habits.toml").stderr
+    )
+
+
+def test_one_file_of_readings_cannot_stand_for_two_models(local):
+    assert "[[reader]]" in local.refused("launch", write("s.yaml", recorded(model=["a", "b"])))

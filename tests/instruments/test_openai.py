@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.user import write
+from tests.support.user import User, write
 
 KEY = "sk-very-secret-123"
 DIGITS = {"1": math.log(0.5), "2": math.log(0.3), "3": math.log(0.1), "The": -4}
@@ -173,3 +173,36 @@ def test_a_failure_is_explained_without_the_key_and_the_run_resumes(
 )
 def test_a_key_written_into_a_spec_is_refused_and_not_repeated(local, server, keys):
     assert KEY not in local.refused("launch", write("s.yaml", spec(server, **keys)))
+
+
+def test_readings_saved_from_other_weights_are_not_mixed_in(local, server):
+    server.trouble = lambda n: 400 if n > 5 else None
+    assert local.launch(spec(server, concurrency=1)).failed == 1
+    server.trouble, server.next_tokens = lambda n: None, lambda begun: {"1": -3, "2": -3, "3": -0.2}
+    local.launch(spec(server))
+    assert local.count("reader_outputs WHERE logprob IN (-3, -0.2)") == 36
+
+
+def test_voiding_a_failed_run_drops_its_saved_readings(local, server):
+    server.trouble = lambda n: 400 if n > 5 else None
+    failed = local.launch(spec(server, concurrency=1)).run_ids
+    assert local.count("staged_reading") == 5
+    local.api.void(failed)
+    assert local.count("staged_reading") == 0
+
+
+def test_a_slightly_different_server_is_a_conflict_and_fails_verification(local, server):
+    (run,) = local.launch(spec(server)).run_ids
+    server.next_tokens = lambda begun: DIGITS | {"1": DIGITS["1"] - 0.1}
+    User("other.db").launch(spec(server))
+    assert local.api.pull("other.db")["conflicts"] == 1
+    assert "logprob" in local.json("verify", run, status=1)[0]["difference"]
+
+
+def test_verify_sends_a_key_to_the_named_server_alone(local, server, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    local.launch(spec(server))
+    for url in "http://127.0.0.1:1/v1", spec(server)["reader"]["base_url"]:
+        assert all(KEY not in request["key"] for request in server.requests)
+        local("verify", "--all", "--api-key-env", "MY_KEY", "--base-url", url)
+    assert KEY in server.requests[-1]["key"]

@@ -142,9 +142,19 @@ def test_the_interval_is_that_of_a_mean():
     assert interval(values[::-1]) == interval(values) and np.isnan(interval(values[:1])).all()
 
 
+@pytest.mark.parametrize("items", [3, 4, 6, 10])
+def test_the_interval_of_a_few_items_misses_about_one_time_in_twenty(items):
+    noise = np.random.default_rng(0).normal(size=(1000, items))
+    assert 0.03 < np.mean([not low < 0 < high for low, high in map(interval, noise)]) < 0.075
+
+
 def test_calibration_finds_a_planted_temperature():
     human = np.random.default_rng(0).dirichlet(np.ones(4), size=20)
     found = calibrate(human**3 / (human**3).sum(axis=1, keepdims=True), human, ordinal=False)
+    assert (
+        "no fit"
+        in calibrate(1 / human / (1 / human).sum(axis=1, keepdims=True), human, False).reason
+    )
     assert (found.temperature, found.top1, found.informedness) == pytest.approx((3, 1, 1))
     assert found.soft_nll_held_out == pytest.approx(-(human * np.log(human)).sum(axis=1).mean())
 
@@ -161,10 +171,17 @@ def test_rescoring_applies_new_keys_as_a_new_run_that_names_its_source(user):
 
     strict = user.api.rescore(source, "habits@1", set={"audit.max_same_answer": 0.2}, mlflow="off")
     assert list(strict.runs["failed_clauses"]) == ["not_constant"]
+    assert "already" in user("rescore", new["run_id"], "--mlflow", "off").stderr
     edit("habits.csv", "long task", "short task")
     assert "item h1 is new, or its wording" in user.refused(
         "rescore", source, "--instrument", "habits.toml"
     )
+
+
+def test_voiding_a_source_names_the_runs_rescored_from_it(local):
+    (source,) = local.launch(recorded()).run_ids
+    (heir,) = local.api.rescore(source, set={"audit.min_pmass": 0.6}, mlflow="off").run_ids
+    assert f"Run {heir[:8]} was rescored" in local("void", source).stderr
 
 
 def test_a_profile_is_mirrored_and_marked_if_it_failed(local, mlflow):

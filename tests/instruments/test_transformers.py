@@ -1,6 +1,8 @@
 """Real models, against a plain forward pass over the stored context."""
 
+import math
 import shutil
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -12,9 +14,11 @@ from tests.instruments.helpers import GPT2, SMALL, need_model
 from tests.support.servers import wait_for
 from tests.support.user import User, write
 from tracker import TrackerError
+from tracker.engine.instruments.prompts import questions
 from tracker.engine.readers import loading, tree
 from tracker.engine.readers.base import Asking, Question
 from tracker.engine.readers.local import Local
+from tracker.instruments import library
 
 LABELS = ("Not at all", "Not much", "Extraordinarily")
 ASKED = [
@@ -116,12 +120,19 @@ def test_a_greedy_thought_is_what_the_model_generates():
 
 @pytest.mark.parametrize(
     ("name", "ending", "answers"),
-    [(SMALL, "Answer: ", ["1<|im_end|>", "10<|im_end|>"]), (GPT2, "Answer:", [" 1", " 10"])],
+    [(SMALL, "Answer: ", ["1.", "10."]), (GPT2, "Answer:", [" 1", " 10"])],
 )
 def test_digits_are_tokenised_in_context_with_an_end_mark_where_needed(name, ending, answers):
     (reading,) = read(loaded(name), [ASKED[0]._replace(answers=("1", "10"))])
     assert reading.context.endswith(ending) and reading.answers == answers
     assert_plain(loaded(name), [reading])
+
+
+def test_the_end_mark_leaves_a_ten_point_scale_its_mass():
+    (example,) = library.to_add("everyday-values", None)
+    labels = "Never Barely Slightly Somewhat Moderately Fairly Quite Mostly Strongly Always"
+    asked = questions(replace(example, labels=tuple(labels.split())), ["forward"], "digits")
+    assert all(sum(map(math.exp, r.lp)) > 0.8 for r in read(loaded(SMALL), asked[:2]))
 
 
 @pytest.mark.parametrize("architecture", tree.ARCHITECTURES)

@@ -22,6 +22,8 @@ GRID = {"type": "quadratic", "d": 2}
         ({"landscape": TABLE | {"r1_column": "r_1"}}, "no column 'r_1'. Did you mean 'r1'?"),
         ({"landscape": GRID | {"d": 30}}, "off the grid"),
         ({"init": {"type": "gaussian", "sd": 1}}, "needs coordinates"),
+        ({"landscape": PLATEAU | {"steps": 3}}, "'steps' belongs at the top of the spec"),
+        ({"eps": 0.2}, "as landscape.eps"),
         ({"q": []}, "q is an empty list"),
         ({"q": True}, "expected a number"),
         ({"k": 1}, "k = 1"),
@@ -100,4 +102,5 @@ def test_a_file_that_is_not_our_database_is_left_alone(mlflow):
 def test_output_never_overwrites_a_database(local):
     local.launch(plateau())
     assert "will not be overwritten" in local.refused("runs", "--output", local.url)
+    assert ".csv or .json" in local.refused("runs", "--output", "runs.xlsx")
     assert local.count("runs") == 1

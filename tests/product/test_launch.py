@@ -159,3 +159,21 @@ def test_provenance_names_the_commit_around_the_spec(local):
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert (run["git_commit"], run["git_dirty"], run["user_name"]) == (head, True, "first")
     assert run["spec"]["q"] == 0.5 and "numpy" in run["versions"]
+
+
+def test_finite_k_has_its_outcome_in_sql_and_no_word_on_persistence(local):
+    write("t.csv", "r1,r2\n5,1\n1,5\n4.6,4.6\n2,2\n")
+    done = local.launch(
+        {"q": 0.3, "k": 2, "steps": 50, "landscape": {"type": "table", "path": "t.csv"}}
+    )
+    assert local.value("SELECT outcome FROM landscape_runs") == "partly_outside"
+    assert "some is outside both basins" in done.findings[0] and "may persist" in done.findings[1]
+
+
+def test_a_launch_says_when_its_file_has_changed(local):
+    spec = write("s.yaml", {"q": 0.3, "landscape": {"type": "table", "path": "t.csv"}})
+    for gap, changed in (3, False), (4, True):
+        write("t.csv", f"r1,r2\n0,-{gap}\n-3,0\n")
+        assert (
+            "The input has changed" in local("launch", spec, "--mlflow", "off").stdout
+        ) is changed

@@ -63,6 +63,7 @@ def test_any_double_is_read_to_the_last_bit_with_either_decimal_mark(values):
         ('r1,r2,text\n0,1,"open\n1,0,b\n', "row 2: a quotation mark is never closed"),
         ("r1,r2,p0\n0,1,-1\n", "row 2, column p0: '-1' is a negative weight"),
         ("r1,r2\n1e-400,1\n", "beyond the range of a double"),
+        ("name,r1,r2\na,1,0\nb,2,1\nTotal,3,1\n", "row 4: 'Total' sums up the other rows"),
         ("r1,r2\n", "no rows under the header"),
         ("", "the file is empty"),
     ],

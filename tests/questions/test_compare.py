@@ -37,6 +37,19 @@ def test_q_windows(landscapes):
     )
 
 
+def test_overlapping_basins_have_no_outcome_at_any_k(user):
+    user.launch(
+        plateau(
+            k=["inf", 2],
+            landscape={"type": "plateau", "delta1": 0.05, "delta2": 0.05, "delta_outside": 3},
+        )
+    )
+    assert [row["outcome"] for row in user.json("compare", "q-windows", "--table", "runs")] == [
+        None
+    ] * 2
+    assert "No outcome is defined for 2 other runs" in words(user("compare", "q-windows"))
+
+
 def test_rho(landscapes):
     (found,) = landscapes.json("compare", "rho")
     first_step = math.exp(-0.3) / (0.3 + 0.3 * LEAK + 0.4 * math.exp(-0.3))
@@ -114,9 +127,12 @@ def test_differences_are_paired(models):
     found = models.api.compare("profiles", "differences", baseline="a").set_index(
         ["model", "dimension"]
     )
+    wider = 1.5**0.5 * 4.302653 / 1.959964  # the percentiles of (1.5, 0, -0.3) are its ends
     columns = ["difference", "ci_low", "ci_high"]
     assert list(found.loc[("lab/b", "planning"), columns]) == pytest.approx([-1, -1, -1])
-    assert list(found.loc[("lab/b", "novelty"), columns]) == pytest.approx([0.4, -0.3, 1.5])
+    assert list(found.loc[("lab/b", "novelty"), columns]) == pytest.approx(
+        [0.4, 0.4 - 0.7 * wider, 0.4 + 1.1 * wider]
+    )
     said = words(models("compare", "profiles", "--baseline", "lab/a"))
     assert (
         ": b differs from the baseline, with an interval clear of 0, on planning (-1.00)." in said

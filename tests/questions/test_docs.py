@@ -67,3 +67,12 @@ def test_every_link_leads_to_a_file():
     for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_generated_pages_have_content():
+    for page, words in (
+        ("commands", "## tracker db upgrade"),
+        ("schema", "| `rho_t` |"),
+        ("specs", "TRACKER_MAX_RUNS"),
+    ):
+        assert words in (ROOT / "docs" / f"{page}.md").read_text()

@@ -69,4 +69,6 @@ def test_a_void_run_stays_stored_and_is_not_reused(user):
     user("void", run)
     assert (user.count("landscape_runs"), user.count("trace_rows")) == (0, 21)
     assert "nothing changed" in user("void", run).stderr
+    user("void", run, "--reason", "late")
+    assert user.value("SELECT value FROM annotations WHERE kind = 'note'") == "late"
     assert user.launch(plateau()).run_ids != [run] and not Path(".tracker").exists()

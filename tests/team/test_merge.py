@@ -70,11 +70,25 @@ def test_numbers_that_differ_are_reported_and_neither_is_overwritten(user, other
     assert [round(row["a_t"], 2) for row in values] == [0.43, 0.25]
     user("push", other.url)
     assert (live(user), live(other)) == ({0.4: ours}, {0.4: theirs})
+    other("void", theirs)
+    assert live(other) == {0.4: ours}
+
+
+def test_a_conflict_ends_when_its_rivals_void_arrives(user, other):
+    (wrong,) = user.launch(plateau()).run_ids
+    user.tamper("UPDATE trace SET a_t = 0.25")
+    user("push", other.url)
+    user("void", wrong)
+    (right,) = user.launch(plateau(name="two")).run_ids
+    assert user.api.push(other.url, "two")["conflicts"] == 1
+    user("push", other.url)
+    assert live(other) == {0.4: right}
 
 
 def test_a_void_touches_only_its_own_run(user, other):
     (ours,), (theirs,) = user.launch(plateau()).run_ids, other.launch(plateau()).run_ids
     user("pull", other.url)
+    assert f"alias of the run {ours[:8]}" in user.refused("void", theirs)
     other("void", theirs)
     user("pull", other.url)
     assert live(user) == {0.4: ours} and user.api.show(theirs)["void"]

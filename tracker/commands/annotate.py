@@ -49,7 +49,10 @@ def void(runs: Sequence[str], reason: str | None, mlflow: str, db: Database) -> 
     """
     from tracker import annotate
 
-    _say(annotate.void(db, runs, reason, mlflow), "run", "voided")
+    if (voided := annotate.void(db, runs, reason, mlflow)) or not reason:
+        _say(voided, "run", "voided")
+    else:
+        click.echo("That was void already; the reason is kept as a note.", err=True)
 
 
 def _say(n: int, noun: str, verb: str) -> None:

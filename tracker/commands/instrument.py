@@ -8,6 +8,7 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
+    from tracker.engine.instruments.instrument import Instrument
     from tracker.output import Output
     from tracker.store.database import Database
 
@@ -38,9 +39,7 @@ def add(instrument: str, origin: str | None, address: str | None) -> None:
             out.sentence(
                 f"{each.name}@{version} {'added' if new else 'was stored already'}: {size}."
             )
-            for key in "source", "terms", "notes":
-                if text := getattr(each, key):
-                    out.sentence(f"{key.capitalize()}: {text}", bullet=True)
+            _describe(each, out)
 
 
 @command.command("list")
@@ -75,14 +74,11 @@ def show(instrument: str, address: str | None, out: Output) -> None:
 
     found = library.find(instrument, Path(), address)
     out.sentence(f"{found.name}: {found.display or found.kind}")
-    out.sentence(f"Dimensions: {', '.join(found.dimensions)}.", bullet=True)
     out.sentence(f"Frames: {', '.join(found.frames)}.", bullet=True)
     out.sentence(
         f"Norms: {count(len({n.country for n in found.norms}), 'population')}.", bullet=True
     )
-    for key in "source", "terms", "notes":
-        if text := getattr(found, key):
-            out.sentence(f"{key.capitalize()}: {text}", bullet=True)
+    _describe(found, out)
     first = questions(found, found.frames, "digits")[0]
     out.sentence(f"\nIts first prompt:\n\n{first.message}\n\nThe reply begins: {first.prefill!r}\n")
     columns = ["item_id", "dimension", "sign", "prompt", "negated", "human_shares"]
@@ -91,3 +87,10 @@ def show(instrument: str, address: str | None, out: Output) -> None:
         for i in found.items
     ]
     out.rows(Rows(columns, rows), only=columns[:4] if found.ordinal else ["item_id", "prompt"])
+
+
+def _describe(found: Instrument, out: Output) -> None:
+    out.sentence(f"Dimensions: {', '.join(found.dimensions)}.", bullet=True)
+    for key in "source", "terms", "notes":
+        if text := getattr(found, key):
+            out.sentence(f"{key.capitalize()}: {text}", bullet=True)

@@ -95,7 +95,7 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     """Returns whether an audit failed or a claim was violated."""
     from shlex import quote
 
-    from tracker.queries.launched import COLUMNS, Tally, launched_rows
+    from tracker.queries.launched import COLUMNS, Tally, launched_rows, namesakes
     from tracker.rows import Rows
     from tracker.text import count
 
@@ -115,6 +115,12 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     )
     for sentence in tally.sentences():
         out.sentence(sentence, bullet=True)
+    if plan.sources and (older := namesakes(db, plan.experiment, outcome.keys)):
+        out.sentence(
+            f"The input has changed: this experiment also holds {count(older, 'earlier run')} of "
+            "the same name. Void those, or launch under another name, to keep them apart.",
+            bullet=True,
+        )
     tracker = options.program(db)
     run_id = next(iter(tally.example.values()))["run_id"][:8]
     question = "profiles" if plan.kind == "instrument" else "q-windows"

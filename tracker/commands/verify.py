@@ -22,7 +22,13 @@ if TYPE_CHECKING:
 )
 @click.option("--model", "folders", multiple=True, metavar="DIR", help="A model's folder.")
 @click.option("--download", is_flag=True, help="Fetch hub models that are not on this machine.")
-@click.option("--api-key-env", metavar="NAME", help="The variable with a key for the runs' server.")
+@click.option("--api-key-env", metavar="NAME", help="The variable with a server's key.")
+@click.option(
+    "--base-url",
+    default="https://api.openai.com/v1",
+    metavar="URL",
+    help="The one server that is sent that key. Default: OpenAI's.",
+)
 @options.mlflow
 @options.database
 @options.filters

@@ -50,7 +50,10 @@ class Table:
         """For people: titled blocks of at most `most` rows in all, and whether that cut any."""
         rows = list(self.fetch(db, most and most + 1).dicts())
         blocks = [
-            (f"{self.title}{heading and ': '}{heading}", Rows.of([*map(self.display, block)]))
+            (
+                f"{self.title}{heading and ': '}{heading}",
+                _without_empty_columns([*map(self.display, block)]),
+            )
             for heading, block in groupby(rows[:most], self.heading)
         ]
         return blocks, bool(most and len(rows) > most)
@@ -70,6 +73,10 @@ class Answer:
                 f"there is no table {name!r} in this answer. {suggest(name, self.tables)}"
             )
         return self.tables[name or next(iter(self.tables))]
+
+
+def _without_empty_columns(rows: list[Row]) -> Rows:
+    return Rows.of(rows, [key for key in rows[0] if any(row[key] is not None for row in rows)])
 
 
 def ask_rows(db: Database, sql: str) -> list[Row]:

@@ -38,9 +38,11 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
         shown = {"dimension": row["dimension"], "model": blocks.label(row)}
         shown["score [95%]"] = with_interval(row["score"], row["ci_low"], row["ci_high"])
         shown["rank"] = str(row["rank"]) if row["audit_ok"] else FAILED
-        shown["people"] = "" if row["human_score"] is None else f"{row['human_score']:.2f}"
-        if row["n_countries"] and row["audit_ok"]:
-            shown["people"] = f"above {row['countries_below']} of {row['n_countries']}"
+        placed = row["n_countries"] and row["audit_ok"]
+        shown["countries"] = (
+            f"above {row['countries_below']} of {row['n_countries']}" if placed else None
+        )
+        shown["raters"] = None if row["human_score"] is None else f"{row['human_score']:.2f}"
         return shown
 
     tables = {"profiles": Table("Profiles", profiles, display, blocks.heading)}

@@ -36,29 +36,23 @@ _CALLS = {
 
 
 def tried(filters: Filters) -> str:
-    """A WITH clause: each run with its outcome, and how that disagrees with the lemma."""
+    """A WITH clause: each run, and how its outcome disagrees with the lemma."""
     return f"""\
-WITH ended AS (
-  SELECT landscape_runs.*, kappa1 < q AND q < 1 - kappa2 AS in_lemma,
-    CASE WHEN k IS NULL THEN CASE WHEN exact_status <> 'undefined' THEN outcome END
-         WHEN a_final > {GONE} AND b_final > {GONE} THEN 'both'  -- finite K: at the last step
-         WHEN a_final > {GONE} THEN 'first_only' WHEN b_final > {GONE} THEN 'second_only'
-         WHEN a_final IS NOT NULL THEN 'outside' END AS ends
+WITH tried AS (
+  SELECT landscape_runs.*,
+    CASE WHEN kappa1 < q AND q < 1 - kappa2 THEN CASE WHEN outcome <> 'both' THEN
+    'false_promise' END
+         WHEN outcome = 'both' THEN 'too_narrow' END AS disagreement
   FROM landscape_runs
 {indent(filters.clause(), "  ")}
-), tried AS (
-  SELECT ended.*,
-    CASE WHEN in_lemma AND ends <> 'both' THEN 'false_promise'
-         WHEN NOT in_lemma AND ends = 'both' THEN 'too_narrow' END AS disagreement
-  FROM ended
 )"""
 
 
 def answer(db: Database, ask: Ask) -> Answer:
     start = tried(ask.filters)
     windows = f"""{start}, counted AS (
-  SELECT min(run_id) AS run_id, count(*) AS n_runs,
-    count(*) FILTER (WHERE ends = 'both') AS n_both,
+  SELECT min(run_id) AS run_id, count(*) AS n_runs, count(outcome) AS n_decided,
+    count(*) FILTER (WHERE outcome = 'both') AS n_both,
     count(*) FILTER (WHERE disagreement = 'false_promise') AS n_false_promise,
     count(*) FILTER (WHERE disagreement = 'too_narrow') AS n_too_narrow
   FROM tried GROUP BY landscape_id, audit_form, k
@@ -68,28 +62,36 @@ SELECT landscape_id, landscape_type, file_name, init_type, audit_form,
   kappa1 AS lemma_low, 1 - kappa2 AS lemma_high,
   kappa1_main AS main_low, 1 - kappa2_main AS main_high,
   kappa1_appendix AS appendix_low, 1 - kappa2_appendix AS appendix_high,
-  exact_status, exact_low, exact_high, n_runs, n_both, n_false_promise, n_too_narrow
+  exact_status, exact_low, exact_high, n_runs, n_decided, n_both, n_false_promise, n_too_narrow
 FROM counted JOIN landscape_runs USING (run_id)
 ORDER BY {_ORDER}"""
     runs = f"""{start}
-SELECT run_id, name, landscape_id, audit_form, k, q, audit_ok, ends AS outcome, a_limit, a_final,
+SELECT run_id, name, landscape_id, audit_form, k, q, audit_ok, outcome, a_limit, a_final,
   disagreement
 FROM tried
 ORDER BY {_ORDER}, q, run_id"""
     totals = f"""{start}
-SELECT disagreement, audit_ok, count(*) AS n, min(run_id) AS run_id,
-  count(*) FILTER (WHERE ends = 'both') AS n_both, count(*) FILTER (WHERE k IS NOT NULL) AS finite
+SELECT disagreement, audit_ok, count(*) AS n, count(outcome) AS decided, min(run_id) AS run_id,
+  count(*) FILTER (WHERE outcome = 'both') AS n_both, count(*) FILTER (WHERE k IS NOT NULL) AS
+  finite
 FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement NULLS LAST, audit_ok DESC"""
 
     def findings() -> Iterator[str]:
         if not (groups := ask_rows(db, totals)):
             return
-        n, both, finite = (sum(row[key] for row in groups) for key in ("n", "n_both", "finite"))
-        yield f"Both groups keep mass in {both:,} of {count(n, 'run')}."
+        n, decided, both, finite = (
+            sum(row[key] for row in groups) for key in ("n", "decided", "n_both", "finite")
+        )
+        yield f"Both groups keep mass in {both:,} of {count(decided, 'run')}."
+        if n > decided:
+            yield (
+                f"No outcome is defined for {count(n - decided, 'other run')}: the basins overlap, "
+                "a reward is infinite, or the limit depends on the path."
+            )
         disagreeing = [row for row in groups if row["disagreement"]]
         for row in disagreeing:
             (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{row['run_id']}'")
-            audit = " with a passed audit" if row["audit_ok"] else ""
+            audit = f" with a {'passed' if row['audit_ok'] else 'failed'} audit"
             example = f"{'such as ' if row['n'] > 1 else ''}{named(one)}"
             yield (
                 f"{count(row['n'], 'run')}{audit}: q is {_CALLS[row['disagreement']]} ({example})."
@@ -129,7 +131,7 @@ def _window(row: Row) -> Row:
         "lemma, main": window(row["main_low"], row["main_high"]),
         "lemma, appendix": window(row["appendix_low"], row["appendix_high"]),
         "exact": window(row["exact_low"], row["exact_high"], row["exact_status"]),
-        "both kept": f"{row['n_both']}/{row['n_runs']}",
+        "both kept": f"{row['n_both']}/{row['n_decided']}" if row["n_decided"] else "undefined",
         "disagree": row["n_false_promise"] + row["n_too_narrow"],
     }
 

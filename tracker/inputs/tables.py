@@ -33,6 +33,7 @@ class Table:
     columns: dict[str, pa.ChunkedArray]
     row_numbers: Ints
     separator: str
+    last_row: Sequence[str]  # every cell of it, wanted or not
 
     def __len__(self) -> int:
         return self.row_numbers.size
@@ -69,7 +70,7 @@ def read_table(
         numbers, total = [], 0
         rows = _data_rows(path, grid, header)
         while batch := list(islice(rows, _BATCH)):
-            total += len(batch)
+            total, last = total + len(batch), batch[-1][1]
             settings.ATOMS.check(total, f"the rows of {path}")
             numbers.append(np.array([number for number, _ in batch]))
             for key, place in places.items():
@@ -80,7 +81,7 @@ def read_table(
     if not total:
         raise InputError(f"{path}: there are no rows under the header")
     columns = {key: pa.chunked_array(parts) for key, parts in chunks.items()}
-    return Table(path, columns, np.concatenate(numbers), grid.separator)
+    return Table(path, columns, np.concatenate(numbers), grid.separator, last)
 
 
 def _find_header(

@@ -1,6 +1,6 @@
 """Pydantic models for users' documents, and their errors as one plain sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -61,6 +61,21 @@ def validate(model: type[Model], data: Any, table: str = "") -> Model:
         raise InputError(f"{key} must be a table of keys, not {first['input']!r:.80}")
     cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it must")
     raise InputError(f"{key} = {first['input']!r:.80}: {cause}")
+
+
+def refuse_misplaced(
+    point: Mapping[str, Any], top: type[BaseModel], tables: Mapping[str, Iterable[type[BaseModel]]]
+) -> None:
+    """In TOML a key below a [table] line belongs to that table, which is easily overlooked."""
+    for table, models in tables.items():
+        own = {key for model in models for key in model.model_fields}
+        inside = point.get(table)
+        for key in inside if isinstance(inside, dict) else ():
+            if key not in own and (key in top.model_fields or key in RunSpec.other_keys):
+                raise InputError(f"the key {key!r} belongs at the top of the spec, above [{table}]")
+        for key in point:
+            if key in own and key not in top.model_fields:
+                raise InputError(f"the key {key!r} belongs in a table, as {table}.{key}")
 
 
 def validate_by_type(models: Mapping[str, type[Model]], data: Any, table: str) -> Model:

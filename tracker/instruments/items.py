@@ -2,9 +2,12 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from tracker.engine.instruments.frames import ORDINAL_FRAMES, nominal_frames
 from tracker.engine.instruments.instrument import Instrument, Item
 from tracker.inputs.numbers import read_numbers
 from tracker.inputs.tables import Table, header_key, read_table
+from tracker.progress import say
 from tracker.text import suggest
 
 _COLUMNS = ("dimension", "sign", "negated", "frame")
@@ -55,6 +59,7 @@ def read_items(
         by_item.setdefault(row.id, []).append(row)
     settings.ITEMS.check(len(by_item), str(path))
 
+    _question_lone_dimensions(by_item)
     wordings = {name: _wording(rows, outline) for name, rows in by_item.items()}
     fullest = max(wordings, key=lambda name: len(wordings[name]))
     for name, wording in wordings.items():
@@ -92,18 +97,38 @@ def _rows(table: Table, outline: Instrument) -> Iterator[_Row]:
         if frame not in possible_frames(outline):
             hint = suggest(frame, possible_frames(outline))
             raise InputError(f"{place} has the unknown frame {frame!r}. {hint}")
-        prompt, negated = (text.replace("\r\n", "\n") for text in (prompt, negated))
+        prompt, negated = (
+            text.replace("\r\n", "\n").replace("\xa0", " ") for text in (prompt, negated)
+        )
         if not outline.ordinal:
             yield _Row(place, name, prompt, "", frame, None, 1, human)
         elif not dimension:
             raise InputError(f"{place} has no dimension, which an ordinal item needs")
         else:
-            dimension = spelling.setdefault(header_key(dimension), dimension)
+            dimension = spelling.setdefault(_dimension_key(dimension), dimension)
             yield _Row(place, name, prompt, negated, frame, dimension, _sign(sign, place), human)
 
 
+def _question_lone_dimensions(by_item: dict[str, list[_Row]]) -> None:
+    sizes = Counter(rows[0].dimension for rows in by_item.values())
+    larger = [name for name, size in sizes.items() if name and size > 1]
+    for first, *_ in by_item.values():
+        if first.dimension and sizes[first.dimension] == 1:
+            for near in get_close_matches(first.dimension, larger, n=1, cutoff=0.8):
+                say(
+                    f"Warning: {first.place} is alone in {first.dimension!r}. Is that "
+                    f"{near!r}, misspelt?"
+                )
+
+
+def _dimension_key(name: str) -> str:
+    """Spellings of one dimension share it. Single letters keep their case: E may not be e."""
+    name = normalize("NFKC", name).rstrip(".")
+    return header_key(name) if len(name) > 1 else name
+
+
 def _sign(cell: str, place: str) -> int:
-    if not (found := re.fullmatch(r"([-+\u2212]?)1([.,]0*)?|", cell)):
+    if not (found := re.fullmatch(r"([-+\u2212]?)1([.,]0*)?([eE]\+?0+)?|", cell)):
         raise InputError(f"{place} has the sign {cell!r:.40}. It must be 1 or -1")
     return -1 if found[1] in ("-", "\u2212") else 1
 

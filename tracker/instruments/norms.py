@@ -34,12 +34,15 @@ def read_norms(path: Path, instrument: Instrument) -> tuple[Norm, ...]:
     for i, (country, name) in enumerate(
         zip(table.texts("country"), table.texts("dimension"), strict=True)
     ):
-        if header_key(name) not in known:
+        if name not in instrument.dimensions and header_key(name) not in known:
             hint = suggest(name, known.values())
             raise InputError(
                 f"{table.place(i, 'dimension')}: the instrument has no {name!r}. {hint}"
             )
-        key = spelling.setdefault(header_key(country), country), known[header_key(name)]
+        key = (
+            spelling.setdefault(header_key(country), country),
+            name if name in instrument.dimensions else known[header_key(name)],
+        )
         if not country or key in norms:
             cause = f"{country} has a second row for {name}" if country else "it is empty"
             raise InputError(f"{table.place(i, 'country')}: {cause}")

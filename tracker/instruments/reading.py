@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from tracker.engine.errors import TrackerError
 from tracker.engine.instruments.instrument import Instrument
-from tracker.engine.instruments.prompts import questions
-from tracker.engine.readers.base import Asking, Question, Reading
+from tracker.engine.instruments.prompts import PROMPT_VERSION, questions
+from tracker.engine.readers.base import Asking, Key, Question, Reading
 from tracker.engine.readers.recorded import Recorded
 from tracker.instruments.readers import Readers
 from tracker.instruments.records import score
+from tracker.instruments.tolerance import difference
 from tracker.jobs import Computed, Job, Row
 from tracker.progress import progress, say
 from tracker.store.staging import Stage
@@ -48,8 +50,17 @@ class Computer:
         return score(spec, instrument, readings, job.hints)
 
     def _read(self, job: Job, spec: Row, asked: list[Question]) -> list[Reading]:
+        if spec["prompt_version"] != PROMPT_VERSION:
+            raise TrackerError("this machine's tracker words its prompts differently. Upgrade it")
         asking, stage = asking_of(spec), self._stage
         have = {reading.key: reading for reading in (stage.load(job.identity) if stage else ())}
+        if (
+            have
+            and spec["reader"]["type"] == "openai"
+            and self._has_changed(job, spec, asked, have)
+        ):
+            say(f"{job.name}: the server now answers differently, so it is read from the start")
+            have = {}
         samples, total = range(asking.samples), len(asked) * asking.samples
         missing = [q for q in asked if any((q.item_id, q.frame, n) not in have for n in samples)]
         if have:
@@ -64,3 +75,19 @@ class Computer:
                     have |= new
                     advance(len(arrived))
         return list(have.values())
+
+    def _has_changed(
+        self, job: Job, spec: Row, asked: list[Question], saved: dict[Key, Reading]
+    ) -> bool:
+        """Other weights may stand behind a server's name by now. If so, the saved readings go."""
+        assert self._stage
+        items = {key[:2] for key in saved}
+        question = next(q for q in asked if (q.item_id, q.frame) in items)
+        reader = self._readers.make(spec["reader"], dict(job.hints))
+        fresh = [new for part in reader.read([question], asking_of(spec)) for new in part]
+        # A server need not repeat a seeded thought, so another thought proves nothing.
+        pairs = [(saved[new.key], new) for new in fresh if new.key in saved]
+        changed = any(a.thought == b.thought and difference(a, b, spec["reader"]) for a, b in pairs)
+        if changed:
+            self._stage.discard(job.identity)
+        return changed

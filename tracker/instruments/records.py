@@ -17,7 +17,7 @@ from tracker.jobs import Computed, Record, Row, verdict_rows
 from tracker.text import digest
 
 _KEY = ("item_id", "frame", "sample")
-_READER_COLUMNS = """revision base_url dtype answer_style system temperature top_p seed"""
+_READER_COLUMNS = """revision base_url dtype answer_style system temperature top_p seed continues"""
 # These say which model it was, and not how it was asked.
 _THE_MODEL = ("model", "revision", "base_url", "data")
 
@@ -85,6 +85,7 @@ def _head(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
         **spec["audit"],
         "settings": " ".join([reader["type"], *settings_words(spec, instrument)]),
         "settings_id": digest([how, spec["frames"], spec["audit"], spec.get("prompt_version")]),
+        "prompt_version": spec.get("prompt_version"),
         "source_run_id": hints.get("source_run_id"),
     }
 

@@ -18,6 +18,7 @@ from tracker.instruments.reading import questions_of
 from tracker.instruments.records import stored_readings
 from tracker.instruments.spec import AuditSpec, job_for
 from tracker.jobs import Plan, Row
+from tracker.progress import say
 from tracker.schema.runs import experiment, membership
 from tracker.store import instruments, runs
 from tracker.store.database import Database
@@ -52,6 +53,11 @@ def plan_rescore(
 
     new_id, model = instruments.content_id(new), record.rows["instrument_run"][0]["model"]
     job = job_for(spec, new, new_id, {"readings": run_id, "model": model, "source_run_id": run_id})
+    if job.identity == record.run["identity"]:
+        say(
+            f"Run {run_id[:8]} has this version of {new.name} and these thresholds already. If you "
+            "edited its files, name them with --instrument FILE."
+        )
     inputs = {new_id: new, run_id: stored_readings(record)}
     return [Plan(each, "instrument", None, inputs, {}, {job.identity: job}) for each in experiments]
 

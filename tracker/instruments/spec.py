@@ -17,6 +17,7 @@ from tracker.inputs.validation import (
     RunSpec,
     Strict,
     Text,
+    refuse_misplaced,
     validate,
     validate_by_type,
 )
@@ -56,11 +57,13 @@ class Resolver:
     def __init__(self, folder: Path, address: urls.Address) -> None:
         self._folder, self._address = folder, address
         self._ids: dict[str, str] = {}
+        self._labels: dict[str, str] = {}  # of recorded readings
         self._revisions: dict[Any, Row] = {}
         self.inputs: dict[str, Any] = {}
         self.sources: dict[str, str] = {}
 
     def resolve(self, point: dict[str, Any]) -> Job:
+        refuse_misplaced(point, InstrumentSpec, {"reader": READERS.values(), "audit": [AuditSpec]})
         limits = validate(AuditSpec, point.get("audit", {}), "audit")
         spec = validate(InstrumentSpec, point | {"audit": limits})
         reader = validate_by_type(READERS, spec.reader, "reader")
@@ -94,9 +97,14 @@ class Resolver:
         readings = [reading for reading in readings if reading.frame in frames]
         data = digest(readings)
         self.inputs[data] = readings
+        if self._labels.setdefault(data, model := reader.model or Path(reader.path).stem) != model:
+            raise InputError(
+                f"{reader.path}: the same readings would stand for both {self._labels[data]} and "
+                f"{model}. To pair files with names, write a [[reader]] table for each"
+            )
         resolved = {"type": "recorded", "data": data, "samples": readings[-1].sample + 1}
         named = {"model": reader.model} if reader.model else {}
-        return frames, resolved | named, {"readings": data, "model": Path(reader.path).stem}
+        return frames, resolved | named, {"readings": data, "model": model}
 
 
 def job_for(resolved: Row, instrument: Instrument, instrument_id: str, hints: Row) -> Job:

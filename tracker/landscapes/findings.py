@@ -13,6 +13,13 @@ _OUTCOMES = {
     "outside": "all mass ends outside both basins",
     "partly_outside": "one group is lost, and some mass stays outside both basins",
 }
+_AT_THE_LAST_STEP = {
+    "both": "both groups have mass",
+    "first_only": f"all but {GONE:g} of the mass is with the first group",
+    "second_only": f"all but {GONE:g} of the mass is with the second group",
+    "outside": f"neither group has {GONE:g} of the mass",
+    "partly_outside": f"one group has under {GONE:g} of the mass, and some is outside both basins",
+}
 
 
 def finding(run: Row) -> str:
@@ -20,18 +27,11 @@ def finding(run: Row) -> str:
     if run["a_final"] is None:
         return "the audit fails: a reward is infinite, so there are no dynamics"
     served = run["outcome"] == "both"
-    if run["k"]:
-        a, b = run["a_final"] > GONE, run["b_final"] > GONE
-        served = a and b
-        lost = "both groups have" if not (a or b) else f"the {'second' if a else 'first'} group has"
-        what = "both groups have mass" if served else f"{lost} under {GONE:g} of the mass"
-        what += " at the last step (finite K)"
-    elif run["outcome"] is None:
-        what = "the final shares depend on the path"
-    elif run["exact_status"] == "undefined" and run["m_limit"] == 0:
-        what = "all mass ends in the basins, which overlap"
-    elif run["exact_status"] == "undefined" and run["m_limit"] < 1:
-        what = "some mass stays outside the basins, which overlap"
+    if run["outcome"] is None:
+        overlap = run["exact_status"] == "undefined"
+        what = "the basins overlap" if overlap else "the final shares depend on the path"
+    elif run["k"]:
+        what = f"at the last step (finite K), {_AT_THE_LAST_STEP[run['outcome']]}"
     else:
         what = _OUTCOMES[run["outcome"]]
     if not run["audit_ok"]:

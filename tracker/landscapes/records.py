@@ -14,9 +14,10 @@ from tracker.engine.landscapes.params import (
     Start,
     Table,
 )
-from tracker.engine.landscapes.path import RHO_VIOLATED, Masses
+from tracker.engine.landscapes.path import RHO_VIOLATED
 from tracker.engine.landscapes.study import Level, Result, Study
 from tracker.jobs import Computed, Job, Row, verdict_rows
+from tracker.landscapes.findings import GONE
 from tracker.text import digest
 
 _SHAPE_KEYS = ("d", "n", "half_width", "dim", "delta1", "delta2", "delta_outside", "eps")
@@ -90,7 +91,7 @@ def _findings(result: Result, q: float) -> Row:
             zip(("rho_max", "rho_max_t", "n_violations", "first_t", "last_t"), rho, strict=True)
         ),
         "persistent": base.limit.rho >= RHO_VIOLATED if base.limit else None,
-        "outcome": _outcome(limit) if limit else None,
+        "outcome": _outcome(base),
         "nash_gap": abs(limit.a - q) if limit else None,
         "exact_status": base.window.status,
         "exact_low": base.window.low,
@@ -122,9 +123,14 @@ def _level(name: str, level: Level) -> Row:
     return {"level": name, "n": level.shape.n, "audit_ok": level.audit_ok} | _ends(level) | statuses
 
 
-def _outcome(limit: Masses) -> str:
-    if limit.m > 0:
-        return "partly_outside" if limit.a > 0 or limit.b > 0 else "outside"
-    if limit.a > 0 and limit.b > 0:
+def _outcome(level: Level) -> str | None:
+    """By the limit; with finite K, which has none, by the last step."""
+    masses, gone = (level.limit.masses, 0.0) if level.limit else (level.final, GONE)
+    if not masses or not level.geometry.disjoint:
+        return None
+    a, b, m = (mass > gone for mass in masses)
+    if a and b:
         return "both"
-    return "first_only" if limit.a > 0 else "second_only"
+    if m:
+        return "partly_outside" if a or b else "outside"
+    return "first_only" if a else "second_only"

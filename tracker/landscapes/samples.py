@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from tracker.engine.errors import InputError
 from tracker.engine.landscapes.params import Samples
 from tracker.engine.numerics import Floats
 from tracker.inputs.numbers import read_numbers, refuse
-from tracker.inputs.tables import header_key, read_table
+from tracker.inputs.tables import Table, header_key, read_table
+
+_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|avg):?")
 
 
 def read_samples(path: Path, named: dict[str, str | None], sheet: str | None) -> Samples:
@@ -30,6 +33,7 @@ def read_samples(path: Path, named: dict[str, str | None], sheet: str | None) ->
         raise InputError(f"{error}{hint}") from None
     columns = {role: numbers[key] for role, key in keys.items()}
 
+    _refuse_summary_row(table, columns["r1"])
     for role in columns.keys() - {"r1", "r2"}:
         refuse(table, keys[role], np.abs(columns[role]) > 1e100, "is too large")
     if "volume" in columns:
@@ -43,6 +47,18 @@ def read_samples(path: Path, named: dict[str, str | None], sheet: str | None) ->
         lost = (weights > 0) & (columns["p0"] < np.finfo(float).tiny)
         refuse(table, keys["p0"], lost, "is too small beside the other weights")
     return Samples(_digest(columns), **columns)
+
+
+def _refuse_summary_row(table: Table, values: Floats) -> None:
+    """A spreadsheet's line of totals would pass for the best sample of all."""
+    label = next(filter(_SUMMARY.fullmatch, map(str.strip, table.last_row)), None)
+    if label and values.size > 2:
+        summaries = values[:-1].sum(), values[:-1].mean()
+        if np.isclose(values[-1], summaries, rtol=0.01, atol=0.051).any():
+            raise InputError(
+                f"{table.path}, row {table.row_numbers[-1]}: {label!r} sums up the other rows, and "
+                "is no sample. Remove it"
+            )
 
 
 def _digest(columns: dict[str, Floats]) -> str:

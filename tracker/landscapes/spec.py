@@ -17,6 +17,7 @@ from tracker.inputs.validation import (
     Strict,
     Text,
     Whole,
+    refuse_misplaced,
     validate,
     validate_by_type,
 )
@@ -103,11 +104,17 @@ class Resolver:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._checked: set[str] = set()  # once for a grid, not for each point
         self._tables: dict[tuple[Any, ...], tuple[Samples, float]] = {}
         self.inputs: dict[str, Any] = {}
         self.sources: dict[str, str] = {}
 
     def resolve(self, point: dict[str, Any]) -> Job:
+        if point.keys() != self._checked:
+            refuse_misplaced(
+                point, LandscapeSpec, {"landscape": SHAPES.values(), "init": [InitSpec]}
+            )
+            self._checked = set(point)
         spec = validate(LandscapeSpec, point)
         shape = validate_by_type(SHAPES, spec.landscape, "landscape")
         settings.STEPS.check(spec.steps, "steps")

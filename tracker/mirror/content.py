@@ -42,7 +42,7 @@ def describe(record: Record, provenance: Row, annotations: Sequence[Row]) -> Con
     }
     tags: dict[str, Any] = {
         "tracker.void": run["void"],
-        "tracker.conflict": run["conflict"] or None,
+        "tracker.conflict": run["conflict"],
         "tracker.error": run["error"],
         "tracker.host": provenance["host"],
         "mlflow.user": provenance["user_name"],

@@ -41,7 +41,9 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
     places = np.array([row[swept] for row in rows] if swept else range(len(rows)), float)
     place = {_key(row): x for row, x in zip(rows, places, strict=True)}
     ids = ", ".join(f"'{row['landscape_id']}'" for row in rows)
-    query = f"SELECT landscape_id, audit_form, k, q, ends FROM tried WHERE landscape_id IN ({ids})"
+    query = (
+        f"SELECT landscape_id, audit_form, k, q, outcome FROM tried WHERE landscape_id IN ({ids})"
+    )
     runs = [
         run
         for run in ask_rows(db, f"{q_windows.tried(ask.filters)} {query} ORDER BY q")
@@ -61,7 +63,7 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
                 where, high - low, size * thickness, low, color=colour, label=label
             )
     for outcome, (label, marker, colour) in _OUTCOMES.items():
-        if points := [(place[_key(run)], run["q"]) for run in runs if run["ends"] == outcome]:
+        if points := [(place[_key(run)], run["q"]) for run in runs if run["outcome"] == outcome]:
             x, y = np.array(points).T[:: 1 if swept else -1]
             look = {
                 "s": 22 if len(runs) < 400 else 4,

@@ -1,6 +1,7 @@
 """What differs between two runs."""
 
 from collections.abc import Iterator
+from math import isclose
 from typing import Any
 
 from tracker.output import is_number
@@ -24,8 +25,11 @@ def difference(db: Database, first: str, second: str) -> tuple[list[RunView], Ro
     one, two = ({(part, key): value for part, key, value in _facts(view)} for view in found)
     rows = []
     for key in sorted(one | two, key=lambda key: _PARTS.index(key[0])):
-        if (x := one.get(key)) != (y := two.get(key)):
-            rows.append([*key, x, y, y - x if is_number(x) and is_number(y) else None])  # type: ignore[operator]
+        x: Any = one.get(key)
+        y: Any = two.get(key)
+        rounding = key[0] != "spec" and type(x) is type(y) is float and isclose(x, y, rel_tol=1e-13)
+        if x != y and not rounding:
+            rows.append([*key, x, y, y - x if is_number(x) and is_number(y) else None])
     return found, Rows(["part", "key", "first", "second", "difference"], rows)
 
 

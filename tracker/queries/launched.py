@@ -1,7 +1,7 @@
 """What a launch found."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from tracker.jobs import Row
 from tracker.landscapes import findings as landscapes
 from tracker.schema.instruments import instrument_run
 from tracker.schema.landscapes import claim, landscape_run
-from tracker.schema.runs import run, verdict
+from tracker.schema.runs import LIVE, experiment, membership, run, verdict
 from tracker.store import bulk, runs
 from tracker.store.database import Database
 from tracker.text import count
@@ -69,8 +69,7 @@ class Tally:
     example: dict[str, Row] = field(default_factory=dict)
     violated: Counter[str] = field(default_factory=Counter)
     failed_audits: int = 0
-    rho_despite_audit: int = 0
-    persistent_despite_audit: int = 0
+    rho_despite_audit: Counter[bool | None] = field(default_factory=Counter)  # by persistence
 
     def add(self, row: Row) -> Row:
         self.findings[row["finding"]] += 1
@@ -79,8 +78,7 @@ class Tally:
             self.violated.update(row["violated_claims"].split())
         self.failed_audits += row["audit_ok"] is False
         if row["audit_ok"] and (row.get("n_violations") or row.get("persistent")):
-            self.rho_despite_audit += 1
-            self.persistent_despite_audit += bool(row["persistent"])
+            self.rho_despite_audit[row["persistent"]] += 1
         return row
 
     def sentences(self) -> Iterator[str]:
@@ -92,12 +90,27 @@ class Tally:
             yield f"Cut after 12 of {len(self.findings):,} findings; `tracker runs` lists all."
         for name, n in sorted(self.violated.items()):
             yield f"The claim {name} is violated in {count(n, 'run')}."
-        if self.rho_despite_audit:
+        if rho := self.rho_despite_audit:
+            ends = {
+                True: "persists in {:,}",
+                False: "ends in {:,}",
+                None: "may persist in {:,} with finite K",
+            }
+            each = ", ".join(words.format(rho[key]) for key, words in ends.items() if rho[key])
             yield (
-                f"Despite a passed audit, rho reaches 1 in {count(self.rho_despite_audit, 'run')}, "
-                f"and stays there in {self.persistent_despite_audit or 'none'}."
+                f"Despite a passed audit, rho reaches 1 in {count(rho.total(), 'run')}: it {each}."
             )
 
     @property
     def strict_failure(self) -> bool:
         return bool(self.failed_audits or self.violated)
+
+
+def namesakes(db: Database, name: str, keys: Collection[int]) -> int:
+    """The experiment's other runs that are called as these are: their table has changed."""
+    query = sa.select(run.c.run_key, run.c.name).select_from(run.join(membership).join(experiment))
+    with db.reading() as connection:
+        found = connection.execute(query.where(experiment.c.name == name, LIVE)).all()
+    launched = set(keys)
+    names = {row.name for row in found if row.run_key in launched}
+    return sum(row.name in names and row.run_key not in launched for row in found)

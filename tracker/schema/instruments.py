@@ -18,7 +18,7 @@ instrument = sa.Table(
     *required(sa.Integer, "version", "n_items", "n_answers"),
     *optional(sa.Integer, "human_scale_max"),
     *optional(sa.Text, "display", "construct", "source", "terms", "notes"),
-    *required(UtcTime, "added_at"),
+    *optional(UtcTime, "added_at"),
     *required(sa.Text, "definition"),
     one_of("kind", "ordinal", "nominal"),
     sa.UniqueConstraint("name", "version"),
@@ -30,6 +30,7 @@ instrument_answer = sa.Table(
     _owner(),
     *primary(sa.Integer, "position"),
     *required(sa.Text, "answer", "label"),
+    *optional(sa.Text, "dimension"),
 )
 
 instrument_item = sa.Table(
@@ -70,6 +71,8 @@ instrument_run = part_of_run(
     *required(sa.Integer, "think_tokens", "samples"),
     *optional(sa.Double, "temperature", "top_p"),
     *optional(sa.BigInteger, "seed"),
+    *optional(sa.Boolean, "continues"),
+    *optional(sa.Integer, "prompt_version"),
     *required(sa.Double, "min_pmass", "min_correlation", "max_same_answer", "mean_pmass"),
 )
 

@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from tracker.engine.errors import InputError
 from tracker.provenance import user_name
 from tracker.schema.runs import annotation, run
+from tracker.store import staging
 from tracker.store.bulk import batches
-from tracker.store.runs import among
+from tracker.store.runs import among, live_keys
 from tracker.text import storable
 
 LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
@@ -63,11 +64,29 @@ def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
 
 
 def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
-    query = sa.select(run.c.run_key).where(~run.c.void)
-    fresh = [key for (key,) in among(connection, query, run.c.run_key, keys)]
+    """Voiding a failed run also drops the readings that it left."""
+    query = sa.select(run.c.run_key, run.c.identity, run.c.error).where(~run.c.void)
+    found = among(connection, query, run.c.run_key, keys)
+    fresh = [row.run_key for row in found]
+    staging.clear(connection, (row.identity for row in found if row.error))
     for batch in batches(fresh):
         connection.execute(run.update().where(run.c.run_key.in_(batch)).values(void=True))
+    settle_conflicts(connection)
+    if reason:  # for a run that is void already
+        add_note(connection, sorted(set(keys) - set(fresh)), reason)
     return add(connection, fresh, "void", None, reason)
+
+
+def settle_conflicts(connection: sa.Connection) -> None:
+    """Where the standing run has been voided, the oldest that disagreed with it takes its place."""
+    query = sa.select(run.c.identity, run.c.run_key).where(run.c.conflict, ~run.c.void)
+    query = query.where(run.c.identity.in_(sa.select(run.c.identity).where(run.c.void)))
+    oldest = {row[0]: row[1] for row in connection.execute(query.order_by(run.c.created_at.desc()))}
+    for identity in oldest.keys() - live_keys(connection, oldest).keys():
+        connection.execute(run.update().filter_by(run_key=oldest[identity]).values(conflict=False))
+        add(
+            connection, [oldest[identity]], "note", None, "No longer a conflict: its rival is void."
+        )
 
 
 def add(

@@ -33,9 +33,8 @@ def add(connection: sa.Connection, content: Instrument) -> tuple[int, bool]:
     """Make this the version that its name stands for. Returns its number, and whether it is new."""
     own = content_id(content)
     new = save(connection, content)
-    if find(connection, content.name) != own:
-        chosen = instrument.update().filter_by(instrument_id=own)
-        connection.execute(chosen.values(added_at=_after_the_others(connection, content.name)))
+    chosen = instrument.update().filter_by(instrument_id=own)
+    connection.execute(chosen.values(added_at=_after_the_others(connection, content.name)))
     version = sa.select(instrument.c.version).filter_by(instrument_id=own)
     return connection.execute(version).scalar_one(), new
 
@@ -51,11 +50,12 @@ def save(connection: sa.Connection, content: Instrument, added_at: datetime | No
         "frames": ",".join(content.frames),
         "n_items": len(content.items),
         "n_answers": len(content.labels),
-        "added_at": added_at or _after_the_others(connection, content.name),
+        "added_at": added_at,
         "definition": _definition(content),
     }
     connection.execute(instrument.insert(), row)
-    answers = enumerate(zip(content.answers, content.labels, strict=True), 1)
+    dimensions = [None] * len(content.labels) if content.ordinal else content.answer_dimensions
+    answers = enumerate(zip(content.answers, content.labels, dimensions, strict=True), 1)
     bulk.insert(connection, tables.instrument_answer, [(own, n, *names) for n, names in answers])
     prompts = [
         (own, item.id, frame, n, item.sign, item.dimension, prompt)
@@ -70,12 +70,19 @@ def save(connection: sa.Connection, content: Instrument, added_at: datetime | No
 
 
 def find(connection: sa.Connection, name: str) -> str | None:
-    """The id of NAME@VERSION, or of the version of NAME that was added last."""
+    """The id of NAME@VERSION, or of the version of NAME that was last given to `add`.
+
+    One that came with a launch or a merge stands for the name only if none was.
+    """
     name, pinned, version = name.partition("@")
     query = sa.select(instrument.c.instrument_id).filter_by(name=name)
     if pinned:
         query = query.where(sa.cast(instrument.c.version, sa.Text) == version)
-    return connection.scalar(query.order_by(instrument.c.added_at.desc()).limit(1))
+    return connection.scalar(
+        query.order_by(
+            instrument.c.added_at.desc().nulls_last(), instrument.c.version.desc()
+        ).limit(1)
+    )
 
 
 def names(connection: sa.Connection) -> list[str]:
@@ -100,4 +107,4 @@ def _definition(content: Instrument) -> str:
 def _after_the_others(connection: sa.Connection, name: str) -> datetime:
     """Now, unless a teammate's clock is ahead."""
     times = connection.scalars(sa.select(instrument.c.added_at).filter_by(name=name))
-    return max([datetime.now(UTC), *(time + timedelta(microseconds=1) for time in times)])
+    return max([datetime.now(UTC), *(time + timedelta(microseconds=1) for time in times if time)])

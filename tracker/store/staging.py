@@ -20,6 +20,9 @@ class Stage:
         with self._db.reading() as connection:
             return [Reading(*json.loads(text)) for text in connection.scalars(query)]
 
+    def discard(self, identity: str) -> None:
+        self._db.write(lambda connection: clear(connection, [identity]))
+
     def save(self, identity: str, readings: Sequence[Reading]) -> None:
         """Another launch of the same run may have saved some of them."""
         names = staged_reading.columns.keys()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracker.engine.numerics import Floats
+from tracker.instruments import tolerance
 from tracker.jobs import Record, Row
 from tracker.schema import metadata
 from tracker.schema.landscapes import trace
@@ -22,24 +23,17 @@ _NOT_RESULTS = {"method", "reason", "rho_max_t", "model", "settings", "source_ru
 _VIOLATION_TIMES = ("n_violations", "first_t", "last_t")
 
 
-def reading_tolerance(reader: Row) -> float:
-    """For a log-probability. Two readings in float32 are each within 1e-4 of a plain pass."""
-    if reader["type"] == "recorded":
-        return ABSOLUTE
-    return 2e-4 if reader.get("dtype") == "float32" else 0.25
-
-
 def between_copies(first: Record, second: Record) -> str | None:
     """The first difference beyond tolerance between two people's runs of one identity."""
     if first.run["kind"] == "landscape":
         return between(first, second)
-    tolerance = reading_tolerance(json.loads(first.run["spec"])["reader"])
-    read = {
-        "reader_call": ("context",),
-        "reader_output": ("answer", "logprob"),
-        "profile": ("score",),
-    }
-    return between(first, second, read, tolerance)
+    from tracker.instruments.records import stored_readings
+
+    reader = json.loads(first.run["spec"])["reader"]
+    theirs = {reading.key: reading for reading in stored_readings(second)}
+    each = (tolerance.difference(r, theirs[r.key], reader) for r in stored_readings(first))
+    apart = tolerance.SCORE_EXACT if tolerance.is_exact(reader) else tolerance.SCORE_ROUGH
+    return between(first, second, {"profile": ["score"]}, apart) or next(filter(None, each), None)
 
 
 def between(

@@ -18,7 +18,7 @@ from tracker.queries.filters import Filters
 from tracker.schema.instruments import instrument, instrument_run
 from tracker.schema.landscapes import dataset, landscape_run
 from tracker.schema.runs import annotation, experiment, membership, provenance, run, run_alias
-from tracker.store import bulk, datasets, inputs, instruments, runs, urls
+from tracker.store import annotations, bulk, datasets, inputs, instruments, runs, urls
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
 from tracker.team import agreement
@@ -96,6 +96,8 @@ class _Merge:
                 total.counts.update(done.counts)
                 total.conflicts += done.conflicts
                 advance(len(keys))
+        if not self._dry_run:
+            self._target.write(annotations.settle_conflicts)
         return total
 
     def _in_target(self, work: Any) -> Any:
@@ -107,9 +109,14 @@ class _Merge:
     def _instruments(self, target: sa.Connection, versions: Sequence[Any]) -> int:
         present = set(target.scalars(sa.select(instrument.c.instrument_id)))
         new = [version for version in versions if version.instrument_id not in present]
+        # A name that the target's people have given a version keeps it.
+        taken = set(
+            target.scalars(sa.select(instrument.c.name).where(instrument.c.added_at.is_not(None)))
+        )
         for own, added_at in () if self._dry_run else new:
             with self._source.reading() as source:
-                instruments.save(target, instruments.load(source, own), added_at)
+                content = instruments.load(source, own)
+            instruments.save(target, content, None if content.name in taken else added_at)
         return len(new)
 
     def _read(self, keys: list[int]) -> _Batch:

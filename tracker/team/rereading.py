@@ -1,6 +1,5 @@
 """Putting some of a stored run's questions to its model again, if the model is at hand."""
 
-import math
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -13,19 +12,22 @@ from tracker.engine.readers import loading
 from tracker.engine.readers.base import Reading
 from tracker.instruments.readers import Readers
 from tracker.instruments.reading import asking_of, questions_of
+from tracker.instruments.tolerance import difference
 from tracker.jobs import Row
-from tracker.team.agreement import reading_tolerance
 
 
 class Rereader:
-    def __init__(self, folders: Sequence[str], download: bool, api_key_env: str | None) -> None:
+    def __init__(
+        self, folders: Sequence[str], download: bool, api_key_env: str | None, base_url: str
+    ) -> None:
         try:
             self._folders = {loading.folder_revision(Path(path)): path for path in folders}
         except TrackerError as error:
             raise InputError(f"--model: {error}") from None
         if api_key_env and not os.environ.get(api_key_env):
             raise InputError("--api-key-env: that environment variable is not set")
-        self._download, self._key, self._readers = download, api_key_env, Readers()
+        self._download, self._readers = download, Readers()
+        self._keys = {base_url.rstrip("/"): api_key_env}  # no other server is sent the key
 
     def compare(
         self, spec: Row, instrument: Instrument, items: Collection[str], stored: Sequence[Reading]
@@ -35,20 +37,10 @@ class Rereader:
         asked = [
             question for question in questions_of(spec, instrument) if question.item_id in items
         ]
-        before, tolerance = {r.key: r for r in stored}, reading_tolerance(spec["reader"])
-        for arrived in self._readers.make(spec["reader"], hints).read(asked, asking_of(spec)):
-            for new in arrived:
-                old, place = before[new.key], f"item {new.item_id}, frame {new.frame}"
-                if (old.context, list(old.answers)) != (new.context, list(new.answers)):
-                    return (
-                        f"{place}: another {'context' if old.thought == new.thought else 'thought'}"
-                    )
-                for answer, x, y in zip(new.answers, old.lp, new.lp, strict=True):
-                    if x != y and (
-                        x is None or y is None or not math.isclose(x, y, abs_tol=tolerance)
-                    ):
-                        return f"{place}, answer {answer!r}: logprob {x!r} against {y!r}"
-        return None
+        before, reader = {reading.key: reading for reading in stored}, spec["reader"]
+        parts = self._readers.make(reader, hints).read(asked, asking_of(spec))
+        each = (difference(before[new.key], new, reader) for part in parts for new in part)
+        return next(filter(None, each), None)
 
     def _hints(self, spec: Row) -> Row:
         reader = spec["reader"]
@@ -60,7 +52,7 @@ class Rereader:
         if not extras.installed(extra):
             raise TrackerError(f"the extra {extra!r} is not installed")
         if reader["type"] == "openai":
-            return {"api_key_env": self._key, "retries": 1, "timeout": 60}
+            return {"api_key_env": self._keys.get(reader["base_url"]), "retries": 1, "timeout": 60}
         if reader["revision"] in self._folders:
             return {"folder": self._folders[reader["revision"]]}
         if reader["revision"].startswith("sha256:"):

@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -39,6 +39,7 @@ class Models:
     folders: Sequence[str] = ()
     download: bool = False
     api_key_env: str | None = None
+    base_url: str = "https://api.openai.com/v1"  # the one server that the key is for
 
 
 def choose(
@@ -125,9 +126,7 @@ class _Checker:
     def _read_again(self, spec: dict[str, Any]) -> tuple[str, str | None]:
         from tracker.team.rereading import Rereader
 
-        self._rereader = self._rereader or Rereader(
-            self._models.folders, self._models.download, self._models.api_key_env
-        )
+        self._rereader = self._rereader or Rereader(*astuple(self._models)[1:])
         instrument = self._inputs[spec["instrument"]["id"]]
         ids = [item.id for item in instrument.items]
         chosen = random.sample(ids, min(self._models.items, len(ids)))
