@@ -15,15 +15,14 @@ def run() -> None:
     per_run = 0.0
     for runs, least in (1000, 10), (10_000, 25):
         laps = []
-        for _ in range(3):
-            plain = statistics.fmean(
-                seconds(lambda q=q: baseline(q)) for q in np.linspace(0.01, 0.99, 40)
-            )
+        for _ in range(5):
+            before = _plain_seconds()
             ours, _ = command(TRACKER, "launch", sweep(runs), "--mlflow", "off", "--db", "new.db")
+            plain = (before + _plain_seconds()) / 2
             Path("new.db").unlink()
             laps.append((plain * runs / ours, plain * runs, ours))
-        _, plain, ours = sorted(laps)[1]
-        speedup(f"a sweep of {runs:,} runs", plain, ours, least, "baseline from 40 of them")
+        _, plain, ours = sorted(laps)[2]
+        speedup(f"a sweep of {runs:,} runs", plain, ours, least, "baseline from 80 of them")
         per_run = per_run or ours / runs
     speedup(
         "per run of the 1,000, against a script that logs each step",
@@ -31,6 +30,10 @@ def run() -> None:
         per_run,
         500,
     )
+
+
+def _plain_seconds() -> float:
+    return seconds(lambda: [baseline(q) for q in np.linspace(0.01, 0.99, 40)]) / 40
 
 
 def _logging_script() -> float:
@@ -44,4 +47,7 @@ def _logging_script() -> float:
             for t, *values in baseline().tolist():
                 mlflow.log_metrics(dict(zip(TRACE_COLUMNS[1:], values, strict=True)), step=int(t))
 
-    return statistics.median(seconds(one_run) for _ in range(3))
+    try:
+        return statistics.median(seconds(one_run) for _ in range(3))
+    finally:
+        mlflow.set_tracking_uri(None)

@@ -9,6 +9,7 @@ from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from tracker import startup
 from tracker.engine.errors import StorageError, TrackerError
 from tracker.jobs import Computed, Job
 from tracker.text import scrub
@@ -74,6 +75,7 @@ def make_computer(kind: str, inputs: Mapping[str, Any], stage: "Stage | None" = 
         from tracker.instruments import reading
 
         return reading.Computer(inputs, stage)
+    startup.load_numba()
     from tracker.landscapes import records
 
     return records.Computer(inputs)
@@ -154,6 +156,7 @@ def _start_worker(inputs: Mapping[str, Any], parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
     threading.Thread(target=follow_parent, daemon=True).start()
+    startup.claim_process()
     global _computer
     _computer = make_computer("landscape", inputs)
 

@@ -11,6 +11,8 @@ from tracker.engine.numerics import Floats, log
 
 # Compiled code does not see Ctrl-C, so one call does at most this many atom-steps.
 _WORK_PER_CALL = 200_000_000
+# Dropping atoms early is quickest. Where they might come back, a second try keeps them longer.
+_NEGLIGIBLE = (1e-21, 1e-60)
 
 
 def evolve(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path:
@@ -22,12 +24,16 @@ def evolve(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> P
 
 def evolve_fast(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path | None:
     atoms, p, segment = prepared.plain
-    state = aligned(p), atoms[2][1:].copy(), segment.copy()
+    hulls, span = prepared.segment_hulls, prepared.span
     out = np.empty((steps + 1, kernels.COLUMNS))
-    for schedule in _schedules(p.size, steps, record_every):
-        if not kernels.fast(atoms, prepared.segment_hulls, state, q, prepared.span, schedule, out):
-            return None
-    return _path(prepared, q, out, record_every, "fast")
+    for negligible in _NEGLIGIBLE:
+        state = aligned(p), atoms[2][1:].copy(), segment.copy()
+        for schedule in _schedules(p.size, steps, record_every):
+            if not kernels.fast(atoms, hulls, state, q, span, negligible, schedule, out):
+                break
+        else:
+            return _path(prepared, q, out, record_every, "fast")
+    return None
 
 
 def evolve_wide(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path:

@@ -32,8 +32,8 @@ BLOCK = 32
 # `fast` sets smaller masses and factors to zero, so that no product is ever a slow subnormal.
 TINY_MASS, TINY_FACTOR = 1e-150, 1e-140
 SMALLEST_Z = 1e-100
-# Relative to all that it could disturb: what `fast` may drop, and what that may grow to.
-NEGLIGIBLE, TOLERABLE = 1e-28, 1e-14
+# What the mass that `fast` has dropped may grow to, relative to all that it could disturb.
+TOLERABLE = 1e-14
 
 LN2 = math.log(2)
 _NO_WEIGHT = -1e300  # the exponent of a coefficient that is zero
@@ -174,6 +174,7 @@ def fast(
     state: tuple[Floats, Ints, Floats],
     q: float,
     span: float,
+    negligible: float,
     schedule: tuple[int, int, int],
     out: Floats,
 ) -> bool:
@@ -183,6 +184,7 @@ def fast(
     the largest W on the segment's hull, and gains whatever is dropped or set to zero. Since u and v
     are at most 1 and rewards differ by at most `span`, keeping it under TOLERABLE times the
     segment's mass, Z1, Z2 and 1 / span^2 keeps every mass, Z and moment right to TOLERABLE.
+    `negligible` is what may be dropped, in the same measure.
     """
     uv, r, starts = atoms
     vertices, first_vertex = hulls
@@ -225,7 +227,7 @@ def fast(
             if not size:
                 continue
             mass, lost, end = segment[MASS, s], segment[LOST, s], ends[s]
-            dead = NEGLIGIBLE * delicacy * mass / size
+            dead = negligible * delicacy * mass / size
             while p[end - BLOCK] < dead:
                 block = 0.0
                 for i in range(end - BLOCK, end):

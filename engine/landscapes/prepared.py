@@ -1,5 +1,6 @@
 """A landscape arranged for the kernels. The work here is shared by every q of a sweep."""
 
+import ctypes
 import math
 from functools import cached_property
 
@@ -103,7 +104,7 @@ class Prepared:
 def aligned(x: Floats) -> Floats:
     """A copy that starts on a cache line, so that no vector load straddles two."""
     room = np.empty(x.size + 8)
-    skip = -room.__array_interface__["data"][0] % 64 // 8
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) % 64 // 8
     copy = room[skip : skip + x.size].reshape(x.shape)
     copy[:] = x
     return copy

@@ -3,14 +3,13 @@
 Each imports what it needs inside its own body, so that `tracker --help` loads click alone.
 """
 
-import os
 import signal
 import sys
 from typing import Any
 
 import click
 
-from tracker import __version__
+from tracker import __version__, startup
 from tracker.commands import (
     annotate,
     compare,
@@ -90,8 +89,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    # No BLAS call here is large enough to repay the start of its threads.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    startup.claim_process()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

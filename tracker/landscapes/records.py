@@ -16,6 +16,7 @@ from tracker.engine.landscapes.params import (
 )
 from tracker.engine.landscapes.path import RHO_VIOLATED
 from tracker.engine.landscapes.study import Level, Result, Study
+from tracker.engine.verdict import Verdict
 from tracker.jobs import Computed, Job, Row, verdict_rows
 from tracker.landscapes.findings import GONE
 from tracker.text import digest
@@ -44,6 +45,14 @@ def to_params(spec: Mapping[str, Any], tables: Mapping[str, Samples]) -> Params:
 class Computer:
     def __init__(self, tables: Mapping[str, Samples]) -> None:
         self._tables, self._study = tables, Study()
+        self._last: dict[tuple[str, str], tuple[Verdict, Row]] = {}
+
+    def _verdict_rows(self, verdicts: list[Verdict]) -> list[Row]:
+        """In a sweep of q, twelve of the fourteen are the very same objects in every run."""
+        for verdict in verdicts:
+            if (last := self._last.get(verdict[:2])) is None or last[0] is not verdict:
+                self._last[verdict[:2]] = verdict, verdict_rows([verdict])[0]
+        return [self._last[verdict[:2]][1] for verdict in verdicts]
 
     def __call__(self, job: Job) -> Computed:
         spec = json.loads(job.spec)
@@ -55,7 +64,7 @@ class Computer:
         summary["log_m_final"], summary["rho_final"] = last
         rows = {
             "landscape_run": [summary],
-            "verdict": verdict_rows(result.verdicts),
+            "verdict": self._verdict_rows(result.verdicts),
             "claim": [{"claim": name, **claim._asdict()} for name, claim in result.claims.items()],
             "grid_level": [_level(name, level) for name, level in result.levels.items()],
         }
