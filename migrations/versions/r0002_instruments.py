@@ -7,7 +7,8 @@ revision = "0002"
 down_revision = "0001"
 
 
-_LIVE = "r.status = 'finished' AND NOT r.void AND NOT r.conflict"
+# Not `= 'finished'`, which would tempt SQLite to scan in the random order of uq_run_identity.
+_LIVE = "r.status <> 'failed' AND NOT r.void AND NOT r.conflict"
 _LANDSCAPE = """
     l.landscape_id, l.landscape_type, s.file_name, l.d, l.n, l.half_width, l.dim, l.delta1,
     l.delta2, l.delta_outside, l.eps, l.init_type, l.init_mean, l.init_sd,

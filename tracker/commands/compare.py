@@ -50,6 +50,8 @@ def command(
 
     CSV, JSON and --show-sql give the first table, or the one that --table names.
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     from tracker import compare, pictures
     from tracker.compare.answer import Ask
     from tracker.progress import say
@@ -64,15 +66,18 @@ def command(
     if show_sql:
         print(chosen.sql, file=out.file)
         return
-    for finding in (findings := list(answer.findings())):
+    shown = [chosen] if table or not out.is_table else list(answer.tables.values())
+    with ThreadPoolExecutor() as threads:  # each query is a pass over the history
+        if out.is_table:
+            threads.submit(shown[0].head, db)
+        findings = list(answer.findings())
+    for finding in findings:
         out.sentence(finding, bullet=True)
     if not findings:
         out.sentence(filters.nothing(answer.about))
     if not out.is_table:
         out.rows(chosen.fetch(db, out.most and out.most + 1))
-    for each in (
-        ([chosen] if table else answer.tables.values()) if findings and out.is_table else ()
-    ):
+    for each in shown if findings and out.is_table else ():
         blocks, cut = each.blocks(db, out.most)
         for title, rows in blocks:
             out.rows(rows, title)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from threading import Lock
 from typing import Any
 
 from tracker.engine.errors import InputError
@@ -13,6 +14,7 @@ from tracker.store.readonly import fetch
 from tracker.text import suggest
 
 Row = dict[str, Any]
+_HEAD_ROWS = 201
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,21 @@ class Table:
     heading: Callable[[Row], str] = lambda row: ""
     extend: Callable[[Rows], Rows] = lambda rows: rows
     limited: Callable[[int], str] | None = None
+    _head: list[Rows] = field(default_factory=list)
+    _reading: Lock = field(default_factory=Lock)
+
+    def head(self, db: Database) -> list[Row]:
+        """The first rows, which are read once for the findings, the table and the picture."""
+        return list(self.fetch(db, _HEAD_ROWS).dicts())
 
     def fetch(self, db: Database, most: int | None = None) -> Rows:
+        if most and most <= _HEAD_ROWS:
+            with self._reading:
+                self._head[:] = self._head or [self._fetch(db, _HEAD_ROWS)]
+            return Rows(self._head[0].columns, list(self._head[0].rows)[:most])
+        return self._fetch(db, most)
+
+    def _fetch(self, db: Database, most: int | None) -> Rows:
         if not most:
             return self.extend(fetch(db, self.sql))
         return self.extend(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from tracker.compare.answer import Answer, Ask, Table, ask_rows, named
+from tracker.compare.answer import Answer, Ask, Table, named
 from tracker.store.database import Database
 from tracker.text import count, number
 
@@ -22,17 +22,20 @@ WITH counted AS (
   {where()}
   GROUP BY claim, status
 ), least AS (
-  SELECT claim, status, min(run_id) AS run_id
-  FROM claim_verdicts JOIN counted USING (claim, status)
-  {where("margin = least_margin", "margin IN (SELECT least_margin FROM counted)")}
-  GROUP BY claim, status
+  SELECT claim, status, margin AS least_margin, min(run_id) AS run_id
+  FROM claim_verdicts
+  {where("margin IN (SELECT least_margin FROM counted)")}
+  GROUP BY claim, status, margin
 )
-SELECT claim, counted.status, n_runs, least_margin, run_id, name
-FROM counted LEFT JOIN least USING (claim, status) LEFT JOIN runs USING (run_id)
-ORDER BY claim, CASE counted.status {order} END"""
+SELECT claim, status, n_runs, least_margin, run_id,
+  (SELECT name FROM runs WHERE runs.run_id = least.run_id) AS name
+FROM counted LEFT JOIN least USING (claim, status, least_margin)
+ORDER BY claim, CASE status {order} END"""
+
+    table = Table("Claims", counts, dict)
 
     def findings() -> Iterator[str]:
-        for claim, group in groupby(ask_rows(db, counts), lambda row: row["claim"]):
+        for claim, group in groupby(table.head(db), lambda row: row["claim"]):
             found = {row["status"]: row for row in group}
             if worst := found.get("violated"):
                 margin = f"worst margin {number(worst['least_margin'])}: {named(worst)}"
@@ -50,4 +53,4 @@ ORDER BY claim, CASE counted.status {order} END"""
             else:
                 yield f"{claim} could be decided in no run."
 
-    return Answer("landscape runs", findings, {"counts": Table("Claims", counts, dict)})
+    return Answer("landscape runs", findings, {"counts": table})

@@ -65,50 +65,60 @@ SELECT landscape_id, landscape_type, file_name, init_type, audit_form,
   exact_status, exact_low, exact_high, n_runs, n_decided, n_both, n_false_promise, n_too_narrow
 FROM counted JOIN landscape_runs USING (run_id)
 ORDER BY {_ORDER}"""
-    runs = f"""{start}
+    table = Table("Windows of q", windows, _window)
+
+    def runs(where: str = "") -> str:
+        return f"""{start}
 SELECT run_id, name, landscape_id, audit_form, k, q, audit_ok, outcome, a_limit, a_final,
   disagreement
-FROM tried
+FROM tried {where}
 ORDER BY {_ORDER}, q, run_id"""
-    totals = f"""{start}
-SELECT disagreement, audit_ok, count(*) AS n, count(outcome) AS decided, min(run_id) AS run_id,
-  count(*) FILTER (WHERE outcome = 'both') AS n_both, count(*) FILTER (WHERE k IS NOT NULL) AS
-  finite
-FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement NULLS LAST, audit_ok DESC"""
 
-    def findings() -> Iterator[str]:
-        if not (groups := ask_rows(db, totals)):
-            return
-        n, decided, both, finite = (
-            sum(row[key] for row in groups) for key in ("n", "decided", "n_both", "finite")
-        )
-        yield f"Both groups keep mass in {both:,} of {count(decided, 'run')}."
-        if n > decided:
-            yield (
-                f"No outcome is defined for {count(n - decided, 'other run')}: the basins overlap, "
-                "a reward is infinite, or the limit depends on the path."
-            )
-        disagreeing = [row for row in groups if row["disagreement"]]
-        for row in disagreeing:
-            (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{row['run_id']}'")
-            audit = f" with a {'passed' if row['audit_ok'] else 'failed'} audit"
-            example = f"{'such as ' if row['n'] > 1 else ''}{named(one)}"
-            yield (
-                f"{count(row['n'], 'run')}{audit}: q is {_CALLS[row['disagreement']]} ({example})."
-            )
-        if not disagreeing:
-            yield "No outcome disagrees with the lemma's window."
-        if finite:
-            yield (
-                f"With finite K ({count(finite, 'run')}) no limit is known: a group counts as lost "
-                f"if it has under {GONE:g} of the mass at the last step."
-            )
+    def first_runs(most: int) -> str:
+        """They lie on the first landscapes, so the others need no sorting."""
+        ids, covered = ["NULL"], 0
+        for row in table.fetch(db, most).dicts():
+            if covered < most:
+                ids, covered = [*ids, f"'{row['landscape_id']}'"], covered + row["n_runs"]
+        return runs(f"WHERE landscape_id IN ({', '.join(ids)})") + f" LIMIT {most}"
 
-    tables = {
-        "windows": Table("Windows of q", windows, _window),
-        "runs": Table("Each q tried", runs, _run),
+    tables = {"windows": table, "runs": Table("Each q tried", runs(), _run, limited=first_runs)}
+    return Answer("landscape runs", lambda: _findings(db, start), tables)
+
+
+def _findings(db: Database, start: str) -> Iterator[str]:
+    cases = {
+        f"{call}_{audit}": f"FILTER (WHERE {test} AND disagreement = '{call}')"
+        for call in _CALLS
+        for audit, test in (("passed", "audit_ok"), ("failed", "NOT audit_ok"))
     }
-    return Answer("landscape runs", findings, tables)
+    each = (
+        f"count(*) {only} AS {name}, min(run_id) {only} AS {name}_id"
+        for name, only in cases.items()
+    )
+    totals = f"""{start} SELECT count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
+        count(*) FILTER (WHERE outcome = 'both') AS kept, {", ".join(each)} FROM tried"""
+    (n,) = ask_rows(db, totals)
+    if not n["runs"]:
+        return
+    yield f"Both groups keep mass in {n['kept']:,} of {count(n['decided'], 'run')}."
+    if undecided := n["runs"] - n["decided"]:
+        yield (
+            f"No outcome is defined for {count(undecided, 'other run')}: the basins overlap, a "
+            "reward is infinite, or the limit depends on the path."
+        )
+    for name in filter(n.get, cases):
+        call, _, audit = name.rpartition("_")
+        (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{n[f'{name}_id']}'")
+        example = f"{'such as ' if n[name] > 1 else ''}{named(one)}"
+        yield f"{count(n[name], 'run')} with a {audit} audit: q is {_CALLS[call]} ({example})."
+    if not any(map(n.get, cases)):
+        yield "No outcome disagrees with the lemma's window."
+    if n["finite"]:
+        yield (
+            f"With finite K ({count(n['finite'], 'run')}) no limit is known: a group counts as "
+            f"lost if it has under {GONE:g} of the mass at the last step."
+        )
 
 
 def label(row: Row) -> str:

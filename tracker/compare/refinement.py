@@ -43,7 +43,7 @@ SELECT count(DISTINCT run_id) AS n FROM claim_verdicts
     def findings() -> Iterator[str]:
         (n,) = ask_rows(db, totals)
         if n["refined"]:
-            (worst,), (split,) = ask_rows(db, levels(1)), ask_rows(db, unresolved)
+            worst, (split,) = table.head(db)[0], ask_rows(db, unresolved)
             yield (
                 f"Over {count(n['refined'], 'refined run')}, the largest difference in a mass "
                 f"between two grids is {worst['grid_error']:.3g} ({named(worst)})."

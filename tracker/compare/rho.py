@@ -24,6 +24,8 @@ SELECT count(*) AS runs,
   count(*) FILTER (WHERE audit_ok AND n_violations > 0 AND persistent IS NULL) AS finite
 FROM landscape_runs {where}"""
 
+    table = Table("Violations", violations, _run)
+
     def findings() -> Iterator[str]:
         (n,) = ask_rows(db, totals)
         if not n["runs"]:
@@ -33,7 +35,7 @@ FROM landscape_runs {where}"""
             f"those passed their audit."
         )
         if n["persistent"]:
-            (worst,) = ask_rows(db, f"{violations} LIMIT 1")
+            worst = table.head(db)[0]
             yield (
                 f"In {count(n['persistent'], 'run')} with a passed audit it persists in the limit. "
                 f"The highest peak among them is {number(worst['rho_max'])} ({named(worst)})."
@@ -47,7 +49,7 @@ FROM landscape_runs {where}"""
                 f"For {count(n['finite'], 'run')} with finite K, whether it persists is not known."
             )
 
-    return Answer("landscape runs", findings, {"violations": Table("Violations", violations, _run)})
+    return Answer("landscape runs", findings, {"violations": table})
 
 
 def _run(row: Row) -> Row:

@@ -23,7 +23,9 @@ class Filters:
 
     def conditions(self, run_id: str = "run_id") -> list[str]:
         def among(view: str, condition: str) -> str:
-            return f"{run_id} IN (SELECT run_id FROM {view} WHERE {condition})"
+            # With IN, SQLite would visit a large experiment in the random order of its ids.
+            chosen = f"SELECT run_id AS chosen FROM {view} WHERE {condition}"
+            return f"EXISTS (SELECT 1 FROM ({chosen}) AS f WHERE chosen = {run_id})"
 
         found = []
         if self.experiments:

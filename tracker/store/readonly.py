@@ -105,7 +105,7 @@ def _postgres(db: Database, query: str) -> Iterator[Rows]:
         try:
             connection.execute("SET TRANSACTION READ ONLY")
             connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-            connection.execute("SET LOCAL cursor_tuple_fraction = 1")
+            connection.execute("SET LOCAL cursor_tuple_fraction = 1; SET LOCAL work_mem = '64MB'")
             plain = re.match(r"(?i)\s*(explain|show)\b", query)
             with connection.cursor("" if plain else "answer") as cursor:
                 if plain:

@@ -65,6 +65,9 @@ def join_experiment(
     if found is None:
         making = experiment.insert().values(name=name).returning(experiment.c.experiment_key)
         found = connection.scalar(making)
+        if connection.dialect.name == "postgresql":
+            # Too small ever to be analysed unasked; every filter by experiment is then misplanned.
+            connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) experiment")
     keys = list(dict.fromkeys(keys))
     members = sa.select(membership.c.run_key, membership.c.wants_curves)
     present = dict(
