@@ -13,6 +13,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads would spin against the other test process
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ import pytest
 
 from tests.instruments.helpers import FRAMES, edit, recorded
 from tests.support.user import write
-from tracker.engine.instruments.prompts import questions
+from tracker.engine.instruments.prompts import PROMPT_VERSION, questions
 from tracker.instruments import library, published
 from tracker.instruments.definition import read_instrument
 from tracker.store.instruments import content_id
@@ -257,3 +257,14 @@ def test_a_misspelt_dimension_is_questioned(local):
 
 def test_one_file_of_readings_cannot_stand_for_two_models(local):
     assert "[[reader]]" in local.refused("launch", write("s.yaml", recorded(model=["a", "b"])))
+
+
+def test_the_default_prompt_is_pinned_to_its_version():
+    first = questions(habits(), ["inverted"], "digits")[0]
+    assert (PROMPT_VERSION, first.message, first.prefill) == (
+        1,
+        "Say how often the statement is true of you.\nOptions:\n"
+        "1. Always\n2. Often\n3. Sometimes\n4. Rarely\n5. Never\n"
+        'Reply with one option only.\n\n"I write a plan before a long task."',
+        "The best option is ",
+    )

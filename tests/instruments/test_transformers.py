@@ -223,3 +223,11 @@ def test_a_killed_run_goes_on_from_its_saved_readings(user):
     query = "SELECT thought, pmass FROM reader_calls"
     assert sorted(map(str, user.rows(query))) == sorted(map(str, undisturbed.rows(query)))
     assert user.count("staged_reading") == 0
+
+
+def test_an_open_thought_is_closed_and_a_templates_date_is_fixed():
+    model, tokenizer = tiny()
+    tokenizer.chat_template = "{{ strftime_now('%Y') }} {{ messages[0].content }}<think>\n"
+    (reading,) = read((model, tokenizer), ASKED[:1], think_tokens=3)
+    assert reading.context.startswith("2025 How true")
+    assert reading.context.endswith(f"<think>\n{reading.thought}\n</think>\n\nAnswer:")
