@@ -1,5 +1,6 @@
 """The text before the answer, and the tokens of each answer in that context."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import permutations
@@ -12,6 +13,7 @@ Tokens = tuple[int, ...]
 
 # Some chat templates print today's date, which would make a run depend on when it was launched.
 _TODAY = datetime(2025, 1, 1)
+_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _CLOSING = {"(": ")", "[": "]", '"': '"'}
 
 
@@ -51,7 +53,9 @@ class Slots:
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=asking.think_tokens > 0,
-            strftime_now=_TODAY.strftime,
+            chat_template=_DATE.sub(
+                lambda call: repr(_TODAY.strftime(call[2])), self._tokenizer.get_chat_template()
+            ),
         )
 
     def slot(self, opening: str, thought: str | None, question: Question) -> Slot:
