@@ -227,7 +227,7 @@ def test_a_killed_run_goes_on_from_its_saved_readings(user):
 
 def test_an_open_thought_is_closed_and_a_templates_date_is_fixed():
     model, tokenizer = tiny()
-    tokenizer.chat_template = "{{ strftime_now('%Y') }} {{ messages[0].content }}<think>\n"
+    tokenizer.chat_template = "{{ strftime_now('%Y') }} {{ messages[0].content }}<think>"
     (reading,) = read((model, tokenizer), ASKED[:1], think_tokens=3)
     assert reading.context.startswith("2025 How true")
-    assert reading.context.endswith(f"<think>\n{reading.thought}\n</think>\n\nAnswer:")
+    assert reading.context.endswith(f"<think>{reading.thought}\n</think>\n\nAnswer:")
