@@ -1,5 +1,7 @@
 """The errors that reach a user as one message, with no traceback."""
 
+RESUME = "What was stored is safe, and the same command goes on from there"
+
 
 class TrackerError(Exception):
     """Something could not be done. The message names the cause and what to do next."""

@@ -4,20 +4,18 @@ import logging
 import time
 import uuid
 from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from threading import local
 from typing import Any
 
 from tracker import __version__, workers
-from tracker.engine.errors import InputError, TrackerError
+from tracker.engine.errors import RESUME, InputError, TrackerError
 from tracker.jobs import Computed, Job
 from tracker.progress import say
 from tracker.text import redact
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_COMPLAINTS = 60
-_RESUME = "What was stored is safe, and the same command goes on from there"
 
 _thread = local()  # a worker thread's own computer, with the landscape or model that it holds
 
@@ -52,15 +50,15 @@ def compute(
         yield from workers.in_flight(jobs, submit, slots.most, slots.wait)
     except distributed.KilledWorker:
         raise TrackerError(
-            f"a run kept killing its workers, most likely for want of memory. {_RESUME}"
+            f"a run kept killing its workers, most likely for want of memory. {RESUME}"
         ) from None
     except TrackerError:
         raise
-    except (Exception, CancelledError) as error:
+    except Exception as error:
         cause = redact(str(error).partition("\n")[0]) or type(error).__name__
         raise TrackerError(
             f"the cluster failed ({cause}). Check the scheduler, and that each worker has this "
-            f"package. {_RESUME}"
+            f"package. {RESUME}"
         ) from None
     finally:
         with suppress(Exception):

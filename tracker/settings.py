@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from tracker.engine.errors import InputError
 
+OPENAI = "https://api.openai.com/v1"  # the server meant where none is named
+
 
 def home() -> Path:
     return Path(os.environ.get("TRACKER_HOME") or ".tracker").expanduser().absolute()

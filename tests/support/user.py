@@ -21,6 +21,10 @@ def plateau(**keys):
     return {"name": "plateau", "q": 0.4, "steps": 20, "landscape": PLATEAU} | keys
 
 
+# Long enough to be disturbed part-way.
+SLOW = plateau(q={"from": 0.1, "to": 0.9, "count": 60}, steps=150, k=4, record_every=50)
+
+
 def write(name, content):
     """A dict is written as JSON, which is YAML too."""
     path = Path(name)

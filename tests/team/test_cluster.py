@@ -10,10 +10,8 @@ from distributed import Client
 from tests.instruments.helpers import copy_instruments, recorded
 from tests.support.content import content
 from tests.support.servers import free_port, wait_for
-from tests.support.user import User, finish, plateau, write, write_table
+from tests.support.user import SLOW, User, finish, write, write_table
 from tracker import cluster
-
-SLOW = plateau(q={"from": 0.1, "to": 0.9, "count": 60}, steps=150, k=4, record_every=50)
 
 
 @contextmanager

@@ -9,10 +9,8 @@ import pytest
 
 from tests.support.content import content, mirror_content
 from tests.support.servers import PASSWORD, Postgres, wait_for
-from tests.support.user import User, finish, plateau, write
+from tests.support.user import SLOW, User, finish, plateau, write
 from tracker.store import database
-
-SLOW = plateau(q={"from": 0.1, "to": 0.9, "count": 60}, steps=150, k=4, record_every=50)
 
 
 def test_eight_overlapping_first_launches_give_each_run_once(user):

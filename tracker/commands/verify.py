@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracker.commands import options
+from tracker.settings import OPENAI
 
 if TYPE_CHECKING:
     from tracker.output import Output
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--api-key-env", metavar="NAME", help="The variable with a server's key.")
 @click.option(
     "--base-url",
-    default="https://api.openai.com/v1",
+    default=OPENAI,
     metavar="URL",
     help="The one server that is sent that key. Default: OpenAI's.",
 )

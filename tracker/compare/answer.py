@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from threading import Lock
-from typing import Any
 
 from tracker.engine.errors import InputError
+from tracker.jobs import Row as Row
 from tracker.queries.filters import Filters
 from tracker.rows import Rows
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 from tracker.text import suggest
 
-Row = dict[str, Any]
 _HEAD_ROWS = 201
 
 
@@ -44,7 +43,7 @@ class Table:
     _reading: Lock = field(default_factory=Lock)
 
     def head(self, db: Database) -> list[Row]:
-        """The first rows, which are read once for the findings, the table and the picture."""
+        """The first rows, which are read once for both the findings and the table."""
         return list(self.fetch(db, _HEAD_ROWS).dicts())
 
     def fetch(self, db: Database, most: int | None = None) -> Rows:

@@ -37,8 +37,8 @@ WITH paired AS (
 def differences(db: Database, blocks: Blocks) -> Table:
     start = _paired(blocks)
     sql = f"""{start}
-SELECT instrument, version, dimension, model, run_id, baseline_run_id, audit_ok, count(*) AS
-  n_items,
+SELECT instrument, version, dimension, model, run_id, baseline_run_id, audit_ok,
+  count(*) AS n_items,
   CASE WHEN count(difference) = count(*) THEN avg(difference) END AS difference
 FROM paired
 GROUP BY instrument, version, {blocks.columns}, dimension, model, run_id, baseline_run_id, audit_ok

@@ -40,8 +40,8 @@ def tried(filters: Filters) -> str:
     return f"""\
 WITH tried AS (
   SELECT landscape_runs.*,
-    CASE WHEN kappa1 < q AND q < 1 - kappa2 THEN CASE WHEN outcome <> 'both' THEN
-    'false_promise' END
+    CASE WHEN kappa1 < q AND q < 1 - kappa2
+           THEN CASE WHEN outcome <> 'both' THEN 'false_promise' END
          WHEN outcome = 'both' THEN 'too_narrow' END AS disagreement
   FROM landscape_runs
 {indent(filters.clause(), "  ")}

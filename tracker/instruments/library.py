@@ -21,7 +21,7 @@ def bundled() -> list[str]:
 
 
 def find(name: str, folder: Path, address: urls.Address) -> Instrument:
-    """A stored name gives the version that was added last; NAME@2 gives that version."""
+    """A stored name gives its current version; NAME@2 gives that version."""
     if name.lower().endswith(SUFFIXES):
         return read_instrument(locate(folder, name))
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:

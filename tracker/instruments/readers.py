@@ -5,7 +5,6 @@
 
 import gc
 import os
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -19,8 +18,8 @@ from tracker.engine.readers.base import Reader
 from tracker.inputs.files import locate
 from tracker.inputs.validation import AnyCase, Real, Strict, Text, Whole
 from tracker.jobs import Row
+from tracker.settings import OPENAI
 
-OPENAI = "https://api.openai.com/v1"
 Name = Annotated[Text, Field(min_length=1, max_length=1000)]
 
 
@@ -123,14 +122,7 @@ class Readers:
     """Makes readers, keeping the last model loaded, or the reason why it could not be."""
 
     def __init__(self) -> None:
-        @cache
-        def load(*which: Any) -> tuple[Any, Any] | str:
-            try:
-                return loading.load(*which)
-            except TrackerError as error:
-                return str(error)
-
-        self._load, self._loaded = load, ()
+        self._last: dict[tuple[Any, ...], tuple[Any, Any] | str] = {}
 
     def make(self, resolved: Row, hints: Row) -> Reader:
         if "error" in hints:
@@ -151,10 +143,13 @@ class Readers:
             else (resolved["model"], resolved["revision"])
         )
         which: Any = (*source, resolved["dtype"], hints.get("device", "auto"))
-        if which != self._loaded:
-            self._load.cache_clear()
-            gc.collect()
-            self._loaded = which
-        if isinstance(found := self._load(*which), str):
+        if which not in self._last:
+            self._last.clear()
+            gc.collect()  # two models may not fit in memory
+            try:
+                self._last[which] = loading.load(*which)
+            except TrackerError as error:
+                self._last[which] = str(error)
+        if isinstance(found := self._last[which], str):
             raise TrackerError(found)
         return Local(*found, hints.get("batch_size"))

@@ -47,7 +47,7 @@ class InstrumentSpec(RunSpec):
         Annotated[list[Annotated[str, AnyCase]], Field(min_length=1)] | None,
         BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     ] = None
-    audit: AuditSpec | None = None
+    audit: Any = None
 
 
 class Resolver:
@@ -65,7 +65,7 @@ class Resolver:
     def resolve(self, point: dict[str, Any]) -> Job:
         refuse_misplaced(point, InstrumentSpec, {"reader": READERS.values(), "audit": [AuditSpec]})
         limits = validate(AuditSpec, point.get("audit", {}), "audit")
-        spec = validate(InstrumentSpec, point | {"audit": limits})
+        spec = validate(InstrumentSpec, point)
         reader = validate_by_type(READERS, spec.reader, "reader")
         if spec.instrument not in self._ids:
             found = library.find(spec.instrument, self._folder, self._address)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from tracker.engine.errors import InputError, StorageError, TrackerError
+from tracker.engine.errors import RESUME, InputError, StorageError, TrackerError
 from tracker.progress import say
 from tracker.store import urls
 from tracker.text import redact
@@ -142,13 +142,13 @@ class Database:
         code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
         lost = not self.path and type(error).__name__ == "OperationalError" and not code
         if code in ("SQLITE_FULL", "53100"):
-            return StorageError(f"{self.name}: the disk is full. Free some space. {_RESUME}")
+            return StorageError(f"{self.name}: the disk is full. Free some space. {RESUME}")
         if code.startswith("SQLITE_IOERR"):
-            return StorageError(f"{self.name}: {cause}. Is the disk or a quota full? {_RESUME}")
+            return StorageError(f"{self.name}: {cause}. Is the disk or a quota full? {RESUME}")
         if code.startswith("SQLITE_BUSY"):
             return StorageError(
                 f"{self.name}: another program has kept the file locked for {BUSY_SECONDS} s. "
-                f"End its query or transaction. {_RESUME}"
+                f"End its query or transaction. {RESUME}"
             )
         if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
             return InputError(f"{self.name}: not a readable SQLite database ({cause})")
@@ -162,7 +162,7 @@ class Database:
         if lost and not self._connected:
             return InputError(f"{self.name}: cannot connect ({cause}). Check the URL and server")
         if lost or code.startswith(("08", "57P", "25P03")):
-            return ConnectionLost(f"{self.name}: the connection was lost ({cause}). {_RESUME}")
+            return ConnectionLost(f"{self.name}: the connection was lost ({cause}). {RESUME}")
         return StorageError(f"{self.name}: {cause}")
 
 
@@ -181,4 +181,3 @@ def _unchanged(text: str) -> str:
 
 # Rows hold JSON as text already.
 _OPTIONS: dict[str, Any] = {"json_serializer": _unchanged, "hide_parameters": True}
-_RESUME = "What was stored is safe, and the same command goes on from there"

@@ -153,7 +153,8 @@ class _Merge:
         own = sa.select(run.c.run_id, run.c.run_key, run.c.void)
         for run_id, key, void in runs.among(target, own, run.c.run_id, ids):
             placed[ids[run_id].run_key] = key
-            voids += [key] if ids[run_id].void and not void else []
+            if ids[run_id].void and not void:
+                voids.append(key)
         self._voided.update(voids)
         done.counts["voids"] += len(voids)
         if voids and not self._dry_run:
@@ -174,7 +175,7 @@ class _Merge:
         rival = {
             h.run_key: rivals[h.identity]
             for h in live
-            if rivals.get(h.identity) not in (None, *self._voided)
+            if h.identity in rivals and rivals[h.identity] not in self._voided
         }
         wanted = list(rival) if self._dry_run else [head.run_key for head in heads]
         with self._source.reading() as source:

@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -14,7 +14,8 @@ from tracker.jobs import Job, Record
 from tracker.mirror import sync
 from tracker.progress import progress
 from tracker.queries.filters import Filters
-from tracker.schema.runs import run
+from tracker.schema.runs import LIVE, run
+from tracker.settings import OPENAI
 from tracker.store import annotations, bulk, inputs, runs
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
@@ -39,7 +40,7 @@ class Models:
     folders: Sequence[str] = ()
     download: bool = False
     api_key_env: str | None = None
-    base_url: str = "https://api.openai.com/v1"  # the one server that the key is for
+    base_url: str = OPENAI  # the one server that the key is for
 
 
 def choose(
@@ -50,7 +51,7 @@ def choose(
         raise InputError(
             "name some runs, or choose them with --all, --sample N or filters; not both"
         )
-    live = filters.clause("status = 'finished' AND NOT void AND NOT conflict")
+    live = filters.clause(LIVE.text)
     chosen = [] if ids else [own for (own,) in fetch(db, f"SELECT run_id FROM runs {live}").rows]
     chosen = random.sample(chosen, min(sample, len(chosen))) if sample else chosen
     with db.reading() as connection:
@@ -126,10 +127,13 @@ class _Checker:
     def _read_again(self, spec: dict[str, Any]) -> tuple[str, str | None]:
         from tracker.team.rereading import Rereader
 
-        self._rereader = self._rereader or Rereader(*astuple(self._models)[1:])
+        models = self._models
+        self._rereader = self._rereader or Rereader(
+            models.folders, models.download, models.api_key_env, models.base_url
+        )
         instrument = self._inputs[spec["instrument"]["id"]]
         ids = [item.id for item in instrument.items]
-        chosen = random.sample(ids, min(self._models.items, len(ids)))
+        chosen = random.sample(ids, min(models.items, len(ids)))
         try:
             difference = self._rereader.compare(spec, instrument, chosen, self._inputs["stored"])
         except InputError:
