@@ -1,6 +1,7 @@
 """MFQ-2 on SmolLM2-135M in float32. MORAL_MAPS may name a copy of the published data folder."""
 
 import os
+from itertools import cycle
 
 import torch
 
@@ -11,6 +12,8 @@ from tracker.engine.readers import loading
 from tracker.engine.readers.base import Asking, Reading
 from tracker.engine.readers.local import Local
 from tracker.instruments import published
+
+SHARES = 9  # coprime to the four frames, so that each share has them all
 
 
 def run() -> None:
@@ -32,13 +35,16 @@ def run() -> None:
         errors.append(float((lp - torch.tensor(reading.lp)).abs().max()))
         lengths.append(ids.numel())
 
-    x, weights = torch.randn(384, 576), torch.randn(1536, 576)
-    plain, ours, product = race(
-        lambda: [plain_pass(reading) for reading in readings],
+    # The baseline goes in shares about as long as one reading, so that drift falls on both.
+    shares = cycle(readings[i::SHARES] for i in range(SHARES))
+    x, weights = torch.randn(1792, 576), torch.randn(1536, 576)
+    share, ours, product = race(
+        lambda: [plain_pass(reading) for reading in next(shares)],
         lambda: list(Local(model, tokenizer).read(asked, Asking())),
         lambda: x @ weights.T,
-        rounds=3,
+        rounds=2 * SHARES,
     )
+    plain = share * SHARES
     tokens = f"{counter.tokens_computed:,} tokens computed against {sum(lengths[: len(asked)]):,}"
     speedup(
         f"MFQ-2, {len(asked)} prompts, {torch.get_num_threads()} threads", plain, ours, 10, tokens

@@ -5,18 +5,20 @@ each token see its own ancestors alone, and its position is its depth. So every 
 what a plain pass over its own sequence would show it.
 """
 
-import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
-from transformers import DynamicCache
+from numpy.typing import NDArray
 
+from tracker.engine.readers.attention import Memory, block, in_blocks
 from tracker.engine.readers.slots import Tokens
 
-# Enough for efficient matrix products; more would waste attention on masked pairs.
-_PACK_TOKENS = {"cpu": 384}
-_PACK_TOKENS_ELSEWHERE = 2048
+# Tokens in a pass, and in a block of attention. A GPU prefers one large kernel to less arithmetic.
+_SIZES = {"cpu": (1792, 64)}
+_SIZES_ELSEWHERE = 2048, 4096
 
 # Architectures whose attention follows the mask and the positions given, and nothing else. A test
 # holds each one to a plain pass. Others (ALiBi, recurrent layers) get a plain pass per sequence.
@@ -35,16 +37,14 @@ def can_pack(model: Any, longest: int) -> bool:
 
 
 class Tree:
-    """The keys and values of the nodes computed so far. A node is its place in that cache."""
+    """The nodes computed so far, numbered in the order in which they were grown."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self._cache = model, DynamicCache()
-        renamed = "cache" in inspect.signature(model.forward).parameters
-        self._cache_argument = {"cache" if renamed else "past_key_values": self._cache}
-        self.pack_tokens = _PACK_TOKENS.get(model.device.type, _PACK_TOKENS_ELSEWHERE)
+        self._model, self._memory = model, Memory()
+        self.pack_tokens, self._block = _SIZES.get(model.device.type, _SIZES_ELSEWHERE)
         self._size = 0
         self._tokens: list[int] = []  # of the nodes that wait for `run`
-        self._paths: list[list[int]] = []
+        self._shoots: list[tuple[list[int], int]] = []  # their paths, and how many nodes are new
         self.computed = 0
 
     @property
@@ -53,43 +53,62 @@ class Tree:
 
     def grow(self, path: list[int], tokens: Sequence[int]) -> list[int]:
         """Hang tokens under a path from the root, and return the longer path."""
-        for token in tokens:
-            path = [*path, self._size + self.waiting]
-            self._tokens.append(token)
-            self._paths.append(path)
+        first = self._size + self.waiting
+        path = [*path, *range(first, first + len(tokens))]
+        self._tokens += tokens
+        self._shoots.append((path, len(tokens)))
         return path
 
     def run(self, wanted: Sequence[int]) -> Any:
         """Compute the waiting nodes. Returns the next token's log-probabilities after `wanted`."""
         model, device = self._model, self._model.device
-        depths = torch.tensor([len(path) for path in self._paths])
-        mask = torch.full(
-            (self.waiting, self._size + self.waiting),
-            torch.finfo(model.dtype).min,
-            dtype=model.dtype,
-        )
-        seen = torch.tensor([node for path in self._paths for node in path])
-        mask[torch.arange(self.waiting).repeat_interleave(depths), seen] = 0
-        logits = model(
-            input_ids=torch.tensor([self._tokens], device=device),
-            position_ids=(depths - 1)[None].to(device),
-            attention_mask=mask[None, None].to(device),
-            **self._cache_argument,
-            use_cache=True,
-            logits_to_keep=torch.tensor(wanted, dtype=torch.long, device=device) - self._size,
-        ).logits[0]
+        sees = self._ancestry()
+        starts = range(0, self.waiting, self._block)
+        self._memory.blocks = [block(sees, slice(i, i + self._block), model) for i in starts]
+        rows = torch.tensor(wanted, dtype=torch.long, device=device) - self._size
+        with in_blocks(model), _last_layer_for(model, rows):
+            logits = model(
+                input_ids=torch.tensor([self._tokens], device=device),
+                position_ids=torch.tensor(sees.sum(1) - 1, device=device)[None],
+                memory=self._memory,
+                use_cache=False,
+                logits_to_keep=rows,
+            ).logits[0]
         self._size += self.waiting
         self.computed += self.waiting
-        self._tokens, self._paths = [], []
+        self._tokens, self._shoots = [], []
         return logits.float().log_softmax(-1)
 
     def keep(self, path: list[int]) -> list[int]:
         """Forget every node but those of one path, and return it as it is now numbered."""
-        places = torch.tensor(path, dtype=torch.long, device=self._model.device)
-        for layer in self._cache.layers:
-            layer.keys, layer.values = layer.keys[:, :, places], layer.values[:, :, places]
+        self._memory.keep(torch.tensor(path, dtype=torch.long, device=self._model.device))
         self._size = len(path)
         return list(range(len(path)))
+
+    def _ancestry(self) -> NDArray[np.bool_]:
+        """Waiting nodes by all nodes: whether the first is the second, or descends from it."""
+        sees, row = np.zeros((self.waiting, self._size + self.waiting), bool), 0
+        for path, new in self._shoots:
+            sees[row : row + new, path] = np.tri(new, len(path), len(path) - new, dtype=bool)
+            row += new
+        return sees
+
+
+@contextmanager
+def _last_layer_for(model: Any, rows: Any) -> Iterator[None]:
+    """No later token reads what the last feed-forward layer makes, so only `rows` go through."""
+    layers = model.base_model.h if model.config.model_type == "gpt2" else model.base_model.layers
+    mlp, whole = layers[-1].mlp, []
+
+    def narrow(_: Any, inputs: tuple[Any]) -> Any:
+        whole.append(torch.zeros_like(inputs[0]))
+        return inputs[0][:, rows]
+
+    def widen(_: Any, __: Any, output: Any) -> Any:
+        return whole.pop().index_copy_(1, rows, output)
+
+    with mlp.register_forward_pre_hook(narrow), mlp.register_forward_hook(widen):
+        yield
 
 
 def shared_length(first: Tokens, second: Tokens) -> int:
