@@ -50,13 +50,23 @@ class Remote:
         )
 
     def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
-        pool = ThreadPoolExecutor(self._server.concurrency)
+        """After a failure no reading is begun, and those under way, being paid for, are kept."""
+        pool, failures = ThreadPoolExecutor(self._server.concurrency), list[Exception]()
+
+        def attempt(question: Question, sample: int) -> list[Reading]:
+            try:
+                return [] if failures else [self._read_one(question, sample, asking)]
+            except Exception as error:
+                failures.append(error)
+                return []
+
         try:
-            calls = [(q, n, asking) for q in questions for n in range(asking.samples)]
-            for done in as_completed([pool.submit(self._read_one, *call) for call in calls]):
-                yield [done.result()]
+            calls = [pool.submit(attempt, q, n) for q in questions for n in range(asking.samples)]
+            yield from filter(None, (done.result() for done in as_completed(calls)))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+        if failures:
+            raise failures[0]
 
     def _check_that_it_continues(self, messages: Messages) -> None:
         if self._seen_to_continue:

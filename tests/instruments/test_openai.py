@@ -27,7 +27,8 @@ class StandIn(BaseHTTPRequestHandler):
                 max(server.most_busy, server.busy),
                 server.trouble(len(server.requests)),
             )
-        time.sleep(2 if trouble == "hang" else 0.01)
+        time.sleep({"hang": 2, "slow": 0.5}.get(trouble, 0.01))
+        trouble = None if trouble == "slow" else trouble
         with server.lock:
             server.busy -= 1
         last = body["messages"][-1]
@@ -181,6 +182,12 @@ def test_readings_saved_from_other_weights_are_not_mixed_in(local, server):
     server.trouble, server.next_tokens = lambda n: None, lambda begun: {"1": -3, "2": -3, "3": -0.2}
     local.launch(spec(server))
     assert local.count("reader_outputs WHERE logprob IN (-3, -0.2)") == 36
+
+
+def test_replies_under_way_when_a_request_fails_are_kept(local, server):
+    server.trouble = lambda n: 400 if n == 4 else "slow"
+    assert local.launch(spec(server, concurrency=4)).failed == 1
+    assert local.count("staged_reading") == len(server.requests) - 1 >= 3
 
 
 def test_voiding_a_failed_run_drops_its_saved_readings(local, server):
