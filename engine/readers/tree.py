@@ -14,10 +14,11 @@ import torch
 from numpy.typing import NDArray
 
 from tracker.engine.readers.attention import Memory, block, in_blocks
+from tracker.engine.readers.products import fast_products
 from tracker.engine.readers.slots import Tokens
 
 # Tokens in a pass, and in a block of attention. A GPU prefers one large kernel to less arithmetic.
-_SIZES = {"cpu": (1792, 64)}
+_SIZES = {"cpu": (1024, 48)}
 _SIZES_ELSEWHERE = 2048, 4096
 
 # Architectures whose attention follows the mask and the positions given, and nothing else. A test
@@ -66,7 +67,7 @@ class Tree:
         starts = range(0, self.waiting, self._block)
         self._memory.blocks = [block(sees, slice(i, i + self._block), model) for i in starts]
         rows = torch.tensor(wanted, dtype=torch.long, device=device) - self._size
-        with in_blocks(model), _last_layer_for(model, rows):
+        with in_blocks(model), fast_products(model), _last_layer_for(model, rows):
             logits = model(
                 input_ids=torch.tensor([self._tokens], device=device),
                 position_ids=torch.tensor(sees.sum(1) - 1, device=device)[None],

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,7 @@ from tracker.engine.instruments.prompts import questions
 from tracker.engine.readers import loading, tree
 from tracker.engine.readers.base import Asking, Question
 from tracker.engine.readers.local import Local
+from tracker.engine.readers.products import OneDnn
 from tracker.instruments import library
 
 LABELS = ("Not at all", "Not much", "Extraordinarily")
@@ -58,7 +60,7 @@ def tiny(architecture="llama", **more):
     """Random weights, large enough that a wrong mask or position shows."""
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     if architecture not in ("gpt2", "bloom"):
-        sizes |= {"intermediate_size": 32, "num_key_value_heads": 4, "head_dim": 8}
+        sizes |= {"intermediate_size": 32, "num_key_value_heads": 2, "head_dim": 8}
     if architecture == "qwen3_moe":
         sizes |= {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 8}
     tokenizer = AutoTokenizer.from_pretrained(need_model(SMALL))
@@ -136,10 +138,25 @@ def test_the_end_mark_leaves_a_ten_point_scale_its_mass():
 
 
 @pytest.mark.parametrize("architecture", tree.ARCHITECTURES)
-def test_each_architecture_that_is_packed_equals_a_plain_pass(architecture):
+def test_each_architecture_that_is_packed_equals_a_plain_pass(architecture, monkeypatch):
     pair = tiny(architecture)
     assert tree.can_pack(pair[0], 100)
-    assert_plain(pair, read(pair, batch_size=2))
+    for name, weight in pair[0].named_parameters():
+        if name.endswith("bias"):  # they start at 0, where leaving one out would not show
+            torch.nn.init.normal_(weight, std=0.3)
+    monkeypatch.setitem(tree._SIZES, "cpu", (45, 7))
+    for products in [nullcontext, OneDnn][: 1 + torch.backends.mkldnn.is_available()]:
+        monkeypatch.setattr(tree, "fast_products", products)
+        assert_plain(pair, read(pair))
+
+
+def test_capped_attention_scores_are_capped_in_a_pack_too():
+    capped, free = (
+        tiny("gemma2", attn_logit_softcapping=cap, query_pre_attn_scalar=1) for cap in (0.5, None)
+    )
+    capped[0].set_attn_implementation("eager")
+    assert_plain(capped, read(capped))
+    assert read(capped)[0].lp != pytest.approx(read(free)[0].lp, abs=0.01)
 
 
 @pytest.mark.parametrize(

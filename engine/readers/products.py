@@ -1,0 +1,36 @@
+"""The faster of torch's two libraries for a model's matrix products."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
+
+
+def fast_products(model: Any) -> AbstractContextManager[Any]:
+    """For float32 torch calls MKL, which runs at half of oneDNN's rate on AMD's AVX-512 cores."""
+    gains = torch.backends.cpu.get_cpu_capability() == "AVX512" and model.device.type == "cpu"
+    usable = model.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    return OneDnn(model) if gains and usable else nullcontext()
+
+
+class OneDnn(TorchFunctionMode):
+    """Within it, and in this thread alone, linear layers run on oneDNN. Still in float32.
+
+    The output layer stays: its sums reach the hundreds, where oneDNN's rounding passes 1e-4.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._output = model.get_output_embeddings().weight
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        return (self._linear if func is linear else func)(*args, **kwargs or {})
+
+    def _linear(self, input: Any, weight: Any, bias: Any = None) -> Any:
+        if weight is self._output:
+            return linear(input, weight, bias)
+        return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
