@@ -16,7 +16,7 @@ def fast_products(model: Any) -> AbstractContextManager[Any]:
     return OneDnn(model) if gains and usable else nullcontext()
 
 
-class OneDnn(TorchFunctionMode):
+class OneDnn(TorchFunctionMode):  # type: ignore[misc]
     """Within it, and in this thread alone, linear layers run on oneDNN. Still in float32.
 
     The output layer stays: its sums reach the hundreds, where oneDNN's rounding passes 1e-4.
