@@ -10,6 +10,7 @@ from tracker.engine.errors import InputError
 from tracker.engine.instruments.audit import Thresholds
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
+from tracker.engine.readers.base import Reading
 from tracker.inputs.files import locate
 from tracker.inputs.validation import (
     AnyCase,
@@ -59,6 +60,7 @@ class Resolver:
         self._ids: dict[str, str] = {}
         self._labels: dict[str, str] = {}  # of recorded readings
         self._revisions: dict[Any, Row] = {}
+        self._files: dict[tuple[str, str], list[Reading]] = {}  # by path and instrument id
         self.inputs: dict[str, Any] = {}
         self.sources: dict[str, str] = {}
 
@@ -71,9 +73,10 @@ class Resolver:
             found = library.find(spec.instrument, self._folder, self._address)
             self._ids[spec.instrument] = content_id(found)
             self.inputs[self._ids[spec.instrument]] = found
-        instrument = self.inputs[self._ids[spec.instrument]]
+        instrument_id = self._ids[spec.instrument]
+        instrument = self.inputs[instrument_id]
         if isinstance(reader, RecordedSpec):
-            frames, resolved, hints = self._recorded(reader, instrument, spec.frames)
+            frames, resolved, hints = self._recorded(reader, instrument_id, spec.frames)
         else:
             frames = _chosen(spec.frames, instrument.frames, instrument.name)
             resolved, hints = reader.resolve(self._folder, self._revisions)
@@ -87,12 +90,15 @@ class Resolver:
         }
         if not isinstance(reader, RecordedSpec):
             whole["prompt_version"] = PROMPT_VERSION
-        return job_for(whole, instrument, self._ids[spec.instrument], hints)
+        return job_for(whole, instrument, instrument_id, hints)
 
     def _recorded(
-        self, reader: RecordedSpec, instrument: Instrument, wanted: list[str] | None
+        self, reader: RecordedSpec, instrument_id: str, wanted: list[str] | None
     ) -> tuple[list[str], Row, Row]:
-        readings = read_readings(locate(self._folder, reader.path), instrument)
+        if (key := (reader.path, instrument_id)) not in self._files:
+            path = locate(self._folder, reader.path)
+            self._files[key] = read_readings(path, self.inputs[instrument_id])
+        readings = self._files[key]
         frames = _chosen(wanted, tuple(dict.fromkeys(r.frame for r in readings)), reader.path)
         readings = [reading for reading in readings if reading.frame in frames]
         data = digest(readings)
