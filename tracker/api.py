@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from tracker import annotate, compare, pictures
 from tracker import launch as launching
+from tracker.backlog import Plan
 from tracker.compare.answer import Ask
 from tracker.engine.errors import InputError
-from tracker.jobs import Plan
 from tracker.plan import Spec, make_plan
 from tracker.queries import launched, one_run
 from tracker.queries.difference import difference

@@ -3,12 +3,13 @@
 import logging
 import time
 import uuid
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator
 from contextlib import suppress
 from threading import local
 from typing import Any
 
 from tracker import __version__, workers
+from tracker.backlog import Plan
 from tracker.engine.errors import RESUME, InputError, TrackerError
 from tracker.jobs import Computed, Job
 from tracker.progress import say
@@ -20,13 +21,11 @@ _SECONDS_BETWEEN_COMPLAINTS = 60
 _thread = local()  # a worker thread's own computer, with the landscape or model that it holds
 
 
-def compute(
-    jobs: Sequence[Job], inputs: Mapping[str, Any], address: str
-) -> Generator[workers.Done, None, None]:
+def compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
     import distributed
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    for job in jobs:
+    for job in plan.jobs.missing():
         if "folder" in job.hints:
             raise InputError(
                 f"{job.name}: a cluster's workers cannot see a model's folder. Use a model on a "
@@ -38,16 +37,16 @@ def compute(
         cause = redact(str(error).partition("\n")[0])
         raise TrackerError(f"the scheduler {redact(address)} cannot be reached ({cause})") from None
 
-    launch, wanted = uuid.uuid4().hex, (__version__, jobs[0].result_version)
+    launch, wanted = uuid.uuid4().hex, (__version__, workers.result_version(plan.kind))
     try:
         # A task and not `scatter`: the scheduler can hand it out again when its holder dies.
-        shared = client.submit(_unwrap, _Opaque(inputs), key=f"inputs-{launch}")
+        shared = client.submit(_unwrap, _Opaque(plan.inputs), key=f"inputs-{launch}")
         slots = _Slots(client)
 
         def submit(chunk: list[Job]) -> Any:
             return client.submit(_work, _Opaque(chunk), shared, launch, wanted, pure=False)
 
-        yield from workers.in_flight(jobs, submit, slots.most, slots.wait)
+        yield from workers.in_flight(plan.jobs.missing(), submit, slots.most, slots.wait)
     except distributed.KilledWorker:
         raise TrackerError(
             f"a run kept killing its workers, most likely for want of memory. {RESUME}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracker.engine.numerics import Floats
@@ -10,7 +9,7 @@ from tracker.engine.verdict import Verdict
 from tracker.text import digest, to_json
 
 Row = dict[str, Any]
-_NO_HINTS: Mapping[str, Any] = {}
+_NONE: Mapping[str, Any] = {}
 
 
 class Job(NamedTuple):
@@ -26,23 +25,14 @@ class Job(NamedTuple):
     name: str
     seconds: float = 0.0
     memory: int = 0
-    hints: Mapping[str, Any] = _NO_HINTS
+    hints: Mapping[str, Any] = _NONE
+    tags: Mapping[str, str] = _NONE
+    place: int = 0  # in its plan
 
 
 def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
     identity = digest([version, resolved])
     return Job(identity, resolved["kind"], to_json(resolved), version, name, **rest)
-
-
-@dataclass
-class Plan:
-    experiment: str
-    kind: str
-    folder: Path | None  # the user's own, for provenance; None for a bundled example
-    inputs: dict[str, Any]
-    sources: dict[str, str]
-    jobs: dict[str, Job] = field(default_factory=dict)  # by identity
-    tags: dict[str, dict[str, str]] = field(default_factory=dict)  # by identity, where it has any
 
 
 @dataclass(frozen=True)

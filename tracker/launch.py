@@ -1,12 +1,12 @@
 """A launch: compute what the database lacks, store it, and mirror it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 from tracker import extras, workers
+from tracker.backlog import Plan
 from tracker.engine.errors import InputError, StorageError
-from tracker.jobs import Job, Plan
 from tracker.mirror import sync
 from tracker.progress import progress, say
 from tracker.store import annotations
@@ -40,7 +40,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Outcome:
-    keys: list[int]  # of the plan's runs, in its order
+    keys: Sequence[int]  # of the plan's runs, in its order
     computed: int
     reused: int
     failed: int
@@ -50,16 +50,15 @@ def execute(db: Database, plan: Plan, options: Options) -> Outcome:
     small = len(plan.jobs) <= sync.MOST_RUNS_AT_ONCE
     curves = options.mlflow == "curves" or (small and options.mlflow != "summary")
     recorder = Recorder(db, plan, options.tags, options.note, curves)
+    keys = plan.jobs.keys
     try:
-        if missing := recorder.reuse():
-            loads = list(dict.fromkeys(job.hints.get("load") for job in missing))
-            missing.sort(key=lambda job: loads.index(job.hints.get("load")))  # each model once
-            _compute(db, plan, missing, options, recorder)
+        recorder.reuse()
+        if plan.jobs.n_missing:
+            _compute(db, plan, options, recorder)
     except KeyboardInterrupt:
-        stored = f"{len(recorder.keys):,} of {count(len(plan.jobs), 'run')}"
+        stored = f"{len(keys) - plan.jobs.n_missing:,} of {count(len(keys), 'run')}"
         say(f"Interrupted with {stored} stored. The same command goes on from here.")
         raise
-    keys = [recorder.keys[identity] for identity in plan.jobs]
     reused = len(keys) - recorder.computed - recorder.failed
     return Outcome(keys, recorder.computed, reused, recorder.failed)
 
@@ -79,20 +78,19 @@ def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
             sync.push_runs(db, outcome.keys, plan.experiment)
 
 
-def _compute(
-    db: Database, plan: Plan, jobs: list[Job], options: Options, recorder: Recorder
-) -> None:
+def _compute(db: Database, plan: Plan, options: Options, recorder: Recorder) -> None:
     own_bars = plan.kind == "instrument" and not options.scheduler
+    total = 0 if own_bars else plan.jobs.n_missing
     if options.scheduler:
         from tracker import cluster
 
-        results = cluster.compute(jobs, plan.inputs, options.scheduler)
+        results = cluster.compute(plan, options.scheduler)
     elif plan.kind == "instrument":
-        results = workers.in_this_process(jobs, plan.inputs, Stage(db))
+        results = workers.in_this_process(plan, Stage(db))
     else:
-        results = workers.compute(jobs, plan.inputs, options.workers)
+        results = workers.compute(plan, options.workers)
     try:
-        with closing(results), progress(plan.experiment, 0 if own_bars else len(jobs)) as advance:
+        with closing(results), progress(plan.experiment, total) as advance:
             for done in results:
                 for job, result in done:
                     recorder.add(job, result)

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tracker import settings
+from tracker.backlog import Plan
 from tracker.engine.errors import InputError
 from tracker.inputs import sweep
 from tracker.inputs.documents import SUFFIXES, checked, override, read_document
 from tracker.inputs.validation import RunSpec
-from tracker.jobs import Job, Plan
+from tracker.jobs import Job
 from tracker.store.annotations import check_tags
 from tracker.store.urls import Address
 from tracker.text import storable, suggest
@@ -82,11 +83,7 @@ def _plan(
     for part, grid in zip(parts, grids, strict=True):
         tags = check_tags(part.get("tags", {}))
         for point in sweep.points(grid, resolver.whole):
-            job = resolver.resolve(point)
-            plan.jobs.setdefault(job.identity, job)
-            if tags:
-                earlier = plan.tags.get(job.identity)
-                plan.tags[job.identity] = earlier | tags if earlier else tags
+            plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
     return plan
 
 

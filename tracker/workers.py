@@ -3,13 +3,14 @@
 import math
 import os
 import signal
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from tracker import startup
+from tracker.backlog import Backlog, Plan
 from tracker.engine.errors import StorageError, TrackerError
 from tracker.jobs import Computed, Job
 from tracker.text import scrub
@@ -51,22 +52,18 @@ def _interrupted(error: BaseException | None) -> bool:
     return error is not None
 
 
-def compute(
-    jobs: Sequence[Job], inputs: Mapping[str, Any], workers: int | None
-) -> Generator[Done, None, None]:
+def compute(plan: Plan, workers: int | None) -> Generator[Done, None, None]:
     """Results as they finish. With `workers=None`, as many as the work repays and memory holds."""
-    workers = min(workers or _automatic(jobs), len(jobs))
+    workers = min(workers or _automatic(plan.jobs), plan.jobs.n_missing)
     if workers > 1:
-        yield from _in_processes(jobs, inputs, workers)
+        yield from _in_processes(plan.jobs.missing(), plan.inputs, workers)
     else:
-        yield from in_this_process(jobs, inputs)
+        yield from in_this_process(plan)
 
 
-def in_this_process(
-    jobs: Sequence[Job], inputs: Mapping[str, Any], stage: "Stage | None" = None
-) -> Generator[Done, None, None]:
-    computer = make_computer(jobs[0].kind, inputs, stage)
-    for job in jobs:
+def in_this_process(plan: Plan, stage: "Stage | None" = None) -> Generator[Done, None, None]:
+    computer = make_computer(plan.kind, plan.inputs, stage)
+    for job in plan.jobs.missing():
         yield [(job, attempt(computer, job))]
 
 
@@ -85,7 +82,7 @@ def result_version(kind: str) -> int:
     return import_module(f"tracker.{kind}s.spec").RESULT_VERSION
 
 
-def chunks(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+def chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     """Neighbours share a prepared landscape, and a chunk repays the cost of sending it."""
     chunk: list[Job] = []
     seconds = 0.0
@@ -100,7 +97,7 @@ def chunks(jobs: Sequence[Job]) -> Iterator[list[Job]]:
 
 
 def in_flight(
-    jobs: Sequence[Job], submit: Callable[[list[Job]], Any], most: Callable[[], int], wait_one: Any
+    jobs: Iterable[Job], submit: Callable[[list[Job]], Any], most: Callable[[], int], wait_one: Any
 ) -> Iterator[Done]:
     """Keep only so many chunks under way, so that results cannot pile up in memory."""
     waiting = chunks(jobs)
@@ -114,18 +111,21 @@ def in_flight(
             yield list(zip(running.pop(future), future.result(), strict=True))
 
 
-def _automatic(jobs: Sequence[Job]) -> int:
-    worth = math.floor(sum(job.seconds for job in jobs) / _SECONDS_TO_REPAY_A_WORKER)
+def _automatic(jobs: Backlog) -> int:
+    seconds, memory = 0.0, 0
+    for job in jobs.missing():
+        seconds, memory = seconds + job.seconds, max(memory, job.memory)
+    worth = math.floor(seconds / _SECONDS_TO_REPAY_A_WORKER)
     if worth < 2:
         return 1
     import loky
     import psutil
 
-    fit = psutil.virtual_memory().available // (max(job.memory for job in jobs) + 200_000_000)
+    fit = psutil.virtual_memory().available // (memory + 200_000_000)
     return max(1, min(worth, fit, loky.cpu_count(), _MOST_AUTOMATIC_WORKERS))
 
 
-def _in_processes(jobs: Sequence[Job], inputs: Mapping[str, Any], workers: int) -> Iterator[Done]:
+def _in_processes(jobs: Iterable[Job], inputs: Mapping[str, Any], workers: int) -> Iterator[Done]:
     # Unlike multiprocessing's, loky's workers do not run the user's script again as they start.
     from loky import ProcessPoolExecutor
 

@@ -1,11 +1,15 @@
 import signal
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from tests.support.servers import wait_for
 from tests.support.user import PLATEAU, finish, plateau, write
+from tracker import TrackerError
+from tracker.backlog import Backlog
+from tracker.jobs import Job
 from tracker.landscapes import records
 from tracker.plan import make_plan
 
@@ -16,7 +20,7 @@ SLOW["refine"] = False
 
 
 def identities(spec):
-    return list(make_plan(spec).jobs)
+    return [job.identity for job in make_plan(spec).jobs]
 
 
 def test_the_default_launch_says_what_it_found(user):
@@ -38,6 +42,42 @@ def test_a_second_launch_computes_and_adds_nothing(user, monkeypatch):
     second = user.launch(plateau(q=[0.3, 0.4]), **options)
     assert (second.computed, second.reused, second.run_ids) == (0, 2, first.run_ids)
     assert [user.count(table) for table in TABLES] == before
+
+
+def test_a_run_in_two_parts_is_computed_once_with_the_tags_of_both(user):
+    parts = [
+        {"q": [0.3, 0.4], "tags": {"figure": "1", "a.b": 'say "null"'}},
+        {"q": [0.4, 0.5], "tags": {"figure": "2", "table": "3"}},
+    ]
+    assert user.launch(plateau(parts=parts), tags={"table": "all"}).computed == 3
+    query = "SELECT key, value FROM run_tags JOIN landscape_runs USING (run_id) WHERE q = 0.4"
+    tags = {row["key"]: row["value"] for row in user.rows(query)}
+    assert tags == {"figure": "2", "a.b": 'say "null"', "table": "all"}
+
+
+def test_a_plan_does_not_hold_its_jobs_in_memory():
+    make_plan(plateau())
+    tracemalloc.start()
+    plan = make_plan(plateau(q={"from": 0, "to": 1, "count": 3000}))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len({job.identity for job in plan.jobs}) == 3000 and held < 3000 * 100
+
+
+def test_no_room_for_the_plan_is_explained():
+    backlog = Backlog()
+    backlog._db.execute("PRAGMA max_page_count = 4")
+    with pytest.raises(TrackerError, match="Set TMPDIR"):
+        backlog.add(Job("identity", "landscape", " " * 100_000, 1, "name"))
+
+
+def test_a_changed_table_is_told_apart_from_its_namesakes(user):
+    path = write("s.yaml", {"q": [0.3, 0.4], "landscape": {"type": "table", "path": "t.csv"}})
+    said = []
+    for worst, name in (-3, "one"), (-4, "one"), (-4, "two"):
+        write("t.csv", f"r1,r2\n0,{worst}\n{worst},0\n-9,-9\n")
+        said.append(user("launch", path, "--set", f"name={name}", "--mlflow", "off").stdout)
+    assert ["holds 2 earlier runs" in out for out in said] == [False, True, False]
 
 
 def test_a_wider_grid_under_another_name_shares_the_stored_runs(user):

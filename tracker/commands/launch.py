@@ -9,7 +9,7 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
-    from tracker.jobs import Plan
+    from tracker.backlog import Plan
     from tracker.launch import Outcome
     from tracker.output import Output
     from tracker.store.database import Database
@@ -75,19 +75,25 @@ def _preview(db: Database, plan: Plan, out: Output) -> None:
     import json
 
     from tracker.rows import Rows
+    from tracker.store.bulk import batches
     from tracker.store.runs import live_keys
     from tracker.text import count
 
+    keys = plan.jobs.keys
     with db.reading() as connection:
-        stored = live_keys(connection, plan.jobs)
+        for jobs in batches(plan.jobs):
+            stored = live_keys(connection, (job.identity for job in jobs))
+            for job in jobs:
+                keys[job.place] = stored.get(job.identity, 0)
     rows = (
-        (job.name, "reuse" if identity in stored else "compute", identity, json.loads(job.spec))
-        for identity, job in plan.jobs.items()
+        (job.name, "reuse" if keys[job.place] else "compute", job.identity, json.loads(job.spec))
+        for job in plan.jobs
     )
     out.rows(Rows(["name", "action", "identity", "spec"], rows), only=["name", "action"])
+    missing = plan.jobs.n_missing
     out.sentence(
-        f"{plan.experiment}: {count(len(plan.jobs), 'run')}, {len(plan.jobs) - len(stored):,} to "
-        f"compute and {len(stored):,} already stored. Dry run: nothing was changed."
+        f"{plan.experiment}: {count(len(keys), 'run')}, {missing:,} to compute and "
+        f"{len(keys) - missing:,} already stored. Dry run: nothing was changed."
     )
 
 

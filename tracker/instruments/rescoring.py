@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tracker.backlog import Backlog, Plan
 from tracker.engine.errors import InputError
 from tracker.engine.instruments.instrument import Instrument
 from tracker.inputs.validation import validate
@@ -17,7 +18,7 @@ from tracker.instruments import library
 from tracker.instruments.reading import questions_of
 from tracker.instruments.records import stored_readings
 from tracker.instruments.spec import AuditSpec, job_for
-from tracker.jobs import Plan, Row
+from tracker.jobs import Row
 from tracker.progress import say
 from tracker.schema.runs import experiment, membership
 from tracker.store import instruments, runs
@@ -59,7 +60,7 @@ def plan_rescore(
             "edited its files, name them with --instrument FILE."
         )
     inputs = {new_id: new, run_id: stored_readings(record)}
-    return [Plan(each, "instrument", None, inputs, {}, {job.identity: job}) for each in experiments]
+    return [Plan(each, "instrument", None, inputs, {}, Backlog([job])) for each in experiments]
 
 
 def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:

@@ -108,9 +108,12 @@ class Tally:
 
 def namesakes(db: Database, name: str, keys: Collection[int]) -> int:
     """The experiment's other runs that are called as these are: their table has changed."""
-    query = sa.select(run.c.run_key, run.c.name).select_from(run.join(membership).join(experiment))
+    members = sa.select(run.c.name).select_from(run.join(membership).join(experiment))
+    members = members.where(experiment.c.name == name, LIVE).correlate(None)
+    repeated = members.group_by(run.c.name).having(sa.func.count() > 1)
     with db.reading() as connection:
-        found = connection.execute(query.where(experiment.c.name == name, LIVE)).all()
-    launched = set(keys)
+        query = members.add_columns(run.c.run_key).where(run.c.name.in_(repeated))
+        found = connection.execute(query).all()
+    launched = {row.run_key for row in found}.intersection(keys)
     names = {row.name for row in found if row.run_key in launched}
     return sum(row.name in names and row.run_key not in launched for row in found)

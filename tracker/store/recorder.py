@@ -8,17 +8,20 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from tracker import provenance
-from tracker.jobs import Computed, Job, Plan, Record, Row
+from tracker.backlog import Plan
+from tracker.jobs import Computed, Job, Record, Row
 from tracker.schema import runs as tables
 from tracker.store import annotations, bulk, inputs, runs, staging
 from tracker.store.database import Database
+
+Found = list[tuple[Job, int]]  # with the key of its stored run
 
 _SECONDS_BETWEEN_COMMITS = 0.5
 _TRACE_ROWS_PER_COMMIT = 100_000
 
 
 class Recorder:
-    """`keys` gives the stored run of each identity of the plan, once it has one."""
+    """Fills in the plan's `keys` as its runs are found or stored."""
 
     def __init__(
         self, db: Database, plan: Plan, tags: Mapping[str, str], note: str | None, curves: bool
@@ -26,19 +29,18 @@ class Recorder:
         self._db, self._plan = db, plan
         self._tags, self._note, self._curves = tags, note, curves
         self._provenance: Row | None = None
-        self._waiting: list[Record] = []
+        self._waiting: list[tuple[Job, Record]] = []
         self._rows, self._committed = 0, time.monotonic()
-        self.keys: dict[str, int] = {}
         self.computed = self.failed = 0
 
-    def reuse(self) -> list[Job]:
-        """Add the runs that are stored already to the experiment, and return the other jobs."""
-        for identities in bulk.batches(self._plan.jobs, 5000):
+    def reuse(self) -> None:
+        """Add the runs that are stored already to the experiment."""
+        for jobs in bulk.batches(self._plan.jobs, 5000):
             with self._db.writing() as connection:
-                found = runs.live_keys(connection, identities)
+                keys = runs.live_keys(connection, (job.identity for job in jobs))
+                found = [(job, keys[job.identity]) for job in jobs if job.identity in keys]
                 self._enrol(connection, found)
-            self.keys |= found
-        return [job for identity, job in self._plan.jobs.items() if identity not in self.keys]
+            self._mark(found)
 
     def add(self, job: Job, result: Computed) -> None:
         self._provenance = self._provenance or provenance.collect(self._plan.folder)
@@ -53,7 +55,7 @@ class Recorder:
             "created_at": datetime.now(UTC),
             "provenance_id": self._provenance["provenance_id"],
         }
-        self._waiting.append(Record(head, result.rows, result.trace))
+        self._waiting.append((job, Record(head, result.rows, result.trace)))
         self._rows += 0 if result.trace is None else len(result.trace)
         due = time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
         if due or self._rows > _TRACE_ROWS_PER_COMMIT or job.seconds > _SECONDS_BETWEEN_COMMITS:
@@ -62,21 +64,22 @@ class Recorder:
     def commit(self) -> None:
         """Safe to repeat after any interruption: a run that is stored is not stored again."""
         if self._waiting:
-            keys, ours = self._db.write(self._write)
+            found, ours = self._db.write(self._write)
             self._waiting, self._rows, self._committed = [], 0, time.monotonic()
-            self.keys |= keys
+            self._mark(found)
             self.failed += sum(record.run["status"] == "failed" for record in ours)
             self.computed += sum(record.run["status"] == "finished" for record in ours)
 
-    def _write(self, connection: sa.Connection) -> tuple[dict[str, int], list[Record]]:
+    def _write(self, connection: sa.Connection) -> tuple[Found, list[Record]]:
         """Another launch may have stored some of these runs meanwhile; then its runs stand."""
-        heads = [record.run for record in self._waiting]
+        records = [record for _, record in self._waiting]
+        heads = [record.run for record in records]
         keys = runs.live_keys(connection, (head["identity"] for head in heads))
         query = sa.select(tables.run.c.identity, tables.run.c.run_key)
         ids = (head["run_id"] for head in heads)
         already_ours = dict(runs.among(connection, query, tables.run.c.run_id, ids))
         keys = already_ours | keys
-        new = [record for record in self._waiting if record.run["identity"] not in keys]
+        new = [record for record in records if record.run["identity"] not in keys]
         if new:
             assert self._provenance
             runs.insert_missing(connection, tables.provenance, self._provenance)
@@ -86,21 +89,25 @@ class Recorder:
             keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
         if self._plan.kind == "instrument":
             staging.clear(connection, (head["identity"] for head in heads if not head["error"]))
-        self._enrol(connection, keys)
-        return keys, new + [r for r in self._waiting if r.run["identity"] in already_ours]
+        found = [(job, keys[job.identity]) for job, _ in self._waiting]
+        self._enrol(connection, found)
+        return found, new + [r for r in records if r.run["identity"] in already_ours]
 
-    def _enrol(self, connection: sa.Connection, keys: dict[str, int]) -> None:
-        if not keys:
+    def _mark(self, found: Found) -> None:
+        for job, key in found:
+            self._plan.jobs.keys[job.place] = key
+
+    def _enrol(self, connection: sa.Connection, found: Found) -> None:
+        if not (keys := [key for _, key in found]):
             return
-        runs.join_experiment(connection, self._plan.experiment, keys.values(), self._curves)
+        runs.join_experiment(connection, self._plan.experiment, keys, self._curves)
         by_tags: dict[tuple[tuple[str, str], ...], list[int]] = {}
-        for identity, key in keys.items():
-            tags = {**self._plan.tags.get(identity, {}), **self._tags}
-            by_tags.setdefault(tuple(tags.items()), []).append(key)
+        for job, key in found:
+            by_tags.setdefault(tuple({**job.tags, **self._tags}.items()), []).append(key)
         for pairs, tagged in by_tags.items():
             annotations.set_tags(connection, tagged, dict(pairs))
         if self._note:
-            annotations.add_note(connection, list(keys.values()), self._note)
+            annotations.add_note(connection, keys, self._note)
 
 
 _FROM_JOB = ("identity", "kind", "name", "spec", "result_version")

@@ -1,0 +1,76 @@
+"""What a launch is to do, held so that its memory does not grow with the number of runs."""
+
+import json
+import pickle
+import sqlite3
+import weakref
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tracker.engine.errors import TrackerError
+from tracker.jobs import Job
+
+
+class Backlog:
+    """Jobs in order, each identity once. `keys` has the stored run at each place, or else 0."""
+
+    def __init__(self, jobs: Iterable[Job] = ()) -> None:
+        # With no name, SQLite keeps 2 MB in memory and the rest in a file that outlives nothing.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._db.execute("CREATE TABLE job (place INTEGER PRIMARY KEY, id UNIQUE, load, tags, job)")
+        self._loads: dict[str | None, int] = {}
+        self.keys = array("q")
+        for job in jobs:
+            self.add(job)
+
+    def add(self, job: Job) -> None:
+        """A job that is there already gains the tags of this one."""
+        load = self._loads.setdefault(job.hints.get("load"), len(self._loads))
+        tags, insert = json.dumps(job.tags), "INSERT OR IGNORE INTO job VALUES (?, ?, ?, ?, ?)"
+        row = len(self), job.identity, load, tags, pickle.dumps(job[:-2])
+        try:
+            if self._db.execute(insert, row).rowcount:
+                self.keys.append(0)
+            else:
+                update = "UPDATE job SET tags = json_patch(tags, ?) WHERE id = ?"
+                self._db.execute(update, (tags, job.identity))
+        except sqlite3.OperationalError as error:
+            raise TrackerError(
+                f"the list of runs cannot be kept in a temporary file ({error}). Set TMPDIR to a "
+                "folder with room"
+            ) from None
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> Iterator[Job]:
+        yield from map(_job, self._db.execute("SELECT place, tags, job FROM job ORDER BY place"))
+
+    def missing(self) -> Iterator[Job]:
+        """The jobs with no stored run. Those that need one model come together."""
+        query = "SELECT place, tags, job FROM job WHERE load = ? ORDER BY place"
+        for load in self._loads.values():
+            yield from (_job(r) for r in self._db.execute(query, [load]) if not self.keys[r[0]])
+
+    @property
+    def n_missing(self) -> int:
+        return self.keys.count(0)
+
+
+def _job(row: tuple[int, str, bytes]) -> Job:
+    place, tags, job = row
+    return Job._make((*pickle.loads(job), json.loads(tags), place))
+
+
+@dataclass
+class Plan:
+    experiment: str
+    kind: str
+    folder: Path | None  # the user's own, for provenance; None for a bundled example
+    inputs: dict[str, Any]
+    sources: dict[str, str]
+    jobs: Backlog = field(default_factory=Backlog)
