@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.instruments.helpers import edit, recorded
+from tests.instruments.helpers import believer, edit, record, recorded
 from tests.support.user import plateau
 from tracker.compare import QUESTIONS
 from tracker.pictures.profiles import principal_axes
@@ -137,8 +137,23 @@ def test_differences_are_paired(models):
     assert (
         ": b differs from the baseline, with an interval clear of 0, on planning (-1.00)." in said
     )
-    assert "stuck differs" not in said
+    assert "stuck differs" not in said and "stuck shows" not in said
     assert "Did you mean" in models.refused("compare", "profiles", "--baseline", "lab/c")
+
+
+def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monkeypatch):
+    from tracker.compare import pairs
+
+    for name, shift in ("c", 0.5), ("d", 0.75):
+        path = record(f"{name}.jsonl", believer([2 + shift, 4, 2, 3 + shift, 2 + shift, 3 + shift]))
+        models.launch(recorded(path=path))
+    whole = models.json("compare", "profiles", "--baseline", "a", "--table", "differences")
+    options = "--baseline", "a", "--table", "differences", "--limit", "2"
+    assert models.json("compare", "profiles", *options) == whole[:2]
+    monkeypatch.setattr(pairs, "_MOST_FINDINGS", 2)
+    said = words(models("compare", "profiles", "--baseline", "a"))
+    assert ": b differs" in said and ": c " in said and ": d " not in said
+    assert "Cut after 2 of 3 such findings" in said
 
 
 def test_versions_and_settings_are_never_pooled_silently(models):

@@ -1,7 +1,6 @@
 """Models compared on the same items."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -17,10 +16,15 @@ _ITEMS_IN_A_BLOCK = 10
 _MOST_FINDINGS = 12
 
 
-def _paired(blocks: Blocks) -> str:
+def _among(column: str, runs: Iterable[Row]) -> str:
+    ids = ", ".join(map(literal, sorted({run["run_id"] for run in runs})))
+    return f"{column} IN ({ids or 'NULL'})"
+
+
+def _paired(blocks: Blocks, only: list[Row] | None = None) -> str:
     """A WITH clause: each item's difference from the baseline of its block."""
-    ids = ", ".join(literal(run["run_id"]) for run in blocks.baselines().values()) or "NULL"
-    own = "r.run_id <> b.run_id", f"b.run_id IN ({ids})"
+    own = ["r.run_id <> b.run_id", _among("b.run_id", blocks.baselines().values())]
+    own += [] if only is None else [_among("r.run_id", only)]
     return f"""\
 WITH paired AS (
   SELECT r.instrument, r.version, r.instrument_id, r.settings_id, r.run_id, r.model,
@@ -34,9 +38,8 @@ WITH paired AS (
 )"""
 
 
-def differences(db: Database, blocks: Blocks) -> Table:
-    start = _paired(blocks)
-    sql = f"""{start}
+def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> Table:
+    sql = f"""{_paired(blocks, only)}
 SELECT instrument, version, dimension, model, run_id, baseline_run_id, audit_ok,
   count(*) AS n_items,
   CASE WHEN count(difference) = count(*) THEN avg(difference) END AS difference
@@ -45,17 +48,17 @@ GROUP BY instrument, version, {blocks.columns}, dimension, model, run_id, baseli
 ORDER BY instrument, version, {blocks.columns}, dimension, audit_ok DESC, model, run_id"""
 
     def with_intervals(rows: Rows) -> Rows:
+        shown = list(rows.dicts())
         each: dict[tuple[str, str], list[float]] = {}
-        for run, dimension, value in fetch(
-            db, f"{start} SELECT run_id, dimension, difference FROM paired"
-        ).rows:
+        query = f"{_paired(blocks, shown)} SELECT run_id, dimension, difference FROM paired"
+        for run, dimension, value in fetch(db, query).rows:
             each.setdefault((run, dimension), []).append(value)
         extended = [
             [
                 *row.values(),
                 *plain(interval(np.array(each[row["run_id"], row["dimension"]], float))),
             ]
-            for row in rows.dicts()
+            for row in shown
         ]
         return Rows([*rows.columns, "ci_low", "ci_high"], extended)
 
@@ -78,30 +81,32 @@ ORDER BY instrument, version, {blocks.columns}, dimension, audit_ok DESC, model,
     )
 
 
-def findings(db: Database, blocks: Blocks, table: Table) -> Iterator[str]:
-    baselines, lines = blocks.baselines(), []
-    for heading in blocks.runs:
+def findings(db: Database, blocks: Blocks) -> Iterator[str]:
+    baselines, lines, sound = blocks.baselines(), [], []
+    for heading, runs in blocks.runs.items():
         if heading not in baselines:
             lines.append(f"{heading} has no run of the baseline.")
         elif not baselines[heading]["audit_ok"]:
             lines.append(
                 f"{heading}: the baseline failed its audit, so no difference is a finding."
             )
-    sound = sorted(
-        (row for row in table.fetch(db).dicts() if row["audit_ok"]),
-        key=lambda r: (blocks.heading(r), blocks.label(r)),
-    )
-    for _, group in groupby(sound, lambda row: row["run_id"]):
-        rows = list(group)
-        clear = ", ".join(f"{r['dimension']} ({r['difference']:+.2f})" for r in rows if _clear(r))
-        lines.append(
-            f"{blocks.heading(rows[0])}: {blocks.label(rows[0])} differs from the baseline, "
-            f"with an "
-            f"interval clear of 0, on {clear or 'no dimension'}."
+        else:
+            sound += [run for run in runs if run["audit_ok"] and run is not baselines[heading]]
+    total = len(lines) + len(sound)
+    told = sorted(sound, key=lambda run: (blocks.heading(run), blocks.label(run)))[:_MOST_FINDINGS]
+    clear = [row for row in differences(db, blocks, told).fetch(db).dicts() if _clear(row)]
+    for run in told:
+        own = (row for row in clear if row["run_id"] == run["run_id"])
+        where = ", ".join(f"{row['dimension']} ({row['difference']:+.2f})" for row in own)
+        verdict = (
+            f"differs from the baseline, with an interval clear of 0, on {where}"
+            if where
+            else "shows no difference from the baseline whose interval is clear of 0"
         )
+        lines.append(f"{blocks.heading(run)}: {blocks.label(run)} {verdict}.")
     yield from lines[:_MOST_FINDINGS]
-    if lines[_MOST_FINDINGS:]:
-        yield f"Cut after {_MOST_FINDINGS} of {len(lines):,} such findings; the table has them all."
+    if total > _MOST_FINDINGS:
+        yield f"Cut after {_MOST_FINDINGS} of {total:,} such findings; the table has them all."
 
 
 def items(blocks: Blocks) -> Table:

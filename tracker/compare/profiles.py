@@ -64,7 +64,7 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
                 break
             yield f"{heading}: {' '.join(_block(blocks, list(block)))}"
         if ask.baseline and rows:
-            yield from pairs.findings(db, blocks, tables["differences"])
+            yield from pairs.findings(db, blocks)
 
     return Answer("profiles", findings, tables)
 
