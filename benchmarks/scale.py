@@ -1,6 +1,6 @@
 """100,000 runs and 20 million trace rows on each database, and a table of 10 million rows.
 
-It needs about 10 GB of disk.
+The questions are asked with 1,000 profiles among them. It needs about 10 GB of disk.
 """
 
 import statistics
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.measure import TRACKER, command, report, sweep
+from benchmarks.survey import survey
 from tests.support.servers import Postgres
 from tracker import open as open_history
 from tracker.compare import QUESTIONS
@@ -47,8 +48,10 @@ def _history(name: str, small: str, large: str) -> None:
         f"{small_peak:.0f} at 10,000",
         most=1000,
     )
-    run_id = open_history(large).sql("SELECT max(run_id) FROM runs").iloc[0, 0]
-    for words in "runs", f"show {run_id}", *(f"compare {question}" for question in QUESTIONS):
+    command(TRACKER, "launch", survey(1000), "--mlflow", "off", "--db", large)
+    run_id = open_history(large).sql("SELECT max(run_id) FROM landscape_runs").iloc[0, 0]
+    questions = (f"compare {question}" for question in (*QUESTIONS, "profiles --baseline m0"))
+    for words in "runs", f"show {run_id}", *questions:
         for chosen in [""] if words.startswith("show") else ["", " --experiment sweep"]:
             time = statistics.median(
                 command(TRACKER, *(words + chosen).split(), "--db", large)[0] for _ in range(3)
