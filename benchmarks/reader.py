@@ -14,7 +14,7 @@ from tracker.engine.readers.local import Local
 from tracker.engine.readers.products import fast_products
 from tracker.instruments import published
 
-SHARES = 9  # coprime to the four frames, so that each share has them all
+SHARES = 9
 
 
 def run() -> None:

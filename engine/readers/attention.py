@@ -60,11 +60,18 @@ def _attend(
             eager = sys.modules[type(module).__module__].eager_attention_forward
             parts.append(eager(module, asking, keys, values, mask, **options)[0])
         else:
-            attended = torch.nn.functional.scaled_dot_product_attention(
-                asking, keys, values, mask, scale=options.get("scaling"), enable_gqa=True
-            )
-            parts.append(attended.transpose(1, 2))
+            parts.append(_fused(asking, keys, values, mask, options.get("scaling")))
     return torch.cat(parts, 1), None
+
+
+def _fused(query: Any, keys: Any, values: Any, mask: Any, scale: float | None) -> Any:
+    """Heads that share keys go in as more rows: CUDA's kernels take a mask or groups, not both."""
+    _, heads, rows, width = query.shape
+    folded = query.reshape(1, keys.shape[1], -1, width)
+    attended = torch.nn.functional.scaled_dot_product_attention(
+        folded, keys, values, mask.repeat(1, 1, heads // keys.shape[1], 1), scale=scale
+    )
+    return attended.reshape(1, heads, rows, -1).transpose(1, 2)
 
 
 AttentionInterface.register(_NAME, _attend)

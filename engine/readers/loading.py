@@ -70,6 +70,8 @@ def load(source: str, revision: str | None, dtype: str, device: str) -> tuple[An
                 f'with {free / 1e9:.1f} GB free on {device}. Try dtype = "bfloat16"'
             )
         tokenizer = AutoTokenizer.from_pretrained(source, **which)
+        if getattr(config, "attn_logit_softcapping", None):  # torch's kernel would ignore the cap
+            which["attn_implementation"] = "eager"
         model, loaded = AutoModelForCausalLM.from_pretrained(
             source, dtype=dtype, device_map=device, output_loading_info=True, **which
         )
@@ -87,7 +89,12 @@ def load(source: str, revision: str | None, dtype: str, device: str) -> tuple[An
 
 
 def _is_encoder(config: Any) -> bool:
-    return any("MaskedLM" in name for name in config.architectures or ())
+    text = config.get_text_config()
+    return (
+        any("MaskedLM" in name for name in config.architectures or ())
+        or getattr(text, "use_bidirectional_attention", None) is True
+        or getattr(text, "is_causal", None) is False
+    )
 
 
 def _free_bytes(device: str) -> int:

@@ -33,4 +33,5 @@ class OneDnn(TorchFunctionMode):  # type: ignore[misc]
     def _linear(self, input: Any, weight: Any, bias: Any = None) -> Any:
         if weight is self._output:
             return linear(input, weight, bias)
+        bias = None if bias is None else bias.contiguous()  # its strides would be ignored
         return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")

@@ -151,10 +151,11 @@ def test_each_architecture_that_is_packed_equals_a_plain_pass(architecture, monk
 
 
 def test_capped_attention_scores_are_capped_in_a_pack_too():
-    capped, free = (
-        tiny("gemma2", attn_logit_softcapping=cap, query_pre_attn_scalar=1) for cap in (0.5, None)
+    folders = (
+        save_tiny(str(cap), architecture="gemma2", attn_logit_softcapping=cap, head_dim=64)
+        for cap in (0.5, None)
     )
-    capped[0].set_attn_implementation("eager")
+    capped, free = (loading.load(folder, None, "float32", "cpu") for folder in folders)
     assert_plain(capped, read(capped))
     assert read(capped)[0].lp != pytest.approx(read(free)[0].lp, abs=0.01)
 
@@ -167,6 +168,15 @@ def test_a_model_that_cannot_be_packed_is_read_plainly(which):
     readings = read(pair, think_tokens=4)
     assert not tree.can_pack(pair[0], 50) and readings == read(pair, think_tokens=4)
     assert_plain(pair, readings)
+
+
+@pytest.mark.parametrize(
+    "which",
+    [{"architecture": "gemma3_text", "use_bidirectional_attention": True}, {"is_causal": False}],
+)
+def test_a_model_that_looks_ahead_is_refused(which):
+    with pytest.raises(TrackerError, match="not a causal language model"):
+        loading.load(save_tiny("model", **which), None, "float32", "cpu")
 
 
 def test_a_control_token_in_an_item_and_an_overlong_item_are_named():
