@@ -3,6 +3,7 @@ import subprocess
 import tracemalloc
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.servers import wait_for
@@ -62,6 +63,13 @@ def test_a_plan_does_not_hold_its_jobs_in_memory():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len({job.identity for job in plan.jobs}) == 3000 and held < 3000 * 100
+
+
+def test_a_large_backlog_is_not_in_sqlites_memory_either():
+    process = psutil.Process()
+    before = process.memory_info().rss
+    backlog = Backlog(Job(str(n), "landscape", " " * 10_000, 1, "name") for n in range(10_000))
+    assert len(backlog) == 10_000 and process.memory_info().rss - before < 20e6  # of 100 MB
 
 
 def test_no_room_for_the_plan_is_explained():

@@ -142,18 +142,34 @@ def test_differences_are_paired(models):
 
 
 def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monkeypatch):
-    from tracker.compare import pairs
+    from tracker.compare import answer, pairs
 
     for name, shift in ("c", 0.5), ("d", 0.75):
         path = record(f"{name}.jsonl", believer([2 + shift, 4, 2, 3 + shift, 2 + shift, 3 + shift]))
         models.launch(recorded(path=path))
     whole = models.json("compare", "profiles", "--baseline", "a", "--table", "differences")
+    monkeypatch.setattr(answer, "_HEAD_ROWS", 3)
     options = "--baseline", "a", "--table", "differences", "--limit", "2"
     assert models.json("compare", "profiles", *options) == whole[:2]
     monkeypatch.setattr(pairs, "_MOST_FINDINGS", 2)
     said = words(models("compare", "profiles", "--baseline", "a"))
     assert ": b differs" in said and ": c " in said and ": d " not in said
     assert "Cut after 2 of 3 such findings" in said
+
+
+def test_a_dimension_without_an_interval_is_not_called_equal(models):
+    def said(version):
+        for model in "lab/a", "lab/b":
+            models.launch(recorded(path=f"{model}.jsonl", model=model))
+        where = f"version = {version}"
+        return words(models("compare", "profiles", "--baseline", "a", "--where", where))
+
+    edit("habits.csv", "planning,-1", "haste,1")
+    assert "Not tested, having no interval: haste." in said(2)
+    rows = (f"h{n},Statement {n},Not {n},d{n}" for n in range(1, 7))
+    Path("habits.csv").write_text("\n".join(["id,prompt,negated,dimension", *rows]))
+    edit("habits.toml", 'human_norms = "norms.csv"', "")
+    assert "b cannot be tested against the baseline" in said(3)
 
 
 def test_versions_and_settings_are_never_pooled_silently(models):

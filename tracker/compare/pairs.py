@@ -94,19 +94,25 @@ def findings(db: Database, blocks: Blocks) -> Iterator[str]:
             sound += [run for run in runs if run["audit_ok"] and run is not baselines[heading]]
     total = len(lines) + len(sound)
     told = sorted(sound, key=lambda run: (blocks.heading(run), blocks.label(run)))[:_MOST_FINDINGS]
-    clear = [row for row in differences(db, blocks, told).fetch(db).dicts() if _clear(row)]
+    rows = list(differences(db, blocks, told).fetch(db).dicts())
     for run in told:
-        own = (row for row in clear if row["run_id"] == run["run_id"])
-        where = ", ".join(f"{row['dimension']} ({row['difference']:+.2f})" for row in own)
-        verdict = (
-            f"differs from the baseline, with an interval clear of 0, on {where}"
-            if where
-            else "shows no difference from the baseline whose interval is clear of 0"
-        )
-        lines.append(f"{blocks.heading(run)}: {blocks.label(run)} {verdict}.")
+        own = [row for row in rows if row["run_id"] == run["run_id"]]
+        lines.append(f"{blocks.heading(run)}: {blocks.label(run)} {_verdict(own)}")
     yield from lines[:_MOST_FINDINGS]
     if total > _MOST_FINDINGS:
         yield f"Cut after {_MOST_FINDINGS} of {total:,} such findings; the table has them all."
+
+
+def _verdict(rows: list[Row]) -> str:
+    untested = [row["dimension"] for row in rows if row["ci_low"] is None]
+    if len(untested) == len(rows):
+        return "cannot be tested against the baseline: no dimension has an interval."
+    clear = ", ".join(f"{r['dimension']} ({r['difference']:+.2f})" for r in rows if _clear(r))
+    return (
+        f"differs from the baseline, with an interval clear of 0, on {clear}."
+        if clear
+        else "shows no difference from the baseline whose interval is clear of 0."
+    ) + (f" Not tested, having no interval: {', '.join(untested)}." if untested else "")
 
 
 def items(blocks: Blocks) -> Table:
