@@ -1,4 +1,4 @@
-"""The faster of torch's two libraries for a model's matrix products."""
+"""How a model's matrix products are computed: on which library, and in what precision."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -8,12 +8,29 @@ import torch
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
+_LIKELIEST = 32
+
 
 def fast_products(model: Any) -> AbstractContextManager[Any]:
     """For float32 torch calls MKL, which runs at half of oneDNN's rate on AMD's AVX-512 cores."""
     gains = torch.backends.cpu.get_cpu_capability() == "AVX512" and model.device.type == "cpu"
     usable = model.dtype == torch.float32 and torch.backends.mkldnn.is_available()
     return OneDnn(model) if gains and usable else nullcontext()
+
+
+def fine_logits(model: Any) -> AbstractContextManager[Any]:
+    """In bfloat16 a logit of 20 moves in steps of 0.125. The likeliest are redone in float32."""
+
+    def redo(layer: Any, inputs: tuple[Any], logits: Any) -> Any:
+        top = logits.topk(min(_LIKELIEST, logits.shape[-1])).indices
+        fine = torch.einsum("...kd,...d->...k", layer.weight[top].float(), inputs[0].float())
+        return logits.float().scatter_(
+            -1, top, fine if layer.bias is None else fine + layer.bias[top]
+        )
+
+    if model.dtype == torch.float32:
+        return nullcontext()
+    return model.get_output_embeddings().register_forward_hook(redo)
 
 
 class OneDnn(TorchFunctionMode):  # type: ignore[misc]

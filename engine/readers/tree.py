@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from tracker.engine.readers.attention import Memory, block, in_blocks
-from tracker.engine.readers.products import fast_products
+from tracker.engine.readers.products import fast_products, fine_logits
 from tracker.engine.readers.slots import Tokens
 
 # Tokens in a pass, and in a block of attention. A GPU prefers one large kernel to less arithmetic.
@@ -67,7 +67,12 @@ class Tree:
         starts = range(0, self.waiting, self._block)
         self._memory.blocks = [block(sees, slice(i, i + self._block), model) for i in starts]
         rows = torch.tensor(wanted, dtype=torch.long, device=device) - self._size
-        with in_blocks(model), fast_products(model), _last_layer_for(model, rows):
+        with (
+            in_blocks(model),
+            fast_products(model),
+            fine_logits(model),
+            _last_layer_for(model, rows),
+        ):
             logits = model(
                 input_ids=torch.tensor([self._tokens], device=device),
                 position_ids=torch.tensor(sees.sum(1) - 1, device=device)[None],

@@ -19,7 +19,7 @@ from tracker.engine.instruments.prompts import questions
 from tracker.engine.readers import loading, tree
 from tracker.engine.readers.base import Asking, Question
 from tracker.engine.readers.local import Local
-from tracker.engine.readers.products import OneDnn
+from tracker.engine.readers.products import OneDnn, fine_logits
 from tracker.instruments import library
 
 LABELS = ("Not at all", "Not much", "Extraordinarily")
@@ -148,6 +148,25 @@ def test_each_architecture_that_is_packed_equals_a_plain_pass(architecture, monk
     for products in [nullcontext, OneDnn][: 1 + torch.backends.mkldnn.is_available()]:
         monkeypatch.setattr(tree, "fast_products", products)
         assert_plain(pair, read(pair))
+
+
+@pytest.mark.parametrize("architecture", ["llama", "phi"])
+def test_in_16_bits_the_likeliest_logits_are_not_rounded(architecture):
+    model = tiny(architecture)[0].to(torch.bfloat16)
+    head, state = model.lm_head, torch.randn(1, 3, 32).bfloat16()
+    if head.bias is not None:
+        torch.nn.init.normal_(head.bias)
+    bias = None if head.bias is None else head.bias.float()
+    best = torch.nn.functional.linear(state.float(), head.weight.float(), bias).topk(5)
+    with fine_logits(model):
+        assert (head(state).gather(-1, best.indices) - best.values).abs().max() < 1e-5
+    assert (head(state).gather(-1, best.indices) - best.values).abs().max() > 1e-3
+
+
+def test_a_run_in_bfloat16_is_confirmed_from_some_of_its_items(local):
+    need_model(SMALL)
+    (run,) = local.launch(spec(SMALL, dtype="bfloat16") | {"instrument": "everyday-wrongs"}).run_ids
+    assert local.json("verify", run, "--mlflow", "off")[0]["result"] == "confirmed"
 
 
 def test_capped_attention_scores_are_capped_in_a_pack_too():

@@ -21,7 +21,10 @@ def difference(old: Reading, new: Reading, reader: Row) -> str | None:
         return f"{place}: another {'context' if old.thought == new.thought else 'thought'}"
     for answer, x, y in zip(new.answers, old.lp, new.lp, strict=True):
         if x != y and (x is None or y is None or not _near(x, y, is_exact(reader))):
-            return f"{place}, answer {answer!r}: logprob {x!r} against {y!r}"
+            found = f"{place}, answer {answer!r}: logprob {x!r} against {y!r}"
+            if x is None or y is None or is_exact(reader):
+                return found
+            return f"{found}, or probability {math.exp(x):.3f} against {math.exp(y):.3f}"
     return None
 
 
