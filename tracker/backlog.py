@@ -5,6 +5,7 @@ import pickle
 import sqlite3
 import weakref
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,25 +25,32 @@ class Backlog:
         self._db.execute("CREATE TABLE job (place INTEGER PRIMARY KEY, id UNIQUE, load, tags, job)")
         self._loads: dict[str | None, int] = {}
         self.keys = array("q")
+        self.replaced_tags: Counter[str] = Counter()
         for job in jobs:
             self.add(job)
 
     def add(self, job: Job) -> None:
-        """A job that is there already gains the tags of this one."""
+        """A job that is there already gains the tags of this one, which win over its own."""
         load = self._loads.setdefault(job.hints.get("load"), len(self._loads))
         tags, insert = json.dumps(job.tags), "INSERT OR IGNORE INTO job VALUES (?, ?, ?, ?, ?)"
         row = len(self), job.identity, load, tags, pickle.dumps(job[:-2])
         try:
             if self._db.execute(insert, row).rowcount:
                 self.keys.append(0)
-            else:
-                update = "UPDATE job SET tags = json_patch(tags, ?) WHERE id = ?"
-                self._db.execute(update, (tags, job.identity))
+            elif job.tags:
+                self._retag(job)
         except sqlite3.OperationalError as error:
             raise TrackerError(
                 f"the list of runs cannot be kept in a temporary file ({error}). Set TMPDIR to a "
                 "folder with room"
             ) from None
+
+    def _retag(self, job: Job) -> None:
+        (text,) = self._db.execute("SELECT tags FROM job WHERE id = ?", [job.identity]).fetchone()
+        old = json.loads(text)
+        self.replaced_tags.update(key for key, new in job.tags.items() if old.get(key, new) != new)
+        merged = json.dumps({**old, **job.tags})
+        self._db.execute("UPDATE job SET tags = ? WHERE id = ?", (merged, job.identity))
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -12,9 +12,10 @@ from tracker.inputs import sweep
 from tracker.inputs.documents import SUFFIXES, checked, override, read_document
 from tracker.inputs.validation import RunSpec
 from tracker.jobs import Job
+from tracker.progress import say
 from tracker.store.annotations import check_tags
 from tracker.store.urls import Address
-from tracker.text import storable, suggest
+from tracker.text import count, storable, suggest
 
 EXAMPLES = Path(__file__).parent / "examples"
 DEFAULT_EXAMPLE = "paper-geometry"
@@ -84,6 +85,11 @@ def _plan(
         tags = check_tags(part.get("tags", {}))
         for point in sweep.points(grid, resolver.whole):
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
+    for key, n in plan.jobs.replaced_tags.items():
+        say(
+            f"Warning: parts overlap, and a later one replaces the tag {key!r} of "
+            f"{count(n, 'run')}. To keep both, give each part a key of its own."
+        )
     return plan
 
 
