@@ -17,7 +17,7 @@ from typing import Any, TextIO
 from tracker.engine.errors import InputError, TrackerError
 from tracker.progress import say
 from tracker.rows import Rows
-from tracker.text import number, plain, printable, to_json
+from tracker.text import count, number, plain, printable, to_json
 
 TABLE_ROWS = 100
 _WIDTH_OFF_TERMINAL = 100
@@ -77,7 +77,7 @@ class Output:
         return written
 
     def cut(self) -> None:
-        self.sentence(f"Cut after {self.most:,} rows. --limit 0 gives them all.")
+        self.sentence(f"Cut after {count(self.most or 0, 'row')}. --limit 0 gives them all.")
 
 
 @contextmanager

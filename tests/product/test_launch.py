@@ -50,7 +50,9 @@ def test_a_run_in_two_parts_is_computed_once_with_the_tags_of_both(user):
         {"q": [0.3, 0.4], "tags": {"figure": "1", "a.b": 'say "null"'}},
         {"q": [0.4, 0.5], "tags": {"figure": "2", "table": "3"}},
     ]
-    assert user.launch(plateau(parts=parts), tags={"table": "all"}).computed == 3
+    done = user("launch", write("s.yaml", plateau(parts=parts)), "--tag=table=all", "--mlflow=off")
+    assert "3 computed" in done.stdout and done.stderr.count("Warning") == 1
+    assert "replaces the tag 'figure' of 1 run" in done.stderr
     query = "SELECT key, value FROM run_tags JOIN landscape_runs USING (run_id) WHERE q = 0.4"
     tags = {row["key"]: row["value"] for row in user.rows(query)}
     assert tags == {"figure": "2", "a.b": 'say "null"', "table": "all"}
@@ -77,15 +79,6 @@ def test_no_room_for_the_plan_is_explained():
     backlog._db.execute("PRAGMA max_page_count = 4")
     with pytest.raises(TrackerError, match="Set TMPDIR"):
         backlog.add(Job("identity", "landscape", " " * 100_000, 1, "name"))
-
-
-def test_a_changed_table_is_told_apart_from_its_namesakes(user):
-    path = write("s.yaml", {"q": [0.3, 0.4], "landscape": {"type": "table", "path": "t.csv"}})
-    said = []
-    for worst, name in (-3, "one"), (-4, "one"), (-4, "two"):
-        write("t.csv", f"r1,r2\n0,{worst}\n{worst},0\n-9,-9\n")
-        said.append(user("launch", path, "--set", f"name={name}", "--mlflow", "off").stdout)
-    assert ["holds 2 earlier runs" in out for out in said] == [False, True, False]
 
 
 def test_a_wider_grid_under_another_name_shares_the_stored_runs(user):
@@ -218,10 +211,14 @@ def test_finite_k_has_its_outcome_in_sql_and_no_word_on_persistence(local):
     assert "some is outside both basins" in done.findings[0] and "may persist" in done.findings[1]
 
 
-def test_a_launch_says_when_its_file_has_changed(local):
-    spec = write("s.yaml", {"q": 0.3, "landscape": {"type": "table", "path": "t.csv"}})
-    for gap, changed in (3, False), (4, True):
-        write("t.csv", f"r1,r2\n0,-{gap}\n-3,0\n")
-        assert (
-            "The input has changed" in local("launch", spec, "--mlflow", "off").stdout
-        ) is changed
+def test_a_launch_says_when_its_file_has_changed(user):
+    def said(gap, *options, file="t.csv"):
+        write(file, f"r1,r2\n0,-{gap}\n-3,0\n")
+        spec = write("s.yaml", {"q": [0.3, 0.4], "landscape": {"type": "table", "path": file}})
+        return " ".join(user("launch", spec, "--mlflow", "off", *options).stdout.split())
+
+    assert "has changed" not in said(3) + said(3, "--set", "q=0.5")
+    first = user.value("SELECT run_id FROM landscape_runs WHERE q = 0.3")[:8]
+    for options in ["--dry-run"], [], ["--set", "steps=7"]:
+        assert f"3 earlier runs on another table of the same name ({first} " in said(4, *options)
+    assert "has changed" not in said(4, "--set", "name=other") + said(5, file="u.csv")

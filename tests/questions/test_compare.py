@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.instruments.helpers import believer, edit, record, recorded
-from tests.support.user import plateau
+from tests.support.user import plateau, write
 from tracker.compare import QUESTIONS
 from tracker.pictures.profiles import principal_axes
 
@@ -95,7 +95,7 @@ def test_refinement(user):
     assert [found["coarse_to_base"], found["base_to_fine"]] == pytest.approx(
         np.abs(np.diff(ends, axis=0)).max(axis=1)
     )
-    assert "Cut after 1 rows" in words(user("compare", "refinement", "--limit", "1"))
+    assert "Cut after 1 row." in words(user("compare", "refinement", "--limit", "1"))
 
 
 def test_profiles_rank_and_place_only_those_that_passed(models):
@@ -170,6 +170,24 @@ def test_a_dimension_without_an_interval_is_not_called_equal(models):
     Path("habits.csv").write_text("\n".join(["id,prompt,negated,dimension", *rows]))
     edit("habits.toml", 'human_norms = "norms.csv"', "")
     assert "b cannot be tested against the baseline" in said(3)
+
+
+def test_new_readings_under_an_old_name_are_pointed_out(models):
+    def said():
+        spec = write("s.yaml", recorded(path="lab/a.jsonl", model="lab/a"))
+        return " ".join(models("launch", spec, "--mlflow", "off").stdout.split())
+
+    assert "has changed" not in said()
+    record("lab/a.jsonl", believer([4, 2, 3, 2, 4, 1.5]))
+    assert "1 earlier run on other readings of the same name" in said()
+    edit("habits.csv", "planning,-1", "planning,1")
+    assert "has changed" not in said()
+
+
+def test_a_failed_baseline_is_not_blamed_on_the_others(models):
+    said = words(models("compare", "profiles", "--baseline", "stuck", "--table", "differences"))
+    assert "BASELINE FAILED" in said and "AUDIT FAILED" not in said
+    assert "needs a baseline" in models.refused("compare", "profiles", "--table", "differences")
 
 
 def test_versions_and_settings_are_never_pooled_silently(models):

@@ -95,13 +95,21 @@ def _preview(db: Database, plan: Plan, out: Output) -> None:
         f"{plan.experiment}: {count(len(keys), 'run')}, {missing:,} to compute and "
         f"{len(keys) - missing:,} already stored. Dry run: nothing was changed."
     )
+    _warn_of_namesakes(db, plan, out)
+
+
+def _warn_of_namesakes(db: Database, plan: Plan, out: Output) -> None:
+    from tracker.queries import namesakes
+
+    if warning := namesakes.warning(db, plan):
+        out.sentence(warning, bullet=True)
 
 
 def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     """Returns whether an audit failed or a claim was violated."""
     from shlex import quote
 
-    from tracker.queries.launched import COLUMNS, Tally, launched_rows, namesakes
+    from tracker.queries.launched import COLUMNS, Tally, launched_rows
     from tracker.rows import Rows
     from tracker.text import count
 
@@ -121,12 +129,7 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     )
     for sentence in tally.sentences():
         out.sentence(sentence, bullet=True)
-    if plan.sources and (older := namesakes(db, plan.experiment, outcome.keys)):
-        out.sentence(
-            f"The input has changed: this experiment also holds {count(older, 'earlier run')} of "
-            "the same name. Void those, or launch under another name, to keep them apart.",
-            bullet=True,
-        )
+    _warn_of_namesakes(db, plan, out)
     tracker = options.program(db)
     run_id = next(iter(tally.example.values()))["run_id"][:8]
     question = "profiles" if plan.kind == "instrument" else "q-windows"

@@ -100,7 +100,11 @@ def filters(command: Command) -> Command:
 
 def profiles(command: Command) -> Command:
     options = [
-        click.option("--baseline", metavar="MODEL", help="Profiles: paired differences from this."),
+        click.option(
+            "--baseline",
+            metavar="MODEL",
+            help="Profiles: paired differences from this model or run id.",
+        ),
         click.option("--pool", is_flag=True, help="Profiles: compare across reader settings."),
     ]
     return _with(options, command)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.option(
     "--instrument",
     metavar="NAME_OR_FILE",
-    help="The version to score by. Default: the newest of the run's instrument.",
+    help="The version to score by. Default: the current one of the run's instrument.",
 )
 @click.option("--set", "settings", multiple=True, metavar="audit.KEY=VALUE", help="A threshold.")
 @options.mlflow

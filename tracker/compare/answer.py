@@ -80,8 +80,11 @@ class Answer:
     about: str
     findings: Callable[[], Iterator[str]]
     tables: dict[str, Table]
+    lacking: dict[str, str] = field(default_factory=dict)  # tables, by what they would need
 
     def table(self, name: str | None) -> Table:
+        if name in self.lacking:
+            raise InputError(f"the table {name!r} needs {self.lacking[name]}")
         if name and name not in self.tables:
             raise InputError(
                 f"there is no table {name!r} in this answer. {suggest(name, self.tables)}"

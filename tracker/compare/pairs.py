@@ -47,6 +47,8 @@ FROM paired
 GROUP BY instrument, version, {blocks.columns}, dimension, model, run_id, baseline_run_id, audit_ok
 ORDER BY instrument, version, {blocks.columns}, dimension, audit_ok DESC, model, run_id"""
 
+    unsound = {run["run_id"] for run in blocks.baselines().values() if not run["audit_ok"]}
+
     def with_intervals(rows: Rows) -> Rows:
         shown = list(rows.dicts())
         each: dict[tuple[str, str], list[float]] = {}
@@ -64,7 +66,8 @@ ORDER BY instrument, version, {blocks.columns}, dimension, audit_ok DESC, model,
 
     def display(row: Row) -> Row:
         value = with_interval(row["difference"], row["ci_low"], row["ci_high"], "+")
-        verdict = "differs" if _clear(row) else "" if row["audit_ok"] else FAILED
+        failed = "BASELINE FAILED" if row["baseline_run_id"] in unsound else FAILED
+        verdict = "differs" if _clear(row) else "" if row["audit_ok"] else failed
         return {
             "dimension": row["dimension"],
             "model": blocks.label(row),

@@ -66,7 +66,8 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
         if ask.baseline and rows:
             yield from pairs.findings(db, blocks)
 
-    return Answer("profiles", findings, tables)
+    lacking = {} if ask.baseline else {"differences": "a baseline: give --baseline MODEL"}
+    return Answer("profiles", findings, tables, lacking)
 
 
 def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """What a launch found."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from tracker.jobs import Row
 from tracker.landscapes import findings as landscapes
 from tracker.schema.instruments import instrument_run
 from tracker.schema.landscapes import claim, landscape_run
-from tracker.schema.runs import LIVE, experiment, membership, run, verdict
+from tracker.schema.runs import run, verdict
 from tracker.store import bulk, runs
 from tracker.store.database import Database
 from tracker.text import count
@@ -104,16 +104,3 @@ class Tally:
     @property
     def strict_failure(self) -> bool:
         return bool(self.failed_audits or self.violated)
-
-
-def namesakes(db: Database, name: str, keys: Collection[int]) -> int:
-    """The experiment's other runs that are called as these are: their table has changed."""
-    members = sa.select(run.c.name).select_from(run.join(membership).join(experiment))
-    members = members.where(experiment.c.name == name, LIVE).correlate(None)
-    repeated = members.group_by(run.c.name).having(sa.func.count() > 1)
-    with db.reading() as connection:
-        query = members.add_columns(run.c.run_key).where(run.c.name.in_(repeated))
-        found = connection.execute(query).all()
-    launched = {row.run_key for row in found}.intersection(keys)
-    names = {row.name for row in found if row.run_key in launched}
-    return sum(row.name in names and row.run_key not in launched for row in found)
