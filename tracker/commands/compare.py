@@ -68,8 +68,8 @@ def command(
         return
     shown = [chosen] if table or not out.is_table else list(answer.tables.values())
     with ThreadPoolExecutor() as threads:  # each query is a pass over the history
-        if out.is_table:
-            threads.submit(shown[0].head, db)
+        for each in shown if out.is_table else ():
+            threads.submit(each.head, db)
         findings = list(answer.findings())
     for finding in findings:
         out.sentence(finding, bullet=True)

@@ -22,19 +22,25 @@ def _among(column: str, runs: Iterable[Row]) -> str:
 
 
 def _paired(blocks: Blocks, only: list[Row] | None = None) -> str:
-    """A WITH clause: each item's difference from the baseline of its block."""
+    """A WITH clause: each item's difference from the baseline of its block.
+
+    The runs are paired first, or PostgreSQL would test the filters again for every item.
+    """
     own = ["r.run_id <> b.run_id", _among("b.run_id", blocks.baselines().values())]
     own += [] if only is None else [_among("r.run_id", only)]
     return f"""\
-WITH paired AS (
+WITH pairs AS MATERIALIZED (
   SELECT r.instrument, r.version, r.instrument_id, r.settings_id, r.run_id, r.model,
-    b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS audit_ok,
-    s.dimension, s.item_id, s.score, t.score AS baseline_score, s.score - t.score AS difference
-  FROM instrument_runs r
-  JOIN instrument_runs b USING ({blocks.columns})
-  JOIN item_scores s ON s.run_id = r.run_id
-  JOIN item_scores t ON t.run_id = b.run_id AND t.dimension = s.dimension AND t.item_id = s.item_id
+    b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS audit_ok
+  FROM instrument_runs r JOIN instrument_runs b USING ({blocks.columns})
   {blocks.ask.filters.clause(*own, run_id="r.run_id")}
+), paired AS (
+  SELECT pairs.*, s.dimension, s.item_id, s.score, t.score AS baseline_score,
+    s.score - t.score AS difference
+  FROM pairs
+  JOIN item_scores s ON s.run_id = pairs.run_id
+  JOIN item_scores t ON t.run_id = baseline_run_id
+    AND t.dimension = s.dimension AND t.item_id = s.item_id
 )"""
 
 
