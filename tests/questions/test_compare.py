@@ -157,6 +157,17 @@ def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monk
     assert "Cut after 2 of 3 such findings" in said
 
 
+def test_a_filter_holds_in_every_table_of_differences(models):
+    models.launch(recorded(path=record("c.jsonl", believer([1.2, 4.8, 1.2, 4.8, 1.2, 4.8]))))
+    options = "compare", "profiles", "--baseline", "a", "--where", "model IN ('lab/a', 'lab/b')"
+    differences = models.json(*options, "--table", "differences")
+    assert [row["model"] for row in differences] == ["lab/b", "lab/b"]
+    items = models.json(*options, "--table", "items")
+    assert [row["run_id"] for row in items] == [differences[0]["run_id"]] * 6
+    assert ": c " not in words(models(*options))
+    assert ": c " in words(models(*options[:4]))
+
+
 def test_a_dimension_without_an_interval_is_not_called_equal(models):
     def said(version):
         for model in "lab/a", "lab/b":

@@ -30,7 +30,8 @@ class Table:
     """`display` condenses a row for people, and `heading` parts rows that must not be compared.
 
     `extend` adds the columns that SQL cannot compute. `limited` is the query for its first rows,
-    where a LIMIT at the end would be slow.
+    where a LIMIT at the end would be slow. `whole` makes the head every row, for findings that
+    need them all.
     """
 
     title: str
@@ -39,18 +40,19 @@ class Table:
     heading: Callable[[Row], str] = lambda row: ""
     extend: Callable[[Rows], Rows] = lambda rows: rows
     limited: Callable[[int], str] | None = None
+    whole: bool = False
     _head: list[Rows] = field(default_factory=list)
     _reading: Lock = field(default_factory=Lock)
 
     def head(self, db: Database) -> list[Row]:
         """The first rows, which are read once for both the findings and the table."""
-        return list(self.fetch(db, _HEAD_ROWS).dicts())
+        return list(self.fetch(db, None if self.whole else _HEAD_ROWS).dicts())
 
     def fetch(self, db: Database, most: int | None = None) -> Rows:
-        if most and most <= _HEAD_ROWS:
+        if self.whole or (most and most <= _HEAD_ROWS):
             with self._reading:
-                self._head[:] = self._head or [self._fetch(db, _HEAD_ROWS)]
-            return Rows(self._head[0].columns, list(self._head[0].rows)[:most])
+                self._head[:] = self._head or [self._fetch(db, None if self.whole else _HEAD_ROWS)]
+            return Rows(self._head[0].columns, list(self._head[0].rows)[: most or None])
         return self._fetch(db, most)
 
     def _fetch(self, db: Database, most: int | None) -> Rows:

@@ -8,6 +8,8 @@ from tracker.store.database import Database
 from tracker.text import suggest
 
 FAILED = "AUDIT FAILED"
+# Held apart, or SQLite would test the filters on every landscape run too.
+PROFILED = "WITH profiled AS MATERIALIZED (SELECT * FROM instrument_runs)"
 
 
 class Blocks:
@@ -16,8 +18,8 @@ class Blocks:
     def __init__(self, db: Database, ask: Ask) -> None:
         self.ask = ask
         self.columns = "instrument_id" if ask.pool else "instrument_id, settings_id"
-        query = f"""SELECT r.*, i.kind, i.n_answers, i.human_scale_max, i.display
-            FROM instrument_runs r JOIN instruments i USING (instrument_id) {ask.filters.clause()}
+        query = f"""{PROFILED} SELECT r.*, i.kind, i.n_answers, i.human_scale_max, i.display
+            FROM profiled r JOIN instruments i USING (instrument_id) {ask.filters.clause()}
             ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, model, run_id"""
         found = ask_rows(db, query)
         ways = Counter(

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tracker.compare.answer import Row, Table
-from tracker.compare.blocks import FAILED, Blocks, with_interval
+from tracker.compare.blocks import FAILED, PROFILED, Blocks, with_interval
 from tracker.engine.instruments.intervals import interval
+from tracker.queries.filters import Filters
 from tracker.rows import Rows
 from tracker.store.database import Database
 from tracker.store.readonly import fetch, literal
@@ -27,13 +28,18 @@ def _paired(blocks: Blocks, only: list[Row] | None = None) -> str:
     The runs are paired first, or PostgreSQL would test the filters again for every item.
     """
     own = ["r.run_id <> b.run_id", _among("b.run_id", blocks.baselines().values())]
-    own += [] if only is None else [_among("r.run_id", only)]
+    if only is None:
+        start, source = f"{PROFILED},", "profiled"
+        where = blocks.ask.filters.clause(*own, run_id="r.run_id")
+    else:  # these have passed the filters, and are found by their ids
+        start, source = "WITH", "instrument_runs"
+        where = Filters().clause(*own, _among("r.run_id", only))
     return f"""\
-WITH pairs AS MATERIALIZED (
+{start} pairs AS MATERIALIZED (
   SELECT r.instrument, r.version, r.instrument_id, r.settings_id, r.run_id, r.model,
     b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS audit_ok
-  FROM instrument_runs r JOIN instrument_runs b USING ({blocks.columns})
-  {blocks.ask.filters.clause(*own, run_id="r.run_id")}
+  FROM {source} r JOIN {source} b USING ({blocks.columns})
+  {where}
 ), paired AS (
   SELECT pairs.*, s.dimension, s.item_id, s.score, t.score AS baseline_score,
     s.score - t.score AS difference
@@ -134,10 +140,10 @@ def items(blocks: Blocks) -> Table:
         columns = "run_id, high AS score, low AS baseline_score"
     else:
         start = f"""\
-WITH gaps AS (
+{PROFILED}, gaps AS (
   SELECT instrument, version, {blocks.columns}, dimension, item_id, min(run_id) AS run_id,
     max(score) AS high, min(score) AS low, max(score) - min(score) AS difference
-  FROM instrument_runs JOIN item_scores USING (run_id)
+  FROM profiled JOIN item_scores USING (run_id)
   {blocks.ask.filters.clause("audit_ok")}
   GROUP BY instrument, version, {blocks.columns}, dimension, item_id HAVING count(*) > 1
 )"""

@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from tracker.compare import pairs
-from tracker.compare.answer import Answer, Ask, Row, Table, ask_rows
+from tracker.compare.answer import Answer, Ask, Row, Table
 from tracker.compare.blocks import FAILED, Blocks, with_interval
 from tracker.store.database import Database
 from tracker.text import count
@@ -19,10 +19,9 @@ _MOST_BLOCKS_IN_WORDS = 10
 
 def answer(db: Database, ask: Ask) -> Answer:
     blocks = Blocks(db, ask)
-    norms = (
-        "FROM human_norms h WHERE h.instrument_id = p.instrument_id AND h.dimension = p.dimension"
-    )
+    norms = "FROM norms h WHERE h.instrument_id = p.instrument_id AND h.dimension = p.dimension"
     profiles = f"""\
+WITH norms AS MATERIALIZED (SELECT instrument_id, dimension, fraction FROM human_norms)
 SELECT instrument, version, settings, dimension, model, revision, run_id, audit_ok,
   score, ci_low, ci_high, contrast, human_score,
   CASE WHEN audit_ok THEN rank() OVER (
@@ -45,13 +44,13 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
         shown["raters"] = None if row["human_score"] is None else f"{row['human_score']:.2f}"
         return shown
 
-    tables = {"profiles": Table("Profiles", profiles, display, blocks.heading)}
+    tables = {"profiles": Table("Profiles", profiles, display, blocks.heading, whole=True)}
     if ask.baseline:
         tables["differences"] = pairs.differences(db, blocks)
     tables["items"] = pairs.items(blocks)
 
     def findings() -> Iterator[str]:
-        rows = ask_rows(db, profiles)
+        rows = tables["profiles"].head(db)
         if len(blocks.runs) > 1:
             hint = "" if ask.pool else " --pool puts the settings of one version together."
             yield (
