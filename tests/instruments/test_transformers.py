@@ -20,7 +20,7 @@ from tracker.engine.readers import loading, tree
 from tracker.engine.readers.base import Asking, Question
 from tracker.engine.readers.local import Local
 from tracker.engine.readers.products import OneDnn, fine_logits
-from tracker.instruments import library
+from tracker.instruments import library, tolerance
 
 LABELS = ("Not at all", "Not much", "Extraordinarily")
 ASKED = [
@@ -163,10 +163,13 @@ def test_in_16_bits_the_likeliest_logits_are_not_rounded(architecture):
     assert (head(state).gather(-1, best.indices) - best.values).abs().max() > 1e-3
 
 
-def test_a_run_in_bfloat16_is_confirmed_from_some_of_its_items(local):
+def test_a_run_in_bfloat16_is_confirmed_from_some_of_its_items(local, monkeypatch):
     need_model(SMALL)
     (run,) = local.launch(spec(SMALL, dtype="bfloat16") | {"instrument": "everyday-wrongs"}).run_ids
+    monkeypatch.setattr(tolerance, "ROUGH_PROBABILITY", 1e-6)  # only the launch's passes meet this
     assert local.json("verify", run, "--mlflow", "off")[0]["result"] == "confirmed"
+    local.tamper("UPDATE reader_output SET logprob = logprob - 0.3")
+    assert "logprob" in local.json("verify", run, "--mlflow", "off", status=1)[0]["difference"]
 
 
 def test_capped_attention_scores_are_capped_in_a_pack_too():

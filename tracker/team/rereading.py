@@ -9,10 +9,10 @@ from tracker.engine.errors import InputError, TrackerError
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.engine.readers import loading
-from tracker.engine.readers.base import Reading
+from tracker.engine.readers.base import Question, Reading
 from tracker.instruments.readers import Readers
 from tracker.instruments.reading import asking_of, questions_of
-from tracker.instruments.tolerance import difference
+from tracker.instruments.tolerance import difference, is_exact
 from tracker.jobs import Row
 
 
@@ -33,14 +33,20 @@ class Rereader:
         self, spec: Row, instrument: Instrument, items: Collection[str], stored: Sequence[Reading]
     ) -> str | None:
         """The first difference, if any. A TrackerError says why the model is not at hand."""
-        hints = self._hints(spec)
-        asked = [
-            question for question in questions_of(spec, instrument) if question.item_id in items
-        ]
-        before, reader = {reading.key: reading for reading in stored}, spec["reader"]
-        parts = self._readers.make(reader, hints).read(asked, asking_of(spec))
-        each = (difference(before[new.key], new, reader) for part in parts for new in part)
-        return next(filter(None, each), None)
+        reader, every = spec["reader"], questions_of(spec, instrument)
+        model = self._readers.make(reader, self._hints(spec))
+        chosen = [question for question in every if question.item_id in items]
+        before = {reading.key: reading for reading in stored}
+
+        def first_difference(asked: Sequence[Question]) -> str | None:
+            read = (new for part in model.read(asked, asking_of(spec)) for new in part)
+            each = (difference(before[r.key], r, reader) for r in read if r.item_id in items)
+            return next(filter(None, each), None)
+
+        found = first_difference(chosen)
+        if found and len(chosen) < len(every) and _depends_on_company(reader):
+            return first_difference(every)
+        return found
 
     def _hints(self, spec: Row) -> Row:
         reader = spec["reader"]
@@ -60,3 +66,8 @@ class Rereader:
         if not (self._download or loading.is_cached(reader["model"], reader["revision"])):
             raise TrackerError("the model is not on this machine; --download fetches it")
         return {}
+
+
+def _depends_on_company(reader: Row) -> bool:
+    """16-bit rounding changes with the prompts in a pass. With thoughts, an item is alone."""
+    return reader["type"] == "transformers" and not (is_exact(reader) or reader.get("think_tokens"))
