@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tracker.engine.errors import TrackerError
-from tracker.jobs import Job
+from tracker.jobs import Found, Job
 
 
 class Backlog:
@@ -51,6 +51,10 @@ class Backlog:
         self.replaced_tags.update(key for key, new in job.tags.items() if old.get(key, new) != new)
         merged = json.dumps({**old, **job.tags})
         self._db.execute("UPDATE job SET tags = ? WHERE id = ?", (merged, job.identity))
+
+    def mark(self, found: Found) -> None:
+        for job, key in found:
+            self.keys[job.place] = key
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -30,6 +30,9 @@ class Job(NamedTuple):
     place: int = 0  # in its plan
 
 
+Found = list[tuple[Job, int]]  # each with the key of its stored run
+
+
 def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
     identity = digest([version, resolved])
     return Job(identity, resolved["kind"], to_json(resolved), version, name, **rest)

@@ -76,15 +76,13 @@ def _preview(db: Database, plan: Plan, out: Output) -> None:
 
     from tracker.rows import Rows
     from tracker.store.bulk import batches
-    from tracker.store.runs import live_keys
+    from tracker.store.runs import stored_jobs
     from tracker.text import count
 
     keys = plan.jobs.keys
     with db.reading() as connection:
         for jobs in batches(plan.jobs):
-            stored = live_keys(connection, (job.identity for job in jobs))
-            for job in jobs:
-                keys[job.place] = stored.get(job.identity, 0)
+            plan.jobs.mark(stored_jobs(connection, jobs))
     rows = (
         (job.name, "reuse" if keys[job.place] else "compute", job.identity, json.loads(job.spec))
         for job in plan.jobs

@@ -46,14 +46,18 @@ class Table:
 
     def head(self, db: Database) -> list[Row]:
         """The first rows, which are read once for both the findings and the table."""
-        return list(self.fetch(db, None if self.whole else _HEAD_ROWS).dicts())
+        return list(self._read_once(db).dicts())
 
     def fetch(self, db: Database, most: int | None = None) -> Rows:
         if self.whole or (most and most <= _HEAD_ROWS):
-            with self._reading:
-                self._head[:] = self._head or [self._fetch(db, None if self.whole else _HEAD_ROWS)]
-            return Rows(self._head[0].columns, list(self._head[0].rows)[: most or None])
+            head = self._read_once(db)
+            return Rows(head.columns, list(head.rows)[: most or None])
         return self._fetch(db, most)
+
+    def _read_once(self, db: Database) -> Rows:
+        with self._reading:
+            self._head[:] = self._head or [self._fetch(db, None if self.whole else _HEAD_ROWS)]
+        return self._head[0]
 
     def _fetch(self, db: Database, most: int | None) -> Rows:
         if not most:

@@ -32,7 +32,8 @@ def _namesakes(connection: sa.Connection, plan: Plan) -> Iterator[str]:
     query = sa.select(run.c.run_id, run.c.name).select_from(run.join(membership).join(experiment))
     query = query.where(experiment.c.name == plan.experiment, LIVE).order_by(run.c.run_key)
     if plan.kind == "instrument":
-        names, ours = {job.name for job in plan.jobs}, {job.identity for job in plan.jobs}
+        ours = {job.identity: job.name for job in plan.jobs}
+        names = set(ours.values())
         query = query.join(instrument_run, instrument_run.c.run_key == run.c.run_key)
         for row in connection.execute(
             query.add_columns(run.c.identity, instrument_run.c.instrument_id)

@@ -9,12 +9,10 @@ import sqlalchemy as sa
 
 from tracker import provenance
 from tracker.backlog import Plan
-from tracker.jobs import Computed, Job, Record, Row
+from tracker.jobs import Computed, Found, Job, Record, Row
 from tracker.schema import runs as tables
 from tracker.store import annotations, bulk, inputs, runs, staging
 from tracker.store.database import Database
-
-Found = list[tuple[Job, int]]  # with the key of its stored run
 
 _SECONDS_BETWEEN_COMMITS = 0.5
 _TRACE_ROWS_PER_COMMIT = 100_000
@@ -37,10 +35,9 @@ class Recorder:
         """Add the runs that are stored already to the experiment."""
         for jobs in bulk.batches(self._plan.jobs, 5000):
             with self._db.writing() as connection:
-                keys = runs.live_keys(connection, (job.identity for job in jobs))
-                found = [(job, keys[job.identity]) for job in jobs if job.identity in keys]
+                found = runs.stored_jobs(connection, jobs)
                 self._enrol(connection, found)
-            self._mark(found)
+            self._plan.jobs.mark(found)
 
     def add(self, job: Job, result: Computed) -> None:
         self._provenance = self._provenance or provenance.collect(self._plan.folder)
@@ -66,7 +63,7 @@ class Recorder:
         if self._waiting:
             found, ours = self._db.write(self._write)
             self._waiting, self._rows, self._committed = [], 0, time.monotonic()
-            self._mark(found)
+            self._plan.jobs.mark(found)
             self.failed += sum(record.run["status"] == "failed" for record in ours)
             self.computed += sum(record.run["status"] == "finished" for record in ours)
 
@@ -92,10 +89,6 @@ class Recorder:
         found = [(job, keys[job.identity]) for job, _ in self._waiting]
         self._enrol(connection, found)
         return found, new + [r for r in records if r.run["identity"] in already_ours]
-
-    def _mark(self, found: Found) -> None:
-        for job, key in found:
-            self._plan.jobs.keys[job.place] = key
 
     def _enrol(self, connection: sa.Connection, found: Found) -> None:
         if not (keys := [key for _, key in found]):

@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from tracker.engine.errors import InputError
-from tracker.jobs import Record, Row
+from tracker.jobs import Found, Job, Record, Row
 from tracker.schema import metadata
 from tracker.schema.landscapes import trace
 from tracker.schema.runs import LIVE, experiment, membership, run, run_alias
@@ -22,6 +22,11 @@ def live_keys(connection: sa.Connection, identities: Iterable[str]) -> dict[str,
     """The finished, unvoided run of each identity that has one."""
     query = sa.select(run.c.identity, run.c.run_key).where(LIVE)
     return dict(among(connection, query, run.c.identity, identities))
+
+
+def stored_jobs(connection: sa.Connection, jobs: Sequence[Job]) -> Found:
+    keys = live_keys(connection, (job.identity for job in jobs))
+    return [(job, keys[job.identity]) for job in jobs if job.identity in keys]
 
 
 def among(
