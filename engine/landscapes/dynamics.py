@@ -6,13 +6,13 @@ import numpy as np
 
 from tracker.engine.landscapes import kernels
 from tracker.engine.landscapes.path import Path
-from tracker.engine.landscapes.prepared import Prepared, aligned
+from tracker.engine.landscapes.prepared import Prepared
 from tracker.engine.numerics import Floats, log
 
 # Compiled code does not see Ctrl-C, so one call does at most this many atom-steps.
 _WORK_PER_CALL = 200_000_000
 # Dropping atoms early is quickest. Where they might come back, a second try keeps them longer.
-_NEGLIGIBLE = (1e-21, 1e-60)
+_NEGLIGIBLE = (1e-18, 1e-60)
 
 
 def evolve(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path:
@@ -27,18 +27,21 @@ def evolve_fast(prepared: Prepared, q: float, steps: int, record_every: int = 1)
     hulls, span = prepared.segment_hulls, prepared.span
     out = np.empty((steps + 1, kernels.COLUMNS))
     for negligible in _NEGLIGIBLE:
-        state = aligned(p), atoms[2][1:].copy(), segment.copy()
+        state = kernels.aligned(p), atoms[2][1:].copy(), segment.copy()
         for schedule in _schedules(p.size, steps, record_every):
             if not kernels.fast(atoms, hulls, state, q, span, negligible, schedule, out):
                 break
         else:
-            return _path(prepared, q, out, record_every, "fast")
+            if not prepared.all_outside_has_mass:
+                _fill_rho(prepared, q, out)
+            return Path(out, record_every, "fast")
     return None
 
 
 def evolve_wide(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path:
     out, _ = _run_wide(prepared, q, steps, record_every)
-    return _path(prepared, q, out, record_every, "wide")
+    _fill_rho(prepared, q, out)
+    return Path(out, record_every, "wide")
 
 
 def log_masses(prepared: Prepared, q: float, t: int) -> Floats:
@@ -64,9 +67,9 @@ def _schedules(atoms: int, steps: int, record_every: int) -> Iterator[tuple[int,
         yield first, min(first + stride, steps + 1), record_every
 
 
-def _path(prepared: Prepared, q: float, out: Floats, record_every: int, method: str) -> Path:
-    def rho() -> Floats:
-        log_c1, log_c2 = log(q) - out[:, kernels.LOG_Z1], log(1 - q) - out[:, kernels.LOG_Z2]
-        return prepared.outside_hull.largest(log_c1, log_c2)
-
-    return Path(out[:, :4], out[:, kernels.MEAN1 :], rho, record_every, method)
+def _fill_rho(prepared: Prepared, q: float, out: Floats) -> None:
+    log_Z1, log_Z2 = (
+        np.log(out[:, Z]) + out[:, kernels.EXPONENT + Z] * kernels.LN2
+        for Z in (kernels.FIRST_Z, kernels.SECOND_Z)
+    )
+    out[:, kernels.RHO] = prepared.outside_hull.largest(log(q) - log_Z1, log(1 - q) - log_Z2)

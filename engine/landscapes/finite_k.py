@@ -5,19 +5,19 @@ from itertools import islice
 
 import numpy as np
 
-from tracker.engine.landscapes import monte_carlo
+from tracker.engine.landscapes import kernels, monte_carlo
 from tracker.engine.landscapes.geometry import OUTSIDE
 from tracker.engine.landscapes.params import FiniteK
 from tracker.engine.landscapes.path import Path
-from tracker.engine.landscapes.prepared import Prepared
+from tracker.engine.landscapes.prepared import Prepared, fraction_and_exponent
 from tracker.engine.landscapes.quadrature import Quadrature
 from tracker.engine.numerics import Floats, exp, log, logsumexp
 
 
 def evolve(prepared: Prepared, q: float, choice: FiniteK, steps: int, record_every: int) -> Path:
     members = [np.flatnonzero(prepared.geometry.region == s) for s in range(4)]
-    log_regions, moments = np.empty((2, steps + 1, 4))
-    rho = np.empty(steps + 1)
+    table, log_regions = np.empty((steps + 1, kernels.COLUMNS)), np.empty((steps + 1, 4))
+    rho, moments = table[:, kernels.RHO], table[:, kernels.MEAN1 :]
     for t, (log_p, log_W) in enumerate(islice(_steps(prepared, q, choice), steps + 1)):
         log_regions[t] = [logsumexp(log_p[atoms]) for atoms in members]
         rho[t] = exp(log_W[members[OUTSIDE]].max(initial=-np.inf))
@@ -27,7 +27,9 @@ def evolve(prepared: Prepared, q: float, choice: FiniteK, steps: int, record_eve
         errors = (offsets * p).sum(axis=1)
         moments[t, ::2] = means + errors
         moments[t, 1::2] = np.maximum((offsets**2 * p).sum(axis=1) - errors**2, 0.0)
-    return Path(log_regions, moments, lambda: rho, record_every, choice.method)
+    exponents = table[:, kernels.EXPONENT :]
+    table[:, :4], exponents[:, :4] = fraction_and_exponent(log_regions)
+    return Path(table, record_every, choice.method)
 
 
 def log_masses(prepared: Prepared, q: float, choice: FiniteK, t: int) -> Floats:

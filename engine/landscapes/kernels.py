@@ -19,11 +19,13 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
+from tracker.engine.landscapes.geometry import OUTSIDE
 from tracker.engine.numerics import Floats, Ints
 
-# Columns of the table. The first four are the log masses of the regions.
-LOG_Z1, LOG_Z2, MEAN1, VAR1, MEAN2, VAR2 = range(4, 10)
-COLUMNS = 10
+# Columns of the table. The four regions' masses come first, then Z1 and Z2. Each of the six is a
+# factor, to be multiplied by 2 to the power that stands EXPONENT columns on.
+FIRST_Z, SECOND_Z, EXPONENT = 4, 5, 6
+RHO, MEAN1, VAR1, MEAN2, VAR2, COLUMNS = range(12, 18)
 # Rows of the per-segment state of `fast`.
 MASS, SUM_U, SUM_V, SCALE, LOST = range(5)
 # `fast` pads its segments with massless atoms to whole blocks, so that loops have no scalar tail.
@@ -36,10 +38,11 @@ SMALLEST_Z = 1e-100
 TOLERABLE = 1e-14
 
 LN2 = math.log(2)
-_NO_WEIGHT = -1e300  # the exponent of a coefficient that is zero
+NO_WEIGHT = -1e300  # the exponent of zero
 _MAGIC = 2.0**52 + 1023  # adding this leaves a biased exponent in a double's lowest bits
 
 _vector_loop = njit(cache=True, fastmath=True, error_model="numpy")
+_inner_loop = njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
 _driver = njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -54,7 +57,7 @@ def _widest_vectors(typing_context: Any) -> Any:
     return types.none(), emit
 
 
-@_vector_loop
+@_inner_loop
 def _update(p: Floats, uv: Floats, lo: int, hi: int, c1: float, c2: float) -> tuple[float, ...]:
     mass = sum_u = sum_v = 0.0
     _widest_vectors()
@@ -68,7 +71,7 @@ def _update(p: Floats, uv: Floats, lo: int, hi: int, c1: float, c2: float) -> tu
     return mass, sum_u, sum_v
 
 
-@_vector_loop
+@_inner_loop
 def _update_and_spread(
     p: Floats, uv: Floats, r: Floats, lo: int, hi: int, c1: float, c2: float, m1: float, m2: float
 ) -> tuple[float, ...]:
@@ -149,7 +152,7 @@ def _bits(typing_context: Any, x: Any) -> Any:
 
 
 @njit(cache=True, inline="always")
-def _pow2(k: float) -> float:
+def pow2(k: float) -> float:
     """2^k for a whole k <= 1023, and 0 below 2^-900."""
     return _bits(_bits((k if k > -900.0 else -1023.0) + _MAGIC) << 52)
 
@@ -165,6 +168,29 @@ def _split(x: float) -> tuple[float, float]:
 @njit(cache=True, inline="always")
 def _recorded(t: int, every: int, last: int) -> bool:
     return every == 1 or (every > 0 and (t % every == 0 or t == last))
+
+
+@njit(cache=True, inline="always")
+def _best_vertex(vertices: Floats, first_vertex: Ints, s: int, guess: int, tilt: float) -> int:
+    """Where W is largest on the hull of segment s, if c1 / c2 = tilt. It seldom moves."""
+    low, high = first_vertex[s], first_vertex[s + 1] - 1
+    if vertices[2, guess] >= tilt and (guess == low or vertices[2, guess - 1] < tilt):
+        return guess
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if vertices[2, middle] < tilt else (low, middle)
+    return low
+
+
+@njit(cache=True)
+def aligned(x: Floats) -> Floats:
+    """A copy that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(x.size + 8)
+    skip = -np.int64(room.ctypes.data) % 64 // 8
+    copy = room[skip : skip + x.size]
+    for i in range(x.size):
+        copy[i] = x[i]
+    return copy
 
 
 @_driver
@@ -184,7 +210,7 @@ def fast(
     the largest W on the segment's hull, and gains whatever is dropped or set to zero. Since u and v
     are at most 1 and rewards differ by at most `span`, keeping it under TOLERABLE times the
     segment's mass, Z1, Z2 and 1 / span^2 keeps every mass, Z and moment right to TOLERABLE.
-    `negligible` is what may be dropped, in the same measure.
+    `negligible` is what may be dropped, in the same measure. RHO covers only atoms with mass.
     """
     uv, r, starts = atoms
     vertices, first_vertex = hulls
@@ -194,26 +220,33 @@ def fast(
     _widest_vectors()
     weight, spreads = np.zeros(4), np.zeros((4, 4))
     m1 = m2 = 0.0  # the last recorded means, about which the next moments are summed
-    log_odds = np.log(q) - np.log1p(-q)
+    best, largest_W = first_vertex[:4].copy(), np.zeros(4)
+    per_span = 1 / max(span * span, 1.0)
     for t in range(first, stop):
         total = Z1 = Z2 = 0.0
         for s in range(4):
-            weight[s] = _pow2(segment[SCALE, s]) if starts[s] < starts[s + 1] else 0.0
+            weight[s] = pow2(segment[SCALE, s]) if starts[s] < starts[s + 1] else 0.0
             total += weight[s] * segment[MASS, s]
             Z1 += weight[s] * segment[SUM_U, s]
             Z2 += weight[s] * segment[SUM_V, s]
         Z1, Z2 = Z1 if q > 0 else 1.0, Z2 if q < 1 else 1.0
         if not min(Z1, Z2) > SMALLEST_Z:
             return False
-        delicacy = min(Z1, Z2) / max(span * span, 1.0)
+        c1, c2, per_total = q / Z1, (1 - q) / Z2, 1 / total
+        delicacy, tilt = min(Z1, Z2) * per_span, c1 / c2
         for s in range(4):
-            out[t, s] = -np.inf
+            out[t, s], out[t, EXPONENT + s] = 0.0, NO_WEIGHT
             if starts[s] < starts[s + 1]:
                 if not segment[LOST, s] < TOLERABLE * delicacy * segment[MASS, s]:
                     return False
-                out[t, s] = math.log(segment[MASS, s]) + segment[SCALE, s] * LN2
-                weight[s] /= total
-        out[t, LOG_Z1], out[t, LOG_Z2] = math.log(Z1), math.log(Z2)
+                out[t, s], shift = _split(segment[MASS, s])
+                out[t, EXPONENT + s] = segment[SCALE, s] + shift
+                weight[s] *= per_total
+                i = best[s] = _best_vertex(vertices, first_vertex, s, best[s], tilt)
+                largest_W[s] = c1 * vertices[0, i] + c2 * vertices[1, i]
+        out[t, FIRST_Z], out[t, EXPONENT + FIRST_Z] = Z1, 0.0
+        out[t, SECOND_Z], out[t, EXPONENT + SECOND_Z] = Z2, 0.0
+        out[t, RHO] = largest_W[OUTSIDE]
         if _recorded(t, record_every, last):
             if t == first or not _settle(spreads, weight, m1, m2, out, t):
                 _moments(p, r, starts, ends, weight, out, t)
@@ -221,7 +254,6 @@ def fast(
         if t == last:
             break
 
-        tilt = log_odds - out[t, LOG_Z1] + out[t, LOG_Z2]
         for s in range(4):
             size = starts[s + 1] - starts[s]
             if not size:
@@ -235,22 +267,18 @@ def fast(
                 if block > BLOCK * dead:
                     break
                 lost, end = lost + block, end - BLOCK
-            best, high = first_vertex[s], first_vertex[s + 1] - 1
-            while best < high:
-                middle = (best + high) >> 1
-                best, high = (middle + 1, high) if vertices[2, middle] < tilt else (best, middle)
-            shift = _split(mass)[1]
-            c1, c2 = q / Z1 * _pow2(-shift), (1 - q) / Z2 * _pow2(-shift)
-            largest_W = c1 * vertices[0, best] + c2 * vertices[1, best]
-            zeroed = mass * (c1 + c2) * TINY_FACTOR + size * TINY_MASS
+            shift = out[t, EXPONENT + s] - segment[SCALE, s]
+            unit = pow2(-shift)
+            k1, k2 = c1 * unit, c2 * unit
             if _recorded(t + 1, record_every, last):
-                seven = _update_and_spread(p, uv, r, starts[s], end, c1, c2, m1, m2)
+                seven = _update_and_spread(p, uv, r, starts[s], end, k1, k2, m1, m2)
                 sums = seven[:3]
                 spreads[0, s], spreads[1, s], spreads[2, s], spreads[3, s] = seven[3:]
             else:
-                sums = _update(p, uv, starts[s], end, c1, c2)
+                sums = _update(p, uv, starts[s], end, k1, k2)
+            zeroed = mass * (k1 + k2) * TINY_FACTOR + size * TINY_MASS
             segment[MASS, s], segment[SUM_U, s], segment[SUM_V, s] = sums
-            segment[LOST, s] = lost * largest_W + zeroed
+            segment[LOST, s] = lost * (largest_W[s] * unit) + zeroed
             segment[SCALE, s] += shift
             ends[s] = end
     return True
@@ -263,7 +291,7 @@ def _wide_update(p: Floats, uv: Floats, c1: tuple[float, ...], c2: tuple[float, 
     for i in range(p.shape[1]):
         e1, e2 = uv[1, i] + c1[1], uv[3, i] + c2[1]
         e = max(e1, e2)
-        W = c1[0] * uv[0, i] * _pow2(e1 - e) + c2[0] * uv[2, i] * _pow2(e2 - e)
+        W = c1[0] * uv[0, i] * pow2(e1 - e) + c2[0] * uv[2, i] * pow2(e2 - e)
         p[0, i], carry = _split(p[0, i] * W)
         p[1, i] += e + carry
 
@@ -280,7 +308,7 @@ def _rank(x: int) -> int:
 @_vector_loop
 def _wide_tops(p: Floats, uv: Floats, lo: int, hi: int) -> tuple[float, ...]:
     """The largest exponent of p, of p u and of p v."""
-    top = top_u = top_v = _rank(_bits(_NO_WEIGHT))
+    top = top_u = top_v = _rank(_bits(NO_WEIGHT))
     _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         top = max(top, _rank(_bits(p[1, i])))
@@ -296,10 +324,10 @@ def _wide_sums(
     mass = sum_u = sum_v = 0.0
     _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
-        plain[i] = p[0, i] * _pow2(p[1, i] - tops[0])
+        plain[i] = p[0, i] * pow2(p[1, i] - tops[0])
         mass += plain[i]
-        sum_u += p[0, i] * uv[0, i] * _pow2(p[1, i] + uv[1, i] - tops[1])
-        sum_v += p[0, i] * uv[2, i] * _pow2(p[1, i] + uv[3, i] - tops[2])
+        sum_u += p[0, i] * uv[0, i] * pow2(p[1, i] + uv[1, i] - tops[1])
+        sum_v += p[0, i] * uv[2, i] * pow2(p[1, i] + uv[3, i] - tops[2])
     return mass, sum_u, sum_v
 
 
@@ -307,7 +335,7 @@ def _wide_sums(
 def _coefficient(share: float, Z: float, exponent: float) -> tuple[float, float]:
     """share / (Z 2^exponent), as a fraction and an exponent."""
     if share == 0:
-        return 1.0, _NO_WEIGHT
+        return 1.0, NO_WEIGHT
     fraction, own = math.frexp(share)
     f, e = _split(fraction / Z)
     return f, e + own - exponent
@@ -321,7 +349,7 @@ def wide(
     schedule: tuple[int, int, int],
     out: Floats,
 ) -> None:
-    """Fill rows `first` to `stop` of `out`, leaving in `p` the masses for the next call."""
+    """Fill rows `first` to `stop` of `out`, but for RHO. `p` keeps the masses for the next call."""
     uv, r, starts = atoms
     first, stop, record_every = schedule
     last = out.shape[0] - 1
@@ -335,12 +363,13 @@ def wide(
         total = Z1 = Z2 = 0.0
         for s in range(4):
             sums = _wide_sums(p, uv, plain, starts[s], ends[s], (tops[0, s], top_u, top_v))
-            weight[s] = _pow2(tops[0, s])
+            weight[s] = pow2(tops[0, s])
             total += weight[s] * sums[0]
             Z1 += sums[1]
             Z2 += sums[2]
-            out[t, s] = np.log(sums[0]) + tops[0, s] * LN2
-        out[t, LOG_Z1], out[t, LOG_Z2] = math.log(Z1) + top_u * LN2, math.log(Z2) + top_v * LN2
+            out[t, s], out[t, EXPONENT + s] = sums[0], tops[0, s]
+        out[t, FIRST_Z], out[t, EXPONENT + FIRST_Z] = Z1, top_u
+        out[t, SECOND_Z], out[t, EXPONENT + SECOND_Z] = Z2, top_v
         if _recorded(t, record_every, last):
             weight /= total
             _moments(plain, r, starts, ends, weight, out, t)

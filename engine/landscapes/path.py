@@ -1,15 +1,13 @@
 """What a run of the dynamics did: its trace, its rho violations, and whether m ever rose."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from tracker.engine.landscapes.geometry import BOTH, OUTSIDE, S1, S2
+from tracker.engine.landscapes.kernels import EXPONENT, LN2, MEAN1, RHO, pow2
 from tracker.engine.numerics import Floats
 
 TRACE_COLUMNS = (
@@ -36,81 +34,85 @@ class Rho(NamedTuple):
     last_t: int | None
 
 
-@dataclass(frozen=True, eq=False)
-class Path:
-    """Each array has a row for every step; `moments` is filled for the recorded ones."""
+class Path(NamedTuple):
+    """`table` has the kernels' columns for every step, with moments for the recorded ones."""
 
-    log_regions: Floats
-    moments: Floats
-    find_rho: Callable[[], Floats]  # called on demand: a refinement level has no use for it
+    table: Floats
     record_every: int
     method: str
 
     @property
     def steps(self) -> int:
-        return len(self.log_regions) - 1
-
-    @cached_property
-    def _rho(self) -> Floats:
-        return self.find_rho()
+        return len(self.table) - 1
 
     def final(self) -> Masses:
-        return Masses(*_masses(self.log_regions, self.steps)[:3])
+        return Masses(*_masses(self.table, self.steps)[:3])
 
     def trace(self) -> Floats:
         """TRACE_COLUMNS at t = 0, at every `record_every`-th step and at the last."""
-        return _trace(self.log_regions, self._rho, self.moments, self.record_every)
+        return _trace(self.table, self.record_every)
 
     def rho(self) -> Rho:
-        peak = int(self._rho.argmax())
-        (times,) = (self._rho >= RHO_VIOLATED).nonzero()
+        rho = self.table[:, RHO]
+        peak = int(rho.argmax())
+        (times,) = (rho >= RHO_VIOLATED).nonzero()
         first, last = (int(times[0]), int(times[-1])) if times.size else (None, None)
-        return Rho(float(self._rho[peak]), peak, times.size, first, last)
+        return Rho(float(rho[peak]), peak, times.size, first, last)
 
     def largest_rise(self) -> tuple[float, int]:
         """The largest one-step change of log m - log(a + b), and the step that it leads to.
 
         Needs a step, and a start with mass both inside and outside the basins.
         """
-        return _largest_rise(self.log_regions)
+        return _largest_rise(self.table)
 
 
 @njit(cache=True, inline="always")
-def _exp(x: float) -> float:
-    return math.exp(x) if x > -746 else 0.0
+def _mass(table: Floats, t: int, region: int) -> float:
+    """The power of two comes in halves, to reach the smallest doubles."""
+    exponent = table[t, EXPONENT + region]
+    half = np.floor(exponent / 2)
+    return table[t, region] * pow2(half) * pow2(exponent - half)
 
 
 @njit(cache=True, inline="always")
-def _masses(logs: Floats, t: int) -> tuple[float, float, float, float]:
+def _masses(table: Floats, t: int) -> tuple[float, float, float, float]:
     """a, b, m and log m. Near m = 1, the logarithm takes its digits from the basins' mass."""
-    outside, both = _exp(logs[t, OUTSIDE]), _exp(logs[t, BOTH])
-    only1, only2 = _exp(logs[t, S1]), _exp(logs[t, S2])
+    outside, both = _mass(table, t, OUTSIDE), _mass(table, t, BOTH)
+    only1, only2 = _mass(table, t, S1), _mass(table, t, S2)
     basins = only1 + only2 + both
     total = outside + basins
-    log_m = logs[t, OUTSIDE] if outside < 0.5 else 0.0 - math.log1p(basins / outside)
+    if outside < 0.5:
+        log_m = np.log(table[t, OUTSIDE]) + table[t, EXPONENT + OUTSIDE] * LN2
+    else:
+        log_m = 0.0 - math.log1p(basins / outside)
     return (only1 + both) / total, (only2 + both) / total, outside / total, log_m
 
 
 @njit(cache=True)
-def _trace(logs: Floats, rho: Floats, moments: Floats, every: int) -> Floats:
-    steps = len(logs) - 1
-    table = np.empty((-(-steps // every) + 1, len(TRACE_COLUMNS)))
-    for row in range(len(table)):
+def _trace(table: Floats, every: int) -> Floats:
+    steps = len(table) - 1
+    trace = np.empty((-(-steps // every) + 1, len(TRACE_COLUMNS)))
+    for row in range(len(trace)):
         t = min(row * every, steps)
-        table[row, 0], table[row, 5] = t, rho[t]
-        table[row, 1], table[row, 2], table[row, 3], table[row, 4] = _masses(logs, t)
+        trace[row, 0], trace[row, 5] = t, table[t, RHO]
+        trace[row, 1], trace[row, 2], trace[row, 3], trace[row, 4] = _masses(table, t)
         for column in range(4):
-            table[row, 6 + column] = moments[t, column]
-    return table
+            trace[row, 6 + column] = table[t, MEAN1 + column]
+    return trace
 
 
-@njit(cache=True)
-def _largest_rise(logs: Floats) -> tuple[float, int]:
-    worst, when, before = -math.inf, 0, 0.0
-    for t in range(len(logs)):
-        basins = np.logaddexp(np.logaddexp(logs[t, S1], logs[t, S2]), logs[t, BOTH])
-        odds = logs[t, OUTSIDE] - basins
-        if t and odds - before > worst:
-            worst, when = odds - before, t
+@njit(cache=True, error_model="numpy")
+def _largest_rise(table: Floats) -> tuple[float, int]:
+    worst, when, before = -math.inf, 0, (1.0, 0.0)
+    for t in range(len(table)):
+        top = max(table[t, EXPONENT + S1], table[t, EXPONENT + S2], table[t, EXPONENT + BOTH])
+        basins = 0.0
+        for region in (S1, S2, BOTH):
+            basins += table[t, region] * pow2(table[t, EXPONENT + region] - top)
+        odds = table[t, OUTSIDE] / basins, table[t, EXPONENT + OUTSIDE] - top
+        rise = math.log(odds[0] / before[0]) + (odds[1] - before[1]) * LN2
+        if t and rise > worst:
+            worst, when = rise, t
         before = odds
     return worst, when

@@ -1,6 +1,5 @@
 """A landscape arranged for the kernels. The work here is shared by every q of a sweep."""
 
-import ctypes
 import math
 from functools import cached_property
 
@@ -51,6 +50,10 @@ class Prepared:
         return self._segments[1]
 
     @cached_property
+    def all_outside_has_mass(self) -> bool:
+        return bool(self.starts[1] == self.geometry.counts[OUTSIDE])
+
+    @cached_property
     def rewards(self) -> Floats:
         return np.stack([self.landscape.r1[self.order], self.landscape.r2[self.order]])
 
@@ -63,7 +66,7 @@ class Prepared:
         """For `kernels.fast`: its atoms, its start, and its per-segment state."""
         sizes = np.diff(self.starts)
         starts = np.cumsum([0, *(-(-sizes // kernels.BLOCK) * kernels.BLOCK)])
-        table = aligned(np.zeros((5, starts[-1])))
+        table = kernels.aligned(np.zeros(5 * starts[-1])).reshape(5, -1)
         uv, r, p = table[:2], table[2:4], table[4]
         best = self.rewards.max(axis=1, keepdims=True)
         segment = np.zeros((5, 4))
@@ -80,41 +83,34 @@ class Prepared:
 
     @cached_property
     def segment_hulls(self) -> tuple[Floats, Ints]:
-        """Rows u, v and the slope to the next vertex, for the four hulls end to end."""
+        """Rows u, v and dv / du to the next vertex, for the four hulls end to end."""
         tables = []
         for s in range(4):
             chosen = self.has_mass & (self.geometry.region == s)
-            same = s == OUTSIDE and self.starts[1] == self.geometry.counts[OUTSIDE]
+            same = s == OUTSIDE and self.all_outside_has_mass
             hull = self.outside_hull if same else self.points.hull(self.points.front(chosen))
             table = np.full((3, hull.atoms.size), np.inf)
-            table[0], table[1], table[2, :-1] = np.exp(hull.log_u), np.exp(hull.log_v), hull.slope
+            table[0], table[1] = np.exp(hull.log_u), np.exp(hull.log_v)
+            table[2, :-1] = np.exp(np.minimum(hull.slope, 700.0))
             tables.append(table)
         return np.hstack(tables), np.cumsum([0, *(table.shape[1] for table in tables)])
 
     @cached_property
     def wide_factors(self) -> Floats:
         log_uv = self.rewards - self.rewards.max(axis=1, keepdims=True)
-        return np.vstack([_fraction_and_exponent(row) for row in log_uv])
+        return np.vstack([fraction_and_exponent(row) for row in log_uv])
 
     @cached_property
     def wide_start(self) -> Floats:
-        return _fraction_and_exponent(self.landscape.log_p0[self.order])
-
-
-def aligned(x: Floats) -> Floats:
-    """A copy that starts on a cache line, so that no vector load straddles two."""
-    room = np.empty(x.size + 8)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) % 64 // 8
-    copy = room[skip : skip + x.size].reshape(x.shape)
-    copy[:] = x
-    return copy
+        return fraction_and_exponent(self.landscape.log_p0[self.order])
 
 
 def _exp_above(log_x: Floats, least: float) -> Floats:
     return np.where(log_x > math.log(least), np.exp(np.maximum(log_x, math.log(least))), 0.0)
 
 
-def _fraction_and_exponent(log_x: Floats) -> Floats:
+def fraction_and_exponent(log_x: Floats) -> Floats:
     """Rows f and e, with x = f 2^e. The clip acts only where log x has no fractional digits."""
-    exponent = np.floor(log_x / kernels.LN2)
-    return np.stack([np.exp(np.clip(log_x - exponent * kernels.LN2, -1.0, 1.0)), exponent])
+    exponent = np.floor(np.maximum(log_x / kernels.LN2, kernels.NO_WEIGHT))
+    fraction = np.exp(np.clip(log_x - exponent * kernels.LN2, -1.0, 1.0))
+    return np.stack([np.where(log_x > -np.inf, fraction, 0.0), exponent])
