@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tracker.engine.errors import InputError
 from tracker.engine.landscapes import kernels
 from tracker.engine.landscapes.path import Path
 from tracker.engine.landscapes.prepared import Prepared
@@ -13,6 +14,8 @@ from tracker.engine.numerics import Floats, log
 _WORK_PER_CALL = 200_000_000
 # Dropping atoms early is quickest. Where they might come back, a second try keeps them longer.
 _NEGLIGIBLE = (1e-18, 1e-60)
+# Below this, the rounding of log Z alone can move rho by more than 1e-9 of itself.
+_LEAST_LOG_Z = -1e6
 
 
 def evolve(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path:
@@ -58,6 +61,12 @@ def _run_wide(prepared: Prepared, q: float, steps: int, record_every: int) -> tu
     out = np.empty((steps + 1, kernels.COLUMNS))
     for schedule in _schedules(p.shape[1], steps, record_every):
         kernels.wide(atoms, p, q, schedule, out)
+    for share, Z in (q, kernels.FIRST_Z), (1 - q, kernels.SECOND_Z):
+        if share and out[0, kernels.EXPONENT + Z] * kernels.LN2 < _LEAST_LOG_Z:
+            raise InputError(
+                "the start lies so far from every well-rewarded atom that the first update would "
+                f"lose its digits (log Z < {_LEAST_LOG_Z:,.0f}). Raise init.sd or the temperature"
+            )
     return out, p
 
 

@@ -317,6 +317,12 @@ def _wide_tops(p: Floats, uv: Floats, lo: int, hi: int) -> tuple[float, ...]:
     return _bits(_rank(top)), _bits(_rank(top_u)), _bits(_rank(top_v))
 
 
+@njit(cache=True, fastmath=False)
+def _below_top(e1: float, e2: float, top: float) -> float:
+    """Rounded as in `_wide_tops`. Regrouped, huge exponents would leave even the top term at 0."""
+    return (e1 + e2) - top
+
+
 @_vector_loop
 def _wide_sums(
     p: Floats, uv: Floats, plain: Floats, lo: int, hi: int, tops: tuple[float, ...]
@@ -326,8 +332,8 @@ def _wide_sums(
     for i in range(np.uint64(lo), np.uint64(hi)):
         plain[i] = p[0, i] * pow2(p[1, i] - tops[0])
         mass += plain[i]
-        sum_u += p[0, i] * uv[0, i] * pow2(p[1, i] + uv[1, i] - tops[1])
-        sum_v += p[0, i] * uv[2, i] * pow2(p[1, i] + uv[3, i] - tops[2])
+        sum_u += p[0, i] * uv[0, i] * pow2(_below_top(p[1, i], uv[1, i], tops[1]))
+        sum_v += p[0, i] * uv[2, i] * pow2(_below_top(p[1, i], uv[3, i], tops[2]))
     return mass, sum_u, sum_v
 
 

@@ -5,7 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.landscapes.oracle import assert_same_trace, landscapes, log_space_trace, shares
+from tests.landscapes.oracle import (
+    assert_same_trace,
+    landscapes,
+    log_space_trace,
+    random_landscape,
+    shares,
+)
+from tracker.engine.errors import InputError
 from tracker.engine.landscapes import dynamics
 from tracker.engine.landscapes.baseline import plain_trace
 from tracker.engine.landscapes.landscape import Landscape, build
@@ -60,6 +67,36 @@ def test_an_atom_that_the_fast_kernel_cannot_see_still_takes_over():
     found = trace(landscape, 0.5, 2500, 2500)
     assert found[0, 3] == 0 and found[-1, 3] == pytest.approx(1)
     assert_same_trace(found, log_space_trace(landscape, 0.5, 2500)[[0, -1]])
+
+
+@pytest.mark.parametrize("q", [0.0, 1.0])
+@pytest.mark.parametrize("seed", range(12))
+def test_the_reward_of_a_silent_group_changes_nothing_however_large(q, seed):
+    huge = random_landscape(seed, 7, 3.4e38, massless=0)
+    heard = huge.r1 if q else huge.r2
+    found = trace(huge, q, 10)
+    alone = trace(replace(huge, r1=heard, r2=heard), q, 10)
+    assert not np.isnan(found).any()
+    assert found[1:, 5].tolist() == [0] * 10
+    moments = [6, 7] if q else [8, 9]
+    np.testing.assert_allclose(found[:, moments], alone[:, moments], rtol=1e-12)
+
+
+def test_a_start_beyond_the_digits_of_doubles_is_refused():
+    start = Start("gaussian", 10, 1e-3)
+    assert_same_trace(
+        trace(near := build(Quadratic(4), start), 0.3), log_space_trace(near, 0.3, 40)
+    )
+    with pytest.raises(InputError, match="lose its digits"):
+        trace(build(Quadratic(4), start, 1e-6), 0.3)
+
+
+def test_masses_are_given_down_to_the_smallest_doubles():
+    r = np.array([0, -9, -9.0]), np.array([-9, 0, -9.0])
+    landscape = Landscape(*r, 0.1, np.log(np.full(3, 1 / 3)))
+    found, expected = trace(landscape, 0.5, 95)[:, 3], log_space_trace(landscape, 0.5, 95)[:, 3]
+    assert 0 < expected[87] < 1e-308 and expected[-1] == 0
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=5e-324)
 
 
 def test_violations_are_counted_at_steps_that_are_not_recorded():
