@@ -23,6 +23,11 @@ def log(x: float) -> float:
     return math.log(x) if x > 0 else -math.inf
 
 
+def logaddexp(x: float, y: float) -> float:
+    """log(e^x + e^y), where at most one is infinite. NumPy's is slow on single numbers."""
+    return max(x, y) + math.log1p(math.exp(-abs(x - y)))
+
+
 def logsumexp(x: Floats) -> float:
     """log sum e^x; -inf for no terms. SciPy's costs more to import than a small sweep takes."""
     top = float(x.max(initial=-np.inf))

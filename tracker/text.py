@@ -15,6 +15,7 @@ _URL_PASSWORD = re.compile(r"(://[^/\s:]*:)\S*@")
 _URL_SECRET = re.compile(r"(?i)((?:password|passwd|secret|token|api[_-]?key)=)[^&\s]+")
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _strict = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -68,8 +69,7 @@ def to_json(value: Any) -> str:
 
 def digest(value: Any) -> str:
     """A hash of JSON-like content, whatever the order of its keys."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()[:32]
 
 
 def number(x: float) -> str:

@@ -4,7 +4,6 @@ A margin is the distance from the claim's boundary: positive inside, negative wh
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tracker.engine.landscapes.geometry import Leakage
@@ -21,8 +20,7 @@ class Claim(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """`limit` is None for finite K. `rise` is Path.largest_rise, None with no mass outside."""
 
     q: float

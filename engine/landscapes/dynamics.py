@@ -27,7 +27,8 @@ def evolve(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> P
 
 def evolve_fast(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path | None:
     atoms, p, segment = prepared.plain
-    hulls, span = prepared.segment_hulls, prepared.span
+    hulls = prepared.segment_hulls
+    span = prepared.span if record_every else 0.0  # only the moments feel it
     out = np.empty((steps + 1, kernels.COLUMNS))
     for negligible in _NEGLIGIBLE:
         state = kernels.aligned(p), atoms[2][1:].copy(), segment.copy()

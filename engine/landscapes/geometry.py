@@ -3,6 +3,7 @@
 import math
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,7 @@ class Geometry:
     delta: float
     leakage: dict[str, Leakage]  # by form
 
-    @property
+    @cached_property
     def bounded(self) -> bool:
         return all(map(math.isfinite, self.r1_range + self.r2_range))
 

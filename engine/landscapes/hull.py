@@ -5,12 +5,13 @@ their hull. No exponential of a reward is taken, so rewards may lie thousands ap
 """
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 
-from tracker.engine.numerics import Floats, Ints, Mask
+from tracker.engine.numerics import Floats, Ints, Mask, exp
 
 # Two edges whose log slopes differ by less than this lie on one line, for the limit's purposes.
 COLLINEAR = 1e-12
@@ -28,6 +29,13 @@ class Hull:
     def largest(self, log_c1: Floats, log_c2: Floats) -> Floats:
         """max (c1 u + c2 v), for each pair of coefficients; 0 over no atoms."""
         return _largest(log_c1, log_c2, self.log_u, self.log_v, self.slope)
+
+    def largest_at(self, log_c1: float, log_c2: float) -> float:
+        """The same for one pair."""
+        if not self.atoms.size:
+            return 0.0
+        best = bisect_left(self.slope.data, log_c1 - log_c2)
+        return exp(log_c1 + self.log_u.item(best)) + exp(log_c2 + self.log_v.item(best))
 
 
 class Points:

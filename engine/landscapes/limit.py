@@ -5,20 +5,17 @@ upper right hull of the points (u, v) of the atoms that start with mass: at a ve
 """
 
 import math
-from dataclasses import dataclass
+from bisect import bisect_right
 from typing import NamedTuple
-
-import numpy as np
 
 from tracker.engine.landscapes.geometry import OUTSIDE, S1, S2
 from tracker.engine.landscapes.hull import COLLINEAR
 from tracker.engine.landscapes.path import Masses
 from tracker.engine.landscapes.prepared import Prepared
-from tracker.engine.numerics import exp, log, logsumexp
+from tracker.engine.numerics import exp, log, logaddexp, logsumexp
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(NamedTuple):
     """`masses` is None if it depends on the path. Z1 and Z2 never do, so `rho` is always known.
 
     `variances` (of r1 and r2) is given where the limit is on one or two points of the hull.
@@ -71,18 +68,18 @@ class Limits:
         if q in (0, 1):
             return self._one_voice(q)
         hull = self._hull
-        i = int(self._leave.searchsorted(math.log(q) - math.log1p(-q), side="right"))
+        i = bisect_right(self._leave.data, math.log(q) - math.log1p(-q))
         j = min(i + 1, hull.atoms.size - 1)
-        log_u, log_v = float(hull.log_u[j]), float(hull.log_v[i])
-        gap1, gap2 = log_u - float(hull.log_u[i]), log_v - float(hull.log_v[j])
+        log_u, log_v = hull.log_u.item(j), hull.log_v.item(i)
+        gap1, gap2 = log_u - hull.log_u.item(i), log_v - hull.log_v.item(j)
         share_i, share_j = _shares(q, gap1, gap2) if i < j else (1.0, 0.0)
         log_Z = (
-            log_u + float(np.logaddexp(log(share_i) - gap1, log(share_j))),
-            log_v + float(np.logaddexp(log(share_i), log(share_j) - gap2)),
+            log_u + logaddexp(log(share_i) - gap1, log(share_j)),
+            log_v + logaddexp(log(share_i), log(share_j) - gap2),
         )
         by_region = [0.0] * 4
-        by_region[self._region[i]] += share_i
-        by_region[self._region[j]] += share_j
+        by_region[self._region.item(i)] += share_i
+        by_region[self._region.item(j)] += share_j
         mixed = share_i * share_j
         if mixed and i in self._path_dependent:
             return Limit(None, self._rho(q, log_Z), log_Z=log_Z)
@@ -100,8 +97,7 @@ class Limits:
 
     def _rho(self, q: float, log_Z: tuple[float, float], mass_outside: bool = False) -> float:
         """An atom that keeps mass has W = 1 exactly, whatever the rounding says."""
-        log_c1, log_c2 = np.array([[log(q) - log_Z[0]], [log(1 - q) - log_Z[1]]])
-        rho = self._prepared.outside_hull.largest(log_c1, log_c2).item()
+        rho = self._prepared.outside_hull.largest_at(log(q) - log_Z[0], log(1 - q) - log_Z[1])
         return 1.0 if mass_outside and rho < 1 + 1e-12 else rho
 
 

@@ -1,8 +1,9 @@
 """One landscape run, whole: audit, dynamics, limit, claims and grid refinement."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from tracker.engine.landscapes import dynamics, finite_k
 from tracker.engine.landscapes.audit import standing_clauses, window_clause
@@ -17,8 +18,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
 
 
-@dataclass(frozen=True)
-class Level:
+class Level(NamedTuple):
     """The run on one grid. An infinite reward leaves it without a path, and so without masses."""
 
     shape: Shape
@@ -31,8 +31,7 @@ class Level:
     claims: dict[str, Claim]
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     """`claims` are those of `base`, after the other grids have had their say."""
 
     base: Level
@@ -111,6 +110,7 @@ class Study:
         return Level(shape, geometry, not failed, path, final, limit, window, judge(facts, failed))
 
 
+@lru_cache(maxsize=1)
 def other_grids(shape: Quadratic) -> tuple[Quadratic, Quadratic]:
     """About half and about twice the atoms. An odd n stays odd, keeping its atom at the centre."""
     factor, odd = 2 ** (1 / shape.dim), shape.n % 2

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -28,14 +26,14 @@ def test_true_numbers_hold_with_their_margins():
     ("claim", "change", "margin"),
     [
         ("outside_decay", {"rise": (1e-9, 7)}, -1e-9),
-        ("outside_decay", {"limit": replace(TRUE, masses=Masses(0.4, 0.4, 0.2))}, -0.2),
-        ("non_collapse", {"limit": replace(TRUE, masses=Masses(0.3, 0.7, 0))}, 0.3 - 1 / 3),
-        ("non_collapse", {"limit": replace(TRUE, masses=Masses(0.6, 0.4, 0))}, -0.1),
-        ("variance_floor", {"limit": replace(TRUE, variances=(2.16, 1.0))}, 1 - 0.24 * 2.8**2),
+        ("outside_decay", {"limit": TRUE._replace(masses=Masses(0.4, 0.4, 0.2))}, -0.2),
+        ("non_collapse", {"limit": TRUE._replace(masses=Masses(0.3, 0.7, 0))}, 0.3 - 1 / 3),
+        ("non_collapse", {"limit": TRUE._replace(masses=Masses(0.6, 0.4, 0))}, -0.1),
+        ("variance_floor", {"limit": TRUE._replace(variances=(2.16, 1.0))}, 1 - 0.24 * 2.8**2),
     ],
 )
 def test_false_numbers_violate(claim, change, margin):
-    found = judge(replace(FACTS, **change))[claim]
+    found = judge(FACTS._replace(**change))[claim]
     assert (found.status, found.margin) == ("violated", pytest.approx(margin))
 
 

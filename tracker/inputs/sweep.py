@@ -20,15 +20,16 @@ class Range(Strict):
 
     def values(self) -> Iterator[float]:
         """In exact decimals, rounded once, so that 0.3 reached by a range is the 0.3 typed."""
-        start, to = Fraction(repr(self.start)), Fraction(repr(self.to))
+        start, to, last = Fraction(repr(self.start)), Fraction(repr(self.to)), self.count - 1
+        low, high = start.numerator * to.denominator, to.numerator * start.denominator
+        whole = start.denominator * to.denominator * last
         yield self.start
-        for i in range(1, self.count - 1):
-            along = Fraction(i, self.count - 1)
+        for i in range(1, last):
             if self.log:
-                value = abs(self.start) ** float(1 - along) * abs(self.to) ** float(along)
+                value = abs(self.start) ** ((last - i) / last) * abs(self.to) ** (i / last)
                 yield math.copysign(float(f"{value:.12g}"), self.start)
             else:
-                yield float(start + (to - start) * along)
+                yield (low * (last - i) + high * i) / whole
         if self.count > 1:
             yield self.to
 

@@ -46,6 +46,7 @@ class Computer:
     def __init__(self, tables: Mapping[str, Samples]) -> None:
         self._tables, self._study = tables, Study()
         self._last: dict[tuple[str, str], tuple[Verdict, Row]] = {}
+        self._others: tuple[Row, Row] = {}, {}  # the last spec but for its q, and its columns
 
     def _verdict_rows(self, verdicts: list[Verdict]) -> list[Row]:
         """In a sweep of q, twelve of the fourteen are the very same objects in every run."""
@@ -60,7 +61,9 @@ class Computer:
         path = result.base.path
         trace = path.trace() if path else None
         last = (None, None) if trace is None else trace[-1, 4:6].tolist()
-        summary = _parameters(spec) | _findings(result, spec["q"])
+        if (others := spec | {"q": None}) != self._others[0]:
+            self._others = others, _parameters(others)
+        summary = self._others[1] | {"q": spec["q"]} | _findings(result, spec["q"])
         summary["log_m_final"], summary["rho_final"] = last
         rows = {
             "landscape_run": [summary],

@@ -40,8 +40,7 @@ def insert_traces(connection: sa.Connection, traces: Sequence[tuple[int, Floats]
     keys = np.repeat([key for key, _ in traces], [len(rows) for _, rows in traces])
     table = np.column_stack([keys, np.concatenate([rows for _, rows in traces])])
     if connection.dialect.name == "sqlite":
-        for first in range(0, len(table), 20_000):
-            _insert_values(connection, trace, table[first : first + 20_000].ravel().tolist())
+        _insert_values(connection, trace, table.ravel().data)
     elif np.isnan(table).any():
         insert(connection, trace, [(int(k), int(t), *rest) for k, t, *rest in table.tolist()])
     else:
@@ -49,7 +48,7 @@ def insert_traces(connection: sa.Connection, traces: Sequence[tuple[int, Floats]
             copy.write(_COPY_HEADER + _binary_rows(table) + _COPY_TRAILER)
 
 
-def _insert_values(connection: sa.Connection, table: sa.Table, values: list[Any]) -> None:
+def _insert_values(connection: sa.Connection, table: sa.Table, values: Sequence[Any]) -> None:
     """SQLite is quickest with hundreds of rows to a statement. Few lengths keep its cache warm."""
     width, done = len(table.columns), 0
     row = f"({','.join('?' * width)})"
