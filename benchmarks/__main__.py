@@ -1,11 +1,16 @@
 """python -m benchmarks [PART...]"""
 
+import compileall
 import contextlib
 import os
 import platform
 import sys
 import tempfile
 from importlib import import_module
+
+import tracker
+import tracker.engine
+import tracker.migrations
 
 PARTS = ("engine", "sweeps", "storage", "questions", "reader", "scale")
 
@@ -16,6 +21,8 @@ def main(parts: list[str]) -> None:
     for name in "TRACKER_DB", "TRACKER_HOME", "MLFLOW_TRACKING_URI":
         os.environ.pop(name, None)
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    for package in tracker, tracker.engine, tracker.migrations:
+        compileall.compile_dir(package.__path__[0], quiet=1)  # as installing a wheel does
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for part in parts or PARTS:
         print(f"\n{part}")
