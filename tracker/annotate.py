@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from tracker import labels
 from tracker.engine.errors import InputError
 from tracker.mirror import sync
 from tracker.progress import say
@@ -17,7 +18,7 @@ def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow
     """A value of None removes the tag."""
     if not tags or not isinstance(tags, Mapping):
         raise InputError('give a tag, such as paper=draft; in Python, {"paper": "draft"}')
-    checked = annotations.check_tags(
+    checked = labels.check_tags(
         {key: "" if value is None else value for key, value in tags.items()}
     )
     wanted = {key: None if tags[key] is None else value for key, value in checked.items()}
@@ -25,13 +26,13 @@ def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow
 
 
 def note(db: Database, ids: Sequence[str], text: str, mlflow: str) -> int:
-    annotations.check_note(text)
+    labels.check_note(text)
     return _apply(db, ids, mlflow, lambda c, keys: annotations.add_note(c, keys, text))
 
 
 def void(db: Database, ids: Sequence[str], reason: str | None, mlflow: str) -> int:
     if reason is not None:
-        annotations.check_note(reason)
+        labels.check_note(reason)
 
     def change(connection: sa.Connection, keys: list[int]) -> int:
         named = [(prefix.strip().lower(), runs.find_run(connection, prefix)[1]) for prefix in ids]

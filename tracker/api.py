@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tracker import annotate, compare, pictures
 from tracker import launch as launching
 from tracker.backlog import Plan
+from tracker.choices import Options
 from tracker.compare.answer import Ask
 from tracker.engine.errors import InputError
 from tracker.plan import Spec, make_plan
@@ -76,7 +77,7 @@ class Tracker:
         mlflow: str = "auto",
     ) -> Launch:
         """Run a spec: a file's path, a bundled example's name or a dict. `set` has dotted keys."""
-        options = launching.Options(tags or {}, note, workers, scheduler, mlflow)
+        options = Options(tags or {}, note, workers, scheduler, mlflow)
         return self._run(make_plan(spec, set, self._url), options)
 
     def add_instrument(self, name: str | PathLike[str], origin: str | None = None) -> list[str]:
@@ -99,10 +100,10 @@ class Tracker:
 
         with self._open() as db:
             plans = plan_rescore(db, run, instrument, set or {})
-        done = [self._run(plan, launching.Options({}, mlflow=mlflow)) for plan in plans]
+        done = [self._run(plan, Options({}, mlflow=mlflow)) for plan in plans]
         return done[0]
 
-    def _run(self, plan: Plan, options: launching.Options) -> Launch:
+    def _run(self, plan: Plan, options: Options) -> Launch:
         with self._open(write=True) as db:
             outcome = launching.execute(db, plan, options)
             launching.mirror(db, plan, outcome, options.mlflow)

@@ -1,41 +1,20 @@
 """A launch: compute what the database lacks, store it, and mirror it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from tracker import extras, workers
+from tracker import workers
 from tracker.backlog import Plan
-from tracker.engine.errors import InputError, StorageError
+from tracker.choices import Options
+from tracker.engine.errors import StorageError
 from tracker.mirror import sync
+from tracker.pool import Pool
 from tracker.progress import progress, say
-from tracker.store import annotations
 from tracker.store.database import Database
 from tracker.store.recorder import Recorder
 from tracker.store.staging import Stage
 from tracker.text import count
-
-MLFLOW_MODES = ("auto", "curves", "summary", "off")
-
-
-@dataclass(frozen=True)
-class Options:
-    tags: Mapping[str, str]
-    note: str | None = None
-    workers: int | None = None
-    scheduler: str | None = None
-    mlflow: str = "auto"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "tags", annotations.check_tags(self.tags))
-        if self.note is not None:
-            annotations.check_note(self.note)
-        if self.mlflow not in MLFLOW_MODES:
-            raise InputError(f"mlflow = {self.mlflow!r}: choose from {', '.join(MLFLOW_MODES)}")
-        if self.workers is not None and self.workers < 1:
-            raise InputError(f"workers = {self.workers}: it must be at least 1")
-        if self.scheduler:
-            extras.require("dask", "--scheduler")
 
 
 @dataclass(frozen=True)
@@ -46,7 +25,8 @@ class Outcome:
     failed: int
 
 
-def execute(db: Database, plan: Plan, options: Options) -> Outcome:
+def execute(db: Database, plan: Plan, options: Options, pool: Pool | None = None) -> Outcome:
+    """`pool` may hold workers that were given a head start on this plan."""
     small = len(plan.jobs) <= sync.MOST_RUNS_AT_ONCE
     curves = options.mlflow == "curves" or (small and options.mlflow != "summary")
     recorder = Recorder(db, plan, options.tags, options.note, curves)
@@ -54,7 +34,7 @@ def execute(db: Database, plan: Plan, options: Options) -> Outcome:
     try:
         recorder.reuse()
         if plan.jobs.n_missing:
-            _compute(db, plan, options, recorder)
+            _compute(db, plan, options, recorder, pool or Pool())
     except KeyboardInterrupt:
         stored = f"{len(keys) - plan.jobs.n_missing:,} of {count(len(keys), 'run')}"
         say(f"Interrupted with {stored} stored. The same command goes on from here.")
@@ -78,7 +58,7 @@ def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
             sync.push_runs(db, outcome.keys, plan.experiment)
 
 
-def _compute(db: Database, plan: Plan, options: Options, recorder: Recorder) -> None:
+def _compute(db: Database, plan: Plan, options: Options, recorder: Recorder, pool: Pool) -> None:
     own_bars = plan.kind == "instrument" and not options.scheduler
     total = 0 if own_bars else plan.jobs.n_missing
     if options.scheduler:
@@ -88,7 +68,7 @@ def _compute(db: Database, plan: Plan, options: Options, recorder: Recorder) -> 
     elif plan.kind == "instrument":
         results = workers.in_this_process(plan, Stage(db))
     else:
-        results = workers.compute(plan, options.workers)
+        results = pool.compute(plan, options.workers)
     try:
         with closing(results), progress(plan.experiment, total) as advance:
             for done in results:

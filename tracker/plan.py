@@ -1,9 +1,11 @@
 """From a spec to the list of runs that it asks for. Nothing is computed or stored here."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tracker import settings
 from tracker.backlog import Plan
@@ -12,16 +14,19 @@ from tracker.inputs import sweep
 from tracker.inputs.documents import SUFFIXES, checked, override, read_document
 from tracker.inputs.validation import RunSpec
 from tracker.jobs import Job
+from tracker.labels import check_tags
 from tracker.progress import say
-from tracker.store.annotations import check_tags
-from tracker.store.urls import Address
 from tracker.text import count, storable, suggest
+
+if TYPE_CHECKING:
+    from tracker.store.urls import Address
 
 EXAMPLES = Path(__file__).parent / "examples"
 DEFAULT_EXAMPLE = "paper-geometry"
 KINDS = ("landscape", "instrument")
 
 Spec = str | PathLike[str] | Mapping[str, Any] | None
+Foresee = Callable[[Plan, int], None]
 
 
 class Resolver(Protocol):
@@ -38,11 +43,15 @@ def examples() -> list[str]:
 
 
 def make_plan(
-    spec: Spec, overrides: Mapping[str, Any] | None = None, address: Address = None
+    spec: Spec,
+    overrides: Mapping[str, Any] | None = None,
+    address: Address = None,
+    foresee: Foresee | None = None,
 ) -> Plan:
     """Validate the whole grid. `overrides` has dotted keys, and applies to every part.
 
     The database at `address` is read only for an instrument that the spec knows by name.
+    `foresee` is given the plan as soon as it has one job, and the number of points.
     """
     if isinstance(spec, Mapping):
         path, source, document = Path("unnamed"), "the spec", checked(spec, "the spec")
@@ -50,7 +59,7 @@ def make_plan(
         path = _find(spec or DEFAULT_EXAMPLE)
         source, document = str(spec or DEFAULT_EXAMPLE), read_document(path)
     try:
-        return _plan(document, checked(overrides or {}, "--set"), path, address)
+        return _plan(document, checked(overrides or {}, "--set"), path, address, foresee)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 
@@ -66,7 +75,11 @@ def _find(spec: str | PathLike[str]) -> Path:
 
 
 def _plan(
-    document: dict[str, Any], overrides: dict[str, Any], path: Path, address: Address
+    document: dict[str, Any],
+    overrides: dict[str, Any],
+    path: Path,
+    address: Address,
+    foresee: Foresee | None,
 ) -> Plan:
     parts = _parts(document)
     for key, value in overrides.items():
@@ -77,7 +90,8 @@ def _plan(
         raise InputError(f"kind = {kind!r} is unknown. {suggest(kind, KINDS)}")
     resolver = _resolver(kind.lower(), path.parent, address)
     grids = [_grid(part, resolver.slowest) for part in parts]
-    settings.RUNS.check(sum(sweep.size(grid, resolver.whole) for grid in grids), "the sweep")
+    points = sum(sweep.size(grid, resolver.whole) for grid in grids)
+    settings.RUNS.check(points, "the sweep")
 
     folder = None if path.parent == EXAMPLES else path.parent
     plan = Plan(name, kind.lower(), folder, resolver.inputs, resolver.sources)
@@ -85,6 +99,9 @@ def _plan(
         tags = check_tags(part.get("tags", {}))
         for point in sweep.points(grid, resolver.whole):
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
+            if foresee:
+                foresee(plan, points)
+                foresee = None
     for key, n in plan.jobs.replaced_tags.items():
         say(
             f"Warning: parts overlap, and a later one replaces the tag {key!r} of "

@@ -1,16 +1,13 @@
-"""Computing jobs: in this process or in local worker processes."""
+"""Computing jobs: one at a time, or in chunks that are handed to workers."""
 
-import math
-import os
-import signal
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from concurrent.futures import FIRST_COMPLETED
 from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from tracker import startup
-from tracker.backlog import Backlog, Plan
+from tracker.backlog import Plan
 from tracker.engine.errors import StorageError, TrackerError
 from tracker.jobs import Computed, Job
 from tracker.text import scrub
@@ -21,12 +18,7 @@ if TYPE_CHECKING:
 Done = list[tuple[Job, Computed]]
 Computer = Callable[[Job], Computed]
 
-_SECONDS_PER_CHUNK = 0.1
-_SECONDS_TO_REPAY_A_WORKER = 1.5
-_MOST_AUTOMATIC_WORKERS = 8
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-_computer: Computer  # a worker process's own
+_SECONDS_PER_CHUNK = 0.15
 
 
 def attempt(computer: Computer, job: Job) -> Computed:
@@ -50,15 +42,6 @@ def _interrupted(error: BaseException | None) -> bool:
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
     return error is not None
-
-
-def compute(plan: Plan, workers: int | None) -> Generator[Done, None, None]:
-    """Results as they finish. With `workers=None`, as many as the work repays and memory holds."""
-    workers = min(workers or _automatic(plan.jobs), plan.jobs.n_missing)
-    if workers > 1:
-        yield from _in_processes(plan.jobs.missing(), plan.inputs, workers)
-    else:
-        yield from in_this_process(plan)
 
 
 def in_this_process(plan: Plan, stage: "Stage | None" = None) -> Generator[Done, None, None]:
@@ -109,57 +92,3 @@ def in_flight(
             return
         for future in wait_one(list(running), return_when=FIRST_COMPLETED).done:
             yield list(zip(running.pop(future), future.result(), strict=True))
-
-
-def _automatic(jobs: Backlog) -> int:
-    seconds, memory = 0.0, 0
-    for job in jobs.missing():
-        seconds, memory = seconds + job.seconds, max(memory, job.memory)
-    worth = math.floor(seconds / _SECONDS_TO_REPAY_A_WORKER)
-    if worth < 2:
-        return 1
-    import loky
-    import psutil
-
-    fit = psutil.virtual_memory().available // (memory + 200_000_000)
-    return max(1, min(worth, fit, loky.cpu_count(), _MOST_AUTOMATIC_WORKERS))
-
-
-def _in_processes(jobs: Iterable[Job], inputs: Mapping[str, Any], workers: int) -> Iterator[Done]:
-    # Unlike multiprocessing's, loky's workers do not run the user's script again as they start.
-    from loky import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(
-        workers, initializer=_start_worker, initargs=(inputs, os.getpid()), env=_ONE_THREAD
-    )
-    try:
-        yield from in_flight(
-            jobs, lambda chunk: pool.submit(_work, chunk), lambda: 3 * workers, wait
-        )
-    except BrokenExecutor:
-        raise TrackerError(
-            "a worker process was killed, most likely for want of memory. What was stored is safe: "
-            "repeat the command, with fewer --workers"
-        ) from None
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _start_worker(inputs: Mapping[str, Any], parent: int) -> None:
-    import threading
-    import time
-
-    def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
-    threading.Thread(target=follow_parent, daemon=True).start()
-    startup.claim_process()
-    global _computer
-    _computer = make_computer("landscape", inputs)
-
-
-def _work(jobs: list[Job]) -> list[Computed]:
-    return [attempt(_computer, job) for job in jobs]

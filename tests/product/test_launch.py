@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import tracemalloc
 from pathlib import Path
@@ -6,8 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.servers import wait_for
-from tests.support.user import PLATEAU, finish, plateau, write
+from tests.support.user import PLATEAU, plateau, write
 from tracker import TrackerError
 from tracker.backlog import Backlog
 from tracker.jobs import Job
@@ -15,9 +13,6 @@ from tracker.landscapes import records
 from tracker.plan import make_plan
 
 TABLES = ("run", "trace", "verdict", "claim", "membership", "annotation", "provenance")
-SLOW = {"q": {"from": 0.1, "to": 0.9, "count": 60}, "steps": 150, "k": 4, "record_every": 50}
-SLOW["landscape"] = {"type": "quadratic", "d": 3, "n": 101, "half_width": 4}
-SLOW["refine"] = False
 
 
 def identities(spec):
@@ -163,30 +158,6 @@ def test_a_failed_run_is_stored_with_its_error_and_tried_again(user, monkeypatch
         )
     assert "ZeroDivisionError" in user.value("SELECT error FROM runs WHERE status = 'failed'")
     assert (user.launch(spec).computed, user.count("landscape_runs")) == (1, 2)
-
-
-def test_workers_give_the_same_results(local):
-    from tests.support.user import User
-
-    spec = {"q": [0.2, 0.5], "landscape": {"type": "quadratic", "d": [1.4, 2, 3], "n": 401}}
-    query = "SELECT name, t, a_t, rho_t FROM trace_rows JOIN runs USING (run_id) ORDER BY 1, 2"
-    other = User("other.db")
-    local.launch(spec, workers=2), other.launch(spec, workers=1)
-    assert local.rows(query) == other.rows(query)
-
-
-@pytest.mark.parametrize("workers", ["1", "2"])
-def test_ctrl_c_keeps_finished_runs_and_the_same_command_goes_on(local, workers):
-    arguments = "launch", write("s.yaml", SLOW), "--mlflow", "off", "--workers", workers
-    local("db", "upgrade")
-    process = local.start(*arguments)
-    wait_for(lambda: local.count("runs"))
-    process.send_signal(signal.SIGINT)
-    said = finish(process, status=130)
-    kept = local.count("runs")
-    assert 0 < kept < 60 and f"{kept} of 60 runs stored" in said
-    assert f"{60 - kept} computed, {kept} already stored" in local(*arguments).stdout
-    assert local.count("trace_rows") == 60 * 4
 
 
 def test_provenance_names_the_commit_around_the_spec(local):

@@ -53,7 +53,7 @@ def test_a_cluster_gives_the_same_results_and_gets_a_table_once(user, scheduler,
     sweep = {
         "q": [0.2, 0.4, 0.6],
         "k": 3,
-        "steps": 50,
+        "steps": 80,
         "landscape": {"type": "table", "path": "t.csv"},
     }
     sent, wrap = [], cluster._Opaque.__init__

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -53,21 +54,28 @@ def command(
     SPEC is a TOML or YAML file, or a bundled example: paper-geometry (the default),
     reproduce-paper, scored-samples or questionnaire.
     """
-    from tracker import launch
+    from tracker.choices import Options
     from tracker.inputs.documents import parse_override
     from tracker.plan import make_plan
-    from tracker.store.migrate import open_database
+    from tracker.pool import Pool
 
-    chosen = launch.Options(options.pairs(tag, "--tag"), **rest)
-    plan = make_plan(spec, dict(map(parse_override, settings)), address)
-    with open_database(address, write=not dry_run, may_be_absent=True) as db:
-        if dry_run:
-            _preview(db, plan, out)
-            return False
-        outcome = launch.execute(db, plan, chosen)
-        unsound = report(db, plan, outcome, out)
-        out.file.flush()
-        launch.mirror(db, plan, outcome, chosen.mlflow)
+    chosen = Options(options.pairs(tag, "--tag"), **rest)
+    with closing(Pool()) as pool:
+        foresee = None if dry_run or chosen.workers or chosen.scheduler else pool.head_start
+        plan = make_plan(spec, dict(map(parse_override, settings)), address, foresee)
+        # Only now, so that these load side by side with the workers' libraries.
+        from tracker import launch
+        from tracker.store.migrate import open_database
+
+        with open_database(address, write=not dry_run, may_be_absent=True) as db:
+            if dry_run:
+                _preview(db, plan, out)
+                return False
+            outcome = launch.execute(db, plan, chosen, pool)
+            pool.close()
+            unsound = report(db, plan, outcome, out)
+            out.file.flush()
+            launch.mirror(db, plan, outcome, chosen.mlflow)
     return bool(outcome.failed or (strict and unsound))
 
 

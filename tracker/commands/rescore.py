@@ -36,9 +36,10 @@ def command(
     The result is a new run that names its source. Keys, dimensions, human labels, norms and
     thresholds may differ; the words that the model read may not.
     """
+    from tracker.choices import Options
     from tracker.inputs.documents import parse_override
     from tracker.instruments.rescoring import plan_rescore
-    from tracker.launch import Options, execute, mirror
+    from tracker.launch import execute, mirror
 
     plans = plan_rescore(db, run, instrument, dict(map(parse_override, settings)))
     outcomes = [execute(db, plan, Options({}, mlflow=mlflow)) for plan in plans]

@@ -1,46 +1,16 @@
 """Tags, notes and voids, each with its author and time. Repeating one adds nothing."""
 
-import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
-from tracker.engine.errors import InputError
 from tracker.provenance import user_name
 from tracker.schema.runs import annotation, run
 from tracker.store import staging
 from tracker.store.bulk import batches
 from tracker.store.runs import among, live_keys
-from tracker.text import storable
-
-LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
-
-
-def check_tags(tags: Any) -> dict[str, str]:
-    """Keys keep to the characters that MLflow allows."""
-    if not isinstance(tags, Mapping):
-        raise InputError('tags must be a table, such as tags = { paper = "draft" }')
-    for key, value in tags.items():
-        if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", key) or ".." in key:
-            raise InputError(
-                f"the tag {key!r:.110} needs a name of up to 100 letters, digits and _, with "
-                "spaces, dots or dashes between them"
-            )
-        if isinstance(value, Mapping | list) or len(str(value)) > LONGEST_TAG:
-            raise InputError(f"the tag {key!r} must be one text of up to {LONGEST_TAG} characters")
-    return {
-        key: storable(str(value).lower() if isinstance(value, bool) else str(value), f"tag {key!r}")
-        for key, value in tags.items()
-    }
-
-
-def check_note(text: str) -> str:
-    if not text.strip() or len(text) > LONGEST_NOTE:
-        raise InputError(f"a note must have 1 to {LONGEST_NOTE:,} characters")
-    return storable(text, "the note")
 
 
 def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, str | None]) -> int:

@@ -15,7 +15,7 @@ from tracker.store import annotations, bulk, inputs, runs, staging
 from tracker.store.database import Database
 
 _SECONDS_BETWEEN_COMMITS = 0.5
-_TRACE_ROWS_PER_COMMIT = 100_000
+_TRACE_ROWS_PER_COMMIT = 50_000
 
 
 class Recorder:

@@ -1,0 +1,34 @@
+"""What a tag or a note may hold."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tracker.engine.errors import InputError
+from tracker.text import storable
+
+LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
+
+
+def check_tags(tags: Any) -> dict[str, str]:
+    """Keys keep to the characters that MLflow allows."""
+    if not isinstance(tags, Mapping):
+        raise InputError('tags must be a table, such as tags = { paper = "draft" }')
+    for key, value in tags.items():
+        if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", key) or ".." in key:
+            raise InputError(
+                f"the tag {key!r:.110} needs a name of up to 100 letters, digits and _, with "
+                "spaces, dots or dashes between them"
+            )
+        if isinstance(value, Mapping | list) or len(str(value)) > LONGEST_TAG:
+            raise InputError(f"the tag {key!r} must be one text of up to {LONGEST_TAG} characters")
+    return {
+        key: storable(str(value).lower() if isinstance(value, bool) else str(value), f"tag {key!r}")
+        for key, value in tags.items()
+    }
+
+
+def check_note(text: str) -> str:
+    if not text.strip() or len(text) > LONGEST_NOTE:
+        raise InputError(f"a note must have 1 to {LONGEST_NOTE:,} characters")
+    return storable(text, "the note")

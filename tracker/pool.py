@@ -1,0 +1,146 @@
+"""Worker processes on this machine, for landscape runs."""
+
+import math
+import os
+import signal
+import sys
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+from tracker import startup, workers
+from tracker.backlog import Plan
+from tracker.engine.errors import TrackerError
+from tracker.jobs import Computed, Job
+
+_SECONDS_TO_REPAY_A_WORKER = 1.5
+_SECONDS_TO_REPAY_A_HEAD_START = 0.5
+_MOST_MEMORY_FOR_A_HEAD_START = 50_000_000
+_MOST_AUTOMATIC_WORKERS = 8
+_CHUNKS_PER_WORKER = 3
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+_computer: workers.Computer  # a worker process's own
+
+
+class Pool:
+    """Worker processes, which are killed on closing."""
+
+    def __init__(self) -> None:
+        self._executor: Any = None
+        self._size = 0
+        self._inputs: set[str] = set()
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+        self._executor, self._size = None, 0
+
+    def head_start(self, plan: Plan, runs: int) -> None:
+        """Guess from a plan's first job, so that workers load while the launch gets ready.
+
+        Even one repays then. The runs may all turn out to be stored, so large landscapes get none.
+        """
+        job = next(iter(plan.jobs))
+        seconds, small = runs * job.seconds, job.memory <= _MOST_MEMORY_FOR_A_HEAD_START
+        repays = plan.kind == "landscape" and small and seconds >= _SECONDS_TO_REPAY_A_HEAD_START
+        if repays and runs > 1 and (room := _room(job.memory)) > 1:
+            self._start(plan, min(math.ceil(seconds / _SECONDS_TO_REPAY_A_WORKER), room, runs))
+
+    def compute(self, plan: Plan, size: int | None) -> Generator[workers.Done, None, None]:
+        """Results as they finish. With `size=None`, as many workers as repay and memory holds."""
+        try:
+            self._fit(plan, size)
+            if not self._size:
+                yield from workers.in_this_process(plan)
+                return
+            most = _CHUNKS_PER_WORKER * self._size
+            yield from workers.in_flight(plan.jobs.missing(), self._submit, lambda: most, wait)
+        except BrokenExecutor:
+            raise TrackerError(
+                "a worker process was killed, most likely for want of memory. What was stored is "
+                "safe: repeat the command, with fewer --workers"
+            ) from None
+        finally:
+            self.close()
+
+    def _fit(self, plan: Plan, size: int | None) -> None:
+        """Keep the workers of a head start if the whole plan bears out its guess."""
+        room = size
+        if not room:
+            seconds, memory = _cost(plan.jobs.missing())
+            size = math.floor(seconds / _SECONDS_TO_REPAY_A_WORKER)
+            room = _room(memory) if size > 1 or self._size else 1
+        size = min(size or 1, room, plan.jobs.n_missing)
+        if not (size <= self._size <= room and plan.inputs.keys() <= self._inputs):
+            self.close()
+            if size > 1:
+                self._start(plan, size)
+
+    def _start(self, plan: Plan, size: int) -> None:
+        # Unlike multiprocessing's, loky's workers do not run the user's script again as they start.
+        from loky import ProcessPoolExecutor
+
+        self._size, self._inputs = size, set(plan.inputs)
+        self._executor = ProcessPoolExecutor(
+            size, initializer=_start_worker, initargs=(plan.inputs, os.getpid()), env=_ONE_THREAD
+        )
+        with _ctrl_c_held():
+            self._submit([])  # the first task starts the processes
+
+    def _submit(self, chunk: list[Job]) -> Any:
+        return self._executor.submit(_work, chunk)
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A new process inherits the hold, or Ctrl-C during its imports would print a traceback."""
+    if sys.platform == "win32":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # loky would start it below, and starting it lifts the hold
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _cost(jobs: Iterable[Job]) -> tuple[float, int]:
+    """The seconds of all, and the memory of the largest."""
+    seconds, memory = 0.0, 0
+    for job in jobs:
+        seconds, memory = seconds + job.seconds, max(memory, job.memory)
+    return seconds, memory
+
+
+def _room(memory: int) -> int:
+    """How many workers this machine holds."""
+    import loky
+    import psutil
+
+    fit = psutil.virtual_memory().available // (memory + 200_000_000)
+    return int(min(fit, loky.cpu_count(), _MOST_AUTOMATIC_WORKERS))
+
+
+def _start_worker(inputs: Mapping[str, Any], parent: int) -> None:
+    import threading
+    import time
+
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
+    threading.Thread(target=follow_parent, daemon=True).start()
+    startup.claim_process()
+    global _computer
+    _computer = workers.make_computer("landscape", inputs)
+
+
+def _work(jobs: list[Job]) -> list[Computed]:
+    return [workers.attempt(_computer, job) for job in jobs]
