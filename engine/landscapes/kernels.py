@@ -9,7 +9,8 @@ same table, a row for each step:
 - `wide` gives every mass and reward its own exponent. It is the log-space path with the integer
   part of each logarithm held apart, so it needs no exponential and loses no digits at e^-100000.
 
-They share one file because Numba's disk cache notices changes only in a function's own file.
+They share one file, with the loops that read their table, because Numba's disk cache notices
+changes only in a function's own file.
 """
 
 import math
@@ -19,7 +20,7 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
-from tracker.engine.landscapes.geometry import OUTSIDE
+from tracker.engine.landscapes.geometry import BOTH, OUTSIDE, S1, S2
 from tracker.engine.numerics import Floats, Ints
 
 # Columns of the table. The four regions' masses come first, then Z1 and Z2. Each of the six is a
@@ -381,3 +382,55 @@ def wide(
             _moments(plain, r, starts, ends, weight, out, t)
         if t < last:
             _wide_update(p, uv, _coefficient(q, Z1, top_u), _coefficient(1 - q, Z2, top_v))
+
+
+@njit(cache=True, inline="always")
+def _mass(table: Floats, t: int, region: int) -> float:
+    """The power of two comes in halves, to reach the smallest doubles."""
+    exponent = table[t, EXPONENT + region]
+    half = np.floor(exponent / 2)
+    return table[t, region] * pow2(half) * pow2(exponent - half)
+
+
+@njit(cache=True, inline="always")
+def masses_at(table: Floats, t: int) -> tuple[float, float, float, float]:
+    """a, b, m and log m. Near m = 1, the logarithm takes its digits from the basins' mass."""
+    outside, both = _mass(table, t, OUTSIDE), _mass(table, t, BOTH)
+    only1, only2 = _mass(table, t, S1), _mass(table, t, S2)
+    basins = only1 + only2 + both
+    total = outside + basins
+    if outside < 0.5:
+        log_m = np.log(table[t, OUTSIDE]) + table[t, EXPONENT + OUTSIDE] * LN2
+    else:
+        log_m = 0.0 - math.log1p(basins / outside)
+    return (only1 + both) / total, (only2 + both) / total, outside / total, log_m
+
+
+@njit(cache=True)
+def trace(table: Floats, every: int) -> Floats:
+    """t, a, b, m, log m, rho and the four moments, for each recorded step."""
+    steps = len(table) - 1
+    rows = np.empty((-(-steps // every) + 1, 10))
+    for row in range(len(rows)):
+        t = min(row * every, steps)
+        rows[row, 0], rows[row, 5] = t, table[t, RHO]
+        rows[row, 1], rows[row, 2], rows[row, 3], rows[row, 4] = masses_at(table, t)
+        for column in range(4):
+            rows[row, 6 + column] = table[t, MEAN1 + column]
+    return rows
+
+
+@njit(cache=True, error_model="numpy")
+def largest_rise(table: Floats) -> tuple[float, int]:
+    worst, when, before = -math.inf, 0, (1.0, 0.0)
+    for t in range(len(table)):
+        top = max(table[t, EXPONENT + S1], table[t, EXPONENT + S2], table[t, EXPONENT + BOTH])
+        basins = 0.0
+        for region in (S1, S2, BOTH):
+            basins += table[t, region] * pow2(table[t, EXPONENT + region] - top)
+        odds = table[t, OUTSIDE] / basins, table[t, EXPONENT + OUTSIDE] - top
+        rise = math.log(odds[0] / before[0]) + (odds[1] - before[1]) * LN2
+        if t and rise > worst:
+            worst, when = rise, t
+        before = odds
+    return worst, when
