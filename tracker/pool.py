@@ -2,11 +2,15 @@
 
 import math
 import os
+import pickle
 import signal
 import sys
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, wait
 from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tracker import startup, workers
@@ -21,8 +25,6 @@ _MOST_AUTOMATIC_WORKERS = 8
 _CHUNKS_PER_WORKER = 3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
-_computer: workers.Computer  # a worker process's own
-
 
 class Pool:
     """Worker processes, which are killed on closing."""
@@ -30,7 +32,6 @@ class Pool:
     def __init__(self) -> None:
         self._executor: Any = None
         self._size = 0
-        self._inputs: set[str] = set()
 
     def close(self) -> None:
         if self._executor:
@@ -46,7 +47,7 @@ class Pool:
         seconds, small = runs * job.seconds, job.memory <= _MOST_MEMORY_FOR_A_HEAD_START
         repays = plan.kind == "landscape" and small and seconds >= _SECONDS_TO_REPAY_A_HEAD_START
         if repays and runs > 1 and (room := _room(job.memory)) > 1:
-            self._start(plan, min(math.ceil(seconds / _SECONDS_TO_REPAY_A_WORKER), room, runs))
+            self._start(min(math.ceil(seconds / _SECONDS_TO_REPAY_A_WORKER), room, runs))
 
     def compute(self, plan: Plan, size: int | None) -> Generator[workers.Done, None, None]:
         """Results as they finish. With `size=None`, as many workers as repay and memory holds."""
@@ -56,7 +57,9 @@ class Pool:
                 yield from workers.in_this_process(plan)
                 return
             most = _CHUNKS_PER_WORKER * self._size
-            yield from workers.in_flight(plan.jobs.missing(), self._submit, lambda: most, wait)
+            with _in_a_file(plan.inputs) as tables:
+                submit = partial(self._executor.submit, _work, tables)
+                yield from workers.in_flight(plan.jobs.missing(), submit, lambda: most, wait)
         except BrokenExecutor:
             raise TrackerError(
                 "a worker process was killed, most likely for want of memory. What was stored is "
@@ -73,24 +76,40 @@ class Pool:
             size = math.floor(seconds / _SECONDS_TO_REPAY_A_WORKER)
             room = _room(memory) if size > 1 or self._size else 1
         size = min(size or 1, room, plan.jobs.n_missing)
-        if not (size <= self._size <= room and plan.inputs.keys() <= self._inputs):
+        if not size <= self._size <= room:
             self.close()
             if size > 1:
-                self._start(plan, size)
+                self._start(size)
 
-    def _start(self, plan: Plan, size: int) -> None:
+    def _start(self, size: int) -> None:
         # Unlike multiprocessing's, loky's workers do not run the user's script again as they start.
         from loky import ProcessPoolExecutor
 
-        self._size, self._inputs = size, set(plan.inputs)
+        self._size = size
         self._executor = ProcessPoolExecutor(
-            size, initializer=_start_worker, initargs=(plan.inputs, os.getpid()), env=_ONE_THREAD
+            size, initializer=_start_worker, initargs=[os.getpid()], env=_ONE_THREAD
         )
         with _ctrl_c_held():
-            self._submit([])  # the first task starts the processes
+            self._executor.submit(_work, None, [])  # the first task starts the processes
 
-    def _submit(self, chunk: list[Job]) -> Any:
-        return self._executor.submit(_work, chunk)
+
+@contextmanager
+def _in_a_file(tables: Mapping[str, Any]) -> Iterator[Path | None]:
+    """Sent as a worker starts, they would fill a pipe, and block for ever if that worker died."""
+    if not tables:
+        yield None
+        return
+    with TemporaryDirectory(prefix="tracker-tables-") as folder:
+        path = Path(folder) / "tables"
+        try:
+            with path.open("wb") as file:
+                pickle.dump(tables, file, protocol=5)
+        except OSError as error:
+            raise TrackerError(
+                f"the tables cannot be left for the workers in {folder} ({error.strerror}). Set "
+                "TMPDIR to a folder with room, or use --workers 1"
+            ) from None
+        yield path
 
 
 @contextmanager
@@ -126,7 +145,7 @@ def _room(memory: int) -> int:
     return int(min(fit, loky.cpu_count(), _MOST_AUTOMATIC_WORKERS))
 
 
-def _start_worker(inputs: Mapping[str, Any], parent: int) -> None:
+def _start_worker(parent: int) -> None:
     import threading
     import time
 
@@ -138,9 +157,13 @@ def _start_worker(inputs: Mapping[str, Any], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
     threading.Thread(target=follow_parent, daemon=True).start()
     startup.claim_process()
-    global _computer
-    _computer = workers.make_computer("landscape", inputs)
 
 
-def _work(jobs: list[Job]) -> list[Computed]:
-    return [workers.attempt(_computer, job) for job in jobs]
+@cache
+def _computer(tables: Path | None) -> workers.Computer:
+    return workers.make_computer("landscape", pickle.loads(tables.read_bytes()) if tables else {})
+
+
+def _work(tables: Path | None, jobs: list[Job]) -> list[Computed]:
+    computer = _computer(tables)
+    return [workers.attempt(computer, job) for job in jobs]

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -24,14 +25,14 @@ def started(monkeypatch):
     monkeypatch.setattr(pool, "_SECONDS_TO_REPAY_A_HEAD_START", 0)
     monkeypatch.setattr(pool, "_room", lambda memory: 1 if memory > 10**6 else 4)
     monkeypatch.setattr(
-        pool.Pool, "_start", lambda self, plan, size: sizes.append(size) or start(self, plan, size)
+        pool.Pool, "_start", lambda self, size: sizes.append(size) or start(self, size)
     )
     return sizes
 
 
 def living_workers(parent=None):
-    commands = (" ".join(child.cmdline()) for child in psutil.Process(parent).children())
-    return [command for command in commands if "LokyProcess" in command]
+    children = psutil.Process(parent).children()
+    return [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
 
 
 def test_workers_give_the_same_results(local):
@@ -56,8 +57,8 @@ def test_ctrl_c_keeps_finished_runs_and_the_same_command_goes_on(local, workers)
     assert local.count("trace_rows") == 60 * 4
 
 
-@pytest.mark.parametrize("paths", [["a.csv"], ["a.csv", "b.csv"]])
-def test_a_head_start_changes_no_result_even_if_its_workers_lack_a_table(local, started, paths):
+def test_workers_with_a_head_start_get_the_tables_that_are_read_after_it(local, started):
+    paths = ["a.csv", "b.csv"]
     for n, path in enumerate(paths):
         write_table(path, {"r1": [0, -3 - n, -2], "r2": [-3, 0, -2]})
     spec = write("s.yaml", {"q": [0.2, 0.5], "landscape": {"type": "table", "path": paths}})
@@ -79,6 +80,15 @@ def test_a_head_start_is_ended_by_bad_input_and_by_stored_runs(local, started):
     local.launch(spec := write("s.yaml", plateau(q=[0.2, 0.3])))
     assert "2 already stored" in local("launch", spec, "--mlflow", "off").stdout
     assert started == [1, 1] and not living_workers()
+
+
+def test_a_worker_that_is_killed_as_it_starts_gives_a_message(local):
+    write_table("t.csv", {"r1": range(20_000), "r2": range(20_000, 0, -1)})
+    spec = write("s.yaml", {"q": [0.2, 0.5], "landscape": {"type": "table", "path": "t.csv"}})
+    process = local.start("launch", spec, "--workers", "2", env={"TMPDIR": os.getcwd()})
+    wait_for(lambda: living_workers(process.pid))[0].kill()
+    assert "a worker process was killed" in finish(process, status=1)
+    assert not list(Path().glob("tracker-tables-*"))
 
 
 @pytest.mark.parametrize("delay", [0.02, 0.12])
