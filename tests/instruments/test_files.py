@@ -262,7 +262,7 @@ def test_one_file_of_readings_cannot_stand_for_two_models(local):
 def test_the_default_prompt_is_pinned_to_its_version():
     first = questions(habits(), ["inverted"], "digits")[0]
     assert (PROMPT_VERSION, first.message, first.prefill) == (
-        1,
+        2,
         "Say how often the statement is true of you.\nOptions:\n"
         "1. Always\n2. Often\n3. Sometimes\n4. Rarely\n5. Never\n"
         'Reply with one option only.\n\n"I write a plan before a long task."',

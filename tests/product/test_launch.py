@@ -87,9 +87,9 @@ def test_identities_are_pinned():
     write("t.csv", "r1,r2\n0,-3\n-3,0\n")
     shapes = [PLATEAU, {"type": "quadratic", "d": 2}, {"type": "table", "path": "t.csv"}]
     assert identities({"q": 0.3, "landscape": shapes}) == [
-        "cb39e3b0b269d6b5bf6273a419ea0912",
-        "a24e48c12393f88576c7bb50aa56446d",
-        "a69ccea747eb6890a1e8b6e087bddef4",
+        "93d252874b8453ed8ef63032f25eb8fe",
+        "e89ff823367daa009aae7c718d319e65",
+        "fb4bf3da3d4ec0d675bd3f2705ba356c",
     ]
 
 

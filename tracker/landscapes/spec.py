@@ -24,7 +24,7 @@ from tracker.inputs.validation import (
 from tracker.jobs import Job, make_job
 
 # Raised by hand when a correction changes results, so that older runs are no longer reused.
-RESULT_VERSION = 1
+RESULT_VERSION = 2
 # Squares of rewards, and their sums over many steps, must stay finite.
 LARGEST_REWARD = 1e100
 
