@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Compiling every module of the extras takes minutes, so only those in use are, on first import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint docs soak bench
 
@@ -35,5 +37,5 @@ $(BIN)/pip:
 
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
 	@echo "Installing into .venv, with every extra and the test tools"
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	@touch $@ .venv/base-installed
