@@ -10,6 +10,7 @@ import torch
 from tracker.engine.errors import TrackerError
 from tracker.engine.readers import tree
 from tracker.engine.readers.base import Asking, Question, Reading, clean_thought
+from tracker.engine.readers.products import settle_math_library
 from tracker.engine.readers.slots import Slot, Slots, Tokens
 from tracker.engine.readers.thinking import think
 
@@ -21,6 +22,7 @@ class Local:
         self._model, self._tokenizer, self._batch_size = model, tokenizer, batch_size
         self._slots = Slots(tokenizer)
         self.tokens_computed = 0
+        settle_math_library()
 
     def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
         openings = {question: self._slots.opening(question, asking) for question in questions}

@@ -1,7 +1,10 @@
-"""How a model's matrix products are computed: on which library, and in what precision."""
+"""How a model's arithmetic is done: on which library, and in what precision."""
 
+import platform
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,11 +14,28 @@ from torch.overrides import TorchFunctionMode
 _LIKELIEST = 32
 
 
+def settle_math_library() -> None:
+    """Make the first call of each function from one thread.
+
+    When several threads race to it, MKL can run a rough kernel, and a cosine is off by 1.5e-4:
+    https://github.com/pytorch/pytorch/issues/188792
+    """
+    for dtype in torch.float32, torch.float64:
+        for name in "cos", "sin", "exp", "log", "tanh", "erf", "sqrt":
+            getattr(torch.ones(1, dtype=dtype, device="cpu"), name)()
+
+
+@cache
+def _is_amd() -> bool:
+    info = Path("/proc/cpuinfo")
+    return "AuthenticAMD" in (info.read_text() if info.exists() else platform.processor())
+
+
 def fast_products(model: Any) -> AbstractContextManager[Any]:
-    """For float32 torch calls MKL, which runs at half of oneDNN's rate on AMD's AVX-512 cores."""
+    """For float32 torch calls MKL: half oneDNN's rate on AMD's AVX-512 cores, but best on Intel."""
     gains = torch.backends.cpu.get_cpu_capability() == "AVX512" and model.device.type == "cpu"
     usable = model.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-    return OneDnn(model) if gains and usable else nullcontext()
+    return OneDnn(model) if gains and usable and _is_amd() else nullcontext()
 
 
 def fine_logits(model: Any) -> AbstractContextManager[Any]:

@@ -150,6 +150,21 @@ def test_each_architecture_that_is_packed_equals_a_plain_pass(architecture, monk
         assert_plain(pair, read(pair))
 
 
+@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
+def test_no_function_of_mkl_is_first_called_on_enough_numbers_for_several_threads(architecture):
+    pair, first = tiny(architecture), {}
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func.__name__ in ("cos", "sin", "exp", "log", "tanh", "erf", "sqrt"):
+                first.setdefault(func.__name__, args[0].numel())
+            return func(*args, **kwargs or {})
+
+    with Watch():
+        read(pair)
+    assert "cos" in first and set(first.values()) == {1}
+
+
 @pytest.mark.parametrize("architecture", ["llama", "phi"])
 def test_in_16_bits_the_likeliest_logits_are_not_rounded(architecture):
     model = tiny(architecture)[0].to(torch.bfloat16)
