@@ -9,7 +9,7 @@ run: .venv/base-installed
 	$(BIN)/tracker launch
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -134,8 +135,9 @@ def test_after_any_history_everyone_ends_with_the_same_voids_and_results(tmp_pat
     folder = tmp_path_factory.mktemp("team")
     people = [User(str(folder / f"{n}.db")) for n in range(3)]
     made, voided = {}, set()
-    for person in people:
-        person("db", "upgrade")
+    people[0]("db", "upgrade")
+    for person in people[1:]:
+        shutil.copy(people[0].url, person.url)
     for action, who, q in steps:
         if action == "launch":
             made[people[who].launch(plateau(q=q, steps=1)).run_ids[0]] = q
