@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
+from tracker.rows import Row
 from tracker.text import digest, to_json
 
-Row = dict[str, Any]
 _NONE: Mapping[str, Any] = {}
 
 

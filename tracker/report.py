@@ -9,9 +9,10 @@ from pathlib import Path
 import jinja2
 
 from tracker import __version__, compare, pictures
-from tracker.compare.answer import Ask, Row, Table, ask_rows
+from tracker.compare.answer import Ask, Table, ask_rows
 from tracker.output import cell, is_number, replacing
 from tracker.queries.filters import Filters
+from tracker.rows import Row
 from tracker.store.database import Database
 from tracker.text import count
 

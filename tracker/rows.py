@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
+Row = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -16,11 +18,11 @@ class Rows:
     rows: Iterable[Sequence[Any]]
 
     @classmethod
-    def of(cls, dicts: Sequence[dict[str, Any]], columns: Sequence[str] = ()) -> "Rows":
+    def of(cls, dicts: Sequence[Row], columns: Sequence[str] = ()) -> "Rows":
         columns = columns or list(dicts[0] if dicts else ())
         return cls(columns, [[row[name] for name in columns] for row in dicts])
 
-    def dicts(self) -> Iterator[dict[str, Any]]:
+    def dicts(self) -> Iterator[Row]:
         return (dict(zip(self.columns, row, strict=True)) for row in self.rows)
 
     def frame(self) -> "pd.DataFrame":

@@ -1,8 +1,12 @@
 """Everything that decides the result of a landscape run."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
 
-from tracker.engine.numerics import Floats
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # comparisons read the defaults here, and need no NumPy
+    from tracker.engine.numerics import Floats
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from itertools import groupby
 from threading import Lock
 
 from tracker.engine.errors import InputError
-from tracker.jobs import Row as Row
 from tracker.queries.filters import Filters
-from tracker.rows import Rows
+from tracker.rows import Row, Rows
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 from tracker.text import suggest

@@ -2,14 +2,18 @@
 
 from collections import Counter
 
-from tracker.compare.answer import Ask, Row, ask_rows
+from tracker.compare.answer import Ask, ask_rows
 from tracker.engine.errors import InputError
+from tracker.rows import Row
 from tracker.store.database import Database
 from tracker.text import suggest
 
 FAILED = "AUDIT FAILED"
-# Held apart, or SQLite would test the filters on every landscape run too.
-PROFILED = "WITH profiled AS MATERIALIZED (SELECT * FROM instrument_runs)"
+# Held apart, and found by their profiles, or SQLite would go through every landscape run too.
+PROFILED = """\
+WITH profiled AS MATERIALIZED (
+  SELECT * FROM instrument_runs WHERE run_id IN (SELECT run_id FROM profiles)
+)"""
 
 
 class Blocks:

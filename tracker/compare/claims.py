@@ -11,20 +11,22 @@ STATUSES = ("holds", "violated", "unresolved", "not_applicable", "refused")
 
 
 def answer(db: Database, ask: Ask) -> Answer:
-    def where(*own: str) -> str:
-        return ask.filters.clause("NOT void AND NOT conflict", *own)
-
+    # Spelt with "=", SQLite tests the filters once a run. With NOT, it tests the margin first.
+    live = ask.filters.clause("void = FALSE AND conflict = FALSE")
+    tight = ask.filters.clause(
+        "NOT void AND NOT conflict", "margin IN (SELECT least_margin FROM counted)"
+    )
     order = " ".join(f"WHEN '{status}' THEN {n}" for n, status in enumerate(STATUSES))
     counts = f"""\
 WITH counted AS (
   SELECT claim, status, count(*) AS n_runs, min(margin) AS least_margin
   FROM claim_verdicts
-  {where()}
+  {live}
   GROUP BY claim, status
 ), least AS (
   SELECT claim, status, margin AS least_margin, min(run_id) AS run_id
   FROM claim_verdicts
-  {where("margin IN (SELECT least_margin FROM counted)")}
+  {tight}
   GROUP BY claim, status, margin
 )
 SELECT claim, status, n_runs, least_margin, run_id,

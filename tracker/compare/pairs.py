@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tracker.compare.answer import Row, Table
+from tracker.compare.answer import Table
 from tracker.compare.blocks import FAILED, PROFILED, Blocks, with_interval
 from tracker.engine.instruments.intervals import interval
 from tracker.queries.filters import Filters
-from tracker.rows import Rows
+from tracker.rows import Row, Rows
 from tracker.store.database import Database
 from tracker.store.readonly import fetch, literal
 from tracker.text import plain
@@ -40,7 +40,7 @@ def _paired(blocks: Blocks, only: list[Row] | None = None) -> str:
     b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS audit_ok
   FROM {source} r JOIN {source} b USING ({blocks.columns})
   {where}
-), paired AS (
+), paired AS NOT MATERIALIZED (
   SELECT pairs.*, s.dimension, s.item_id, s.score, t.score AS baseline_score,
     s.score - t.score AS difference
   FROM pairs
@@ -51,12 +51,13 @@ def _paired(blocks: Blocks, only: list[Row] | None = None) -> str:
 
 
 def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> Table:
-    sql = f"""{_paired(blocks, only)}
-SELECT instrument, version, dimension, model, run_id, baseline_run_id, audit_ok,
-  count(*) AS n_items,
-  CASE WHEN count(difference) = count(*) THEN avg(difference) END AS difference
-FROM paired
-GROUP BY instrument, version, {blocks.columns}, dimension, model, run_id, baseline_run_id, audit_ok
+    sql = f"""{_paired(blocks, only)}, means AS (
+  SELECT run_id, dimension, count(*) AS n_items,
+    CASE WHEN count(difference) = count(*) THEN avg(difference) END AS difference
+  FROM paired GROUP BY run_id, dimension
+)
+SELECT instrument, version, dimension, model, run_id, baseline_run_id, audit_ok, n_items, difference
+FROM means JOIN pairs USING (run_id)
 ORDER BY instrument, version, {blocks.columns}, dimension, audit_ok DESC, model, run_id"""
 
     unsound = {run["run_id"] for run in blocks.baselines().values() if not run["audit_ok"]}
@@ -133,9 +134,15 @@ def _verdict(rows: list[Row]) -> str:
 def items(blocks: Blocks) -> Table:
     """Among the profiles that passed their audit: against the baseline, or the widest spread."""
     if blocks.ask.baseline:
-        start = f"""{_paired(blocks)}, gaps AS (
+        # A block's first items lie in its runs with the widest gaps, so no others are sorted.
+        start = f"""{_paired(blocks)}, widest AS (
+  SELECT run_id,
+    rank() OVER (PARTITION BY min(baseline_run_id) ORDER BY max(abs(difference)) DESC) AS run_place
+  FROM paired WHERE audit_ok GROUP BY run_id
+), gaps AS (
   SELECT instrument, version, {blocks.columns}, dimension, item_id, run_id,
-    score AS high, baseline_score AS low, difference FROM paired WHERE audit_ok
+    score AS high, baseline_score AS low, difference
+  FROM paired WHERE run_id IN (SELECT run_id FROM widest WHERE run_place <= {_ITEMS_IN_A_BLOCK})
 )"""
         columns = "run_id, high AS score, low AS baseline_score"
     else:

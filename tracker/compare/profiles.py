@@ -9,8 +9,9 @@ from itertools import groupby
 from operator import itemgetter
 
 from tracker.compare import pairs
-from tracker.compare.answer import Answer, Ask, Row, Table
+from tracker.compare.answer import Answer, Ask, Table
 from tracker.compare.blocks import FAILED, Blocks, with_interval
+from tracker.rows import Row
 from tracker.store.database import Database
 from tracker.text import count
 
@@ -19,17 +20,18 @@ _MOST_BLOCKS_IN_WORDS = 10
 
 def answer(db: Database, ask: Ask) -> Answer:
     blocks = Blocks(db, ask)
-    norms = "FROM norms h WHERE h.instrument_id = p.instrument_id AND h.dimension = p.dimension"
     profiles = f"""\
-WITH norms AS MATERIALIZED (SELECT instrument_id, dimension, fraction FROM human_norms)
+WITH norms AS MATERIALIZED (SELECT instrument_id, dimension, fraction FROM human_norms),
+countries AS (SELECT instrument_id, dimension, count(*) AS n FROM norms GROUP BY 1, 2)
 SELECT instrument, version, settings, dimension, model, revision, run_id, audit_ok,
   score, ci_low, ci_high, contrast, human_score,
   CASE WHEN audit_ok THEN rank() OVER (
     PARTITION BY {blocks.columns}, dimension, audit_ok ORDER BY score DESC) END AS rank,
-  CASE WHEN audit_ok THEN (SELECT count(*) {norms}
-    AND h.fraction < p.fraction) END AS countries_below,
-  (SELECT count(*) {norms}) AS n_countries
-FROM profiles p
+  CASE WHEN audit_ok THEN (
+    SELECT count(*) FROM norms h WHERE h.dimension = p.dimension
+      AND h.instrument_id = p.instrument_id AND h.fraction < p.fraction) END AS countries_below,
+  coalesce(countries.n, 0) AS n_countries
+FROM profiles p LEFT JOIN countries USING (instrument_id, dimension)
 {ask.filters.clause()}
 ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model, run_id"""
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from textwrap import indent
 
-from tracker.compare.answer import Answer, Ask, Row, Table, ask_rows, named
+from tracker.compare.answer import Answer, Ask, Table, ask_rows, named
 from tracker.engine.landscapes.params import Quadratic
 from tracker.landscapes.findings import GONE, window
 from tracker.queries.filters import Filters
+from tracker.rows import Row
 from tracker.store.database import Database
 from tracker.text import count
 
@@ -87,32 +88,28 @@ ORDER BY {_ORDER}, q, run_id"""
 
 
 def _findings(db: Database, start: str) -> Iterator[str]:
-    cases = {
-        f"{call}_{audit}": f"FILTER (WHERE {test} AND disagreement = '{call}')"
-        for call in _CALLS
-        for audit, test in (("passed", "audit_ok"), ("failed", "NOT audit_ok"))
-    }
-    each = (
-        f"count(*) {only} AS {name}, min(run_id) {only} AS {name}_id"
-        for name, only in cases.items()
-    )
-    totals = f"""{start} SELECT count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
-        count(*) FILTER (WHERE outcome = 'both') AS kept, {", ".join(each)} FROM tried"""
-    (n,) = ask_rows(db, totals)
-    if not n["runs"]:
+    totals = f"""{start}
+SELECT disagreement, audit_ok, count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
+  count(*) FILTER (WHERE outcome = 'both') AS kept, min(run_id) AS run_id
+FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"""
+    if not (cases := ask_rows(db, totals)):
         return
+    n = {key: sum(case[key] for case in cases) for key in ("runs", "decided", "finite", "kept")}
     yield f"Both groups keep mass in {n['kept']:,} of {count(n['decided'], 'run')}."
     if undecided := n["runs"] - n["decided"]:
         yield (
             f"No outcome is defined for {count(undecided, 'other run')}: the basins overlap, a "
             "reward is infinite, or the limit depends on the path."
         )
-    for name in filter(n.get, cases):
-        call, _, audit = name.rpartition("_")
-        (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{n[f'{name}_id']}'")
-        example = f"{'such as ' if n[name] > 1 else ''}{named(one)}"
-        yield f"{count(n[name], 'run')} with a {audit} audit: q is {_CALLS[call]} ({example})."
-    if not any(map(n.get, cases)):
+    disagreeing = [case for case in cases if case["disagreement"]]
+    for case in disagreeing:
+        (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{case['run_id']}'")
+        example = f"{'such as ' if case['runs'] > 1 else ''}{named(one)}"
+        yield (
+            f"{count(case['runs'], 'run')} with a {'passed' if case['audit_ok'] else 'failed'} "
+            f"audit: q is {_CALLS[case['disagreement']]} ({example})."
+        )
+    if not disagreeing:
         yield "No outcome disagrees with the lemma's window."
     if n["finite"]:
         yield (

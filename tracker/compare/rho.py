@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tracker.compare.answer import Answer, Ask, Row, Table, ask_rows, named
+from tracker.compare.answer import Answer, Ask, Table, ask_rows, named
+from tracker.rows import Row
 from tracker.store.database import Database
 from tracker.text import count, number
 

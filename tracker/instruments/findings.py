@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tracker.jobs import Row
+from tracker.rows import Row
 
 
 def finding(run: Row) -> str:

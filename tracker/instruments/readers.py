@@ -17,7 +17,7 @@ from tracker.engine.readers import loading
 from tracker.engine.readers.base import Reader
 from tracker.inputs.files import locate
 from tracker.inputs.validation import AnyCase, Real, Strict, Text, Whole
-from tracker.jobs import Row
+from tracker.rows import Row
 from tracker.settings import OPENAI
 
 Name = Annotated[Text, Field(min_length=1, max_length=1000)]

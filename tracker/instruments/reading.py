@@ -13,8 +13,9 @@ from tracker.engine.readers.recorded import Recorded
 from tracker.instruments.readers import Readers
 from tracker.instruments.records import score
 from tracker.instruments.tolerance import difference
-from tracker.jobs import Computed, Job, Row
+from tracker.jobs import Computed, Job
 from tracker.progress import progress, say
+from tracker.rows import Row
 from tracker.store.staging import Stage
 
 

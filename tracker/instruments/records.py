@@ -13,7 +13,8 @@ from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.readers.base import Reading
 from tracker.instruments.spec import settings_words
-from tracker.jobs import Computed, Record, Row, verdict_rows
+from tracker.jobs import Computed, Record, verdict_rows
+from tracker.rows import Row
 from tracker.text import digest
 
 _KEY = ("item_id", "frame", "sample")

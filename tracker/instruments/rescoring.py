@@ -18,8 +18,8 @@ from tracker.instruments import library
 from tracker.instruments.reading import questions_of
 from tracker.instruments.records import stored_readings
 from tracker.instruments.spec import AuditSpec, job_for
-from tracker.jobs import Row
 from tracker.progress import say
+from tracker.rows import Row
 from tracker.schema.runs import experiment, membership
 from tracker.store import instruments, runs
 from tracker.store.database import Database

@@ -25,7 +25,8 @@ from tracker.inputs.validation import (
 from tracker.instruments import library
 from tracker.instruments.readers import READERS, ModelSpec, RecordedSpec, TransformersSpec
 from tracker.instruments.readings_file import read_readings
-from tracker.jobs import Job, Row, make_job
+from tracker.jobs import Job, make_job
+from tracker.rows import Row
 from tracker.store import urls
 from tracker.store.instruments import content_id
 from tracker.text import digest

@@ -3,7 +3,7 @@
 import math
 
 from tracker.engine.readers.base import Reading
-from tracker.jobs import Row
+from tracker.rows import Row
 
 # Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
 # far rougher in a small probability's logarithm, so there the probability is held as well.

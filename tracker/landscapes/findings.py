@@ -1,6 +1,6 @@
 """What a landscape run found, in plain words."""
 
-from tracker.jobs import Row
+from tracker.rows import Row
 from tracker.text import count, number
 
 # With finite K there is no limit to consult, and a mass below this at the last step counts as gone.

@@ -17,8 +17,9 @@ from tracker.engine.landscapes.params import (
 from tracker.engine.landscapes.path import RHO_VIOLATED
 from tracker.engine.landscapes.study import Level, Result, Study
 from tracker.engine.verdict import Verdict
-from tracker.jobs import Computed, Job, Row, verdict_rows
+from tracker.jobs import Computed, Job, verdict_rows
 from tracker.landscapes.findings import GONE
+from tracker.rows import Row
 from tracker.text import digest
 
 _SHAPE_KEYS = ("d", "n", "half_width", "dim", "delta1", "delta2", "delta_outside", "eps")

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tracker.engine.numerics import Floats
-from tracker.jobs import Record, Row
+from tracker.jobs import Record
+from tracker.rows import Row
 from tracker.schema.landscapes import trace
 from tracker.text import plain
 

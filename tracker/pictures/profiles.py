@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tracker.compare.answer import Ask, Row, ask_rows
+from tracker.compare.answer import Ask, ask_rows
 from tracker.compare.blocks import Blocks
 from tracker.engine.numerics import Floats
 from tracker.pictures import style
+from tracker.rows import Row
 from tracker.store.database import Database
 
 _MOST_BLOCKS, _MOST_MODELS = 12, 8

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from tracker.compare import q_windows
-from tracker.compare.answer import Ask, Row, ask_rows
+from tracker.compare.answer import Ask, ask_rows
 from tracker.pictures import style
+from tracker.rows import Row
 from tracker.store.database import Database
 
 _MOST_SWEPT, _MOST_LISTED, _MOST_RUNS = 400, 30, 10_000

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker.instruments import findings as instruments
-from tracker.jobs import Row
 from tracker.landscapes import findings as landscapes
+from tracker.rows import Row
 from tracker.schema.instruments import instrument_run
 from tracker.schema.landscapes import claim, landscape_run
 from tracker.schema.runs import run, verdict

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from tracker.instruments.findings import complaints
-from tracker.jobs import Row
 from tracker.landscapes.findings import particulars
 from tracker.queries.launched import state_finding
+from tracker.rows import Row
 from tracker.store import runs
 from tracker.store.database import Database
 from tracker.store.readonly import fetch, literal

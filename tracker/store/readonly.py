@@ -70,6 +70,8 @@ def _sqlite(db: Database, query: str) -> Iterator[Rows]:
 
     with closing(db.sqlite_connection(detect_types=sqlite3.PARSE_DECLTYPES)) as connection:
         connection.execute("PRAGMA query_only = ON")
+        # Enough for the index of ids. A single pass loses more by filling a larger cache.
+        connection.execute("PRAGMA cache_size = -16384")
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         connection.set_authorizer(authorize)
         connection.set_progress_handler(lambda: 0, 1_000_000)  # lets Python see Ctrl-C

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from tracker import provenance
 from tracker.backlog import Plan
-from tracker.jobs import Computed, Found, Job, Record, Row
+from tracker.jobs import Computed, Found, Job, Record
+from tracker.rows import Row
 from tracker.schema import runs as tables
 from tracker.store import annotations, bulk, inputs, runs, staging
 from tracker.store.database import Database

@@ -9,7 +9,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from tracker.engine.errors import InputError
-from tracker.jobs import Found, Job, Record, Row
+from tracker.jobs import Found, Job, Record
+from tracker.rows import Row
 from tracker.schema import metadata
 from tracker.schema.landscapes import trace
 from tracker.schema.runs import LIVE, experiment, membership, run, run_alias

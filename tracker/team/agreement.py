@@ -9,7 +9,8 @@ import numpy as np
 
 from tracker.engine.numerics import Floats
 from tracker.instruments import tolerance
-from tracker.jobs import Record, Row
+from tracker.jobs import Record
+from tracker.rows import Row
 from tracker.schema import metadata
 from tracker.schema.landscapes import trace
 from tracker.text import plain

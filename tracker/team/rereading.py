@@ -13,7 +13,7 @@ from tracker.engine.readers.base import Question, Reading
 from tracker.instruments.readers import Readers
 from tracker.instruments.reading import asking_of, questions_of
 from tracker.instruments.tolerance import difference, is_exact
-from tracker.jobs import Row
+from tracker.rows import Row
 
 
 class Rereader:
