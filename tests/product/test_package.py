@@ -44,7 +44,8 @@ def test_the_wheel_has_one_package_with_every_file_and_runs_beside_an_engine_py(
     ("arguments", "unwanted"),
     [
         ("--help", "sqlalchemy numpy rich"),
-        ("sql VALUES(1)", "alembic numba pandas mlflow pydantic"),
+        ("sql VALUES(1)", "sqlalchemy numpy pandas mlflow pydantic"),
+        ("compare q-windows", "sqlalchemy numpy pandas matplotlib"),
         ("launch s.yaml --mlflow off", "alembic pandas mlflow matplotlib torch"),
     ],
 )

@@ -49,7 +49,7 @@ def plan_rescore(
             raise InputError(f"--set {setting}: without the model, only audit.* can be set")
     limits = spec["audit"] | {k.removeprefix("audit."): value for k, value in overrides.items()}
     spec["audit"] = dict(vars(validate(AuditSpec, limits, "audit")))
-    new = library.find(name or old.name, Path(), db.url)
+    new = library.find(name or old.name, Path(), db.address)
     _check_same_questions(spec, old, new)
 
     new_id, model = instruments.content_id(new), record.rows["instrument_run"][0]["model"]

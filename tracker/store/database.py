@@ -2,22 +2,29 @@
 
 Writers take turns, on both databases: a write transaction begins by taking one lock. So what a
 writer has read stays true until it commits, and no two writers can deadlock.
+
+SQLAlchemy is imported on first use: it takes longer than most questions to a SQLite file, which
+need only the driver.
 """
+
+from __future__ import annotations
 
 import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-
-import sqlalchemy as sa
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tracker.engine.errors import RESUME, InputError, StorageError, TrackerError
 from tracker.progress import say
 from tracker.store import urls
 from tracker.text import redact
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
 
 T = TypeVar("T")
 
@@ -34,22 +41,25 @@ class Database:
     """Use `tracker.store.migrate.open_database`, which also checks the schema."""
 
     def __init__(self, address: urls.Address, create: bool = False) -> None:
-        self.url = urls.resolve(address)
-        self.path = Path(str(self.url.database)) if self.url.drivername == "sqlite" else None
-        self.name = str(self.path or redact(str(self.url.set(drivername="postgresql"))))
+        self.address = found = urls.resolve(address)
+        self.path = found if isinstance(found, Path) else None
+        self.name = str(found) if isinstance(found, Path) else redact(str(found.set("postgresql")))
         self.stand_in = False
         self._create = create
         self._connected = False
-        if self.path:
-            self.engine = sa.create_engine(
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        import sqlalchemy as sa
+
+        if isinstance(url := self.address, Path):
+            return sa.create_engine(
                 "sqlite://", creator=self.sqlite_connection, poolclass=sa.QueuePool, **_OPTIONS
             )
-        else:
-            arguments = {} if "connect_timeout" in self.url.query else {"connect_timeout": 10}
-            self.engine = sa.create_engine(
-                self.url, connect_args=arguments, pool_pre_ping=True, **_OPTIONS
-            )
-            sa.event.listen(self.engine, "connect", _set_up_postgres)
+        arguments = {} if "connect_timeout" in url.query else {"connect_timeout": 10}
+        engine = sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **_OPTIONS)
+        sa.event.listen(engine, "connect", _set_up_postgres)
+        return engine
 
     def sqlite_connection(self, **options: Any) -> sqlite3.Connection:
         """Never `mode=ro`, which could not roll back the journal of a writer that was killed."""
@@ -63,9 +73,10 @@ class Database:
         return connection
 
     def close(self) -> None:
-        self.engine.dispose()
+        if "engine" in vars(self):
+            self.engine.dispose()
 
-    def __enter__(self) -> "Database":
+    def __enter__(self) -> Database:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -114,11 +125,12 @@ class Database:
             with held:
                 yield
             return
-        key, deadline = zlib.crc32(purpose.encode()), time.monotonic() + seconds
+        attempt = f"SELECT pg_try_advisory_lock({zlib.crc32(purpose.encode())})"
+        deadline = time.monotonic() + seconds
         with self.reading() as connection:
             connection.execution_options(isolation_level="AUTOCOMMIT")
             try:
-                while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(key))):
+                while not connection.exec_driver_sql(attempt).scalar():
                     if time.monotonic() > deadline:
                         raise busy
                     time.sleep(0.05)
@@ -129,13 +141,14 @@ class Database:
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Turn the drivers' errors into messages that say what to do."""
-        driver: Any = self.engine.dialect.loaded_dbapi
+        driver: Any = sqlite3 if self.path else self.engine.dialect.loaded_dbapi
         try:
             yield
-        except sa.exc.DBAPIError as error:
-            raise self._explain(error.orig or error) from None
-        except driver.Error as error:
-            raise self._explain(error) from None
+        except Exception as error:
+            cause = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's
+            if isinstance(cause, driver.Error):
+                raise self._explain(cause) from None
+            raise
 
     def _explain(self, error: BaseException) -> TrackerError:
         cause = redact(str(error).strip().partition("\n")[0])

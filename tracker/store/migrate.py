@@ -1,19 +1,25 @@
 """Opening a database at the right schema revision, and getting it there."""
 
+from __future__ import annotations
+
 import sqlite3
 import tempfile
 import weakref
 from contextlib import closing
 from pathlib import Path
 from shutil import rmtree
-
-import sqlalchemy as sa
+from typing import TYPE_CHECKING
 
 from tracker.engine.errors import InputError
 from tracker.migrations import HEAD, REVISIONS, VERSION_TABLE
 from tracker.progress import say
 from tracker.store import urls
 from tracker.store.database import Database
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+_REVISION = f"SELECT version_num FROM {VERSION_TABLE}"
 
 
 def open_database(
@@ -32,6 +38,8 @@ def open_database(
             if not write:
                 return _stand_in(db)
             _make_folder(db.path.parent)
+        elif db.path and _file_is_current(db):
+            return db
         with db.reading() as connection:
             found = revision(db, connection)
             must_ask = found not in (None, HEAD) and not (db.path and ours)
@@ -50,9 +58,19 @@ def open_database(
     return db
 
 
+def _file_is_current(db: Database) -> bool:
+    """The usual case, decided by the driver alone."""
+    with db.explaining(), closing(db.sqlite_connection()) as connection:
+        if not connection.execute(f"PRAGMA table_info({VERSION_TABLE})").fetchall():
+            return False
+        return connection.execute(_REVISION).fetchall() == [(HEAD,)]
+
+
 def revision(db: Database, connection: sa.Connection) -> str | None:
     """None for a database that is not set up yet."""
-    tables = sa.inspect(connection).get_table_names()
+    from sqlalchemy import inspect
+
+    tables = inspect(connection).get_table_names()
     if VERSION_TABLE not in tables:
         if tables and (db.path or {"run", "runs", "experiment"} & set(tables)):
             raise InputError(
@@ -60,7 +78,7 @@ def revision(db: Database, connection: sa.Connection) -> str | None:
                 "The tracker needs a database of its own, apart from MLflow's too"
             )
         return None
-    found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    found = connection.exec_driver_sql(_REVISION).scalar()
     if found is not None and found not in REVISIONS:
         raise InputError(
             f"{db.name} has schema revision {found}, newer than this tracker's {HEAD}. "

@@ -2,29 +2,35 @@
 
 import os
 from pathlib import Path
-
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
+from typing import TYPE_CHECKING, Union
 
 from tracker import extras, settings
 from tracker.engine.errors import InputError
 
-Address = str | os.PathLike[str] | URL | None
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+Address = Union[str, os.PathLike[str], "URL", None]
 
 
 def is_named(address: Address) -> bool:
     return bool(address or os.environ.get("TRACKER_DB"))
 
 
-def resolve(address: Address) -> URL:
-    """A URL or a SQLite file's path; else TRACKER_DB; else tracker.db in TRACKER_HOME."""
-    if isinstance(address, URL):
+def resolve(address: Address) -> "Path | URL":
+    """A SQLite file or a server: the one named, else TRACKER_DB, else the one in TRACKER_HOME."""
+    if isinstance(address, Path) and address.is_absolute():
         return address
+    if address is not None and not isinstance(address, str | os.PathLike):
+        return _sqlite(str(address.database)) if address.drivername == "sqlite" else address
     text = os.fspath(address or os.environ.get("TRACKER_DB") or settings.home() / "tracker.db")
     if "://" not in text:
         if "password=" in text or text.startswith(("postgres:", "postgresql:", "sqlite:")):
             raise InputError(f"the database is neither a URL nor a file's path. {_FORMS}")
         return _sqlite(text)
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError
+
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):
@@ -42,8 +48,8 @@ def resolve(address: Address) -> URL:
     return url.set(drivername="postgresql+psycopg")
 
 
-def _sqlite(path: str) -> URL:
-    return URL.create("sqlite", database=str(Path(path).expanduser().absolute()))
+def _sqlite(path: str) -> Path:
+    return Path(path).expanduser().absolute()
 
 
 _FORMS = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST:PORT/NAME"
