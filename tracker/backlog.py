@@ -22,7 +22,8 @@ class Backlog:
         # With no name, SQLite keeps 2 MB in memory and the rest in a file that outlives nothing.
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
-        self._db.execute("CREATE TABLE job (place INTEGER PRIMARY KEY, id UNIQUE, load, tags, job)")
+        columns = "place INTEGER PRIMARY KEY, id UNIQUE, load, seconds, memory, tags, job"
+        self._db.execute(f"CREATE TABLE job ({columns})")
         self._loads: dict[str | None, int] = {}
         self.keys = array("q")
         self.replaced_tags: Counter[str] = Counter()
@@ -32,8 +33,9 @@ class Backlog:
     def add(self, job: Job) -> None:
         """A job that is there already gains the tags of this one, which win over its own."""
         load = self._loads.setdefault(job.hints.get("load"), len(self._loads))
-        tags, insert = json.dumps(job.tags), "INSERT OR IGNORE INTO job VALUES (?, ?, ?, ?, ?)"
-        row = len(self), job.identity, load, tags, pickle.dumps(job[:-2])
+        insert = "INSERT OR IGNORE INTO job VALUES (?, ?, ?, ?, ?, ?, ?)"
+        cost, whole = (job.seconds, float(job.memory)), pickle.dumps(job[:-2])
+        row = len(self), job.identity, load, *cost, json.dumps(job.tags), whole
         try:
             if self._db.execute(insert, row).rowcount:
                 self.keys.append(0)
@@ -67,6 +69,14 @@ class Backlog:
         query = "SELECT place, tags, job FROM job WHERE load = ? ORDER BY place"
         for load in self._loads.values():
             yield from (_job(r) for r in self._db.execute(query, [load]) if not self.keys[r[0]])
+
+    def cost(self) -> tuple[float, int]:
+        """The seconds of all missing jobs, and the memory of the largest."""
+        total, largest = 0.0, 0.0
+        for place, seconds, memory in self._db.execute("SELECT place, seconds, memory FROM job"):
+            if not self.keys[place]:
+                total, largest = total + seconds, max(largest, memory)
+        return total, int(largest)
 
     @property
     def n_missing(self) -> int:

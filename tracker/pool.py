@@ -5,7 +5,7 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, wait
 from contextlib import contextmanager
 from functools import cache, partial
@@ -68,18 +68,20 @@ class Pool:
         finally:
             self.close()
 
-    def _fit(self, plan: Plan, size: int | None) -> None:
-        """Keep the workers of a head start if the whole plan bears out its guess."""
-        room = size
-        if not room:
-            seconds, memory = _cost(plan.jobs.missing())
-            size = math.floor(seconds / _SECONDS_TO_REPAY_A_WORKER)
-            room = _room(memory) if size > 1 or self._size else 1
-        size = min(size or 1, room, plan.jobs.n_missing)
-        if not size <= self._size <= room:
+    def _fit(self, plan: Plan, asked: int | None) -> None:
+        """Keep the workers of a head start if they are neither too few nor too many."""
+        wanted, most = (asked, asked) if asked else self._automatic(plan)
+        wanted = min(wanted, most, plan.jobs.n_missing)
+        if not wanted <= self._size <= most:
             self.close()
-            if size > 1:
-                self._start(size)
+            if wanted > 1:
+                self._start(wanted)
+
+    def _automatic(self, plan: Plan) -> tuple[int, int]:
+        """The workers that would repay, and the most that fit. Small launches need not ask."""
+        seconds, memory = plan.jobs.cost()
+        wanted = max(math.floor(seconds / _SECONDS_TO_REPAY_A_WORKER), 1)
+        return wanted, _room(memory) if wanted > 1 or self._size else 1
 
     def _start(self, size: int) -> None:
         # Unlike multiprocessing's, loky's workers do not run the user's script again as they start.
@@ -90,7 +92,7 @@ class Pool:
             size, initializer=_start_worker, initargs=[os.getpid()], env=_ONE_THREAD
         )
         with _ctrl_c_held():
-            self._executor.submit(_work, None, [])  # the first task starts the processes
+            self._executor.submit(_load)  # the first task starts the processes
 
 
 @contextmanager
@@ -128,14 +130,6 @@ def _ctrl_c_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _cost(jobs: Iterable[Job]) -> tuple[float, int]:
-    """The seconds of all, and the memory of the largest."""
-    seconds, memory = 0.0, 0
-    for job in jobs:
-        seconds, memory = seconds + job.seconds, max(memory, job.memory)
-    return seconds, memory
-
-
 def _room(memory: int) -> int:
     """How many workers this machine holds."""
     import loky
@@ -159,9 +153,17 @@ def _start_worker(parent: int) -> None:
     startup.claim_process()
 
 
+def _load() -> None:
+    """Import the engine, which takes most of a worker's start."""
+    workers.make_computer("landscape", {})
+
+
 @cache
 def _computer(tables: Path | None) -> workers.Computer:
-    return workers.make_computer("landscape", pickle.loads(tables.read_bytes()) if tables else {})
+    if not tables:
+        return workers.make_computer("landscape", {})
+    with tables.open("rb") as file:
+        return workers.make_computer("landscape", pickle.load(file))
 
 
 def _work(tables: Path | None, jobs: list[Job]) -> list[Computed]:

@@ -60,10 +60,10 @@ def _run_wide(prepared: Prepared, q: float, steps: int, record_every: int) -> tu
     atoms = prepared.wide_factors, prepared.rewards, prepared.starts
     p = prepared.wide_start.copy()
     out = np.empty((steps + 1, kernels.COLUMNS))
+    shares, least = ((q, kernels.FIRST_Z), (1 - q, kernels.SECOND_Z)), _LEAST_LOG_Z / kernels.LN2
     for schedule in _schedules(p.shape[1], steps, record_every):
         kernels.wide(atoms, p, q, schedule, out)
-    for share, Z in (q, kernels.FIRST_Z), (1 - q, kernels.SECOND_Z):
-        if share and out[0, kernels.EXPONENT + Z] * kernels.LN2 < _LEAST_LOG_Z:
+        if any(share and out[0, kernels.EXPONENT + Z] < least for share, Z in shares):
             raise InputError(
                 "the start lies so far from every well-rewarded atom that the first update would "
                 f"lose its digits (log Z < {_LEAST_LOG_Z:,.0f}). Raise init.sd or the temperature"

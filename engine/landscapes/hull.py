@@ -31,7 +31,7 @@ class Hull:
         return _largest(log_c1, log_c2, self.log_u, self.log_v, self.slope)
 
     def largest_at(self, log_c1: float, log_c2: float) -> float:
-        """The same for one pair."""
+        """The same for one pair, where making arrays would cost more than the search."""
         if not self.atoms.size:
             return 0.0
         best = bisect_left(self.slope.data, log_c1 - log_c2)

@@ -153,7 +153,7 @@ def _bits(typing_context: Any, x: Any) -> Any:
 
 
 @njit(cache=True, inline="always")
-def pow2(k: float) -> float:
+def _pow2(k: float) -> float:
     """2^k for a whole k <= 1023, and 0 below 2^-900."""
     return _bits(_bits((k if k > -900.0 else -1023.0) + _MAGIC) << 52)
 
@@ -226,7 +226,7 @@ def fast(
     for t in range(first, stop):
         total = Z1 = Z2 = 0.0
         for s in range(4):
-            weight[s] = pow2(segment[SCALE, s]) if starts[s] < starts[s + 1] else 0.0
+            weight[s] = _pow2(segment[SCALE, s]) if starts[s] < starts[s + 1] else 0.0
             total += weight[s] * segment[MASS, s]
             Z1 += weight[s] * segment[SUM_U, s]
             Z2 += weight[s] * segment[SUM_V, s]
@@ -269,7 +269,7 @@ def fast(
                     break
                 lost, end = lost + block, end - BLOCK
             shift = out[t, EXPONENT + s] - segment[SCALE, s]
-            unit = pow2(-shift)
+            unit = _pow2(-shift)
             k1, k2 = c1 * unit, c2 * unit
             if _recorded(t + 1, record_every, last):
                 seven = _update_and_spread(p, uv, r, starts[s], end, k1, k2, m1, m2)
@@ -292,7 +292,7 @@ def _wide_update(p: Floats, uv: Floats, c1: tuple[float, ...], c2: tuple[float, 
     for i in range(p.shape[1]):
         e1, e2 = uv[1, i] + c1[1], uv[3, i] + c2[1]
         e = max(e1, e2)
-        W = c1[0] * uv[0, i] * pow2(e1 - e) + c2[0] * uv[2, i] * pow2(e2 - e)
+        W = c1[0] * uv[0, i] * _pow2(e1 - e) + c2[0] * uv[2, i] * _pow2(e2 - e)
         p[0, i], carry = _split(p[0, i] * W)
         p[1, i] += e + carry
 
@@ -331,10 +331,10 @@ def _wide_sums(
     mass = sum_u = sum_v = 0.0
     _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
-        plain[i] = p[0, i] * pow2(p[1, i] - tops[0])
+        plain[i] = p[0, i] * _pow2(p[1, i] - tops[0])
         mass += plain[i]
-        sum_u += p[0, i] * uv[0, i] * pow2(_below_top(p[1, i], uv[1, i], tops[1]))
-        sum_v += p[0, i] * uv[2, i] * pow2(_below_top(p[1, i], uv[3, i], tops[2]))
+        sum_u += p[0, i] * uv[0, i] * _pow2(_below_top(p[1, i], uv[1, i], tops[1]))
+        sum_v += p[0, i] * uv[2, i] * _pow2(_below_top(p[1, i], uv[3, i], tops[2]))
     return mass, sum_u, sum_v
 
 
@@ -370,7 +370,7 @@ def wide(
         total = Z1 = Z2 = 0.0
         for s in range(4):
             sums = _wide_sums(p, uv, plain, starts[s], ends[s], (tops[0, s], top_u, top_v))
-            weight[s] = pow2(tops[0, s])
+            weight[s] = _pow2(tops[0, s])
             total += weight[s] * sums[0]
             Z1 += sums[1]
             Z2 += sums[2]
@@ -389,7 +389,7 @@ def _mass(table: Floats, t: int, region: int) -> float:
     """The power of two comes in halves, to reach the smallest doubles."""
     exponent = table[t, EXPONENT + region]
     half = np.floor(exponent / 2)
-    return table[t, region] * pow2(half) * pow2(exponent - half)
+    return table[t, region] * _pow2(half) * _pow2(exponent - half)
 
 
 @njit(cache=True, inline="always")
@@ -410,12 +410,13 @@ def masses_at(table: Floats, t: int) -> tuple[float, float, float, float]:
 def trace(table: Floats, every: int) -> Floats:
     """t, a, b, m, log m, rho and the four moments, for each recorded step."""
     steps = len(table) - 1
-    rows = np.empty((-(-steps // every) + 1, 10))
+    moments = COLUMNS - MEAN1
+    rows = np.empty((-(-steps // every) + 1, 6 + moments))
     for row in range(len(rows)):
         t = min(row * every, steps)
         rows[row, 0], rows[row, 5] = t, table[t, RHO]
         rows[row, 1], rows[row, 2], rows[row, 3], rows[row, 4] = masses_at(table, t)
-        for column in range(4):
+        for column in range(moments):
             rows[row, 6 + column] = table[t, MEAN1 + column]
     return rows
 
@@ -427,7 +428,7 @@ def largest_rise(table: Floats) -> tuple[float, int]:
         top = max(table[t, EXPONENT + S1], table[t, EXPONENT + S2], table[t, EXPONENT + BOTH])
         basins = 0.0
         for region in (S1, S2, BOTH):
-            basins += table[t, region] * pow2(table[t, EXPONENT + region] - top)
+            basins += table[t, region] * _pow2(table[t, EXPONENT + region] - top)
         odds = table[t, OUTSIDE] / basins, table[t, EXPONENT + OUTSIDE] - top
         rise = math.log(odds[0] / before[0]) + (odds[1] - before[1]) * LN2
         if t and rise > worst:

@@ -10,12 +10,8 @@ import pytest
 
 from tests.support.content import content
 from tests.support.servers import wait_for
-from tests.support.user import User, finish, plateau, write, write_table
+from tests.support.user import SLOW, User, finish, plateau, write, write_table
 from tracker import pool
-
-SLOW = {"q": {"from": 0.1, "to": 0.9, "count": 60}, "steps": 150, "k": 4, "record_every": 50}
-SLOW["landscape"] = {"type": "quadratic", "d": 3, "n": 101, "half_width": 4}
-SLOW["refine"] = False
 
 
 @pytest.fixture
