@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -14,6 +15,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads would spin against the other test process
+gc.set_threshold(50_000)  # the default sweeps all of torch and MLflow again and again
 
 
 @pytest.fixture(autouse=True)
@@ -55,9 +57,12 @@ def local(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def empty_mlflow_store(tmp_path_factory):
+def empty_mlflow_store(tmp_path_factory, worker_id):
+    """Made once for all test processes, each of which has a folder within that of the whole run."""
+    base = tmp_path_factory.getbasetemp()
+    home = (base if worker_id == "master" else base.parent) / "mlflow"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TRACKER_HOME", str(tmp_path_factory.mktemp("mlflow")))
+        patch.setenv("TRACKER_HOME", str(home))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         client.ensure_store()
         return client.local_store()

@@ -274,7 +274,7 @@ def test_a_folder_is_known_by_its_content(local):
 
 
 def test_a_killed_run_goes_on_from_its_saved_readings(user):
-    path = write("s.yaml", spec(save_tiny("model"), think_tokens=40))
+    path = write("s.yaml", spec(save_tiny("model"), think_tokens=20))
     user("db", "upgrade")
     process = user.start("launch", path, "--mlflow", "off")
     wait_for(lambda: user.count("staged_reading"))

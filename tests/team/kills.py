@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.instruments.helpers import copy_instruments, recorded
 from tests.support.content import content, mirror_content
 from tests.support.dumps import restore
-from tests.support.user import User, finish, plateau, write
+from tests.support.user import User, plateau, write
 
 COMMANDS = ("launch", "sync", "push", "migrate")
 _VICTIM = """
@@ -63,7 +63,7 @@ class Trials:
         first = subprocess.run(command + arguments, capture_output=True, text=True)
         assert first.returncode == (-signal.SIGKILL if moment else 0), first.stderr
         if moment:
-            finish(user.start(*arguments))
+            user(*arguments)
         return result(), moment or int(first.stderr.split()[-1])
 
     def launch(self, user):

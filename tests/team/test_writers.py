@@ -25,9 +25,11 @@ def test_eight_overlapping_first_launches_give_each_run_once(user):
     assert content(user) == content(alone)
 
 
-def test_racing_launches_and_syncs_give_each_run_once_in_a_new_mlflow(user):
+def test_racing_launches_and_syncs_give_each_run_once_in_a_new_mlflow(user, request):
     from mlflow import MlflowClient
 
+    if "://" in user.url:  # the race to create the store is the same on both, so it runs once
+        request.getfixturevalue("mlflow")
     user.launch(plateau(q={"from": 0.1, "to": 0.39, "count": 30}, steps=2))
     path = write("s.yaml", plateau(q=[0.1, 0.5], steps=2))
     for process in [user.start(*command) for command in [["sync"], ["launch", path]] * 2]:
