@@ -157,6 +157,23 @@ def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monk
     assert "Cut after 2 of 3 such findings" in said
 
 
+def test_the_items_that_differ_most_are_those_of_all_pairs(models, monkeypatch):
+    """One run has the two widest gaps, two tie for the third, and runs outnumber places."""
+    from tracker.compare import pairs
+
+    gaps = {"c": (-2.5, 2.4), "d": (-2.2, 0), "e": (-2.2, 0), "f": (-2.1, 2.1), "g": (0.1, 0)}
+    for name, (first, last) in gaps.items():
+        answers = believer([4.5 + first, 2, 3.5, 2.5, 4, 1.5 + last])
+        models.launch(recorded(path=record(f"{name}.jsonl", answers), model=name))
+    options = "compare", "profiles", "--baseline", "a", "--table", "items"
+    monkeypatch.setattr(pairs, "_ITEMS_IN_A_BLOCK", 100)
+    every = models.json(*options)
+    assert [row["difference"] for row in every[:4]] == pytest.approx([-2.5, 2.4, -2.2, -2.2])
+    for places in 1, 2, 3, 4:
+        monkeypatch.setattr(pairs, "_ITEMS_IN_A_BLOCK", places)
+        assert models.json(*options) == every[:places]
+
+
 def test_a_filter_holds_in_every_table_of_differences(models):
     models.launch(recorded(path=record("c.jsonl", believer([1.2, 4.8, 1.2, 4.8, 1.2, 4.8]))))
     options = "compare", "profiles", "--baseline", "a", "--where", "model IN ('lab/a', 'lab/b')"
