@@ -22,10 +22,11 @@ def _among(column: str, runs: Iterable[Row]) -> str:
     return f"{column} IN ({ids or 'NULL'})"
 
 
-def _paired(blocks: Blocks, only: list[Row] | None = None) -> str:
-    """A WITH clause: each item's difference from the baseline of its block.
+def _pairs(blocks: Blocks, only: list[Row] | None = None) -> str:
+    """A WITH clause: each run beside the baseline of its block.
 
-    The runs are paired first, or PostgreSQL would test the filters again for every item.
+    The runs are paired first, or PostgreSQL would test the filters again for every item. It takes
+    the pairs for a row or two and loops over them, so join them only to views, which have indexes.
     """
     own = ["r.run_id <> b.run_id", _among("b.run_id", blocks.baselines().values())]
     if only is None:
@@ -36,38 +37,43 @@ def _paired(blocks: Blocks, only: list[Row] | None = None) -> str:
         where = Filters().clause(*own, _among("r.run_id", only))
     return f"""\
 {start} pairs AS MATERIALIZED (
-  SELECT r.instrument, r.version, r.instrument_id, r.settings_id, r.run_id, r.model,
-    b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS audit_ok
-  FROM {source} r JOIN {source} b USING ({blocks.columns})
+  SELECT r.run_id, b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS both_ok
+  FROM {source} r JOIN instrument_runs b USING ({blocks.columns})
   {where}
-), paired AS NOT MATERIALIZED (
-  SELECT pairs.*, s.dimension, s.item_id, s.score, t.score AS baseline_score,
-    s.score - t.score AS difference
-  FROM pairs
-  JOIN item_scores s ON s.run_id = pairs.run_id
-  JOIN item_scores t ON t.run_id = baseline_run_id
-    AND t.dimension = s.dimension AND t.item_id = s.item_id
 )"""
 
 
+def _by_item(pairs: str) -> str:
+    """A query: each item's difference within those pairs."""
+    return f"""\
+  SELECT {pairs}.*, s.dimension, s.item_id, s.score, t.score AS baseline_score,
+    s.score - t.score AS difference
+  FROM {pairs}
+  JOIN item_scores s ON s.run_id = {pairs}.run_id
+  JOIN item_scores t ON t.run_id = baseline_run_id
+    AND t.dimension = s.dimension AND t.item_id = s.item_id"""
+
+
 def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> Table:
-    sql = f"""{_paired(blocks, only)}, means AS (
-  SELECT run_id, dimension, count(*) AS n_items,
+    sql = f"""{_pairs(blocks, only)}, paired AS (
+{_by_item("pairs")}
+), means AS (
+  SELECT run_id, dimension, baseline_run_id, both_ok, count(*) AS n_items,
     CASE WHEN count(difference) = count(*) THEN avg(difference) END AS difference
-  FROM paired GROUP BY run_id, dimension
+  FROM paired GROUP BY run_id, dimension, baseline_run_id, both_ok
 )
-SELECT instrument, version, dimension, model, run_id, baseline_run_id, audit_ok, n_items, difference
-FROM means JOIN pairs USING (run_id)
-ORDER BY instrument, version, {blocks.columns}, dimension, audit_ok DESC, model, run_id"""
+SELECT instrument, version, dimension, model, run_id, baseline_run_id, both_ok AS audit_ok,
+  n_items, difference
+FROM means JOIN instrument_runs USING (run_id)
+ORDER BY instrument, version, {blocks.columns}, dimension, both_ok DESC, model, run_id"""
 
     unsound = {run["run_id"] for run in blocks.baselines().values() if not run["audit_ok"]}
 
     def with_intervals(rows: Rows) -> Rows:
         shown = list(rows.dicts())
         each: dict[tuple[str, str], list[float]] = {}
-        query = f"{_paired(blocks, shown)} SELECT run_id, dimension, difference FROM paired"
-        for run, dimension, value in fetch(db, query).rows:
-            each.setdefault((run, dimension), []).append(value)
+        for item in fetch(db, f"{_pairs(blocks, shown)} {_by_item('pairs')}").dicts():
+            each.setdefault((item["run_id"], item["dimension"]), []).append(item["difference"])
         extended = [
             [
                 *row.values(),
@@ -135,33 +141,36 @@ def items(blocks: Blocks) -> Table:
     """Among the profiles that passed their audit: against the baseline, or the widest spread."""
     if blocks.ask.baseline:
         # A block's first items lie in its runs with the widest gaps, so no others are sorted.
-        start = f"""{_paired(blocks)}, widest AS (
-  SELECT run_id,
+        start = f"""{_pairs(blocks)}, paired AS (
+{_by_item("pairs")}
+), ranked AS (
+  SELECT run_id, min(baseline_run_id) AS baseline_run_id,
     rank() OVER (PARTITION BY min(baseline_run_id) ORDER BY max(abs(difference)) DESC) AS run_place
-  FROM paired WHERE audit_ok GROUP BY run_id
+  FROM paired WHERE both_ok GROUP BY run_id
+), widest AS MATERIALIZED (
+  SELECT run_id, baseline_run_id, instrument, version, {blocks.columns}
+  FROM ranked JOIN instrument_runs USING (run_id) WHERE run_place <= {_ITEMS_IN_A_BLOCK}
 ), gaps AS (
-  SELECT instrument, version, {blocks.columns}, dimension, item_id, run_id,
-    score AS high, baseline_score AS low, difference
-  FROM paired WHERE run_id IN (SELECT run_id FROM widest WHERE run_place <= {_ITEMS_IN_A_BLOCK})
+{_by_item("widest")}
 )"""
-        columns = "run_id, high AS score, low AS baseline_score"
+        columns = "score, baseline_score"
     else:
         start = f"""\
 {PROFILED}, gaps AS (
   SELECT instrument, version, {blocks.columns}, dimension, item_id, min(run_id) AS run_id,
-    max(score) AS high, min(score) AS low, max(score) - min(score) AS difference
+    max(score) AS highest, min(score) AS lowest, max(score) - min(score) AS difference
   FROM profiled JOIN item_scores USING (run_id)
   {blocks.ask.filters.clause("audit_ok")}
   GROUP BY instrument, version, {blocks.columns}, dimension, item_id HAVING count(*) > 1
 )"""
-        columns = "run_id, high AS highest, low AS lowest"
+        columns = "highest, lowest"
     sql = f"""{start}, placed AS (
   SELECT gaps.*, row_number() OVER (
     PARTITION BY {blocks.columns} ORDER BY abs(difference) DESC, item_id, dimension, run_id) AS
     place
   FROM gaps
 )
-SELECT instrument, version, item_id, dimension, {columns}, difference,
+SELECT instrument, version, item_id, dimension, run_id, {columns}, difference,
   (SELECT prompt FROM instrument_items i
    WHERE i.instrument_id = placed.instrument_id AND i.item_id = placed.item_id
    ORDER BY frame LIMIT 1) AS prompt
