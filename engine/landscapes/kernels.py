@@ -30,9 +30,10 @@ RHO, MEAN1, VAR1, MEAN2, VAR2, COLUMNS = range(12, 18)
 # Rows of the per-segment state of `fast`.
 MASS, SUM_U, SUM_V, SCALE, LOST = range(5)
 # `fast` pads its segments with massless atoms to whole blocks, so that loops have no scalar tail.
-BLOCK = 32
+BLOCK = 16
 
-# `fast` sets smaller masses and factors to zero, so that no product is ever a slow subnormal.
+# So that no product is a slow subnormal, `fast` holds masses up at the first, which takes one
+# instruction, and sets factors below the second to zero.
 TINY_MASS, TINY_FACTOR = 1e-150, 1e-140
 SMALLEST_Z = 1e-100
 # What the mass that `fast` has dropped may grow to, relative to all that it could disturb.
@@ -41,6 +42,8 @@ TOLERABLE = 1e-14
 LN2 = math.log(2)
 NO_WEIGHT = -1e300  # the exponent of zero
 _MAGIC = 2.0**52 + 1023  # adding this leaves a biased exponent in a double's lowest bits
+
+Segments = tuple[Ints, Ints, Floats]  # their starts, their ends, and what turns their p into masses
 
 _vector_loop = njit(cache=True, fastmath=True, error_model="numpy")
 _inner_loop = njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
@@ -63,8 +66,7 @@ def _update(p: Floats, uv: Floats, lo: int, hi: int, c1: float, c2: float) -> tu
     mass = sum_u = sum_v = 0.0
     _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
-        x = p[i] * (c1 * uv[0, i] + c2 * uv[1, i])
-        x = x if x > TINY_MASS else 0.0
+        x = max(p[i] * (c1 * uv[0, i] + c2 * uv[1, i]), TINY_MASS)
         p[i] = x
         mass += x
         sum_u += x * uv[0, i]
@@ -81,8 +83,7 @@ def _update_and_spread(
     _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         u, v, d1, d2 = uv[0, i], uv[1, i], r[0, i] - m1, r[1, i] - m2
-        x = p[i] * (c1 * u + c2 * v)
-        x = x if x > TINY_MASS else 0.0
+        x = max(p[i] * (c1 * u + c2 * v), TINY_MASS)
         p[i] = x
         mass, sum_u, sum_v = mass + x, sum_u + x * u, sum_v + x * v
         off1, off2 = off1 + x * d1, off2 + x * d2
@@ -127,19 +128,27 @@ def _settle(spreads: Floats, weight: Floats, m1: float, m2: float, out: Floats, 
 
 
 @njit(cache=True)
-def _moments(
-    p: Floats, r: Floats, starts: Ints, ends: Ints, weight: Floats, out: Floats, t: int
-) -> None:
-    """The corrected two-pass mean and variance; `weight` turns a segment's p into masses."""
+def _moments_about(
+    m: tuple[float, float], p: Floats, r: Floats, segments: Segments, out: Floats, t: int
+) -> bool:
+    """In one pass. False if the centre m cost too many digits."""
+    starts, ends, weight = segments
+    spreads = np.empty((4, 4))
+    for s in range(4):
+        sums = _spread(p, r, starts[s], ends[s], m[0], m[1])
+        spreads[0, s], spreads[1, s], spreads[2, s], spreads[3, s] = sums
+    return _settle(spreads, weight, m[0], m[1], out, t)
+
+
+@njit(cache=True)
+def _moments(p: Floats, r: Floats, segments: Segments, out: Floats, t: int) -> None:
+    """The corrected two-pass mean and variance."""
+    starts, ends, weight = segments
     m1 = m2 = 0.0
     for s in range(4):
         sum1, sum2 = _totals(p, r, starts[s], ends[s])
         m1, m2 = m1 + weight[s] * sum1, m2 + weight[s] * sum2
-    spreads = np.empty((4, 4))
-    for s in range(4):
-        sums = _spread(p, r, starts[s], ends[s], m1, m2)
-        spreads[0, s], spreads[1, s], spreads[2, s], spreads[3, s] = sums
-    _settle(spreads, weight, m1, m2, out, t)
+    _moments_about((m1, m2), p, r, segments, out, t)
 
 
 @intrinsic
@@ -207,11 +216,12 @@ def fast(
 ) -> bool:
     """Fill rows `first` to `stop` of `out`. False means that the result cannot be vouched for.
 
-    LOST bounds the mass that a segment would have beyond what is tracked. At each step it grows by
-    the largest W on the segment's hull, and gains whatever is dropped or set to zero. Since u and v
-    are at most 1 and rewards differ by at most `span`, keeping it under TOLERABLE times the
-    segment's mass, Z1, Z2 and 1 / span^2 keeps every mass, Z and moment right to TOLERABLE.
-    `negligible` is what may be dropped, in the same measure. RHO covers only atoms with mass.
+    LOST bounds the sum of the errors in a segment's masses. At each step it grows by the largest W
+    on the segment's hull, and gains whatever is dropped, set to zero or held up. Since u and v are
+    at most 1 and rewards differ by at most `span`, keeping its share of the segment's mass under
+    TOLERABLE times the least of Z1, Z2 and 1 / span^2 keeps every mass, Z and moment right to
+    TOLERABLE. `negligible` is what may be dropped, in the same measure. RHO covers only atoms with
+    mass.
     """
     uv, r, starts = atoms
     vertices, first_vertex = hulls
@@ -234,7 +244,7 @@ def fast(
         if not min(Z1, Z2) > SMALLEST_Z:
             return False
         c1, c2, per_total = q / Z1, (1 - q) / Z2, 1 / total
-        delicacy, tilt = min(Z1, Z2) * per_span, c1 / c2
+        delicacy, tilt = min(Z1, Z2, per_span), c1 / c2
         for s in range(4):
             out[t, s], out[t, EXPONENT + s] = 0.0, NO_WEIGHT
             if starts[s] < starts[s + 1]:
@@ -250,7 +260,7 @@ def fast(
         out[t, RHO] = largest_W[OUTSIDE]
         if _recorded(t, record_every, last):
             if t == first or not _settle(spreads, weight, m1, m2, out, t):
-                _moments(p, r, starts, ends, weight, out, t)
+                _moments(p, r, (starts, ends, weight), out, t)
             m1, m2 = out[t, MEAN1], out[t, MEAN2]
         if t == last:
             break
@@ -277,9 +287,9 @@ def fast(
                 spreads[0, s], spreads[1, s], spreads[2, s], spreads[3, s] = seven[3:]
             else:
                 sums = _update(p, uv, starts[s], end, k1, k2)
-            zeroed = mass * (k1 + k2) * TINY_FACTOR + size * TINY_MASS
+            clipped = mass * (k1 + k2) * TINY_FACTOR + size * TINY_MASS
             segment[MASS, s], segment[SUM_U, s], segment[SUM_V, s] = sums
-            segment[LOST, s] = lost * (largest_W[s] * unit) + zeroed
+            segment[LOST, s] = lost * (largest_W[s] * unit) + clipped
             segment[SCALE, s] += shift
             ends[s] = end
     return True
@@ -363,6 +373,7 @@ def wide(
     _widest_vectors()
     ends = starts[1:]
     plain, weight, tops = np.empty(p.shape[1]), np.zeros(4), np.empty((3, 4))
+    means = 0.0, 0.0  # as last recorded
     for t in range(first, stop):
         for s in range(4):
             tops[0, s], tops[1, s], tops[2, s] = _wide_tops(p, uv, starts[s], ends[s])
@@ -379,7 +390,10 @@ def wide(
         out[t, SECOND_Z], out[t, EXPONENT + SECOND_Z] = Z2, top_v
         if _recorded(t, record_every, last):
             weight /= total
-            _moments(plain, r, starts, ends, weight, out, t)
+            segments = starts, ends, weight
+            if t == first or not _moments_about(means, plain, r, segments, out, t):
+                _moments(plain, r, segments, out, t)
+            means = out[t, MEAN1], out[t, MEAN2]
         if t < last:
             _wide_update(p, uv, _coefficient(q, Z1, top_u), _coefficient(1 - q, Z2, top_v))
 

@@ -75,6 +75,7 @@ class Prepared:
             log_p = self.landscape.log_p0[self.order[source]]
             scale = np.floor(log_p.max() / kernels.LN2)
             r[:, part] = self.rewards[:, source]
+            r[:, part.stop : starts[s + 1]] = r[:, part.start, None]  # padding stays within `span`
             uv[:, part] = _exp_above(r[:, part] - best, kernels.TINY_FACTOR)
             p[part] = _exp_above(np.minimum(log_p - scale * kernels.LN2, 1.0), kernels.TINY_MASS)
             sum_u, sum_v = (uv[:, part] * p[part]).sum(axis=1)

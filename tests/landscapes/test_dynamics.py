@@ -91,6 +91,14 @@ def test_a_start_beyond_the_digits_of_doubles_is_refused():
         trace(build(Quadratic(4), start, 1e-6), 0.3)
 
 
+def test_a_huge_constant_reward_has_no_variance():
+    landscape = Landscape(
+        np.full(3, 1e100), np.array([0, -1, -2.0]), 0.1, np.log([0.5, 0.25, 0.25])
+    )
+    found = dynamics.evolve_fast(Prepared(landscape), 0.5, 20).trace()
+    np.testing.assert_allclose(found[:, 6:8], [[1e100, 0]] * 21, rtol=1e-15)
+
+
 def test_masses_are_given_down_to_the_smallest_doubles():
     r = np.array([0, -9, -9.0]), np.array([-9, 0, -9.0])
     landscape = Landscape(*r, 0.1, np.log(np.full(3, 1 / 3)))
