@@ -150,6 +150,8 @@ def _start_worker(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
     threading.Thread(target=follow_parent, daemon=True).start()
+    if sys.platform != "win32":
+        os.nice(3)  # every result waits for the one writer, which should not wait for a core
     startup.claim_process()
 
 

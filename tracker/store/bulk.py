@@ -38,7 +38,9 @@ def insert_traces(connection: sa.Connection, traces: Sequence[tuple[int, Floats]
     if not traces:
         return
     keys = np.repeat([key for key, _ in traces], [len(rows) for _, rows in traces])
-    table = np.column_stack([keys, np.concatenate([rows for _, rows in traces])])
+    table = np.empty((len(keys), len(trace.columns)))
+    table[:, 0] = keys
+    np.concatenate([rows for _, rows in traces], out=table[:, 1:])
     if connection.dialect.name == "sqlite":
         _insert_values(connection, trace, table.ravel().data)
     elif np.isnan(table).any():
