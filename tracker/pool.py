@@ -92,7 +92,8 @@ class Pool:
             size, initializer=_start_worker, initargs=[os.getpid()], env=_ONE_THREAD
         )
         with _ctrl_c_held():
-            self._executor.submit(_load)  # the first task starts the processes
+            for _ in range(size):  # the first task starts the processes
+                self._executor.submit(_load)
 
 
 @contextmanager
@@ -156,8 +157,12 @@ def _start_worker(parent: int) -> None:
 
 
 def _load() -> None:
-    """Import the engine, which takes most of a worker's start."""
+    """Import the engine and load its kernels, which is most of a worker's start."""
     workers.make_computer("landscape", {})
+    from tracker.engine.landscapes.params import Params, Quadratic
+    from tracker.engine.landscapes.study import Study
+
+    Study().run(Params(Quadratic(4, n=101), 0.5, steps=1))
 
 
 @cache
