@@ -1,13 +1,17 @@
 """What passes between planning, computing and storing, for either kind of run."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
 from tracker.rows import Row
 from tracker.text import digest, to_json
+
+if TYPE_CHECKING:  # a launch starts its workers before it imports NumPy
+    from tracker.engine.numerics import Floats
 
 _NONE: Mapping[str, Any] = {}
 

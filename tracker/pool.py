@@ -1,5 +1,6 @@
 """Worker processes on this machine, for landscape runs."""
 
+import gc
 import math
 import os
 import pickle
@@ -152,7 +153,7 @@ def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
     threading.Thread(target=follow_parent, daemon=True).start()
     if sys.platform != "win32":
-        os.nice(3)  # every result waits for the one writer, which should not wait for a core
+        os.nice(10)  # every result waits for the one writer, which should not wait for a core
     startup.claim_process()
 
 
@@ -163,6 +164,7 @@ def _load() -> None:
     from tracker.engine.landscapes.study import Study
 
     Study().run(Params(Quadratic(4, n=101), 0.5, steps=1))
+    gc.freeze()  # loky collects after a worker's first task, and would sweep all that was imported
 
 
 @cache

@@ -57,6 +57,12 @@ def test_a_command_imports_only_what_it_needs(local, arguments, unwanted):
     assert "click" in imported and not imported & set(unwanted.split())
 
 
+def test_planning_leaves_the_heavy_imports_until_the_workers_have_started():
+    code = "import sys, tracker.pool, tracker.plan as p; p.make_plan(None); print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "tracker.landscapes.spec" in imported and not imported & {"numpy", "sqlalchemy"}
+
+
 def test_version_and_completion():
     assert __version__ in CliRunner().invoke(cli, ["--version"]).output
     asked = {

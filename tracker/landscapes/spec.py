@@ -1,9 +1,9 @@
 """One point of a landscape spec, checked and resolved to what decides its result."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import BeforeValidator, Field
 
 from tracker import settings
@@ -171,7 +171,7 @@ class Resolver:
             from tracker.landscapes.samples import read_samples
 
             samples = read_samples(locate(self._folder, shape.path), named, shape.sheet)
-            sizes = (np.abs(r[np.isfinite(r)]).max(initial=0) for r in (samples.r1, samples.r2))
+            sizes = (abs(r[abs(r) < math.inf]).max(initial=0) for r in (samples.r1, samples.r2))
             self._tables[key] = samples, float(max(sizes))
             self.inputs[samples.digest] = samples
             self.sources[samples.digest] = Path(shape.path).name
