@@ -63,17 +63,31 @@ def test_planning_leaves_the_heavy_imports_until_the_workers_have_started():
     assert "tracker.landscapes.spec" in imported and not imported & {"numpy", "sqlalchemy"}
 
 
-def test_version_and_completion():
+def test_version():
     assert __version__ in CliRunner().invoke(cli, ["--version"]).output
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("compare r", "plain,rho plain,refinement"),
+        ("launch pa", "plain,paper-geometry"),
+        ("launch q", "file,q"),
+        ("launch specs/", "file,specs/"),
+        ("--db o", "file,o"),
+        ("runs --db o", "file,o"),
+        ("pull o", "file,o"),
+        ("instrument add o", "file,o"),
+    ],
+)
+def test_completion(local, typed, offered):
+    write("q-sweep.yaml", plateau())
     asked = {
         "_TRACKER_COMPLETE": "bash_complete",
-        "COMP_WORDS": "tracker compare r",
-        "COMP_CWORD": "2",
+        "COMP_WORDS": f"tracker {typed}",
+        "COMP_CWORD": str(len(typed.split())),
     }
-    assert CliRunner().invoke(cli, env=asked, prog_name="tracker").output.split() == [
-        "plain,rho",
-        "plain,refinement",
-    ]
+    assert CliRunner().invoke(cli, env=asked, prog_name="tracker").output.split() == offered.split()
 
 
 def test_a_missing_extra_gives_the_install_command(local, monkeypatch):

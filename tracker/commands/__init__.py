@@ -18,6 +18,7 @@ from tracker.commands import (
     instrument,
     launch,
     merge,
+    options,
     report,
     rescore,
     runs,
@@ -54,7 +55,12 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="tracker")
-@click.option("--db", metavar="URL", help="The database, for the command that follows.")
+@click.option(
+    "--db",
+    metavar="URL",
+    help="The database, for the command that follows.",
+    shell_complete=options.FILES,
+)
 @click.pass_context
 def cli(context: click.Context, db: str | None) -> None:
     """Run audited experiments on plural values, and keep every result in SQL.

@@ -19,9 +19,13 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("instrument")
+@click.argument("instrument", shell_complete=options.FILES)
 @click.option(
-    "--from", "origin", metavar="DIR_OR_URL", help="Another copy of the published data folder."
+    "--from",
+    "origin",
+    metavar="DIR_OR_URL",
+    help="Another copy of the published data folder.",
+    shell_complete=options.FILES,
 )
 @options.address
 def add(instrument: str, origin: str | None, address: str | None) -> None:

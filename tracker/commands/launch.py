@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
+from glob import escape, glob
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -22,8 +23,16 @@ _SHOWN = {
 }
 
 
+def _specs(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
+    """Bundled examples, where no file starts so. Bash cannot be given both."""
+    from tracker.plan import examples
+
+    names = [] if glob(f"{escape(typed)}*") else [n for n in examples() if n.startswith(typed)]
+    return names or options.FILES(context, parameter, typed)
+
+
 @click.command("launch")
-@click.argument("spec", required=False)
+@click.argument("spec", required=False, shell_complete=_specs)
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a spec key.")
 @click.option("--tag", multiple=True, metavar="K=V", help="Tag every run of the launch.")
 @click.option("--note", help="Add a note to every run of the launch.")

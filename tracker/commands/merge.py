@@ -17,7 +17,7 @@ def _command(name: str, summary: str) -> click.Command:
     )
 
     @click.command(name, help=help)
-    @click.argument("url")
+    @click.argument("url", shell_complete=options.FILES)
     @click.option("--experiment", multiple=True, metavar="NAME", help="Only this experiment.")
     @click.option("--dry-run", is_flag=True, help="Count what would be copied; change nothing.")
     @options.address

@@ -11,6 +11,8 @@ from tracker.engine.errors import InputError
 
 Command = Callable[..., Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
+# For text that may be a path. Once completion is on, a shell offers no files unless it is told to.
+FILES = click.Path().shell_complete
 
 
 def _with(options: Sequence[Any], command: Command) -> Command:
@@ -27,7 +29,7 @@ def address(command: Command) -> Command:
         return command(address=db or click.get_current_context().obj, **rest)
 
     help = "A URL or a SQLite file. Default: TRACKER_DB, else tracker.db in TRACKER_HOME."
-    return click.option("--db", metavar="URL", help=help)(wrapper)
+    return click.option("--db", metavar="URL", help=help, shell_complete=FILES)(wrapper)
 
 
 def database(command: Command) -> Command:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     "--instrument",
     metavar="NAME_OR_FILE",
     help="The version to score by. Default: the current one of the run's instrument.",
+    shell_complete=options.FILES,
 )
 @click.option("--set", "settings", multiple=True, metavar="audit.KEY=VALUE", help="A threshold.")
 @options.mlflow

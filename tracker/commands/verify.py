@@ -21,7 +21,14 @@ if TYPE_CHECKING:
 @click.option(
     "--items", type=click.IntRange(1), default=3, metavar="N", help="Items to read again (3)."
 )
-@click.option("--model", "folders", multiple=True, metavar="DIR", help="A model's folder.")
+@click.option(
+    "--model",
+    "folders",
+    multiple=True,
+    metavar="DIR",
+    help="A model's folder.",
+    shell_complete=options.FILES,
+)
 @click.option("--download", is_flag=True, help="Fetch hub models that are not on this machine.")
 @click.option("--api-key-env", metavar="NAME", help="The variable with a server's key.")
 @click.option(
