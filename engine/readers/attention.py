@@ -7,6 +7,7 @@ growing with the square of its length.
 
 import sys
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ class Memory:
     def __init__(self) -> None:
         self._layers: dict[int, Any] = {}
         self.blocks: list[Block] = []
+        self.abandoned = False
 
     def extend(self, layer: int, key: Any, value: Any) -> Any:
         """Returns all that the layer has: node, key or value, head, width."""
@@ -52,6 +54,8 @@ class Memory:
 def _attend(
     module: Any, query: Any, key: Any, value: Any, _mask: None, *, memory: Memory, **options: Any
 ) -> tuple[Any, None]:
+    if memory.abandoned:
+        raise CancelledError
     held, parts = memory.extend(module.layer_idx, key, value), []
     for rows, seen, mask in memory.blocks:
         keys, values = held.index_select(0, seen).permute(1, 2, 0, 3)[:, None]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from tracker.engine.errors import TrackerError
-from tracker.engine.readers import tree
+from tracker.engine.readers import lanes, tree
 from tracker.engine.readers.base import Asking, Question, Reading, clean_thought
 from tracker.engine.readers.products import settle_math_library
 from tracker.engine.readers.slots import Slot, Slots, Tokens
@@ -84,11 +84,12 @@ class Local:
                 readings.append(Reading(*key, slot.context, thought, slot.answers, lp))
             yield readings
 
-    def _passes(self, slots: list[Slot], longest: int) -> Iterator[dict[int, list[float]]]:
+    def _passes(self, slots: list[Slot], longest: int) -> Iterator[tree.Scores]:
         if tree.can_pack(self._model, longest):
-            grown = tree.Tree(self._model)
-            yield from tree.score(grown, [slot[2:] for slot in slots], self._batch_size)
-            self.tokens_computed += grown.computed
+            questions = {i: slot[2:] for i, slot in enumerate(slots)}
+            shares = lanes.share_out(self._model, questions, self._batch_size)
+            yield from lanes.score_all(shares, self._batch_size)
+            self.tokens_computed += sum(grown.computed for grown, _ in shares)
         else:
             yield from ({i: self._plain(slot)} for i, slot in enumerate(slots))
 

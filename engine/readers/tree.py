@@ -5,7 +5,7 @@ each token see its own ancestors alone, and its position is its depth. So every 
 what a plain pass over its own sequence would show it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 from tracker.engine.readers.attention import Memory, block, in_blocks
 from tracker.engine.readers.products import fast_products, fine_logits
 from tracker.engine.readers.slots import Tokens
+
+Asked = Mapping[int, tuple[Tokens, Sequence[Tokens]]]  # by number: a context, and its answers
+Scores = dict[int, list[float]]
 
 # Tokens in a pass, and in a block of attention. A GPU prefers one large kernel to less arithmetic.
 _SIZES = {"cpu": (1024, 48)}
@@ -91,6 +94,10 @@ class Tree:
         self._size = len(path)
         return list(range(len(path)))
 
+    def abandon(self) -> None:
+        """From another thread: end the pass under way at its next layer."""
+        self._memory.abandoned = True
+
     def _ancestry(self) -> NDArray[np.bool_]:
         """Waiting nodes by all nodes: whether the first is the second, or descends from it."""
         sees, row = np.zeros((self.waiting, self._size + self.waiting), bool), 0
@@ -122,14 +129,17 @@ def shared_length(first: Tokens, second: Tokens) -> int:
     return next((i for i, (x, y) in pairs if x != y), min(len(first), len(second)))
 
 
-def score(
-    tree: Tree, questions: Sequence[tuple[Tokens, Sequence[Tokens]]], batch_size: int | None = None
-) -> Iterator[dict[int, list[float]]]:
-    """For each (context, answers), by its place: each answer's log-probability, all tokens counted.
+def in_order(questions: Asked) -> list[int]:
+    """Their numbers, with those that share a prefix next to each other."""
+    return sorted(questions, key=lambda i: questions[i][0])
+
+
+def score(tree: Tree, questions: Asked, batch_size: int | None = None) -> Iterator[Scores]:
+    """For each question, each answer's log-probability, all its tokens counted.
 
     A pack takes whole questions, `batch_size` of them, or by default until it has enough tokens.
     """
-    order = sorted(range(len(questions)), key=lambda i: questions[i][0])
+    order = in_order(questions)
     path: list[int] = []
     reads: list[tuple[int, int, int, int]] = []  # question, answer, node, next token
     before: Tokens = ()
