@@ -8,6 +8,8 @@ import sys
 import tempfile
 from importlib import import_module
 
+import psutil
+
 import tracker
 import tracker.engine
 import tracker.migrations
@@ -27,8 +29,11 @@ def main(parts: list[str]) -> None:
     for part in parts or PARTS:
         print(f"\n{part}")
         module = import_module(f"benchmarks.{part}")
+        psutil.cpu_times_percent()
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             module.run()
+        if stolen := getattr(psutil.cpu_times_percent(), "steal", 0):
+            print(f"  (other virtual machines took {stolen:.0f}% of the processor's time)")
 
 
 main(sys.argv[1:])

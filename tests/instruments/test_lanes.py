@@ -28,21 +28,12 @@ def two_threads_and_small_packs(monkeypatch):
     torch.set_num_threads(before)
 
 
-def passes_of(model):
-    """Fills with each pass's thread, and the number of threads that torch has there."""
-    seen = []
-    model.register_forward_pre_hook(
-        lambda *_: seen.append((threading.current_thread(), torch.get_num_threads()))
-    )
-    return seen
-
-
 @pytest.mark.parametrize("architecture", tree.ARCHITECTURES)
 def test_two_lanes_read_each_question_once_as_a_plain_pass_does(architecture):
-    pair = tiny(architecture)
-    passes = passes_of(pair[0])
+    pair, threads = tiny(architecture), []
+    pair[0].register_forward_pre_hook(lambda *_: threads.append(torch.get_num_threads()))
     readings = read(pair, MANY)
-    assert len(passes) > 4 and {threads for _, threads in passes} == {1}
+    assert len(threads) > 4 and set(threads) == {1}
     assert sorted(int(reading.item_id) for reading in readings) == list(range(17))
     for reading, alone in zip(readings, read(pair, MANY, batch_size=17), strict=True):
         assert reading[:6] == alone[:6] and reading.lp == pytest.approx(alone.lp, abs=1e-4)
