@@ -29,7 +29,7 @@ def main(parts: list[str]) -> None:
     for part in parts or PARTS:
         print(f"\n{part}")
         module = import_module(f"benchmarks.{part}")
-        psutil.cpu_times_percent()
+        psutil.cpu_times_percent()  # the next call counts from this one
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             module.run()
         if stolen := getattr(psutil.cpu_times_percent(), "steal", 0):

@@ -67,7 +67,7 @@ def test_a_full_disk_under_sqlite_is_explained_and_loses_nothing(local):
 
     def small_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
 
     path = write("s.yaml", plateau(steps=20_000))
     said = finish(local.start("launch", path, "--mlflow", "off", preexec_fn=small_disk), status=1)

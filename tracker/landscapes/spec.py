@@ -1,6 +1,5 @@
 """One point of a landscape spec, checked and resolved to what decides its result."""
 
-import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -168,10 +167,12 @@ class Resolver:
         named = {r: getattr(shape, f"{r}_column") for r in ("r1", "r2", "p0", "x", "volume")}
         key = (shape.path, shape.sheet, *named.values())
         if key not in self._tables:
+            import numpy as np
+
             from tracker.landscapes.samples import read_samples
 
             samples = read_samples(locate(self._folder, shape.path), named, shape.sheet)
-            sizes = (abs(r[abs(r) < math.inf]).max(initial=0) for r in (samples.r1, samples.r2))
+            sizes = (np.abs(r[np.isfinite(r)]).max(initial=0) for r in (samples.r1, samples.r2))
             self._tables[key] = samples, float(max(sizes))
             self.inputs[samples.digest] = samples
             self.sources[samples.digest] = Path(shape.path).name
