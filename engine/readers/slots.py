@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ class Slots:
         self._lead = (tokenizer.bos_token_id,) if starts and not self._chat else ()
         added = tokenizer.added_tokens_decoder.values()
         self._control = [token.content for token in added if token.special]
+        self._split_ending = lru_cache(64)(self._split_whole)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         found = self._tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False)
@@ -76,6 +78,16 @@ class Slots:
         return found
 
     def _split(self, text: str, answers: Sequence[str]) -> Slot:
+        """Most prompts are the same from their last control token on, so that is split once."""
+        if (start := max((text.rfind(token) for token in self._control), default=0)) > 0:
+            ending = self._split_ending(text[start:], tuple(answers))
+            context = text[:start] + ending.context
+            (tokens,), last = self.encode([context]), ending.context_tokens[len(self._lead) :]
+            if tokens[-len(last) :] == last:  # the whole text is cut at that token too
+                return Slot(context, list(ending.answers), tokens, ending.answer_tokens)
+        return self._split_whole(text, answers)
+
+    def _split_whole(self, text: str, answers: Sequence[str]) -> Slot:
         """What merges with an answer into one token, such as a space, moves to the answers."""
         cut = len(text)
         context, *wholes = self.encode([text, *(text + answer for answer in answers)])
