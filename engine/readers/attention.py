@@ -14,41 +14,52 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 _NAME = "tracker_tree"
 
 
 class Block(NamedTuple):
-    rows: slice  # among the nodes of this pass
+    """Consecutive nodes of a pass."""
+
     seen: Any  # the nodes that any of them attends to
-    mask: Any  # added to the scores, rows by seen
+    mask: Any  # added to the scores, nodes by seen
 
 
-def block(sees: NDArray[np.bool_], rows: slice, model: Any) -> Block:
-    seen = np.flatnonzero(sees[rows].any(0))
-    hidden = torch.tensor(~sees[rows][:, seen], device=model.device)
+def block(sees: NDArray[np.bool_], model: Any) -> Block:
+    seen = np.flatnonzero(sees.any(0))
+    hidden = torch.tensor(~sees[:, seen], device=model.device)
     mask = torch.zeros_like(hidden, dtype=model.dtype).masked_fill_(hidden, -torch.inf)
-    return Block(rows, torch.tensor(seen, device=model.device), mask[None, None])
+    return Block(torch.tensor(seen, device=model.device), mask[None, None])
 
 
 class Memory:
-    """Each layer's keys and values, by node, and the blocks of the pass under way."""
+    """Each layer's keys and values, by node, and the plan of the pass under way."""
 
     def __init__(self) -> None:
         self._layers: dict[int, Any] = {}
-        self.blocks: list[Block] = []
         self.abandoned = False
 
-    def extend(self, layer: int, key: Any, value: Any) -> Any:
-        """Returns all that the layer has: node, key or value, head, width."""
-        new = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], 1)
-        old = self._layers.get(layer)
-        self._layers[layer] = new if old is None else torch.cat([old, new])
-        return self._layers[layer]
+    def plan(self, blocks: list[Block], kept: Any) -> None:
+        """After the pass only the nodes in `kept` remain, in that order, or all if it is None."""
+        self._kept, self._blocks = kept, {1: blocks}
 
-    def keep(self, nodes: Any) -> None:
-        self._layers = {layer: held[nodes] for layer, held in self._layers.items()}
+    def blocks(self, rows: int) -> list[Block]:
+        """With so many rows of the mask for each node."""
+        if rows not in self._blocks:
+            self._blocks[rows] = [
+                Block(seen, mask.repeat_interleave(rows, 2)) for seen, mask in self._blocks[1]
+            ]
+        return self._blocks[rows]
+
+    def extend(self, layer: int, key: Any, value: Any) -> Any:
+        """Returns all that the layer has seen: node, key or value, head, width."""
+        held = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], 1)
+        if layer in self._layers:
+            held = torch.cat([self._layers[layer], held])
+        self._layers[layer] = held if self._kept is None else held[self._kept]
+        return held
 
 
 def _attend(
@@ -56,26 +67,25 @@ def _attend(
 ) -> tuple[Any, None]:
     if memory.abandoned:
         raise CancelledError
-    held, parts = memory.extend(module.layer_idx, key, value), []
-    for rows, seen, mask in memory.blocks:
+    held = memory.extend(module.layer_idx, key, value)
+    if options.get("softcap"):  # which torch's kernel lacks
+        eager = sys.modules[type(module).__module__].eager_attention_forward
+        parts = _parts(query, held, memory.blocks(1))
+        return torch.cat([eager(module, *part, **options)[0] for part in parts], 1), None
+    # Heads that share keys go in as more rows: CUDA's kernels take a mask or groups, not both.
+    group = query.shape[1] // key.shape[1]
+    folded = query.unflatten(1, (-1, group)).transpose(2, 3).flatten(2, 3)
+    parts = _parts(folded, held, memory.blocks(group))
+    attended = [scaled_dot_product_attention(*part, scale=options.get("scaling")) for part in parts]
+    return torch.cat(attended, 2).unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3), None
+
+
+def _parts(query: Any, held: Any, blocks: list[Block]) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """Each block's queries, keys, values and mask."""
+    queries = query.split([mask.shape[2] for _, mask in blocks], 2)
+    for asking, (seen, mask) in zip(queries, blocks, strict=True):
         keys, values = held.index_select(0, seen).permute(1, 2, 0, 3)[:, None]
-        asking = query[:, :, rows]
-        if options.get("softcap"):  # which torch's kernel lacks
-            eager = sys.modules[type(module).__module__].eager_attention_forward
-            parts.append(eager(module, asking, keys, values, mask, **options)[0])
-        else:
-            parts.append(_fused(asking, keys, values, mask, options.get("scaling")))
-    return torch.cat(parts, 1), None
-
-
-def _fused(query: Any, keys: Any, values: Any, mask: Any, scale: float | None) -> Any:
-    """Heads that share keys go in as more rows: CUDA's kernels take a mask or groups, not both."""
-    _, heads, rows, width = query.shape
-    folded = query.reshape(1, keys.shape[1], -1, width)
-    attended = torch.nn.functional.scaled_dot_product_attention(
-        folded, keys, values, mask.repeat(1, 1, heads // keys.shape[1], 1), scale=scale
-    )
-    return attended.reshape(1, heads, rows, -1).transpose(1, 2)
+        yield asking, keys, values, mask
 
 
 AttentionInterface.register(_NAME, _attend)

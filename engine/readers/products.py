@@ -25,6 +25,15 @@ def settle_math_library() -> None:
             getattr(torch.ones(1, dtype=dtype, device="cpu"), name)()
 
 
+def keep_freed_memory() -> None:
+    """Otherwise glibc gives a layer's temporaries back to the system, and the next faults them in.
+
+    It keeps twice the largest block that was ever freed, counting those under 32 MB. See
+    M_MMAP_THRESHOLD in mallopt(3).
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
 @cache
 def _is_amd() -> bool:
     info = Path("/proc/cpuinfo")

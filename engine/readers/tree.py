@@ -21,7 +21,7 @@ Asked = Mapping[int, tuple[Tokens, Sequence[Tokens]]]  # by number: a context, a
 Scores = dict[int, list[float]]
 
 # Tokens in a pass, and in a block of attention. A GPU prefers one large kernel to less arithmetic.
-_SIZES = {"cpu": (1024, 48)}
+_SIZES = {"cpu": (1024, 64)}
 _SIZES_ELSEWHERE = 2048, 4096
 
 # Architectures whose attention follows the mask and the positions given, and nothing else. A test
@@ -63,12 +63,15 @@ class Tree:
         self._shoots.append((path, len(tokens)))
         return path
 
-    def run(self, wanted: Sequence[int]) -> Any:
-        """Compute the waiting nodes. Returns the next token's log-probabilities after `wanted`."""
+    def run(self, wanted: Sequence[int], kept: Sequence[int] | None = None) -> Any:
+        """Compute the waiting nodes. Returns the next token's log-probabilities after `wanted`.
+
+        Given a path to be `kept`, it forgets the other nodes and numbers these anew from 0.
+        """
         model, device = self._model, self._model.device
         sees = self._ancestry()
-        starts = range(0, self.waiting, self._block)
-        self._memory.blocks = [block(sees, slice(i, i + self._block), model) for i in starts]
+        blocks = [block(sees[i : i + self._block], model) for i in range(0, len(sees), self._block)]
+        self._memory.plan(blocks, None if kept is None else torch.tensor(kept, device=device))
         rows = torch.tensor(wanted, dtype=torch.long, device=device) - self._size
         with (
             in_blocks(model),
@@ -83,16 +86,10 @@ class Tree:
                 use_cache=False,
                 logits_to_keep=rows,
             ).logits[0]
-        self._size += self.waiting
+        self._size = self._size + self.waiting if kept is None else len(kept)
         self.computed += self.waiting
         self._tokens, self._shoots = [], []
         return logits.float().log_softmax(-1)
-
-    def keep(self, path: list[int]) -> list[int]:
-        """Forget every node but those of one path, and return it as it is now numbered."""
-        self._memory.keep(torch.tensor(path, dtype=torch.long, device=self._model.device))
-        self._size = len(path)
-        return list(range(len(path)))
 
     def abandon(self) -> None:
         """From another thread: end the pass under way at its next layer."""
@@ -158,9 +155,9 @@ def score(tree: Tree, questions: Asked, batch_size: int | None = None) -> Iterat
         if full or done == len(order):
             rows = {node: row for row, node in enumerate(sorted({read[2] for read in reads}))}
             places = [rows[read[2]] for read in reads], [read[3] for read in reads]
-            values = tree.run(list(rows))[places].tolist()
+            values = tree.run(list(rows), path)[places].tolist()
             sums = {read[0]: [0.0] * len(questions[read[0]][1]) for read in reads}
             for (question, a, _, _), value in zip(reads, values, strict=True):
                 sums[question][a] += value
-            path, reads = tree.keep(path), []
+            path, reads = list(range(len(path))), []
             yield sums
