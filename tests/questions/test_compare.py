@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.instruments.helpers import believer, edit, record, recorded
+from tests.instruments.helpers import FRAMES, believer, copy_instruments, edit, record, recorded
 from tests.support.user import plateau, write
 from tracker.compare import QUESTIONS
 from tracker.pictures.profiles import principal_axes
@@ -139,6 +139,32 @@ def test_differences_are_paired(models):
     )
     assert "stuck differs" not in said and "stuck shows" not in said
     assert "Did you mean" in models.refused("compare", "profiles", "--baseline", "lab/c")
+
+
+def test_a_difference_is_the_mean_over_items_from_the_baseline_of_its_own_block(user):
+    copy_instruments()
+    rng, runs = np.random.default_rng(0), {}
+    for block, names in enumerate([["base", "x", "gap"], ["x", "base"], ["x", "y"]]):
+        for name in names:
+            answers = believer(rng.uniform(1.2, 4.8, 6))
+
+            def with_gap(item, frame, name=name, answers=answers):
+                return [None] * 5 if (name, item) == ("gap", "h1") else answers(item, frame)
+
+            spec = recorded(path=record(f"{name}{block}.jsonl", with_gap), model=name)
+            (runs[block, name],) = user.launch(spec | {"frames": FRAMES[: 4 - block]}).run_ids
+    scores = user.api.sql("SELECT * FROM item_scores").pivot(
+        index=["dimension", "item_id"], columns="run_id", values="score"
+    )
+    found = user.api.compare("profiles", "differences", baseline="base")
+    assert set(zip(found.run_id, found.baseline_run_id, strict=True)) == {
+        (runs[block, name], runs[block, "base"]) for block, name in [(0, "x"), (0, "gap"), (1, "x")]
+    }
+    assert len(found) == 6 and found.difference.isna().sum() == 1
+    for row in found.itertuples():
+        each = (scores[row.run_id] - scores[row.baseline_run_id])[row.dimension].to_numpy()
+        assert row.difference == pytest.approx(each.mean(), abs=1e-12, nan_ok=True)
+        assert row.n_items == len(each)
 
 
 def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monkeypatch):

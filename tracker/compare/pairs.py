@@ -2,11 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from tracker.compare.answer import Table
 from tracker.compare.blocks import FAILED, PROFILED, Blocks, with_interval
-from tracker.engine.instruments.intervals import interval
 from tracker.queries.filters import Filters
 from tracker.rows import Row, Rows
 from tracker.store.database import Database
@@ -55,21 +52,36 @@ def _by_item(pairs: str) -> str:
 
 
 def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> Table:
-    sql = f"""{_pairs(blocks, only)}, paired AS (
-{_by_item("pairs")}
-), means AS (
-  SELECT run_id, dimension, baseline_run_id, both_ok, count(*) AS n_items,
-    CASE WHEN count(difference) = count(*) THEN avg(difference) END AS difference
-  FROM paired GROUP BY run_id, dimension, baseline_run_id, both_ok
+    """Both runs have every item, so the mean of the differences is the scores' difference.
+
+    A window finds the baseline: PostgreSQL took over a minute to join 1,000 profiles to theirs.
+    """
+    baselines = blocks.baselines().values()
+    chosen = blocks.ask.filters.clause()
+    if only is not None:  # these have passed the filters
+        chosen = Filters().clause(_among("run_id", [*only, *baselines]))
+    sql = f"""\
+WITH beside AS (
+  SELECT instrument, version, {blocks.columns}, dimension, model, run_id, n_items,
+    first_value(run_id) OVER block AS baseline_run_id,
+    audit_ok AND first_value(audit_ok) OVER block AS both_ok,
+    score - first_value(score) OVER block AS difference
+  FROM profiles {chosen}
+  WINDOW block AS (
+    PARTITION BY {blocks.columns}, dimension ORDER BY {_among("run_id", baselines)} DESC)
 )
 SELECT instrument, version, dimension, model, run_id, baseline_run_id, both_ok AS audit_ok,
   n_items, difference
-FROM means JOIN instrument_runs USING (run_id)
+FROM beside WHERE {_among("baseline_run_id", baselines)} AND run_id <> baseline_run_id
 ORDER BY instrument, version, {blocks.columns}, dimension, both_ok DESC, model, run_id"""
 
-    unsound = {run["run_id"] for run in blocks.baselines().values() if not run["audit_ok"]}
+    unsound = {run["run_id"] for run in baselines if not run["audit_ok"]}
 
     def with_intervals(rows: Rows) -> Rows:
+        import numpy as np  # here, so that it loads while the other queries run
+
+        from tracker.engine.instruments.intervals import interval
+
         shown = list(rows.dicts())
         each: dict[tuple[str, str], list[float]] = {}
         for item in fetch(db, f"{_pairs(blocks, shown)} {_by_item('pairs')}").dicts():

@@ -52,6 +52,8 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
     tables["items"] = pairs.items(blocks)
 
     def findings() -> Iterator[str]:
+        # First, since its imports can then overlap the other tables' queries.
+        paired = list(pairs.findings(db, blocks)) if ask.baseline else []
         rows = tables["profiles"].head(db)
         if len(blocks.runs) > 1:
             hint = "" if ask.pool else " --pool puts the settings of one version together."
@@ -64,8 +66,7 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
                 yield f"Cut after {n} blocks. Filters choose fewer."
                 break
             yield f"{heading}: {' '.join(_block(blocks, list(block)))}"
-        if ask.baseline and rows:
-            yield from pairs.findings(db, blocks)
+        yield from paired
 
     lacking = {} if ask.baseline else {"differences": "a baseline: give --baseline MODEL"}
     return Answer("profiles", findings, tables, lacking)
