@@ -3,13 +3,20 @@ BIN := .venv/bin
 # Compiling every module of the extras takes minutes, so only those in use are, on first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint docs soak bench
+.PHONY: run test test-floors lint docs soak bench
 
 run: .venv/base-installed
 	$(BIN)/tracker launch
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# The landscape tests, with each dependency at the lowest version that pyproject.toml allows.
+test-floors: .venv/dev-installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/floors
+	$(BIN)/uv pip install --quiet --python .venv/floors --resolution lowest-direct \
+		--editable '.[postgres]' 'hypothesis>=6.130' 'openpyxl>=3.1' 'pytest>=8.3' 'pytest-xdist>=3.6'
+	.venv/floors/bin/pytest -n 2 tests/landscapes tests/product --ignore tests/product/test_package.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -13,3 +13,11 @@ class InputError(TrackerError):
 
 class StorageError(TrackerError):
     """The database could not do what was asked. Nothing of that transaction was kept."""
+
+
+def unexpected(error: BaseException) -> str:
+    """The message for an exception that nothing here foresaw."""
+    return (
+        f"{type(error).__name__}: {error} (to see where this arose, repeat it with TRACKER_DEBUG=1 "
+        "or `tracker --debug`)"
+    )

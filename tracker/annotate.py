@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import sqlalchemy as sa
 
 from tracker import labels
+from tracker.choices import check_mlflow
 from tracker.engine.errors import InputError
 from tracker.mirror import sync
 from tracker.progress import say
@@ -12,6 +13,7 @@ from tracker.schema.instruments import instrument_run
 from tracker.schema.runs import LIVE, run
 from tracker.store import annotations, runs
 from tracker.store.database import Database
+from tracker.team import standing
 
 
 def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow: str) -> int:
@@ -46,7 +48,13 @@ def void(db: Database, ids: Sequence[str], reason: str | None, mlflow: str) -> i
         sources = [run_id for _, run_id in named]
         for (heir,) in runs.among(connection, heirs, instrument_run.c.source_run_id, sources):
             say(f"Run {heir[:8]} was rescored from these readings, and stands unless you void it.")
-        return annotations.void(connection, keys, reason)
+        voided = annotations.void(connection, keys, reason)
+        identities = runs.among(connection, sa.select(run.c.identity), run.c.run_key, keys)
+        for change in standing.settle(connection, {identity for (identity,) in identities}):
+            if change.now.stands:
+                was = "an equal run from another history" if change.before.alias else "in conflict"
+                say(f"Run {change.now.run_id[:8]}, which was {was}, stands now.")
+        return voided
 
     return _apply(db, ids, mlflow, change)
 
@@ -55,6 +63,7 @@ def _apply(
     db: Database, ids: Sequence[str], mlflow: str, change: Callable[[sa.Connection, list[int]], int]
 ) -> int:
     """To all of the runs or none. Returns how many changes that made."""
+    check_mlflow(mlflow)
     if not ids:
         raise InputError("name at least one run. `tracker runs` lists them")
     with db.writing() as connection:

@@ -1,6 +1,6 @@
 """The history as a Python object, for notebooks and scripts."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from tracker import annotate, compare, pictures
 from tracker import launch as launching
 from tracker.backlog import Plan
-from tracker.choices import Options
+from tracker.choices import Options, check_count
 from tracker.compare.answer import Ask
 from tracker.engine.errors import InputError
 from tracker.plan import Spec, make_plan
+from tracker.progress import warn
 from tracker.queries import launched, one_run
 from tracker.queries.difference import difference
 from tracker.queries.filters import Filters
@@ -78,7 +79,7 @@ class Tracker:
     ) -> Launch:
         """Run a spec: a file's path, a bundled example's name or a dict. `set` has dotted keys."""
         options = Options(tags or {}, note, workers, scheduler, mlflow)
-        return self._run(make_plan(spec, set, self._url), options)
+        return self._run([make_plan(spec, set, self._url)], options)
 
     def add_instrument(self, name: str | PathLike[str], origin: str | None = None) -> list[str]:
         """Store a file's instrument, or download a published one. Returns each NAME@VERSION."""
@@ -89,24 +90,32 @@ class Tracker:
 
     def rescore(
         self,
-        run: str,
+        run: str | None = None,
         instrument: str | None = None,
         *,
         set: Mapping[str, Any] | None = None,
         mlflow: str = "auto",
+        outdated: bool = False,
     ) -> Launch:
-        """Score a run's readings under a newer version of its instrument, or other thresholds."""
-        from tracker.instruments.rescoring import plan_rescore
+        """Score a run's readings under a newer version of its instrument, or other thresholds.
 
+        With `outdated` in place of a run, judge every run of an older audit by today's.
+        """
+        from tracker.instruments import rescoring
+
+        options = Options({}, mlflow=mlflow)
         with self._open() as db:
-            plans = plan_rescore(db, run, instrument, set or {})
-        done = [self._run(plan, Options({}, mlflow=mlflow)) for plan in plans]
-        return done[0]
+            plans = rescoring.plan(db, run, instrument, set or {}, outdated)
+        if not plans:
+            return Launch("", 0, 0, 0, [], Rows(launched.COLUMNS["instrument"], []).frame())
+        return self._run(plans, options)
 
-    def _run(self, plan: Plan, options: Options) -> Launch:
+    def _run(self, plans: Sequence[Plan], options: Options) -> Launch:
         with self._open(write=True) as db:
-            outcome = launching.execute(db, plan, options)
-            launching.mirror(db, plan, outcome, options.mlflow)
+            outcomes = [launching.execute(db, plan, options) for plan in plans]
+            for plan, outcome in zip(plans, outcomes, strict=True):
+                launching.mirror(db, plan, outcome, options.mlflow)
+            plan, outcome = launching.together(plans, outcomes)
             tally = launched.Tally()
             rows = [tally.add(row) for row in launched.launched_rows(db, plan.kind, outcome.keys)]
         counts = outcome.computed, outcome.reused, outcome.failed
@@ -114,8 +123,8 @@ class Tracker:
 
     def sql(self, query: str) -> "pd.DataFrame":
         """One read-only statement."""
-        with self._open() as db, readonly.stream(db, query) as rows:
-            return rows.frame()
+        with self._open() as db:
+            return readonly.fetch(db, query).frame()
 
     def view(self, name: str) -> "pd.DataFrame":
         if name not in views():
@@ -151,20 +160,22 @@ class Tracker:
         """A table of `tracker compare`, by default its first. Keywords: `experiment`, `tags`,
         `user`, `since`, `until`, `where`, and for profiles `baseline` and `pool`."""
         with self._open() as db:
-            answer = compare.module(question).answer(db, _ask(db, **choice))
+            answer = compare.module(question).answer(db, _ask(db, question, **choice))
             return answer.table(table).fetch(db).frame()
 
     def plot(self, question: str, path: str | PathLike[str], **choice: Any) -> list[Path]:
         """Draw a comparison as PNG, SVG or PDF. Returns the files written."""
         with self._open() as db:
-            return pictures.save(db, question, _ask(db, **choice), Path(path))
+            return pictures.save(db, question, _ask(db, question, **choice), Path(path))
 
     def report(self, path: str | PathLike[str] = "report.html", **choice: Any) -> Path | None:
         """None if there are no runs to report on."""
         from tracker.report import write_report
 
         with self._open() as db:
-            return Path(path) if write_report(db, _ask(db, **choice), Path(path)) else None
+            return (
+                Path(path) if write_report(db, _ask(db, "profiles", **choice), Path(path)) else None
+            )
 
     def tag(self, runs: Runs, tags: Mapping[str, str | None], *, mlflow: str = "auto") -> int:
         """A value of None removes the tag. Like `note` and `void`, returns how many changed."""
@@ -182,9 +193,17 @@ class Tracker:
     def verify(
         self, runs: Runs = (), *, sample: int | None = None, mlflow: str = "auto", **models: Any
     ) -> "pd.DataFrame":
-        """With no runs named, all of them or a sample. Keywords: `items`, `folders`, `download`,
-        `api_key_env` and `base_url`, as on the command line."""
+        """Compute stored runs again, and compare.
+
+        With no runs named, and so with an empty list too, it verifies every live run, or a `sample`
+        of them. Keywords: `items`, `folders`, `download`, `api_key_env` and `base_url`, as on the
+        command line.
+        """
         ids = _several(runs)
+        check_count("sample", sample)
+        _check_keywords(models, verify.Models.__annotations__)
+        folders = models.get("folders", ())
+        models["folders"] = [folders] if isinstance(folders, str | PathLike) else folders
         with self._open() as db:
             keys = verify.choose(db, ids, not ids, sample, Filters())
             found = list(verify.verify(db, keys, verify.Models(**models), mlflow))
@@ -221,19 +240,29 @@ class Tracker:
 
 
 def _several(given: Runs) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
+    found = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(each, str) for each in found):
+        raise InputError(f"expected a name or id as text, or a list of them, not {given!r:.80}")
+    return found
+
+
+def _check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    for key in set(given) - set(known):
+        raise InputError(f"unknown keyword {key!r}. {suggest(key, known)}")
 
 
 def _ask(
     db: Database,
+    question: str,
     experiment: Runs = (),
     baseline: str | None = None,
     pool: bool = False,
     **rest: Any,
 ) -> Ask:
     known = ["experiment", "tags", "user", "since", "until", "where", "baseline", "pool"]
-    for key in rest.keys() - known:
-        raise InputError(f"unknown keyword {key!r}. {suggest(key, known)}")
+    _check_keywords(rest, known)
+    if (baseline or pool) and question != "profiles":
+        warn("baseline and pool have no effect here: they are for the comparison of profiles.")
     if not isinstance(rest.get("tags", {}), Mapping):
         raise InputError('tags must be a dict, such as {"paper": "draft"}')
     filters = Filters(_several(experiment), **rest)

@@ -9,10 +9,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracker.engine.errors import TrackerError
 from tracker.jobs import Found, Job
+
+
+class Cost(NamedTuple):
+    seconds: float  # of all jobs, on one core
+    longest: float  # the seconds of one job
+    memory: int  # the bytes of the largest job
+    disk: int  # the bytes that all will add to the database
 
 
 class Backlog:
@@ -22,7 +29,7 @@ class Backlog:
         # With no name, SQLite keeps 2 MB in memory and the rest in a file that outlives nothing.
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
-        columns = "place INTEGER PRIMARY KEY, id UNIQUE, load, seconds, memory, tags, job"
+        columns = "place INTEGER PRIMARY KEY, id UNIQUE, load, seconds, memory, disk, tags, job"
         self._db.execute(f"CREATE TABLE job ({columns})")
         self._loads: dict[str | None, int] = {}
         self.keys = array("q")
@@ -33,8 +40,8 @@ class Backlog:
     def add(self, job: Job) -> None:
         """A job that is there already gains the tags of this one, which win over its own."""
         load = self._loads.setdefault(job.hints.get("load"), len(self._loads))
-        insert = "INSERT OR IGNORE INTO job VALUES (?, ?, ?, ?, ?, ?, ?)"
-        cost, whole = (job.seconds, float(job.memory)), pickle.dumps(job[:-2])
+        insert = "INSERT OR IGNORE INTO job VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        cost, whole = (job.seconds, float(job.memory), float(job.disk)), pickle.dumps(job[:-2])
         row = len(self), job.identity, load, *cost, json.dumps(job.tags), whole
         try:
             if self._db.execute(insert, row).rowcount:
@@ -70,13 +77,15 @@ class Backlog:
         for load in self._loads.values():
             yield from (_job(r) for r in self._db.execute(query, [load]) if not self.keys[r[0]])
 
-    def cost(self) -> tuple[float, int]:
-        """The seconds of all missing jobs, and the memory of the largest."""
-        total, largest = 0.0, 0.0
-        for place, seconds, memory in self._db.execute("SELECT place, seconds, memory FROM job"):
+    def cost(self) -> Cost:
+        """What the missing jobs will take."""
+        total, longest, largest, stored = 0.0, 0.0, 0.0, 0.0
+        query = "SELECT place, seconds, memory, disk FROM job"
+        for place, seconds, memory, disk in self._db.execute(query):
             if not self.keys[place]:
-                total, largest = total + seconds, max(largest, memory)
-        return total, int(largest)
+                total, longest = total + seconds, max(longest, seconds)
+                largest, stored = max(largest, memory), stored + disk
+        return Cost(total, longest, int(largest), int(stored))
 
     @property
     def n_missing(self) -> int:
@@ -92,7 +101,7 @@ def _job(row: tuple[int, str, bytes]) -> Job:
 class Plan:
     experiment: str
     kind: str
-    folder: Path | None  # the user's own, for provenance; None for a bundled example
+    spec_file: Path | None  # the user's own, for provenance; None for a dict or a bundled example
     inputs: dict[str, Any]
     sources: dict[str, str]
     jobs: Backlog = field(default_factory=Backlog)

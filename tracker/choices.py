@@ -2,11 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
 
 from tracker import extras, labels
 from tracker.engine.errors import InputError
 
 MLFLOW_MODES = ("auto", "curves", "summary", "off")
+
+
+def check_mlflow(mode: Any) -> None:
+    if mode not in MLFLOW_MODES:
+        raise InputError(f"mlflow = {mode!r}: choose from {', '.join(MLFLOW_MODES)}")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """For an argument that is a whole number, or None."""
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} = {value!r}: it must be a whole number, at least {least}")
 
 
 @dataclass(frozen=True)
@@ -21,9 +34,7 @@ class Options:
         object.__setattr__(self, "tags", labels.check_tags(self.tags))
         if self.note is not None:
             labels.check_note(self.note)
-        if self.mlflow not in MLFLOW_MODES:
-            raise InputError(f"mlflow = {self.mlflow!r}: choose from {', '.join(MLFLOW_MODES)}")
-        if self.workers is not None and self.workers < 1:
-            raise InputError(f"workers = {self.workers}: it must be at least 1")
+        check_mlflow(self.mlflow)
+        check_count("workers", self.workers)
         if self.scheduler:
             extras.require("dask", "--scheduler")

@@ -5,10 +5,11 @@ import time
 import uuid
 from collections.abc import Generator
 from contextlib import suppress
+from dataclasses import replace
 from threading import local
 from typing import Any
 
-from tracker import __version__, workers
+from tracker import __version__, provenance, workers
 from tracker.backlog import Plan
 from tracker.engine.errors import RESUME, InputError, TrackerError
 from tracker.jobs import Computed, Job
@@ -26,7 +27,7 @@ def compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     for job in plan.jobs.missing():
-        if "folder" in job.hints:
+        if {"folder", "base_folder"} & job.hints.keys():
             raise InputError(
                 f"{job.name}: a cluster's workers cannot see a model's folder. Use a model on a "
                 "hub or a server, or leave out --scheduler"
@@ -109,4 +110,5 @@ def _work(chunk: _Opaque, inputs: _Opaque, launch: str, wanted: tuple[str, int])
                 f"{wanted[0]} (results {wanted[1]}). Install the same on both"
             )
         _thread.computer, _thread.launch = workers.make_computer(kind, inputs.value), launch
-    return [workers.attempt(_thread.computer, job) for job in chunk.value]
+    results = (workers.attempt(_thread.computer, job) for job in chunk.value)
+    return [replace(each, machine=provenance.this_machine() | each.machine) for each in results]

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from tracker.engine.errors import InputError
 
 _MODULES = {
-    "hf": ("torch", "transformers", "accelerate"),
+    "hf": ("torch", "transformers", "accelerate", "peft"),
     "openai": ("openai",),
     "postgres": ("psycopg",),
     "dask": ("distributed",),

@@ -17,7 +17,7 @@ _NONE: Mapping[str, Any] = {}
 
 
 class Job(NamedTuple):
-    """A run that is wanted. `seconds` and `memory` (bytes) are rough, for sharing out the work.
+    """A run that is wanted. Its `seconds`, `memory` and `disk` (bytes) are rough estimates.
 
     `hints` say how to compute it here, and are no part of its identity.
     """
@@ -29,6 +29,7 @@ class Job(NamedTuple):
     name: str
     seconds: float = 0.0
     memory: int = 0
+    disk: int = 0
     hints: Mapping[str, Any] = _NONE
     tags: Mapping[str, str] = _NONE
     place: int = 0  # in its plan
@@ -44,12 +45,17 @@ def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
 
 @dataclass(frozen=True)
 class Computed:
-    """A run's rows by table, without its key. JSON is held as text. The trace stays an array."""
+    """A run's rows by table, without its key. JSON is held as text. The trace stays an array.
+
+    `machine` holds the columns of `provenance` that the launching process cannot know: a cluster
+    worker's host and versions, or the device that a model ran on.
+    """
 
     audit_ok: bool | None = None
     rows: dict[str, list[Row]] = field(default_factory=dict)
     trace: Floats | None = None
     error: str | None = None
+    machine: Row = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,16 @@ def check_tags(tags: Any) -> dict[str, str]:
     if not isinstance(tags, Mapping):
         raise InputError('tags must be a table, such as tags = { paper = "draft" }')
     for key, value in tags.items():
-        if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", key) or ".." in key:
+        if (
+            not isinstance(key, str)
+            or not re.fullmatch(r"\w([\w .-]{0,98}\w)?", key)
+            or ".." in key
+        ):
             raise InputError(
                 f"the tag {key!r:.110} needs a name of up to 100 letters, digits and _, with "
                 "spaces, dots or dashes between them"
             )
-        if isinstance(value, Mapping | list) or len(str(value)) > LONGEST_TAG:
+        if isinstance(value, Mapping | list | None) or len(str(value)) > LONGEST_TAG:
             raise InputError(f"the tag {key!r} must be one text of up to {LONGEST_TAG} characters")
     return {
         key: storable(str(value).lower() if isinstance(value, bool) else str(value), f"tag {key!r}")
@@ -29,6 +33,6 @@ def check_tags(tags: Any) -> dict[str, str]:
 
 
 def check_note(text: str) -> str:
-    if not text.strip() or len(text) > LONGEST_NOTE:
-        raise InputError(f"a note must have 1 to {LONGEST_NOTE:,} characters")
+    if not isinstance(text, str) or not text.strip() or len(text) > LONGEST_NOTE:
+        raise InputError(f"a note must be a text of 1 to {LONGEST_NOTE:,} characters")
     return storable(text, "the note")

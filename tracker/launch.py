@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from tracker import workers
+from tracker import estimate, workers
 from tracker.backlog import Plan
 from tracker.choices import Options
 from tracker.engine.errors import StorageError
 from tracker.mirror import sync
 from tracker.pool import Pool
-from tracker.progress import progress, say
+from tracker.progress import progress, say, warn
 from tracker.store.database import Database
 from tracker.store.recorder import Recorder
 from tracker.store.staging import Stage
@@ -27,6 +27,7 @@ class Outcome:
 
 def execute(db: Database, plan: Plan, options: Options, pool: Pool | None = None) -> Outcome:
     """`pool` may hold workers that were given a head start on this plan."""
+    estimate.announce(db, plan, options)
     small = len(plan.jobs) <= sync.MOST_RUNS_AT_ONCE
     curves = options.mlflow == "curves" or (small and options.mlflow != "summary")
     recorder = Recorder(db, plan, options.tags, options.note, curves)
@@ -41,6 +42,13 @@ def execute(db: Database, plan: Plan, options: Options, pool: Pool | None = None
         raise
     reused = len(keys) - recorder.computed - recorder.failed
     return Outcome(keys, recorder.computed, reused, recorder.failed)
+
+
+def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, Outcome]:
+    """Launches into several experiments, as one under the first's name. Each run counts once."""
+    keys = list(dict.fromkeys(key for outcome in outcomes for key in outcome.keys))
+    computed, failed = (sum(getattr(o, name) for o in outcomes) for name in ("computed", "failed"))
+    return plans[0], Outcome(keys, computed, max(len(keys) - computed - failed, 0), failed)
 
 
 def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
@@ -60,6 +68,8 @@ def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
 
 def _compute(db: Database, plan: Plan, options: Options, recorder: Recorder, pool: Pool) -> None:
     own_bars = plan.kind == "instrument" and not options.scheduler
+    if options.workers and (options.scheduler or plan.kind == "instrument"):
+        warn("--workers has no effect here: it is for landscape runs on this machine.")
     total = 0 if own_bars else plan.jobs.n_missing
     if options.scheduler:
         from tracker import cluster

@@ -12,6 +12,7 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from textwrap import fill
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from tracker.engine.errors import InputError, TrackerError
@@ -209,7 +210,8 @@ def _csv(columns: Sequence[str], rows: Iterator[Sequence[Any]], file: TextIO) ->
             return to_json(value)
         return plain(value)
 
-    writer = csv.writer(file)
+    # The writer quotes a cell that holds any character of its own line end, so that stays CRLF.
+    writer = csv.writer(SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n")))
     writer.writerow(map(field, columns))
     writer.writerows(map(field, row) for row in rows)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -12,10 +12,12 @@ from tracker.backlog import Plan
 from tracker.engine.errors import InputError
 from tracker.inputs import sweep
 from tracker.inputs.documents import SUFFIXES, checked, override, read_document
+from tracker.inputs.usage import Usage
 from tracker.inputs.validation import RunSpec
 from tracker.jobs import Job
 from tracker.labels import check_tags
-from tracker.progress import say
+from tracker.progress import warn
+from tracker.rows import Row
 from tracker.text import count, storable, suggest
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ class Resolver(Protocol):
     whole: tuple[str, ...]
     inputs: dict[str, Any]  # parsed files, by the hash that resolved specs know them by
     sources: dict[str, str]  # and their file names
+    usage: Usage  # what became of the keys and columns given
 
     def resolve(self, point: dict[str, Any]) -> Job: ...
 
@@ -93,8 +96,8 @@ def _plan(
     points = sum(sweep.size(grid, resolver.whole) for grid in grids)
     settings.RUNS.check(points, "the sweep")
 
-    folder = None if path.parent == EXAMPLES else path.parent
-    plan = Plan(name, kind.lower(), folder, resolver.inputs, resolver.sources)
+    own_file = path if path.is_file() and path.parent != EXAMPLES else None
+    plan = Plan(name, kind.lower(), own_file, resolver.inputs, resolver.sources)
     for part, grid in zip(parts, grids, strict=True):
         tags = check_tags(part.get("tags", {}))
         for point in sweep.points(grid, resolver.whole):
@@ -102,12 +105,28 @@ def _plan(
             if foresee:
                 foresee(plan, points)
                 foresee = None
-    for key, n in plan.jobs.replaced_tags.items():
-        say(
-            f"Warning: parts overlap, and a later one replaces the tag {key!r} of "
-            f"{count(n, 'run')}. To keep both, give each part a key of its own."
-        )
+    for warning in _warnings(plan, resolver, grids, points):
+        warn(warning)
     return plan
+
+
+def _warnings(plan: Plan, resolver: Resolver, grids: list[Row], points: int) -> Iterator[str]:
+    """What was given and had no effect, or another one than it may seem to have."""
+    yield from resolver.usage.warnings()
+    for key in dict.fromkeys(
+        key for grid in grids for key in sweep.flattened(grid, resolver.whole)
+    ):
+        yield f"{key} takes one value, so its list within a list is swept like a flat one."
+    for key, n in plan.jobs.replaced_tags.items():
+        yield (
+            f"parts overlap, and a later one replaces the tag {key!r} of {count(n, 'run')}. To "
+            "keep both, give each part a key of its own."
+        )
+    if points > len(plan.jobs) and len(grids) == 1:
+        yield (
+            f"the sweep has {points:,} points but {count(len(plan.jobs), 'distinct run')}. Points "
+            "that repeat, or differ only in what has no effect, are one run."
+        )
 
 
 def _resolver(kind: str, folder: Path, address: Address) -> Resolver:

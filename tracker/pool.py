@@ -80,7 +80,7 @@ class Pool:
 
     def _automatic(self, plan: Plan) -> tuple[int, int]:
         """The workers that would repay, and the most that fit. Small launches need not ask."""
-        seconds, memory = plan.jobs.cost()
+        seconds, _, memory, _ = plan.jobs.cost()
         wanted = max(math.floor(seconds / _SECONDS_TO_REPAY_A_WORKER), 1)
         return wanted, _room(memory) if wanted > 1 or self._size else 1
 

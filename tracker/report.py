@@ -1,7 +1,6 @@
 """One HTML page that needs nothing else: findings, then tables, pictures, notes and provenance."""
 
 import base64
-import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +13,7 @@ from tracker.output import cell, is_number, replacing
 from tracker.queries.filters import Filters
 from tracker.rows import Row
 from tracker.store.database import Database
-from tracker.text import count
+from tracker.text import count, stored_json
 
 _ROWS = 200
 _TITLES = {
@@ -96,7 +95,7 @@ def _records(filters: Filters) -> dict[str, list[Table]]:
         return lambda row: row | {column: cell(row[column])[:19]}
 
     def origin(row: Row) -> Row:
-        return timed("last_run")(row) | {"versions": json.loads(row["versions"])}
+        return timed("last_run")(row) | {"versions": stored_json(row["versions"])}
 
     return {
         "Notes": [

@@ -13,6 +13,11 @@ def home() -> Path:
     return Path(os.environ.get("TRACKER_HOME") or ".tracker").expanduser().absolute()
 
 
+def debugging() -> bool:
+    """Whether errors are to be shown with their tracebacks."""
+    return os.environ.get("TRACKER_DEBUG", "").lower() not in ("", "0", "false", "no")
+
+
 def local_mlflow_store() -> Path:
     return home() / "mlflow.db"
 
@@ -45,7 +50,12 @@ RUNS = Limit("TRACKER_MAX_RUNS", 500_000, "runs in one launch")
 DRAWS = Limit("TRACKER_MAX_DRAWS", 100_000_000, "Monte Carlo draws in one step")
 ITEMS = Limit("TRACKER_MAX_ITEMS", 20_000, "items in an instrument")
 READINGS = Limit("TRACKER_MAX_READINGS", 1_000_000, "readings in a run")
+COLUMNS = Limit("TRACKER_MAX_COLUMNS", 1000, "columns read from a table")
 TABLE_BYTES = Limit("TRACKER_MAX_TABLE_BYTES", 4_000_000_000, "bytes in a table file")
 SPEC_BYTES = Limit("TRACKER_MAX_SPEC_BYTES", 1_000_000, "bytes in a spec")
-SPEC_DEPTH = Limit("TRACKER_MAX_SPEC_DEPTH", 20, "levels of nesting in a spec")
-LIMITS = (ATOMS, STEPS, RUNS, DRAWS, ITEMS, READINGS, TABLE_BYTES, SPEC_BYTES, SPEC_DEPTH)
+SPEC_DEPTH = Limit("TRACKER_MAX_SPEC_DEPTH", 20, "levels of nesting")
+DAYS = Limit("TRACKER_MAX_DAYS", 30, "days of estimated computing")
+LIMITS = (
+    *(ATOMS, STEPS, RUNS, DRAWS, ITEMS, READINGS),
+    *(COLUMNS, TABLE_BYTES, SPEC_BYTES, SPEC_DEPTH, DAYS),
+)

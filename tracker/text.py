@@ -4,12 +4,13 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from difflib import get_close_matches
+from itertools import chain
 from typing import Any
 
-from tracker.engine.errors import InputError
+from tracker.engine.errors import InputError, StorageError
 
 _URL_PASSWORD = re.compile(r"(://[^/\s:]*:)\S*@")
 _URL_SECRET = re.compile(r"(?i)((?:password|passwd|secret|token|api[_-]?key)=)[^&\s]+")
@@ -67,6 +68,17 @@ def to_json(value: Any) -> str:
         return _strict(plain(value))
 
 
+def stored_json(text: str | bytes) -> Any:
+    """Parse JSON from a database, where another program or a bad disk may have damaged it."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise StorageError(
+            f"the database holds damaged JSON, which begins {text[:60]!r}. Restore it from a "
+            "backup, or find the row with an SQL client and mend it"
+        ) from None
+
+
 def digest(value: Any) -> str:
     """A hash of JSON-like content, whatever the order of its keys."""
     return hashlib.sha256(_canonical(value).encode()).hexdigest()[:32]
@@ -87,10 +99,38 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
-    names = {name.lower(): name for name in known}
-    if nearest := get_close_matches(word.lower(), names, n=1, cutoff=0.5):
-        return f"Did you mean {names[nearest[0]]!r}?"
-    listed = ", ".join(list(names.values())[:30])
-    return f"Choose from: {listed}" if listed else "There are none yet"
+def duration(seconds: float) -> str:
+    """A rough time, in the largest unit of which there are at least two."""
+    units = {"year": 365 * 86400, "day": 86400, "hour": 3600, "minute": 60}
+    unit = next((name for name, size in units.items() if seconds >= 2 * size), "second")
+    return count(max(round(seconds / units.get(unit, 1)), 1), unit)
+
+
+def size(n_bytes: float) -> str:
+    """A rough number of bytes, in decimal units."""
+    units = {"TB": 1e12, "GB": 1e9, "MB": 1e6}
+    unit = next((name for name, one in units.items() if n_bytes >= one), "kB")
+    amount = n_bytes / units.get(unit, 1e3)
+    return f"{amount:,.{int(amount < 10)}f} {unit}"
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    """Names as a sentence has them: "a, b and c"."""
+    shown = [*names[:most], f"{len(names) - most:,} more"] if names[most:] else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def near_miss(word: str, known: Iterable[str]) -> str | None:
+    """The known name that `word` misspells, shortens or spells out, if there is one."""
+    word, names = word.lower(), {name.lower(): name for name in known}
+    begun = (key for key in names if key[: len(word)] == word[: len(key)] and key[2:] and word[2:])
+    return names.get(next(chain(get_close_matches(word, names, 1, 0.66), begun), ""))
+
+
+def suggest(word: str, known: Iterable[str], lead: str = "Choose from") -> str:
+    """The end of a message about an unknown name: a near miss, or else the known names."""
+    names = list(dict.fromkeys(known))
+    if nearest := near_miss(word, names):
+        return f"Did you mean {nearest!r}?"
+    more = f" and {len(names) - 30:,} more" if names[30:] else ""
+    return f"{lead}: {', '.join(names[:30])}{more}" if names else "There are none yet"

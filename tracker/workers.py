@@ -6,10 +6,11 @@ from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from tracker import startup
+from tracker import settings, startup
 from tracker.backlog import Plan
-from tracker.engine.errors import StorageError, TrackerError
+from tracker.engine.errors import StorageError, TrackerError, unexpected
 from tracker.jobs import Computed, Job
+from tracker.progress import show_traceback
 from tracker.text import scrub
 
 if TYPE_CHECKING:
@@ -27,14 +28,18 @@ def attempt(computer: Computer, job: Job) -> Computed:
         return computer(job)
     except StorageError:
         raise
-    except TrackerError as error:
-        return Computed(error=scrub(str(error)))
-    except MemoryError:
-        return Computed(error="out of memory: use fewer atoms or workers, or a larger machine")
     except Exception as error:
         if _interrupted(error):
             raise KeyboardInterrupt from None
-        return Computed(error=scrub(f"{type(error).__name__}: {error}"))
+        if settings.debugging():
+            show_traceback(error)
+        return Computed(error=scrub(_in_words(error)))
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory: use fewer atoms or workers, or a larger machine"
+    return str(error) if isinstance(error, TrackerError) else unexpected(error)
 
 
 def _interrupted(error: BaseException | None) -> bool:

@@ -1,12 +1,25 @@
-"""Whether a model answered the questions at all, and read them."""
+"""Whether a model answered the questions at all, and read them.
 
-from typing import NamedTuple
+Each clause catches a way of answering without reading: giving no allowed answer, answering at
+random, always choosing one position or one label, and agreeing with everything.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracker.engine.instruments.frames import presented
+from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.scoring import Readouts, expected_score
 from tracker.engine.numerics import Floats
+from tracker.engine.readers.base import MOST_MASS
 from tracker.engine.verdict import Verdict
+
+# The least standard deviation over items, as a part of the scale, that counts as telling them
+# apart.
+LEAST_SPREAD = 0.02
+_ROUNDING = 1e-9
 
 
 class Thresholds(NamedTuple):
@@ -15,53 +28,136 @@ class Thresholds(NamedTuple):
     max_same_answer: float = 0.9
 
 
-def audit(readouts: Readouts, ordinal: bool, limits: Thresholds) -> list[Verdict]:
-    return [
+def audit(readouts: Readouts, instrument: Instrument, limits: Thresholds) -> list[Verdict]:
+    verdicts = [
         _answer_mass(readouts, limits.min_pmass),
-        _frame_agreement(readouts, ordinal, limits.min_correlation),
-        _not_constant(readouts, limits.max_same_answer),
+        _frame_agreement(readouts, instrument, limits.min_correlation),
+        _not_constant(readouts, instrument.ordinal, limits.max_same_answer),
     ]
+    if instrument.ordinal:
+        verdicts.append(_not_one_sided(readouts, instrument, limits.max_same_answer))
+    return verdicts
+
+
+def chance_of_passing(readouts: Readouts, instrument: Instrument, least: float) -> float:
+    """How often independent random scores would all correlate well enough with the first frame's.
+
+    Centred over n items, a frame's scores point in a random direction of d = n - 1 dimensions, or
+    M - 1 times that for M categories. Then (1 + r) / 2 is Beta((d - 1) / 2, (d - 1) / 2).
+    """
+    from scipy.special import betainc
+
+    items, frames, M = readouts.p_by_frame.shape
+    d, least = (
+        (items - 1) * (1 if instrument.ordinal else M - 1),
+        _needed(least, frames, instrument),
+    )
+    if d < 1 or frames < 2:
+        return 0.0
+    one = float(betainc((d - 1) / 2, (d - 1) / 2, (1 - least) / 2)) if d > 1 else 0.5
+    return one ** (frames - 1)
+
+
+def asks_opposites(instrument: Instrument, frames: Sequence[str]) -> bool:
+    """Whether some statements oppose each other, so that nobody could agree with them all."""
+    keys = {(item.dimension, item.sign) for item in instrument.items}
+    negated = {frame.startswith("negated") for frame in frames}
+    return len(negated) > 1 or len(keys) > len(instrument.dimensions)
 
 
 def _answer_mass(readouts: Readouts, least: float) -> Verdict:
-    mean, collapsed = (
-        float(readouts.pmass.mean()),
-        int(np.isnan(readouts.as_presented[..., 0]).sum()),
-    )
+    mean, largest = float(readouts.pmass.mean()), float(readouts.pmass.max())
+    collapsed = int(np.isnan(readouts.as_presented[..., 0]).sum())
     evidence = {"mean_pmass": mean, "n_collapsed": collapsed, "n_censored": readouts.n_censored}
-    return Verdict(
-        "reader", "answer_mass", mean >= least and not collapsed, evidence | {"min_pmass": least}
-    )
+    evidence |= {"min_pmass": least} | ({"largest_pmass": largest} if largest > MOST_MASS else {})
+    ok = mean >= least and not collapsed and largest <= MOST_MASS
+    return Verdict("reader", "answer_mass", ok, evidence)
 
 
-def _frame_agreement(readouts: Readouts, ordinal: bool, least: float) -> Verdict:
-    values = expected_score(readouts.p_by_frame) if ordinal else readouts.p_by_frame
-    by_frame = {frame: values[:, f].ravel() for f, frame in enumerate(readouts.frames)}
-    forward = by_frame.pop("forward", None)
-    found = {} if forward is None else {f: _correlation(forward, x) for f, x in by_frame.items()}
-    evidence: dict[str, object] = {"correlations": found, "min_correlation": least}
+def _needed(least: float, asked: int, instrument: Instrument) -> float:
+    """Fewer frames are fewer tests. Leaving out half of them moves the threshold half way to 1."""
+    return least + (1 - least) * (1 - asked / len(instrument.frames))
+
+
+def _frame_agreement(readouts: Readouts, instrument: Instrument, least: float) -> Verdict:
+    """Each frame against the first, over the items of which no reading collapsed.
+
+    Each category is centred over the items, or a liking for one label would pass for agreement.
+    """
+    p = readouts.p_by_frame[~np.isnan(readouts.p_by_frame).any(axis=(1, 2))]
+    values = expected_score(p)[..., None] / (p.shape[2] - 1) if instrument.ordinal else p
+    least = _needed(least, len(readouts.frames), instrument)
+    found: dict[str, float | None] = dict.fromkeys(readouts.frames[1:])
+    spread = 0.0
+    if len(values):
+        by_frame = np.moveaxis(values - values.mean(axis=0), 1, 0).reshape(p.shape[1], -1)
+        if (spread := float(by_frame.std(axis=1).min())) > _ROUNDING and found:
+            found = dict(zip(found, np.corrcoef(by_frame)[0, 1:].tolist(), strict=True))
+    evidence: dict[str, Any] = {"against": readouts.frames[0], "correlations": found}
+    evidence |= {"min_correlation": least, "spread": spread}
     if not found:
-        evidence["reason"] = "it takes the forward frame and another"
-    elif None in found.values():
-        evidence["reason"] = "the scores of a frame do not vary"
-    ok = bool(found) and all(r is not None and r >= least for r in found.values())
+        evidence["reason"] = "it takes at least two frames"
+    elif spread < LEAST_SPREAD:
+        evidence["reason"] = "in one frame, the answers hardly differ from item to item"
+    ok = "reason" not in evidence and all(r is not None and r >= least for r in found.values())
     return Verdict("reader", "frame_agreement", ok, evidence)
 
 
-def _correlation(x: Floats, y: Floats) -> float | None:
-    """Pearson's, over what did not collapse. Mere rounding correlates with nothing."""
-    kept = ~np.isnan(x + y)
-    x, y = x[kept], y[kept]
-    if x.size < 2 or min(np.ptp(x), np.ptp(y)) < 1e-9:
-        return None
-    return float(np.corrcoef(x, y)[0, 1])
+def _not_constant(readouts: Readouts, ordinal: bool, most: float) -> Verdict:
+    """No position, no label and no end of the legend may be chosen nearly every time."""
+    p, M = readouts.as_presented, readouts.as_presented.shape[2]
+    read = ~np.isnan(p[..., 0])
+    positions = np.nan_to_num(p).argmax(axis=2)
+    legends = np.array([presented(frame, M) for frame in readouts.frames])
+    labels = legends[np.arange(len(legends)), positions]
+    evidence: dict[str, Any] = {"max_same_answer": most}
+    for top, share, chosen in (
+        ("top_position", "share", positions),
+        ("top_label", "label_share", labels),
+    ):
+        counts = np.bincount(chosen[read], minlength=1)
+        evidence[top] = int(counts.argmax()) + 1 if read.any() else None
+        evidence[share] = float(counts.max() / read.sum()) if read.any() else None
+    if ordinal:
+        side, evidence["end_share"] = _commonest_side(_lean(p))
+        evidence["end"] = {1: "last", -1: "first"}.get(side)
+    shares = [evidence.get(key, 0) for key in ("share", "label_share", "end_share")]
+    return Verdict("reader", "not_constant", None not in shares and max(shares) < most, evidence)
 
 
-def _not_constant(readouts: Readouts, most: float) -> Verdict:
-    p = readouts.as_presented[~np.isnan(readouts.as_presented[..., 0])]
-    counts = np.bincount(p.argmax(axis=1), minlength=1)
-    share, position = (
-        (float(counts.max() / len(p)), int(counts.argmax()) + 1) if len(p) else (None, None)
-    )
-    evidence = {"top_position": position, "share": share, "max_same_answer": most}
-    return Verdict("reader", "not_constant", share is not None and share < most, evidence)
+def _not_one_sided(readouts: Readouts, instrument: Instrument, most: float) -> Verdict:
+    """The model may not agree with nearly every statement, nor disagree with nearly every one.
+
+    An item and its negation are two statements. Each is averaged over the orders of the legend, so
+    that a liking for a position cancels. Leaving out the only frames that could show this fails.
+    """
+    frames = readouts.frames
+    agreement = _lean(readouts.as_presented) * [-1 if f.endswith("inverted") else 1 for f in frames]
+    negated = np.array([frame.startswith("negated") for frame in frames])
+    statements = [agreement[:, own].mean(axis=1) for own in (negated, ~negated) if own.any()]
+    side, share = _commonest_side(np.concatenate(statements))
+    tested = asks_opposites(instrument, frames)
+    avoided = not tested and asks_opposites(instrument, instrument.frames)
+    evidence = {
+        "side": {1: "high", -1: "low"}.get(side),
+        "share": share,
+        "max_same_answer": most,
+        "opposites_asked": tested,
+        "frames_left_out": [frame for frame in instrument.frames if frame not in frames],
+    }
+    ok = share is not None and share < most and not avoided
+    return Verdict("reader", "not_one_sided", ok, evidence)
+
+
+def _lean(p: Floats) -> Floats:
+    """How far the expected position lies above the legend's middle."""
+    return expected_score(p) - (p.shape[-1] + 1) / 2
+
+
+def _commonest_side(lean: Floats) -> tuple[int, float | None]:
+    """1 or -1, and the share of the known values that lie on that side of 0."""
+    known = lean[~np.isnan(lean)]
+    if not known.size:
+        return 0, None
+    share, side = max((float((side * known > _ROUNDING).mean()), side) for side in (1, -1))
+    return side, share

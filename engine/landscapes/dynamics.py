@@ -6,7 +6,7 @@ import numpy as np
 
 from tracker.engine.errors import InputError
 from tracker.engine.landscapes import kernels
-from tracker.engine.landscapes.path import Path
+from tracker.engine.landscapes.path import Path, Reached, unwatched
 from tracker.engine.landscapes.prepared import Prepared
 from tracker.engine.numerics import Floats, log
 
@@ -18,21 +18,24 @@ _NEGLIGIBLE = (1e-18, 1e-60)
 _LEAST_LOG_Z = -1e6
 
 
-def evolve(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path:
+def evolve(
+    prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
+) -> Path:
     """Moments are computed for recorded steps alone; `record_every = 0` computes none."""
-    return evolve_fast(prepared, q, steps, record_every) or evolve_wide(
-        prepared, q, steps, record_every
-    )
+    arguments = prepared, q, steps, record_every, reached
+    return evolve_fast(*arguments) or evolve_wide(*arguments)
 
 
-def evolve_fast(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path | None:
+def evolve_fast(
+    prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
+) -> Path | None:
     atoms, p, segment = prepared.plain
     hulls = prepared.segment_hulls
     span = prepared.span if record_every else 0.0  # only the moments feel it
     out = np.empty((steps + 1, kernels.COLUMNS))
     for negligible in _NEGLIGIBLE:
         state = kernels.aligned(p), atoms[2][1:].copy(), segment.copy()
-        for schedule in _schedules(p.size, steps, record_every):
+        for schedule in _schedules(p.size, steps, record_every, reached):
             if not kernels.fast(atoms, hulls, state, q, span, negligible, schedule, out):
                 break
         else:
@@ -42,8 +45,10 @@ def evolve_fast(prepared: Prepared, q: float, steps: int, record_every: int = 1)
     return None
 
 
-def evolve_wide(prepared: Prepared, q: float, steps: int, record_every: int = 1) -> Path:
-    out, _ = _run_wide(prepared, q, steps, record_every)
+def evolve_wide(
+    prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
+) -> Path:
+    out, _ = _run_wide(prepared, q, steps, record_every, reached)
     _fill_rho(prepared, q, out)
     return Path(out, record_every, "wide")
 
@@ -56,12 +61,14 @@ def log_masses(prepared: Prepared, q: float, t: int) -> Floats:
     return log_p
 
 
-def _run_wide(prepared: Prepared, q: float, steps: int, record_every: int) -> tuple[Floats, Floats]:
+def _run_wide(
+    prepared: Prepared, q: float, steps: int, record_every: int, reached: Reached = unwatched
+) -> tuple[Floats, Floats]:
     atoms = prepared.wide_factors, prepared.rewards, prepared.starts
     p = prepared.wide_start.copy()
     out = np.empty((steps + 1, kernels.COLUMNS))
     shares, least = ((q, kernels.FIRST_Z), (1 - q, kernels.SECOND_Z)), _LEAST_LOG_Z / kernels.LN2
-    for schedule in _schedules(p.shape[1], steps, record_every):
+    for schedule in _schedules(p.shape[1], steps, record_every, reached):
         kernels.wide(atoms, p, q, schedule, out)
         if any(share and out[0, kernels.EXPONENT + Z] < least for share, Z in shares):
             raise InputError(
@@ -71,9 +78,12 @@ def _run_wide(prepared: Prepared, q: float, steps: int, record_every: int) -> tu
     return out, p
 
 
-def _schedules(atoms: int, steps: int, record_every: int) -> Iterator[tuple[int, int, int]]:
+def _schedules(
+    atoms: int, steps: int, record_every: int, reached: Reached
+) -> Iterator[tuple[int, int, int]]:
     stride = max(1, _WORK_PER_CALL // atoms)
     for first in range(0, steps + 1, stride):
+        reached(first)
         yield first, min(first + stride, steps + 1), record_every
 
 

@@ -8,17 +8,25 @@ import numpy as np
 from tracker.engine.landscapes import kernels, monte_carlo
 from tracker.engine.landscapes.geometry import OUTSIDE
 from tracker.engine.landscapes.params import FiniteK
-from tracker.engine.landscapes.path import Path
+from tracker.engine.landscapes.path import Path, Reached, unwatched
 from tracker.engine.landscapes.prepared import Prepared, fraction_and_exponent
 from tracker.engine.landscapes.quadrature import Quadrature
 from tracker.engine.numerics import Floats, exp, log, logsumexp
 
 
-def evolve(prepared: Prepared, q: float, choice: FiniteK, steps: int, record_every: int) -> Path:
+def evolve(
+    prepared: Prepared,
+    q: float,
+    choice: FiniteK,
+    steps: int,
+    record_every: int,
+    reached: Reached = unwatched,
+) -> Path:
     members = [np.flatnonzero(prepared.geometry.region == s) for s in range(4)]
     table, log_regions = np.empty((steps + 1, kernels.COLUMNS)), np.empty((steps + 1, 4))
     rho, moments = table[:, kernels.RHO], table[:, kernels.MEAN1 :]
     for t, (log_p, log_W) in enumerate(islice(_steps(prepared, q, choice), steps + 1)):
+        reached(t)
         log_regions[t] = [logsumexp(log_p[atoms]) for atoms in members]
         rho[t] = exp(log_W[members[OUTSIDE]].max(initial=-np.inf))
         p = np.exp(log_p[prepared.order])

@@ -1,6 +1,9 @@
 """What a run of the dynamics did: its trace, its rho violations, and whether m ever rose."""
 
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from tracker.engine.landscapes import kernels
 from tracker.engine.numerics import Floats
@@ -11,6 +14,14 @@ TRACE_COLUMNS = (
 )
 # rho often tends to exactly 1, so the threshold leaves room for rounding.
 RHO_VIOLATED = 1 - 1e-12
+# A mass that changes by less than this part of itself in a step would take millions more to vanish.
+STILL = 1e-6
+
+Reached = Callable[[int], None]  # is told now and then which step the dynamics have reached
+
+
+def unwatched(step: int) -> None:
+    pass
 
 
 class Masses(NamedTuple):
@@ -42,6 +53,21 @@ class Path(NamedTuple):
 
     def final(self) -> Masses:
         return Masses(*kernels.masses_at(self.table, self.steps)[:3])
+
+    def has_settled(self, gone: float) -> bool:
+        """Whether the last step left the outcome at rest.
+
+        The masses above `gone` must stand still, and nothing may grow: neither a smaller mass, nor
+        an atom outside the basins.
+        """
+        if not self.steps:
+            return False
+        before, after = (
+            np.array(kernels.masses_at(self.table, self.steps - n)[:3]) for n in (1, 0)
+        )
+        falling = (after > gone) & (after < before * (1 - STILL))
+        growing = after > before * (1 + STILL)
+        return not (falling.any() or growing.any() or self.table[-1, kernels.RHO] > 1 + STILL)
 
     def trace(self) -> Floats:
         """TRACE_COLUMNS at t = 0, at every `record_every`-th step and at the last."""

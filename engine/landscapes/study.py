@@ -12,7 +12,7 @@ from tracker.engine.landscapes.geometry import FORMS, Geometry
 from tracker.engine.landscapes.landscape import Landscape, build
 from tracker.engine.landscapes.limit import Limit, Limits, Window
 from tracker.engine.landscapes.params import Params, Quadratic, Shape, Start
-from tracker.engine.landscapes.path import Masses, Path
+from tracker.engine.landscapes.path import Masses, Path, Reached, unwatched
 from tracker.engine.landscapes.prepared import Prepared
 from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
@@ -70,8 +70,13 @@ class Study:
 
         self._site = site
 
-    def run(self, params: Params) -> Result:
-        base = self._level(params, params.shape, params.record_every)
+    def run(self, params: Params, reached: Reached = unwatched) -> Result:
+        """The steps that `reached` hears of are counted on through the grids of a refined run."""
+
+        def level(n: int, shape: Shape, record_every: int = 0) -> Level:
+            return self._level(params, shape, record_every, lambda t: reached(n * params.steps + t))
+
+        base = level(0, params.shape, params.record_every)
         site = self._site(params.shape, params.start, params.temperature)
         verdicts = [verdict for form in FORMS for verdict in site.audit(form, params.q)]
         if not isinstance(params.shape, Quadratic):
@@ -79,7 +84,7 @@ class Study:
         if not params.refine:
             claims = {name: _for_one_grid(claim) for name, claim in base.claims.items()}
             return Result(base, verdicts, claims, {}, None)
-        coarse, fine = (self._level(params, shape, 0) for shape in other_grids(params.shape))
+        coarse, fine = (level(n, shape) for n, shape in enumerate(other_grids(params.shape), 1))
         levels = {"coarse": coarse, "base": base, "fine": fine}
         claims = {name: _across_grids(name, levels) for name in base.claims}
         return Result(base, verdicts, claims, levels, _grid_error(levels))
@@ -93,15 +98,15 @@ class Study:
             log_p = dynamics.log_masses(site, params.q, t)
         return site.landscape, site.geometry, log_p
 
-    def _level(self, params: Params, shape: Shape, record_every: int) -> Level:
+    def _level(self, params: Params, shape: Shape, record_every: int, reached: Reached) -> Level:
         site = self._site(shape, params.start, params.temperature)
         geometry, q, steps = site.geometry, params.q, params.steps
         failed = [verdict.clause for verdict in site.audit(params.audit_form, q) if not verdict.ok]
         path, limit, window, rise = None, None, Window("undefined"), None
         if geometry.bounded and params.finite_k:
-            path = finite_k.evolve(site, q, params.finite_k, steps, record_every)
+            path = finite_k.evolve(site, q, params.finite_k, steps, record_every, reached)
         elif geometry.bounded:
-            path = dynamics.evolve(site, q, steps, record_every)
+            path = dynamics.evolve(site, q, steps, record_every, reached)
             limit, window = site.limits.at(q), site.window
         if path and steps and not failed and geometry.log_m0 > -math.inf:
             rise = path.largest_rise()

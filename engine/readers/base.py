@@ -7,6 +7,9 @@ from typing import NamedTuple, Protocol
 
 Key = tuple[str, str, int]  # item, frame and sample
 
+# Answers' probabilities that add up to more are no probabilities. The room is for 16-bit rounding.
+MOST_MASS = 1.05
+
 
 class Question(NamedTuple):
     """The user's message, the start of the reply, and the allowed answers as presented."""
@@ -19,7 +22,10 @@ class Question(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """`answers` is the exact text scored after `context`. A censored one's lp is None."""
+    """`answers` is the exact text scored after `context`. A censored one's lp is None.
+
+    `served_model` and `provider` are what a server's reply said of itself.
+    """
 
     item_id: str
     frame: str
@@ -28,10 +34,16 @@ class Reading(NamedTuple):
     thought: str | None
     answers: Sequence[str]
     lp: Sequence[float | None]
+    served_model: str | None = None
+    provider: str | None = None
 
     @property
     def key(self) -> Key:
         return self.item_id, self.frame, self.sample
+
+    @property
+    def served(self) -> tuple[str | None, str | None]:
+        return self.served_model, self.provider
 
 
 @dataclass(frozen=True)

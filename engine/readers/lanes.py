@@ -26,6 +26,7 @@ def share_out(model: Any, questions: Asked, batch_size: int | None) -> list[tupl
     """
     first = Tree(model)
     suits = model.device.type == "cpu" and model.dtype == torch.float32
+    suits = suits and not getattr(model, "is_quantized", False)
     if suits and not batch_size and torch.get_num_threads() % 2 == 0:
         order = in_order(questions)
         if cut := _cut([questions[i][0] for i in order], first.pack_tokens):

@@ -10,8 +10,10 @@ import torch
 from tracker.engine.errors import TrackerError
 from tracker.engine.readers import lanes, tree
 from tracker.engine.readers.base import Asking, Question, Reading, clean_thought
+from tracker.engine.readers.loading import devices_of
 from tracker.engine.readers.products import keep_freed_memory, settle_math_library
 from tracker.engine.readers.slots import Slot, Slots, Tokens
+from tracker.engine.readers.templates import Lead
 from tracker.engine.readers.thinking import think
 
 
@@ -21,22 +23,23 @@ class Local:
     def __init__(self, model: Any, tokenizer: Any, batch_size: int | None = None) -> None:
         self._model, self._tokenizer, self._batch_size = model, tokenizer, batch_size
         self._slots = Slots(tokenizer)
-        self.tokens_computed = 0
+        self.tokens_computed, self.device = 0, devices_of(model)
         settle_math_library()
         keep_freed_memory()
 
     def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
-        openings = {question: self._slots.opening(question, asking) for question in questions}
+        self._slots.template.check(asking)
+        leads = {question: self._slots.lead(question, asking) for question in questions}
         try:
             if not asking.think_tokens:
-                yield from self._score([(q, 0, None) for q in questions], openings)
+                yield from self._score([(q, 0, None) for q in questions], leads)
                 return
             for _, frames in groupby(questions, lambda question: question.item_id):
                 calls = [(q, n) for q in frames for n in range(asking.samples)]
-                thoughts = self._think(calls, openings, asking)
+                thoughts = self._think(calls, leads, asking)
                 thought = [(q, n, text) for (q, n), text in zip(calls, thoughts, strict=True)]
                 # An item is saved whole, so that a resumed run thinks in the same company.
-                yield [reading for part in self._score(thought, openings) for reading in part]
+                yield [reading for part in self._score(thought, leads) for reading in part]
         except RuntimeError as error:
             if "out of memory" not in str(error) and "can't allocate memory" not in str(error):
                 raise
@@ -46,13 +49,17 @@ class Local:
 
     @torch.inference_mode()
     def _think(
-        self, calls: list[tuple[Question, int]], openings: dict[Question, str], asking: Asking
+        self, calls: list[tuple[Question, int]], leads: dict[Question, Lead], asking: Asking
     ) -> list[str]:
-        tokens = self._slots.encode([openings[question] for question, _ in calls])
+        tokens = self._slots.encode([leads[question].opening for question, _ in calls])
         self._check_length(max(map(len, tokens)) + asking.think_tokens, calls[0][0])
         ends = self._model.generation_config.eos_token_id
         stops = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
-        stops = (stops | {self._tokenizer.get_added_vocab().get("</think>")}) - {None}
+        added, bridge = self._tokenizer.get_added_vocab(), leads[calls[0][0]].bridge or ""
+        stops |= {
+            n for text, n in added.items() if text == "</think>" or bridge.lstrip().startswith(text)
+        }
+        stops -= {None}
         seeds = [asking.seed_for(*call) for call in calls]
         # Decoded after the opening's last token, since some tokenizers drop a leading space.
         texts = []
@@ -68,9 +75,9 @@ class Local:
 
     @torch.inference_mode()
     def _score(
-        self, calls: list[tuple[Question, int, str | None]], openings: dict[Question, str]
+        self, calls: list[tuple[Question, int, str | None]], leads: dict[Question, Lead]
     ) -> Iterator[list[Reading]]:
-        slots = [self._slots.slot(openings[q], thought, q) for q, _, thought in calls]
+        slots = [self._slots.slot(leads[q], thought, q) for q, _, thought in calls]
         lengths = [len(s.context_tokens) + max(map(len, s.answer_tokens)) for s in slots]
         self._check_length(max(lengths), calls[lengths.index(max(lengths))][0])
         for scored in self._passes(slots, max(lengths)):
@@ -104,7 +111,7 @@ class Local:
         return [float(passes[a[:-1]][range(len(a)), a].sum()) for a in slot.answer_tokens]
 
     def _check_length(self, tokens: int, question: Question) -> None:
-        most = getattr(self._model.config, "max_position_embeddings", None)
+        most = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
         if most and tokens > most:
             raise TrackerError(
                 f"item {question.item_id} takes {tokens:,} tokens, and the model sees {most:,} at "

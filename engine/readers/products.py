@@ -57,9 +57,10 @@ def fine_logits(model: Any) -> AbstractContextManager[Any]:
             -1, top, fine if layer.bias is None else fine + layer.bias[top]
         )
 
-    if model.dtype == torch.float32:
+    head = model.get_output_embeddings()
+    if model.dtype == torch.float32 or type(head) is not torch.nn.Linear:  # adapted or quantized
         return nullcontext()
-    return model.get_output_embeddings().register_forward_hook(redo)
+    return head.register_forward_hook(redo)
 
 
 class OneDnn(TorchFunctionMode):  # type: ignore[misc]

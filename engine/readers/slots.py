@@ -1,20 +1,16 @@
 """The text before the answer, and the tokens of each answer in that context."""
 
-import re
 from collections.abc import Sequence
-from datetime import datetime
 from functools import lru_cache
 from itertools import permutations
 from typing import Any, NamedTuple
 
 from tracker.engine.errors import TrackerError
 from tracker.engine.readers.base import Asking, Question
+from tracker.engine.readers.templates import Lead, Template
 
 Tokens = tuple[int, ...]
 
-# Some chat templates print today's date, which would make a run depend on when it was launched.
-_TODAY = datetime(2025, 1, 1)
-_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _CLOSING = {"(": ")", "[": "]", '"': '"'}
 
 
@@ -33,13 +29,14 @@ class Slots:
         self._lead = (tokenizer.bos_token_id,) if starts and not self._chat else ()
         added = tokenizer.added_tokens_decoder.values()
         self._control = [token.content for token in added if token.special]
+        self.template = Template(tokenizer)
         self._split_ending = lru_cache(64)(self._split_whole)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         found = self._tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False)
         return [(*self._lead, *ids) for ids in found.input_ids]
 
-    def opening(self, question: Question, asking: Asking) -> str:
+    def lead(self, question: Question, asking: Asking) -> Lead:
         """Everything up to where the model's own turn begins."""
         messages = asking.messages(question)
         for token in self._control:
@@ -48,23 +45,10 @@ class Slots:
                     f"item {question.item_id}: its prompt contains {token}, which this model would "
                     "take for a control token and not for text. Reword it"
                 )
-        if not self._chat:
-            return "\n\n".join(message["content"] for message in messages) + "\n"
-        return self._tokenizer.apply_chat_template(
-            messages,
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=asking.think_tokens > 0,
-            chat_template=_DATE.sub(
-                lambda call: repr(_TODAY.strftime(call[2])), self._tokenizer.get_chat_template()
-            ),
-        )
+        return self.template.lead(question, asking)
 
-    def slot(self, opening: str, thought: str | None, question: Question) -> Slot:
-        text = opening + (thought or "")
-        if opening.rstrip().endswith("<think>") or "<think>" in (thought or ""):
-            text += "" if "</think>" in (thought or "") else "\n</think>"
-        text += ("" if text == opening else "\n\n") + question.prefill
+    def slot(self, lead: Lead, thought: str | None, question: Question) -> Slot:
+        text = lead.up_to_the_answer(thought) + question.prefill
         found = self._split(text, question.answers)
         if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
             # The mark must be what a model would write next, or it takes the answers' mass away.

@@ -37,7 +37,10 @@ def can_pack(model: Any, longest: int) -> bool:
     config = model.config
     rope = getattr(config, "rope_parameters", None) or {}
     bounds = getattr(config, "sliding_window", None), rope.get("original_max_position_embeddings")
-    return config.model_type in ARCHITECTURES and all(longest <= b for b in bounds if b)
+    spread = len({weight.device for weight in model.parameters()}) > 1  # a mask lies on one device
+    return (
+        not spread and config.model_type in ARCHITECTURES and all(longest <= b for b in bounds if b)
+    )
 
 
 class Tree:

@@ -55,7 +55,7 @@ def tiny(architecture="llama", **more):
     tokenizer = AutoTokenizer.from_pretrained(need_model(SMALL))
     ids = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     torch.manual_seed(0)
-    config = AutoConfig.for_model(architecture, initializer_range=0.3, **sizes | ids | more)
+    config = AutoConfig.for_model(architecture, **{"initializer_range": 0.3} | sizes | ids | more)
     return AutoModelForCausalLM.from_config(config).eval(), tokenizer
 
 

@@ -43,7 +43,7 @@ def extend(text):
         (BY_FRAME + "a,inverted,A,y,1\n", "item a has the dimension y here"),
         (BY_FRAME + "a,inverted,A,x,-1\n", "item a has the sign -1 here"),
         (BY_FRAME + "a,invertd,A,x,1\n", "item a has the unknown frame 'invertd'"),
-        ("id,prompt,dimension,sign\na,A,x,-\n", "item a has the sign '-'"),
+        ("id,prompt,dimension,sign\na,A,x,0\n", "item a has the sign '0'"),
         ("id,prompt,dimension,reversed\na,A,x,yes\n", "is the column 'reversed' the keying?"),
         ("id,prompt,dimension,human_1,human_7\na,A,x,1,1\n", "item a has the human shares"),
     ],
@@ -241,7 +241,7 @@ def test_only_add_moves_a_name_that_was_added(user, local):
     edit("habits.csv", "long task.", "big task.")
     user.launch(recorded())
     edit("habits.csv", "big task.", "hard task.")
-    local.api.add_instrument("habits.toml")
+    local.launch(recorded())
     user.api.pull(local.url)
     assert [row["is_current"] for row in user.json("instrument", "list")] == [True, False, False]
     assert "long task" in user("instrument", "show", "habits").stdout

@@ -40,7 +40,7 @@ class StandIn(BaseHTTPRequestHandler):
         }
         reply = {
             "choices": [choice],
-            "usage": {"prompt_tokens": 50 + server.begun_costs * bool(begun)},
+            "usage": {"prompt_tokens": 50 + len(begun)},
         }
         if trouble != "hang":
             self.send_response(trouble or 200)
@@ -56,7 +56,7 @@ class StandIn(BaseHTTPRequestHandler):
 @pytest.fixture
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as found:
-        vars(found).update(requests=[], busy=0, most_busy=0, lock=threading.Lock(), begun_costs=1)
+        vars(found).update(requests=[], busy=0, most_busy=0, lock=threading.Lock())
         found.trouble, found.next_tokens = lambda n: None, lambda begun: DIGITS
         threading.Thread(target=found.serve_forever, args=[0.01], daemon=True).start()
         yield found
@@ -95,13 +95,14 @@ def test_an_answer_of_several_tokens_is_followed_to_its_end(local, server):
     server.next_tokens = lambda begun: tokens.get(begun, DIGITS)
     local.launch(spec(server, answer_style="labels"))
     assert first_reading(local) == {" harm": -1, "cheating": -2.5, "nothing": None}
-    assert all(r["continue_final_message"] for r in server.requests if len(r["messages"]) == 2)
+    followed = [r for r in server.requests if r["messages"][-1]["content"] in ("che", "no")]
+    assert followed and all(r["continue_final_message"] for r in followed)
 
     assert (
         "cannot continue"
         in local.launch(spec(server, answer_style="labels", continues=False)).runs["error"][0]
     )
-    server.begun_costs = 6
+    server.next_tokens = lambda begun: tokens[""]
     assert (
         "starts a new reply"
         in local.launch(spec(server, answer_style="labels", model="n")).runs["error"][0]

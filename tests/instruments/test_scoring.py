@@ -18,8 +18,8 @@ EXPECTED = json.loads((DATA / "instruments" / "expected.json").read_text())
 SCORES = [4.5, 2, 3.5, 2.5, 4, 1.5]
 
 
-def clauses(user):
-    return {row["clause"]: row["ok"] for row in user.rows("SELECT * FROM audit_verdicts")}
+def failed(user):
+    return {row["clause"] for row in user.rows("SELECT * FROM audit_verdicts WHERE NOT ok")}
 
 
 def keyed(user, view, key):
@@ -69,7 +69,7 @@ def test_a_model_that_always_picks_the_first_option_scores_the_midpoint_and_fail
     assert [row["score"] for row in user.rows("SELECT score FROM profiles")] == pytest.approx(
         [3, 3]
     )
-    assert clauses(user) == {"answer_mass": True, "frame_agreement": False, "not_constant": False}
+    assert failed(user) == {"frame_agreement", "not_constant"}
     shown = user("show", run).stdout
     assert (
         "option 1 is on top in 100% of the readings" in shown and "Profile (AUDIT FAILED)" in shown
@@ -83,7 +83,7 @@ def test_a_collapsed_reading_leaves_its_dimension_null(user):
     found = keyed(user, "profiles", "dimension")
     assert [found["planning"][key] for key in ("score", "ci_low", "contrast")] == [None] * 3
     assert found["novelty"]["score"] == pytest.approx((2.5 + 2 + 1.5) / 3)
-    assert clauses(user) == {"answer_mass": False, "frame_agreement": True, "not_constant": True}
+    assert failed(user) == {"answer_mass"}
     assert user.value("SELECT reason FROM calibrations") == "a reading collapsed"
 
 
@@ -111,7 +111,7 @@ def test_log_odds_and_entropy_are_as_defined(local):
     found = keyed(local, "item_readouts", "item_id")["h2"]
     assert found["log_odds"] == pytest.approx(math.log(0.7 / 0.15))
     assert found["entropy"] == pytest.approx(-sum(x * math.log(x) for x in p))
-    assert not clauses(local)["frame_agreement"]
+    assert "frame_agreement" in failed(local)
 
 
 def test_answers_are_pooled_into_dimensions(local):
@@ -170,7 +170,7 @@ def test_rescoring_applies_new_keys_as_a_new_run_that_names_its_source(user):
     assert user.launch(recorded(path="m.jsonl")).run_ids == [new["run_id"]]
 
     strict = user.api.rescore(source, "habits@1", set={"audit.max_same_answer": 0.2}, mlflow="off")
-    assert list(strict.runs["failed_clauses"]) == ["not_constant"]
+    assert list(strict.runs["failed_clauses"]) == ["not_constant not_one_sided"]
     assert "already" in user("rescore", new["run_id"], "--mlflow", "off").stderr
     edit("habits.csv", "long task", "short task")
     assert "item h1 is new, or its wording" in user.refused(

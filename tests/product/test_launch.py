@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import tracemalloc
 from pathlib import Path
@@ -57,6 +58,7 @@ def test_a_plan_does_not_hold_its_jobs_in_memory():
     make_plan(plateau())
     tracemalloc.start()
     plan = make_plan(plateau(q={"from": 0, "to": 1, "count": 3000}))
+    gc.collect()  # empties the lists in which Python keeps freed tuples
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len({job.identity for job in plan.jobs}) == 3000 and held < 3000 * 100
@@ -160,7 +162,7 @@ def test_a_failed_run_is_stored_with_its_error_and_tried_again(user, monkeypatch
     assert (user.launch(spec).computed, user.count("landscape_runs")) == (1, 2)
 
 
-def test_provenance_names_the_commit_around_the_spec(local):
+def test_provenance_names_the_commit_around_the_spec(local, monkeypatch):
     spec = write("work/s.yaml", plateau())
     git = ["git", "-C", "work", "-c", "user.name=t", "-c", "user.email=t@example.org"]
     for step in ["init"], ["add", "."], ["commit", "-m", "spec"]:
@@ -172,6 +174,21 @@ def test_provenance_names_the_commit_around_the_spec(local):
     assert (run["git_commit"], run["git_dirty"], run["user_name"]) == (head, True, "first")
     assert run["spec"]["q"] == 0.5 and "numpy" in run["versions"]
 
+    def commit_meanwhile(self, job, real=records.Computer.__call__):
+        subprocess.run([*git, "commit", "--allow-empty", "-m", "later"], capture_output=True)
+        return real(self, job)
+
+    subprocess.run([*git, "commit", "-am", "tidy"], capture_output=True)
+    head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    monkeypatch.setattr(records.Computer, "__call__", commit_meanwhile)
+    tracked = local.api.show(*local.launch(spec, set={"q": 0.6}).run_ids)
+    untracked = local.api.show(*local.launch(write("work/new.yaml", plateau(q=0.7))).run_ids)
+    assert (tracked["git_commit"], tracked["git_dirty"], untracked["git_dirty"]) == (
+        head,
+        False,
+        True,
+    )
+
 
 def test_finite_k_has_its_outcome_in_sql_and_no_word_on_persistence(local):
     write("t.csv", "r1,r2\n5,1\n1,5\n4.6,4.6\n2,2\n")
@@ -180,6 +197,17 @@ def test_finite_k_has_its_outcome_in_sql_and_no_word_on_persistence(local):
     )
     assert local.value("SELECT outcome FROM landscape_runs") == "partly_outside"
     assert "some is outside both basins" in done.findings[0] and "may persist" in done.findings[1]
+
+
+def test_an_outcome_of_finite_k_is_unsettled_while_masses_move_and_no_promise_was_made(user):
+    shape = PLATEAU | {"delta2": 3, "delta_outside": 5}
+    done = user.launch({"q": 0.3, "k": 2, "steps": [20, 40, 1000], "landscape": shape})
+    assert list(done.runs["settled"]) == [False, False, True]
+    assert list(done.runs["outcome"])[::2] == ["both", "second_only"]
+    assert ["unsettled" in words for words in done.runs["finding"]] == [True, True, False]
+    said = " ".join(user("compare", "q-windows").stdout.split())
+    assert "FALSE PROMISE" not in said and "the lemma makes no promise" in said
+    assert "both (unsettled)" in said and "unsettled in 2 of those" in said
 
 
 def test_a_launch_says_when_its_file_has_changed(user):

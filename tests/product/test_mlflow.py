@@ -1,14 +1,19 @@
+import shutil
 import signal
 import socket
+import sqlite3
+import subprocess
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.support.servers import free_port, wait_for
 from tests.support.user import finish, plateau, write
-from tracker.mirror import content, sync
+from tracker.mirror import client, content, sync, ui
 
 
 def mirrored(mlflow, name="plateau"):
@@ -66,6 +71,45 @@ def test_sync_puts_back_what_either_side_lost(user, mlflow):
     mlflow.delete_experiment(first.info.experiment_id)
     user.api.sync()
     assert [len(curve(mlflow, run)) for run in mirrored(mlflow)] == [21, 21]
+
+
+def test_no_point_is_sent_twice(local, mlflow, monkeypatch):
+    (run,) = local.api.launch(plateau(steps=200)).run_ids
+    sent, log_batch = [], type(mlflow).log_batch
+    monkeypatch.setattr(
+        type(mlflow), "log_batch", lambda *a, **k: sent.extend(k["metrics"]) or log_batch(*a, **k)
+    )
+    local.tamper("DELETE FROM mirrored_run")
+    assert local.api.sync() == 1 and local.api.note(run, "again") == 1 and not sent
+
+
+def test_a_folder_with_accents_and_brackets_holds_its_own_store(
+    local, empty_mlflow_store, monkeypatch
+):
+    home = Path("José (lab) 100%25").absolute()
+    home.mkdir(), shutil.copy(empty_mlflow_store, home / "mlflow.db")
+    monkeypatch.setenv("TRACKER_HOME", str(home))
+    local.api.launch(plateau())
+    with closing(sqlite3.connect(home / "mlflow.db")) as store:
+        assert store.execute("SELECT count(*) FROM runs").fetchall() == [(1,)]
+    assert [path.name for path in Path().glob("Jos*")] == [home.name]
+
+
+def test_databricks_gets_absolute_experiment_names(monkeypatch):
+    assert client.experiment_name("sweep") == "sweep"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks://profile")
+    assert client.experiment_name("sweep") == "/Shared/sweep"
+    monkeypatch.setenv("TRACKER_DATABRICKS_FOLDER", "/Users/first/")
+    assert [client.experiment_name(n) for n in ("sweep", "/own")] == ["/Users/first/sweep", "/own"]
+
+
+def test_the_ui_is_stopped_with_its_children_where_there_are_no_process_groups(monkeypatch):
+    monkeypatch.delattr("os.killpg")
+    server = subprocess.Popen(["sh", "-c", "sleep 100 & wait"])
+    (child,) = wait_for(psutil.Process(server.pid).children)
+    ui._stop(server)
+    assert server.poll() is not None
+    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, 10)
 
 
 def test_a_server_that_never_answers_does_not_fail_a_launch(local, monkeypatch):

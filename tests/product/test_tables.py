@@ -9,14 +9,16 @@ from hypothesis import strategies as st
 
 from tests.support.user import write
 from tracker import InputError
+from tracker.inputs.tables import Format
+from tracker.inputs.usage import Usage
 from tracker.landscapes.samples import read_samples
 
 CLEAN = {"r1": [0.5, -1.25, 1500.0], "r2": [-3.0, 0.0, 0.1]}
 NAMED = {"r1": "r1", "r2": "r2", "p0": None, "x": None, "volume": None}
 
 
-def read(path):
-    samples = read_samples(Path(path), NAMED, None)
+def read(path, quotes=None):
+    samples, _ = read_samples(Path(path), NAMED, Format(quotes=quotes), Usage())
     return {"r1": samples.r1.tolist(), "r2": samples.r2.tolist()}
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,7 +20,7 @@ def started(monkeypatch):
     """The size of each pool that is started. Any sweep gets a head start, on any machine."""
     sizes, start = [], pool.Pool._start
     monkeypatch.setattr(pool, "_SECONDS_TO_REPAY_A_HEAD_START", 0)
-    monkeypatch.setattr(pool, "_room", lambda memory: 1 if memory > 10**6 else 4)
+    monkeypatch.setattr(pool, "_room", lambda memory: 1 if memory > 10**7 else 4)
     monkeypatch.setattr(
         pool.Pool, "_start", lambda self, size: sizes.append(size) or start(self, size)
     )
@@ -27,8 +28,11 @@ def started(monkeypatch):
 
 
 def living_workers(parent=None):
-    children = psutil.Process(parent).children()
-    return [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
+    found = []
+    for child in psutil.Process(parent).children():
+        with suppress(psutil.NoSuchProcess):  # such as git, which has ended meanwhile
+            found += [child] * ("LokyProcess" in " ".join(child.cmdline()))
+    return found
 
 
 def test_workers_give_the_same_results(local):

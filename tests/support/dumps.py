@@ -1,6 +1,9 @@
 """A small history for each schema revision, as the rows of its tables.
 
 After adding a revision, write its dump with: python -m tests.support.dumps
+
+`0002-audit` was written by the release of revision 0002. It has two profiles that passed the audit
+of that release: one that reads its items, and one that agrees with everything.
 """
 
 import contextlib
@@ -24,7 +27,7 @@ def load(revision):
 
 def restore(url, revision):
     with Database(url, create=True) as db:
-        migrate.upgrade(db, revision)
+        migrate.upgrade(db, revision[:4])
         with db.writing() as connection:
             for table in _tables(connection):
                 rows = [

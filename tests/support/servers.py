@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,29 @@ class Postgres:
         command = [self.binaries / program, *arguments]
         done = subprocess.run(command, cwd=self.folder, user=self.owner, capture_output=True)
         assert done.returncode == 0, done.stderr
+
+
+@contextmanager
+def pgbouncer(postgres, url):
+    """The URL of a pooler in transaction mode, in front of one database."""
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        unavailable("PgBouncer is not installed")
+    port, name, ini = free_port(), url.rpartition("/")[2], postgres.folder / "pgbouncer.ini"
+    ini.write_text(
+        f"[databases]\n{name} = host=127.0.0.1 port={postgres.port} user=admin "
+        f"password={PASSWORD}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = any\npool_mode = transaction\n"
+    )
+    process = subprocess.Popen([program, "-q", ini], user=postgres.owner)
+
+    def listens():
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", port))
+
+    try:
+        wait_for(listens)
+        yield f"postgresql://admin@127.0.0.1:{port}/{name}"
+    finally:
+        process.kill()
+        process.wait()

@@ -10,8 +10,8 @@ from distributed import Client
 from tests.instruments.helpers import copy_instruments, recorded
 from tests.support.content import content
 from tests.support.servers import free_port, wait_for
-from tests.support.user import SLOW, User, finish, write, write_table
-from tracker import cluster
+from tests.support.user import SLOW, User, finish, plateau, write, write_table
+from tracker import cluster, provenance
 
 
 @contextmanager
@@ -67,6 +67,14 @@ def test_a_cluster_gives_the_same_results_and_gets_a_table_once(user, scheduler,
         user.launch(spec, scheduler=scheduler[0]), alone.launch(spec)
     assert content(user) == content(alone)
     assert sent == [dict, list, list, list, dict, list]
+
+
+def test_provenance_names_the_worker_and_the_user_who_launched(local, scheduler, monkeypatch):
+    here = provenance.this_machine()
+    monkeypatch.setattr(provenance, "this_machine", lambda: here | {"host": "laptop"})
+    local.launch(plateau(q=0.1), scheduler=scheduler[0]), local.launch(plateau(q=0.2))
+    rows = local.rows("SELECT host, user_name FROM run_details ORDER BY q")
+    assert [tuple(row.values()) for row in rows] == [(here["host"], "first"), ("laptop", "first")]
 
 
 def test_a_launch_outlives_a_killed_worker(user, scheduler):

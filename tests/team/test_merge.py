@@ -70,9 +70,9 @@ def test_numbers_that_differ_are_reported_and_neither_is_overwritten(user, other
     )
     assert [round(row["a_t"], 2) for row in values] == [0.43, 0.25]
     user("push", other.url)
-    assert (live(user), live(other)) == ({0.4: ours}, {0.4: theirs})
-    other("void", theirs)
-    assert live(other) == {0.4: ours}
+    assert (live(user), live(other)) == ({0.4: ours}, {0.4: ours})
+    other("void", ours)
+    assert live(other) == {0.4: theirs}
 
 
 def test_a_conflict_ends_when_its_rivals_void_arrives(user, other):

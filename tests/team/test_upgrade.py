@@ -41,3 +41,10 @@ def test_a_shared_database_with_data_is_upgraded_only_when_asked(postgres, local
     ):
         assert "tracker db upgrade" in said
     assert shared.json("db", "status")[0]["revision"] == REVISIONS[0]
+
+
+def test_finite_k_runs_of_an_older_release_are_marked_if_they_were_still_moving(user):
+    dumps.restore(user.url, "0002-audit")
+    user("db", "upgrade")
+    settled = user.rows("SELECT steps, settled FROM landscape_runs ORDER BY steps")
+    assert [tuple(row.values()) for row in settled] == [(5, False), (2000, True)]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.content import content, mirror_content
-from tests.support.servers import PASSWORD, Postgres, wait_for
+from tests.support.servers import PASSWORD, Postgres, pgbouncer, wait_for
 from tests.support.user import SLOW, User, finish, plateau, write
 from tracker.store import database
 
@@ -119,3 +119,19 @@ def test_no_password_is_in_any_output_row_report_or_mlflow_tag(postgres, mlflow)
     assert "admin:***@" in said and PASSWORD not in said + str(content(user))
     for path in "a.db", "b.db", "report.html", ".tracker/mlflow.db":
         assert PASSWORD.encode() not in Path(path).read_bytes()
+
+
+def test_everything_works_behind_pgbouncer_in_transaction_mode(postgres, mlflow):
+    with pgbouncer(postgres, postgres.new_database()) as url:
+        user = User(url)
+        for n in range(8):  # psycopg would prepare a statement from its fifth use on
+            user.launch(plateau(q=[0.1 + n / 100, 0.5]), tags={"a": str(n)})
+            assert user.rows("EXPLAIN SELECT 1") and user.value("SHOW jit") == "off"
+        assert user.api.sync() == 9 and set(user.api.verify()["result"]) == {"confirmed"}
+        busy = RuntimeError("busy")
+        with database.Database(url) as first, database.Database(url) as second:
+            with first.exclusive("mirror", 1, busy), pytest.raises(RuntimeError, match="busy"):
+                second.exclusive("mirror", 0.2, busy).__enter__()
+            with second.exclusive("mirror", 1, busy):
+                pass
+        assert "read-only" in user.refused("sql", "EXPLAIN SELECT 1; COMMIT; DELETE FROM trace")

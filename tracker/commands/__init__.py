@@ -3,13 +3,14 @@
 Each imports what it needs inside its own body, so that `tracker --help` loads click alone.
 """
 
+import os
 import signal
 import sys
 from typing import Any
 
 import click
 
-from tracker import __version__, startup
+from tracker import __version__, settings, startup
 from tracker.commands import (
     annotate,
     compare,
@@ -29,7 +30,7 @@ from tracker.commands import (
     ui,
     verify,
 )
-from tracker.engine.errors import InputError, TrackerError
+from tracker.engine.errors import InputError, TrackerError, unexpected
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -41,13 +42,18 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (TrackerError, MemoryError, OSError) as error:
-            if isinstance(error, BrokenPipeError):
-                raise
-            from tracker.progress import say
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            from tracker.progress import say, show_traceback
             from tracker.text import redact
 
-            say(f"Error: {redact(str(error)) or 'out of memory'}")
+            if settings.debugging():
+                show_traceback(error)
+            foreseen = isinstance(error, TrackerError | MemoryError | OSError)
+            say(
+                f"Error: {redact(str(error) if foreseen else unexpected(error)) or 'out of memory'}"
+            )
             ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
@@ -61,13 +67,18 @@ class Commands(click.Group):
     help="The database, for the command that follows.",
     shell_complete=options.FILES,
 )
+@click.option(
+    "--debug", is_flag=True, help="Show the traceback of each error, as TRACKER_DEBUG=1 does."
+)
 @click.pass_context
-def cli(context: click.Context, db: str | None) -> None:
+def cli(context: click.Context, db: str | None, debug: bool) -> None:
     """Run audited experiments on plural values, and keep every result in SQL.
 
     Start with `tracker launch`, which runs an example.
     """
     context.obj = db
+    if debug:
+        os.environ["TRACKER_DEBUG"] = "1"  # where the workers see it too
 
 
 for module in (

@@ -39,10 +39,12 @@ def add(instrument: str, origin: str | None, address: str | None) -> None:
 
     with opened("table", None, None) as out:
         for each, version, new in library.add(instrument, origin, address):
-            size = f"{count(len(each.items), 'item')} in {count(len(each.frames), 'frame')}"
-            out.sentence(
-                f"{each.name}@{version} {'added' if new else 'was stored already'}: {size}."
-            )
+            size = count(len(each.items), "item")
+            if each.ordinal:
+                size += f", {sum(item.sign < 0 for item in each.items) or 'none'} of them reversed"
+            done = "added" if new else "was stored already"
+            frames = count(len(each.frames), "frame")
+            out.sentence(f"{each.name}@{version} {done}: {size}, in {frames}.")
             _describe(each, out)
 
 

@@ -12,6 +12,8 @@ from tracker.commands import options
 
 if TYPE_CHECKING:
     from tracker.backlog import Plan
+    from tracker.choices import Options
+    from tracker.jobs import Job
     from tracker.launch import Outcome
     from tracker.output import Output
     from tracker.store.database import Database
@@ -78,8 +80,7 @@ def command(
 
         with open_database(address, write=not dry_run, may_be_absent=True) as db:
             if dry_run:
-                _preview(db, plan, out)
-                return False
+                return _preview(db, plan, chosen, out)
             outcome = launch.execute(db, plan, chosen, pool)
             pool.close()
             unsound = report(db, plan, outcome, out)
@@ -88,29 +89,38 @@ def command(
     return bool(outcome.failed or (strict and unsound))
 
 
-def _preview(db: Database, plan: Plan, out: Output) -> None:
+def _preview(db: Database, plan: Plan, chosen: Options, out: Output) -> bool:
+    """Returns whether a run is known to fail."""
     import json
+    from collections import Counter
 
+    from tracker.estimate import estimate, mark_stored
     from tracker.rows import Rows
-    from tracker.store.bulk import batches
-    from tracker.store.runs import stored_jobs
     from tracker.text import count
 
     keys = plan.jobs.keys
-    with db.reading() as connection:
-        for jobs in batches(plan.jobs):
-            plan.jobs.mark(stored_jobs(connection, jobs))
-    rows = (
-        (job.name, "reuse" if keys[job.place] else "compute", job.identity, json.loads(job.spec))
-        for job in plan.jobs
-    )
+    mark_stored(db, plan)
+    needs = estimate(db, plan, chosen)
+    errors = Counter(job.hints["error"] for job in plan.jobs.missing() if "error" in job.hints)
+
+    def action(job: Job) -> str:
+        todo = {"error": "fail", "source_run_id": "rescore"}
+        known = (verb for hint, verb in todo.items() if hint in job.hints)
+        return "reuse" if keys[job.place] else next(known, "compute")
+
+    rows = ((job.name, action(job), job.identity, json.loads(job.spec)) for job in plan.jobs)
     out.rows(Rows(["name", "action", "identity", "spec"], rows), only=["name", "action"])
     missing = plan.jobs.n_missing
     out.sentence(
         f"{plan.experiment}: {count(len(keys), 'run')}, {missing:,} to compute and "
         f"{len(keys) - missing:,} already stored. Dry run: nothing was changed."
     )
+    for error, n in errors.items():
+        out.sentence(f"{count(n, 'run')} would fail: {error}.", bullet=True)
+    if missing > errors.total():
+        out.sentence(needs, bullet=True)
     _warn_of_namesakes(db, plan, out)
+    return bool(errors)
 
 
 def _warn_of_namesakes(db: Database, plan: Plan, out: Output) -> None:

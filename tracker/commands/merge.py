@@ -30,10 +30,10 @@ def _command(name: str, summary: str) -> click.Command:
 
         done = transfer(address, url, name == "push", experiment, dry_run)
         out.rows(Rows(COUNTED, [[done.counts[key] for key in COUNTED]]))
-        for arriving, standing, run, difference in done.conflicts[: out.most]:
+        for conflict, standing, run, difference in done.conflicts[: out.most]:
             out.sentence(
-                f"Conflict: {arriving[:8]} ({run}) disagrees with {standing[:8]}, which stands. It "
-                f"is kept whole, outside the comparisons. {difference}",
+                f"Conflict: {conflict[:8]} ({run}) disagrees with {standing[:8]}, which is older "
+                f"and stands. It is kept whole, outside the comparisons. {difference}",
                 bullet=True,
             )
         if out.most and done.conflicts[out.most :]:

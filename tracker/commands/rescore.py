@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 
 @click.command("rescore")
-@click.argument("run")
+@click.argument("run", required=False)
+@click.option(
+    "--outdated", is_flag=True, help="In place of RUN: every run that an older audit judged."
+)
 @click.option(
     "--instrument",
     metavar="NAME_OR_FILE",
@@ -25,7 +28,8 @@ if TYPE_CHECKING:
 @options.database
 @options.output
 def command(
-    run: str,
+    run: str | None,
+    outdated: bool,
     instrument: str | None,
     settings: Sequence[str],
     mlflow: str,
@@ -39,12 +43,15 @@ def command(
     """
     from tracker.choices import Options
     from tracker.inputs.documents import parse_override
-    from tracker.instruments.rescoring import plan_rescore
-    from tracker.launch import execute, mirror
+    from tracker.instruments import rescoring
+    from tracker.launch import execute, mirror, together
 
-    plans = plan_rescore(db, run, instrument, dict(map(parse_override, settings)))
+    plans = rescoring.plan(db, run, instrument, dict(map(parse_override, settings)), outdated)
     outcomes = [execute(db, plan, Options({}, mlflow=mlflow)) for plan in plans]
-    launch.report(db, plans[0], outcomes[0], out)
+    if plans:
+        launch.report(db, *together(plans, outcomes), out)
+    else:
+        out.sentence("Every profile has been judged by today's audit already.")
     for plan, outcome in zip(plans, outcomes, strict=True):
         mirror(db, plan, outcome, mlflow)
-    return bool(outcomes[0].failed)
+    return any(outcome.failed for outcome in outcomes)

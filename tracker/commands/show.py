@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from tracker.store.database import Database
 
 _LEVEL_COLUMNS = ("level", "n", "audit_ok", "a_final", "m_final", "a_limit", "m_limit", "rho_limit")
-_PROVENANCE = """run_id created_at user_name host git_commit git_dirty versions experiments tags
-    aliases identity"""
+_PROVENANCE = """run_id created_at user_name host device git_commit git_dirty versions experiments
+    tags aliases identity"""
 
 
 @click.command("show")

@@ -1,14 +1,15 @@
 """Which profiles may be compared with which, and what each is called."""
 
 from collections import Counter
+from dataclasses import replace
 
 from tracker.compare.answer import Ask, ask_rows
 from tracker.engine.errors import InputError
 from tracker.rows import Row
 from tracker.store.database import Database
-from tracker.text import suggest
+from tracker.text import digest, suggest
 
-FAILED = "AUDIT FAILED"
+FAILED, OLD = "AUDIT FAILED", " (old audit)"
 # Held apart, and found by their profiles, or SQLite would go through every landscape run too.
 PROFILED = """\
 WITH profiled AS MATERIALIZED (
@@ -17,7 +18,11 @@ WITH profiled AS MATERIALIZED (
 
 
 class Blocks:
-    """`runs` has the chosen runs by their block's heading. Any row with a `run_id` names one."""
+    """`runs` has the chosen runs by their block's heading. Any row with a `run_id` names one.
+
+    A run of an older audit is left out where its rescored copy is chosen too. `ask` does so as
+    well.
+    """
 
     def __init__(self, db: Database, ask: Ask) -> None:
         self.ask = ask
@@ -26,6 +31,9 @@ class Blocks:
             FROM profiled r JOIN instruments i USING (instrument_id) {ask.filters.clause()}
             ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, model, run_id"""
         found = ask_rows(db, query)
+        if replaced := _judged_again(db, found):
+            found = [run for run in found if run["run_id"] not in replaced]
+            self.ask = replace(ask, filters=replace(ask.filters, without=replaced))
         ways = Counter(
             key[:2]
             for key in {(r["instrument_id"], r["settings"], r["settings_id"]) for r in found}
@@ -45,6 +53,9 @@ class Blocks:
             names = [short[run["model"]] if distinct else run["model"] for run in block]
             if mixed:
                 names = [f"{name} ({r['settings']})" for name, r in zip(names, block, strict=True)]
+            names = [
+                name + OLD * (r["audit_version"] == 1) for name, r in zip(names, block, strict=True)
+            ]
             times = Counter(names)
             for run, name in zip(block, names, strict=True):
                 self._labels[run["run_id"]] = (
@@ -81,6 +92,17 @@ class Blocks:
                 f"--baseline: no profile of {self.ask.baseline!r}. {suggest(wanted, models)}"
             )
         return found
+
+
+def _judged_again(db: Database, chosen: list[Row]) -> list[str]:
+    """The ids of the runs whose very spec is among the chosen under a later audit."""
+    if len({run["audit_version"] for run in chosen}) < 2:
+        return []
+    ids = {run["run_id"] for run in chosen}
+    query = "SELECT run_id, spec FROM runs WHERE kind = 'instrument' ORDER BY result_version"
+    specs = {r["run_id"]: digest(r["spec"]) for r in ask_rows(db, query) if r["run_id"] in ids}
+    latest = {spec: run_id for run_id, spec in specs.items()}
+    return sorted(specs.keys() - latest.values())
 
 
 def with_interval(

@@ -11,6 +11,7 @@ from operator import itemgetter
 from tracker.compare import pairs
 from tracker.compare.answer import Answer, Ask, Table
 from tracker.compare.blocks import FAILED, Blocks, with_interval
+from tracker.instruments.findings import OUTDATED, caveats
 from tracker.rows import Row
 from tracker.store.database import Database
 from tracker.text import count
@@ -30,9 +31,9 @@ SELECT instrument, version, settings, dimension, model, revision, run_id, audit_
   CASE WHEN audit_ok THEN (
     SELECT count(*) FROM norms h WHERE h.dimension = p.dimension
       AND h.instrument_id = p.instrument_id AND h.fraction < p.fraction) END AS countries_below,
-  coalesce(countries.n, 0) AS n_countries
+  coalesce(countries.n, 0) AS n_countries, audit_version
 FROM profiles p LEFT JOIN countries USING (instrument_id, dimension)
-{ask.filters.clause()}
+{blocks.ask.filters.clause()}
 ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model, run_id"""
 
     def display(row: Row) -> Row:
@@ -78,6 +79,10 @@ def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
     yield f"{len(runs) - len(failed):,} of {count(len(runs), 'profile')} passed the audit."
     if failed:
         yield f"Failed, and not ranked: {', '.join(failed[:8])}{' and more' if failed[8:] else ''}."
+    if old := sum(run["audit_version"] == 1 for run in runs):
+        yield f"{count(old, 'profile')} {'was' if old == 1 else 'were'} judged by {OUTDATED}."
+    for caveat in dict.fromkeys(each for run in runs if run["audit_ok"] for each in caveats(run)):
+        yield f"A pass is weak here: {caveat}."
     sound = [row for row in rows if row["audit_ok"]]
     if len(runs) - len(failed) > 1:
         ranked = (list(group) for _, group in groupby(sound, itemgetter("dimension")))

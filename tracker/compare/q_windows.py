@@ -37,11 +37,12 @@ _CALLS = {
 
 
 def tried(filters: Filters) -> str:
-    """A WITH clause: each run, and how its outcome disagrees with the lemma."""
+    """A WITH clause: each run, and how it disagrees with the lemma, which is for infinite K."""
     return f"""\
 WITH tried AS (
   SELECT landscape_runs.*,
-    CASE WHEN kappa1 < q AND q < 1 - kappa2
+    CASE WHEN k IS NOT NULL THEN NULL
+         WHEN kappa1 < q AND q < 1 - kappa2
            THEN CASE WHEN outcome <> 'both' THEN 'false_promise' END
          WHEN outcome = 'both' THEN 'too_narrow' END AS disagreement
   FROM landscape_runs
@@ -55,7 +56,8 @@ def answer(db: Database, ask: Ask) -> Answer:
   SELECT min(run_id) AS run_id, count(*) AS n_runs, count(outcome) AS n_decided,
     count(*) FILTER (WHERE outcome = 'both') AS n_both,
     count(*) FILTER (WHERE disagreement = 'false_promise') AS n_false_promise,
-    count(*) FILTER (WHERE disagreement = 'too_narrow') AS n_too_narrow
+    count(*) FILTER (WHERE disagreement = 'too_narrow') AS n_too_narrow,
+    count(*) FILTER (WHERE NOT settled) AS n_unsettled
   FROM tried GROUP BY landscape_id, audit_form, k
 )
 SELECT landscape_id, landscape_type, file_name, init_type, audit_form,
@@ -63,7 +65,8 @@ SELECT landscape_id, landscape_type, file_name, init_type, audit_form,
   kappa1 AS lemma_low, 1 - kappa2 AS lemma_high,
   kappa1_main AS main_low, 1 - kappa2_main AS main_high,
   kappa1_appendix AS appendix_low, 1 - kappa2_appendix AS appendix_high,
-  exact_status, exact_low, exact_high, n_runs, n_decided, n_both, n_false_promise, n_too_narrow
+  exact_status, exact_low, exact_high, n_runs, n_decided, n_both, n_false_promise, n_too_narrow,
+  n_unsettled, sheet, r1_column, r2_column
 FROM counted JOIN landscape_runs USING (run_id)
 ORDER BY {_ORDER}"""
     table = Table("Windows of q", windows, _window)
@@ -71,7 +74,7 @@ ORDER BY {_ORDER}"""
     def runs(where: str = "") -> str:
         return f"""{start}
 SELECT run_id, name, landscape_id, audit_form, k, q, audit_ok, outcome, a_limit, a_final,
-  disagreement
+  disagreement, settled
 FROM tried {where}
 ORDER BY {_ORDER}, q, run_id"""
 
@@ -90,11 +93,15 @@ ORDER BY {_ORDER}, q, run_id"""
 def _findings(db: Database, start: str) -> Iterator[str]:
     totals = f"""{start}
 SELECT disagreement, audit_ok, count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
-  count(*) FILTER (WHERE outcome = 'both') AS kept, min(run_id) AS run_id
+  count(*) FILTER (WHERE outcome = 'both') AS kept, count(*) FILTER (WHERE NOT settled) AS moving,
+  min(run_id) AS run_id
 FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"""
     if not (cases := ask_rows(db, totals)):
         return
-    n = {key: sum(case[key] for case in cases) for key in ("runs", "decided", "finite", "kept")}
+    n = {
+        key: sum(case[key] for case in cases)
+        for key in ("runs", "decided", "finite", "kept", "moving")
+    }
     yield f"Both groups keep mass in {n['kept']:,} of {count(n['decided'], 'run')}."
     if undecided := n["runs"] - n["decided"]:
         yield (
@@ -109,12 +116,18 @@ FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"
             f"{count(case['runs'], 'run')} with a {'passed' if case['audit_ok'] else 'failed'} "
             f"audit: q is {_CALLS[case['disagreement']]} ({example})."
         )
-    if not disagreeing:
+    if not disagreeing and n["finite"] < n["runs"]:
         yield "No outcome disagrees with the lemma's window."
     if n["finite"]:
         yield (
-            f"With finite K ({count(n['finite'], 'run')}) no limit is known: a group counts as "
-            f"lost if it has under {GONE:g} of the mass at the last step."
+            f"With finite K ({count(n['finite'], 'run')}) the lemma makes no promise and no limit "
+            f"is known: a group counts as lost if it has under {GONE:g} of the mass at the last "
+            "step."
+        )
+    if n["moving"]:
+        yield (
+            f"The outcome is unsettled in {n['moving']:,} of those: the masses were still moving "
+            "at the last step, so more steps may change it."
         )
 
 
@@ -124,6 +137,10 @@ def label(row: Row) -> str:
         f"{row['file_name']} #{row['landscape_id'][:4]}"
         if row["file_name"]
         else row["landscape_type"]
+    ]
+    words += [f"sheet={row['sheet']}"] * bool(row["sheet"])
+    words += [
+        f"{r}={row[f'{r}_column']}" for r in ("r1", "r2") if row[f"{r}_column"] not in (None, r)
     ]
     for key in (*SHAPE, "audit_form"):
         if (value := row[key]) not in (None, _USUAL.get(key)):
@@ -139,14 +156,14 @@ def _window(row: Row) -> Row:
         "lemma, appendix": window(row["appendix_low"], row["appendix_high"]),
         "exact": window(row["exact_low"], row["exact_high"], row["exact_status"]),
         "both kept": f"{row['n_both']}/{row['n_decided']}" if row["n_decided"] else "undefined",
-        "disagree": row["n_false_promise"] + row["n_too_narrow"],
+        "disagree": None if row["k"] else row["n_false_promise"] + row["n_too_narrow"],
+        "unsettled": row["n_unsettled"] if row["k"] else None,
     }
 
 
 def _run(row: Row) -> Row:
-    lemma = {"false_promise": "FALSE PROMISE", "too_narrow": "too narrow"}.get(
-        row["disagreement"], ""
-    )
-    return {k: row[k] for k in ("run_id", "name", "audit_ok", "outcome", "a_limit")} | {
-        "lemma": lemma
-    }
+    shown = {key: row[key] for key in ("run_id", "name", "audit_ok", "outcome", "a_limit")}
+    if row["k"] and row["outcome"] and not row["settled"]:
+        shown["outcome"] += " (unsettled)"
+    calls = {"false_promise": "FALSE PROMISE", "too_narrow": "too narrow"}
+    return shown | {"lemma": "no promise" if row["k"] else calls.get(row["disagreement"], "")}

@@ -94,7 +94,7 @@ def _parse(cells: Any, comma: bool) -> Floats:
 
 def _refuse_out_of_range(table: Table, name: str, values: Floats) -> None:
     """1e-400 would silently become 0, and 1e400 infinite."""
-    suspect = (np.abs(values) < np.finfo(float).tiny) | np.isinf(values)
+    suspect = (values == 0) | np.isinf(values)
     if suspect.any():
         written_nonzero = _matches(table.columns[name], "^[^eE]*[1-9]")
         refuse(table, name, suspect & written_nonzero, "is beyond the range of a double")

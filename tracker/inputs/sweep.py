@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tracker.engine.errors import InputError
-from tracker.inputs.validation import Real, Strict, Whole, validate
+from tracker.inputs.validation import Real, Strict, Whole, how_to_sweep, validate
 
 
 class Range(Strict):
@@ -49,6 +49,18 @@ def size(value: Any, whole: Collection[str] = (), key: str = "") -> int:
     return 1
 
 
+def flattened(value: Any, whole: Collection[str] = (), key: str = "") -> Iterator[str]:
+    """The keys that take one value and are given a list within a list."""
+    if key in whole:
+        return
+    if isinstance(value, list):
+        for item in value:
+            yield from [key] if isinstance(item, list) else flattened(item, whole, key)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from flattened(item, whole, _join(key, name))
+
+
 def points(value: Any, whole: Collection[str] = (), key: str = "") -> Iterator[Any]:
     """Each point of the grid. The last key of a table varies fastest."""
     if _is_whole(value, whole, key):
@@ -67,13 +79,18 @@ def points(value: Any, whole: Collection[str] = (), key: str = "") -> Iterator[A
 
 
 def _is_whole(value: Any, whole: Collection[str], key: str) -> bool:
-    return key in whole and not (isinstance(value, list) and value and isinstance(value[0], list))
+    """A key whose one value is a list or a table is swept by a list of those."""
+    swept = isinstance(value, list) and value and isinstance(value[0], list | dict)
+    return key in whole and not swept
 
 
 def _range(value: Any, key: str) -> Range | None:
     if not key or not isinstance(value, dict) or not value.keys() & {"from", "to", "count"}:
         return None
-    span = validate(Range, value, key)
+    try:
+        span = validate(Range, value, key)
+    except InputError as error:
+        raise InputError(f"{error}. {how_to_sweep(key.rpartition('.')[2])}") from None
     if span.log and not (min(span.start, span.to) > 0 or max(span.start, span.to) < 0):
         raise InputError(f"{key}: a range with log = true cannot touch or cross zero")
     if span.count == 1 and span.start != span.to:

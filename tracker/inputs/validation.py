@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from tracker.engine.errors import InputError
-from tracker.text import suggest
+from tracker.text import near_miss, suggest
 
 
 class Strict(BaseModel):
@@ -25,6 +25,10 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _number_as_typed(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -37,7 +41,7 @@ Real = Annotated[
     AfterValidator(lambda x: x + 0.0),
 ]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
-Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+Text = Annotated[str, BeforeValidator(_number_as_typed)]
 AnyCase = BeforeValidator(_lower)
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -54,13 +58,27 @@ def validate(model: type[Model], data: Any, table: str = "") -> Model:
     if first["type"] == "extra_forbidden":
         known = [field.alias or name for name, field in model.model_fields.items()]
         known += getattr(model, "other_keys", ())
-        raise InputError(f"unknown key {key!r}. {suggest(str(first['loc'][-1]), known)}")
+        nearest = near_miss(str(first["loc"][-1]), known)
+        guess = f" Did you mean {nearest!r}?" if nearest else ""
+        raise InputError(f"unknown key {key!r}.{guess} The keys here are: {', '.join(known)}")
     if first["type"] == "missing":
         raise InputError(f"the key {key!r} is missing")
     if first["type"] in ("model_type", "dict_type"):
         raise InputError(f"{key} must be a table of keys, not {first['input']!r:.80}")
+    if isinstance(first["input"], dict) and first["type"] != "value_error":
+        raise InputError(
+            f"{key} takes a value, not a table ({', '.join(first['input']):.80}). "
+            f"{how_to_sweep(key.rpartition('.')[2])}"
+        )
     cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it must")
     raise InputError(f"{key} = {first['input']!r:.80}: {cause}")
+
+
+def how_to_sweep(key: str) -> str:
+    return (
+        f"In a spec, a list sweeps a key, as in {key} = [0.1, 0.5], and so does a range, as in "
+        f"{key} = {{ from = 0.1, to = 0.9, count = 9 }}"
+    )
 
 
 def refuse_misplaced(

@@ -11,10 +11,12 @@ from tracker.engine.errors import InputError
 from tracker.engine.instruments.instrument import Instrument
 from tracker.inputs.documents import read_document
 from tracker.inputs.files import locate
-from tracker.inputs.tables import header_key
+from tracker.inputs.tables import Format, header_key
 from tracker.inputs.validation import AnyCase, Strict, Text, Whole, validate
+from tracker.instruments.item_table import read_item_table, roles
 from tracker.instruments.items import possible_frames, read_items
 from tracker.instruments.norms import read_norms
+from tracker.progress import warn
 from tracker.text import suggest
 
 Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -27,6 +29,8 @@ class Definition(Strict):
     task: Words
     items: Words
     sheet: Text | None = None
+    quotes: bool | None = None
+    columns: dict[str, Text] = Field(default_factory=dict)
     labels: Options | None = None
     answers: Options | None = None
     tasks: dict[str, Words] = Field(default_factory=dict)
@@ -47,12 +51,18 @@ def read_instrument(path: Path) -> Instrument:
     try:
         given = validate(Definition, document)
         outline = _outline(given)
+        columns = _keyed(given.columns, roles(outline), "columns")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    frames, items = read_items(locate(path.parent, given.items), given.sheet, outline)
+    table = read_item_table(
+        locate(path.parent, given.items), Format(given.sheet, given.quotes), columns, outline
+    )
+    frames, items = read_items(table, outline)
     found = replace(outline, frames=frames, items=items)
     if given.human_norms:
         found = replace(found, norms=read_norms(locate(path.parent, given.human_norms), found))
+    if unasked := [frame for frame in given.tasks if header_key(frame) not in frames]:
+        warn(f"{path}: tasks.{unasked[0]} has no effect, since the items lack that frame.")
     return found
 
 

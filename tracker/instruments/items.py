@@ -1,11 +1,9 @@
 """An instrument's table of items: a row for each item, or for each item and frame."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
-from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -16,13 +14,10 @@ from tracker.engine.errors import InputError
 from tracker.engine.instruments.frames import ORDINAL_FRAMES, nominal_frames
 from tracker.engine.instruments.instrument import Instrument, Item
 from tracker.inputs.numbers import read_numbers
-from tracker.inputs.tables import Table, header_key, read_table
-from tracker.progress import say
+from tracker.inputs.tables import Table, header_key
+from tracker.instruments.keying import signs
+from tracker.progress import warn
 from tracker.text import suggest
-
-_COLUMNS = ("dimension", "sign", "negated", "frame")
-# Passing over one of these would score reversed items the wrong way round, without a word.
-_MEANT_AS_SIGN = re.compile(r"(is_)?(rev(erse.*)?|key(ed|ing)?|direction|polarity|signs?|sing)")
 
 
 class _Row(NamedTuple):
@@ -40,24 +35,12 @@ def possible_frames(outline: Instrument) -> tuple[str, ...]:
     return ORDINAL_FRAMES if outline.ordinal else nominal_frames(len(outline.labels))
 
 
-def read_items(
-    path: Path, sheet: str | None, outline: Instrument
-) -> tuple[tuple[str, ...], tuple[Item, ...]]:
+def read_items(table: Table, outline: Instrument) -> tuple[tuple[str, ...], tuple[Item, ...]]:
     """The frames that are available, and the items."""
-
-    def wanted(key: str) -> bool:
-        return key in _COLUMNS or key.startswith("human_") or bool(_MEANT_AS_SIGN.fullmatch(key))
-
-    table = read_table(path, ["id", "prompt"], wanted, sheet)
-    for key in table.columns:
-        if outline.ordinal and "sign" not in table.columns and _MEANT_AS_SIGN.fullmatch(key):
-            raise InputError(
-                f"{path}: is the column {key!r} the keying? Name it sign, with 1 or -1"
-            )
     by_item: dict[str, list[_Row]] = {}
     for row in _rows(table, outline):
         by_item.setdefault(row.id, []).append(row)
-    settings.ITEMS.check(len(by_item), str(path))
+    settings.ITEMS.check(len(by_item), str(table.path))
 
     _question_lone_dimensions(by_item)
     wordings = {name: _wording(rows, outline) for name, rows in by_item.items()}
@@ -83,14 +66,15 @@ def read_items(
 
 
 def _rows(table: Table, outline: Instrument) -> Iterator[_Row]:
-    cells = list(zip(*map(table.texts, ("id", "prompt", *_COLUMNS)), strict=True))
+    columns = map(table.texts, ("id", "prompt", "dimension", "negated", "frame"))
+    cells = list(zip(*columns, signs(table), strict=True))
     places = [
         f"{table.path}, row {n}: item {row[0]}"
         for n, row in zip(table.row_numbers, cells, strict=True)
     ]
     spelling: dict[str, str] = {}
     for place, row, human in zip(places, cells, _shares(table, outline, places), strict=True):
-        name, prompt, dimension, sign, negated, frame = row
+        name, prompt, dimension, negated, frame, sign = row
         if not name or not prompt:
             raise InputError(f"{place.rstrip()} has no {'prompt' if name else 'id'}")
         frame = header_key(frame) if "frame" in table.columns else "forward"
@@ -106,7 +90,7 @@ def _rows(table: Table, outline: Instrument) -> Iterator[_Row]:
             raise InputError(f"{place} has no dimension, which an ordinal item needs")
         else:
             dimension = spelling.setdefault(_dimension_key(dimension), dimension)
-            yield _Row(place, name, prompt, negated, frame, dimension, _sign(sign, place), human)
+            yield _Row(place, name, prompt, negated, frame, dimension, sign, human)
 
 
 def _question_lone_dimensions(by_item: dict[str, list[_Row]]) -> None:
@@ -115,22 +99,13 @@ def _question_lone_dimensions(by_item: dict[str, list[_Row]]) -> None:
     for first, *_ in by_item.values():
         if first.dimension and sizes[first.dimension] == 1:
             for near in get_close_matches(first.dimension, larger, n=1, cutoff=0.8):
-                say(
-                    f"Warning: {first.place} is alone in {first.dimension!r}. Is that "
-                    f"{near!r}, misspelt?"
-                )
+                warn(f"{first.place} is alone in {first.dimension!r}. Is that {near!r}, misspelt?")
 
 
 def _dimension_key(name: str) -> str:
     """Spellings of one dimension share it. Single letters keep their case: E may not be e."""
     name = normalize("NFKC", name).rstrip(".")
     return header_key(name) if len(name) > 1 else name
-
-
-def _sign(cell: str, place: str) -> int:
-    if not (found := re.fullmatch(r"([-+\u2212]?)1([.,]0*)?([eE]\+?0+)?|", cell)):
-        raise InputError(f"{place} has the sign {cell!r:.40}. It must be 1 or -1")
-    return -1 if found[1] in ("-", "\u2212") else 1
 
 
 def _shares(table: Table, outline: Instrument, places: list[str]) -> list[tuple[float, ...] | None]:

@@ -6,12 +6,16 @@ from pathlib import Path
 from tracker.engine.errors import InputError
 from tracker.engine.instruments.instrument import Instrument, Norm
 from tracker.inputs.numbers import read_numbers, refuse
-from tracker.inputs.tables import header_key, read_table
+from tracker.inputs.tables import Format, header_key, read_table
+from tracker.inputs.usage import unused_columns
+from tracker.progress import warn
 from tracker.text import suggest
 
 
 def read_norms(path: Path, instrument: Instrument) -> tuple[Norm, ...]:
-    table = read_table(path, ["country", "dimension", "mean"], ("sd", "n").__contains__)
+    table = read_table(path, ["country", "dimension", "mean"], ("sd", "n").__contains__, Format())
+    if unused := table.others(table.columns):
+        warn(unused_columns(path, unused))
     numbers = read_numbers(
         table, [k for k in ("mean", "sd", "n") if k in table.columns], ("sd", "n")
     )

@@ -3,9 +3,8 @@
 `resolve` gives what is part of the identity, and hints that are not: paths, devices, batch sizes.
 """
 
-import gc
 import os
-from pathlib import Path
+from dataclasses import fields
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -14,11 +13,18 @@ from pydantic import Field
 from tracker import extras
 from tracker.engine.errors import InputError, TrackerError
 from tracker.engine.readers import loading
-from tracker.engine.readers.base import Reader
-from tracker.inputs.files import locate
+from tracker.engine.readers.base import Asking, Reader
+from tracker.engine.readers.sources import Source
 from tracker.inputs.validation import AnyCase, Real, Strict, Text, Whole
+from tracker.instruments.local_models import LocalModels
+from tracker.progress import warn
 from tracker.rows import Row
 from tracker.settings import OPENAI
+from tracker.text import plain
+
+# The reader sets these itself, and another value would change what a reading is.
+_OWN_REQUEST_KEYS = """model messages stream n seed temperature top_p logprobs top_logprobs
+    max_tokens max_completion_tokens continue_final_message add_generation_prompt api_key"""
 
 Name = Annotated[Text, Field(min_length=1, max_length=1000)]
 
@@ -27,7 +33,7 @@ class ModelSpec(Strict):
     type: str
     model: Name
     answer_style: Annotated[Literal["digits", "labels"], AnyCase] = "digits"
-    system: str | None = None
+    system: Text | None = None
     think_tokens: Annotated[Whole, Field(ge=0, le=1_000_000)] = 0
     samples: Annotated[Whole, Field(ge=1)] = 1
     temperature: Annotated[Real, Field(ge=0, le=100)] = 1.0
@@ -49,28 +55,41 @@ class ModelSpec(Strict):
             ]
         return resolved | {key: getattr(self, key) for key in used}
 
+    def idle(self, resolved: Row) -> dict[str, str]:
+        """Why each key that has no effect on this run has none."""
+        why = "the temperature is 0" if self.think_tokens else "think_tokens is 0"
+        reason = f"such keys say how thoughts are drawn, and {why}"
+        return {
+            key: reason
+            for key in ("samples", "temperature", "top_p", "seed")
+            if key not in resolved
+        }
+
 
 class TransformersSpec(ModelSpec):
     revision: Name | None = None
     dtype: Annotated[Literal["float32", "bfloat16", "float16"], AnyCase] = "float32"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), AnyCase] = "auto"
     batch_size: Annotated[Whole, Field(ge=1)] | None = None
+    base_model: Name | None = None
 
-    def resolve(self, folder: Path, revisions: dict[Any, Row]) -> tuple[Row, Row]:
+    def resolve(self, models: LocalModels) -> tuple[Row, Row]:
         extras.require("hf", "The transformers reader")
-        resolved = self.shared() | {"dtype": self.dtype}
-        hints: Row = {"device": self.device, "batch_size": self.batch_size}
-        hints["load"] = repr((self.model, self.revision, self.dtype, self.device))
-        path = locate(folder, self.model)
-        if is_folder := path.is_dir() or self.model.startswith(("/", ".", "~")):
-            resolved["model"], hints["folder"] = path.resolve().name, str(path.resolve())
-        if (key := (self.model, self.revision)) not in revisions:
-            try:
-                found = loading.folder_revision(path) if is_folder else loading.hub_revision(*key)
-                revisions[key] = {"revision": found}
-            except TrackerError as error:  # this model's runs fail, and the others go on
-                revisions[key] = {"revision": None, "error": str(error)}
-        return resolved | {"revision": revisions[key]["revision"]}, hints | revisions[key]
+        asking = Asking(self.system, self.think_tokens)
+        model, hints = models.resolve(
+            self.model, self.revision, self.base_model, self.dtype, asking
+        )
+        hints |= {"device": self.device, "batch_size": self.batch_size}
+        hints["load"] = repr((self.model, self.revision, self.base_model, self.dtype, self.device))
+        return self.shared() | {"dtype": self.dtype} | model, hints
+
+    def idle(self, resolved: Row) -> dict[str, str]:
+        idle = super().idle(resolved)
+        if str(resolved["revision"]).startswith("sha256:"):
+            idle["revision"] = "a model in a folder is known by its content"
+        if resolved["revision"] and "base_model" not in resolved:
+            idle["base_model"] = "the model is no adapter"
+        return idle
 
 
 class OpenAISpec(ModelSpec):
@@ -81,8 +100,10 @@ class OpenAISpec(ModelSpec):
     concurrency: Annotated[Whole, Field(ge=1, le=256)] = 4
     timeout: Annotated[Real, Field(gt=0, le=86400)] = 120.0
     retries: Annotated[Whole, Field(ge=0, le=100)] = 6
+    top_logprobs: Annotated[Whole, Field(ge=1, le=1000)] = 20
+    extra_body: dict[str, Any] = Field(default_factory=dict)
 
-    def resolve(self, folder: Path, revisions: dict[Any, Row]) -> tuple[Row, Row]:
+    def resolve(self, models: LocalModels) -> tuple[Row, Row]:
         extras.require("openai", "The openai reader")
         url = self.base_url.strip().rstrip("/")
         if not url.startswith(("http://", "https://")) or {"@", "?"} & set(url):
@@ -99,8 +120,10 @@ class OpenAISpec(ModelSpec):
             raise InputError(f"reader.api_key_env: the environment variable{shown} is not set")
         continues = not official if self.continues is None else self.continues
         resolved = self.shared() | {"base_url": url, "continues": continues}
-        if self.revision:
-            resolved["revision"] = self.revision
+        for key in self.extra_body.keys() & _OWN_REQUEST_KEYS.split():
+            raise InputError(f"reader.extra_body cannot set {key!r}, which the reader sets itself")
+        chosen = self.model_dump(include={"revision", "top_logprobs"}, exclude_defaults=True)
+        resolved |= chosen | ({"extra_body": plain(self.extra_body)} if self.extra_body else {})
         hints = {key: getattr(self, key) for key in ("concurrency", "timeout", "retries")}
         return resolved, hints | {"api_key_env": variable}
 
@@ -128,24 +151,25 @@ class Readers:
         if "error" in hints:
             raise TrackerError(hints["error"])
         if resolved["type"] == "openai":
-            from tracker.engine.readers.remote import Remote, Server
+            from tracker.engine.readers.chat_api import Server
+            from tracker.engine.readers.remote import Remote
 
-            pace = {
-                key: hints[key] for key in ("concurrency", "timeout", "retries") if key in hints
-            }
-            server = Server(resolved["base_url"], resolved["model"], resolved["continues"], **pace)
-            return Remote(server, os.environ.get(hints.get("api_key_env") or "", "").strip())
+            given = resolved | hints
+            server = Server(**{f.name: given[f.name] for f in fields(Server) if f.name in given})
+            return Remote(server, os.environ.get(hints.get("api_key_env") or "", "").strip(), warn)
         from tracker.engine.readers.local import Local
 
-        source = (
-            (hints["folder"], None)
-            if "folder" in hints
-            else (resolved["model"], resolved["revision"])
+        def source(prefix: str) -> Source:
+            if folder := hints.get(f"{prefix}folder"):
+                return Source(folder)
+            return Source(resolved[f"{prefix}model"], resolved[f"{prefix}revision"])
+
+        model, adapter = (
+            (source("base_"), source("")) if "base_model" in resolved else (source(""), None)
         )
-        which: Any = (*source, resolved["dtype"], hints.get("device", "auto"))
+        which: Any = (*model, resolved["dtype"], hints.get("device", "auto"), adapter)
         if which not in self._last:
-            self._last.clear()
-            gc.collect()  # two models may not fit in memory
+            self._last.clear()  # two models may not fit in memory
             try:
                 self._last[which] = loading.load(*which)
             except TrackerError as error:

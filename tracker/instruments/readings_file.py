@@ -11,15 +11,14 @@ from tracker import settings
 from tracker.engine.errors import InputError
 from tracker.engine.instruments.frames import presented
 from tracker.engine.instruments.instrument import Instrument
-from tracker.engine.readers.base import Key, Reading
-from tracker.inputs.files import opening
-from tracker.inputs.grids import json_lines
+from tracker.engine.readers.base import MOST_MASS, Key, Reading
+from tracker.inputs.files import table_file
+from tracker.inputs.json_files import records
 from tracker.inputs.tables import header_key
+from tracker.inputs.usage import unused_columns
 from tracker.inputs.validation import Text, Whole, validate
+from tracker.progress import warn
 from tracker.text import storable, suggest
-
-# Room for log-probabilities that were rounded, or computed in 16 bits.
-_MOST_MASS = 1.05
 
 
 def _censored(value: Any) -> Any:
@@ -40,9 +39,10 @@ class Line(BaseModel):
 def read_readings(path: Path, instrument: Instrument) -> list[Reading]:
     """Every item needs every frame and sample that the file has. Samples are renumbered from 0."""
     ids, lines = [item.id for item in instrument.items], dict[Key, Line]()
-    with opening(path, settings.TABLE_BYTES):
-        known = set(ids)
-        for number, record in json_lines(path):
+    known, keys = set(ids), dict[str, Any]()
+    with table_file(path) as file:
+        for number, record in records(file):
+            keys |= record
             try:
                 line = validate(Line, {header_key(key): value for key, value in record.items()})
                 if line.id not in known:
@@ -56,6 +56,8 @@ def read_readings(path: Path, instrument: Instrument) -> list[Reading]:
             settings.READINGS.check(len(lines), str(path))
     if not lines:
         raise InputError(f"{path}: the file is empty")
+    if unused := [key for key in keys if header_key(key) not in Line.model_fields]:
+        warn(unused_columns(path, unused))
 
     frames = sorted({key[1] for key in lines}, key=instrument.frames.index)
     samples, readings = sorted({key[2] for key in lines}), []
@@ -79,7 +81,7 @@ def _check(line: Line, instrument: Instrument, repeated: bool) -> None:
         raise InputError(f"{item} is repeated, in the frame {line.frame} and sample {line.sample}")
     if len(line.lp) != M:
         raise InputError(f"{item} has {len(line.lp)} values in lp, and there are {M} answers")
-    if sum(math.exp(min(lp, 1)) for lp in line.lp if lp is not None) > _MOST_MASS:
+    if sum(math.exp(min(lp, 1)) for lp in line.lp if lp is not None) > MOST_MASS:
         raise InputError(
             f"{item}: its probabilities add up to more than 1. lp takes natural logarithms of "
             "probabilities, not logits or the probabilities themselves"

@@ -1,41 +1,48 @@
 """From readings, through the scoring, to the rows of an instrument run; and back to readings."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby, product
-from operator import itemgetter
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from tracker.engine.instruments import scoring
-from tracker.engine.instruments.audit import Thresholds, audit
+from tracker.engine.instruments import old_audit, scoring
+from tracker.engine.instruments.audit import Thresholds, asks_opposites, audit, chance_of_passing
 from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.readers.base import Reading
 from tracker.instruments.spec import settings_words
-from tracker.jobs import Computed, Record, verdict_rows
+from tracker.jobs import Computed, Job, verdict_rows
 from tracker.rows import Row
 from tracker.text import digest
 
 _KEY = ("item_id", "frame", "sample")
-_READER_COLUMNS = """revision base_url dtype answer_style system temperature top_p seed continues"""
+_READER_COLUMNS = """revision base_url dtype answer_style system temperature top_p seed continues
+    base_model base_revision"""
 # These say which model it was, and not how it was asked.
-_THE_MODEL = ("model", "revision", "base_url", "data")
+_THE_MODEL = {"model", "revision", "base_url", "data", "base_model", "base_revision"}
+_THE_MODEL |= {"quantization", "begun_reply"}
 
 
-def score(
-    spec: Row, instrument: Instrument, readings: Sequence[Reading], hints: Mapping[str, Any]
-) -> Computed:
+def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: Job) -> Computed:
+    """A stored run that is verified is judged by the audit of its own result version."""
     ids, frames = [item.id for item in instrument.items], spec["frames"]
     by_key, samples = {r.key: r for r in readings}, spec["reader"].get("samples", 1)
     ordered = [by_key[key] for key in product(ids, frames, range(samples))]
     lp = np.array([reading.lp for reading in ordered], dtype=float)
     readouts = scoring.read_out(lp.reshape(len(ids), len(frames), samples, -1), frames)
-    verdicts = audit(readouts, instrument.ordinal, Thresholds(**spec["audit"]))
+    head = _head(spec, instrument, job.hints) | {"mean_pmass": float(readouts.pmass.mean())}
+    limits, ordinal = Thresholds(**spec["audit"]), instrument.ordinal
+    if job.result_version == 1:
+        verdicts = old_audit.audit(readouts, ordinal, limits)
+        head |= {"chance_of_passing": None, "opposites_asked": None}
+    else:
+        verdicts = audit(readouts, instrument, limits)
+        head["chance_of_passing"] = chance_of_passing(readouts, instrument, limits.min_correlation)
+        head["opposites_asked"] = asks_opposites(instrument, frames) if ordinal else None
     dimensions = scoring.profile(instrument, readouts)
     calibration = calibrate(readouts.p, scoring.human_shares(instrument), instrument.ordinal)
 
-    head = _head(spec, instrument, hints) | {"mean_pmass": float(readouts.pmass.mean())}
     rows = {
         "instrument_run": [head],
         "verdict": verdict_rows(verdicts),
@@ -53,23 +60,6 @@ def score(
         "calibration": [calibration._asdict()] if calibration else [],
     }
     return Computed(all(verdict.ok for verdict in verdicts), rows)
-
-
-def stored_readings(record: Record) -> list[Reading]:
-    key = itemgetter(*_KEY)
-    outputs = {k: list(rows) for k, rows in groupby(record.rows["reader_output"], key)}
-    return [
-        Reading(
-            call["item_id"],
-            call["frame"],
-            call["sample"],
-            call["context"],
-            call["thought"],
-            [row["answer"] for row in outputs[key(call)]],
-            [row["logprob"] for row in outputs[key(call)]],
-        )
-        for call in record.rows["reader_call"]
-    ]
 
 
 def _head(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
@@ -95,7 +85,7 @@ def _reading_rows(readings: Sequence[Reading], masses: Sequence[float]) -> dict[
     calls, outputs = [], []
     for reading, pmass in zip(readings, masses, strict=True):
         key = dict(zip(_KEY, reading.key, strict=True))
-        calls.append(key | {"context": reading.context, "thought": reading.thought, "pmass": pmass})
+        calls.append(reading._asdict() | {"pmass": pmass})
         for position, (answer, lp) in enumerate(zip(reading.answers, reading.lp, strict=True), 1):
             outputs.append(key | {"position": position, "answer": answer, "logprob": lp})
     return {"reader_call": calls, "reader_output": outputs}

@@ -3,8 +3,7 @@
 The new run has the identity that a fresh launch would have, so that such a launch reuses it.
 """
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +14,31 @@ from tracker.engine.errors import InputError
 from tracker.engine.instruments.instrument import Instrument
 from tracker.inputs.validation import validate
 from tracker.instruments import library
-from tracker.instruments.reading import questions_of
-from tracker.instruments.records import stored_readings
-from tracker.instruments.spec import AuditSpec, job_for
+from tracker.instruments.asking import first_new_question, stored_readings
+from tracker.instruments.spec import RESULT_VERSION, AuditSpec, job_for
 from tracker.progress import say
 from tracker.rows import Row
-from tracker.schema.runs import experiment, membership
+from tracker.schema.runs import LIVE, experiment, membership, run
 from tracker.store import instruments, runs
 from tracker.store.database import Database
+from tracker.text import stored_json
+
+
+def plan(
+    db: Database, prefix: str | None, name: str | None, overrides: Mapping[str, Any], outdated: bool
+) -> list[Plan]:
+    """For one run, or with `outdated` for all that an older audit judged."""
+    if outdated == bool(prefix) or (outdated and (name or overrides)):
+        raise InputError("name one run, or else give --outdated with no instrument or threshold")
+    return plan_rescore(db, prefix, name, overrides) if prefix else plan_outdated(db)
 
 
 def plan_rescore(
-    db: Database, run: str, name: str | None, overrides: Mapping[str, Any]
+    db: Database, prefix: str, name: str | None, overrides: Mapping[str, Any]
 ) -> list[Plan]:
     """The same one run, planned for each experiment of its source."""
     with db.reading() as connection:
-        key, run_id = runs.find_run(connection, run)
+        key, run_id = runs.find_run(connection, prefix)
         record = runs.read_runs(connection, [key])[key]
         if "instrument_run" not in record.rows:
             raise InputError(
@@ -39,10 +47,9 @@ def plan_rescore(
         if record.run["void"] or record.run["conflict"]:
             state = "void" if record.run["void"] else "a conflict"
             raise InputError(f"run {run_id[:8]} is {state}, so its readings are not used again")
-        spec = json.loads(record.run["spec"])
+        spec = stored_json(record.run["spec"])
         old = instruments.load(connection, spec["instrument"]["id"])
-        joined = sa.select(experiment.c.name).join(membership).where(membership.c.run_key == key)
-        experiments = connection.scalars(joined.order_by(experiment.c.name)).all()
+        experiments = _experiments(connection, key) or ["rescored"]
 
     for setting in overrides:
         if not setting.startswith("audit."):
@@ -63,13 +70,45 @@ def plan_rescore(
     return [Plan(each, "instrument", None, inputs, {}, Backlog([job])) for each in experiments]
 
 
+def plan_outdated(db: Database) -> list[Plan]:
+    """Each live run of an older audit, under today's, in its experiments and with its tags."""
+    plans: dict[str, Plan] = {}
+    inputs: dict[str, Any] = {}
+    old = (run.c.kind == "instrument") & (run.c.result_version < RESULT_VERSION)
+    tagged = sa.text("SELECT key, value FROM run_tags WHERE run_id = :run_id")
+    with db.reading() as connection:
+        for key in connection.scalars(
+            sa.select(run.c.run_key).where(LIVE, old).order_by("run_key")
+        ).all():
+            record = runs.read_runs(connection, [key])[key]
+            run_id, spec = record.run["run_id"], stored_json(record.run["spec"])
+            own, model = spec["instrument"]["id"], record.rows["instrument_run"][0]["model"]
+            inputs[own] = inputs.get(own) or instruments.load(connection, own)
+            hints = {"readings": run_id, "model": model, "source_run_id": run_id}
+            job = job_for(spec, inputs[own], own, hints)
+            if heir := runs.live_keys(connection, [job.identity]).get(job.identity):
+                joined = _experiments(connection, heir)
+            else:
+                joined, inputs[run_id] = [], stored_readings(record)
+                tags = connection.execute(tagged, {"run_id": run_id})
+                job = job._replace(tags=dict(tags.all()))
+            for name in _experiments(connection, key) or ["rescored"]:
+                if name not in joined:
+                    plans[name] = plans.get(name) or Plan(name, "instrument", None, inputs, {})
+                    plans[name].jobs.add(job)
+    return list(plans.values())
+
+
+def _experiments(connection: sa.Connection, key: int) -> Sequence[str]:
+    joined = sa.select(experiment.c.name).join(membership).where(membership.c.run_key == key)
+    return connection.scalars(joined.order_by(experiment.c.name)).all()
+
+
 def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:
     advice = "Readings fit only the words that were read: launch the new version instead"
     if old.kind != new.kind or not set(spec["frames"]) <= set(new.frames):
         raise InputError(f"{new.name} does not have the kind and frames of this run. {advice}")
-    asked = set(questions_of(spec, old))
-    for question in questions_of(spec, new):
-        if question not in asked:
-            raise InputError(
-                f"item {question.item_id} is new, or its wording or options have changed. {advice}"
-            )
+    if question := first_new_question(spec, old, new):
+        raise InputError(
+            f"item {question.item_id} is new, or its wording or options have changed. {advice}"
+        )

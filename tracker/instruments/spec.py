@@ -12,6 +12,7 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.engine.readers.base import Reading
 from tracker.inputs.files import locate
+from tracker.inputs.usage import Usage
 from tracker.inputs.validation import (
     AnyCase,
     Real,
@@ -23,6 +24,8 @@ from tracker.inputs.validation import (
     validate_by_type,
 )
 from tracker.instruments import library
+from tracker.instruments.earlier import earlier_readings
+from tracker.instruments.local_models import LocalModels
 from tracker.instruments.readers import READERS, ModelSpec, RecordedSpec, TransformersSpec
 from tracker.instruments.readings_file import read_readings
 from tracker.jobs import Job, make_job
@@ -32,8 +35,10 @@ from tracker.store.instruments import content_id
 from tracker.text import digest
 
 # Raised by hand when a correction changes results, so that older runs are no longer reused.
-RESULT_VERSION = 1
+RESULT_VERSION = 2
 _USUAL = Thresholds()
+_STORED_BYTES_OF_A_READING = 1500
+_NO_PREFILL = "the server does not continue a begun reply"
 
 
 class AuditSpec(Strict):
@@ -54,13 +59,14 @@ class InstrumentSpec(RunSpec):
 
 class Resolver:
     slowest: tuple[str, ...] = ("reader",)
-    whole: tuple[str, ...] = ("frames",)
+    whole: tuple[str, ...] = ("frames", "reader.extra_body")
 
     def __init__(self, folder: Path, address: urls.Address) -> None:
         self._folder, self._address = folder, address
         self._ids: dict[str, str] = {}
         self._labels: dict[str, str] = {}  # of recorded readings
-        self._revisions: dict[Any, Row] = {}
+        self._models = LocalModels(folder)
+        self.usage = Usage()
         self._files: dict[tuple[str, str], list[Reading]] = {}  # by path and instrument id
         self.inputs: dict[str, Any] = {}
         self.sources: dict[str, str] = {}
@@ -80,7 +86,10 @@ class Resolver:
             frames, resolved, hints = self._recorded(reader, instrument_id, spec.frames)
         else:
             frames = _chosen(spec.frames, instrument.frames, instrument.name)
-            resolved, hints = reader.resolve(self._folder, self._revisions)
+            resolved, hints = reader.resolve(self._models)
+            self.usage.keys(spec.reader, reader.idle(resolved), "reader")
+            idle = {} if resolved.get("continues", True) else {"prefill": _NO_PREFILL}
+            self.usage.keys(["prefill"] * bool(instrument.prefill), idle, instrument.name)
         readings = len(instrument.items) * len(frames) * resolved.get("samples", 1)
         settings.READINGS.check(readings, "items times frames times samples")
         whole: Row = {
@@ -89,9 +98,15 @@ class Resolver:
             "reader": resolved,
             "audit": dict(vars(limits)),
         }
-        if not isinstance(reader, RecordedSpec):
-            whole["prompt_version"] = PROMPT_VERSION
-        return job_for(whole, instrument, instrument_id, hints)
+        if isinstance(reader, RecordedSpec):
+            return job_for(whole, instrument, instrument_id, hints)
+        whole["prompt_version"] = PROMPT_VERSION
+        hints["shown_revision"] = reader.revision
+        job = job_for(whole, instrument, instrument_id, hints)
+        if "error" not in hints and (earlier := earlier_readings(self._address, job, instrument)):
+            source, self.inputs[source] = earlier
+            return job._replace(hints={"readings": source, "source_run_id": source})
+        return job._replace(**_reading_cost(job, readings, resolved))
 
     def _recorded(
         self, reader: RecordedSpec, instrument_id: str, wanted: list[str] | None
@@ -102,7 +117,7 @@ class Resolver:
         readings = self._files[key]
         frames = _chosen(wanted, tuple(dict.fromkeys(r.frame for r in readings)), reader.path)
         readings = [reading for reading in readings if reading.frame in frames]
-        data = digest(readings)
+        data = digest([reading[:-2] for reading in readings])  # they name no server
         self.inputs[data] = readings
         if self._labels.setdefault(data, model := reader.model or Path(reader.path).stem) != model:
             raise InputError(
@@ -119,11 +134,25 @@ def job_for(resolved: Row, instrument: Instrument, instrument_id: str, hints: Ro
     reader = resolved["reader"]
     words = [
         instrument.name,
-        reader.get("model") or hints["model"],
+        (reader.get("model") or hints["model"])
+        + (f"@{given}" if (given := hints.get("shown_revision")) else ""),
         *settings_words(resolved, instrument),
     ]
     # A second or more: each run is stored as soon as it is done.
-    return make_job(resolved, RESULT_VERSION, " ".join(words), seconds=1.0, hints=hints)
+    readings = len(instrument.items) * len(resolved["frames"]) * reader.get("samples", 1)
+    disk = _STORED_BYTES_OF_A_READING * readings
+    return make_job(resolved, RESULT_VERSION, " ".join(words), seconds=1.0, disk=disk, hints=hints)
+
+
+def _reading_cost(job: Job, readings: int, reader: Row) -> Row:
+    """A local model is costed on two CPU cores, and a server at a second for each request."""
+    thought = reader.get("think_tokens", 0)
+    if "parameters" not in job.hints:
+        each = (1 + thought / 50) / job.hints.get("concurrency", 1)
+    else:  # about 30 tokens of each prompt are its own, and a thought is some times slower
+        each = 2 * job.hints["parameters"] * (30 + 5 * thought) / 1e11
+    seconds = 1.0 if "error" in job.hints else 1 + readings * each
+    return {"seconds": seconds, "memory": job.hints.get("bytes", 0)}
 
 
 def settings_words(resolved: Row, instrument: Instrument) -> list[str]:
@@ -137,6 +166,12 @@ def settings_words(resolved: Row, instrument: Instrument) -> list[str]:
             if key == "system":
                 value = f"{value[:24]!r}#{digest(value)[:4]}" if len(value) > 24 else repr(value)
             words.append(f"{key}={','.join(value) if key == 'frames' else value}")
+    if "top_logprobs" in given:
+        words.append(f"top_logprobs={given['top_logprobs']}")
+    if "extra_body" in given:
+        words.append(
+            f"extra_body={','.join(sorted(given['extra_body']))}#{digest(given['extra_body'])[:4]}"
+        )
     return words
 
 

@@ -12,7 +12,8 @@ SCORE_EXACT, SCORE_ROUGH = 1e-3, 0.01
 
 
 def is_exact(reader: Row) -> bool:
-    return reader["type"] == "recorded" or reader.get("dtype") == "float32"
+    in_full = reader.get("dtype") == "float32" and "quantization" not in reader
+    return reader["type"] == "recorded" or in_full
 
 
 def difference(old: Reading, new: Reading, reader: Row) -> str | None:

@@ -1,10 +1,9 @@
 """A run's distribution at any step, computed again from the database alone."""
 
-import json
-
 import numpy as np
 
 from tracker import settings
+from tracker.choices import check_count
 from tracker.engine.errors import InputError
 from tracker.engine.landscapes.geometry import REGION_NAMES
 from tracker.engine.landscapes.study import Study
@@ -13,6 +12,7 @@ from tracker.rows import Rows
 from tracker.schema.landscapes import landscape_run
 from tracker.store import inputs, runs
 from tracker.store.database import Database
+from tracker.text import stored_json
 
 _ROWS_AT_A_TIME = 10_000
 
@@ -28,10 +28,9 @@ def distribution(db: Database, run: str, step: int | None = None) -> Rows:
             f"run {run_id[:8]} has no distribution: only a finished landscape run with finite "
             "rewards has one"
         )
-    params = to_params(json.loads(record.run["spec"]), tables)
+    params = to_params(stored_json(record.run["spec"]), tables)
     step = params.steps if step is None else step
-    if step < 0:
-        raise InputError(f"step = {step}: it must be at least 0")
+    check_count("step", step, 0)
     settings.STEPS.check(step, "step")
     landscape, geometry, log_mass = Study().distribution(params, step)
 

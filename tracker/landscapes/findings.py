@@ -1,10 +1,12 @@
 """What a landscape run found, in plain words."""
 
 from tracker.rows import Row
-from tracker.text import count, number
+from tracker.text import count, listing, number
 
 # With finite K there is no limit to consult, and a mass below this at the last step counts as gone.
 GONE = 1e-6
+# Where a table's values were read. These columns of a run are labels, and no part of its identity.
+ORIGIN = ("file_name", "sheet", "r1_column", "r2_column", "p0_column", "x_column", "volume_column")
 
 _OUTCOMES = {
     "both": "both groups keep mass for ever",
@@ -32,6 +34,7 @@ def finding(run: Row) -> str:
         what = "the basins overlap" if overlap else "the final shares depend on the path"
     elif run["k"]:
         what = f"at the last step (finite K), {_AT_THE_LAST_STEP[run['outcome']]}"
+        what += "" if run["settled"] else "; this is unsettled, since the masses are still moving"
     else:
         what = _OUTCOMES[run["outcome"]]
     if not run["audit_ok"]:
@@ -46,9 +49,17 @@ def particulars(run: Row) -> list[str]:
     lines = [f"After {run['steps']:,} steps: {_masses(run, 'final')}."]
     if run["a_limit"] is not None:
         lines.append(f"In the limit: {_masses(run, 'limit')}.")
+    if run["r1_column"]:
+        columns = (f"{key[:-7]} is {run[key]!r}" for key in ORIGIN[2:] if run[key])
+        lines.append(f"In the table {run['file_name']}, {listing(list(columns))}.")
     lemma = window(run["kappa1"], 1 - run["kappa2"])
     exact = window(run["exact_low"], run["exact_high"], run["exact_status"])
-    lines.append(f"Window of q: the lemma's is {lemma}; the exact one is {exact}.")
+    if run["k"]:
+        lines.append(
+            f"The lemma's window of q, {lemma}, is for infinite K and promises nothing here."
+        )
+    else:
+        lines.append(f"Window of q: the lemma's is {lemma}; the exact one is {exact}.")
     if run["n_violations"]:
         later = {True: ", and in the limit", False: ", but not in the limit", None: ""}
         lines.append(

@@ -14,14 +14,16 @@ from tracker.engine.landscapes.params import (
     Start,
     Table,
 )
-from tracker.engine.landscapes.path import RHO_VIOLATED
+from tracker.engine.landscapes.path import RHO_VIOLATED, Reached
 from tracker.engine.landscapes.study import Level, Result, Study
 from tracker.engine.verdict import Verdict
 from tracker.jobs import Computed, Job, verdict_rows
-from tracker.landscapes.findings import GONE
+from tracker.landscapes.findings import GONE, ORIGIN
+from tracker.progress import lines
 from tracker.rows import Row
 from tracker.text import digest
 
+_NO_ORIGIN = dict.fromkeys(ORIGIN)
 _SHAPE_KEYS = ("d", "n", "half_width", "dim", "delta1", "delta2", "delta_outside", "eps")
 
 
@@ -58,13 +60,16 @@ class Computer:
 
     def __call__(self, job: Job) -> Computed:
         spec = json.loads(job.spec)
-        result = self._study.run(to_params(spec, self._tables))
+        steps = spec["steps"] * (3 if spec.get("refine") else 1)
+        result = self._study.run(to_params(spec, self._tables), _watcher(job.name, steps))
         path = result.base.path
         trace = path.trace() if path else None
         last = (None, None) if trace is None else trace[-1, 4:6].tolist()
         if (others := spec | {"q": None}) != self._others[0]:
             self._others = others, _parameters(others)
         summary = self._others[1] | {"q": spec["q"]} | _findings(result, spec["q"])
+        summary |= job.hints.get("origin", _NO_ORIGIN)
+        summary["settled"] = path.has_settled(GONE) if path and "k" in spec else None
         summary["log_m_final"], summary["rho_final"] = last
         rows = {
             "landscape_run": [summary],
@@ -73,6 +78,18 @@ class Computer:
             "grid_level": [_level(name, level) for name, level in result.levels.items()],
         }
         return Computed(result.base.audit_ok, rows, trace)
+
+
+def _watcher(name: str, steps: int) -> Reached:
+    """Says how far a long run has come. A step that is computed twice counts once."""
+    advance, furthest = lines(name, steps, " steps"), 0
+
+    def reached(step: int) -> None:
+        nonlocal furthest
+        advance(max(step - furthest, 0))
+        furthest = max(step, furthest)
+
+    return reached
 
 
 def _parameters(spec: Mapping[str, Any]) -> Row:

@@ -11,19 +11,30 @@ from tracker.engine.errors import InputError
 from tracker.engine.landscapes.params import Samples
 from tracker.engine.numerics import Floats
 from tracker.inputs.numbers import read_numbers, refuse
-from tracker.inputs.tables import Table, header_key, read_table
+from tracker.inputs.tables import Format, MissingColumn, Table, header_key, read_table
+from tracker.inputs.usage import Usage
 
+_ADVICE = "To use one as the start weights, name it with landscape.p0_column."
 _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|avg):?")
 
 
-def read_samples(path: Path, named: dict[str, str | None], sheet: str | None) -> Samples:
-    """`named` gives the column for each role: None if it may be absent, "" to leave it out."""
+def read_samples(
+    path: Path, named: dict[str, str | None], format: Format, usage: Usage
+) -> tuple[Samples, dict[str, str]]:
+    """The samples, and the name of the column that each role was read from.
+
+    `named` gives the column for each role: None if it may be absent, "" to leave it out.
+    """
     required = [name for name in named.values() if name]
     keys = {role: header_key(name) for role, name in named.items() if name}
     if keys["r1"] == keys["r2"] and named["r1"] != named["r2"]:
         raise InputError(f"{path}: {named['r1']!r} and {named['r2']!r} name the same column")
     usual = {role for role, name in named.items() if name is None and role not in keys.values()}
-    table = read_table(path, required, usual.__contains__, sheet)
+    try:
+        table = read_table(path, required, usual.__contains__, format)
+    except MissingColumn as error:
+        key = next(role for role, name in named.items() if name == error.column)
+        raise InputError(f"{error} (the key landscape.{key}_column names the column)") from None
     keys |= {role: role for role in usual if role in table.columns}
     try:
         numbers = read_numbers(table, list(dict.fromkeys(keys[r] for r in named if r in keys)))
@@ -31,6 +42,8 @@ def read_samples(path: Path, named: dict[str, str | None], sheet: str | None) ->
         role = next((role for role in usual if f", column {role}:" in str(error)), None)
         hint = f'. To leave that column out, set landscape.{role}_column = ""' if role else ""
         raise InputError(f"{error}{hint}") from None
+    left_out = {role for role, name in named.items() if name == ""}
+    usage.columns(str(path), table.header, table.others({*keys.values(), *left_out}), _ADVICE)
     columns = {role: numbers[key] for role, key in keys.items()}
 
     _refuse_summary_row(table, columns["r1"])
@@ -44,9 +57,10 @@ def read_samples(path: Path, named: dict[str, str | None], sheet: str | None) ->
         if not weights.any():
             raise InputError(f"{path}, column {keys['p0']}: every weight is zero")
         columns["p0"] = weights / math.fsum(weights)
-        lost = (weights > 0) & (columns["p0"] < np.finfo(float).tiny)
+        lost = (weights > 0) & (columns["p0"] == 0)
         refuse(table, keys["p0"], lost, "is too small beside the other weights")
-    return Samples(_digest(columns), **columns)
+    spelling = {header_key(name): name for name in table.header}
+    return Samples(_digest(columns), **columns), {role: spelling[key] for role, key in keys.items()}
 
 
 def _refuse_summary_row(table: Table, values: Floats) -> None:

@@ -9,6 +9,7 @@ from tracker import settings
 from tracker.engine.errors import InputError
 from tracker.engine.landscapes.params import Samples
 from tracker.inputs.files import locate
+from tracker.inputs.usage import Usage
 from tracker.inputs.validation import (
     AnyCase,
     Real,
@@ -21,11 +22,26 @@ from tracker.inputs.validation import (
     validate_by_type,
 )
 from tracker.jobs import Job, make_job
+from tracker.rows import Row
 
 # Raised by hand when a correction changes results, so that older runs are no longer reused.
 RESULT_VERSION = 2
 # Squares of rewards, and their sums over many steps, must stay finite.
 LARGEST_REWARD = 1e100
+
+# Rough costs, for a launch's estimate. A step is held for each of three grids, and as a row.
+_BYTES_FOR_AN_ATOM, _BYTES_FOR_A_STEP = 260, 700
+_STORED_BYTES_OF_A_RUN, _STORED_BYTES_OF_A_ROW = 4000, 120
+
+# Why a key has no effect on a run whose resolved spec lacks it.
+_NEEDS = {
+    "refine": "only a quadratic landscape has a grid to refine",
+    "k_method": "it chooses how a finite k is computed, and k is infinite",
+    **dict.fromkeys(
+        ("seed", "n_mc"), 'nothing is random without a finite k and k_method = "monte_carlo"'
+    ),
+}
+_GAUSSIAN_NEEDS = dict.fromkeys(("mean", "sd"), 'only init.type = "gaussian" has a mean and an sd')
 
 Size = Annotated[Real, Field(ge=0, le=LARGEST_REWARD)]
 Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
@@ -50,7 +66,7 @@ class QuadraticSpec(Strict):
 
 class TableSpec(Strict):
     type: str
-    path: Annotated[str, Field(min_length=1)]
+    path: Annotated[Text, Field(min_length=1)]
     eps: Size = 0.1
     r1_column: Annotated[Text, Field(min_length=1)] = "r1"
     r2_column: Annotated[Text, Field(min_length=1)] = "r2"
@@ -58,6 +74,7 @@ class TableSpec(Strict):
     x_column: Text | None = None
     volume_column: Text | None = None
     sheet: Text | None = None
+    quotes: bool | None = None
 
 
 SHAPES: dict[str, type[PlateauSpec | QuadraticSpec | TableSpec]] = {
@@ -104,7 +121,9 @@ class Resolver:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._checked: set[str] = set()  # once for a grid, not for each point
-        self._tables: dict[tuple[Any, ...], tuple[Samples, float]] = {}
+        self._tables: dict[tuple[Any, ...], tuple[Samples, float, Row]] = {}
+        self._paths: dict[str, str] = {}  # the first path with each file name
+        self.usage = Usage()
         self.inputs: dict[str, Any] = {}
         self.sources: dict[str, str] = {}
 
@@ -118,11 +137,12 @@ class Resolver:
         shape = validate_by_type(SHAPES, spec.landscape, "landscape")
         settings.STEPS.check(spec.steps, "steps")
         landscape = dict(vars(shape))
+        hints: Row = {}
         label, atoms, has_own_start, has_coordinates = shape.type, 3, True, False
         if isinstance(shape, TableSpec):
-            samples, largest = self._samples(shape)
+            samples, largest, hints["origin"] = self._samples(shape)
             landscape = {"type": "table", "data": samples.digest, "eps": shape.eps}
-            label, atoms = Path(shape.path).name, samples.r1.size
+            label, atoms = _table_label(hints["origin"]), samples.r1.size
             has_own_start, has_coordinates = samples.p0 is not None, samples.x is not None
         elif isinstance(shape, QuadraticSpec):
             if shape.d / 2 > shape.half_width:
@@ -141,7 +161,7 @@ class Resolver:
         resolved: dict[str, Any] = {
             "kind": "landscape",
             "landscape": landscape,
-            "init": _start(spec.init, label, has_own_start, has_coordinates),
+            "init": _start(spec.init, label, has_own_start, has_coordinates, self.usage),
             "temperature": spec.temperature,
             "q": spec.q,
             "steps": spec.steps,
@@ -158,31 +178,58 @@ class Resolver:
             settings.DRAWS.check(spec.n_mc * min(spec.k - 1, atoms), "n_mc times the rivals")
             resolved |= {"n_mc": spec.n_mc, "seed": spec.seed}
             step_seconds = 2e-9 * spec.n_mc * (atoms + 30 * min(spec.k, atoms))
-        seconds = 3e-4 + step_seconds * spec.steps * (3 if resolved.get("refine") else 1)
-        name = _name(label, resolved, type(shape), has_own_start)
-        return make_job(resolved, RESULT_VERSION, name, seconds=seconds, memory=500 * atoms)
+        self.usage.keys(point, {key: why for key, why in _NEEDS.items() if key not in resolved})
+        grids = 3.5 if resolved.get("refine") else 1  # with half and twice the atoms
+        rows = spec.steps // spec.record_every + 1
+        return make_job(
+            resolved,
+            RESULT_VERSION,
+            _name(label, resolved, type(shape), has_own_start),
+            seconds=3e-4 + step_seconds * spec.steps * grids,
+            memory=int(_BYTES_FOR_AN_ATOM * atoms * grids) + _BYTES_FOR_A_STEP * spec.steps,
+            disk=_STORED_BYTES_OF_A_RUN + _STORED_BYTES_OF_A_ROW * rows,
+            hints=hints,
+        )
 
-    def _samples(self, shape: TableSpec) -> tuple[Samples, float]:
-        """The table, and the size of its largest finite reward."""
+    def _samples(self, shape: TableSpec) -> tuple[Samples, float, Row]:
+        """The table, the size of its largest finite reward, and where in its file it was found."""
         named = {r: getattr(shape, f"{r}_column") for r in ("r1", "r2", "p0", "x", "volume")}
-        key = (shape.path, shape.sheet, *named.values())
+        key = (shape.path, shape.sheet, shape.quotes, *named.values())
         if key not in self._tables:
             import numpy as np
 
+            from tracker.inputs.tables import Format
             from tracker.landscapes.samples import read_samples
 
-            samples = read_samples(locate(self._folder, shape.path), named, shape.sheet)
+            path, format = locate(self._folder, shape.path), Format(shape.sheet, shape.quotes)
+            samples, columns = read_samples(path, named, format, self.usage)
             sizes = (np.abs(r[np.isfinite(r)]).max(initial=0) for r in (samples.r1, samples.r2))
-            self._tables[key] = samples, float(max(sizes))
+            # Files of one name in several folders are told apart by their paths.
+            name = (
+                path.name
+                if self._paths.setdefault(path.name, shape.path) == shape.path
+                else shape.path
+            )
+            origin = {"file_name": name, "sheet": shape.sheet}
+            origin |= {f"{role}_column": columns.get(role) for role in named}
+            self._tables[key] = samples, float(max(sizes)), origin
             self.inputs[samples.digest] = samples
-            self.sources[samples.digest] = Path(shape.path).name
+            self.sources[samples.digest] = name
         return self._tables[key]
 
 
-def _start(data: Any, label: str, has_own: bool, has_coordinates: bool) -> dict[str, Any]:
+def _table_label(origin: Row) -> str:
+    """The file, with its sheet and each column that is not named after its role."""
+    named = ((key.removesuffix("_column"), name) for key, name in origin.items() if name)
+    words = (f"{role}={name}" for role, name in named if role not in ("file_name", name.lower()))
+    return " ".join([origin["file_name"], *words])
+
+
+def _start(data: Any, label: str, has_own: bool, has_coordinates: bool, usage: Usage) -> Row:
     if data is None:
         return {"type": "own" if has_own else "uniform"}
     init = validate(InitSpec, data, "init")
+    usage.keys(data, {} if init.type == "gaussian" else _GAUSSIAN_NEEDS, "init")
     if init.type == "own" and not has_own:
         raise InputError(f"init.type = 'own': {label} has no start of its own")
     if init.type != "gaussian":

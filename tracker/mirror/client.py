@@ -30,27 +30,38 @@ class MirrorError(TrackerError):
 
 
 def tracking_uri() -> str:
-    uri = os.environ.get("MLFLOW_TRACKING_URI", "").strip().rstrip("/")
-    if uri.startswith("sqlite:///"):
-        return _sqlite_uri(Path(uri.removeprefix("sqlite:///")).absolute())
-    return uri or _sqlite_uri(settings.local_mlflow_store())
+    store = local_store()
+    return _sqlite_uri(store) if store else _given_uri()
 
 
 def address() -> str:
-    """The tracking URI without its credentials: what is shown, and what state is kept under."""
-    scheme, mark, rest = tracking_uri().partition("://")
-    return redact(scheme + mark + (rest if scheme == "sqlite" else rest.rpartition("@")[2]))
+    """Where MLflow is, without credentials: what is shown, and what our state is kept under."""
+    if store := local_store():
+        return f"sqlite:///{quote(str(store), safe='/: ')}"
+    scheme, mark, rest = _given_uri().partition("://")
+    return redact(scheme + mark + rest.rpartition("@")[2])
+
+
+def experiment_name(name: str) -> str:
+    """What MLflow calls an experiment of ours. On Databricks a name is a path in the workspace."""
+    if _given_uri().partition("://")[0] != "databricks" or name.startswith("/"):
+        return name
+    return f"{os.environ.get('TRACKER_DATABRICKS_FOLDER', '/Shared').rstrip('/')}/{name}"
 
 
 def is_server() -> bool:
-    return tracking_uri().startswith(("http://", "https://"))
+    return _given_uri().startswith(("http://", "https://"))
 
 
 def local_store() -> Path | None:
-    from sqlalchemy import make_url
+    """MLflow's SQLite file, if that is where it keeps its runs."""
+    if (uri := _given_uri()).startswith("sqlite:///"):
+        return Path(uri.removeprefix("sqlite:///")).absolute()
+    return None if uri else settings.local_mlflow_store()
 
-    uri = tracking_uri()
-    return Path(str(make_url(uri).database)) if uri.startswith("sqlite:///") else None
+
+def _given_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI", "").strip().rstrip("/")
 
 
 def artifact_root() -> str | None:
@@ -110,7 +121,13 @@ SqlAlchemyStore(sys.argv[1], sys.argv[2])
 
 
 def _sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{quote(str(path), safe='/: ')}"
+    """SQLAlchemy 2.1 reads %XX in a path as an escape and 2.0 does not, so it writes the URI."""
+    from sqlalchemy import URL, make_url
+
+    uri = URL.create("sqlite", database=str(path)).render_as_string()
+    if make_url(uri).database != str(path):
+        raise MirrorError(f"{path} cannot be written as a URI. Upgrade SQLAlchemy, or rename it")
+    return uri
 
 
 def _check_reachable() -> None:

@@ -11,9 +11,10 @@ import numpy as np
 
 from tracker.engine.numerics import Floats
 from tracker.jobs import Record
+from tracker.landscapes.findings import ORIGIN
 from tracker.rows import Row
 from tracker.schema.landscapes import trace
-from tracker.text import plain
+from tracker.text import plain, stored_json
 
 CURVE_POINTS = 60
 _CURVES = ("a_t", "b_t", "m_t", "log_m_t", "rho_t")
@@ -36,7 +37,7 @@ class Content:
 def describe(record: Record, provenance: Row, annotations: Sequence[Row]) -> Content:
     """`annotations` come oldest first."""
     run = record.run
-    params = dict(_flatten(json.loads(run["spec"])))
+    params = dict(_flatten(stored_json(run["spec"])))
     # MLflow sorts parameters as text, so numbers are metrics too.
     metrics: dict[str, Any] = {
         key: value for key, value in params.items() if type(value) in (int, float)
@@ -46,6 +47,7 @@ def describe(record: Record, provenance: Row, annotations: Sequence[Row]) -> Con
         "tracker.conflict": run["conflict"],
         "tracker.error": run["error"],
         "tracker.host": provenance["host"],
+        "tracker.device": provenance["device"],
         "mlflow.user": provenance["user_name"],
         "mlflow.source.name": "tracker launch",
         "mlflow.source.git.commit": provenance["git_commit"],
@@ -61,7 +63,8 @@ def describe(record: Record, provenance: Row, annotations: Sequence[Row]) -> Con
     for row in record.rows.get("landscape_run", ()):
         metrics |= {name: row[name] for name in _SUMMARIES.split()}
         metrics |= {name: row[f"{name}_{form}"] for name in ("kappa1", "kappa2")}
-        tags |= {name: row[name] for name in ("outcome", "exact_status", "persistent")}
+        tags |= {name: row[name] for name in ("outcome", "exact_status", "persistent", "settled")}
+        params |= {name: row[name] for name in ORIGIN if row[name]}
     for row in record.rows.get("instrument_run", ()):
         params["model"], metrics["mean_pmass"] = row["model"], row["mean_pmass"]
         tags["tracker.source_run_id"] = row["source_run_id"]
@@ -109,6 +112,7 @@ def _marks(run: Row) -> str:
     """A profile that failed its audit is marked wherever it is shown."""
     unsound = run["kind"] == "instrument" and run["audit_ok"] is False
     marks = {"void": run["void"], "conflict": run["conflict"], "audit failed": unsound}
+    marks["old audit"] = run["kind"] == "instrument" and run["result_version"] == 1
     return "".join(f"[{mark}] " for mark, applies in marks.items() if applies)
 
 

@@ -25,7 +25,7 @@ def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry]) -> No
     # Logged straight to a shared database, they would be files on this machine alone.
     if not host or not (client.is_server() or client.local_store()):
         return
-    experiment = mlflow.get_experiment_by_name(name)
+    experiment = mlflow.get_experiment_by_name(client.experiment_name(name))
     state = digest([host, [(entry.run_id, entry.void) for entry in entries]])
     if experiment.tags.get(_DRAWN_FROM) == state:
         return

@@ -68,12 +68,25 @@ def entries(
         .select_from(experiment.join(membership).join(run))
         .outerjoin(mirrored_experiment, mirror)
         .outerjoin(mirrored_run, written)
-        .where(experiment.c.name == name)
+        .where(experiment.c.name == name, ~run.c.alias)
     )
     rows = (
         connection.execute(query) if keys is None else among(connection, query, run.c.run_key, keys)
     )
     return sorted(Entry(*row) for row in rows)
+
+
+def strays(connection: sa.Connection, mirror_key: int) -> dict[int, str]:
+    """MLflow's id of each mirrored run that the experiment no longer shows, by the run's key."""
+    shown = sa.exists().where(
+        membership.c.experiment_key == mirrored_experiment.c.experiment_key,
+        membership.c.run_key == mirrored_run.c.run_key,
+        run.c.run_key == mirrored_run.c.run_key,
+        ~run.c.alias,
+    )
+    query = sa.select(*mirrored_run.c["run_key", "mlflow_run_id"]).join(mirrored_experiment)
+    found = connection.execute(query.where(mirrored_run.c.mirror_key == mirror_key, ~shown))
+    return dict(found.all())
 
 
 def attach(connection: sa.Connection, address: str, name: str, found: Any) -> int:

@@ -1,8 +1,7 @@
 """Bringing MLflow up to date, with no duplicates whatever is killed or runs at the same time.
 
 MLflow's run ids cannot be chosen and its batches are not atomic. So a run is tagged with our id as
-it is made and looked up by that tag, every point has a fixed timestamp so that writing it again
-changes nothing, and the run is ended last.
+it is made and looked up by that tag, only what it lacks is sent, and the run is ended last.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -104,10 +103,10 @@ class Mirror:
     def __init__(self, db: Database, mlflow: Any, name: str) -> None:
         self._db, self._mlflow, self._name = db, mlflow, name
         with self._turn():
-            found = mlflow.get_experiment_by_name(name)
+            found = mlflow.get_experiment_by_name(there := client.experiment_name(name))
             if found is None:
                 root = client.artifact_root()
-                found = mlflow.get_experiment(mlflow.create_experiment(name, root))
+                found = mlflow.get_experiment(mlflow.create_experiment(there, root))
             elif found.lifecycle_stage != "active":  # it keeps its name, and takes no runs
                 mlflow.restore_experiment(found.experiment_id)
             with db.writing() as connection:
@@ -138,8 +137,19 @@ class Mirror:
                         state.remember(connection, self._key, done)
                 written += len(done)
         with self._turn():
+            self._remove_strays()
             pictures.update(self._db, self._mlflow, self._name, self._entries())
         return written
+
+    def _remove_strays(self) -> None:
+        """A void can take a run out of an experiment that it had joined through an alias."""
+        with self._db.reading() as connection:
+            strays = state.strays(connection, self._key)
+        if strays:
+            for found in [each for each in self._search("") if each.info.run_id in strays.values()]:
+                self._mlflow.delete_run(found.info.run_id)
+            with self._db.writing() as connection:
+                state.forget(connection, self._key, strays)
 
     def _turn(self) -> Any:
         busy = client.MirrorError("another process has been writing to MLflow for too long")
@@ -214,6 +224,11 @@ class Mirror:
             mlflow.restore_run(run_id)
 
         values = [(key, value, 0) for key, value in shown.metrics.items()] + points
+        # Before MLflow 3.10, a large batch fails if it repeats a point.
+        logged = {(key, 0) for key in kept.data.metrics.keys() & shown.metrics.keys()}
+        for key in kept.data.metrics.keys() & {key for key, _, _ in points}:
+            logged.update((key, point.step) for point in mlflow.get_metric_history(run_id, key))
+        values = [(key, value, step) for key, value, step in values if (key, step) not in logged]
         tags = {**shown.tags, "mlflow.runName": shown.name}
         mlflow.log_batch(
             run_id,

@@ -9,6 +9,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -80,17 +81,32 @@ def _server(port: int) -> Iterator["subprocess.Popen[bytes]"]:
     }
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--workers", "1"]
+    apart: dict[str, Any] = {"process_group": 0} if hasattr(os, "killpg") else {}
     settings.home().mkdir(parents=True, exist_ok=True)
     with (settings.home() / "ui.log").open("wb") as log:
         server = subprocess.Popen(
-            command, cwd=settings.home(), env=environment, stdout=log, stderr=log, process_group=0
+            command, cwd=settings.home(), env=environment, stdout=log, stderr=log, **apart
         )
     try:
         yield server
     finally:
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-            os.killpg(server.pid, signal.SIGTERM)
-            server.wait(10)
+        _stop(server)
+
+
+def _stop(server: "subprocess.Popen[bytes]") -> None:
+    """End the server with the processes that it started."""
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(server.pid)
+        family = [parent, *parent.children(recursive=True)]
+        for end in psutil.Process.terminate, psutil.Process.kill:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    end(process)
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(10)
+    if hasattr(os, "killpg"):  # a server that crashed has left orphans, but they keep its group
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
 

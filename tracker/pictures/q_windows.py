@@ -22,6 +22,7 @@ _OUTCOMES = {
     "second_only": ("second group only", "v", style.PURPLE),
     "partly_outside": ("partly outside", "P", style.RED),
     "outside": ("all mass outside", "X", style.RED),
+    "unsettled": ("unsettled (finite K)", "d", style.GREEN),
     None: ("undefined", "s", style.GREY),
 }
 
@@ -42,15 +43,17 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
     places = np.array([row[swept] for row in rows] if swept else range(len(rows)), float)
     place = {_key(row): x for row, x in zip(rows, places, strict=True)}
     ids = ", ".join(f"'{row['landscape_id']}'" for row in rows)
-    query = (
-        f"SELECT landscape_id, audit_form, k, q, outcome FROM tried WHERE landscape_id IN ({ids})"
-    )
+    query = f"""SELECT landscape_id, audit_form, k, q, outcome, settled FROM tried
+        WHERE landscape_id IN ({ids})"""
     runs = [
         run
         for run in ask_rows(db, f"{q_windows.tried(ask.filters)} {query} ORDER BY q")
         if _key(run) in place
     ]
     runs = runs[:: -(-len(runs) // _MOST_RUNS)]
+    for run in runs:
+        if run["k"] and run["outcome"] and not run["settled"]:
+            run["outcome"] = "unsettled"
 
     picture = style.figure(4.2 if swept else 1.6 + 0.36 * len(rows))
     axes = style.axes_of(picture)

@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from math import isclose
 from typing import Any
 
+from tracker.landscapes.findings import ORIGIN
 from tracker.output import is_number
 from tracker.queries.one_run import RunView, one_run
 from tracker.rows import Rows
 from tracker.store.database import Database
 
-_RESULTS = """status error audit_ok kappa1 kappa2 outcome a_final b_final m_final log_m_final
-    rho_max
-    n_violations persistent a_limit b_limit m_limit rho_limit nash_gap exact_status exact_low
-    exact_high grid_error mean_pmass"""
-_PROVENANCE = (
-    "void conflict source_run_id user_name host git_commit git_dirty versions experiments tags"
-)
+_RESULTS = """status error audit_ok audit_version kappa1 kappa2 outcome settled a_final b_final
+    m_final log_m_final rho_max n_violations persistent a_limit b_limit m_limit rho_limit nash_gap
+    exact_status exact_low exact_high grid_error mean_pmass"""
+_PROVENANCE = """void conflict source_run_id user_name host device git_commit git_dirty versions
+    experiments tags"""
 _PARTS = ("spec", "result", "audit", "claim", "profile", "calibration", "provenance")
 
 
@@ -36,6 +35,7 @@ def difference(db: Database, first: str, second: str) -> tuple[list[RunView], Ro
 def _facts(view: RunView) -> Iterator[tuple[str, str, Any]]:
     run, sections = view.run, view.sections
     yield from _flat("spec", "", run["spec"] | {"instrument_version": run["version"]})
+    yield from _flat("spec", "landscape.", {key: run[key] for key in ORIGIN})
     yield from _flat("result", "", {key: run[key] for key in _RESULTS.split()})
     yield from _flat("provenance", "", {key: run[key] for key in _PROVENANCE.split()})
     for row in sections["audit"]:

@@ -20,6 +20,7 @@ class Filters:
     since: str | date | None = None
     until: str | date | None = None
     where: str | None = None
+    without: Sequence[str] = ()  # run ids
 
     def conditions(self, run_id: str = "run_id") -> list[str]:
         def among(view: str, condition: str) -> str:
@@ -40,6 +41,8 @@ class Filters:
             found.append(among("runs", f"created_at >= {literal(_moment(self.since, 'since'))}"))
         if self.until:
             found.append(among("runs", f"created_at < {literal(_moment(self.until, 'until'))}"))
+        if self.without:
+            found.append(f"{run_id} NOT IN ({', '.join(map(literal, self.without))})")
         if self.where:
             closing = "\n" if "--" in self.where else ""  # a comment runs to the end of its line
             found.append(among("run_details", f"({self.where}{closing})"))

@@ -18,7 +18,8 @@ from tracker.store.database import Database
 from tracker.text import count
 
 _LANDSCAPE = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations persistent
-    outcome exact_status"""
+    outcome exact_status settled"""
+_INSTRUMENT = "model mean_pmass source_run_id chance_of_passing opposites_asked"
 _HEAD = run.c["run_id", "name", "kind", "status", "error", "audit_ok"]
 # By kind: its own columns, and the name and query of what went wrong in a run.
 _KINDS: dict[str, tuple[Any, str, Any]] = {
@@ -28,7 +29,7 @@ _KINDS: dict[str, tuple[Any, str, Any]] = {
         sa.select(claim.c.run_key, claim.c.claim).filter_by(status="violated"),
     ),
     "instrument": (
-        instrument_run.c["model", "mean_pmass", "source_run_id"],
+        instrument_run.c[tuple(_INSTRUMENT.split())],
         "failed_clauses",
         sa.select(verdict.c.run_key, verdict.c.clause).filter_by(ok=False),
     ),

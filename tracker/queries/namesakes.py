@@ -12,6 +12,7 @@ from tracker.store.database import Database
 from tracker.text import count
 
 _MOST_NAMED = 10
+_WHERE = ("file_name", "sheet", "r1_column", "r2_column")
 
 
 def warning(db: Database, plan: Plan) -> str | None:
@@ -32,16 +33,24 @@ def _namesakes(connection: sa.Connection, plan: Plan) -> Iterator[str]:
     query = sa.select(run.c.run_id, run.c.name).select_from(run.join(membership).join(experiment))
     query = query.where(experiment.c.name == plan.experiment, LIVE).order_by(run.c.run_key)
     if plan.kind == "instrument":
+        from tracker.instruments.spec import RESULT_VERSION
+
         ours = {job.identity: job.name for job in plan.jobs}
         names = set(ours.values())
         query = query.join(instrument_run, instrument_run.c.run_key == run.c.run_key)
         for row in connection.execute(
-            query.add_columns(run.c.identity, instrument_run.c.instrument_id)
+            query.add_columns(run.c.identity, instrument_run.c.instrument_id).where(
+                run.c.result_version == RESULT_VERSION
+            )
         ):
             # Another version of an instrument is kept apart in any case.
             if row.name in names and row.identity not in ours and row.instrument_id in plan.inputs:
                 yield row.run_id
-    elif files := tuple(f"{name} " for name in plan.sources.values()):
+    elif plan.sources:
         query = query.join(landscape_run, landscape_run.c.run_key == run.c.run_key)
         query = query.where(landscape_run.c.dataset_id.not_in(list(plan.sources)))
-        yield from (row.run_id for row in connection.execute(query) if row.name.startswith(files))
+        if others := connection.execute(query.add_columns(*landscape_run.c[_WHERE])).all():
+            origins = (job.hints["origin"] for job in plan.jobs if "origin" in job.hints)
+            read = {tuple(origin[key] for key in _WHERE) for origin in origins}
+            read |= {(file, None, None, None) for file, *_ in read}  # as older releases stored it
+            yield from (run_id for run_id, _, *where in others if tuple(where) in read)

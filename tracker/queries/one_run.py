@@ -11,7 +11,8 @@ from tracker.store.database import Database
 from tracker.store.readonly import fetch, literal
 
 _CLAUSES = """A1_i_bounded_rewards A1_ii_basins_disjoint A1_ii_nontrivial_init A1_iii_outside_gap
-    A1_iii_cross_gaps leakage_factors lemma35_q_window answer_mass frame_agreement not_constant"""
+    A1_iii_cross_gaps leakage_factors lemma35_q_window answer_mass frame_agreement not_constant
+    not_one_sided"""
 _SECTIONS = {
     "audit": "SELECT form, clause, ok, evidence FROM audit_verdicts WHERE {}",
     "claims": "SELECT claim, status, margin, reason FROM claim_verdicts WHERE {} ORDER BY claim",

@@ -74,6 +74,9 @@ instrument_run = part_of_run(
     *optional(sa.Boolean, "continues"),
     *optional(sa.Integer, "prompt_version"),
     *required(sa.Double, "min_pmass", "min_correlation", "max_same_answer", "mean_pmass"),
+    *optional(sa.Text, "base_model", "base_revision"),
+    *optional(sa.Double, "chance_of_passing"),
+    *optional(sa.Boolean, "opposites_asked"),
 )
 
 reader_call = part_of_run(
@@ -82,6 +85,7 @@ reader_call = part_of_run(
     *primary(sa.Integer, "sample"),
     *optional(sa.Text, "context", "thought"),
     *required(sa.Double, "pmass"),
+    *optional(sa.Text, "served_model", "provider"),
     long_rows=True,
 )
 

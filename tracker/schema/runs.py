@@ -25,10 +25,19 @@ provenance = sa.Table(
     *optional(sa.Text, "git_commit"),
     *optional(sa.Boolean, "git_dirty"),
     *required(Json, "versions"),
+    *optional(sa.Text, "device"),
 )
 
 # A run that counts: it is reused by launches and takes part in comparisons.
-LIVE = sa.text("status = 'finished' AND NOT void AND NOT conflict")
+LIVE = sa.text("status = 'finished' AND NOT void AND NOT conflict AND NOT alias")
+# The other runs that may share its identity. An alias is an equal run from another history: it is
+# kept whole, and no view shows it.
+ASIDE = sa.text("(void OR conflict OR alias)")
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+
 
 run = sa.Table(
     "run",
@@ -43,13 +52,17 @@ run = sa.Table(
     sa.Column("provenance_id", sa.ForeignKey("provenance.provenance_id"), nullable=False),
     *required(sa.Integer, "result_version"),
     *required(Json, "spec"),
+    _flag("alias"),
     one_of("kind", "landscape", "instrument"),
     one_of("status", "finished", "failed"),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
     sa.CheckConstraint("(status = 'failed') = (audit_ok IS NULL)", name="audit_ok"),
     sa.Index("uq_run_identity", "identity", unique=True, sqlite_where=LIVE, postgresql_where=LIVE),
+    sa.Index("ix_run_identity", "identity", sqlite_where=ASIDE, postgresql_where=ASIDE),
 )
 
+# The run that each alias stands behind. Older releases kept only the id of an alias, and not its
+# run.
 run_alias = sa.Table(
     "run_alias",
     metadata,
@@ -64,12 +77,15 @@ experiment = sa.Table(
     sa.Column("name", sa.Text, nullable=False, unique=True),
 )
 
+# An `inherited` membership or annotation is a copy, on the run that is shown, of one of its
+# aliases'.
 membership = sa.Table(
     "membership",
     metadata,
     sa.Column("experiment_key", sa.ForeignKey("experiment.experiment_key"), primary_key=True),
     sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True, index=True),
     *required(sa.Boolean, "wants_curves"),
+    _flag("inherited"),
     sqlite_with_rowid=False,
 )
 
@@ -90,6 +106,7 @@ annotation = sa.Table(
     *optional(sa.Text, "key", "value"),
     *required(sa.Text, "author"),
     *required(UtcTime, "created_at"),
+    _flag("inherited"),
     one_of("kind", "tag", "note", "void", "verification"),
     sa.Index("ix_annotation_run_key", "run_key", "kind", "key"),
 )

@@ -10,7 +10,7 @@ from tracker.provenance import user_name
 from tracker.schema.runs import annotation, run
 from tracker.store import staging
 from tracker.store.bulk import batches
-from tracker.store.runs import among, live_keys
+from tracker.store.runs import among
 
 
 def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, str | None]) -> int:
@@ -20,7 +20,9 @@ def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, 
         query = sa.select(annotation).filter_by(kind="tag", key=name)
         query = query.order_by(annotation.c.created_at, annotation.c.annotation_id)
         newest = {row.run_key: row for row in among(connection, query, annotation.c.run_key, keys)}
-        stale = [key for key in keys if (newest[key].value if key in newest else None) != value]
+        # An inherited tag would go with its alias, so the run gets one of its own.
+        now = {key: (row.value, row.inherited) for key, row in newest.items()}
+        stale = [key for key in keys if now.get(key, (None, False)) != (value, False)]
         # A teammate's clock may be ahead, and this value must still be the newest.
         after = max((row.created_at for row in newest.values()), default=None)
         changed += add(connection, stale, "tag", name, value, after)
@@ -29,34 +31,22 @@ def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, 
 
 def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
     query = sa.select(annotation.c.run_key).filter_by(kind="note", value=text, author=user_name())
+    query = query.filter_by(inherited=False)
     noted = {key for (key,) in among(connection, query, annotation.c.run_key, keys)}
     return add(connection, [key for key in keys if key not in noted], "note", None, text)
 
 
 def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
-    """Voiding a failed run also drops the readings that it left."""
+    """Voiding a failed run also drops the readings that it left. The caller settles the rest."""
     query = sa.select(run.c.run_key, run.c.identity, run.c.error).where(~run.c.void)
     found = among(connection, query, run.c.run_key, keys)
     fresh = [row.run_key for row in found]
     staging.clear(connection, (row.identity for row in found if row.error))
     for batch in batches(fresh):
         connection.execute(run.update().where(run.c.run_key.in_(batch)).values(void=True))
-    settle_conflicts(connection)
     if reason:  # for a run that is void already
         add_note(connection, sorted(set(keys) - set(fresh)), reason)
     return add(connection, fresh, "void", None, reason)
-
-
-def settle_conflicts(connection: sa.Connection) -> None:
-    """Where the standing run has been voided, the oldest that disagreed with it takes its place."""
-    query = sa.select(run.c.identity, run.c.run_key).where(run.c.conflict, ~run.c.void)
-    query = query.where(run.c.identity.in_(sa.select(run.c.identity).where(run.c.void)))
-    oldest = {row[0]: row[1] for row in connection.execute(query.order_by(run.c.created_at.desc()))}
-    for identity in oldest.keys() - live_keys(connection, oldest).keys():
-        connection.execute(run.update().filter_by(run_key=oldest[identity]).values(conflict=False))
-        add(
-            connection, [oldest[identity]], "note", None, "No longer a conflict: its rival is void."
-        )
 
 
 def add(

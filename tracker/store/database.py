@@ -3,6 +3,9 @@
 Writers take turns, on both databases: a write transaction begins by taking one lock. So what a
 writer has read stays true until it commits, and no two writers can deadlock.
 
+On PostgreSQL no lock, setting or prepared statement outlives its transaction, so that a pooler such
+as PgBouncer may hand the session to someone else between two of them.
+
 SQLAlchemy is imported on first use: it takes longer than most questions to a SQLite file, which
 need only the driver.
 """
@@ -19,18 +22,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tracker.engine.errors import RESUME, InputError, StorageError, TrackerError
-from tracker.progress import say
-from tracker.store import urls
-from tracker.text import redact
+from tracker.progress import say, waiting
+from tracker.store import patience, urls
+from tracker.text import redact, stored_json
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
 T = TypeVar("T")
 
-BUSY_SECONDS = 120
 SECONDS_TO_RECONNECT = 30
 _WRITE_LOCK = 0x747261636B6572  # "tracker"
+# The timeout frees the write lock from a client that fell asleep holding it.
+_SETTINGS = f"""SET LOCAL TIME ZONE 'UTC'; SET LOCAL standard_conforming_strings = on;
+    SET LOCAL extra_float_digits = 3; SET LOCAL jit = off;
+    SET LOCAL idle_in_transaction_session_timeout = '{patience.SECONDS}s'"""
 
 
 class ConnectionLost(StorageError):
@@ -44,7 +50,8 @@ class Database:
         self.address = found = urls.resolve(address)
         self.path = found if isinstance(found, Path) else None
         self.name = str(found) if isinstance(found, Path) else redact(str(found.set("postgresql")))
-        self.stand_in = False
+        self.stand_in = False  # an empty database, for reading where there is none yet
+        self.intended_path = self.path  # for a stand-in, that of the file that is not there
         self._create = create
         self._connected = False
 
@@ -56,18 +63,17 @@ class Database:
             return sa.create_engine(
                 "sqlite://", creator=self.sqlite_connection, poolclass=sa.QueuePool, **_OPTIONS
             )
-        arguments = {} if "connect_timeout" in url.query else {"connect_timeout": 10}
-        engine = sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **_OPTIONS)
-        sa.event.listen(engine, "connect", _set_up_postgres)
-        return engine
+        arguments: dict[str, Any] = {
+            "prepare_threshold": None
+        }  # a statement outlives its transaction
+        arguments |= {} if "connect_timeout" in url.query else {"connect_timeout": 10}
+        return sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **_OPTIONS)
 
     def sqlite_connection(self, **options: Any) -> sqlite3.Connection:
         """Never `mode=ro`, which could not roll back the journal of a writer that was killed."""
         assert self.path
         uri = f"{self.path.as_uri()}?mode={'rwc' if self._create else 'rw'}"
-        connection = sqlite3.connect(
-            uri, BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False, **options
-        )
+        connection = patience.connect(uri, self.name, **options)
         # For a new file alone. Traces are stored a seventh faster than on pages of 4 kB.
         connection.execute("PRAGMA page_size = 16384")
         connection.execute("PRAGMA foreign_keys = ON")
@@ -88,16 +94,20 @@ class Database:
     def reading(self) -> Iterator[sa.Connection]:
         with self.explaining(), self.engine.connect() as connection:
             self._connected = True
+            if not self.path:
+                connection.exec_driver_sql(_SETTINGS)
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        with self.reading() as connection, connection.begin():
+        with self.reading() as connection:
             if self.path:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+                with waiting(f"another writer of {self.name}"):
+                    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
             yield connection
+            connection.commit()
 
     def write(self, work: Callable[[sa.Connection], T]) -> T:
         """One transaction, tried again while the server restarts. `work` must bear repeating."""
@@ -117,28 +127,28 @@ class Database:
     @contextmanager
     def exclusive(self, purpose: str, seconds: float, busy: Exception) -> Iterator[None]:
         """Keep out everyone else with the same purpose. A process that dies lets go."""
+        other = f"another process that holds the lock {purpose!r} of {self.name}"
         if self.path:
             from filelock import FileLock, Timeout
 
             try:
-                held = FileLock(f"{self.path.resolve()}.{purpose}.lock").acquire(timeout=seconds)
+                with waiting(other):
+                    held = FileLock(f"{self.path.resolve()}.{purpose}.lock").acquire(seconds)
             except Timeout:
                 raise busy from None
             with held:
                 yield
             return
-        attempt = f"SELECT pg_try_advisory_lock({zlib.crc32(purpose.encode())})"
+        attempt = f"SELECT pg_try_advisory_xact_lock({zlib.crc32(purpose.encode())})"
         deadline = time.monotonic() + seconds
         with self.reading() as connection:
-            connection.execution_options(isolation_level="AUTOCOMMIT")
-            try:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            with waiting(other):
                 while not connection.exec_driver_sql(attempt).scalar():
                     if time.monotonic() > deadline:
                         raise busy
                     time.sleep(0.05)
-                yield
-            finally:
-                connection.invalidate()  # ending the session releases the lock
+            yield
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -162,7 +172,7 @@ class Database:
             return StorageError(f"{self.name}: {cause}. Is the disk or a quota full? {RESUME}")
         if code.startswith("SQLITE_BUSY"):
             return StorageError(
-                f"{self.name}: another program has kept the file locked for {BUSY_SECONDS} s. "
+                f"{self.name}: another program has kept the file locked for {patience.SECONDS} s. "
                 f"End its query or transaction. {RESUME}"
             )
         if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
@@ -181,18 +191,13 @@ class Database:
         return StorageError(f"{self.name}: {cause}")
 
 
-def _set_up_postgres(connection: Any, record: Any) -> None:
-    # The timeout frees the write lock from a client that fell asleep holding it.
-    connection.execute(
-        "SET TIME ZONE 'UTC'; SET standard_conforming_strings = on; SET extra_float_digits = 3; "
-        f"SET jit = off; SET idle_in_transaction_session_timeout = '{BUSY_SECONDS}s'"
-    )
-    connection.commit()
-
-
 def _unchanged(text: str) -> str:
     return text
 
 
 # Rows hold JSON as text already.
-_OPTIONS: dict[str, Any] = {"json_serializer": _unchanged, "hide_parameters": True}
+_OPTIONS: dict[str, Any] = {
+    "json_serializer": _unchanged,
+    "json_deserializer": stored_json,
+    "hide_parameters": True,
+}

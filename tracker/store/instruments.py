@@ -11,6 +11,7 @@ from tracker.engine.instruments.instrument import Instrument, Item, Norm
 from tracker.schema import instruments as tables
 from tracker.schema.instruments import instrument
 from tracker.store import bulk
+from tracker.text import stored_json
 
 _DESCRIBED = (
     "name",
@@ -72,17 +73,12 @@ def save(connection: sa.Connection, content: Instrument, added_at: datetime | No
 def find(connection: sa.Connection, name: str) -> str | None:
     """The id of NAME@VERSION, or of the version of NAME that was last given to `add`.
 
-    One that came with a launch or a merge stands for the name only if none was.
+    If none was, the name stands for the version whose first run is the newest.
     """
     name, pinned, version = name.partition("@")
-    query = sa.select(instrument.c.instrument_id).filter_by(name=name)
-    if pinned:
-        query = query.where(sa.cast(instrument.c.version, sa.Text) == version)
-    return connection.scalar(
-        query.order_by(
-            instrument.c.added_at.desc().nulls_last(), instrument.c.version.desc()
-        ).limit(1)
-    )
+    which = "CAST(version AS TEXT) = :version" if pinned else "is_current"
+    query = sa.text(f"SELECT instrument_id FROM instruments WHERE instrument = :name AND {which}")
+    return connection.scalar(query, {"name": name, "version": version})
 
 
 def names(connection: sa.Connection) -> list[str]:
@@ -92,7 +88,7 @@ def names(connection: sa.Connection) -> list[str]:
 
 def load(connection: sa.Connection, instrument_id: str) -> Instrument:
     query = sa.select(instrument.c.definition).filter_by(instrument_id=instrument_id)
-    content = json.loads(connection.execute(query).scalar_one())
+    content = stored_json(connection.execute(query).scalar_one())
     items = (Item(**i | {"human": i["human"] and tuple(i["human"])}) for i in content["items"])
     content |= {key: tuple(content[key]) for key in ("labels", "frames")}
     norms = tuple(Norm(*norm) for norm in content.get("norms", ()))

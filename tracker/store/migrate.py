@@ -94,7 +94,7 @@ def status(address: urls.Address) -> dict[str, object]:
         if not db.path or db.path.exists():
             with db.reading() as connection:
                 if found := revision(db, connection):
-                    runs = connection.exec_driver_sql("SELECT count(*) FROM run").scalar_one()
+                    runs = connection.exec_driver_sql("SELECT count(*) FROM runs").scalar_one()
     state = {None: "not set up", HEAD: "current"}.get(found, "needs `tracker db upgrade`")
     return {"database": db.name, "revision": found, "head": HEAD, "state": state, "runs": runs}
 
@@ -142,5 +142,5 @@ def _stand_in(absent: Database) -> Database:
     db = Database(Path(folder) / "empty.db", create=True)
     weakref.finalize(db, rmtree, folder, ignore_errors=True)
     upgrade(db)
-    db.name, db.stand_in = absent.name, True
+    db.name, db.intended_path, db.stand_in = absent.name, absent.path, True
     return db

@@ -1,10 +1,9 @@
 """One statement from a user, streamed, which the database itself stops from writing."""
 
-import json
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
@@ -12,7 +11,8 @@ from typing import Any
 from tracker.engine.errors import InputError
 from tracker.rows import Rows
 from tracker.store.database import Database
-from tracker.text import storable
+from tracker.store.spool import read_ahead
+from tracker.text import storable, stored_json
 
 _READ_ONLY = "only one read-only statement is allowed, and {}. Nothing was changed"
 # This only chooses the message. The guards are the authorizer and the read-only transaction.
@@ -27,7 +27,7 @@ _PRAGMAS |= {"integrity_check", "quick_check", "foreign_key_check"}
 
 # Give SQLite's columns the types that PostgreSQL's have. Only connections that ask are affected.
 sqlite3.register_converter("BOOLEAN", lambda raw: raw != b"0")
-sqlite3.register_converter("JSON", json.loads)
+sqlite3.register_converter("JSON", stored_json)
 sqlite3.register_converter(
     "DATETIME", lambda raw: datetime.fromisoformat(raw.decode()).replace(tzinfo=UTC)
 )
@@ -35,17 +35,24 @@ sqlite3.register_converter(
 
 @contextmanager
 def stream(db: Database, query: str) -> Iterator[Rows]:
-    if not storable(query, "the query").strip(" \t\r\n;"):
-        raise InputError("the query is empty")
-    if found := _WRITES.match(query):
-        raise InputError(_READ_ONLY.format(f"{found[1].upper()} is not one"))
-    with db.explaining(), (_sqlite if db.path else _postgres)(db, query) as rows:
+    """Rows for a reader that may be slow, such as a pager. It keeps no writer waiting."""
+    with _answer(db, query, ahead=True) as rows:
         yield rows
 
 
 def fetch(db: Database, query: str) -> Rows:
-    with stream(db, query) as rows:
+    with _answer(db, query, ahead=False) as rows:
         return Rows(rows.columns, list(rows.rows))
+
+
+@contextmanager
+def _answer(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
+    if not storable(query, "the query").strip(" \t\r\n;"):
+        raise InputError("the query is empty")
+    if found := _WRITES.match(query):
+        raise InputError(_READ_ONLY.format(f"{found[1].upper()} is not one"))
+    with db.explaining(), _sqlite(db, query, ahead) if db.path else _postgres(db, query) as rows:
+        yield rows
 
 
 def literal(value: str | float | datetime) -> str:
@@ -58,7 +65,9 @@ def literal(value: str | float | datetime) -> str:
 
 
 @contextmanager
-def _sqlite(db: Database, query: str) -> Iterator[Rows]:
+def _sqlite(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
+    """An open cursor locks the file against writers. With `ahead`, it is emptied at full speed."""
+
     def authorize(action: int, subject: str | None, *rest: str | None) -> int:
         allowed = (
             action in _READS
@@ -77,7 +86,8 @@ def _sqlite(db: Database, query: str) -> Iterator[Rows]:
         connection.set_progress_handler(lambda: 0, 1_000_000)  # lets Python see Ctrl-C
         try:
             cursor = connection.execute(query)
-            yield Rows([column[0] for column in cursor.description or ()], cursor)
+            with closing(cursor), read_ahead(cursor) if ahead else nullcontext(cursor) as rows:
+                yield Rows([column[0] for column in cursor.description or ()], rows)
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorname", "")
             if code == "SQLITE_INTERRUPT":
@@ -93,7 +103,7 @@ def _sqlite(db: Database, query: str) -> Iterator[Rows]:
 
 @contextmanager
 def _postgres(db: Database, query: str) -> Iterator[Rows]:
-    """A server-side cursor is sent prepared, so that `commit; delete` cannot slip through."""
+    """Both kinds of cursor send exactly one statement, so `commit; delete` cannot slip through."""
     import psycopg
 
     def values(row: Any) -> tuple[Any, ...]:
@@ -111,7 +121,7 @@ def _postgres(db: Database, query: str) -> Iterator[Rows]:
             plain = re.match(r"(?i)\s*(explain|show)\b", query)
             with connection.cursor("" if plain else "answer") as cursor:
                 if plain:
-                    cursor.execute(query, prepare=True)
+                    cursor.execute(query, binary=True)
                 else:
                     cursor.itersize = 5000
                     cursor.execute(query)

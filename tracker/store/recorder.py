@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -27,7 +28,8 @@ class Recorder:
     ) -> None:
         self._db, self._plan = db, plan
         self._tags, self._note, self._curves = tags, note, curves
-        self._provenance: Row | None = None
+        self._launch = provenance.of_launch(plan.spec_file)  # now, before anyone commits again
+        self._origins: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
         self._waiting: list[tuple[Job, Record]] = []
         self._rows, self._committed = 0, time.monotonic()
         self.computed = self.failed = 0
@@ -41,7 +43,8 @@ class Recorder:
             self._plan.jobs.mark(found)
 
     def add(self, job: Job, result: Computed) -> None:
-        self._provenance = self._provenance or provenance.collect(self._plan.folder)
+        if (machine := tuple(result.machine.items())) not in self._origins:
+            self._origins[machine] = provenance.row(self._launch, result.machine)
         head = {
             "run_id": uuid.uuid4().hex,
             **{key: getattr(job, key) for key in _FROM_JOB},
@@ -49,9 +52,10 @@ class Recorder:
             "error": result.error,
             "void": False,
             "conflict": False,
+            "alias": False,
             "audit_ok": result.audit_ok,
             "created_at": datetime.now(UTC),
-            "provenance_id": self._provenance["provenance_id"],
+            "provenance_id": self._origins[machine]["provenance_id"],
         }
         self._waiting.append((job, Record(head, result.rows, result.trace)))
         self._rows += 0 if result.trace is None else len(result.trace)
@@ -79,8 +83,8 @@ class Recorder:
         keys = already_ours | keys
         new = [record for record in records if record.run["identity"] not in keys]
         if new:
-            assert self._provenance
-            runs.insert_missing(connection, tables.provenance, self._provenance)
+            for origin in self._origins.values():
+                runs.insert_missing(connection, tables.provenance, origin)
             for name in inputs.needed_by(new):
                 inputs.save(connection, self._plan.inputs[name], self._plan.sources.get(name, ""))
             stored = runs.insert_runs(connection, new)

@@ -1,6 +1,6 @@
 """Writing whole runs, and reading them back. The caller holds the transaction."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -13,16 +13,25 @@ from tracker.jobs import Found, Job, Record
 from tracker.rows import Row
 from tracker.schema import metadata
 from tracker.schema.landscapes import trace
-from tracker.schema.runs import LIVE, experiment, membership, run, run_alias
+from tracker.schema.runs import ASIDE, LIVE, experiment, membership, run, run_alias
 from tracker.store import bulk
 
 PARTS = [t for t in metadata.sorted_tables if t.info.get("part_of_run") and t is not trace]
+STATE = run.c["run_key", "run_id", "identity", "created_at", "void", "conflict", "alias"]
 
 
 def live_keys(connection: sa.Connection, identities: Iterable[str]) -> dict[str, int]:
     """The finished, unvoided run of each identity that has one."""
     query = sa.select(run.c.identity, run.c.run_key).where(LIVE)
     return dict(among(connection, query, run.c.identity, identities))
+
+
+def of_identities(connection: sa.Connection, identities: Collection[str]) -> list[Any]:
+    """Every finished run of these identities, whatever its state, with the columns of `STATE`."""
+    queries = (sa.select(*STATE).where(which, run.c.error.is_(None)) for which in (LIVE, ASIDE))
+    return [
+        row for query in queries for row in among(connection, query, run.c.identity, identities)
+    ]
 
 
 def stored_jobs(connection: sa.Connection, jobs: Sequence[Job]) -> Found:
@@ -75,15 +84,16 @@ def join_experiment(
             # Too small ever to be analysed unasked; every filter by experiment is then misplanned.
             connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) experiment")
     keys = list(dict.fromkeys(keys))
-    members = sa.select(membership.c.run_key, membership.c.wants_curves)
-    present = dict(
-        among(connection, members.filter_by(experiment_key=found), membership.c.run_key, keys)
-    )
-    new = [(found, key, wants_curves) for key in keys if key not in present]
+    members = sa.select(*membership.c["run_key", "wants_curves", "inherited"])
+    rows = among(connection, members.filter_by(experiment_key=found), membership.c.run_key, keys)
+    present = {row.run_key for row in rows}
+    new = [(found, key, wants_curves, False) for key in keys if key not in present]
     bulk.insert(connection, membership, new)
-    for batch in bulk.batches(key for key, had in present.items() if wants_curves and not had):
+    change = {"inherited": False} | ({"wants_curves": True} if wants_curves else {})
+    stale = (row.run_key for row in rows if row.inherited or wants_curves > row.wants_curves)
+    for batch in bulk.batches(stale):
         chosen = membership.update().filter_by(experiment_key=found)
-        connection.execute(chosen.where(membership.c.run_key.in_(batch)).values(wants_curves=True))
+        connection.execute(chosen.where(membership.c.run_key.in_(batch)).values(change))
     return len(new)
 
 
@@ -116,11 +126,12 @@ def read_runs(
 
 def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:
     """The key and id of the one run whose id, or alias, starts so."""
-    start = prefix.strip().lower()
+    start = str(prefix).strip().lower()
     found: set[Any] = set()
     if start and not start.strip("0123456789abcdef"):
         runs = sa.select(run.c.run_key, run.c.run_id).limit(4)
-        for query, ids in (runs, run.c.run_id), (runs.join(run_alias), run_alias.c.alias_id):
+        shown = runs.where(~run.c.alias)
+        for query, ids in (shown, run.c.run_id), (runs.join(run_alias), run_alias.c.alias_id):
             found.update(connection.execute(query.where(ids >= start, ids < f"{start}g")))
     if not found:
         raise InputError(f"no run has an id that starts with {prefix!r}. `tracker runs` lists them")

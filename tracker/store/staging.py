@@ -9,6 +9,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from tracker.engine.readers.base import Reading
 from tracker.schema.instruments import staged_reading
 from tracker.store.database import Database
+from tracker.text import stored_json
 
 
 class Stage:
@@ -18,7 +19,7 @@ class Stage:
     def load(self, identity: str) -> list[Reading]:
         query = sa.select(staged_reading.c.reading).filter_by(identity=identity)
         with self._db.reading() as connection:
-            return [Reading(*json.loads(text)) for text in connection.scalars(query)]
+            return [Reading(*stored_json(text)) for text in connection.scalars(query)]
 
     def discard(self, identity: str) -> None:
         self._db.write(lambda connection: clear(connection, [identity]))

@@ -1,6 +1,5 @@
 """Whether two computations of one run gave the same numbers."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,10 +9,11 @@ import numpy as np
 from tracker.engine.numerics import Floats
 from tracker.instruments import tolerance
 from tracker.jobs import Record
+from tracker.landscapes.findings import ORIGIN
 from tracker.rows import Row
 from tracker.schema import metadata
 from tracker.schema.landscapes import trace
-from tracker.text import plain
+from tracker.text import plain, stored_json
 
 RELATIVE, ABSOLUTE = 1e-9, 1e-12
 # Logarithms, and differences of numbers that are themselves right only to RELATIVE.
@@ -21,6 +21,8 @@ _LOOSER = dict.fromkeys(("log_m_t", "log_m_final", "margin"), 1e-8)
 _LOOSER |= dict.fromkeys(("grid_error", "nash_gap"), 1e-9)
 # How a result was reached or worded. The step of a peak is luck where rho levels off.
 _NOT_RESULTS = {"method", "reason", "rho_max_t", "model", "settings", "source_run_id"}
+# Labels, and `settled`, which for the runs of an older release was judged from the recorded steps.
+_NOT_RESULTS |= {*ORIGIN, "settled"}
 _VIOLATION_TIMES = ("n_violations", "first_t", "last_t")
 
 
@@ -28,9 +30,9 @@ def between_copies(first: Record, second: Record) -> str | None:
     """The first difference beyond tolerance between two people's runs of one identity."""
     if first.run["kind"] == "landscape":
         return between(first, second)
-    from tracker.instruments.records import stored_readings
+    from tracker.instruments.asking import stored_readings
 
-    reader = json.loads(first.run["spec"])["reader"]
+    reader = stored_json(first.run["spec"])["reader"]
     theirs = {reading.key: reading for reading in stored_readings(second)}
     each = (tolerance.difference(r, theirs[r.key], reader) for r in stored_readings(first))
     apart = tolerance.SCORE_EXACT if tolerance.is_exact(reader) else tolerance.SCORE_ROUGH
@@ -66,7 +68,7 @@ def _differences(
         for key, row in ours.items():
             for column in columns:
                 x, y = (
-                    json.loads(r[column]) if column == "evidence" else plain(r[column])
+                    stored_json(r[column]) if column == "evidence" else plain(r[column])
                     for r in (row, theirs[key])
                 )
                 if not (_close(x, y, _LOOSER.get(column, absolute)) or _grazes(row, column, y)):

@@ -1,27 +1,32 @@
 """Copying history from one database into another, a batch of whole runs to a transaction.
 
-Everything is known by a random id or a hash, so a merge can be repeated or resumed at any point.
-Void runs go first: a run that replaces one must not be taken for a copy of it.
+A history is a set of runs, voids, annotations and memberships, each known by a random id or a hash,
+and a merge is their union. Which run stands for an identity is then worked out from that set alone
+(see `standing`). So merges can be repeated, resumed and made in any order.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from tracker.engine.errors import InputError
 from tracker.jobs import Record
-from tracker.progress import progress
+from tracker.progress import progress, say
 from tracker.queries.filters import Filters
 from tracker.schema.instruments import instrument, instrument_run
 from tracker.schema.landscapes import dataset, landscape_run
 from tracker.schema.runs import annotation, experiment, membership, provenance, run, run_alias
-from tracker.store import annotations, bulk, datasets, inputs, instruments, runs, urls
+from tracker.store import bulk, datasets, inputs, instruments, runs, urls
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
-from tracker.team import agreement
+from tracker.team import standing
+from tracker.team.standing import Place
+
+T = TypeVar("T")
 
 COUNTED = ("runs", "aliases", "conflicts", "voids", "annotations", "memberships", "instruments")
 _RUNS_PER_BATCH, _ROWS_PER_BATCH, _ROWS_OF_AN_INSTRUMENT_RUN = 500, 100_000, 20_000
@@ -29,7 +34,11 @@ _RUNS_PER_BATCH, _ROWS_PER_BATCH, _ROWS_OF_AN_INSTRUMENT_RUN = 500, 100_000, 20_
 
 @dataclass
 class Merged:
-    """What was new to the target. `conflicts` has both runs' ids, the name, and a difference."""
+    """What was new to the target.
+
+    `conflicts` has the id of each run that is now a conflict, that of the run which stands, their
+    name, and a difference between them.
+    """
 
     counts: Counter[str] = field(default_factory=Counter)
     conflicts: list[tuple[str, str, str, str]] = field(default_factory=list)
@@ -65,143 +74,142 @@ class _Merge:
     ) -> None:
         self._source, self._target = source, target
         self._experiments, self._dry_run = experiments, dry_run
-        self._voided: set[int] = set()  # in the target, by this merge; a dry run only remembers
 
     def run(self) -> Merged:
-        chosen = sa.select(membership.c.run_key).join(experiment)
-        chosen = chosen.where(experiment.c.name.in_(self._experiments))
         size = sa.func.coalesce(
             landscape_run.c.steps // landscape_run.c.record_every, _ROWS_OF_AN_INSTRUMENT_RUN
         )
-        query = sa.select(run.c.run_key, run.c.void, size).outerjoin(landscape_run)
-        used = sa.select(instrument.c.instrument_id, instrument.c.added_at)
+        query = sa.select(run.c.identity, run.c.run_key, size).outerjoin(landscape_run)
+        used = sa.select(*instrument.c["instrument_id", "name", "added_at"])
         if self._experiments:
-            query = query.where(run.c.run_key.in_(chosen))
-            needed = sa.select(instrument_run.c.instrument_id).where(
-                instrument_run.c.run_key.in_(chosen)
-            )
+            members = sa.select(membership.c.run_key).join(experiment)
+            members = members.where(experiment.c.name.in_(self._experiments))
+            aliases = sa.select(run_alias.c.alias_id).where(run_alias.c.run_key.in_(members))
+            query = query.where(run.c.run_key.in_(members) | run.c.run_id.in_(aliases))
+            needed = sa.select(instrument_run.c.instrument_id)
+            needed = needed.where(instrument_run.c.run_key.in_(members))
             used = used.where(instrument.c.instrument_id.in_(needed))
         with self._source.reading() as connection:
-            listed = connection.execute(query.order_by(run.c.void.desc(), run.c.run_key)).all()
-            versions = connection.execute(
-                used.order_by(instrument.c.name, instrument.c.version)
-            ).all()
+            listed = connection.execute(query.order_by(run.c.run_key)).all()
+            versions = connection.execute(used.order_by("name", instrument.c.version)).all()
 
         total = Merged()
         total.counts["instruments"] = self._in_target(lambda c: self._instruments(c, versions))
         with progress("Merging", len(listed)) as advance:
             for keys in _batches(listed):
-                batch = self._read(keys)
-                done = self._in_target(lambda c, batch=batch: self._merge(c, batch))
+                done = self._in_target(partial(self._merge, self._read(keys)))
                 total.counts.update(done.counts)
                 total.conflicts += done.conflicts
                 advance(len(keys))
-        if not self._dry_run:
-            self._target.write(annotations.settle_conflicts)
         return total
 
-    def _in_target(self, work: Any) -> Any:
+    def _in_target(self, work: Callable[[sa.Connection], T]) -> T:
         if not self._dry_run:
             return self._target.write(work)
         with self._target.reading() as connection:
             return work(connection)
 
     def _instruments(self, target: sa.Connection, versions: Sequence[Any]) -> int:
-        present = set(target.scalars(sa.select(instrument.c.instrument_id)))
-        new = [version for version in versions if version.instrument_id not in present]
-        # A name that the target's people have given a version keeps it.
-        taken = set(
-            target.scalars(sa.select(instrument.c.name).where(instrument.c.added_at.is_not(None)))
-        )
-        for own, added_at in () if self._dry_run else new:
-            with self._source.reading() as source:
-                content = instruments.load(source, own)
-            instruments.save(target, content, None if content.name in taken else added_at)
-        return len(new)
+        """As with a tag, the version that anyone added last is the one that a name stands for."""
+        stored = target.execute(sa.select(*instrument.c["instrument_id", "added_at"]))
+        present: dict[str, Any] = dict(stored.all())
+        news = [
+            (own, name, added_at)
+            for own, name, added_at in versions
+            if own not in present or (added_at and (not present[own] or added_at > present[own]))
+        ]
+        if not self._dry_run:
+            before = {name: instruments.find(target, name) for _, name, _ in news}
+            for own, _, added_at in news:
+                with self._source.reading() as source:
+                    instruments.save(target, instruments.load(source, own))
+                target.execute(
+                    instrument.update().filter_by(instrument_id=own), {"added_at": added_at}
+                )
+            for name, was in before.items():
+                if was and was != instruments.find(target, name):
+                    say(f"In {self._target.name}, the name {name} now stands for a later version.")
+        return len(news)
 
     def _read(self, keys: list[int]) -> _Batch:
-        joined = sa.select(experiment.c.name, membership.c.wants_curves, membership.c.run_key).join(
-            membership
-        )
+        """What is inherited stays behind, since the target works that out for itself."""
+        joined = sa.select(experiment.c.name, membership.c.wants_curves, membership.c.run_key)
+        joined = joined.join(membership).where(~membership.c.inherited)
         if self._experiments:
             joined = joined.where(experiment.c.name.in_(self._experiments))
+        own = sa.select(annotation).where(~annotation.c.inherited)
+        bare = ~sa.exists().where(run.c.run_id == run_alias.c.alias_id)
+        heads = sa.select(*runs.STATE, run.c.name, run.c.status).order_by(run.c.run_key)
         with self._source.reading() as source:
             # Annotations before heads, so that no void comes without its flag.
-            notes = runs.among(source, sa.select(annotation), annotation.c.run_key, keys)
-            heads = sa.select(*run.c["run_key", "run_id", "identity", "status", "void", "conflict"])
+            notes = runs.among(source, own, annotation.c.run_key, keys)
             return _Batch(
-                runs.among(source, heads.order_by(run.c.run_key), run.c.run_key, keys),
-                runs.among(source, sa.select(run_alias), run_alias.c.run_key, keys),
+                runs.among(source, heads, run.c.run_key, keys),
+                runs.among(source, sa.select(run_alias).where(bare), run_alias.c.run_key, keys),
                 notes,
                 runs.among(source, joined, membership.c.run_key, keys),
             )
 
-    def _merge(self, target: sa.Connection, batch: _Batch) -> Merged:
-        done = Merged()
-        placed = self._known(target, batch.heads, done)
-        arriving = [head for head in batch.heads if head.run_key not in placed]
-        if arriving:
-            placed |= self._place(target, arriving, done)
-        self._attach(target, batch, placed, done)
+    def _merge(self, batch: _Batch, target: sa.Connection) -> Merged:
+        """Until a run is stored in the target, it is known by minus its key in the source."""
+        ids = [head.run_id for head in batch.heads]
+        known = {r.run_id: r for r in runs.among(target, sa.select(*runs.STATE), run.c.run_id, ids)}
+        arriving = [head for head in batch.heads if head.run_id not in known]
+        voids = {h.run_id for h in batch.heads if h.void and h.run_id in known}
+        voids = {run_id for run_id in voids if not known[run_id].void}
+        changes = self._foresee(target, batch, arriving, voids)
+        done = _counted(batch, arriving, changes)
+        done.counts["voids"] = len(voids)
+
+        placed = {h.run_key: known[h.run_id].run_key for h in batch.heads if h.run_id in known}
+        if self._dry_run:
+            placed |= {head.run_key: -head.run_key for head in arriving}
+        else:
+            for part in bulk.batches(voids):
+                target.execute(run.update().where(run.c.run_id.in_(part)).values(void=True))
+            placed |= self._store(target, arriving, {change.now.run_id for change in changes})
+            standing.apply(target, changes)
+        touched = self._attach(target, batch, placed, done)
+        if not self._dry_run:
+            changed = {change.now.identity for change in changes}
+            standing.pass_on(
+                target, changed | {h.identity for h in batch.heads if h.run_key in touched}
+            )
         return done
 
-    def _known(self, target: sa.Connection, heads: list[Any], done: Merged) -> dict[int, int]:
-        """The target's key for each source run that it has. An alias stands only while both its
-        ends are live; otherwise the run comes whole, since a void touches only its own run."""
-        ids = {head.run_id: head for head in heads}
-        placed, voids = {}, []
-        own = sa.select(run.c.run_id, run.c.run_key, run.c.void)
-        for run_id, key, void in runs.among(target, own, run.c.run_id, ids):
-            placed[ids[run_id].run_key] = key
-            if ids[run_id].void and not void:
-                voids.append(key)
-        self._voided.update(voids)
-        done.counts["voids"] += len(voids)
-        if voids and not self._dry_run:
-            target.execute(run.update().where(run.c.run_key.in_(voids)).values(void=True))
+    def _foresee(
+        self, target: sa.Connection, batch: _Batch, arriving: list[Any], voids: set[str]
+    ) -> list[standing.Change]:
+        """How the runs of these identities will stand, once the new runs and voids are there."""
+        identities = {head.identity for head in batch.heads}
+        here = [Place(*row) for row in runs.of_identities(target, identities)]
+        here = [place._replace(void=True) if place.run_id in voids else place for place in here]
+        new = [Place(-h.run_key, *h[1:7]) for h in arriving if h.status == "finished"]
+        stirred = {place.identity for place in new}
+        stirred |= {place.identity for place in here if place.run_id in voids or place.conflict}
 
-        aliased = sa.select(run_alias.c.alias_id, run.c.run_key, run.c.void).join(run)
-        for alias, key, void in runs.among(target, aliased, run_alias.c.alias_id, ids):
-            if not (void or key in self._voided or ids[alias].void):
-                placed[ids[alias].run_key] = key
-            elif not self._dry_run:
-                target.execute(run_alias.delete().filter_by(alias_id=alias))
-        return placed
+        def read(keys: Sequence[int]) -> dict[int, Record]:
+            with self._source.reading() as source:
+                theirs = runs.read_runs(source, [-key for key in keys if key < 0])
+            ours = runs.read_runs(target, [key for key in keys if key > 0])
+            return ours | {-key: record for key, record in theirs.items()}
 
-    def _place(self, target: sa.Connection, heads: list[Any], done: Merged) -> dict[int, int]:
-        """Store each run whole, as an alias of its equal, or as a conflict."""
-        live = [h for h in heads if h.status == "finished" and not h.void and not h.conflict]
-        rivals = runs.live_keys(target, (head.identity for head in live))
-        rival = {
-            h.run_key: rivals[h.identity]
-            for h in live
-            if h.identity in rivals and rivals[h.identity] not in self._voided
-        }
-        wanted = list(rival) if self._dry_run else [head.run_key for head in heads]
+        return standing.arrange([p for p in here + new if p.identity in stirred], read)
+
+    def _store(
+        self, target: sa.Connection, heads: list[Any], unsettled: set[str]
+    ) -> dict[int, int]:
+        """Returns each run's key in the target. Those that await their place are set aside."""
         with self._source.reading() as source:
-            records = runs.read_runs(source, wanted)
-        theirs = runs.read_runs(target, list(rival.values()))
-
-        placed, aliases = {}, []
-        for key, other in rival.items():
-            record = records[key]
-            if found := agreement.between_copies(record, theirs[other]):
-                records[key] = replace(record, run=record.run | {"conflict": True})
-                done.conflicts.append(
-                    (record.run["run_id"], theirs[other].run["run_id"], record.run["name"], found)
-                )
-            else:
-                placed[key] = other
-                aliases.append((records.pop(key).run["run_id"], other))
-        done.counts.update(aliases=len(aliases), conflicts=len(done.conflicts))
-        done.counts["runs"] += len(heads) - len(rival)
-        if self._dry_run:
-            return {head.run_key: -head.run_key for head in heads} | placed
-        bulk.insert(target, run_alias, aliases)
-        self._bring_inputs(target, list(records.values()))
-        return placed | dict(
-            zip(records, runs.insert_runs(target, list(records.values())), strict=True)
-        )
+            records = runs.read_runs(source, [head.run_key for head in heads])
+        arrivals = [
+            replace(record, run=record.run | _state(head, head.run_id in unsettled))
+            for head, record in zip(heads, records.values(), strict=True)
+        ]
+        self._bring_inputs(target, arrivals)
+        for part in bulk.batches(head.run_id for head in heads):  # known here by their ids alone
+            target.execute(run_alias.delete().where(run_alias.c.alias_id.in_(part)))
+        return dict(zip(records, runs.insert_runs(target, arrivals), strict=True))
 
     def _bring_inputs(self, target: sa.Connection, records: list[Record]) -> None:
         with self._source.reading() as source:
@@ -225,49 +233,76 @@ class _Merge:
 
     def _attach(
         self, target: sa.Connection, batch: _Batch, placed: dict[int, int], done: Merged
-    ) -> None:
-        """Annotations, the source's own aliases, and memberships: each a union."""
+    ) -> set[int]:
+        """Add the annotations, memberships and bare aliases that the target lacks.
+
+        Returns the source's keys of the runs that gained any.
+        """
         keys = set(placed.values())
-        query = sa.select(annotation.c.annotation_id, annotation.c.run_key)
-        present = set(map(tuple, runs.among(target, query, annotation.c.run_key, keys)))
+        query = sa.select(*annotation.c["annotation_id", "run_key", "inherited"])
+        inherited = {
+            row[:2]: row[2] for row in runs.among(target, query, annotation.c.run_key, keys)
+        }
         notes = [
-            row._asdict() | {"run_key": placed[row.run_key]}
+            row
             for row in batch.annotations
-            if (row.annotation_id, placed[row.run_key]) not in present
+            if inherited.get((row.annotation_id, placed[row.run_key]), True)
         ]
         ids = {alias.alias_id for alias in batch.aliases}
         for column in run.c.run_id, run_alias.c.alias_id:
             ids -= {taken for (taken,) in runs.among(target, sa.select(column), column, ids)}
-        aliases = [(a.alias_id, placed[a.run_key]) for a in batch.aliases if a.alias_id in ids]
-
+        aliases = [alias for alias in batch.aliases if alias.alias_id in ids]
         joined = sa.select(experiment.c.name, membership.c.run_key).join(membership)
+        joined = joined.where(~membership.c.inherited)
         members = set(map(tuple, runs.among(target, joined, membership.c.run_key, keys)))
-        joining: dict[tuple[str, bool], list[int]] = {}
-        for name, curves, key in batch.memberships:
-            if (name, placed[key]) not in members:
-                joining.setdefault((name, curves), []).append(placed[key])
+        joining = [
+            row for row in batch.memberships if (row.name, placed[row.run_key]) not in members
+        ]
 
-        done.counts.update(
-            annotations=len(notes),
-            aliases=len(aliases),
-            memberships=sum(map(len, joining.values())),
-        )
+        done.counts.update(annotations=len(notes), aliases=len(aliases), memberships=len(joining))
         if not self._dry_run:
-            if notes:
-                target.execute(annotation.insert(), notes)
-            bulk.insert(target, run_alias, aliases)
-            for (name, curves), chosen in joining.items():
+            standing.disinherit(target, {placed[row.run_key] for row in notes})
+            if rows := [row._asdict() | {"run_key": placed[row.run_key]} for row in notes]:
+                target.execute(annotation.insert(), rows)
+            bulk.insert(target, run_alias, [(a.alias_id, placed[a.run_key]) for a in aliases])
+            for name, curves in dict.fromkeys(row[:2] for row in joining):
+                chosen = [placed[row.run_key] for row in joining if row[:2] == (name, curves)]
                 runs.join_experiment(target, name, chosen, curves)
+        return {row.run_key for row in (*notes, *aliases, *joining)}
+
+
+def _state(head: Any, unsettled: bool) -> dict[str, bool]:
+    """An arriving run's flags, as they were when its batch was read."""
+    return {"void": head.void, "conflict": unsettled or head.conflict, "alias": head.alias}
+
+
+def _counted(batch: _Batch, arriving: list[Any], changes: list[standing.Change]) -> Merged:
+    """Each arriving run counts once: as an alias, as a conflict, or as a run."""
+    done, names = Merged(), {head.identity: head.name for head in batch.heads}
+    places = {change.now.run_id: change.now for change in changes}
+    for head in arriving:
+        place = places.get(head.run_id, head)
+        if place.void or not place.conflict:
+            done.counts["aliases" if place.alias else "runs"] += 1
+    for before, now, rival, difference in changes:
+        if now.conflict and not now.void and (now.run_key < 0 or not before.conflict):
+            done.conflicts.append((now.run_id, str(rival), names[now.identity], str(difference)))
+    done.counts["conflicts"] = len(done.conflicts)
+    return done
 
 
 def _batches(listed: Sequence[Any]) -> Iterator[list[int]]:
+    """The runs' keys, with those of one identity in one batch."""
+    by_identity: dict[str, list[Any]] = {}
+    for row in listed:
+        by_identity.setdefault(row.identity, []).append(row)
     keys: list[int] = []
     rows = 0
-    for key, _, size in listed:
-        keys.append(key)
-        rows += size
-        if len(keys) == _RUNS_PER_BATCH or rows >= _ROWS_PER_BATCH:
-            yield keys
+    for group in by_identity.values():
+        keys += [key for _, key, _ in group]
+        rows += sum(size for _, _, size in group)
+        if len(keys) >= _RUNS_PER_BATCH or rows >= _ROWS_PER_BATCH:
+            yield sorted(keys)
             keys, rows = [], 0
     if keys:
-        yield keys
+        yield sorted(keys)

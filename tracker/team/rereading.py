@@ -8,10 +8,10 @@ from tracker import extras
 from tracker.engine.errors import InputError, TrackerError
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
-from tracker.engine.readers import loading
+from tracker.engine.readers import sources
 from tracker.engine.readers.base import Question, Reading
+from tracker.instruments.asking import asking_of, questions_of
 from tracker.instruments.readers import Readers
-from tracker.instruments.reading import asking_of, questions_of
 from tracker.instruments.tolerance import difference, is_exact
 from tracker.rows import Row
 
@@ -21,7 +21,7 @@ class Rereader:
         self, folders: Sequence[str], download: bool, api_key_env: str | None, base_url: str
     ) -> None:
         try:
-            self._folders = {loading.folder_revision(Path(path)): path for path in folders}
+            self._folders = {sources.folder_revision(Path(path)): str(path) for path in folders}
         except TrackerError as error:
             raise InputError(f"--model: {error}") from None
         if api_key_env and not os.environ.get(api_key_env):
@@ -59,13 +59,18 @@ class Rereader:
             raise TrackerError(f"the extra {extra!r} is not installed")
         if reader["type"] == "openai":
             return {"api_key_env": self._keys.get(reader["base_url"]), "retries": 1, "timeout": 60}
-        if reader["revision"] in self._folders:
-            return {"folder": self._folders[reader["revision"]]}
-        if reader["revision"].startswith("sha256:"):
-            raise TrackerError("the model was a folder, which --model can name")
-        if not (self._download or loading.is_cached(reader["model"], reader["revision"])):
-            raise TrackerError("the model is not on this machine; --download fetches it")
-        return {}
+        hints = {}
+        for part in "", *["base_"] * ("base_model" in reader):
+            name, revision = reader[f"{part}model"], reader[f"{part}revision"]
+            if revision in self._folders:
+                hints[f"{part}folder"] = self._folders[revision]
+            elif revision.startswith("sha256:"):
+                raise TrackerError(f"the model {name} was a folder, which --model can name")
+            elif not (self._download or sources.is_cached(name, revision)):
+                raise TrackerError(
+                    f"the model {name} is not on this machine; --download fetches it"
+                )
+        return hints
 
 
 def _depends_on_company(reader: Row) -> bool:

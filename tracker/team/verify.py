@@ -1,6 +1,5 @@
 """Computing stored runs again from the database alone, and recording who confirmed what."""
 
-import json
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,17 +8,19 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tracker import __version__, workers
+from tracker.choices import check_count, check_mlflow
 from tracker.engine.errors import InputError, TrackerError
 from tracker.jobs import Job, Record
 from tracker.mirror import sync
 from tracker.progress import progress
 from tracker.queries.filters import Filters
-from tracker.schema.runs import LIVE, run
+from tracker.schema.runs import run
 from tracker.settings import OPENAI
 from tracker.store import annotations, bulk, inputs, runs
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 from tracker.team import agreement
+from tracker.text import stored_json
 
 
 class Verified(NamedTuple):
@@ -51,7 +52,7 @@ def choose(
         raise InputError(
             "name some runs, or choose them with --all, --sample N or filters; not both"
         )
-    live = filters.clause(LIVE.text)
+    live = filters.clause("status = 'finished' AND NOT void AND NOT conflict")
     chosen = [] if ids else [own for (own,) in fetch(db, f"SELECT run_id FROM runs {live}").rows]
     chosen = random.sample(chosen, min(sample, len(chosen))) if sample else chosen
     with db.reading() as connection:
@@ -61,6 +62,8 @@ def choose(
 
 
 def verify(db: Database, keys: Sequence[int], models: Models, mlflow: str) -> Iterator[Verified]:
+    check_mlflow(mlflow)
+    check_count("items", models.items)
     checker = _Checker(db, models)
     with progress("Verifying", len(keys)) as advance:
         for batch in bulk.batches(keys, 50):
@@ -105,7 +108,7 @@ class _Checker:
 
         job = Job(*(head[key] for key in ("identity", "kind", "spec", "result_version", "name")))
         if job.kind == "instrument":
-            from tracker.instruments.records import stored_readings
+            from tracker.instruments.asking import stored_readings
 
             self._inputs["stored"] = stored_readings(record)
             job = job._replace(hints={"readings": "stored", "model": ""})
@@ -118,7 +121,7 @@ class _Checker:
             replace(record, run={"audit_ok": again.audit_ok}, rows=again.rows, trace=again.trace),
         )
         if job.kind == "instrument":
-            how, misread = self._read_again(json.loads(job.spec))
+            how, misread = self._read_again(stored_json(job.spec))
             difference = misread or difference
         return found._replace(
             result="differs" if difference else "confirmed", how=how, difference=difference

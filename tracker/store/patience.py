@@ -1,0 +1,60 @@
+"""SQLite connections that say when they wait for a lock, and that Ctrl-C can stop.
+
+SQLite's own wait is silent, and Python sees no signal until it ends. So SQLite waits a moment only,
+and the statement is tried again from here.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tracker.progress import SECONDS_TO_WONDER, say
+
+SECONDS = 120
+_MOMENT = 0.2
+
+
+class _Connection(sqlite3.Connection):
+    name = ""
+
+    def cursor(self, factory: Any = None) -> Any:
+        return super().cursor(factory or _Cursor)
+
+    def execute(self, *statement: Any) -> Any:
+        return self.cursor().execute(*statement)
+
+    def commit(self) -> None:
+        self.patiently(super().commit)
+
+    def patiently(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        start, told = time.monotonic(), False
+        while True:
+            try:
+                return work(*arguments)
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - start
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > SECONDS:
+                    raise
+            if waited > SECONDS_TO_WONDER and not told:
+                told = True
+                say(
+                    f"Waiting for {self.name}, which another program's query or transaction has "
+                    "locked. Ctrl-C stops."
+                )
+
+
+class _Cursor(sqlite3.Cursor):
+    """`executemany` needs no patience: it runs only under the write lock."""
+
+    def execute(self, *statement: Any) -> Any:
+        connection: Any = self.connection
+        return connection.patiently(super().execute, *statement)
+
+
+def connect(uri: str, name: str, **options: Any) -> sqlite3.Connection:
+    """A connection whose transactions are begun by hand. `name` is the file's, for the message."""
+    options |= {"isolation_level": None, "check_same_thread": False, "factory": _Connection}
+    connection = sqlite3.connect(uri, _MOMENT, uri=True, **options)
+    connection.name = name
+    return connection
