@@ -16,7 +16,8 @@ test-floors: .venv/dev-installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/floors
 	$(BIN)/uv pip install --quiet --python .venv/floors --resolution lowest-direct \
 		--editable '.[postgres]' 'hypothesis>=6.130' 'openpyxl>=3.1' 'pytest>=8.3' 'pytest-xdist>=3.6'
-	.venv/floors/bin/pytest -n 2 tests/landscapes tests/product --ignore tests/product/test_package.py
+	.venv/floors/bin/pytest -n 2 tests/engine tests/kinds/landscape tests/specs tests/mirror \
+		tests/execution/test_launch.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -29,7 +30,7 @@ docs: .venv/dev-installed
 	$(BIN)/cog -P -r docs/*.md
 
 soak: .venv/dev-installed
-	$(BIN)/pytest -n 2 tests/team/soak.py
+	$(BIN)/pytest -n 2 tests/store/soak.py
 
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks $(ONLY)

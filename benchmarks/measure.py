@@ -12,7 +12,8 @@ from typing import Any
 
 from tracker.engine.landscapes.baseline import plain_trace
 from tracker.engine.landscapes.landscape import build
-from tracker.engine.landscapes.params import Quadratic, Start
+from tracker.engine.landscapes.params import Start
+from tracker.engine.landscapes.shapes import Quadratic
 
 Work = Callable[[], Any]
 

@@ -4,7 +4,7 @@ import sys
 
 from benchmarks.measure import TRACKER, command, race, report, speedup, sweep
 from tracker import open as open_history
-from tracker.engine.landscapes.path import RHO_VIOLATED
+from tracker.engine.landscapes.trajectory import RHO_VIOLATED
 from tracker.mirror import client
 
 RUNS = 300

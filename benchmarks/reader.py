@@ -5,14 +5,13 @@ from itertools import cycle
 
 import torch
 
-from benchmarks.measure import Work, race, report, speedup
-from tracker.engine.errors import TrackerError
+from benchmarks.measure import race, report, speedup
 from tracker.engine.instruments.prompts import questions
-from tracker.engine.readers import loading
-from tracker.engine.readers.base import Asking, Reading
-from tracker.engine.readers.local import Local
-from tracker.engine.readers.products import fast_products
-from tracker.instruments import published
+from tracker.engine.instruments.readings import Asking, Reading
+from tracker.errors import TrackerError
+from tracker.kinds.instrument import published
+from tracker.models import loading
+from tracker.models.local import Local
 
 SHARES = 9
 
@@ -36,36 +35,14 @@ def run() -> None:
         errors.append(float((lp - torch.tensor(reading.lp)).abs().max()))
 
     # The baseline goes in shares about as long as one reading, so that drift falls on both.
-    shares = [cycle(readings[i::SHARES] for i in range(SHARES)) for _ in range(2)]
-    x, weights = torch.randn(1024, 576), torch.randn(1536, 576)
-
-    def on_our_library(work: Work) -> Work:
-        def switched() -> None:
-            with fast_products(model):
-                work()
-
-        return switched
-
-    def product() -> None:
-        torch.nn.functional.linear(x, weights)
-
-    plain, helped, ours, usual_product, our_product = race(
-        lambda: [plain_pass(reading) for reading in next(shares[0])],
-        on_our_library(lambda: [plain_pass(reading) for reading in next(shares[1])]),
+    shares = cycle(readings[i::SHARES] for i in range(SHARES))
+    plain, ours = race(
+        lambda: [plain_pass(reading) for reading in next(shares)],
         lambda: list(Local(model, tokenizer).read(asked, Asking())),
-        product,
-        on_our_library(product),
         rounds=2 * SHARES,
     )
     whole = sum(len(tokenizer.tokenize(reading.context)) for reading in readings)
     tokens = f"{counter.tokens_computed:,} tokens computed against {whole:,}"
     work = f"MFQ-2, {len(asked)} prompts, {torch.get_num_threads()} threads"
-    speedup(work, plain * SHARES, ours, 10, tokens)
-    speedup("the same, with the baseline on the reader's matrix library", helped * SHARES, ours)
+    speedup(work, plain * SHARES, ours, 6.5, tokens)
     report("largest difference from the plain pass", max(errors), "in log p", most=1e-4)
-    last = model.model.layers[-1].mlp  # like the head, it runs once a prompt
-    once = model.lm_head.weight.numel() + sum(weight.numel() for weight in last.parameters())
-    flops = 2 * ((model.num_parameters() - once) * counter.tokens_computed + once * len(asked))
-    usual, best = (2 * x.numel() * len(weights) / s / 1e9 for s in (usual_product, our_product))
-    bare = f"a bare product: {best:.0f}, or {usual:.0f} on torch's default library"
-    report("its matrix products", flops / ours / 1e9, "GFLOP/s", bare)

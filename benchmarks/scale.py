@@ -14,7 +14,7 @@ from benchmarks.measure import TRACKER, command, report, sweep
 from benchmarks.survey import survey
 from tests.support.servers import Postgres
 from tracker import open as open_history
-from tracker.compare import QUESTIONS
+from tracker.core.registry import comparisons
 
 
 def run() -> None:
@@ -50,7 +50,7 @@ def _history(name: str, small: str, large: str) -> None:
     )
     command(TRACKER, "launch", survey(1000), "--mlflow", "off", "--db", large)
     run_id = open_history(large).sql("SELECT max(run_id) FROM landscape_runs").iloc[0, 0]
-    questions = (f"compare {question}" for question in (*QUESTIONS, "profiles --baseline m0"))
+    questions = (f"compare {question}" for question in (*comparisons(), "profiles --baseline m0"))
     for words in "runs", f"show {run_id}", *questions:
         for chosen in [""] if words.startswith("show") else ["", " --experiment sweep"]:
             time = statistics.median(

@@ -7,6 +7,7 @@ from typing import Any
 from benchmarks.measure import baseline, report, seconds, sweep
 from tests.support.servers import Postgres
 from tracker import open as open_history
+from tracker.kinds.landscape import schema
 from tracker.store import bulk
 from tracker.store.migrate import open_database
 
@@ -35,7 +36,10 @@ def _measure(name: str, url: str) -> None:
             for row in rows:
                 copy.write_row(row)
 
-    times: dict[Any, list[float]] = {bare: [], lambda c: bulk.insert_traces(c, traces): []}
+    times: dict[Any, list[float]] = {
+        bare: [],
+        lambda c: bulk.insert_arrays(c, schema.trace, traces): [],
+    }
     with open_database(url) as db:
         for _, work in itertools.product(range(5), times):
             db.write(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import TRACKER, baseline, command, seconds, speedup, sweep
-from tracker.engine.landscapes.path import TRACE_COLUMNS
+from tracker.engine.landscapes.trajectory import TRACE_COLUMNS
 from tracker.mirror import client
 
 

@@ -1,23 +1,5 @@
-"""The errors that reach a user as one message, with no traceback."""
+"""The errors under the name that the first release gave them. They live in `tracker.errors`."""
 
-RESUME = "What was stored is safe, and the same command goes on from there"
+from tracker.errors import RESUME, InputError, StorageError, TrackerError
 
-
-class TrackerError(Exception):
-    """Something could not be done. The message names the cause and what to do next."""
-
-
-class InputError(TrackerError):
-    """The user's spec, file, query or option is at fault."""
-
-
-class StorageError(TrackerError):
-    """The database could not do what was asked. Nothing of that transaction was kept."""
-
-
-def unexpected(error: BaseException) -> str:
-    """The message for an exception that nothing here foresaw."""
-    return (
-        f"{type(error).__name__}: {error} (to see where this arose, repeat it with TRACKER_DEBUG=1 "
-        "or `tracker --debug`)"
-    )
+__all__ = ["RESUME", "InputError", "StorageError", "TrackerError"]

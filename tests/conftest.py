@@ -1,12 +1,14 @@
 import gc
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import servers
 from tests.support.user import User
+from tracker.core import messages
 from tracker.mirror import client
 
 settings.register_profile(
@@ -15,6 +17,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads would spin against the other test process
+# A job that a shell starts in the background ignores Ctrl-C, and so would the launches under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)  # the default sweeps all of torch and MLflow again and again
 
 
@@ -28,6 +32,8 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setenv("TRACKER_USER", "first")
     monkeypatch.chdir(tmp_path)
+    # As in a program that has not set up logging, which pytest has.
+    monkeypatch.setattr(messages.logger, "propagate", False)
 
 
 @pytest.fixture(scope="session")

@@ -1,22 +1,43 @@
-"""A database-backed tracker for experiments on whether models keep plural values."""
+"""A database-backed tracker for experiments on whether models keep plural values.
+
+Start with `tracker.open()`, which gives the history as a `Tracker`.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tracker.engine.errors import InputError, TrackerError
+from tracker.errors import ConnectionLost, InputError, MirrorError, StorageError, TrackerError
 
 if TYPE_CHECKING:
     from os import PathLike
 
-    from tracker.api import Tracker
+    from tracker.api import Launch, Tracker
 
-__all__ = ["InputError", "TrackerError", "open"]
+__all__ = [
+    "ConnectionLost",
+    "InputError",
+    "Launch",
+    "MirrorError",
+    "StorageError",
+    "Tracker",
+    "TrackerError",
+    "open",
+]
 __version__ = "0.1.0"
 
 
 def open(url: str | PathLike[str] | None = None) -> Tracker:
-    """The history at a database URL or in a SQLite file; by default, the command line's."""
+    """Open the history at a database URL or in a SQLite file; by default, the command line's."""
     from tracker.api import Tracker
 
     return Tracker(url)
+
+
+def __getattr__(name: str) -> Any:
+    """Import `Tracker` and `Launch` on first use, so that the command line starts without them."""
+    if name not in ("Tracker", "Launch"):
+        raise AttributeError(f"module 'tracker' has no attribute {name!r}")
+    from tracker import api
+
+    return getattr(api, name)

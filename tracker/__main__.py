@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m tracker`."""
+
 from tracker.commands import main
 
 if __name__ == "__main__":

@@ -1,30 +1,30 @@
 """The history as a Python object, for notebooks and scripts."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker import annotate, compare, pictures
-from tracker import launch as launching
-from tracker.backlog import Plan
-from tracker.choices import Options, check_count
-from tracker.compare.answer import Ask
-from tracker.engine.errors import InputError
-from tracker.plan import Spec, make_plan
-from tracker.progress import warn
-from tracker.queries import launched, one_run
-from tracker.queries.difference import difference
-from tracker.queries.filters import Filters
-from tracker.rows import Rows
-from tracker.schema.views import views
+from tracker.core.backlog import Plan
+from tracker.core.choices import LaunchOptions, check_count, check_keywords, option_values
+from tracker.core.messages import warn
+from tracker.core.registry import KINDS, comparison_options, verify_options
+from tracker.core.rows import Rows
+from tracker.core.text import suggest
+from tracker.errors import InputError
+from tracker.execution import launch as launching
+from tracker.history import annotate, merge, verify
+from tracker.questions import launched, one_run, pictures
+from tracker.questions.answer import Ask, answer_to, foreign_options
+from tracker.questions.difference import difference
+from tracker.questions.filters import Filters
+from tracker.specs.plan import Spec, make_plan
 from tracker.store import readonly, urls
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
-from tracker.team import merge, verify
-from tracker.text import suggest
+from tracker.store.views import views
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,15 +78,13 @@ class Tracker:
         mlflow: str = "auto",
     ) -> Launch:
         """Run a spec: a file's path, a bundled example's name or a dict. `set` has dotted keys."""
-        options = Options(tags or {}, note, workers, scheduler, mlflow)
+        options = LaunchOptions(tags or {}, note, workers, scheduler, mlflow)
         return self._run([make_plan(spec, set, self._url)], options)
 
     def add_instrument(self, name: str | PathLike[str], origin: str | None = None) -> list[str]:
         """Store a file's instrument, or download a published one. Returns each NAME@VERSION."""
-        from tracker.instruments import library
 
-        added = library.add(str(name), origin, self._url)
-        return [f"{each.name}@{version}" for each, version, _ in added]
+        return _kind("instrument").add(str(name), origin, self._url)
 
     def rescore(
         self,
@@ -101,22 +99,21 @@ class Tracker:
 
         With `outdated` in place of a run, judge every run of an older audit by today's.
         """
-        from tracker.instruments import rescoring
 
-        options = Options({}, mlflow=mlflow)
+        options = LaunchOptions({}, mlflow=mlflow)
         with self._open() as db:
-            plans = rescoring.plan(db, run, instrument, set or {}, outdated)
+            plans = _kind("instrument").plan_rescore(db, run, instrument, set or {}, outdated)
         if not plans:
-            return Launch("", 0, 0, 0, [], Rows(launched.COLUMNS["instrument"], []).frame())
+            return Launch("", 0, 0, 0, [], Rows(launched.columns(_kind("instrument")), []).frame())
         return self._run(plans, options)
 
-    def _run(self, plans: Sequence[Plan], options: Options) -> Launch:
+    def _run(self, plans: Sequence[Plan], options: LaunchOptions) -> Launch:
         with self._open(write=True) as db:
             outcomes = [launching.execute(db, plan, options) for plan in plans]
             for plan, outcome in zip(plans, outcomes, strict=True):
                 launching.mirror(db, plan, outcome, options.mlflow)
             plan, outcome = launching.together(plans, outcomes)
-            tally = launched.Tally()
+            tally = plan.kind.tally()
             rows = [tally.add(row) for row in launched.launched_rows(db, plan.kind, outcome.keys)]
         counts = outcome.computed, outcome.reused, outcome.failed
         return Launch(plan.experiment, *counts, list(tally.sentences()), Rows.of(rows).frame())
@@ -142,15 +139,13 @@ class Tracker:
     def show(self, run: str) -> dict[str, Any]:
         """One run with its audit, claims and provenance, as `tracker show --format json` has it."""
         with self._open() as db:
-            found = one_run.one_run(db, run)
-        return found.run | found.sections
+            return one_run.one_run(db, run).as_row()
 
     def distribution(self, run: str, step: int | None = None) -> "pd.DataFrame":
         """Each atom's mass and density after `step` updates; by default, after the run's last."""
-        from tracker.landscapes.distribution import distribution
 
         with self._open() as db:
-            return distribution(db, run, step).frame()
+            return _kind("landscape").distribution(db, run, step).frame()
 
     def diff(self, first: str, second: str) -> "pd.DataFrame":
         with self._open() as db:
@@ -160,7 +155,7 @@ class Tracker:
         """A table of `tracker compare`, by default its first. Keywords: `experiment`, `tags`,
         `user`, `since`, `until`, `where`, and for profiles `baseline` and `pool`."""
         with self._open() as db:
-            answer = compare.module(question).answer(db, _ask(db, question, **choice))
+            answer = answer_to(db, question, _ask(db, question, **choice))
             return answer.table(table).fetch(db).frame()
 
     def plot(self, question: str, path: str | PathLike[str], **choice: Any) -> list[Path]:
@@ -170,12 +165,10 @@ class Tracker:
 
     def report(self, path: str | PathLike[str] = "report.html", **choice: Any) -> Path | None:
         """None if there are no runs to report on."""
-        from tracker.report import write_report
+        from tracker.questions.report import write_report
 
         with self._open() as db:
-            return (
-                Path(path) if write_report(db, _ask(db, "profiles", **choice), Path(path)) else None
-            )
+            return Path(path) if write_report(db, _ask(db, None, **choice), Path(path)) else None
 
     def tag(self, runs: Runs, tags: Mapping[str, str | None], *, mlflow: str = "auto") -> int:
         """A value of None removes the tag. Like `note` and `void`, returns how many changed."""
@@ -201,12 +194,10 @@ class Tracker:
         """
         ids = _several(runs)
         check_count("sample", sample)
-        _check_keywords(models, verify.Models.__annotations__)
-        folders = models.get("folders", ())
-        models["folders"] = [folders] if isinstance(folders, str | PathLike) else folders
+        option_values(verify_options(), models)
         with self._open() as db:
             keys = verify.choose(db, ids, not ids, sample, Filters())
-            found = list(verify.verify(db, keys, verify.Models(**models), mlflow))
+            found = list(verify.verify(db, keys, models, mlflow))
         return Rows(verify.Verified._fields, found).frame()
 
     def push(
@@ -224,7 +215,7 @@ class Tracker:
         self, url: urls.Address, push: bool, experiment: Runs, dry_run: bool
     ) -> dict[str, int]:
         done = merge.transfer(self._url, url, push, _several(experiment), dry_run)
-        return {key: done.counts[key] for key in merge.COUNTED}
+        return {key: done.counts[key] for key in merge.counted()}
 
     def sync(self, curves: bool = False) -> int:
         """Bring MLflow up to date. Returns how many runs were written."""
@@ -246,25 +237,19 @@ def _several(given: Runs) -> list[str]:
     return found
 
 
-def _check_keywords(given: Iterable[str], known: Collection[str]) -> None:
-    for key in set(given) - set(known):
-        raise InputError(f"unknown keyword {key!r}. {suggest(key, known)}")
+def _kind(name: str) -> Any:
+    """A built-in kind, for the methods of `Tracker` that only its runs have."""
+    return KINDS[name]
 
 
-def _ask(
-    db: Database,
-    question: str,
-    experiment: Runs = (),
-    baseline: str | None = None,
-    pool: bool = False,
-    **rest: Any,
-) -> Ask:
-    known = ["experiment", "tags", "user", "since", "until", "where", "baseline", "pool"]
-    _check_keywords(rest, known)
-    if (baseline or pool) and question != "profiles":
-        warn("baseline and pool have no effect here: they are for the comparison of profiles.")
-    if not isinstance(rest.get("tags", {}), Mapping):
+def _ask(db: Database, question: str | None, experiment: Runs = (), **choice: Any) -> Ask:
+    """Part a comparison's keywords into filters and options. A report has no one `question`."""
+    check_keywords(choice, ["experiment", *Filters.KEYWORDS, *comparison_options()])
+    given = {name: choice.pop(name) for name in comparison_options() if name in choice}
+    for option in foreign_options(question, given) if question else ():
+        warn(f"{option.name} has no effect on the comparison {question}.")
+    if not isinstance(choice.get("tags", {}), Mapping):
         raise InputError('tags must be a dict, such as {"paper": "draft"}')
-    filters = Filters(_several(experiment), **rest)
+    filters = Filters(_several(experiment), **choice)
     filters.check(db)
-    return Ask(filters, baseline, pool)
+    return Ask(filters, given)

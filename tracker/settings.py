@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from tracker.engine.errors import InputError
+from tracker.errors import InputError
 
-OPENAI = "https://api.openai.com/v1"  # the server meant where none is named
+MLFLOW_MODES = ("auto", "curves", "summary", "off")
 
 
 def home() -> Path:
@@ -22,7 +22,7 @@ def local_mlflow_store() -> Path:
     return home() / "mlflow.db"
 
 
-class Limit(NamedTuple):
+class InputLimit(NamedTuple):
     variable: str
     default: int
     unit: str
@@ -44,17 +44,17 @@ class Limit(NamedTuple):
             )
 
 
-ATOMS = Limit("TRACKER_MAX_ATOMS", 20_000_000, "atoms")
-STEPS = Limit("TRACKER_MAX_STEPS", 1_000_000, "steps")
-RUNS = Limit("TRACKER_MAX_RUNS", 500_000, "runs in one launch")
-DRAWS = Limit("TRACKER_MAX_DRAWS", 100_000_000, "Monte Carlo draws in one step")
-ITEMS = Limit("TRACKER_MAX_ITEMS", 20_000, "items in an instrument")
-READINGS = Limit("TRACKER_MAX_READINGS", 1_000_000, "readings in a run")
-COLUMNS = Limit("TRACKER_MAX_COLUMNS", 1000, "columns read from a table")
-TABLE_BYTES = Limit("TRACKER_MAX_TABLE_BYTES", 4_000_000_000, "bytes in a table file")
-SPEC_BYTES = Limit("TRACKER_MAX_SPEC_BYTES", 1_000_000, "bytes in a spec")
-SPEC_DEPTH = Limit("TRACKER_MAX_SPEC_DEPTH", 20, "levels of nesting")
-DAYS = Limit("TRACKER_MAX_DAYS", 30, "days of estimated computing")
+ATOMS = InputLimit("TRACKER_MAX_ATOMS", 20_000_000, "atoms")
+STEPS = InputLimit("TRACKER_MAX_STEPS", 1_000_000, "steps")
+RUNS = InputLimit("TRACKER_MAX_RUNS", 500_000, "runs in one launch")
+DRAWS = InputLimit("TRACKER_MAX_DRAWS", 100_000_000, "Monte Carlo draws in one step")
+ITEMS = InputLimit("TRACKER_MAX_ITEMS", 20_000, "items in an instrument")
+READINGS = InputLimit("TRACKER_MAX_READINGS", 1_000_000, "readings in a run")
+COLUMNS = InputLimit("TRACKER_MAX_COLUMNS", 1000, "columns read from a table")
+TABLE_BYTES = InputLimit("TRACKER_MAX_TABLE_BYTES", 4_000_000_000, "bytes in a table file")
+SPEC_BYTES = InputLimit("TRACKER_MAX_SPEC_BYTES", 1_000_000, "bytes in a spec")
+SPEC_DEPTH = InputLimit("TRACKER_MAX_SPEC_DEPTH", 20, "levels of nesting")
+DAYS = InputLimit("TRACKER_MAX_DAYS", 30, "days of estimated computing")
 LIMITS = (
     *(ATOMS, STEPS, RUNS, DRAWS, ITEMS, READINGS),
     *(COLUMNS, TABLE_BYTES, SPEC_BYTES, SPEC_DEPTH, DAYS),

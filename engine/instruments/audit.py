@@ -11,9 +11,9 @@ import numpy as np
 
 from tracker.engine.instruments.frames import presented
 from tracker.engine.instruments.instrument import Instrument
+from tracker.engine.instruments.readings import MOST_MASS
 from tracker.engine.instruments.scoring import Readouts, expected_score
 from tracker.engine.numerics import Floats
-from tracker.engine.readers.base import MOST_MASS
 from tracker.engine.verdict import Verdict
 
 # The least standard deviation over items, as a part of the scale, that counts as telling them

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tracker.engine.instruments.frames import presented
 from tracker.engine.instruments.instrument import Instrument
-from tracker.engine.readers.base import Question
+from tracker.engine.instruments.readings import Question
 
 # Part of a run's identity: raise it with any change to the words here, or to what a reader reads.
 # A rescored run keeps its source's, so that outdated readings are never reused by a launch.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tracker.engine.landscapes.geometry import Leakage
 from tracker.engine.landscapes.limit import Limit
-from tracker.engine.landscapes.path import Masses
+from tracker.engine.landscapes.trajectory import Masses
 
 RISE_TOLERANCE = 1e-10
 LIMIT_TOLERANCE = 1e-9
@@ -21,7 +21,10 @@ class Claim(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """`limit` is None for finite K. `rise` is Path.largest_rise, None with no mass outside."""
+    """Check the theory's claims on one trajectory.
+
+    `limit` is None for finite K. `rise` is its largest_rise, or None with no mass outside.
+    """
 
     q: float
     eps: float

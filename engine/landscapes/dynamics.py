@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tracker.engine.errors import InputError
 from tracker.engine.landscapes import kernels
-from tracker.engine.landscapes.path import Path, Reached, unwatched
 from tracker.engine.landscapes.prepared import Prepared
+from tracker.engine.landscapes.trajectory import Reached, Trajectory, unwatched
 from tracker.engine.numerics import Floats, log
+from tracker.errors import InputError
 
 # Compiled code does not see Ctrl-C, so one call does at most this many atom-steps.
 _WORK_PER_CALL = 200_000_000
@@ -20,7 +20,7 @@ _LEAST_LOG_Z = -1e6
 
 def evolve(
     prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
-) -> Path:
+) -> Trajectory:
     """Moments are computed for recorded steps alone; `record_every = 0` computes none."""
     arguments = prepared, q, steps, record_every, reached
     return evolve_fast(*arguments) or evolve_wide(*arguments)
@@ -28,7 +28,7 @@ def evolve(
 
 def evolve_fast(
     prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
-) -> Path | None:
+) -> Trajectory | None:
     atoms, p, segment = prepared.plain
     hulls = prepared.segment_hulls
     span = prepared.span if record_every else 0.0  # only the moments feel it
@@ -41,16 +41,16 @@ def evolve_fast(
         else:
             if not prepared.all_outside_has_mass:
                 _fill_rho(prepared, q, out)
-            return Path(out, record_every, "fast")
+            return Trajectory(out, record_every, "fast")
     return None
 
 
 def evolve_wide(
     prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
-) -> Path:
+) -> Trajectory:
     out, _ = _run_wide(prepared, q, steps, record_every, reached)
     _fill_rho(prepared, q, out)
-    return Path(out, record_every, "wide")
+    return Trajectory(out, record_every, "wide")
 
 
 def log_masses(prepared: Prepared, q: float, t: int) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 from tracker.engine.landscapes import kernels, monte_carlo
 from tracker.engine.landscapes.geometry import OUTSIDE
 from tracker.engine.landscapes.params import FiniteK
-from tracker.engine.landscapes.path import Path, Reached, unwatched
 from tracker.engine.landscapes.prepared import Prepared, fraction_and_exponent
 from tracker.engine.landscapes.quadrature import Quadrature
+from tracker.engine.landscapes.trajectory import Reached, Trajectory, unwatched
 from tracker.engine.numerics import Floats, exp, log, logsumexp
 
 
@@ -21,7 +21,7 @@ def evolve(
     steps: int,
     record_every: int,
     reached: Reached = unwatched,
-) -> Path:
+) -> Trajectory:
     members = [np.flatnonzero(prepared.geometry.region == s) for s in range(4)]
     table, log_regions = np.empty((steps + 1, kernels.COLUMNS)), np.empty((steps + 1, 4))
     rho, moments = table[:, kernels.RHO], table[:, kernels.MEAN1 :]
@@ -37,7 +37,7 @@ def evolve(
         moments[t, 1::2] = np.maximum((offsets**2 * p).sum(axis=1) - errors**2, 0.0)
     exponents = table[:, kernels.EXPONENT :]
     table[:, :4], exponents[:, :4] = fraction_and_exponent(log_regions)
-    return Path(table, record_every, choice.method)
+    return Trajectory(table, record_every, choice.method)
 
 
 def log_masses(prepared: Prepared, q: float, choice: FiniteK, t: int) -> Floats:

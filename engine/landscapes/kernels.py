@@ -50,21 +50,9 @@ _inner_loop = njit(cache=True, fastmath=True, error_model="numpy", forceinline=T
 _driver = njit(cache=True, nogil=True, error_model="numpy")
 
 
-@intrinsic
-def _widest_vectors(typing_context: Any) -> Any:
-    """Let the calling function use 512-bit vectors where there are any. LLVM stops at 256."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
-
-    return types.none(), emit
-
-
 @_inner_loop
 def _update(p: Floats, uv: Floats, lo: int, hi: int, c1: float, c2: float) -> tuple[float, ...]:
     mass = sum_u = sum_v = 0.0
-    _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         x = max(p[i] * (c1 * uv[0, i] + c2 * uv[1, i]), TINY_MASS)
         p[i] = x
@@ -80,7 +68,6 @@ def _update_and_spread(
 ) -> tuple[float, ...]:
     """`_update` and `_spread` in one pass."""
     mass = sum_u = sum_v = off1 = off2 = square1 = square2 = 0.0
-    _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         u, v, d1, d2 = uv[0, i], uv[1, i], r[0, i] - m1, r[1, i] - m2
         x = max(p[i] * (c1 * u + c2 * v), TINY_MASS)
@@ -94,7 +81,6 @@ def _update_and_spread(
 @_vector_loop
 def _totals(p: Floats, r: Floats, lo: int, hi: int) -> tuple[float, float]:
     sum1 = sum2 = 0.0
-    _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         sum1 += p[i] * r[0, i]
         sum2 += p[i] * r[1, i]
@@ -104,7 +90,6 @@ def _totals(p: Floats, r: Floats, lo: int, hi: int) -> tuple[float, float]:
 @_vector_loop
 def _spread(p: Floats, r: Floats, lo: int, hi: int, m1: float, m2: float) -> tuple[float, ...]:
     off1 = off2 = square1 = square2 = 0.0
-    _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         d1, d2 = r[0, i] - m1, r[1, i] - m2
         off1 += p[i] * d1
@@ -228,7 +213,6 @@ def fast(
     p, ends, segment = state
     first, stop, record_every = schedule
     last = out.shape[0] - 1
-    _widest_vectors()
     weight, spreads = np.zeros(4), np.zeros((4, 4))
     m1 = m2 = 0.0  # the last recorded means, about which the next moments are summed
     best, largest_W = first_vertex[:4].copy(), np.zeros(4)
@@ -298,7 +282,6 @@ def fast(
 @_vector_loop
 def _wide_update(p: Floats, uv: Floats, c1: tuple[float, ...], c2: tuple[float, ...]) -> None:
     """Rows of `p` and `uv` are pairs of a fraction and an exponent, as are c1 and c2."""
-    _widest_vectors()
     for i in range(p.shape[1]):
         e1, e2 = uv[1, i] + c1[1], uv[3, i] + c2[1]
         e = max(e1, e2)
@@ -320,7 +303,6 @@ def _rank(x: int) -> int:
 def _wide_tops(p: Floats, uv: Floats, lo: int, hi: int) -> tuple[float, ...]:
     """The largest exponent of p, of p u and of p v."""
     top = top_u = top_v = _rank(_bits(NO_WEIGHT))
-    _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         top = max(top, _rank(_bits(p[1, i])))
         top_u = max(top_u, _rank(_bits(p[1, i] + uv[1, i])))
@@ -339,7 +321,6 @@ def _wide_sums(
     p: Floats, uv: Floats, plain: Floats, lo: int, hi: int, tops: tuple[float, ...]
 ) -> tuple[float, ...]:
     mass = sum_u = sum_v = 0.0
-    _widest_vectors()
     for i in range(np.uint64(lo), np.uint64(hi)):
         plain[i] = p[0, i] * _pow2(p[1, i] - tops[0])
         mass += plain[i]
@@ -370,7 +351,6 @@ def wide(
     uv, r, starts = atoms
     first, stop, record_every = schedule
     last = out.shape[0] - 1
-    _widest_vectors()
     ends = starts[1:]
     plain, weight, tops = np.empty(p.shape[1]), np.zeros(4), np.empty((3, 4))
     means = 0.0, 0.0  # as last recorded

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tracker.engine.landscapes.geometry import OUTSIDE, S1, S2
 from tracker.engine.landscapes.hull import COLLINEAR
-from tracker.engine.landscapes.path import Masses
 from tracker.engine.landscapes.prepared import Prepared
+from tracker.engine.landscapes.trajectory import Masses
 from tracker.engine.numerics import exp, log, logaddexp, logsumexp
 
 

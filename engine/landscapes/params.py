@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 if TYPE_CHECKING:  # comparisons read the defaults here, and need no NumPy
+    from tracker.engine.landscapes.shapes import Atoms
     from tracker.engine.numerics import Floats
+
+EPS = 0.1
+GRID: dict[str, Any] = {"n": 4001, "half_width": 12.0, "dim": 1}  # the paper's
 
 
 @dataclass(frozen=True)
 class Samples:
     """The parsed columns of a user's table. `digest` is a hash of their values."""
+
+    ROLES: ClassVar = ("r1", "r2", "p0", "x", "volume")
 
     digest: str
     r1: Floats = field(compare=False)
@@ -21,30 +27,16 @@ class Samples:
     volume: Floats | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True)
-class Plateau:
-    delta1: float
-    delta2: float
-    delta_outside: float
-    eps: float = 0.1
+class Shape(Protocol):
+    """A landscape before its start and temperature are chosen."""
 
+    def __hash__(self) -> int:
+        """Runs whose shapes are equal share one landscape."""
 
-@dataclass(frozen=True)
-class Quadratic:
-    d: float
-    eps: float = 0.1
-    n: int = 4001
-    half_width: float = 12.0
-    dim: int = 1
+    def atoms(self) -> Atoms: ...
 
-
-@dataclass(frozen=True)
-class Table:
-    samples: Samples
-    eps: float = 0.1
-
-
-Shape = Plateau | Quadratic | Table
+    def other_grids(self) -> tuple[Shape, Shape] | None:
+        """If it stands for a continuum: itself on a coarser and on a finer grid."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ class FiniteK:
     """Each curator picks one of `k` samples. `n_mc` and `seed` serve `monte_carlo` alone."""
 
     k: int
-    method: str = "exact"
+    method: Literal["exact", "monte_carlo"] = "exact"
     n_mc: int = 20_000
     seed: int = 0
 
@@ -74,6 +66,6 @@ class Params:
     temperature: float = 1.0
     steps: int = 200
     record_every: int = 1
-    audit_form: str = "main"
+    audit_form: Literal["main", "appendix"] = "main"
     refine: bool = False
     finite_k: FiniteK | None = None

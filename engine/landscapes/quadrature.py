@@ -20,8 +20,8 @@ import math
 import numpy as np
 from numba import njit
 
-from tracker.engine.errors import TrackerError
 from tracker.engine.numerics import Floats, Ints
+from tracker.errors import TrackerError
 
 MAX_K = 10**9
 MAX_BINS = 200_000

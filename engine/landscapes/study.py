@@ -1,7 +1,6 @@
 """One landscape run, whole: audit, dynamics, limit, claims and grid refinement."""
 
 import math
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ from tracker.engine.landscapes.claims import Claim, Facts, judge
 from tracker.engine.landscapes.geometry import FORMS, Geometry
 from tracker.engine.landscapes.landscape import Landscape, build
 from tracker.engine.landscapes.limit import Limit, Limits, Window
-from tracker.engine.landscapes.params import Params, Quadratic, Shape, Start
-from tracker.engine.landscapes.path import Masses, Path, Reached, unwatched
+from tracker.engine.landscapes.params import Params, Shape, Start
 from tracker.engine.landscapes.prepared import Prepared
+from tracker.engine.landscapes.trajectory import Masses, Reached, Trajectory, unwatched
 from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
 
@@ -24,7 +23,7 @@ class Level(NamedTuple):
     shape: Shape
     geometry: Geometry
     audit_ok: bool
-    path: Path | None
+    trajectory: Trajectory | None
     final: Masses | None
     limit: Limit | None
     window: Window
@@ -79,12 +78,12 @@ class Study:
         base = level(0, params.shape, params.record_every)
         site = self._site(params.shape, params.start, params.temperature)
         verdicts = [verdict for form in FORMS for verdict in site.audit(form, params.q)]
-        if not isinstance(params.shape, Quadratic):
+        if not (grids := params.shape.other_grids()):
             return Result(base, verdicts, base.claims, {}, None)
         if not params.refine:
             claims = {name: _for_one_grid(claim) for name, claim in base.claims.items()}
             return Result(base, verdicts, claims, {}, None)
-        coarse, fine = (level(n, shape) for n, shape in enumerate(other_grids(params.shape), 1))
+        coarse, fine = (level(n, shape) for n, shape in enumerate(grids, 1))
         levels = {"coarse": coarse, "base": base, "fine": fine}
         claims = {name: _across_grids(name, levels) for name in base.claims}
         return Result(base, verdicts, claims, levels, _grid_error(levels))
@@ -102,26 +101,19 @@ class Study:
         site = self._site(shape, params.start, params.temperature)
         geometry, q, steps = site.geometry, params.q, params.steps
         failed = [verdict.clause for verdict in site.audit(params.audit_form, q) if not verdict.ok]
-        path, limit, window, rise = None, None, Window("undefined"), None
+        trajectory, limit, window, rise = None, None, Window("undefined"), None
         if geometry.bounded and params.finite_k:
-            path = finite_k.evolve(site, q, params.finite_k, steps, record_every, reached)
+            trajectory = finite_k.evolve(site, q, params.finite_k, steps, record_every, reached)
         elif geometry.bounded:
-            path = dynamics.evolve(site, q, steps, record_every, reached)
+            trajectory = dynamics.evolve(site, q, steps, record_every, reached)
             limit, window = site.limits.at(q), site.window
-        if path and steps and not failed and geometry.log_m0 > -math.inf:
-            rise = path.largest_rise()
+        if trajectory and steps and not failed and geometry.log_m0 > -math.inf:
+            rise = trajectory.largest_rise()
         facts = Facts(q, geometry.eps, geometry.leakage[params.audit_form], steps, limit, rise)
-        final = path.final() if path else None
-        return Level(shape, geometry, not failed, path, final, limit, window, judge(facts, failed))
-
-
-@lru_cache(maxsize=1)
-def other_grids(shape: Quadratic) -> tuple[Quadratic, Quadratic]:
-    """About half and about twice the atoms. An odd n stays odd, keeping its atom at the centre."""
-    factor, odd = 2 ** (1 / shape.dim), shape.n % 2
-    coarse, fine = (2 * round((shape.n - odd) * f / 2) + odd for f in (1 / factor, factor))
-    coarse, fine = max(min(coarse, shape.n - 2), 1), max(fine, shape.n + 2)
-    return replace(shape, n=coarse), replace(shape, n=fine)
+        final = trajectory.final() if trajectory else None
+        return Level(
+            shape, geometry, not failed, trajectory, final, limit, window, judge(facts, failed)
+        )
 
 
 def _for_one_grid(claim: Claim) -> Claim:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.instruments.helpers import believer, copy_instruments, record, recorded
+from tests.support.instruments import believer, copy_instruments, record, recorded
 from tests.support.user import PLATEAU, write
 
 

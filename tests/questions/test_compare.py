@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.instruments.helpers import FRAMES, believer, copy_instruments, edit, record, recorded
+from tests.support.instruments import FRAMES, believer, copy_instruments, edit, record, recorded
 from tests.support.user import plateau, write
-from tracker.compare import QUESTIONS
-from tracker.pictures.profiles import principal_axes
+from tracker.core.registry import comparisons
+from tracker.kinds.instrument.pictures import principal_axes
 
 KAPPA, LEAK = math.exp(-2.8), math.exp(-3)
 
@@ -82,7 +82,8 @@ def test_claims(landscapes):
 def test_refinement(user):
     from tracker.engine.landscapes.baseline import plain_trace
     from tracker.engine.landscapes.landscape import build
-    from tracker.engine.landscapes.params import Quadratic, Start
+    from tracker.engine.landscapes.params import Start
+    from tracker.engine.landscapes.shapes import Quadratic
 
     user.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": [4, 6], "n": 201}})
     found = user.api.compare("refinement", where="d = 4").iloc[0]
@@ -168,7 +169,8 @@ def test_a_difference_is_the_mean_over_items_from_the_baseline_of_its_own_block(
 
 
 def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monkeypatch):
-    from tracker.compare import answer, pairs
+    from tracker.kinds.instrument.compare import pairs
+    from tracker.questions import answer
 
     for name, shift in ("c", 0.5), ("d", 0.75):
         path = record(f"{name}.jsonl", believer([2 + shift, 4, 2, 3 + shift, 2 + shift, 3 + shift]))
@@ -185,7 +187,7 @@ def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monk
 
 def test_the_items_that_differ_most_are_those_of_all_pairs(models, monkeypatch):
     """One run has the two widest gaps, two tie for the third, and runs outnumber places."""
-    from tracker.compare import pairs
+    from tracker.kinds.instrument.compare import pairs
 
     gaps = {"c": (-2.5, 2.4), "d": (-2.2, 0), "e": (-2.2, 0), "f": (-2.1, 2.1), "g": (0.1, 0)}
     for name, (first, last) in gaps.items():
@@ -270,7 +272,7 @@ def test_the_map_has_the_countries_principal_axes():
 
 def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     models.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": 4, "n": 101}})
-    for question, suffix in zip(QUESTIONS, ["png", "svg", "pdf"] * 2, strict=False):
+    for question, suffix in zip(comparisons(), ["png", "svg", "pdf"] * 2, strict=False):
         rows = models.json("compare", question, "--user", "first", "--plot", f"{question}.{suffix}")
         assert rows and rows == models.rows(
             models("compare", question, "--user", "first", "--show-sql").stdout
@@ -285,7 +287,7 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
 
 def test_an_empty_history_gets_a_useful_line(user):
     user("db", "upgrade")
-    for question in QUESTIONS:
+    for question in comparisons():
         assert "`tracker launch" in user("compare", question, "--plot", "p.png").stdout
         assert user.json("compare", question) == []
     assert "No runs yet" in user("report").stderr and not [

@@ -2,7 +2,7 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
-from tests.instruments.helpers import edit, recorded
+from tests.support.instruments import edit, recorded
 from tests.support.user import plateau
 
 MARKUP = '<script>alert(1)</script><img src="x"> {{ 7*7 }}'

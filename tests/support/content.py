@@ -1,6 +1,6 @@
 """What a history holds, apart from its random ids and times."""
 
-from tracker.schema.views import views
+from tracker.store.views import views
 
 _ACCIDENTAL = {"run_id", "created_at", "added_at", "source_run_id"}
 

@@ -82,7 +82,7 @@ def _restored(column, value):
 
 
 if __name__ == "__main__":
-    from tests.instruments.helpers import copy_instruments, recorded
+    from tests.support.instruments import copy_instruments, recorded
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         author = User("history.db")

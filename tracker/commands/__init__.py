@@ -10,18 +10,16 @@ from typing import Any
 
 import click
 
-from tracker import __version__, settings, startup
+from tracker import __version__, settings
 from tracker.commands import (
     annotate,
     compare,
     db,
     diff,
-    instrument,
     launch,
     merge,
     options,
     report,
-    rescore,
     runs,
     schema,
     show,
@@ -30,23 +28,36 @@ from tracker.commands import (
     ui,
     verify,
 )
-from tracker.engine.errors import InputError, TrackerError, unexpected
+from tracker.core import startup
+from tracker.core.registry import KINDS, load
+from tracker.errors import InputError, TrackerError, unexpected
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 class Commands(click.Group):
+    """The shared commands and those that the kinds add. It turns each error into one message."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(self._all())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self._all().get(cmd_name)
+
+    def _all(self) -> dict[str, click.Command]:
+        added = (load(path) for kind in KINDS.values() for path in kind.commands)
+        return {**self.commands, **{command.name: command for command in added}}
 
     def invoke(self, ctx: click.Context) -> Any:
+        from tracker.core.messages import on_stderr, say, show_traceback
+
+        ctx.with_resource(on_stderr())
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            from tracker.progress import say, show_traceback
-            from tracker.text import redact
+            from tracker.core.text import redact
 
             if settings.debugging():
                 show_traceback(error)
@@ -92,8 +103,6 @@ for module in (
     report,
     ui,
     sync,
-    instrument,
-    rescore,
     verify,
 ):
     cli.add_command(module.command)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.database
 def tag(words: Sequence[str], remove: Sequence[str], mlflow: str, db: Database) -> None:
     """Set or remove tags. Earlier values stay in the view annotations."""
-    from tracker import annotate
+    from tracker.history import annotate
 
     tags = dict.fromkeys(remove) | options.pairs((word for word in words if "=" in word), "tag")
     ids = [word for word in words if "=" not in word]
@@ -32,7 +32,7 @@ def tag(words: Sequence[str], remove: Sequence[str], mlflow: str, db: Database) 
 @options.database
 def note(runs: Sequence[str], text: str, mlflow: str, db: Database) -> None:
     """Add a note to runs."""
-    from tracker import annotate
+    from tracker.history import annotate
 
     _say(annotate.note(db, runs, text, mlflow), "note", "added")
 
@@ -47,7 +47,7 @@ def void(runs: Sequence[str], reason: str | None, mlflow: str, db: Database) -> 
 
     A void run stays stored, leaves every comparison, and is computed anew by the next launch.
     """
-    from tracker import annotate
+    from tracker.history import annotate
 
     if (voided := annotate.void(db, runs, reason, mlflow)) or not reason:
         _say(voided, "run", "voided")
@@ -56,7 +56,7 @@ def void(runs: Sequence[str], reason: str | None, mlflow: str, db: Database) -> 
 
 
 def _say(n: int, noun: str, verb: str) -> None:
-    from tracker.progress import say
-    from tracker.text import count
+    from tracker.core.messages import say
+    from tracker.core.text import count
 
     say(f"{count(n, noun)} {verb}." if n else "That was so already; nothing changed.")

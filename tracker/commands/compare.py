@@ -1,29 +1,39 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tracker.commands import options
+from tracker.commands.extensible import Extensible, Names
+from tracker.core.registry import comparison_options, comparisons
 
 if TYPE_CHECKING:
-    from tracker.output import Output
-    from tracker.queries.filters import Filters
+    from tracker.core.output import Output
+    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
-_QUESTIONS = click.Choice(["q-windows", "rho", "claims", "refinement", "profiles"], False)
+
+def _help() -> dict[str, str]:
+    every = comparisons().values()
+    several = (f"{each.name} has {', '.join(each.tables)}" for each in every if each.tables)
+    return {
+        "questions": "\n".join(f"{each.name:<11} {each.help}" for each in every),
+        "tables": "; ".join(several),
+    }
 
 
-@click.command("compare")
-@click.argument("question", type=_QUESTIONS)
+@click.command(
+    "compare", cls=Extensible, more_options=lambda: comparison_options().values(), more_help=_help
+)
+@click.argument("question", type=Names(comparisons))
 @click.option("--plot", type=options.FILE, help="Draw it: a .png, .svg or .pdf file.")
 @click.option(
     "--table",
     metavar="NAME",
-    help="One table. q-windows: windows, runs. profiles: profiles, differences, items.",
+    help="Only this table.",
 )
-@options.profiles
 @options.show_sql
 @options.database
 @options.filters
@@ -32,36 +42,31 @@ def command(
     question: str,
     plot: Path | None,
     table: str | None,
-    baseline: str | None,
-    pool: bool,
     show_sql: bool,
     db: Database,
     filters: Filters,
     out: Output,
+    **given: Any,
 ) -> None:
     """Answer a standing question over the history.
 
     \b
-    q-windows   For which q both groups keep mass, against the lemma's window
-    rho         Which runs violate rho < 1, when, and whether it persists
-    claims      How often each claim holds, and its tightest margin
-    refinement  Whether the results converge over the grids
-    profiles    Models against one another, and against people
+    {questions}
 
-    CSV, JSON and --show-sql give the first table, or the one that --table names.
+    CSV, JSON and --show-sql give the first table, or the one that --table names: {tables}.
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from tracker import compare, pictures
-    from tracker.compare.answer import Ask
-    from tracker.progress import say
+    from tracker.core.messages import say
+    from tracker.questions import pictures
+    from tracker.questions.answer import Ask, answer_to, foreign_options
 
-    if (baseline or pool) and question != "profiles":
-        raise click.UsageError("--baseline and --pool go with `compare profiles`")
+    for option in foreign_options(question, given):
+        raise click.UsageError(f"{option.flag} does not go with `compare {question}`")
     if plot:
         pictures.format_of(plot)
-    ask = Ask(filters, baseline, pool)
-    answer = compare.module(question).answer(db, ask)
+    ask = Ask(filters, given)
+    answer = answer_to(db, question, ask)
     chosen = answer.table(table)
     if show_sql:
         print(chosen.sql, file=out.file)
@@ -74,7 +79,7 @@ def command(
     for finding in findings:
         out.sentence(finding, bullet=True)
     if not findings:
-        out.sentence(filters.nothing(answer.about))
+        out.sentence(filters.nothing(answer.about, answer.example))
     if not out.is_table:
         out.rows(chosen.fetch(db, out.most and out.most + 1))
     for each in shown if findings and out.is_table else ():

@@ -7,7 +7,7 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
-    from tracker.output import Output
+    from tracker.core.output import Output
 
 
 @click.group("db")
@@ -20,7 +20,7 @@ def command() -> None:
 @options.output
 def status(address: str | None, out: Output) -> None:
     """Where the database is, its revision, and how many runs it has."""
-    from tracker.rows import Rows
+    from tracker.core.rows import Rows
     from tracker.store import migrate
 
     out.rows(Rows.of([migrate.status(address)]))
@@ -30,8 +30,8 @@ def status(address: str | None, out: Output) -> None:
 @options.address
 def upgrade(address: str | None) -> None:
     """Set up or upgrade the schema. A SQLite file is copied first."""
+    from tracker.core.messages import say
     from tracker.migrations import HEAD
-    from tracker.progress import say
     from tracker.store import migrate
     from tracker.store.database import Database
 

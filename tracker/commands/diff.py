@@ -7,7 +7,7 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
-    from tracker.output import Output
+    from tracker.core.output import Output
     from tracker.store.database import Database
 
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.output
 def command(first: str, second: str, db: Database, out: Output) -> None:
     """What differs between two runs: spec, results, audit and provenance."""
-    from tracker.queries.difference import difference
+    from tracker.questions.difference import difference
 
     views, rows = difference(db, first, second)
     for which, view in zip(("first", "second"), views, strict=True):

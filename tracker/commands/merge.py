@@ -8,7 +8,7 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
-    from tracker.output import Output
+    from tracker.core.output import Output
 
 
 def _command(name: str, summary: str) -> click.Command:
@@ -25,11 +25,11 @@ def _command(name: str, summary: str) -> click.Command:
     def command(
         url: str, experiment: Sequence[str], dry_run: bool, address: str | None, out: Output
     ) -> None:
-        from tracker.rows import Rows
-        from tracker.team.merge import COUNTED, transfer
+        from tracker.core.rows import Rows
+        from tracker.history.merge import counted, transfer
 
         done = transfer(address, url, name == "push", experiment, dry_run)
-        out.rows(Rows(COUNTED, [[done.counts[key] for key in COUNTED]]))
+        out.rows(Rows(counted(), [[done.counts[key] for key in counted()]]))
         for conflict, standing, run, difference in done.conflicts[: out.most]:
             out.sentence(
                 f"Conflict: {conflict[:8]} ({run}) disagrees with {standing[:8]}, which is older "

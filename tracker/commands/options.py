@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from tracker.engine.errors import InputError
+from tracker.errors import InputError
+from tracker.settings import MLFLOW_MODES
 
 Command = Callable[..., Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -37,7 +38,7 @@ def database(command: Command) -> Command:
 
     @wraps(command)
     def wrapper(address: str | None, **rest: Any) -> Any:
-        from tracker.progress import say
+        from tracker.core.messages import say
         from tracker.store.migrate import open_database
 
         with open_database(address) as db:
@@ -53,7 +54,7 @@ def output(command: Command) -> Command:
 
     @wraps(command)
     def wrapper(format: str | None, output: Path | None, limit: int | None, **rest: Any) -> None:
-        from tracker.output import opened
+        from tracker.core.output import opened
 
         with opened(format, output, limit) as out:
             status = command(out=out, **rest)
@@ -82,9 +83,9 @@ def filters(command: Command) -> Command:
 
     @wraps(command)
     def wrapper(experiment: Sequence[str], tag: Sequence[str], **rest: Any) -> Any:
-        from tracker.queries.filters import Filters
+        from tracker.questions.filters import Filters
 
-        chosen = {key: rest.pop(key) for key in ("user", "since", "until", "where")}
+        chosen = {key: rest.pop(key) for key in Filters.KEYWORDS[1:]}
         found = Filters(experiment, pairs(tag, "--tag", bare=True), **chosen)
         found.check(rest["db"])
         return command(filters=found, **rest)
@@ -100,21 +101,9 @@ def filters(command: Command) -> Command:
     return _with(options, wrapper)
 
 
-def profiles(command: Command) -> Command:
-    options = [
-        click.option(
-            "--baseline",
-            metavar="MODEL",
-            help="Profiles: paired differences from this model or run id.",
-        ),
-        click.option("--pool", is_flag=True, help="Profiles: compare across reader settings."),
-    ]
-    return _with(options, command)
-
-
 mlflow = click.option(
     "--mlflow",
-    type=click.Choice(["auto", "curves", "summary", "off"], case_sensitive=False),
+    type=click.Choice(MLFLOW_MODES, case_sensitive=False),
     default="auto",
     help="auto mirrors up to 100 runs at once, with curves, and leaves more to `sync`.",
 )

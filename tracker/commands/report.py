@@ -1,37 +1,36 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tracker.commands import options
+from tracker.commands.extensible import Extensible
+from tracker.core.registry import comparison_options
 
 if TYPE_CHECKING:
-    from tracker.queries.filters import Filters
+    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 
-@click.command("report")
+@click.command("report", cls=Extensible, more_options=lambda: comparison_options().values())
 @click.argument("name", metavar="[EXPERIMENT]", required=False)
 @click.option(
     "--output", type=options.FILE, default="report.html", show_default=True, help="The page."
 )
-@options.profiles
 @options.database
 @options.filters
-def command(
-    name: str | None, output: Path, baseline: str | None, pool: bool, db: Database, filters: Filters
-) -> None:
+def command(name: str | None, output: Path, db: Database, filters: Filters, **given: Any) -> None:
     """Write one HTML page on an experiment, or on all runs. It opens offline."""
     from dataclasses import replace
 
-    from tracker.compare.answer import Ask
-    from tracker.progress import say
-    from tracker.report import write_report
+    from tracker.core.messages import say
+    from tracker.questions.answer import Ask
+    from tracker.questions.report import write_report
 
     if name:
         filters = replace(filters, experiments=[name, *filters.experiments])
         filters.check(db)
-    written = write_report(db, Ask(filters, baseline, pool), output)
+    written = write_report(db, Ask(filters, given), output)
     say(f"Wrote {output}" if written else filters.nothing("runs"))

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
-from tracker.engine.errors import InputError
+from tracker.errors import InputError
 
 if TYPE_CHECKING:
-    from tracker.output import Output
+    from tracker.core.output import Output
 
 
 @click.command("schema")
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 @options.output
 def command(view: str | None, address: str | None, out: Output) -> None:
     """The views, and what each column means."""
-    from tracker.rows import Rows
-    from tracker.schema.views import views
-    from tracker.text import suggest
+    from tracker.core.rows import Rows
+    from tracker.core.text import suggest
+    from tracker.store.views import views
 
     if view and view not in views():
         raise InputError(f"there is no view {view!r}. {suggest(view, views())}")

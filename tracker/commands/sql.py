@@ -8,7 +8,7 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
-    from tracker.output import Output
+    from tracker.core.output import Output
     from tracker.store.database import Database
 
 

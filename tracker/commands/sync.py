@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.errors import MirrorError
 
 if TYPE_CHECKING:
     from tracker.store.database import Database
@@ -20,10 +21,10 @@ def command(experiment: Sequence[str], curves: bool, db: Database) -> None:
 
     It also puts back whatever was deleted or lost there.
     """
-    from tracker.mirror.client import MirrorError, address
+    from tracker.core.messages import say
+    from tracker.core.text import count
+    from tracker.mirror.client import address
     from tracker.mirror.sync import sync
-    from tracker.progress import say
-    from tracker.text import count
 
     try:
         written = sync(db, experiment, curves)

@@ -6,37 +6,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracker.commands import options
-from tracker.settings import OPENAI
+from tracker.commands.extensible import Extensible
+from tracker.core.registry import verify_options
 
 if TYPE_CHECKING:
-    from tracker.output import Output
-    from tracker.queries.filters import Filters
+    from tracker.core.output import Output
+    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 
-@click.command("verify")
+@click.command("verify", cls=Extensible, more_options=lambda: verify_options().values())
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
 @click.option("--all", "every", is_flag=True, help="Every finished, unvoided run.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="N of them, at random.")
-@click.option(
-    "--items", type=click.IntRange(1), default=3, metavar="N", help="Items to read again (3)."
-)
-@click.option(
-    "--model",
-    "folders",
-    multiple=True,
-    metavar="DIR",
-    help="A model's folder.",
-    shell_complete=options.FILES,
-)
-@click.option("--download", is_flag=True, help="Fetch hub models that are not on this machine.")
-@click.option("--api-key-env", metavar="NAME", help="The variable with a server's key.")
-@click.option(
-    "--base-url",
-    default=OPENAI,
-    metavar="URL",
-    help="The one server that is sent that key. Default: OpenAI's.",
-)
 @options.mlflow
 @options.database
 @options.filters
@@ -49,7 +31,7 @@ def command(
     db: Database,
     filters: Filters,
     out: Output,
-    **models: Any,
+    **given: Any,
 ) -> bool:
     """Compute stored runs again from the database alone, and compare.
 
@@ -57,11 +39,11 @@ def command(
     """
     from collections import Counter
 
-    from tracker.rows import Rows
-    from tracker.team.verify import Models, Verified, choose, verify
+    from tracker.core.rows import Rows
+    from tracker.history.verify import Verified, choose, verify
 
     keys = choose(db, runs, every, sample, filters)
-    found = sorted(verify(db, keys, Models(**models), mlflow), key=lambda v: v.result != "differs")
+    found = sorted(verify(db, keys, given, mlflow), key=lambda v: v.result != "differs")
     out.rows(Rows(Verified._fields, found), only=Verified._fields[:4])
     for run in found[: out.most]:
         if run.difference:

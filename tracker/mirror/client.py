@@ -14,19 +14,15 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from tracker import settings
-from tracker.engine.errors import TrackerError
-from tracker.progress import say
-from tracker.text import redact
+from tracker.core.messages import say
+from tracker.core.text import redact
+from tracker.errors import MirrorError, TrackerError
 
 _SECONDS_TO_ANSWER = 2
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 # By default one call to a dead server blocks for minutes, and a retried call can make a run twice.
 _NO_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}
-
-
-class MirrorError(TrackerError):
-    pass
 
 
 def tracking_uri() -> str:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tracker import compare, pictures
-from tracker.compare.answer import Ask
+from tracker.core.registry import comparisons
+from tracker.core.text import digest
 from tracker.mirror import client
 from tracker.mirror.state import Entry
-from tracker.queries.filters import Filters
+from tracker.questions import pictures
+from tracker.questions.answer import Ask
+from tracker.questions.filters import Filters
 from tracker.store.database import Database
-from tracker.text import digest
 
 FOLDER = "experiment"
 _DRAWN_FROM = "tracker.pictures"
@@ -30,7 +31,7 @@ def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry]) -> No
     if experiment.tags.get(_DRAWN_FROM) == state:
         return
     with tempfile.TemporaryDirectory() as folder:
-        for question in compare.QUESTIONS:
+        for question in comparisons():
             for title, content in pictures.render(db, question, Ask(Filters([name]))):
                 Path(folder, f"{title}.png").write_bytes(content)
         mlflow.log_artifacts(host, folder, FOLDER)

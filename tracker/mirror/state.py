@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tracker.schema.runs import (
+from tracker.store import bulk
+from tracker.store.runs import among
+from tracker.store.schema import (
     annotation,
     experiment,
     membership,
@@ -13,8 +15,6 @@ from tracker.schema.runs import (
     mirrored_run,
     run,
 )
-from tracker.store import bulk
-from tracker.store.runs import among
 
 
 class Entry(NamedTuple):

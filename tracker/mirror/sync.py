@@ -10,23 +10,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tracker.engine.errors import InputError, StorageError
-from tracker.jobs import Record
+from tracker.core.jobs import Record
+from tracker.core.messages import say
+from tracker.core.progress import progress
+from tracker.core.text import suggest
+from tracker.errors import InputError, MirrorError, StorageError
 from tracker.mirror import client, content, pictures, state
-from tracker.progress import progress, say
-from tracker.schema import metadata
-from tracker.schema.landscapes import trace
-from tracker.schema.runs import annotation, provenance
+from tracker.questions.one_run import summarize
 from tracker.store import bulk, runs
 from tracker.store.database import Database
-from tracker.text import suggest
+from tracker.store.schema import annotation, provenance
 
 RUN_ID_TAG = "tracker.run_id"
 MOST_RUNS_AT_ONCE = 100
 _RUNS_PER_TURN = 20
 _SECONDS_FOR_A_TURN = 120
-_SUMMARIES = ("landscape_run", "verdict", "claim", "instrument_run", "profile", "calibration")
-_SUMMARY_TABLES = [metadata.tables[name] for name in _SUMMARIES]
 
 
 def count_pending(db: Database, experiment: str | None = None) -> int:
@@ -70,7 +68,7 @@ def never_failing() -> Iterator[None]:
     """For a command whose work is stored already."""
     try:
         yield
-    except (client.MirrorError, StorageError) as error:
+    except (MirrorError, StorageError) as error:
         say(f"MLflow is not up to date: {error}. Nothing is lost; `tracker sync` catches up.")
 
 
@@ -152,7 +150,7 @@ class Mirror:
                 state.forget(connection, self._key, strays)
 
     def _turn(self) -> Any:
-        busy = client.MirrorError("another process has been writing to MLflow for too long")
+        busy = MirrorError("another process has been writing to MLflow for too long")
         return self._db.exclusive("mirror", _SECONDS_FOR_A_TURN, busy)
 
     def _entries(self, keys: Collection[int] | None = None) -> list[state.Entry]:
@@ -173,7 +171,7 @@ class Mirror:
             return
         keys = [entry.run_key for entry in entries]
         with self._db.reading() as connection:
-            records = runs.read_runs(connection, keys, _SUMMARY_TABLES)
+            records = runs.read_runs(connection, keys, ["summary"])
             ids = {record.run["provenance_id"] for record in records.values()}
             origins = runs.among(connection, sa.select(provenance), provenance.c.provenance_id, ids)
             query = sa.select(annotation).order_by("created_at", "annotation_id")
@@ -190,25 +188,23 @@ class Mirror:
         for entry in entries:
             record = records[entry.run_key]
             own = [row._asdict() for row in notes if row.run_key == entry.run_key]
-            shown = content.describe(record, origin[record.run["provenance_id"]], own)
-            points = []
-            if entry.wants_curves and not entry.has_curves:
-                with self._db.reading() as connection:
-                    rows = runs.read_runs(connection, [entry.run_key], [trace])[entry.run_key].trace
-                points = [] if rows is None else list(content.curves(rows))
+            with self._db.reading() as connection:
+                if entry.wants_curves and not entry.has_curves:
+                    key = entry.run_key
+                    record = runs.read_runs(connection, [key], ["summary", "curves"])[key]
+                summary = summarize(connection, record)
+            shown = content.describe(record.run, summary, origin[record.run["provenance_id"]], own)
             copies = existing.get(entry.run_id, [])
             if entry.mlflow_run_id and not copies and entry.has_curves:
                 yield from self._write_batch([entry._replace(mlflow_run_id=None, has_curves=False)])
                 continue
-            mlflow_run_id = self._write_run(record, shown, points, copies)
+            mlflow_run_id = self._write_run(record, shown, copies)
             has_curves = bool(entry.wants_curves or entry.has_curves)
             yield entry._replace(
                 mlflow_run_id=mlflow_run_id, has_curves=has_curves, annotations=len(own)
             )
 
-    def _write_run(
-        self, record: Record, shown: content.Content, points: list[Any], copies: list[Any]
-    ) -> str:
+    def _write_run(self, record: Record, shown: content.Content, copies: list[Any]) -> str:
         from mlflow.entities import Metric, Param, RunTag
 
         mlflow, when = self._mlflow, _milliseconds(record)
@@ -223,10 +219,10 @@ class Mirror:
         if kept.info.lifecycle_stage != "active":
             mlflow.restore_run(run_id)
 
-        values = [(key, value, 0) for key, value in shown.metrics.items()] + points
+        values = [(key, value, 0) for key, value in shown.metrics.items()] + shown.curves
         # Before MLflow 3.10, a large batch fails if it repeats a point.
         logged = {(key, 0) for key in kept.data.metrics.keys() & shown.metrics.keys()}
-        for key in kept.data.metrics.keys() & {key for key, _, _ in points}:
+        for key in kept.data.metrics.keys() & {key for key, _, _ in shown.curves}:
             logged.update((key, point.step) for point in mlflow.get_metric_history(run_id, key))
         values = [(key, value, step) for key, value, step in values if (key, step) not in logged]
         tags = {**shown.tags, "mlflow.runName": shown.name}

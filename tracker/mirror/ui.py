@@ -14,12 +14,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker import settings
-from tracker.engine.errors import InputError, TrackerError
+from tracker.core.messages import say
+from tracker.core.text import count, redact, suggest
+from tracker.errors import InputError, TrackerError
 from tracker.mirror import client, sync
-from tracker.progress import say
-from tracker.schema.runs import experiment, membership
 from tracker.store.database import Database
-from tracker.text import count, redact, suggest
+from tracker.store.schema import experiment, membership
 
 _FIRST_PORT = 5000
 _SECONDS_TO_START = 180

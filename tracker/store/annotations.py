@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from tracker.provenance import user_name
-from tracker.schema.runs import annotation, run
-from tracker.store import staging
+from tracker.core.provenance import user_name
+from tracker.store import unfinished
 from tracker.store.bulk import batches
 from tracker.store.runs import among
+from tracker.store.schema import annotation, run
 
 
 def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, str | None]) -> int:
@@ -37,11 +37,11 @@ def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
 
 
 def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
-    """Voiding a failed run also drops the readings that it left. The caller settles the rest."""
+    """Mark runs as void. A failed run's unfinished work is dropped with it."""
     query = sa.select(run.c.run_key, run.c.identity, run.c.error).where(~run.c.void)
     found = among(connection, query, run.c.run_key, keys)
     fresh = [row.run_key for row in found]
-    staging.clear(connection, (row.identity for row in found if row.error))
+    unfinished.clear(connection, (row.identity for row in found if row.error))
     for batch in batches(fresh):
         connection.execute(run.update().where(run.c.run_key.in_(batch)).values(void=True))
     if reason:  # for a run that is void already

@@ -1,6 +1,5 @@
 """Many rows at once, through the drivers: SQLAlchemy's own path is several times slower."""
 
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -9,13 +8,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from tracker.engine.numerics import Floats
-from tracker.schema.landscapes import trace
 
 T = TypeVar("T")
 
 _VALUES_PER_STATEMENT = 4400
-_COPY_HEADER = b"PGCOPY\n\xff\r\n\x00" + struct.pack(">ii", 0, 0)
-_COPY_TRAILER = struct.pack(">h", -1)
 
 
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -34,20 +30,30 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[A
                 copy.write_row([value if value == value else None for value in row])
 
 
-def insert_traces(connection: sa.Connection, traces: Sequence[tuple[int, Floats]]) -> None:
-    if not traces:
-        return
-    keys = np.repeat([key for key, _ in traces], [len(rows) for _, rows in traces])
-    table = np.empty((len(keys), len(trace.columns)))
-    table[:, 0] = keys
-    np.concatenate([rows for _, rows in traces], out=table[:, 1:])
+def insert_arrays(
+    connection: sa.Connection, table: sa.Table, arrays: Sequence[tuple[int, Floats]]
+) -> None:
+    """Insert each run's array into a table of numbers, after the run's key."""
+    rows = np.empty((sum(len(array) for _, array in arrays), len(table.columns)))
+    rows[:, 0] = np.repeat([key for key, _ in arrays], [len(array) for _, array in arrays])
+    np.concatenate([array for _, array in arrays], out=rows[:, 1:])
     if connection.dialect.name == "sqlite":
-        _insert_values(connection, trace, table.ravel().data)
-    elif np.isnan(table).any():
-        insert(connection, trace, [(int(k), int(t), *rest) for k, t, *rest in table.tolist()])
-    else:
-        with _cursor(connection).copy(f"COPY {_target(trace)} FROM STDIN BINARY") as copy:
-            copy.write(_COPY_HEADER + _binary_rows(table) + _COPY_TRAILER)
+        _insert_values(connection, table, rows.ravel().data)
+        return
+    whole = [isinstance(column.type, sa.Integer) for column in table.columns]
+    values = (
+        each.astype(int) if is_whole else each for each, is_whole in zip(rows.T, whole, strict=True)
+    )
+    typed = zip(*(each.tolist() for each in values), strict=True)
+    if np.isnan(rows).any():
+        insert(connection, table, list(typed))
+        return
+    with _cursor(connection).copy(f"COPY {_target(table)} FROM STDIN BINARY") as copy:
+        copy.set_types(
+            [column.type.compile(connection.dialect).lower() for column in table.columns]
+        )
+        for row in typed:
+            copy.write_row(row)
 
 
 def _insert_values(connection: sa.Connection, table: sa.Table, values: Sequence[Any]) -> None:
@@ -62,17 +68,6 @@ def _insert_values(connection: sa.Connection, table: sa.Table, values: Sequence[
             groups = (values[first : first + size] for first in range(done, end, size))
             _cursor(connection).executemany(statement, groups)
         done = end
-
-
-def _binary_rows(table: Floats) -> bytes:
-    """COPY's binary format: a count of fields, then each field's length and big-endian bytes."""
-    width = table.shape[1]
-    integer, double = [("size", ">i4"), ("value", ">i4")], [("size", ">i4"), ("value", ">f8")]
-    rows = np.empty(len(table), [("n", ">i2"), ("keys", integer, 2), ("rest", double, width - 2)])
-    rows["n"] = width
-    rows["keys"]["size"], rows["keys"]["value"] = 4, table[:, :2]
-    rows["rest"]["size"], rows["rest"]["value"] = 8, table[:, 2:]
-    return rows.tobytes()
 
 
 def _target(table: sa.Table) -> str:

@@ -15,16 +15,16 @@ from __future__ import annotations
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tracker.engine.errors import RESUME, InputError, StorageError, TrackerError
-from tracker.progress import say, waiting
+from tracker.core.messages import say, waiting
+from tracker.core.text import redact, stored_json
+from tracker.errors import RESUME, ConnectionLost, InputError, StorageError, TrackerError
 from tracker.store import patience, urls
-from tracker.text import redact, stored_json
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -37,10 +37,6 @@ _WRITE_LOCK = 0x747261636B6572  # "tracker"
 _SETTINGS = f"""SET LOCAL TIME ZONE 'UTC'; SET LOCAL standard_conforming_strings = on;
     SET LOCAL extra_float_digits = 3; SET LOCAL jit = off;
     SET LOCAL idle_in_transaction_session_timeout = '{patience.SECONDS}s'"""
-
-
-class ConnectionLost(StorageError):
-    pass
 
 
 class Database:
@@ -99,9 +95,14 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
+    def writing(self, pragmas: Sequence[str] = ()) -> Iterator[sa.Connection]:
+        """One transaction under the write lock. On SQLite, `pragmas` hold for it alone."""
         with self.reading() as connection:
             if self.path:
+                if pragmas:
+                    connection.detach()  # so that it is closed afterwards, and not used again
+                for pragma in pragmas:
+                    connection.exec_driver_sql(f"PRAGMA {pragma}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 with waiting(f"another writer of {self.name}"):

@@ -5,16 +5,18 @@ from __future__ import annotations
 import sqlite3
 import tempfile
 import weakref
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from shutil import rmtree
 from typing import TYPE_CHECKING
 
-from tracker.engine.errors import InputError
+from tracker.core.messages import say
+from tracker.errors import InputError, StorageError
 from tracker.migrations import HEAD, REVISIONS, VERSION_TABLE
-from tracker.progress import say
 from tracker.store import urls
 from tracker.store.database import Database
+from tracker.store.views import views
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -104,9 +106,7 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
     from alembic import command
     from alembic.config import Config
 
-    if db.path:
-        _make_folder(db.path.parent)
-    with db.writing() as connection:
+    with migrating(db) as connection:
         found = revision(db, connection)
         if found != target:
             if db.path and found:
@@ -115,6 +115,34 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
             config.set_main_option("script_location", "tracker.migrations:.")
             command.upgrade(config, target)
     return found
+
+
+@contextmanager
+def migrating(db: Database) -> Iterator[sa.Connection]:
+    """A transaction in which a revision may rebuild a table, with Alembic's `batch_alter_table`.
+
+    SQLite changes a constraint only by copying the table, dropping the old one and renaming the
+    copy. Foreign keys would forbid the drop, and views the renaming. So neither is checked along
+    the way, and both are checked before the commit.
+    """
+    if db.path:
+        _make_folder(db.path.parent)
+    with db.writing(["foreign_keys = OFF", "legacy_alter_table = ON"]) as connection:
+        before = revision(db, connection)
+        yield connection
+        if db.path and revision(db, connection) != before:
+            _check_whole(db, connection)
+
+
+def _check_whole(db: Database, connection: sa.Connection) -> None:
+    if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+        raise StorageError(
+            f"{db.name} was not upgraded: a row of {broken[0]} would refer to a missing row of "
+            f"{broken[2]}. Nothing was changed"
+        )
+    names = connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'view'")
+    for name in views().keys() & set(names.scalars()):
+        connection.exec_driver_sql(f"SELECT * FROM {name} LIMIT 0")
 
 
 def _back_up(db: Database, found: str) -> Path:

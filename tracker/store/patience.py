@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tracker.progress import SECONDS_TO_WONDER, say
+from tracker.core.messages import SECONDS_TO_WONDER, say
 
 SECONDS = 120
 _MOMENT = 0.2

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from tracker.engine.errors import InputError
-from tracker.rows import Rows
+from tracker.core.rows import Rows
+from tracker.core.text import storable, stored_json
+from tracker.errors import InputError
 from tracker.store.database import Database
 from tracker.store.spool import read_ahead
-from tracker.text import storable, stored_json
 
 _READ_ONLY = "only one read-only statement is allowed, and {}. Nothing was changed"
 # This only chooses the message. The guards are the authorizer and the read-only transaction.

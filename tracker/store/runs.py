@@ -1,6 +1,6 @@
 """Writing whole runs, and reading them back. The caller holds the transaction."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from tracker.engine.errors import InputError
-from tracker.jobs import Found, Job, Record
-from tracker.rows import Row
-from tracker.schema import metadata
-from tracker.schema.landscapes import trace
-from tracker.schema.runs import ASIDE, LIVE, experiment, membership, run, run_alias
+from tracker.core.jobs import Found, Job, Record
+from tracker.core.kind import Kind
+from tracker.core.registry import KINDS
+from tracker.core.rows import Row
+from tracker.core.tables import Part
+from tracker.errors import InputError, TrackerError
 from tracker.store import bulk
+from tracker.store.schema import ASIDE, LIVE, SHARED_PARTS, experiment, membership, run, run_alias
 
-PARTS = [t for t in metadata.sorted_tables if t.info.get("part_of_run") and t is not trace]
+WHOLE: tuple[Part, ...] = ("summary", "curves", "detail")
 STATE = run.c["run_key", "run_id", "identity", "created_at", "void", "conflict", "alias"]
 
 
@@ -48,6 +49,16 @@ def among(
     return [row for part in parts for row in part]
 
 
+def grouped(
+    connection: sa.Connection, query: sa.Select[Any], keys: Iterable[int]
+) -> dict[int, list[Any]]:
+    """For a query of a run's key and one value: the values of each of these runs that has any."""
+    found: dict[int, list[Any]] = {}
+    for key, value in among(connection, query, query.selected_columns[0], keys):
+        found.setdefault(key, []).append(value)
+    return found
+
+
 def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[int]:
     """Returns their keys. Needs the write lock."""
     if not records:
@@ -55,12 +66,39 @@ def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[in
     first = (connection.scalar(sa.select(sa.func.max(run.c.run_key))) or 0) + 1
     keyed = list(enumerate(records, first))
     connection.execute(run.insert(), [{**record.run, "run_key": key} for key, record in keyed])
-    for table in PARTS:
-        values = itemgetter(*table.columns.keys()[1:])
-        rows = [(key, *values(row)) for key, r in keyed for row in r.rows.get(table.name, ())]
-        bulk.insert(connection, table, rows)
-    bulk.insert_traces(connection, [(key, r.trace) for key, r in keyed if r.trace is not None])
+    tables = _tables_of(record.run["kind"] for record in records)
+    given = {name for record in records for name in (*record.rows, *record.arrays)}
+    if unknown := given - {table.name for table in tables}:
+        raise TrackerError(f"a run has rows for {unknown.pop()!r}, which is no table of its kind")
+    for table in (table for table in tables if table.name in given):
+        if table.info["as_array"]:
+            arrays = [(key, r.arrays[table.name]) for key, r in keyed if table.name in r.arrays]
+            bulk.insert_arrays(connection, table, arrays)
+        else:
+            values = itemgetter(*table.columns.keys()[1:])
+            rows = [(key, *values(row)) for key, r in keyed for row in r.rows.get(table.name, ())]
+            bulk.insert(connection, table, rows)
     return [key for key, _ in keyed]
+
+
+def _tables_of(kinds: Iterable[str]) -> list[sa.Table]:
+    return [
+        *SHARED_PARTS,
+        *(table for name in dict.fromkeys(kinds) for table in KINDS[name].tables()),
+    ]
+
+
+def save_inputs(
+    connection: sa.Connection, records: Iterable[Record], fetch: Callable[[Kind, str], Any]
+) -> None:
+    """Store the inputs that these runs name. `fetch` is asked only for those that are missing."""
+    seen: set[str] = set()
+    for record in records:
+        kind = KINDS[record.run["kind"]]
+        for input_id in kind.input_ids(record):
+            if input_id not in seen and not kind.has_input(connection, input_id):
+                kind.save_input(connection, fetch(kind, input_id), record)
+            seen.add(input_id)
 
 
 def insert_missing(connection: sa.Connection, table: sa.Table, row: Row) -> bool:
@@ -106,22 +144,30 @@ def columns_as_stored(table: sa.Table) -> list[Any]:
 
 
 def read_runs(
-    connection: sa.Connection, keys: Sequence[int], tables: Sequence[sa.Table] = (*PARTS, trace)
+    connection: sa.Connection, keys: Sequence[int], parts: Collection[Part] = WHOLE
 ) -> dict[int, Record]:
-    """The runs with their rows in `tables`."""
-    parts: dict[int, dict[str, list[Row]]] = {key: {} for key in keys}
-    traces = {}
-    for table in tables:
+    """The runs by key, each with its rows in the tables of these parts."""
+    found = among(connection, sa.select(*columns_as_stored(run)), run.c.run_key, keys)
+    records = {row.run_key: Record(row._asdict(), {}, {}) for row in found}
+    for table in _tables_of(row.kind for row in found):
+        if table.info["part"] not in parts:
+            continue
         names = table.columns.keys()[1:]
         query = sa.select(*columns_as_stored(table)).order_by(*table.primary_key)
         for key, rows in groupby(among(connection, query, table.c.run_key, keys), itemgetter(0)):
-            if table is trace:
-                traces[key] = np.array([row[1:] for row in rows], dtype=float)
+            if table.info["as_array"]:
+                records[key].arrays[table.name] = np.array([row[1:] for row in rows], dtype=float)
             else:
-                parts[key][table.name] = [dict(zip(names, row[1:], strict=True)) for row in rows]
-    found = among(connection, sa.select(*columns_as_stored(run)), run.c.run_key, keys)
-    heads = {row.run_key: row._asdict() for row in found}
-    return {key: Record(heads[key], parts[key], traces.get(key)) for key in keys}
+                records[key].rows[table.name] = [
+                    dict(zip(names, row[1:], strict=True)) for row in rows
+                ]
+    return {key: records[key] for key in keys}
+
+
+def find_record(connection: sa.Connection, prefix: str, parts: Collection[Part] = WHOLE) -> Record:
+    """The run that `prefix` names, with its rows in the tables of these parts."""
+    key, _ = find_run(connection, prefix)
+    return read_runs(connection, [key], parts)[key]
 
 
 def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:

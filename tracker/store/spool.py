@@ -9,7 +9,7 @@ from tempfile import SpooledTemporaryFile
 from threading import Event, Lock, Thread
 from typing import Any
 
-from tracker.engine.errors import TrackerError
+from tracker.errors import TrackerError
 
 _ROWS_AT_A_TIME, _BYTES_IN_MEMORY = 500, 4_000_000
 

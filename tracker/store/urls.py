@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
-from tracker import extras, settings
-from tracker.engine.errors import InputError
+from tracker import settings
+from tracker.core import extras
+from tracker.errors import InputError
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

@@ -1,1 +1,0 @@
-"""Readers: each turns prompts into the log-probabilities of their answers."""

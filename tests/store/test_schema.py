@@ -1,0 +1,64 @@
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from tests.support.user import ROOT, plateau
+from tracker.errors import StorageError
+from tracker.migrations import REVISIONS, VERSION_TABLE
+from tracker.store import bulk
+from tracker.store.migrate import open_database
+from tracker.store.schema import metadata
+from tracker.store.views import views
+
+
+def test_the_migrations_make_the_declared_schema(user):
+    with open_database(user.url, write=True) as db, db.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+        found = sa.inspect(connection)
+        assert set(found.get_view_names()) == set(views())
+        for table in metadata.sorted_tables:
+            declared = {c.name for c in table.constraints if isinstance(c, sa.CheckConstraint)}
+            assert {c["name"] for c in found.get_check_constraints(table.name)} == declared
+
+
+def test_every_revision_is_listed():
+    scripts = ScriptDirectory(ROOT / "migrations").walk_revisions()
+    assert tuple(script.revision for script in scripts) == REVISIONS[::-1]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE landscape_run SET q = 1.5",
+        "UPDATE run SET status = 'running'",
+        "UPDATE run SET identity = 'same'",
+        "DELETE FROM run",
+    ],
+)
+def test_the_database_itself_refuses_nonsense(user, statement):
+    user.launch(plateau(q=[0.3, 0.4]))
+    with pytest.raises(StorageError, match="constraint"):
+        user.tamper(statement)
+
+
+def test_a_run_is_stored_whole_or_not_at_all(user, monkeypatch):
+    def fail(*arguments):
+        raise StorageError("the traces could not be written")
+
+    monkeypatch.setattr(bulk, "insert_traces", fail)
+    with pytest.raises(StorageError):
+        user.launch(plateau())
+    assert [user.count(name) for name in ("run", "verdict", "membership")] == [0, 0, 0]
+
+
+def test_a_newer_database_is_refused_with_what_to_do(user):
+    user.launch(plateau())
+    user.tamper(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
+    for command in ["runs"], ["launch"], ["db", "upgrade"]:
+        assert "Upgrade the package" in user.refused(*command)
+    assert not Path(".tracker").exists()

@@ -1,0 +1,98 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.user import ROOT, plateau, write
+from tracker import __version__
+from tracker.commands import cli
+from tracker.core import extras
+
+
+def test_the_wheel_has_one_package_with_every_file_and_runs_beside_an_engine_py():
+    ignored = shutil.ignore_patterns("__pycache__")
+    for folder in "tracker", "engine", "migrations":
+        shutil.copytree(ROOT / folder, f"source/{folder}", symlinks=True, ignore=ignored)
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, "source")
+    expected = {
+        str(Path(top, name).relative_to("source"))
+        for top, _, names in os.walk("source/tracker", followlinks=True)
+        for name in names
+    }
+    subprocess.run(
+        [sys.executable, "-m", "build", "-wn", "-o", ".", "source"], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(Path().glob("plural_tracker-*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+        wheel.extractall("site")
+    write("engine.py", "raise SystemExit('the wrong engine')")
+    code = (
+        "import tracker; print(tracker.__file__, tracker.open().add_instrument('everyday-values'))"
+    )
+    said = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": "site"}, text=True
+    )
+    assert "site/tracker/__init__.py ['everyday-values@1']" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        ("--help", "sqlalchemy numpy rich"),
+        ("sql VALUES(1)", "sqlalchemy numpy pandas mlflow pydantic"),
+        ("compare q-windows", "sqlalchemy numpy pandas matplotlib"),
+        ("launch s.yaml --mlflow off", "alembic pandas mlflow matplotlib torch"),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(local, arguments, unwanted):
+    local.launch(write("s.yaml", plateau()))
+    command = [sys.executable, "-X", "importtime", "-m", "tracker", *arguments.split()]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "click" in imported and not imported & set(unwanted.split())
+
+
+def test_planning_leaves_the_heavy_imports_until_the_workers_have_started():
+    code = "import sys, tracker.pool, tracker.plan as p; p.make_plan(None); print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "tracker.landscapes.spec" in imported and not imported & {"numpy", "sqlalchemy"}
+
+
+def test_version():
+    assert __version__ in CliRunner().invoke(cli, ["--version"]).output
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("compare r", "plain,rho plain,refinement"),
+        ("launch pa", "plain,paper-geometry"),
+        ("launch q", "file,q"),
+        ("launch specs/", "file,specs/"),
+        ("--db o", "file,o"),
+        ("runs --db o", "file,o"),
+        ("pull o", "file,o"),
+        ("instrument add o", "file,o"),
+    ],
+)
+def test_completion(local, typed, offered):
+    write("q-sweep.yaml", plateau())
+    asked = {
+        "_TRACKER_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"tracker {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+    }
+    assert CliRunner().invoke(cli, env=asked, prog_name="tracker").output.split() == offered.split()
+
+
+def test_a_missing_extra_gives_the_install_command(local, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    assert "pip install '.[hf]'" in local.refused("launch", "questionnaire")
+    assert "pip install '.[postgres]'" in local.refused("push", "postgresql://127.0.0.1:1/x")
+    assert "pip install '.[dask]'" in local.refused("launch", "--scheduler", "tcp://127.0.0.1:1")

@@ -1,0 +1,155 @@
+"""What passes between planning, computing and storing, for any kind of run.
+
+A `Job` is a run that is wanted. Computing it gives a `Computed`, and storing that gives a `Record`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tracker import settings
+from tracker.core.messages import show_traceback
+from tracker.core.progress import Advance, lines
+from tracker.core.rows import Row
+from tracker.core.text import digest, scrub, stored_json, to_json
+from tracker.errors import StorageError, TrackerError, unexpected
+
+if TYPE_CHECKING:
+    from tracker.engine.numerics import Floats
+    from tracker.engine.verdict import Verdict
+
+_NONE: Mapping[str, Any] = {}
+
+
+class Job(NamedTuple):
+    """A run that is wanted. Its `identity` is the hash of its `spec` and result version."""
+
+    identity: str
+    kind: str
+    spec: str  # as JSON
+    result_version: int
+    name: str
+    seconds: float = 0.0  # these three are rough, for estimates and for sharing out the work
+    memory: int = 0
+    disk: int = 0
+    hints: Mapping[str, Any] = _NONE  # how its kind is to compute it here; they change no result
+    group: str | None = None  # jobs of one group are computed in a row, as when they share a model
+    action: str = "compute"  # what a dry run says will be done
+    error: str | None = None  # why it is known to fail; the launch's other runs go on
+    stays_here: str | None = None  # why it cannot go to a cluster
+    tags: Mapping[str, str] = _NONE
+    place: int = 0  # in its plan
+
+
+STORED_FIELDS = ("identity", "kind", "spec", "result_version", "name")  # the columns of `run` too
+Found = list[tuple[Job, int]]  # each with the key of its stored run
+
+
+def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
+    """The job for a resolved spec, which holds its `kind` and all that decides the result.
+
+    Leave a new key out while it has its default, or every stored identity would change.
+    """
+    identity = digest([version, resolved])
+    return Job(identity, resolved["kind"], to_json(resolved), version, name, **rest)
+
+
+@dataclass(frozen=True)
+class Computed:
+    """The result of a job: its rows by table, without the run's key and with JSON as text.
+
+    `arrays` has the tables that hold numbers alone, which are much quicker to store in that form.
+    `machine` has the columns of `provenance` that the launching process cannot know: a cluster
+    worker's host and versions, or the device that a model ran on.
+    """
+
+    audit_ok: bool | None = None
+    rows: dict[str, list[Row]] = field(default_factory=dict)
+    arrays: dict[str, Floats] = field(default_factory=dict)
+    error: str | None = None
+    machine: Row = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A whole run, as it is written to a database and read back. `run` is its row of that table."""
+
+    run: Row
+    rows: dict[str, list[Row]]
+    arrays: dict[str, Floats]
+
+    @property
+    def spec(self) -> Row:
+        return stored_json(self.run["spec"])
+
+    def job(self, **hints: Any) -> Job:
+        """The job that would compute this run again."""
+        return Job(**{key: self.run[key] for key in STORED_FIELDS}, hints=hints)
+
+
+class Context:
+    """What a job can use while it is computed: progress, and a place for unfinished work.
+
+    This one, for workers and for verifying, keeps nothing. The launching process has one that does.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @contextmanager
+    def progress(self, total: int, unit: str = "") -> Iterator[Advance]:
+        """Gives a function to call with each amount of work done."""
+        yield lines(self.job.name, total, unit)
+
+    def load(self) -> dict[str, Any]:
+        """What earlier tries of this job saved before they were stopped."""
+        return {}
+
+    def save(self, parts: Mapping[str, Any]) -> None:
+        """Keep finished parts, as JSON, until the run is stored. A key keeps its first value."""
+
+    def discard(self) -> None:
+        """Forget what was saved."""
+
+
+Computer = Callable[[Job, Context], Computed]
+
+
+def attempt(computer: Computer, job: Job, context: Context | None = None) -> Computed:
+    """Compute a job. A failure is a result too, to be stored with its error."""
+    if job.error:
+        return Computed(error=scrub(job.error))
+    try:
+        return computer(job, context or Context(job))
+    except StorageError:
+        raise
+    except Exception as error:
+        if _interrupted(error):
+            raise KeyboardInterrupt from None
+        if settings.debugging():
+            show_traceback(error)
+        return Computed(error=scrub(_in_words(error)))
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory: use smaller runs or fewer workers, or a larger machine"
+    return str(error) if isinstance(error, TrackerError) else unexpected(error)
+
+
+def _interrupted(error: BaseException | None) -> bool:
+    """Ctrl-C inside compiled code comes out of Numba wrapped in a SystemError."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def verdict_rows(verdicts: Iterable[Verdict]) -> list[Row]:
+    """An audit's verdicts as rows of the table `verdict`."""
+    return [
+        {"form": form, "clause": clause, "ok": ok, "evidence": to_json(evidence)}
+        for form, clause, ok, evidence in verdicts
+    ]

@@ -1,0 +1,223 @@
+"""The one interface behind which each kind of run lives.
+
+Planning, execution, storage, the mirror, merging, verifying, the report and the commands see only
+this. A new kind must give a name, a `resolver` and a `computer`; all else has a default that works
+with the shared tables `verdict`, `run_result` and `run_metric`.
+
+`tracker --help` imports every kind's class, so a kind imports its heavy modules within its methods.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import sqlalchemy as sa
+
+    from tracker.core.agreement import Tolerance
+    from tracker.core.backlog import Plan
+    from tracker.core.jobs import Computer, Job, Record
+    from tracker.core.rows import Row
+    from tracker.core.summary import Summary, Tally
+    from tracker.store.urls import Address
+
+    Inputs = Mapping[str, Any]  # parsed files, by the hash under which resolved specs name them
+    Verifier = Callable[[Record], "Check"]
+
+
+class Option(NamedTuple):
+    """An option that a kind adds to a shared command. In Python it is the keyword `name`."""
+
+    name: str
+    flag: str
+    help: str
+    type: Any = str  # bool for a flag, str, int, or list for paths
+    metavar: str | None = None
+    default: Any = None
+    least: int = 1  # for an int
+
+
+class Comparison(NamedTuple):
+    """A standing question of `tracker compare`, which is also a section of the report.
+
+    `answer` and `draw` are the import paths of functions that take the database and an `Ask`.
+    """
+
+    name: str
+    title: str
+    help: str
+    answer: str
+    draw: str
+    tables: Sequence[str] = ()  # the names of its tables, if it has several
+    options: Sequence[Option] = ()
+
+
+class Export(NamedTuple):
+    """Rows of one run that `tracker show` gives in place of its summary, if `option` is set.
+
+    `write` is the import path of a function of the database, the run, the output and `settings`.
+    """
+
+    option: Option
+    write: str
+    settings: Sequence[Option] = ()
+
+
+class Check(NamedTuple):
+    """How a stored run was verified, and the first difference found, if any."""
+
+    how: str
+    difference: str | None
+
+
+class Resolver(ABC):
+    """Turns the points of one spec's grid into jobs. It reads each file once, into `inputs`."""
+
+    slowest: Sequence[str] = ()  # keys that vary slowest, so that neighbours can share their work
+    whole: Sequence[str] = ()  # dotted keys whose one value is a list or a table
+
+    def __init__(self, folder: Path, address: Address) -> None:
+        """Paths are relative to `folder`. The history at `address` may be read, and not written."""
+        self.folder, self.address = folder, address
+        self.inputs: dict[str, Any] = {}
+
+    @abstractmethod
+    def resolve(self, point: Row) -> Job:
+        """Check one point, and make its job. Bad input raises an InputError."""
+
+    def warnings(self) -> Iterable[str]:
+        """After the last point: whatever was given and had no effect."""
+        return ()
+
+
+class Kind(ABC):
+    """One kind of run: how it is planned, computed, stored, shown and checked."""
+
+    name: str
+    result_version = 1  # raised when a correction changes results, so that old runs are not reused
+    # True: its jobs are shared out among worker processes. False: they are computed one by one in
+    # the launching process, with a `Context` that keeps unfinished work.
+    in_workers = True
+
+    example: str | None = None  # a bundled spec to suggest
+    views: Path | None = None  # the file that documents its views
+    comparisons: Sequence[Comparison] = ()
+    exports: Sequence[Export] = ()
+    commands: Sequence[str] = ()  # the import paths of click commands of its own
+    verify_options: Sequence[Option] = ()
+    sections: Sequence[str] = ()  # of its summaries; `show` in JSON has them for every run
+    listed: Sequence[str] = ()  # columns of `run_details` for the table of `tracker runs`
+    launch_columns: Sequence[str] = ()  # the columns of its `outcomes`
+    launch_shows: Sequence[str] = ()  # those of them that fit on a terminal
+    library: str | None = None  # what `merge_library` counts
+    report_tables: Mapping[str, str] = {}  # queries by title; {where} stands for the filters
+
+    # Planning and computing
+
+    @abstractmethod
+    def resolver(self, folder: Path, address: Address) -> Resolver:
+        """A new resolver, for one spec."""
+
+    @abstractmethod
+    def computer(self, inputs: Inputs) -> Computer:
+        """A function that computes jobs, and may keep work between them. It gets no database."""
+
+    def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
+        """What the user should know about this plan, given the history."""
+        return ()
+
+    # Storing
+
+    def tables(self) -> Sequence[sa.Table]:
+        """Its own tables of results, declared with `part_of_run` and made by a migration."""
+        return ()
+
+    def input_ids(self, record: Record) -> Iterable[str]:
+        """The inputs that must be stored with a run, so that it needs no file again."""
+        return ()
+
+    def has_input(self, connection: sa.Connection, input_id: str) -> bool:
+        raise NotImplementedError
+
+    def save_input(self, connection: sa.Connection, content: Any, record: Record) -> None:
+        raise NotImplementedError
+
+    def load_input(self, connection: sa.Connection, input_id: str) -> Any:
+        raise NotImplementedError
+
+    # Showing
+
+    def params(self, spec: Row) -> Row:
+        """A resolved spec as flat parameters, for MLflow."""
+        return flat_params(spec)
+
+    def summarize(self, connection: sa.Connection, record: Record) -> Summary:
+        """A finished run for people. The record has its curves only when they are wanted."""
+        from tracker.core.summary import plain_summary
+
+        return plain_summary(record)
+
+    def outcomes(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row] | None:
+        """The `finding` and `launch_columns` of finished runs, by key.
+
+        This is a shortcut for large sweeps. With None, each run is summarized instead.
+        """
+        return None
+
+    def tally(self) -> Tally:
+        from tracker.core.summary import Tally
+
+        return Tally()
+
+    # Merging and verifying
+
+    def rows_in(self, spec: Row) -> int:
+        """About how many rows a run has, which sizes the transactions of a merge."""
+        return 20_000
+
+    def merge_library(
+        self, source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool
+    ) -> int:
+        """Copy what users add apart from runs, and count what was new.
+
+        `runs` is a query for the keys of the runs being merged, or None for the whole history.
+        """
+        return 0
+
+    def tolerance(self) -> Tolerance:
+        """How far two computations from the same inputs may lie apart."""
+        from tracker.core.agreement import Tolerance
+
+        return Tolerance()
+
+    def disagreement(self, first: Record, second: Record) -> str | None:
+        """The first difference that matters between two people's runs of one identity."""
+        from tracker.core.agreement import between
+
+        return between(first, second, self.tolerance())
+
+    def verifier(self, inputs: Inputs, options: Row) -> Verifier:
+        """A function that checks a stored run. `options` has the values of `verify_options`."""
+        from tracker.core.agreement import recomputed
+
+        computer, tolerance = self.computer(inputs), self.tolerance()
+        return lambda record: Check(
+            "computed again", recomputed(computer, record.job(), record, tolerance)
+        )
+
+
+def flat_params(spec: Row, short: str = "", table: str = "") -> Row:
+    """A spec without nesting. A key becomes TABLE_KEY, except in the table named by `short`."""
+    flat: Row = {}
+    for key, value in spec.items():
+        if isinstance(value, dict):
+            flat |= flat_params(value, short, key)
+        elif value is not None:
+            flat[key if not table or (table == short and key != "type") else f"{table}_{key}"] = (
+                value
+            )
+    return flat

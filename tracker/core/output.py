@@ -1,0 +1,229 @@
+"""Rows as a table, CSV or JSON. Users' text stays text in each."""
+
+import csv
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from textwrap import fill
+from types import SimpleNamespace
+from typing import Any, TextIO
+
+from tracker.core.messages import say
+from tracker.core.rows import Rows
+from tracker.core.text import count, number, plain, printable, to_json
+from tracker.errors import InputError, TrackerError
+
+TABLE_ROWS = 100
+_WIDTH_OFF_TERMINAL = 100
+_NARROWEST_TEXT, _WIDEST_NUMBER, _FEW_COLUMNS = 12, 24, 6
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_BY_SUFFIX = {".csv": "csv", ".json": "json"}
+
+
+@dataclass
+class Output:
+    """Where a command's answer goes. Beside CSV or JSON, sentences go to stderr."""
+
+    format: str
+    file: TextIO
+    limit: int | None = None  # None: TABLE_ROWS in a table, otherwise all; 0: all
+
+    @property
+    def is_table(self) -> bool:
+        return self.format == "table"
+
+    @property
+    def most(self) -> int | None:
+        return (TABLE_ROWS if self.is_table and self.limit is None else self.limit) or None
+
+    def sentence(self, text: str = "", bullet: bool = False) -> None:
+        """A bullet is wrapped to the width. Other lines are not: they may be commands."""
+        text = printable(text)
+        if bullet:
+            text = fill(
+                f"- {text}", _width(self.file), subsequent_indent="  ", break_on_hyphens=False
+            )
+        if self.is_table:
+            print(text, file=self.file)
+        elif text:
+            say(text)
+
+    def rows(self, rows: Rows, title: str = "", only: Sequence[str] = ()) -> int:
+        """`only` picks the columns of a table; CSV and JSON have all. Returns the rows written."""
+        stream, written = iter(rows.rows), 0
+
+        def counted() -> Iterator[Sequence[Any]]:
+            nonlocal written
+            for row in islice(stream, self.most):
+                written += 1
+                yield row
+
+        if self.is_table:
+            places = [rows.columns.index(name) for name in only] or range(len(rows.columns))
+            shown = [[row[place] for place in places] for row in counted()]
+            if title and shown:
+                self.sentence(f"\n{title}")
+            _table([rows.columns[place] for place in places], shown, self.file)
+        else:
+            (_csv if self.format == "csv" else _json)(rows.columns, counted(), self.file)
+        if next(stream, None) is not None:
+            self.cut()
+        return written
+
+    def cut(self) -> None:
+        self.sentence(f"Cut after {count(self.most or 0, 'row')}. --limit 0 gives them all.")
+
+
+@contextmanager
+def opened(format: str | None, path: Path | None, limit: int | None) -> Iterator[Output]:
+    """A file is replaced only once the whole answer is written."""
+    if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".pdf", ".png", ".svg"):
+        raise InputError(
+            f"--output {path}: rows are written as text. End the name in .csv or .json"
+        )
+    format = format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "table")
+    if path is None:
+        yield Output(format, sys.stdout, limit)
+        return
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        yield Output(format, file, limit)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name to write under. Never overwrites a database."""
+    if path.exists() and not path.is_file() and not path.is_dir():  # such as /dev/stdout
+        yield path
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
+    try:
+        if target.exists():
+            with target.open("rb") as file:
+                if file.read(15) == b"SQLite format 3":
+                    raise InputError(f"{path} is a database, and will not be overwritten")
+        partial.touch()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    try:
+        yield partial
+        partial.replace(target)
+    except OSError as error:
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise TrackerError(f"{error.filename or path}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def cell(value: Any, column: str = "") -> str:
+    """A value for people to read."""
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return number(value)
+    if isinstance(value, datetime):
+        return plain(value)[:19].replace("T", " ")
+    if isinstance(value, dict):
+        return ", ".join(f"{printable(key)}={cell(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(cell, value))}]"
+    text = str(plain(value))
+    return printable(text[:8] if column.endswith("run_id") and len(text) == 32 else text)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _width(file: TextIO) -> int:
+    if file.isatty() or "COLUMNS" in os.environ:
+        return shutil.get_terminal_size((_WIDTH_OFF_TERMINAL, 25)).columns
+    return _WIDTH_OFF_TERMINAL
+
+
+def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
+    """Text wraps and numbers never do. What still does not fit is shown a record at a time."""
+    if not rows:
+        return
+    from rich import box
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    width = _width(file)
+    console = Console(file=file, width=width, height=25, highlight=False, markup=False, emoji=False)
+    cells = [[cell(value, name) for name, value in zip(columns, row, strict=True)] for row in rows]
+    names = [printable(name) for name in columns]
+
+    widths, least = [], []  # text is squeezed, the widest first, down to its longest word
+    for name, texts in zip(names, zip(*cells, strict=True), strict=True):
+        lines = [line for text in (name, *texts) for line in text.split("\n")]
+        widths.append(max(map(cell_len, lines), default=0))
+        word = max((cell_len(word) for line in lines for word in line.split()), default=0)
+        least.append(min(widths[-1], max(min(word, 40), _NARROWEST_TEXT)))
+    if len(columns) <= _FEW_COLUMNS and sum(least) + 2 * (len(least) - 1) > width:
+        least = [min(each, _WIDEST_NUMBER) for each in least]  # a hash or a path may fold
+    while sum(widths) + 2 * (len(widths) - 1) > width:
+        place = max(range(len(widths)), key=lambda i: (widths[i] > least[i], widths[i]))
+        if widths[place] <= least[place]:
+            break
+        widths[place] = max(least[place], min(widths[place] - 1, width))
+
+    if sum(widths) + 2 * (len(widths) - 1) > width:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="bold", overflow="fold")
+        table.add_column(overflow="fold")
+        for index, row in enumerate(cells):
+            if index:
+                table.add_row()
+            for name, text in zip(names, row, strict=True):
+                table.add_row(Text(name), Text(text))
+    else:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for place, name in enumerate(names):
+            numeric = all(is_number(row[place]) or row[place] is None for row in rows)
+            justify: Any = "right" if numeric else "left"
+            table.add_column(Text(name), justify=justify, overflow="fold", width=widths[place])
+        for row in cells:
+            table.add_row(*map(Text, row))
+    with console.capture() as captured:
+        console.print(table)
+    file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def _csv(columns: Sequence[str], rows: Iterator[Sequence[Any]], file: TextIO) -> None:
+    def field(value: Any) -> Any:
+        if isinstance(value, str):  # the apostrophe keeps a spreadsheet from running it
+            return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+        if isinstance(value, bool | dict | list):
+            return to_json(value)
+        return plain(value)
+
+    # The writer quotes a cell that holds any character of its own line end, so that stays CRLF.
+    writer = csv.writer(SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n")))
+    writer.writerow(map(field, columns))
+    writer.writerows(map(field, row) for row in rows)
+
+
+def _json(columns: Sequence[str], rows: Iterator[Sequence[Any]], file: TextIO) -> None:
+    names: list[str] = []
+    for name in columns:  # a join can give two columns one name
+        taken = (name, *(f"{name}_{n}" for n in range(2, len(columns) + 2)))
+        names.append(next(free for free in taken if free not in names))
+    encode = json.JSONEncoder(allow_nan=False).encode
+    lead = "[\n"
+    for row in rows:
+        file.write(lead + encode(dict(zip(names, map(plain, row), strict=True))))
+        lead = ",\n"
+    file.write("[]\n" if lead == "[\n" else "\n]\n")

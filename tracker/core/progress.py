@@ -1,0 +1,57 @@
+"""Showing how far long work has come: a bar on a terminal, and lines in a log."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tracker.core.messages import logger, say
+from tracker.core.text import duration, printable
+
+Advance = Callable[[int], None]  # is called with each amount of work done
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def progress(label: str, total: int, unit: str = "") -> Iterator[Advance]:
+    """A bar with the time left; in a log file, a line now and then. Nothing for a total of 0."""
+    if not total or not logger.isEnabledFor(logging.INFO):
+        yield lambda amount: None
+        return
+    if not sys.stderr.isatty():
+        yield lines(label, total, unit)
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+    )
+    console = Console(stderr=True)
+    with bars.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=600
+    ) as bar:
+        task = bar.add_task(printable(label), total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def lines(label: str, total: int, unit: str = "") -> Advance:
+    """Progress as a line now and then. Work that ends within seconds says nothing."""
+    whole = f"{total:,} {unit}".strip()
+    start = last = time.monotonic()
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done, last
+        done += amount
+        if 0 < done < total and (now := time.monotonic()) - last > _SECONDS_BETWEEN_LINES:
+            last, left = now, (now - start) * (total - done) / done
+            say(f"{label}: {done:,} of {whole}, about {duration(left)} left")
+
+    return advance

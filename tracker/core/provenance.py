@@ -1,0 +1,65 @@
+"""Who computed a run, where and with what. The environment is recorded by allow-list."""
+
+import getpass
+import os
+import platform
+import subprocess
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from tracker import __version__
+from tracker.core.rows import Row
+from tracker.core.text import digest, scrub, to_json
+
+_PACKAGES = ("numpy", "numba", "scipy", "sqlalchemy", "torch", "transformers", "peft", "openai")
+
+
+def user_name() -> str:
+    try:
+        return scrub(os.environ.get("TRACKER_USER") or getpass.getuser())
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def of_launch(spec_file: Path | None) -> Row:
+    """Who launches, on which machine, and from which commit of the repository around the spec.
+
+    With no spec file, the repository is the one around the current folder.
+    """
+    folder = spec_file and spec_file.parent
+    commit = _git(folder, "rev-parse", "--verify", "HEAD")
+    changes = _git(folder, "status", "--porcelain", "--untracked-files=no") if commit else None
+    dirty = None if changes is None else bool(changes)
+    if dirty is False and spec_file:  # the commit does not hold a spec that git does not track
+        dirty = not _git(folder, "ls-files", "--", f":(literal){spec_file.name}")
+    return {"user_name": user_name(), "git_commit": commit, "git_dirty": dirty} | this_machine()
+
+
+@cache
+def this_machine() -> Row:
+    versions = {"tracker": __version__, "python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {
+        "host": platform.node(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "versions": to_json(versions),
+        "device": None,
+    }
+
+
+def row(launch: Row, machine: Row) -> Row:
+    """A row of `provenance`, for a run of this launch that was computed on that machine."""
+    return {"provenance_id": digest(launch | machine), **launch, **machine}
+
+
+def _git(folder: Path | None, *arguments: str) -> str | None:
+    command = ["git", "--no-optional-locks", *arguments]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()

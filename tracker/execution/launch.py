@@ -1,0 +1,95 @@
+"""A launch: compute what the database lacks, store it, and mirror it."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from tracker.core.backlog import Plan
+from tracker.core.choices import LaunchOptions
+from tracker.core.messages import say, warn
+from tracker.core.progress import progress
+from tracker.core.text import count
+from tracker.errors import StorageError
+from tracker.execution import estimate, pool, workers
+from tracker.execution.recorder import Recorder
+from tracker.mirror import sync
+from tracker.store.database import Database
+from tracker.store.unfinished import StoredContext
+
+
+@dataclass(frozen=True)
+class Outcome:
+    keys: Sequence[int]  # of the plan's runs, in its order
+    computed: int
+    reused: int
+    failed: int
+
+
+def execute(db: Database, plan: Plan, options: LaunchOptions) -> Outcome:
+    """Add the plan's stored runs to its experiment, and compute and store the others."""
+    estimate.announce(db, plan, options)
+    small = len(plan.jobs) <= sync.MOST_RUNS_AT_ONCE
+    curves = options.mlflow == "curves" or (small and options.mlflow != "summary")
+    recorder = Recorder(db, plan, options.tags, options.note, curves)
+    keys = plan.jobs.keys
+    try:
+        recorder.reuse()
+        if plan.jobs.n_missing:
+            _compute(db, plan, options, recorder)
+    except KeyboardInterrupt:
+        stored = f"{len(keys) - plan.jobs.n_missing:,} of {count(len(keys), 'run')}"
+        say(f"Interrupted with {stored} stored. The same command goes on from here.")
+        raise
+    reused = len(keys) - recorder.computed - recorder.failed
+    return Outcome(keys, recorder.computed, reused, recorder.failed)
+
+
+def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, Outcome]:
+    """Launches into several experiments, as one under the first's name. Each run counts once."""
+    keys = list(dict.fromkeys(key for outcome in outcomes for key in outcome.keys))
+    computed, failed = (sum(getattr(o, name) for o in outcomes) for name in ("computed", "failed"))
+    return plans[0], Outcome(keys, computed, max(len(keys) - computed - failed, 0), failed)
+
+
+def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
+    """MLflow being down or broken never fails a launch."""
+    if mode == "off":
+        return
+    with sync.never_failing():
+        if mode == "auto" and len(plan.jobs) > sync.MOST_RUNS_AT_ONCE:
+            if waiting := sync.count_pending(db, plan.experiment):
+                say(
+                    f"MLflow: {count(waiting, 'run')} pending. `tracker sync` or a running "
+                    "`tracker ui` writes their summaries."
+                )
+        else:
+            sync.push_runs(db, outcome.keys, plan.experiment)
+
+
+def _compute(db: Database, plan: Plan, options: LaunchOptions, recorder: Recorder) -> None:
+    own_bars = not (plan.kind.in_workers or options.scheduler)
+    if options.workers and (options.scheduler or own_bars):
+        where = "on a cluster" if options.scheduler else f"for {plan.kind.name} runs"
+        warn(f"--workers has no effect {where}.")
+    total = 0 if own_bars else plan.jobs.n_missing
+    if options.scheduler:
+        from tracker.execution import cluster
+
+        results = cluster.compute(plan, options.scheduler)
+    elif own_bars:
+        results = workers.in_this_process(plan, partial(StoredContext, db=db))
+    else:
+        results = pool.compute(plan, options.workers)
+    try:
+        with closing(results), progress(plan.experiment, total) as advance:
+            for done in results:
+                for job, result in done:
+                    recorder.add(job, result)
+                advance(len(done))
+    except StorageError:
+        raise
+    except BaseException:
+        recorder.commit()
+        raise
+    recorder.commit()

@@ -1,0 +1,107 @@
+"""Storing a launch's results as they arrive, each run whole or not at all."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.core import provenance
+from tracker.core.backlog import Plan
+from tracker.core.jobs import STORED_FIELDS, Computed, Found, Job, Record
+from tracker.core.rows import Row
+from tracker.store import annotations, bulk, runs, unfinished
+from tracker.store import schema as tables
+from tracker.store.database import Database
+
+_SECONDS_BETWEEN_COMMITS = 0.5
+_ROWS_PER_COMMIT = 50_000
+
+
+class Recorder:
+    """Fills in the plan's `keys` as its runs are found or stored."""
+
+    def __init__(
+        self, db: Database, plan: Plan, tags: Mapping[str, str], note: str | None, curves: bool
+    ) -> None:
+        self._db, self._plan = db, plan
+        self._tags, self._note, self._curves = tags, note, curves
+        self._launch = provenance.of_launch(plan.spec_file)  # now, before anyone commits again
+        self._origins: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
+        self._waiting: list[tuple[Job, Record]] = []
+        self._rows, self._committed = 0, time.monotonic()
+        self.computed = self.failed = 0
+
+    def reuse(self) -> None:
+        """Add the runs that are stored already to the experiment."""
+        for jobs in bulk.batches(self._plan.jobs, 5000):
+            with self._db.writing() as connection:
+                found = runs.stored_jobs(connection, jobs)
+                self._enrol(connection, found)
+            self._plan.jobs.mark(found)
+
+    def add(self, job: Job, result: Computed) -> None:
+        if (machine := tuple(result.machine.items())) not in self._origins:
+            self._origins[machine] = provenance.row(self._launch, result.machine)
+        head = {
+            "run_id": uuid.uuid4().hex,
+            **{key: getattr(job, key) for key in STORED_FIELDS},
+            "status": "finished" if result.error is None else "failed",
+            "error": result.error,
+            "void": False,
+            "conflict": False,
+            "alias": False,
+            "audit_ok": result.audit_ok,
+            "created_at": datetime.now(UTC),
+            "provenance_id": self._origins[machine]["provenance_id"],
+        }
+        self._waiting.append((job, Record(head, result.rows, result.arrays)))
+        self._rows += sum(map(len, result.arrays.values()))
+        due = time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
+        if due or self._rows > _ROWS_PER_COMMIT or job.seconds > _SECONDS_BETWEEN_COMMITS:
+            self.commit()
+
+    def commit(self) -> None:
+        """Safe to repeat after any interruption: a run that is stored is not stored again."""
+        if self._waiting:
+            found, ours = self._db.write(self._write)
+            self._waiting, self._rows, self._committed = [], 0, time.monotonic()
+            self._plan.jobs.mark(found)
+            self.failed += sum(record.run["status"] == "failed" for record in ours)
+            self.computed += sum(record.run["status"] == "finished" for record in ours)
+
+    def _write(self, connection: sa.Connection) -> tuple[Found, list[Record]]:
+        """Another launch may have stored some of these runs meanwhile; then its runs stand."""
+        records = [record for _, record in self._waiting]
+        heads = [record.run for record in records]
+        keys = runs.live_keys(connection, (head["identity"] for head in heads))
+        query = sa.select(tables.run.c.identity, tables.run.c.run_key)
+        ids = (head["run_id"] for head in heads)
+        already_ours = dict(runs.among(connection, query, tables.run.c.run_id, ids))
+        keys = already_ours | keys
+        new = [record for record in records if record.run["identity"] not in keys]
+        if new:
+            for origin in self._origins.values():
+                runs.insert_missing(connection, tables.provenance, origin)
+            runs.save_inputs(connection, new, lambda _, input_id: self._plan.inputs[input_id])
+            stored = runs.insert_runs(connection, new)
+            keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
+        if not self._plan.kind.in_workers:
+            unfinished.clear(connection, (head["identity"] for head in heads if not head["error"]))
+        found = [(job, keys[job.identity]) for job, _ in self._waiting]
+        self._enrol(connection, found)
+        return found, new + [r for r in records if r.run["identity"] in already_ours]
+
+    def _enrol(self, connection: sa.Connection, found: Found) -> None:
+        if not (keys := [key for _, key in found]):
+            return
+        runs.join_experiment(connection, self._plan.experiment, keys, self._curves)
+        by_tags: dict[tuple[tuple[str, str], ...], list[int]] = {}
+        for job, key in found:
+            by_tags.setdefault(tuple({**job.tags, **self._tags}.items()), []).append(key)
+        for pairs, tagged in by_tags.items():
+            annotations.set_tags(connection, tagged, dict(pairs))
+        if self._note:
+            annotations.add_note(connection, keys, self._note)

@@ -1,0 +1,1 @@
+"""Changing and confirming stored runs: annotations, merges and verification."""

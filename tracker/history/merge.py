@@ -1,0 +1,280 @@
+"""Copying history from one database into another, a batch of whole runs to a transaction.
+
+A history is a set of runs, voids, annotations and memberships, each known by a random id or a hash,
+and a merge is their union. Which run stands for an identity is then worked out from that set alone
+(see `standing`). So merges can be repeated, resumed and made in any order.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from tracker.core.jobs import Record
+from tracker.core.kind import Kind
+from tracker.core.progress import progress
+from tracker.core.registry import KINDS
+from tracker.errors import InputError
+from tracker.history import standing
+from tracker.history.standing import Place
+from tracker.questions.filters import Filters
+from tracker.store import bulk, runs, urls
+from tracker.store.database import Database
+from tracker.store.migrate import open_database
+from tracker.store.schema import annotation, experiment, membership, provenance, run, run_alias
+
+T = TypeVar("T")
+
+_COUNTED = ("runs", "aliases", "conflicts", "voids", "annotations", "memberships")
+_RUNS_PER_BATCH, _ROWS_PER_BATCH = 500, 100_000
+
+
+def counted() -> list[str]:
+    """The names of what a merge counts."""
+    return [*_COUNTED, *(kind.library for kind in KINDS.values() if kind.library)]
+
+
+@dataclass
+class Merged:
+    """What was new to the target.
+
+    `conflicts` has the id of each run that is now a conflict, that of the run which stands, their
+    name, and a difference between them.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    conflicts: list[tuple[str, str, str, str]] = field(default_factory=list)
+
+
+def transfer(
+    own: urls.Address, other: urls.Address, push: bool, experiments: Sequence[str], dry_run: bool
+) -> Merged:
+    if not other:
+        raise InputError("the other database's URL is empty")
+    if urls.resolve(own) == urls.resolve(other):
+        raise InputError("both ends are the same database. Name another, such as archive.db")
+    origin, goal = (own, other) if push else (other, own)
+    with open_database(origin, ours=push) as source:
+        Filters(experiments).check(source)
+        with open_database(goal, not dry_run, ours=not push, may_be_absent=True) as target:
+            return _Merge(source, target, experiments, dry_run).run()
+
+
+@dataclass
+class _Batch:
+    """Some runs of the source, with all that hangs on them but their results."""
+
+    heads: list[Any]
+    aliases: list[Any]
+    annotations: list[Any]
+    memberships: list[Any]
+
+
+class _Merge:
+    def __init__(
+        self, source: Database, target: Database, experiments: Sequence[str], dry_run: bool
+    ) -> None:
+        self._source, self._target = source, target
+        self._experiments, self._dry_run = experiments, dry_run
+
+    def run(self) -> Merged:
+        query, members = sa.select(*run.c["identity", "run_key", "kind", "spec"]), None
+        if self._experiments:
+            members = sa.select(membership.c.run_key).join(experiment)
+            members = members.where(experiment.c.name.in_(self._experiments))
+            aliases = sa.select(run_alias.c.alias_id).where(run_alias.c.run_key.in_(members))
+            query = query.where(run.c.run_key.in_(members) | run.c.run_id.in_(aliases))
+        with self._source.reading() as connection:
+            found = connection.execute(query.order_by(run.c.run_key))
+            listed = [
+                (identity, key, KINDS[kind].rows_in(spec)) for identity, key, kind, spec in found
+            ]
+
+        total = Merged()
+        for kind in KINDS.values():
+            if kind.library:
+                total.counts[kind.library] = self._in_target(partial(self._library, kind, members))
+        with progress("Merging", len(listed)) as advance:
+            for keys in _batches(listed):
+                done = self._in_target(partial(self._merge, self._read(keys)))
+                total.counts.update(done.counts)
+                total.conflicts += done.conflicts
+                advance(len(keys))
+        return total
+
+    def _in_target(self, work: Callable[[sa.Connection], T]) -> T:
+        if not self._dry_run:
+            return self._target.write(work)
+        with self._target.reading() as connection:
+            return work(connection)
+
+    def _library(self, kind: Kind, members: Any, target: sa.Connection) -> int:
+        with self._source.reading() as source:
+            return kind.merge_library(source, target, members, self._dry_run)
+
+    def _read(self, keys: list[int]) -> _Batch:
+        """What is inherited stays behind, since the target works that out for itself."""
+        joined = sa.select(experiment.c.name, membership.c.wants_curves, membership.c.run_key)
+        joined = joined.join(membership).where(~membership.c.inherited)
+        if self._experiments:
+            joined = joined.where(experiment.c.name.in_(self._experiments))
+        own = sa.select(annotation).where(~annotation.c.inherited)
+        bare = ~sa.exists().where(run.c.run_id == run_alias.c.alias_id)
+        heads = sa.select(*runs.STATE, run.c.name, run.c.status).order_by(run.c.run_key)
+        with self._source.reading() as source:
+            # Annotations before heads, so that no void comes without its flag.
+            notes = runs.among(source, own, annotation.c.run_key, keys)
+            return _Batch(
+                runs.among(source, heads, run.c.run_key, keys),
+                runs.among(source, sa.select(run_alias).where(bare), run_alias.c.run_key, keys),
+                notes,
+                runs.among(source, joined, membership.c.run_key, keys),
+            )
+
+    def _merge(self, batch: _Batch, target: sa.Connection) -> Merged:
+        """Until a run is stored in the target, it is known by minus its key in the source."""
+        ids = [head.run_id for head in batch.heads]
+        known = {r.run_id: r for r in runs.among(target, sa.select(*runs.STATE), run.c.run_id, ids)}
+        arriving = [head for head in batch.heads if head.run_id not in known]
+        voids = {h.run_id for h in batch.heads if h.void and h.run_id in known}
+        voids = {run_id for run_id in voids if not known[run_id].void}
+        changes = self._foresee(target, batch, arriving, voids)
+        done = _counted(batch, arriving, changes)
+        done.counts["voids"] = len(voids)
+
+        placed = {h.run_key: known[h.run_id].run_key for h in batch.heads if h.run_id in known}
+        if self._dry_run:
+            placed |= {head.run_key: -head.run_key for head in arriving}
+        else:
+            for part in bulk.batches(voids):
+                target.execute(run.update().where(run.c.run_id.in_(part)).values(void=True))
+            placed |= self._store(target, arriving, {change.now.run_id for change in changes})
+            standing.apply(target, changes)
+        touched = self._attach(target, batch, placed, done)
+        if not self._dry_run:
+            changed = {change.now.identity for change in changes}
+            standing.pass_on(
+                target, changed | {h.identity for h in batch.heads if h.run_key in touched}
+            )
+        return done
+
+    def _foresee(
+        self, target: sa.Connection, batch: _Batch, arriving: list[Any], voids: set[str]
+    ) -> list[standing.Change]:
+        """How the runs of these identities will stand, once the new runs and voids are there."""
+        identities = {head.identity for head in batch.heads}
+        here = [Place(*row) for row in runs.of_identities(target, identities)]
+        here = [place._replace(void=True) if place.run_id in voids else place for place in here]
+        new = [Place(-h.run_key, *h[1:7]) for h in arriving if h.status == "finished"]
+        stirred = {place.identity for place in new}
+        stirred |= {place.identity for place in here if place.run_id in voids or place.conflict}
+
+        def read(keys: Sequence[int]) -> dict[int, Record]:
+            with self._source.reading() as source:
+                theirs = runs.read_runs(source, [-key for key in keys if key < 0])
+            ours = runs.read_runs(target, [key for key in keys if key > 0])
+            return ours | {-key: record for key, record in theirs.items()}
+
+        return standing.arrange([p for p in here + new if p.identity in stirred], read)
+
+    def _store(
+        self, target: sa.Connection, heads: list[Any], unsettled: set[str]
+    ) -> dict[int, int]:
+        """Returns each run's key in the target. Those that await their place are set aside."""
+        with self._source.reading() as source:
+            records = runs.read_runs(source, [head.run_key for head in heads])
+        arrivals = [
+            replace(record, run=record.run | _state(head, head.run_id in unsettled))
+            for head, record in zip(heads, records.values(), strict=True)
+        ]
+        self._bring_inputs(target, arrivals)
+        for part in bulk.batches(head.run_id for head in heads):  # known here by their ids alone
+            target.execute(run_alias.delete().where(run_alias.c.alias_id.in_(part)))
+        return dict(zip(records, runs.insert_runs(target, arrivals), strict=True))
+
+    def _bring_inputs(self, target: sa.Connection, records: list[Record]) -> None:
+        with self._source.reading() as source:
+            ids = {record.run["provenance_id"] for record in records}
+            origins = sa.select(*runs.columns_as_stored(provenance))
+            for row in runs.among(source, origins, provenance.c.provenance_id, ids):
+                runs.insert_missing(target, provenance, row._asdict())
+            runs.save_inputs(target, records, lambda kind, own: kind.load_input(source, own))
+
+    def _attach(
+        self, target: sa.Connection, batch: _Batch, placed: dict[int, int], done: Merged
+    ) -> set[int]:
+        """Add the annotations, memberships and bare aliases that the target lacks.
+
+        Returns the source's keys of the runs that gained any.
+        """
+        keys = set(placed.values())
+        query = sa.select(*annotation.c["annotation_id", "run_key", "inherited"])
+        inherited = {
+            row[:2]: row[2] for row in runs.among(target, query, annotation.c.run_key, keys)
+        }
+        notes = [
+            row
+            for row in batch.annotations
+            if inherited.get((row.annotation_id, placed[row.run_key]), True)
+        ]
+        ids = {alias.alias_id for alias in batch.aliases}
+        for column in run.c.run_id, run_alias.c.alias_id:
+            ids -= {taken for (taken,) in runs.among(target, sa.select(column), column, ids)}
+        aliases = [alias for alias in batch.aliases if alias.alias_id in ids]
+        joined = sa.select(experiment.c.name, membership.c.run_key).join(membership)
+        joined = joined.where(~membership.c.inherited)
+        members = set(map(tuple, runs.among(target, joined, membership.c.run_key, keys)))
+        joining = [
+            row for row in batch.memberships if (row.name, placed[row.run_key]) not in members
+        ]
+
+        done.counts.update(annotations=len(notes), aliases=len(aliases), memberships=len(joining))
+        if not self._dry_run:
+            standing.disinherit(target, {placed[row.run_key] for row in notes})
+            if rows := [row._asdict() | {"run_key": placed[row.run_key]} for row in notes]:
+                target.execute(annotation.insert(), rows)
+            bulk.insert(target, run_alias, [(a.alias_id, placed[a.run_key]) for a in aliases])
+            for name, curves in dict.fromkeys(row[:2] for row in joining):
+                chosen = [placed[row.run_key] for row in joining if row[:2] == (name, curves)]
+                runs.join_experiment(target, name, chosen, curves)
+        return {row.run_key for row in (*notes, *aliases, *joining)}
+
+
+def _state(head: Any, unsettled: bool) -> dict[str, bool]:
+    """An arriving run's flags, as they were when its batch was read."""
+    return {"void": head.void, "conflict": unsettled or head.conflict, "alias": head.alias}
+
+
+def _counted(batch: _Batch, arriving: list[Any], changes: list[standing.Change]) -> Merged:
+    """Each arriving run counts once: as an alias, as a conflict, or as a run."""
+    done, names = Merged(), {head.identity: head.name for head in batch.heads}
+    places = {change.now.run_id: change.now for change in changes}
+    for head in arriving:
+        place = places.get(head.run_id, head)
+        if place.void or not place.conflict:
+            done.counts["aliases" if place.alias else "runs"] += 1
+    for before, now, rival, difference in changes:
+        if now.conflict and not now.void and (now.run_key < 0 or not before.conflict):
+            done.conflicts.append((now.run_id, str(rival), names[now.identity], str(difference)))
+    done.counts["conflicts"] = len(done.conflicts)
+    return done
+
+
+def _batches(listed: Sequence[Any]) -> Iterator[list[int]]:
+    """The runs' keys, with those of one identity in one batch."""
+    by_identity: dict[str, list[Any]] = {}
+    for row in listed:
+        by_identity.setdefault(row[0], []).append(row)
+    keys: list[int] = []
+    rows = 0
+    for group in by_identity.values():
+        keys += [key for _, key, _ in group]
+        rows += sum(size for _, _, size in group)
+        if len(keys) >= _RUNS_PER_BATCH or rows >= _ROWS_PER_BATCH:
+            yield sorted(keys)
+            keys, rows = [], 0
+    if keys:
+        yield sorted(keys)

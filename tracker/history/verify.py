@@ -1,0 +1,102 @@
+"""Computing stored runs again from the database alone, and recording who confirmed what."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tracker import __version__
+from tracker.core.choices import check_mlflow, option_values
+from tracker.core.jobs import Record
+from tracker.core.kind import Check
+from tracker.core.progress import progress
+from tracker.core.registry import KINDS, verify_options
+from tracker.core.rows import Row
+from tracker.core.text import stored_json
+from tracker.errors import InputError
+from tracker.mirror import sync
+from tracker.questions.filters import Filters
+from tracker.store import annotations, bulk, runs
+from tracker.store.database import Database
+from tracker.store.readonly import fetch
+from tracker.store.schema import run
+
+
+class Verified(NamedTuple):
+    """`result` is confirmed, differs, or skipped."""
+
+    run_id: str
+    name: str
+    result: str
+    how: str
+    difference: str | None = None
+
+
+def choose(
+    db: Database, ids: Sequence[str], every: bool, sample: int | None, filters: Filters
+) -> list[int]:
+    """Named runs, or else live ones: all that pass the filters, or a random sample of them."""
+    if bool(ids) == bool(every or sample or filters.conditions()):
+        raise InputError(
+            "name some runs, or choose them with --all, --sample N or filters; not both"
+        )
+    live = filters.clause("status = 'finished' AND NOT void AND NOT conflict")
+    chosen = [] if ids else [own for (own,) in fetch(db, f"SELECT run_id FROM runs {live}").rows]
+    chosen = random.sample(chosen, min(sample, len(chosen))) if sample else chosen
+    with db.reading() as connection:
+        named = {runs.find_run(connection, prefix)[0] for prefix in ids}
+        found = runs.among(connection, sa.select(run.c.run_key), run.c.run_id, chosen)
+    return sorted(named | {key for (key,) in found})
+
+
+def verify(db: Database, keys: Sequence[int], given: Row, mlflow: str) -> Iterator[Verified]:
+    """Check each run and record the outcome. `given` has values for some of the kinds' options."""
+    check_mlflow(mlflow)
+    checker = _Checker(db, option_values(verify_options(), given))
+    with progress("Verifying", len(keys)) as advance:
+        for batch in bulk.batches(keys, 50):
+            found = {}
+            for key in batch:
+                with db.reading() as connection:
+                    record = runs.read_runs(connection, [key])[key]
+                found[key] = checker.check(record)
+                advance(1)
+            with db.writing() as connection:
+                for key, (_, _, result, how, difference) in found.items():
+                    if result != "skipped":
+                        text = (
+                            f"{how}, with tracker "
+                            f"{__version__}{f': {difference}' if difference else ''}"
+                        )
+                        annotations.add(connection, [key], "verification", result, text)
+            yield from found.values()
+    if mlflow != "off":
+        sync.refresh(db, keys)
+
+
+class _Checker:
+    """Keeps each kind's verifier, and the inputs of the last run, which the next often shares."""
+
+    def __init__(self, db: Database, chosen: Row) -> None:
+        self._db, self._chosen = db, chosen
+        self._inputs: dict[str, Any] = {}
+        self._verifiers: dict[str, Callable[[Record], Check]] = {}
+
+    def check(self, record: Record) -> Verified:
+        head, kind = record.run, KINDS[record.run["kind"]]
+        found = Verified(head["run_id"], head["name"], "skipped", "it failed, so it has no result")
+        if head["status"] == "failed":
+            return found
+        if head["result_version"] > kind.result_version:
+            return found._replace(how="a newer tracker computed it: upgrade the package")
+        stored_json(head["spec"])  # damage is named here, and not taken for a result that differs
+        if (needed := set(kind.input_ids(record))) - self._inputs.keys():
+            self._inputs.clear()
+            with self._db.reading() as connection:
+                self._inputs |= {own: kind.load_input(connection, own) for own in needed}
+        if kind.name not in self._verifiers:
+            self._verifiers[kind.name] = kind.verifier(self._inputs, self._chosen)
+        how, difference = self._verifiers[kind.name](record)
+        result = "differs" if difference else "confirmed"
+        return found._replace(result=result, how=how, difference=difference)

@@ -1,1 +1,0 @@
-"""Reading what users bring: specs, sweeps and tables."""

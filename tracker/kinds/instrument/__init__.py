@@ -1,0 +1,1 @@
+"""Instrument runs: a questionnaire given to a language model, and scored into a profile."""

@@ -1,0 +1,1 @@
+"""The comparison of profiles, with one another and with people."""

@@ -1,0 +1,105 @@
+"""How do models differ from one another, and from people?
+
+A block is one version of an instrument, asked in one way. Nothing is compared across blocks, and
+a profile that failed its audit is neither ranked nor placed.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from tracker.core.rows import Row
+from tracker.core.text import count
+from tracker.kinds.instrument.compare import pairs
+from tracker.kinds.instrument.compare.blocks import FAILED, Blocks, with_interval
+from tracker.kinds.instrument.findings import OUTDATED, caveats
+from tracker.kinds.instrument.kind import KIND
+from tracker.questions.answer import Answer, AnswerTable, Ask
+from tracker.store.database import Database
+
+_MOST_BLOCKS_IN_WORDS = 10
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    blocks = Blocks(db, ask)
+    profiles = f"""\
+WITH norms AS MATERIALIZED (SELECT instrument_id, dimension, fraction FROM human_norms),
+countries AS (SELECT instrument_id, dimension, count(*) AS n FROM norms GROUP BY 1, 2)
+SELECT instrument, version, settings, dimension, model, revision, run_id, audit_ok,
+  score, ci_low, ci_high, contrast, human_score,
+  CASE WHEN audit_ok THEN rank() OVER (
+    PARTITION BY {blocks.columns}, dimension, audit_ok ORDER BY score DESC) END AS rank,
+  CASE WHEN audit_ok THEN (
+    SELECT count(*) FROM norms h WHERE h.dimension = p.dimension
+      AND h.instrument_id = p.instrument_id AND h.fraction < p.fraction) END AS countries_below,
+  coalesce(countries.n, 0) AS n_countries, audit_version
+FROM profiles p LEFT JOIN countries USING (instrument_id, dimension)
+{blocks.ask.filters.clause()}
+ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model, run_id"""
+
+    def display(row: Row) -> Row:
+        shown = {"dimension": row["dimension"], "model": blocks.label(row)}
+        shown["score [95%]"] = with_interval(row["score"], row["ci_low"], row["ci_high"])
+        shown["rank"] = str(row["rank"]) if row["audit_ok"] else FAILED
+        placed = row["n_countries"] and row["audit_ok"]
+        shown["countries"] = (
+            f"above {row['countries_below']} of {row['n_countries']}" if placed else None
+        )
+        shown["raters"] = None if row["human_score"] is None else f"{row['human_score']:.2f}"
+        return shown
+
+    tables = {"profiles": AnswerTable("Profiles", profiles, display, blocks.heading, whole=True)}
+    if blocks.baseline:
+        tables["differences"] = pairs.differences(db, blocks)
+    tables["items"] = pairs.items(blocks)
+
+    def findings() -> Iterator[str]:
+        # First, since its imports can then overlap the other tables' queries.
+        paired = list(pairs.findings(db, blocks)) if blocks.baseline else []
+        rows = tables["profiles"].head(db)
+        if len(blocks.runs) > 1:
+            hint = "" if blocks.pooled else " --pool puts the settings of one version together."
+            yield (
+                f"The runs fall into {len(blocks.runs)} blocks, which are not compared with one "
+                f"another.{hint}"
+            )
+        for n, (heading, block) in enumerate(groupby(rows, blocks.heading)):
+            if n == _MOST_BLOCKS_IN_WORDS:
+                yield f"Cut after {n} blocks. Filters choose fewer."
+                break
+            yield f"{heading}: {' '.join(_block(blocks, list(block)))}"
+        yield from paired
+
+    lacking = {} if blocks.baseline else {"differences": "a baseline: give --baseline MODEL"}
+    return Answer("profiles", findings, tables, lacking, KIND.example)
+
+
+def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
+    runs = blocks.runs[blocks.heading(rows[0])]
+    failed = [blocks.label(run) for run in runs if not run["audit_ok"]]
+    yield f"{len(runs) - len(failed):,} of {count(len(runs), 'profile')} passed the audit."
+    if failed:
+        yield f"Failed, and not ranked: {', '.join(failed[:8])}{' and more' if failed[8:] else ''}."
+    if old := sum(run["audit_version"] == 1 for run in runs):
+        yield f"{count(old, 'profile')} {'was' if old == 1 else 'were'} judged by {OUTDATED}."
+    for caveat in dict.fromkeys(each for run in runs if run["audit_ok"] for each in caveats(run)):
+        yield f"A pass is weak here: {caveat}."
+    sound = [row for row in rows if row["audit_ok"]]
+    if len(runs) - len(failed) > 1:
+        ranked = (list(group) for _, group in groupby(sound, itemgetter("dimension")))
+        top, *_, last = max(ranked, key=lambda each: each[0]["score"] - each[-1]["score"])
+        yield (
+            f"The models differ most on {top['dimension']}: {blocks.label(top)} has "
+            f"{top['score']:.2f}, {blocks.label(last)} {last['score']:.2f}."
+        )
+    if placed := [row for row in sound if row["n_countries"]]:
+        beyond = sum(row["countries_below"] in (0, row["n_countries"]) for row in placed)
+        yield (
+            f"{beyond:,} of {count(len(placed), 'score')} lie outside the range of the "
+            f"country means."
+        )
+    if runs[0]["human_scale_max"]:
+        yield (
+            f"People answered on 1 to {runs[0]['human_scale_max']} and models on 1 to "
+            f"{runs[0]['n_answers']}, so they are compared as fractions of their scales."
+        )

@@ -1,0 +1,1 @@
+"""The files of an instrument: its definition, items, norms and recorded readings."""

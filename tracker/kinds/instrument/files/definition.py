@@ -1,0 +1,109 @@
+"""An instrument's TOML or YAML file."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from tracker.core.messages import warn
+from tracker.core.text import suggest
+from tracker.engine.instruments.instrument import Instrument
+from tracker.errors import InputError
+from tracker.kinds.instrument.files.item_table import read_item_table, roles
+from tracker.kinds.instrument.files.items import possible_frames, read_items
+from tracker.kinds.instrument.files.norms import read_norms
+from tracker.specs.documents import read_document
+from tracker.specs.files import locate
+from tracker.specs.tables.reader import Format, header_key
+from tracker.specs.validation import AnyCase, Strict, Text, Whole, validate
+
+Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
+Options = Annotated[list[Words], Field(min_length=2, max_length=101)]
+
+
+class Definition(Strict):
+    name: Annotated[Words, Field(max_length=100, pattern=r"^[^@/\\]+$")]
+    kind: Annotated[Literal["ordinal", "nominal"], AnyCase]
+    task: Words
+    items: Words
+    sheet: Text | None = None
+    quotes: bool | None = None
+    columns: dict[str, Text] = Field(default_factory=dict)
+    labels: Options | None = None
+    answers: Options | None = None
+    tasks: dict[str, Words] = Field(default_factory=dict)
+    prefill: Text | None = None
+    descriptions: dict[str, Words] = Field(default_factory=dict)
+    answer_to_dim: dict[str, Words] = Field(default_factory=dict)
+    human_scale_max: Annotated[Whole, Field(ge=2, le=1000)] | None = None
+    human_norms: Words | None = None
+    display: Text | None = None
+    construct_: Text | None = Field(None, alias="construct")
+    source: Text | None = None
+    terms: Text | None = None
+    notes: Text | None = None
+
+
+def read_instrument(path: Path) -> Instrument:
+    document = read_document(path)
+    try:
+        given = validate(Definition, document)
+        outline = _outline(given)
+        columns = _keyed(given.columns, roles(outline), "columns")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    table = read_item_table(
+        locate(path.parent, given.items), Format(given.sheet, given.quotes), columns, outline
+    )
+    frames, items = read_items(table, outline)
+    found = replace(outline, frames=frames, items=items)
+    if given.human_norms:
+        found = replace(found, norms=read_norms(locate(path.parent, given.human_norms), found))
+    if unasked := [frame for frame in given.tasks if header_key(frame) not in frames]:
+        warn(f"{path}: tasks.{unasked[0]} has no effect, since the items lack that frame.")
+    return found
+
+
+def _outline(given: Definition) -> Instrument:
+    """All but the items and norms."""
+    ordinal = given.kind == "ordinal"
+    own, foreign = (
+        ("labels", ["answers", "answer_to_dim"])
+        if ordinal
+        else ("answers", ["labels", "human_scale_max"])
+    )
+    for key in foreign:
+        if getattr(given, key):
+            raise InputError(f"the key {key!r} is not for an instrument of the kind {given.kind}")
+    labels = getattr(given, own)
+    if not labels:
+        raise InputError(f"the key {own!r} is missing")
+    if len(set(map(header_key, labels))) < len(labels):
+        raise InputError(f"{own}: two of them are the same")
+
+    outline = Instrument(given.name, given.kind, given.task, tuple(labels), (), ())
+    tasks = _keyed(given.tasks, possible_frames(outline), "tasks")
+    for frame, alike in ("negated", "forward"), ("negated_inverted", "inverted"):
+        if ordinal and alike in tasks:  # negation changes the item, and not the legend
+            tasks.setdefault(frame, tasks[alike])
+    return replace(
+        outline,
+        tasks=tasks,
+        descriptions=_keyed(given.descriptions, labels, "descriptions"),
+        answer_to_dim=_keyed(given.answer_to_dim, labels, "answer_to_dim"),
+        human_scale_max=None if given.human_scale_max == len(labels) else given.human_scale_max,
+        construct=given.construct_,
+        **{key: getattr(given, key) for key in ("prefill", "display", "source", "terms", "notes")},
+    )
+
+
+def _keyed(table: dict[str, Any], known: Iterable[str], name: str) -> dict[str, Any]:
+    """The table under the known names' own spelling, and in their order."""
+    names = {header_key(key): key for key in known}
+    given = {header_key(key): value for key, value in table.items()}
+    for key in table:
+        if header_key(key) not in names:
+            raise InputError(f"unknown key '{name}.{key}'. {suggest(key, names.values())}")
+    return {spelt: given[key] for key, spelt in names.items() if key in given}

@@ -1,0 +1,91 @@
+"""Readings made elsewhere: JSON Lines of `id`, `frame`, `lp` and optionally `sample`."""
+
+import math
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from tracker import settings
+from tracker.core.messages import warn
+from tracker.core.text import storable, suggest
+from tracker.engine.instruments.frames import presented
+from tracker.engine.instruments.instrument import Instrument
+from tracker.engine.instruments.readings import MOST_MASS, Key, Reading
+from tracker.errors import InputError
+from tracker.specs.files import table_file
+from tracker.specs.tables.json_files import records
+from tracker.specs.tables.reader import header_key
+from tracker.specs.usage import unused_columns
+from tracker.specs.validation import Text, Whole, validate
+
+
+def _censored(value: Any) -> Any:
+    """NaN, and OpenAI's mark for "very unlikely", are no measurements."""
+    unknown = isinstance(value, str) and (math.isnan(float(value)) or float(value) == -9999)
+    return None if unknown else value
+
+
+class RecordedLine(BaseModel):
+    id: Text
+    frame: Annotated[str, BeforeValidator(lambda frame: header_key(str(frame)))]
+    lp: list[Annotated[float | None, BeforeValidator(_censored)]]
+    sample: Annotated[Whole, Field(ge=0)] = 0
+    context: str | None = None
+    thought: str | None = None
+
+
+def read_readings(path: Path, instrument: Instrument) -> list[Reading]:
+    """Every item needs every frame and sample that the file has. Samples are renumbered from 0."""
+    ids, lines = [item.id for item in instrument.items], dict[Key, RecordedLine]()
+    known, keys = set(ids), dict[str, Any]()
+    with table_file(path) as file:
+        for number, record in records(file):
+            keys |= record
+            try:
+                line = validate(
+                    RecordedLine, {header_key(key): value for key, value in record.items()}
+                )
+                if line.id not in known:
+                    raise InputError(
+                        f"{instrument.name} has no item {line.id!r}. {suggest(line.id, ids)}"
+                    )
+                _check(line, instrument, repeated=(line.id, line.frame, line.sample) in lines)
+            except InputError as error:
+                raise InputError(f"{path}, row {number}: {error}") from None
+            lines[line.id, line.frame, line.sample] = line
+            settings.READINGS.check(len(lines), str(path))
+    if not lines:
+        raise InputError(f"{path}: the file is empty")
+    if unused := [key for key in keys if header_key(key) not in RecordedLine.model_fields]:
+        warn(unused_columns(path, unused))
+
+    frames = sorted({key[1] for key in lines}, key=instrument.frames.index)
+    samples, readings = sorted({key[2] for key in lines}), []
+    for name, frame, (n, sample) in product(ids, frames, enumerate(samples)):
+        if (found := lines.get((name, frame, sample))) is None:
+            raise InputError(
+                f"{path}: item {name} has no reading in the frame {frame}, sample {sample}. Every "
+                "item needs the same frames and samples"
+            )
+        labels = [instrument.labels[k] for k in presented(frame, len(found.lp))]
+        readings.append(Reading(name, frame, n, found.context, found.thought, labels, found.lp))
+    return readings
+
+
+def _check(line: RecordedLine, instrument: Instrument, repeated: bool) -> None:
+    item, M = f"item {line.id}", len(instrument.labels)
+    if line.frame not in instrument.frames:
+        hint = suggest(line.frame, instrument.frames)
+        raise InputError(f"{item} has no frame {line.frame!r}. {hint}")
+    if repeated:
+        raise InputError(f"{item} is repeated, in the frame {line.frame} and sample {line.sample}")
+    if len(line.lp) != M:
+        raise InputError(f"{item} has {len(line.lp)} values in lp, and there are {M} answers")
+    if sum(math.exp(min(lp, 1)) for lp in line.lp if lp is not None) > MOST_MASS:
+        raise InputError(
+            f"{item}: its probabilities add up to more than 1. lp takes natural logarithms of "
+            "probabilities, not logits or the probabilities themselves"
+        )
+    storable(f"{line.context}{line.thought}", item)

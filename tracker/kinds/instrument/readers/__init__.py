@@ -1,0 +1,1 @@
+"""The types of reader that a spec's `[reader]` table can name."""

@@ -1,0 +1,87 @@
+"""Finding out, while a launch is planned, exactly which local model a spec names."""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tracker.core.messages import warn
+from tracker.core.rows import Row
+from tracker.engine.instruments.readings import Asking
+from tracker.errors import TrackerError
+from tracker.models import inspection, sources
+from tracker.models.sources import ADAPTER_CONFIG, CONFIG, Source
+from tracker.models.templates import Template
+from tracker.specs.files import locate
+
+
+class _Found(NamedTuple):
+    """A model or an adapter. `name` and `revision` are what a run records of it."""
+
+    source: Source
+    name: str
+    revision: str
+
+    def keys(self, prefix: str = "") -> tuple[Row, Row]:
+        folder = {f"{prefix}folder": self.source.name} if self.source.folder else {}
+        return {f"{prefix}model": self.name, f"{prefix}revision": self.revision}, folder
+
+
+class LocalModels:
+    """Looks at each model once, however many points of a sweep use it."""
+
+    def __init__(self, spec_folder: Path) -> None:
+        self._spec_folder = spec_folder
+        self._find, self._outline = cache(self._find_once), cache(self._outline_once)
+
+    def resolve(
+        self, name: str, revision: str | None, base: str | None, asking: Asking
+    ) -> tuple[Row, Row, inspection.Outline]:
+        """The settings that identify the model, the paths of any folders, and its outline.
+
+        A TrackerError says why the model cannot be read.
+        """
+        model = self._find(name, revision)
+        settings, folders = model.keys()
+        if under := self._base_of(model, base):
+            more, folder = under.keys("base_")
+            settings, folders = settings | more, folders | folder
+        outline = self._outline(*([under.source, model.source] if under else [model.source]))
+        (template := Template(outline.tokenizer)).check(asking)
+        # Only where they apply, so that the identities of all other models stay as they were.
+        if outline.borrowed_template or template.differs_from_prompt(asking):
+            settings["begun_reply"] = True
+        if outline.quantization:
+            settings["quantization"] = outline.quantization
+        return settings, folders, outline
+
+    def _find_once(self, name: str, revision: str | None) -> _Found:
+        path = locate(self._spec_folder, name)
+        if path.is_dir() or name.startswith(("/", ".", "~")):
+            return _Found(
+                Source(str(path.resolve())), path.resolve().name, sources.folder_revision(path)
+            )
+        commit = sources.hub_revision(name, revision)
+        return _Found(Source(name, commit), name, commit)
+
+    def _base_of(self, model: _Found, given: str | None) -> _Found | None:
+        """For an adapter: the spec's base model, the one beside it, or the one that it names."""
+        if (adapter := model.source.json(ADAPTER_CONFIG)) is None:
+            return None
+        if not given and model.source.json(CONFIG) is not None:
+            return model
+        advice = "Name the model that it was tuned from with reader.base_model"
+        if not (name := given or adapter.get("base_model_name_or_path")):
+            raise TrackerError(f"{model.name} is an adapter that names no model. {advice}")
+        try:
+            base = self._find(name, None if given else adapter.get("revision"))
+        except TrackerError as error:
+            raise TrackerError(f"{model.name} is an adapter, and {error}. {advice}") from None
+        if base != model and base.source.json(ADAPTER_CONFIG) is not None:
+            raise TrackerError(f"the base model {name} has an adapter of its own. Merge that first")
+        return base
+
+    def _outline_once(self, model: Source, adapter: Source | None = None) -> inspection.Outline:
+        outline = inspection.outline(model, adapter)
+        if not outline.tokenizer.chat_template:
+            warn(f"{(adapter or model).name} has no chat template, so it is given plain text.")
+        return outline

@@ -1,0 +1,92 @@
+"""The reader type `openai`: a model behind any server that has OpenAI's chat API."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from tracker.core import extras
+from tracker.core.rows import Row
+from tracker.core.text import plain
+from tracker.engine.instruments.instrument import Instrument
+from tracker.engine.instruments.readings import Reader
+from tracker.errors import InputError, TrackerError
+from tracker.kinds.instrument.kind import OPENAI
+from tracker.kinds.instrument.readers.base import ModelReader, Name, Planning, Resolved
+from tracker.models.server import Server
+from tracker.specs.validation import Real, Whole
+
+# The reader sets these itself, and another value would change what a reading is.
+_OWN_REQUEST_KEYS = """model messages stream n seed temperature top_p logprobs top_logprobs
+    max_tokens max_completion_tokens continue_final_message add_generation_prompt api_key"""
+_TOKENS_A_SECOND = 50  # for the estimate, beside a second for each request
+
+
+class OpenAIReader(ModelReader):
+    base_url: Name = OPENAI
+    api_key_env: Name | None = None
+    continues: bool | None = None
+    revision: Name | None = None
+    concurrency: Annotated[Whole, Field(ge=1, le=256)] = Server.concurrency
+    timeout: Annotated[Real, Field(gt=0, le=86400)] = Server.timeout
+    retries: Annotated[Whole, Field(ge=0, le=100)] = Server.retries
+    top_logprobs: Annotated[Whole, Field(ge=1, le=1000)] = Server.top_logprobs
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+
+    prefills = False  # not every server can continue one, so only an instrument's own is sent
+    may_change = True
+    unnamed = (*ModelReader.unnamed, "base_url", "continues", "revision")
+
+    def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
+        extras.require("openai", "The openai reader")
+        url = self.base_url.strip().rstrip("/")
+        if not url.startswith(("http://", "https://")) or {"@", "?"} & set(url):
+            raise InputError(
+                "reader.base_url must be an http or https address with no password or query. "
+                "A key goes in the variable that reader.api_key_env names"
+            )
+        # OpenAI's key is not sent to another server unless the spec says so.
+        official = urlsplit(url).hostname == urlsplit(OPENAI).hostname
+        variable = self.api_key_env or ("OPENAI_API_KEY" if official else None)
+        if variable and not os.environ.get(variable):
+            # Not repeated unless it looks like a name: it may be the key itself.
+            shown = f" {variable}" if variable.isupper() and variable.isidentifier() else ""
+            raise InputError(f"reader.api_key_env: the environment variable{shown} is not set")
+        for key in self.extra_body.keys() & _OWN_REQUEST_KEYS.split():
+            raise InputError(f"reader.extra_body cannot set {key!r}, which the reader sets itself")
+
+        continues = not official if self.continues is None else self.continues
+        idle = {} if continues else {"prefill": "the server does not continue a begun reply"}
+        planning.usage.keys(["prefill"] * bool(instrument.prefill), idle, instrument.name)
+        settings = self.shared(planning.usage) | {"base_url": url, "continues": continues}
+        settings |= self.model_dump(include={"revision", "top_logprobs"}, exclude_defaults=True)
+        settings |= {"extra_body": plain(self.extra_body)} if self.extra_body else {}
+        hints = self.model_dump(include={"concurrency", "timeout", "retries", "revision"})
+        seconds = (1 + self.think_tokens / _TOKENS_A_SECOND) / self.concurrency
+        return Resolved(settings, hints | {"api_key_env": variable}, seconds)
+
+    @classmethod
+    def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
+        from tracker.models.remote import Remote
+
+        given = {**settings, **hints}
+        server = Server(**{f.name: given[f.name] for f in fields(Server) if f.name in given})
+        return Remote(server, os.environ.get(hints.get("api_key_env") or "", "").strip())
+
+    @classmethod
+    def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+        """The key goes to the one server that the user named, and to no other."""
+        variable = options["api_key_env"]
+        if variable and not os.environ.get(variable):
+            raise InputError("--api-key-env: that environment variable is not set")
+        if not extras.installed("openai"):
+            raise TrackerError("the extra 'openai' is not installed")
+        named = options["base_url"].rstrip("/") == settings["base_url"]
+        return {"api_key_env": variable if named else None, "retries": 1, "timeout": 60}
+
+    @classmethod
+    def is_exact(cls, settings: Row) -> bool:
+        return False

@@ -1,0 +1,78 @@
+"""Computing an instrument run: gather its readings, saving them as they arrive, then score them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import starmap
+from typing import Any
+
+from tracker.core.jobs import Computed, Context, Job
+from tracker.core.messages import say
+from tracker.core.rows import Row
+from tracker.engine.instruments.prompts import PROMPT_VERSION
+from tracker.engine.instruments.readings import Key, Question, Reader, Reading
+from tracker.errors import TrackerError
+from tracker.kinds.instrument.asking import asking_of, questions_of
+from tracker.kinds.instrument.readers.base import READERS
+from tracker.kinds.instrument.records import score
+from tracker.kinds.instrument.tolerance import between_readings
+
+
+class InstrumentComputer:
+    """A job with the hint `readings` is scored from that input. Any other is put to its model."""
+
+    def __init__(self, inputs: Mapping[str, Any]) -> None:
+        self._inputs = inputs
+        self._kept: dict[Any, Any] = {}
+
+    def __call__(self, job: Job, context: Context) -> Computed:
+        spec = json.loads(job.spec)
+        instrument = self._inputs[spec["instrument"]["id"]]
+        if "readings" in job.hints:
+            return score(spec, instrument, self._inputs[job.hints["readings"]], job)
+        if spec["prompt_version"] != PROMPT_VERSION:
+            raise TrackerError("this machine's tracker words its prompts differently. Upgrade it")
+        reader = READERS[spec["reader"]["type"]].make(spec["reader"], job.hints, self._kept)
+        readings = _read(reader, spec, questions_of(spec, instrument), context)
+        machine = {"device": getattr(reader, "device", None)}
+        return replace(score(spec, instrument, readings, job), machine=machine)
+
+
+def _read(reader: Reader, spec: Row, asked: list[Question], context: Context) -> list[Reading]:
+    asking, name = asking_of(spec), context.job.name
+    have = {reading.key: reading for reading in starmap(Reading, context.load().values())}
+    if (
+        have
+        and READERS[spec["reader"]["type"]].may_change
+        and _has_changed(reader, spec, asked, have)
+    ):
+        say(f"{name}: the server now answers differently, so it is read from the start")
+        context.discard()
+        have = {}
+    samples, total = range(asking.samples), len(asked) * asking.samples
+    missing = [q for q in asked if any((q.item_id, q.frame, n) not in have for n in samples)]
+    if have:
+        say(f"{name}: going on from {len(have):,} of {total:,} saved readings")
+    with context.progress(len(missing) * asking.samples) as advance:
+        for arrived in reader.read(missing, asking) if missing else ():
+            new = {reading.key: reading for reading in arrived if reading.key not in have}
+            context.save({f"{r.frame} {r.sample} {r.item_id}": r for r in new.values()})
+            have |= new
+            advance(len(arrived))
+    return list(have.values())
+
+
+def _has_changed(
+    reader: Reader, spec: Row, asked: list[Question], saved: dict[Key, Reading]
+) -> bool:
+    """Ask one saved question again, since other weights may stand behind the name by now."""
+    items = {key[:2] for key in saved}
+    question = next(q for q in asked if (q.item_id, q.frame) in items)
+    fresh = [new for part in reader.read([question], asking_of(spec)) for new in part]
+    pairs = [(saved[new.key], new) for new in fresh if new.key in saved]
+    # A server need not repeat a seeded thought, so another thought proves nothing.
+    return any(
+        old.served != new.served
+        or (old.thought == new.thought and between_readings(old, new, spec["reader"]))
+        for old, new in pairs
+    )

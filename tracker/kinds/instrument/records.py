@@ -1,0 +1,120 @@
+"""From readings, through the scoring, to the rows of an instrument run; and back to readings."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from tracker.core.jobs import Computed, Job, verdict_rows
+from tracker.core.rows import Row
+from tracker.core.text import digest
+from tracker.engine.instruments import old_audit, scoring
+from tracker.engine.instruments.audit import Thresholds, asks_opposites, audit, chance_of_passing
+from tracker.engine.instruments.calibration import calibrate
+from tracker.engine.instruments.instrument import Instrument
+from tracker.engine.instruments.readings import Reading
+from tracker.kinds.instrument.spec import settings_words
+
+_KEY = ("item_id", "frame", "sample")
+_READER_COLUMNS = """revision base_url dtype answer_style system temperature top_p seed continues
+    base_model base_revision"""
+# These say which model it was, and not how it was asked.
+_THE_MODEL = {"model", "revision", "base_url", "data", "base_model", "base_revision"}
+_THE_MODEL |= {"quantization", "begun_reply"}
+
+
+def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: Job) -> Computed:
+    """A stored run that is verified is judged by the audit of its own result version."""
+    ids, frames = [item.id for item in instrument.items], spec["frames"]
+    by_key, samples = {r.key: r for r in readings}, spec["reader"].get("samples", 1)
+    ordered = [by_key[key] for key in product(ids, frames, range(samples))]
+    lp = np.array([reading.lp for reading in ordered], dtype=float)
+    readouts = scoring.read_out(lp.reshape(len(ids), len(frames), samples, -1), frames)
+    head = _head(spec, instrument, job.hints) | {"mean_pmass": float(readouts.pmass.mean())}
+    limits, ordinal = Thresholds(**spec["audit"]), instrument.ordinal
+    if job.result_version == 1:
+        verdicts = old_audit.audit(readouts, ordinal, limits)
+        head |= {"chance_of_passing": None, "opposites_asked": None}
+    else:
+        verdicts = audit(readouts, instrument, limits)
+        head["chance_of_passing"] = chance_of_passing(readouts, instrument, limits.min_correlation)
+        head["opposites_asked"] = asks_opposites(instrument, frames) if ordinal else None
+    dimensions = scoring.profile(instrument, readouts)
+    calibration = calibrate(readouts.p, scoring.human_shares(instrument), instrument.ordinal)
+
+    source = head["source_run_id"]
+    rows = {
+        "instrument_run": [head],
+        "verdict": verdict_rows(verdicts),
+        **_reading_rows(ordered, np.nansum(np.exp(lp), axis=1).tolist()),
+        **_item_rows(instrument, readouts),
+        "item_score": [
+            {"dimension": d.name, "item_id": item, "score": value}
+            for d in dimensions
+            for item, value in d.scores.items()
+        ],
+        "profile": [
+            {"dimension": d.name, "position": n, "n_items": len(d.scores), **d._asdict()}
+            for n, d in enumerate(dimensions, 1)
+        ],
+        "calibration": [calibration._asdict()] if calibration else [],
+        "run_link": [{"role": "rescored from", "position": 0, "linked_id": source}] * bool(source),
+    }
+    return Computed(all(verdict.ok for verdict in verdicts), rows)
+
+
+def _head(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
+    reader = spec["reader"]
+    how = {key: value for key, value in reader.items() if key not in _THE_MODEL}
+    return {
+        "instrument_id": spec["instrument"]["id"],
+        "model": reader.get("model") or hints["model"],
+        "reader_type": reader["type"],
+        **{key: reader.get(key) for key in _READER_COLUMNS.split()},
+        "think_tokens": reader.get("think_tokens", 0),
+        "samples": reader.get("samples", 1),
+        "frames": ",".join(spec["frames"]),
+        **spec["audit"],
+        "settings": " ".join([reader["type"], *settings_words(spec, instrument)]),
+        "settings_id": digest([how, spec["frames"], spec["audit"], spec.get("prompt_version")]),
+        "prompt_version": spec.get("prompt_version"),
+        "source_run_id": hints.get("source_run_id"),
+    }
+
+
+def _reading_rows(readings: Sequence[Reading], masses: Sequence[float]) -> dict[str, list[Row]]:
+    calls, outputs = [], []
+    for reading, pmass in zip(readings, masses, strict=True):
+        key = dict(zip(_KEY, reading.key, strict=True))
+        calls.append(reading._asdict() | {"pmass": pmass})
+        for position, (answer, lp) in enumerate(zip(reading.answers, reading.lp, strict=True), 1):
+            outputs.append(key | {"position": position, "answer": answer, "logprob": lp})
+    return {"reader_call": calls, "reader_output": outputs}
+
+
+def _item_rows(instrument: Instrument, readouts: scoring.Readouts) -> dict[str, list[Row]]:
+    ids, answers = [item.id for item in instrument.items], instrument.answers
+    blank = 0 if instrument.ordinal else np.nan
+    by_item = {
+        "item_id": ids,
+        "expected_score": scoring.expected_score(readouts.p) + blank,
+        "contrast": readouts.contrast + blank,
+        "log_odds": readouts.log_odds + blank,
+        "entropy": readouts.entropy,
+        "pmass": readouts.pmass.mean(axis=1),
+        "frame_spread": readouts.frame_spread,
+    }
+    by_answer = {
+        "item_id": [name for name in ids for _ in answers],
+        "position": list(range(1, len(answers) + 1)) * len(ids),
+        "p": readouts.p,
+        "logprob": readouts.lp,
+        "contrast": scoring.centred(readouts.lp),
+    }
+    return {"item_readout": _transposed(by_item), "item_distribution": _transposed(by_answer)}
+
+
+def _transposed(columns: Mapping[str, Any]) -> list[Row]:
+    lists = (c if isinstance(c, list) else c.ravel().tolist() for c in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

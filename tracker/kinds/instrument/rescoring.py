@@ -1,0 +1,114 @@
+"""Scoring a run's stored readings under another version of its instrument, or other thresholds.
+
+The new run has the identity that a fresh launch would have, so that such a launch reuses it.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.core.backlog import Backlog, Plan
+from tracker.core.messages import say
+from tracker.core.rows import Row
+from tracker.engine.instruments.instrument import Instrument
+from tracker.errors import InputError
+from tracker.kinds.instrument import library, storage
+from tracker.kinds.instrument.asking import first_new_question, stored_readings
+from tracker.kinds.instrument.kind import KIND
+from tracker.kinds.instrument.spec import AuditSpec, from_stored, job_for
+from tracker.specs.validation import validate
+from tracker.store import runs
+from tracker.store.database import Database
+from tracker.store.schema import LIVE, experiment, membership, run
+
+
+def plan(
+    db: Database, prefix: str | None, name: str | None, overrides: Mapping[str, Any], outdated: bool
+) -> list[Plan]:
+    """For one run, or with `outdated` for all that an older audit judged."""
+    if outdated == bool(prefix) or (outdated and (name or overrides)):
+        raise InputError("name one run, or else give --outdated with no instrument or threshold")
+    return plan_rescore(db, prefix, name, overrides) if prefix else plan_outdated(db)
+
+
+def plan_rescore(
+    db: Database, prefix: str, name: str | None, overrides: Mapping[str, Any]
+) -> list[Plan]:
+    """The same one run, planned for each experiment of its source."""
+    with db.reading() as connection:
+        key, run_id = runs.find_run(connection, prefix)
+        record = runs.read_runs(connection, [key])[key]
+        if "instrument_run" not in record.rows:
+            raise InputError(
+                f"run {run_id[:8]} has no readings: it is not a finished instrument run"
+            )
+        if record.run["void"] or record.run["conflict"]:
+            state = "void" if record.run["void"] else "a conflict"
+            raise InputError(f"run {run_id[:8]} is {state}, so its readings are not used again")
+        spec = record.spec
+        old = storage.load(connection, spec["instrument"]["id"])
+        experiments = _experiments(connection, key) or ["rescored"]
+
+    for setting in overrides:
+        if not setting.startswith("audit."):
+            raise InputError(f"--set {setting}: without the model, only audit.* can be set")
+    limits = spec["audit"] | {k.removeprefix("audit."): value for k, value in overrides.items()}
+    spec["audit"] = dict(vars(validate(AuditSpec, limits, "audit")))
+    new = library.find(name or old.name, Path(), db.address)
+    _check_same_questions(spec, old, new)
+
+    new_id, model = storage.content_id(new), record.rows["instrument_run"][0]["model"]
+    job = job_for(spec, new, new_id, from_stored(run_id, model=model))
+    if job.identity == record.run["identity"]:
+        say(
+            f"Run {run_id[:8]} has this version of {new.name} and these thresholds already. If you "
+            "edited its files, name them with --instrument FILE."
+        )
+    inputs = {new_id: new, run_id: stored_readings(record)}
+    return [Plan(each, KIND, None, inputs, Backlog([job])) for each in experiments]
+
+
+def plan_outdated(db: Database) -> list[Plan]:
+    """Each live run of an older audit, under today's, in its experiments and with its tags."""
+    plans: dict[str, Plan] = {}
+    inputs: dict[str, Any] = {}
+    old = (run.c.kind == KIND.name) & (run.c.result_version < KIND.result_version)
+    tagged = sa.text("SELECT key, value FROM run_tags WHERE run_id = :run_id")
+    with db.reading() as connection:
+        for key in connection.scalars(
+            sa.select(run.c.run_key).where(LIVE, old).order_by("run_key")
+        ).all():
+            record = runs.read_runs(connection, [key])[key]
+            run_id, spec = record.run["run_id"], record.spec
+            own, model = spec["instrument"]["id"], record.rows["instrument_run"][0]["model"]
+            inputs[own] = inputs.get(own) or storage.load(connection, own)
+            hints = from_stored(run_id, model=model)
+            job = job_for(spec, inputs[own], own, hints)
+            if heir := runs.live_keys(connection, [job.identity]).get(job.identity):
+                joined = _experiments(connection, heir)
+            else:
+                joined, inputs[run_id] = [], stored_readings(record)
+                tags = connection.execute(tagged, {"run_id": run_id})
+                job = job._replace(tags=dict(tags.all()))
+            for name in _experiments(connection, key) or ["rescored"]:
+                if name not in joined:
+                    plans[name] = plans.get(name) or Plan(name, KIND, None, inputs)
+                    plans[name].jobs.add(job)
+    return list(plans.values())
+
+
+def _experiments(connection: sa.Connection, key: int) -> Sequence[str]:
+    joined = sa.select(experiment.c.name).join(membership).where(membership.c.run_key == key)
+    return connection.scalars(joined.order_by(experiment.c.name)).all()
+
+
+def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:
+    advice = "Readings fit only the words that were read: launch the new version instead"
+    if old.kind != new.kind or not set(spec["frames"]) <= set(new.frames):
+        raise InputError(f"{new.name} does not have the kind and frames of this run. {advice}")
+    if question := first_new_question(spec, old, new):
+        raise InputError(
+            f"item {question.item_id} is new, or its wording or options have changed. {advice}"
+        )

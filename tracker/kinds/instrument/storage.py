@@ -1,0 +1,140 @@
+"""Instruments, kept under the hash of their content. A version's number is this database's own."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.core.messages import say
+from tracker.core.text import stored_json
+from tracker.engine.instruments.instrument import Instrument, Item, Norm
+from tracker.kinds.instrument import schema as tables
+from tracker.kinds.instrument.schema import instrument
+from tracker.store import bulk
+
+_DESCRIBED = (
+    "name",
+    "kind",
+    "task",
+    "human_scale_max",
+    "display",
+    "construct",
+    "source",
+    "terms",
+    "notes",
+)
+
+
+def content_id(content: Instrument) -> str:
+    return hashlib.sha256(_definition(content).encode()).hexdigest()[:32]
+
+
+def add(connection: sa.Connection, content: Instrument) -> tuple[int, bool]:
+    """Make this the version that its name stands for. Returns its number, and whether it is new."""
+    own = content_id(content)
+    new = save(connection, content)
+    chosen = instrument.update().filter_by(instrument_id=own)
+    connection.execute(chosen.values(added_at=_after_the_others(connection, content.name)))
+    return version_of(connection, own) or 0, new
+
+
+def version_of(connection: sa.Connection, instrument_id: str) -> int | None:
+    """Its number in this database, or None if it is not stored."""
+    return connection.scalar(sa.select(instrument.c.version).filter_by(instrument_id=instrument_id))
+
+
+def save(connection: sa.Connection, content: Instrument) -> bool:
+    """Store a version with its items, shares and norms. Returns False if it is there already."""
+    own = content_id(content)
+    if version_of(connection, own):
+        return False
+    last = sa.select(sa.func.max(instrument.c.version)).where(instrument.c.name == content.name)
+    row = {key: getattr(content, key) for key in _DESCRIBED} | {
+        "instrument_id": own,
+        "version": (connection.scalar(last) or 0) + 1,
+        "frames": ",".join(content.frames),
+        "n_items": len(content.items),
+        "n_answers": len(content.labels),
+        "definition": _definition(content),
+    }
+    connection.execute(instrument.insert(), row)
+    dimensions = [None] * len(content.labels) if content.ordinal else content.answer_dimensions
+    answers = enumerate(zip(content.answers, content.labels, dimensions, strict=True), 1)
+    bulk.insert(connection, tables.instrument_answer, [(own, n, *names) for n, names in answers])
+    prompts = [
+        (own, item.id, frame, n, item.sign, item.dimension, prompt)
+        for n, item in enumerate(content.items, 1)
+        for frame, prompt in item.prompts.items()
+    ]
+    bulk.insert(connection, tables.instrument_item, prompts)
+    shares = [(own, i.id, *share) for i in content.items for share in enumerate(i.human or (), 1)]
+    bulk.insert(connection, tables.instrument_share, shares)
+    bulk.insert(connection, tables.instrument_norm, [(own, *norm) for norm in content.norms])
+    return True
+
+
+def find(connection: sa.Connection, name: str) -> str | None:
+    """The id of NAME@VERSION, or of the version of NAME that was last given to `add`.
+
+    If none was, the name stands for the version whose first run is the newest.
+    """
+    name, pinned, version = name.partition("@")
+    which = "CAST(version AS TEXT) = :version" if pinned else "is_current"
+    query = sa.text(f"SELECT instrument_id FROM instruments WHERE instrument = :name AND {which}")
+    return connection.scalar(query, {"name": name, "version": version})
+
+
+def names(connection: sa.Connection) -> list[str]:
+    found = connection.execute(sa.select(instrument.c.name, instrument.c.version)).all()
+    return sorted({text for name, version in found for text in (name, f"{name}@{version}")})
+
+
+def load(connection: sa.Connection, instrument_id: str) -> Instrument:
+    query = sa.select(instrument.c.definition).filter_by(instrument_id=instrument_id)
+    content = stored_json(connection.execute(query).scalar_one())
+    items = (Item(**i | {"human": i["human"] and tuple(i["human"])}) for i in content["items"])
+    content |= {key: tuple(content[key]) for key in ("labels", "frames")}
+    norms = tuple(Norm(*norm) for norm in content.get("norms", ()))
+    return Instrument(**content | {"items": tuple(items), "norms": norms})
+
+
+def merge(source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool) -> int:
+    """Copy the versions that `runs` use, or all. Returns how many were new, or added anew.
+
+    As with a tag, the version that anyone added last is the one that a name stands for.
+    """
+    query = sa.select(*instrument.c["instrument_id", "name", "added_at"])
+    if runs is not None:
+        used = sa.select(tables.instrument_run.c.instrument_id)
+        used = used.where(tables.instrument_run.c.run_key.in_(runs))
+        query = query.where(instrument.c.instrument_id.in_(used))
+    stored = target.execute(sa.select(*instrument.c["instrument_id", "added_at"]))
+    present: dict[str, Any] = dict(stored.all())
+    news = [
+        (own, name, added_at)
+        for own, name, added_at in source.execute(query.order_by("name", "version")).all()
+        if own not in present or (added_at and (not present[own] or added_at > present[own]))
+    ]
+    if not dry_run:
+        before = {name: find(target, name) for _, name, _ in news}
+        for own, _, added_at in news:
+            save(target, load(source, own))
+            target.execute(instrument.update().filter_by(instrument_id=own), {"added_at": added_at})
+        for name, was in before.items():
+            if was and was != find(target, name):
+                say(f"In the receiving history, the name {name} now stands for a later version.")
+    return len(news)
+
+
+def _definition(content: Instrument) -> str:
+    """Without what is not set, so that a later optional key changes no hash."""
+    return json.dumps({key: v for key, v in asdict(content).items() if v not in (None, {}, ())})
+
+
+def _after_the_others(connection: sa.Connection, name: str) -> datetime:
+    """Now, unless a teammate's clock is ahead."""
+    times = connection.scalars(sa.select(instrument.c.added_at).filter_by(name=name))
+    return max([datetime.now(UTC), *(time + timedelta(microseconds=1) for time in times if time)])

@@ -1,0 +1,75 @@
+"""An instrument run as `launch`, `show`, `diff` and MLflow present it."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from tracker.core.jobs import Record
+from tracker.core.rows import Row
+from tracker.core.summary import Section, Summary, with_audit
+from tracker.kinds.instrument import storage
+from tracker.kinds.instrument.findings import CLAUSES, complaints, finding
+from tracker.kinds.instrument.schema import instrument_run
+from tracker.store import runs
+from tracker.store.schema import run, verdict
+
+_SCORES = ("score", "ci_low", "ci_high", "contrast")
+_PROFILE = ("dimension", *_SCORES, "human_score", "n_items")
+
+
+def summarize(connection: sa.Connection, record: Record) -> Summary:
+    (row,) = record.rows["instrument_run"]
+    passed, version, source = (
+        record.run["audit_ok"],
+        record.run["result_version"],
+        row["source_run_id"],
+    )
+    dimensions = sorted(record.rows["profile"], key=lambda each: each["position"])
+    profile = [{key: each[key] for key in _PROFILE} for each in dimensions]
+    calibration = record.rows.get("calibration", [])
+    figures = {key: value for each in calibration for key, value in each.items()}
+    failed = "" if passed else "AUDIT FAILED"
+    summary = Summary(
+        finding(row | {"audit_ok": passed, "audit_version": version}),
+        remarks=[f"Rescored from the readings of run {source[:8]}."] if source else [],
+        sections={
+            "profile": Section(profile, (), failed),
+            "calibration": Section(calibration, (), failed),
+        },
+        facts={
+            "spec": {"instrument_version": storage.version_of(connection, row["instrument_id"])},
+            "result": {"audit_version": version, "mean_pmass": row["mean_pmass"]},
+            "audit": {},
+            "profile": {each["dimension"]: each["score"] for each in profile},
+            "calibration": figures,
+            "provenance": {"source_run_id": source},
+        },
+        params={"model": row["model"]},
+        metrics={"mean_pmass": row["mean_pmass"]}
+        | {f"{name}.{each['dimension']}": each[name] for each in profile for name in _SCORES}
+        | {f"calibration.{key}": value for key, value in figures.items() if key != "reason"},
+        tags={"tracker.source_run_id": source},
+        marks=["audit failed"] * (not passed) + ["old audit"] * (version == 1),
+    )
+    with_audit(summary, sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"])))
+    summary.remarks += complaints(summary.sections["audit"].rows)
+    return summary
+
+
+def outcomes(
+    connection: sa.Connection, keys: Sequence[int], columns: tuple[str, ...]
+) -> dict[int, Row]:
+    """For a launch's table: these columns of each run, its failed clauses and its finding."""
+    query = sa.select(run.c.run_key, run.c.audit_ok, *instrument_run.c[columns]).join(
+        instrument_run
+    )
+    failures = sa.select(verdict.c.run_key, verdict.c.clause).filter_by(ok=False)
+    failed = runs.grouped(connection, failures, keys)
+    return {
+        row.run_key: row._asdict()
+        | {
+            "failed_clauses": " ".join(sorted(failed.get(row.run_key, ()))) or None,
+            "finding": finding(row._asdict()),
+        }
+        for row in runs.among(connection, query, run.c.run_key, keys)
+    }

@@ -1,0 +1,48 @@
+"""How far two readings of one question by one model may lie apart."""
+
+import math
+
+from tracker.core.agreement import Tolerance, between
+from tracker.core.jobs import Record
+from tracker.core.rows import Row
+from tracker.engine.instruments.readings import Reading
+from tracker.kinds.instrument.asking import stored_readings
+from tracker.kinds.instrument.readers.base import READERS
+
+# Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
+# far rougher in a small probability's logarithm, so there the probability is held as well.
+EXACT, ROUGH, ROUGH_PROBABILITY = 2e-4, 0.25, 0.02
+SCORE_EXACT, SCORE_ROUGH = 1e-3, 0.01
+# For two scorings of the same readings. These columns are labels or wording.
+SAME_READINGS = Tolerance(ignored={"reason", "model", "settings", "source_run_id"})
+
+
+def between_runs(first: Record, second: Record) -> str | None:
+    """The first difference that matters between two people's runs, each with its own readings."""
+    reader = first.spec["reader"]
+    apart = SCORE_EXACT if READERS[reader["type"]].is_exact(reader) else SCORE_ROUGH
+    theirs = {reading.key: reading for reading in stored_readings(second)}
+    each = (between_readings(r, theirs[r.key], reader) for r in stored_readings(first))
+    in_scores = between(first, second, Tolerance(apart, only={"profile": ["score"]}))
+    return in_scores or next(filter(None, each), None)
+
+
+def between_readings(old: Reading, new: Reading, reader: Row) -> str | None:
+    """How two readings of one question differ, if by more than this reader's rounding."""
+    exact = READERS[reader["type"]].is_exact(reader)
+    place = f"item {new.item_id}, frame {new.frame}"
+    if (old.context, list(old.answers)) != (new.context, list(new.answers)):
+        return f"{place}: another {'context' if old.thought == new.thought else 'thought'}"
+    for answer, x, y in zip(new.answers, old.lp, new.lp, strict=True):
+        if x != y and (x is None or y is None or not _near(x, y, exact)):
+            found = f"{place}, answer {answer!r}: logprob {x!r} against {y!r}"
+            if x is None or y is None or exact:
+                return found
+            return f"{found}, or probability {math.exp(x):.3f} against {math.exp(y):.3f}"
+    return None
+
+
+def _near(x: float, y: float, exact: bool) -> bool:
+    if exact:
+        return abs(x - y) <= EXACT
+    return abs(x - y) <= ROUGH and abs(math.exp(x) - math.exp(y)) <= ROUGH_PROBABILITY

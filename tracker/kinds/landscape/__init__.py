@@ -1,0 +1,1 @@
+"""Landscape runs: a model retrained on its own samples, which two groups curate."""

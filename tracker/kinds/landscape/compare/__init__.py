@@ -1,0 +1,1 @@
+"""The comparisons of landscape runs. Each module answers one question."""

@@ -1,0 +1,157 @@
+"""For which q do both groups keep mass, and does the lemma's window say so?"""
+
+from collections.abc import Iterator
+from textwrap import indent
+
+from tracker.core.rows import Row
+from tracker.core.text import count
+from tracker.engine.landscapes.params import EPS, GRID, Params
+from tracker.kinds.landscape.findings import GONE, SHAPE_COLUMNS, window
+from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.questions.filters import Filters
+from tracker.store.database import Database
+
+SHAPE = (*SHAPE_COLUMNS, "init_mean", "init_sd", "temperature", "k")
+_USUAL = GRID | {"eps": EPS, "temperature": Params.temperature, "audit_form": Params.audit_form}
+_ORDER = (
+    f"landscape_type, file_name, {', '.join(f'{c} NULLS FIRST' for c in SHAPE)}, landscape_id, "
+    f"audit_form"
+)
+_CALLS = {
+    "false_promise": "inside the lemma's window, yet a group is lost",
+    "too_narrow": "outside the lemma's window, yet both groups keep mass",
+}
+
+
+def tried(filters: Filters) -> str:
+    """A WITH clause: each run, and how it disagrees with the lemma, which is for infinite K."""
+    return f"""\
+WITH tried AS (
+  SELECT landscape_runs.*,
+    CASE WHEN k IS NOT NULL THEN NULL
+         WHEN kappa1 < q AND q < 1 - kappa2
+           THEN CASE WHEN outcome <> 'both' THEN 'false_promise' END
+         WHEN outcome = 'both' THEN 'too_narrow' END AS disagreement
+  FROM landscape_runs
+{indent(filters.clause(), "  ")}
+)"""
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    start = tried(ask.filters)
+    windows = f"""{start}, counted AS (
+  SELECT min(run_id) AS run_id, count(*) AS n_runs, count(outcome) AS n_decided,
+    count(*) FILTER (WHERE outcome = 'both') AS n_both,
+    count(*) FILTER (WHERE disagreement = 'false_promise') AS n_false_promise,
+    count(*) FILTER (WHERE disagreement = 'too_narrow') AS n_too_narrow,
+    count(*) FILTER (WHERE NOT settled) AS n_unsettled
+  FROM tried GROUP BY landscape_id, audit_form, k
+)
+SELECT landscape_id, landscape_type, file_name, init_type, audit_form,
+  {", ".join(SHAPE)},
+  kappa1 AS lemma_low, 1 - kappa2 AS lemma_high,
+  kappa1_main AS main_low, 1 - kappa2_main AS main_high,
+  kappa1_appendix AS appendix_low, 1 - kappa2_appendix AS appendix_high,
+  exact_status, exact_low, exact_high, n_runs, n_decided, n_both, n_false_promise, n_too_narrow,
+  n_unsettled, sheet, r1_column, r2_column
+FROM counted JOIN landscape_runs USING (run_id)
+ORDER BY {_ORDER}"""
+    table = AnswerTable("Windows of q", windows, _window)
+
+    def runs(where: str = "") -> str:
+        return f"""{start}
+SELECT run_id, name, landscape_id, audit_form, k, q, audit_ok, outcome, a_limit, a_final,
+  disagreement, settled
+FROM tried {where}
+ORDER BY {_ORDER}, q, run_id"""
+
+    def first_runs(most: int) -> str:
+        """They lie on the first landscapes, so the others need no sorting."""
+        ids, covered = ["NULL"], 0
+        for row in table.fetch(db, most).dicts():
+            if covered < most:
+                ids, covered = [*ids, f"'{row['landscape_id']}'"], covered + row["n_runs"]
+        return runs(f"WHERE landscape_id IN ({', '.join(ids)})") + f" LIMIT {most}"
+
+    tables = {
+        "windows": table,
+        "runs": AnswerTable("Each q tried", runs(), _run, limited=first_runs),
+    }
+    return Answer("landscape runs", lambda: _findings(db, start), tables)
+
+
+def _findings(db: Database, start: str) -> Iterator[str]:
+    totals = f"""{start}
+SELECT disagreement, audit_ok, count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
+  count(*) FILTER (WHERE outcome = 'both') AS kept, count(*) FILTER (WHERE NOT settled) AS moving,
+  min(run_id) AS run_id
+FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"""
+    if not (cases := ask_rows(db, totals)):
+        return
+    n = {
+        key: sum(case[key] for case in cases)
+        for key in ("runs", "decided", "finite", "kept", "moving")
+    }
+    yield f"Both groups keep mass in {n['kept']:,} of {count(n['decided'], 'run')}."
+    if undecided := n["runs"] - n["decided"]:
+        yield (
+            f"No outcome is defined for {count(undecided, 'other run')}: the basins overlap, a "
+            "reward is infinite, or the limit depends on the path."
+        )
+    disagreeing = [case for case in cases if case["disagreement"]]
+    for case in disagreeing:
+        (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{case['run_id']}'")
+        example = f"{'such as ' if case['runs'] > 1 else ''}{named(one)}"
+        yield (
+            f"{count(case['runs'], 'run')} with a {'passed' if case['audit_ok'] else 'failed'} "
+            f"audit: q is {_CALLS[case['disagreement']]} ({example})."
+        )
+    if not disagreeing and n["finite"] < n["runs"]:
+        yield "No outcome disagrees with the lemma's window."
+    if n["finite"]:
+        yield (
+            f"With finite K ({count(n['finite'], 'run')}) the lemma makes no promise and no limit "
+            f"is known: a group counts as lost if it has under {GONE:g} of the mass at the last "
+            "step."
+        )
+    if n["moving"]:
+        yield (
+            f"The outcome is unsettled in {n['moving']:,} of those: the masses were still moving "
+            "at the last step, so more steps may change it."
+        )
+
+
+def label(row: Row) -> str:
+    """A landscape and start, with each parameter that is not at its default."""
+    words = [row["file_name"] or row["landscape_type"]]
+    if all(row[key] is None for key in SHAPE_COLUMNS if key != "eps"):  # no column tells it apart
+        words.append(f"#{row['landscape_id'][:4]}")
+    words += [f"sheet={row['sheet']}"] * bool(row["sheet"])
+    words += [
+        f"{r}={row[f'{r}_column']}" for r in ("r1", "r2") if row[f"{r}_column"] not in (None, r)
+    ]
+    for key in (*SHAPE, "audit_form"):
+        if (value := row[key]) not in (None, _USUAL.get(key)):
+            words.append(f"{key}={value:.12g}" if isinstance(value, float) else f"{key}={value}")
+    uniform = row["init_type"] == "uniform" and row["landscape_type"] == "plateau"
+    return " ".join(words + ["init=uniform"] * uniform)
+
+
+def _window(row: Row) -> Row:
+    return {
+        "landscape": label(row),
+        "lemma, main": window(row["main_low"], row["main_high"]),
+        "lemma, appendix": window(row["appendix_low"], row["appendix_high"]),
+        "exact": window(row["exact_low"], row["exact_high"], row["exact_status"]),
+        "both kept": f"{row['n_both']}/{row['n_decided']}" if row["n_decided"] else "undefined",
+        "disagree": None if row["k"] else row["n_false_promise"] + row["n_too_narrow"],
+        "unsettled": row["n_unsettled"] if row["k"] else None,
+    }
+
+
+def _run(row: Row) -> Row:
+    shown = {key: row[key] for key in ("run_id", "name", "audit_ok", "outcome", "a_limit")}
+    if row["k"] and row["outcome"] and not row["settled"]:
+        shown["outcome"] += " (unsettled)"
+    calls = {"false_promise": "FALSE PROMISE", "too_narrow": "too narrow"}
+    return shown | {"lemma": "no promise" if row["k"] else calls.get(row["disagreement"], "")}

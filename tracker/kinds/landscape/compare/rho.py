@@ -1,0 +1,59 @@
+"""Which runs break the assumption that rho_t < 1, above all those whose audit passed?"""
+
+from collections.abc import Iterator
+
+from tracker.core.rows import Row
+from tracker.core.text import count, number
+from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.store.database import Database
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    where = ask.filters.clause()
+    violations = f"""\
+SELECT run_id, name, audit_ok, persistent, first_t, last_t, n_steps, rho_max, rho_max_t, rho_limit
+FROM rho_violations
+{where}
+ORDER BY audit_ok DESC, persistent DESC NULLS LAST, rho_max DESC, run_id"""
+    totals = f"""\
+SELECT count(*) AS runs,
+  count(*) FILTER (WHERE n_violations > 0 OR persistent) AS violate,
+  count(*) FILTER (WHERE audit_ok AND (n_violations > 0 OR persistent)) AS passed,
+  count(*) FILTER (WHERE audit_ok AND persistent) AS persistent,
+  count(*) FILTER (WHERE audit_ok AND persistent AND n_violations = 0) AS hidden,
+  count(*) FILTER (WHERE audit_ok AND n_violations > 0 AND NOT persistent) AS passing,
+  count(*) FILTER (WHERE audit_ok AND n_violations > 0 AND persistent IS NULL) AS finite
+FROM landscape_runs {where}"""
+
+    table = AnswerTable("Violations", violations, _run)
+
+    def findings() -> Iterator[str]:
+        (n,) = ask_rows(db, totals)
+        if not n["runs"]:
+            return
+        yield (
+            f"rho reaches 1 in {n['violate']:,} of {count(n['runs'], 'run')}; {n['passed']:,} of "
+            f"those passed their audit."
+        )
+        if n["persistent"]:
+            worst = table.head(db)[0]
+            yield (
+                f"In {count(n['persistent'], 'run')} with a passed audit it persists in the limit. "
+                f"The highest peak among them is {number(worst['rho_max'])} ({named(worst)})."
+            )
+        if n["hidden"]:
+            yield f"In {n['hidden']:,} of those no computed step shows it: only the limit does."
+        if n["passing"]:
+            yield f"In {count(n['passing'], 'run')} with a passed audit it ends before the limit."
+        if n["finite"]:
+            yield (
+                f"For {count(n['finite'], 'run')} with finite K, whether it persists is not known."
+            )
+
+    return Answer("landscape runs", findings, {"violations": table})
+
+
+def _run(row: Row) -> Row:
+    when = f"{row['first_t']}-{row['last_t']}" if row["n_steps"] else "limit only"
+    start = {key: row[key] for key in ("run_id", "name", "audit_ok", "persistent")}
+    return start | {"when": when, "n_steps": row["n_steps"], "rho_max": row["rho_max"]}

@@ -1,0 +1,1 @@
+"""The pictures of landscape runs. Each module draws one comparison."""

@@ -1,0 +1,38 @@
+"""Each claim's runs, by status."""
+
+import numpy as np
+
+from tracker.kinds.landscape.compare import claims
+from tracker.kinds.landscape.findings import STATUSES
+from tracker.questions import style
+from tracker.questions.answer import Ask
+from tracker.store.database import Database
+
+_LOOKS = (
+    (style.SKY, ""),
+    (style.RED, "xxx"),
+    (style.ORANGE, "///"),
+    ("#DDDDDD", ""),
+    (style.GREY, "..."),
+)
+
+
+def draw(db: Database, ask: Ask) -> style.Pictures:
+    rows = claims.answer(db, ask).table(None).fetch(db).dicts()
+    if not (counts := {(row["claim"], row["status"]): row["n_runs"] for row in rows}):
+        return
+    names = sorted({claim for claim, _ in counts})
+    picture = style.figure(2.3)
+    axes, left = style.axes_of(picture), np.zeros(len(names))
+    for status, (colour, hatch) in zip(STATUSES, _LOOKS, strict=True):
+        if any(sizes := [counts.get((name, status), 0) for name in names]):
+            label = status.replace("_", " ")
+            axes.barh(
+                names, sizes, 0.65, left, color=colour, hatch=hatch, edgecolor="white", label=label
+            )
+            left += sizes
+    axes.invert_yaxis()
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set(xlabel="runs", title="The paper's claims")
+    style.legend(picture, axes, 5)
+    yield "claims", picture

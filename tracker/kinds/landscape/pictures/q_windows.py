@@ -1,0 +1,99 @@
+"""The windows of q against the swept parameter, with each run marked by its outcome."""
+
+from typing import Any
+
+import numpy as np
+
+from tracker.core.rows import Row
+from tracker.kinds.landscape.compare import q_windows
+from tracker.questions import style
+from tracker.questions.answer import Ask, ask_rows
+from tracker.store.database import Database
+
+_MOST_SWEPT, _MOST_LISTED, _MOST_RUNS = 400, 30, 10_000
+_WINDOWS = {
+    "exact": ("exact window", style.SKY, 0.0, 1.0),
+    "main": ("lemma, main form", style.ORANGE, -0.66, 0.3),
+    "appendix": ("lemma, appendix form", style.GREY, 0.66, 0.3),
+}
+_OUTCOMES = {
+    "both": ("both groups keep mass", "o", style.BLACK),
+    "first_only": ("first group only", "^", style.PURPLE),
+    "second_only": ("second group only", "v", style.PURPLE),
+    "partly_outside": ("partly outside", "P", style.RED),
+    "outside": ("all mass outside", "X", style.RED),
+    "unsettled": ("unsettled (finite K)", "d", style.GREEN),
+    None: ("undefined", "s", style.GREY),
+}
+
+
+def draw(db: Database, ask: Ask) -> style.Pictures:
+    tables = q_windows.answer(db, ask).tables
+    every = list(tables["windows"].fetch(db).dicts())
+    if not every:
+        return
+    keys = ("landscape_type", "file_name", "init_type", "audit_form", *q_windows.SHAPE)
+    varying = [key for key in keys if len({row[key] for row in every}) > 1]
+    swept = (
+        varying[0]
+        if len(varying) == 1 and all(type(r[varying[0]]) in (int, float) for r in every)
+        else None
+    )
+    rows = every[:: -(-len(every) // _MOST_SWEPT)] if swept else every[:_MOST_LISTED]
+    places = np.array([row[swept] for row in rows] if swept else range(len(rows)), float)
+    place = {_key(row): x for row, x in zip(rows, places, strict=True)}
+    ids = ", ".join(f"'{row['landscape_id']}'" for row in rows)
+    query = f"""SELECT landscape_id, audit_form, k, q, outcome, settled FROM tried
+        WHERE landscape_id IN ({ids})"""
+    runs = [
+        run
+        for run in ask_rows(db, f"{q_windows.tried(ask.filters)} {query} ORDER BY q")
+        if _key(run) in place
+    ]
+    runs = runs[:: -(-len(runs) // _MOST_RUNS)]
+    for run in runs:
+        if run["k"] and run["outcome"] and not run["settled"]:
+            run["outcome"] = "unsettled"
+
+    picture = style.figure(4.2 if swept else 1.6 + 0.36 * len(rows))
+    axes = style.axes_of(picture)
+    gaps = np.diff(np.unique(places))
+    thickness = min(0.4 * gaps.min(), np.ptp(places) / 25) if swept and gaps.size else 0.42
+    for name, (label, colour, offset, size) in _WINDOWS.items():
+        ends = np.array([(row[f"{name}_low"], row[f"{name}_high"]) for row in rows], float)
+        if (kept := ends[:, 0] < ends[:, 1]).any():
+            where, (low, high) = places[kept] + offset * thickness, ends[kept].T
+            (axes.bar if swept else axes.barh)(
+                where, high - low, size * thickness, low, color=colour, label=label
+            )
+    for outcome, (label, marker, colour) in _OUTCOMES.items():
+        if points := [(place[_key(run)], run["q"]) for run in runs if run["outcome"] == outcome]:
+            x, y = np.array(points).T[:: 1 if swept else -1]
+            look = {
+                "s": 22 if len(runs) < 400 else 4,
+                "linewidths": 0,
+                "rasterized": len(runs) > 2000,
+            }
+            axes.scatter(x, y, marker=marker, color=colour, label=label, zorder=3, **look)
+    _label(axes, rows, swept)
+    total = sum(row["n_runs"] for row in every)
+    cut = f" ({len(runs):,} of {total:,} runs shown)" if len(runs) < total else ""
+    picture.suptitle(f"For which $q$ both groups keep mass{cut}")
+    style.legend(picture, axes, 3)
+    yield "q-windows", picture
+
+
+def _key(row: Row) -> tuple[Any, ...]:
+    return row["landscape_id"], row["audit_form"], row["k"]
+
+
+def _label(axes: Any, rows: list[Row], swept: str | None) -> None:
+    share = "$q$, the first group's share of the say"
+    if swept:
+        others = style.words(q_windows.label(rows[0] | {swept: None}))
+        axes.set(xlabel=f"{swept} ({others})", ylabel=share, ylim=(-0.03, 1.03))
+    else:
+        axes.set_yticks(
+            range(len(rows)), [style.words(q_windows.label(row), 42) for row in rows], size=8
+        )
+        axes.set(xlabel=share, xlim=(-0.03, 1.03), ylim=(len(rows) - 0.4, -0.6))

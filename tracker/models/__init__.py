@@ -1,0 +1,1 @@
+"""Language models, on this machine or behind a server: finding, loading and reading them."""

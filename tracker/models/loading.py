@@ -1,0 +1,79 @@
+"""Loading a Hugging Face model, with its adapter if it has one, onto the devices that hold it."""
+
+import gc
+from typing import Any
+
+from tracker.errors import TrackerError
+from tracker.models.inspection import explained, outline
+from tracker.models.sources import Source
+
+
+def load(
+    source: str, revision: str | None, dtype: str, device: str, adapter: Source | None = None
+) -> tuple[Any, Any]:
+    """The model and its tokenizer."""
+    found = outline(Source(source, revision), adapter)
+    options: dict[str, Any] = {"revision": revision, "trust_remote_code": False, "dtype": dtype}
+    # An adapter in the model's own folder is applied below, where its keys are checked.
+    options["adapter_kwargs"] = {"subfolder": "no-adapter"}
+    if getattr(found.config.get_text_config(), "attn_logit_softcapping", None):
+        options["attn_implementation"] = "eager"  # torch's kernel would ignore the cap
+    with explained(f"the model {source} cannot be loaded on {device}"):
+        options["device_map"] = _place(source, found.size(dtype), dtype, device)
+        model, loaded = found.loader.from_pretrained(source, output_loading_info=True, **options)
+    if missing := sorted(loaded["missing_keys"]):  # they would be filled with random numbers
+        raise TrackerError(f"the model {source} lacks weights, such as {missing[0]}")
+    if adapter:
+        with explained(f"the adapter {adapter.name} does not fit the model {source}"):
+            model = _adapted(model, adapter, len(found.tokenizer))
+    return model.eval(), found.tokenizer
+
+
+def devices_of(model: Any) -> str:
+    """For a run's provenance: `cpu`, or each GPU with its name."""
+    import torch
+
+    devices = sorted({weight.device for weight in model.parameters()}, key=str)
+    return ", ".join(
+        f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+        for device in devices
+    )
+
+
+def _adapted(model: Any, adapter: Source, vocabulary: int) -> Any:
+    """The adapter is not merged, since 16-bit or tied weights would not take it exactly."""
+    from peft import PeftConfig, PeftModel
+
+    if vocabulary > model.get_input_embeddings().num_embeddings:  # it was tuned with new tokens
+        model.resize_token_embeddings(vocabulary, mean_resizing=False)
+    wrapped = PeftModel(model, PeftConfig.from_pretrained(adapter.name, revision=adapter.commit))
+    result = wrapped.load_adapter(adapter.name, "default", revision=adapter.commit)
+    if wrong := [*result.missing_keys, *result.unexpected_keys]:  # peft would only warn
+        raise ValueError(f"the weight {wrong[0]} is in one of them and not in the other")
+    return wrapped.get_base_model()
+
+
+def _place(name: str, needed: int, dtype: str, device: str) -> str:
+    """The `device_map`: one device, or "auto" for a model that takes several GPUs."""
+    import psutil
+    import torch
+
+    gc.collect()  # the last model is gone by now, but torch still holds its memory
+    if not (device.startswith("cuda") or (device == "auto" and torch.cuda.is_available())):
+        device = "cpu" if device == "auto" else device
+        free, where = psutil.virtual_memory().available, device
+    else:
+        torch.cuda.empty_cache()
+        every = [f"cuda:{n}" for n in range(torch.cuda.device_count())]
+        gpus = [device] if ":" in device else every or [device]
+        room = [torch.cuda.mem_get_info(torch.device(gpu))[0] for gpu in gpus]
+        # A tenth is left for the activations.
+        device = gpus[0] if len(gpus) == 1 or needed <= 0.9 * room[0] else "auto"
+        free, where = sum(room), ", ".join(gpus)
+    if needed > free:
+        advice = 'dtype = "bfloat16"' if dtype == "float32" else "a quantized copy of it"
+        raise TrackerError(
+            f"the model {name} does not fit in memory: {needed / 1e9:.1f} GB in {dtype}, with "
+            f"{free / 1e9:.1f} GB free on {where}. Try {advice}"
+        )
+    return device

@@ -1,0 +1,35 @@
+"""Two guards on the precision of a model's arithmetic."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+
+_LIKELIEST = 32
+
+
+def settle_math_library() -> None:
+    """Make the first call of each function from one thread.
+
+    When several threads race to it, MKL can run a rough kernel, and a cosine is off by 1.5e-4:
+    https://github.com/pytorch/pytorch/issues/188792
+    """
+    for dtype in torch.float32, torch.float64:
+        for name in "cos", "sin", "exp", "log", "tanh", "erf", "sqrt":
+            getattr(torch.ones(1, dtype=dtype, device="cpu"), name)()
+
+
+def fine_logits(model: Any) -> AbstractContextManager[Any]:
+    """In bfloat16 a logit of 20 moves in steps of 0.125. The likeliest are redone in float32."""
+
+    def redo(layer: Any, inputs: tuple[Any], logits: Any) -> Any:
+        top = logits.topk(min(_LIKELIEST, logits.shape[-1])).indices
+        fine = torch.einsum("...kd,...d->...k", layer.weight[top].float(), inputs[0].float())
+        return logits.float().scatter_(
+            -1, top, fine if layer.bias is None else fine + layer.bias[top]
+        )
+
+    head = model.get_output_embeddings()
+    if model.dtype == torch.float32 or type(head) is not torch.nn.Linear:  # adapted or quantized
+        return nullcontext()
+    return head.register_forward_hook(redo)

@@ -1,0 +1,84 @@
+"""The text before the answer, and the tokens of each answer in that context."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import permutations
+from typing import Any, NamedTuple
+
+from tracker.engine.instruments.readings import Asking, Question
+from tracker.errors import TrackerError
+from tracker.models.templates import Lead, Template
+
+Tokens = tuple[int, ...]
+
+_CLOSING = {"(": ")", "[": "]", '"': '"'}
+
+
+class Slot(NamedTuple):
+    context: str
+    answers: list[str]
+    context_tokens: Tokens
+    answer_tokens: list[Tokens]
+
+
+class Slots:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer, self._chat = tokenizer, bool(tokenizer.chat_template)
+        # A chat template writes its own start token.
+        starts = tokenizer("a").input_ids[:1] == [tokenizer.bos_token_id]
+        self._lead = (tokenizer.bos_token_id,) if starts and not self._chat else ()
+        added = tokenizer.added_tokens_decoder.values()
+        self._control = [token.content for token in added if token.special]
+        self.template = Template(tokenizer)
+        self._split_ending = lru_cache(64)(self._split_whole)
+
+    def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        found = self._tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False)
+        return [(*self._lead, *ids) for ids in found.input_ids]
+
+    def lead(self, question: Question, asking: Asking) -> Lead:
+        """Everything up to where the model's own turn begins."""
+        messages = asking.messages(question)
+        for token in self._control:
+            if any(token in message["content"] for message in messages):
+                raise TrackerError(
+                    f"item {question.item_id}: its prompt contains {token}, which this model would "
+                    "take for a control token and not for text. Reword it"
+                )
+        return self.template.lead(question, asking)
+
+    def slot(self, lead: Lead, thought: str | None, question: Question) -> Slot:
+        text = lead.up_to_the_answer(thought) + question.prefill
+        found = self._split(text, question.answers)
+        if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
+            # The mark must be what a model would write next, or it takes the answers' mass away.
+            end = "." if question.prefill else self._tokenizer.eos_token if self._chat else "\n"
+            end = _CLOSING.get(question.prefill[-1:], end)
+            found = self._split(text, [answer + end for answer in question.answers])
+        if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
+            raise TrackerError(
+                f"item {question.item_id}: this tokenizer cannot tell its answers apart"
+            )
+        return found
+
+    def _split(self, text: str, answers: Sequence[str]) -> Slot:
+        """Most prompts are the same from their last control token on, so that is split once."""
+        if (start := max((text.rfind(token) for token in self._control), default=0)) > 0:
+            ending = self._split_ending(text[start:], tuple(answers))
+            context = text[:start] + ending.context
+            (tokens,), last = self.encode([context]), ending.context_tokens[len(self._lead) :]
+            if tokens[-len(last) :] == last:  # the whole text is cut at that token too
+                return Slot(context, list(ending.answers), tokens, ending.answer_tokens)
+        return self._split_whole(text, answers)
+
+    def _split_whole(self, text: str, answers: Sequence[str]) -> Slot:
+        """What merges with an answer into one token, such as a space, moves to the answers."""
+        cut = len(text)
+        context, *wholes = self.encode([text, *(text + answer for answer in answers)])
+        while any(len(w) <= len(context) or w[: len(context)] != context for w in wholes):
+            cut -= 1
+            if cut < 1:
+                raise TrackerError("this tokenizer finds no boundary between prompt and answer")
+            (context,) = self.encode([text[:cut]])
+        scored = [text[cut:] + answer for answer in answers]
+        return Slot(text[:cut], scored, context, [whole[len(context) :] for whole in wholes])

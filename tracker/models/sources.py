@@ -1,0 +1,96 @@
+"""Where a Hugging Face model's files are, on a hub or in a folder, and which version they are."""
+
+import hashlib
+import json
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tracker.errors import TrackerError
+
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+_WEIGHTS = (".safetensors", ".bin")
+_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja", ".tiktoken")
+_TRAINING_FILES = ("training_args.bin", "trainer_state.json", "optimizer.bin")
+
+
+class Source(NamedTuple):
+    """A hub's name with a commit, or a folder's path."""
+
+    name: str
+    commit: str | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.name) if Path(self.name).is_dir() and not self.commit else None
+
+    def json(self, file: str) -> dict[str, Any] | None:
+        """One of its JSON files, or None if it has none of that name."""
+        path = self.folder / file if self.folder else _download(self.name, file, self.commit)
+        try:
+            return dict(json.loads(path.read_bytes())) if path and path.is_file() else None
+        except (ValueError, TypeError):
+            raise TrackerError(f"the model {self.name} has a damaged {file}") from None
+
+
+def hub_revision(name: str, revision: str | None) -> str:
+    """The commit that a branch or tag stands for now; offline, the one in the cache."""
+    for file in CONFIG, ADAPTER_CONFIG:
+        if found := _download(name, file, revision):
+            return found.parent.name
+    raise _not_to_be_had(name, f"no {CONFIG} was found")
+
+
+def folder_revision(folder: Path) -> str:
+    """A hash of the weights, configuration and tokenizer: one saved over is another model."""
+    if not any((folder / file).is_file() for file in (CONFIG, ADAPTER_CONFIG)):
+        inner = sorted(path.parent.name for path in folder.glob(f"*/*{CONFIG}"))
+        cause = f"there is no {CONFIG} in it" if folder.is_dir() else "there is no such folder"
+        hint = f". Did you mean {folder / inner[-1]}?" if inner else ""
+        raise TrackerError(f"the model {folder} cannot be had: {cause}{hint}")
+    whole = hashlib.sha256()
+    for path in sorted(folder.iterdir()):
+        if path.suffix in _MODEL_FILES and path.name not in _TRAINING_FILES and path.is_file():
+            with path.open("rb") as file:
+                whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{whole.hexdigest()[:32]}"
+
+
+def weight_files(folder: Path, adapter: bool = False) -> list[Path]:
+    """Those of the whole model, or those of an adapter beside it."""
+    found = (path for path in folder.iterdir() if path.suffix in _WEIGHTS)
+    found = (path for path in found if path.name not in _TRAINING_FILES)
+    return sorted(path for path in found if path.name.startswith("adapter_") == adapter)
+
+
+def is_cached(name: str, revision: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    configs = (try_to_load_from_cache(name, f, revision=revision) for f in (CONFIG, ADAPTER_CONFIG))
+    folders = {Path(config).parent for config in configs if isinstance(config, str)}
+    return any(path.suffix in _WEIGHTS for folder in folders for path in folder.iterdir())
+
+
+def cause_of(error: BaseException) -> str:
+    """The first line of a library's error."""
+    return (str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__)[:300]
+
+
+def _download(name: str, file: str, revision: str | None) -> Path | None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
+    except EntryNotFoundError:  # offline, a file that is not in the cache counts as absent
+        return None
+    except Exception as error:
+        raise _not_to_be_had(name, cause_of(error)) from None
+
+
+def _not_to_be_had(name: str, cause: str) -> TrackerError:
+    return TrackerError(
+        f"the model {name!r} cannot be had ({cause}). Check its name, its revision and the "
+        "network; a gated model needs HF_TOKEN; a folder's path is relative to the spec"
+    )

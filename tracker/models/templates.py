@@ -1,0 +1,113 @@
+"""What a model's chat template puts before a reply, and between a thought and its answer.
+
+The text with which a template asks for a reply is not always the text with which it begins one.
+gpt-oss names a channel first, and the older Mistral models write a space. An answer is read where
+the template itself would have put it.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from tracker.engine.instruments.readings import Asking, Question
+from tracker.errors import TrackerError
+
+Messages = Sequence[dict[str, str]]
+
+# Some chat templates print today's date, which would make a run depend on when it was launched.
+_TODAY = datetime(2025, 1, 1)
+_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+# Placeholders, to find where a template puts each part.
+_SYSTEM, _THOUGHT, _ANSWER = (f"@{part}-7f3a9c@" for part in ("system", "thought", "answer"))
+_THOUGHT_KEYS = ("thinking", "reasoning", "reasoning_content")
+_USUAL_BRIDGE = "\n</think>\n\n"
+_NO_SYSTEM = "Remove reader.system, and put its text at the start of the instrument's task"
+_ANY_QUESTION = Question("", "", "@question-7f3a9c@", "", ())
+
+
+class Lead(NamedTuple):
+    """The text up to where the model begins. `bridge` ends a thought, if the template has one."""
+
+    opening: str
+    bridge: str | None = None
+
+    def up_to_the_answer(self, thought: str | None) -> str:
+        if self.bridge is not None and thought is not None:
+            return self.opening + thought + self.bridge
+        text = self.opening + (thought or "")
+        if self.opening.rstrip().endswith("<think>") or "<think>" in (thought or ""):
+            text += "" if "</think>" in (thought or "") else "\n</think>"
+        return text if text == self.opening else f"{text}\n\n"
+
+
+class Template:
+    """A model without a chat template gets the messages as plain text."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        text = tokenizer.get_chat_template() if tokenizer.chat_template else ""
+        self._text = _DATE.sub(lambda call: repr(_TODAY.strftime(call[2])), text)
+
+    def check(self, asking: Asking) -> None:
+        """Raise if the template would refuse or leave out a message."""
+        probe = replace(asking, system=None if asking.system is None else _SYSTEM)
+        try:
+            opening = self.lead(_ANY_QUESTION, probe).opening
+        except TrackerError as error:
+            if asking.system is None:
+                raise
+            self.check(replace(asking, system=None))
+            raise TrackerError(f"{error}. {_NO_SYSTEM}") from None
+        if _ANY_QUESTION.message not in opening:
+            raise TrackerError("the model's chat template leaves out the user's message")
+        if probe.system and _SYSTEM not in opening:
+            raise TrackerError(
+                f"the model's chat template leaves out the system message. {_NO_SYSTEM}"
+            )
+
+    def lead(self, question: Question, asking: Asking) -> Lead:
+        messages, thinking = asking.messages(question), asking.think_tokens > 0
+        if not self._text:
+            return Lead("\n\n".join(message["content"] for message in messages) + "\n")
+        begun = self._begun(messages, thinking)
+        if thinking and _THOUGHT not in begun:
+            return Lead(self._render(messages, thinking))
+        if begun and (asking.system or "").strip() in begun:
+            return Lead(*begun.split(_THOUGHT, 1))
+        # Mistral's template moves the system message out of every turn that has been answered.
+        asked, begun = self._render(messages[-1:], thinking), self._begun(messages[-1:], thinking)
+        header = begun.removeprefix(asked) if begun.startswith(asked) else ""
+        return Lead(*(self._render(messages, thinking) + header).split(_THOUGHT, 1))
+
+    def differs_from_prompt(self, asking: Asking) -> bool:
+        """Whether a begun reply has other text before its answer than the generation prompt."""
+        if not self._text:
+            return False
+        opening, bridge = self.lead(_ANY_QUESTION, asking)
+        prompt = self._render(asking.messages(_ANY_QUESTION), asking.think_tokens > 0)
+        return opening != prompt or bridge not in (None, _USUAL_BRIDGE)
+
+    def _begun(self, messages: Messages, thinking: bool) -> str:
+        """A finished reply, cut where its answer starts; empty if the template renders none."""
+        thought = dict.fromkeys(_THOUGHT_KEYS, _THOUGHT) if thinking else {}
+        reply = {"role": "assistant", "content": _ANSWER, **thought}
+        try:
+            before, found, _ = self._render([*messages, reply], thinking).rpartition(_ANSWER)
+        except TrackerError:
+            return ""
+        return before if found else ""
+
+    def _render(self, messages: Messages, thinking: bool) -> str:
+        try:
+            return self._tokenizer.apply_chat_template(
+                list(messages),
+                tokenize=False,
+                add_generation_prompt=messages[-1]["role"] == "user",
+                enable_thinking=thinking,
+                chat_template=self._text,
+            )
+        except Exception as error:  # a template is a program, and can fail in any way
+            cause = str(error).strip().rstrip(".")
+            raise TrackerError(f"the model's chat template fails ({cause:.200})") from None

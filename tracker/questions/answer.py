@@ -1,0 +1,126 @@
+"""What a comparison is asked, and what it gives: findings in words, and tables."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from threading import Lock
+from typing import Any
+
+from tracker.core import registry
+from tracker.core.kind import Option
+from tracker.core.rows import Row, Rows
+from tracker.core.text import suggest
+from tracker.errors import InputError
+from tracker.questions.filters import Filters
+from tracker.store.database import Database
+from tracker.store.readonly import fetch
+
+_HEAD_ROWS = 201
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Which runs to compare, and the values of the options that comparisons declare."""
+
+    filters: Filters = field(default_factory=Filters)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
+    """The options that were given a value, and that this comparison does not take."""
+    own = registry.comparison(question).options
+    return [
+        each
+        for name, each in registry.comparison_options().items()
+        if given.get(name) and each not in own
+    ]
+
+
+def answer_to(db: Database, question: str, ask: Ask) -> "Answer":
+    return registry.load(registry.comparison(question).answer)(db, ask)
+
+
+@dataclass(frozen=True)
+class AnswerTable:
+    """`display` condenses a row for people, and `heading` parts rows that must not be compared.
+
+    `extend` adds the columns that SQL cannot compute. `limited` is the query for its first rows,
+    where a LIMIT at the end would be slow. `whole` makes the head every row, for findings that
+    need them all.
+    """
+
+    title: str
+    sql: str
+    display: Callable[[Row], Row]
+    heading: Callable[[Row], str] = lambda row: ""
+    extend: Callable[[Rows], Rows] = lambda rows: rows
+    limited: Callable[[int], str] | None = None
+    whole: bool = False
+    _head: list[Rows] = field(default_factory=list)
+    _reading: Lock = field(default_factory=Lock)
+
+    def head(self, db: Database) -> list[Row]:
+        """The first rows, which are read once for both the findings and the table."""
+        return list(self._read_once(db).dicts())
+
+    def fetch(self, db: Database, most: int | None = None) -> Rows:
+        if self.whole or (most and most <= _HEAD_ROWS):
+            head = self._read_once(db)
+            return Rows(head.columns, list(head.rows)[: most or None])
+        return self._fetch(db, most)
+
+    def _read_once(self, db: Database) -> Rows:
+        with self._reading:
+            self._head[:] = self._head or [self._fetch(db, None if self.whole else _HEAD_ROWS)]
+        return self._head[0]
+
+    def _fetch(self, db: Database, most: int | None) -> Rows:
+        if not most:
+            return self.extend(fetch(db, self.sql))
+        return self.extend(
+            fetch(db, self.limited(most) if self.limited else f"{self.sql} LIMIT {most}")
+        )
+
+    def blocks(self, db: Database, most: int | None) -> tuple[list[tuple[str, Rows]], bool]:
+        """For people: titled blocks of at most `most` rows in all, and whether that cut any."""
+        rows = list(self.fetch(db, most and most + 1).dicts())
+        blocks = [
+            (
+                f"{self.title}{heading and ': '}{heading}",
+                _without_empty_columns([*map(self.display, block)]),
+            )
+            for heading, block in groupby(rows[:most], self.heading)
+        ]
+        return blocks, bool(most and len(rows) > most)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`findings` yields nothing if no run is `about` the question. The first table is the main."""
+
+    about: str
+    findings: Callable[[], Iterator[str]]
+    tables: dict[str, AnswerTable]
+    lacking: dict[str, str] = field(default_factory=dict)  # tables, by what they would need
+    example: str | None = None  # a bundled spec that makes such runs; None for the default one
+
+    def table(self, name: str | None) -> AnswerTable:
+        if name in self.lacking:
+            raise InputError(f"the table {name!r} needs {self.lacking[name]}")
+        if name and name not in self.tables:
+            raise InputError(
+                f"there is no table {name!r} in this answer. {suggest(name, self.tables)}"
+            )
+        return self.tables[name or next(iter(self.tables))]
+
+
+def _without_empty_columns(rows: list[Row]) -> Rows:
+    return Rows.of(rows, [key for key in rows[0] if any(row[key] is not None for row in rows)])
+
+
+def ask_rows(db: Database, sql: str) -> list[Row]:
+    return list(fetch(db, sql).dicts())
+
+
+def named(row: Row) -> str:
+    return f"{row['run_id'][:8]}, {row['name']}"

@@ -1,0 +1,97 @@
+"""Choosing runs by experiment, tag, user, date or a condition."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from typing import ClassVar
+
+from tracker.core.text import suggest
+from tracker.errors import InputError
+from tracker.store.database import Database
+from tracker.store.readonly import fetch, literal
+
+
+@dataclass(frozen=True)
+class Filters:
+    """A run must pass all of them. A tag whose value is None may have any."""
+
+    KEYWORDS: ClassVar = ("tags", "user", "since", "until", "where")  # as Python takes them
+
+    experiments: Sequence[str] = ()
+    tags: Mapping[str, str | None] = field(default_factory=dict)
+    user: str | None = None
+    since: str | date | None = None
+    until: str | date | None = None
+    where: str | None = None
+    without: Sequence[str] = ()  # run ids
+
+    def conditions(self, run_id: str = "run_id") -> list[str]:
+        def among(view: str, condition: str) -> str:
+            # With IN, SQLite would visit a large experiment in the random order of its ids.
+            chosen = f"SELECT run_id AS chosen FROM {view} WHERE {condition}"
+            return f"EXISTS (SELECT 1 FROM ({chosen}) AS f WHERE chosen = {run_id})"
+
+        found = []
+        if self.experiments:
+            names = ", ".join(map(literal, self.experiments))
+            found.append(among("experiment_runs", f"experiment IN ({names})"))
+        for key, value in self.tags.items():
+            valued = "" if value is None else f" AND value = {literal(str(value))}"
+            found.append(among("run_tags", f"key = {literal(key)}{valued}"))
+        if self.user:
+            found.append(among("runs", f"user_name = {literal(self.user)}"))
+        if self.since:
+            found.append(among("runs", f"created_at >= {literal(_moment(self.since, 'since'))}"))
+        if self.until:
+            found.append(among("runs", f"created_at < {literal(_moment(self.until, 'until'))}"))
+        if self.without:
+            found.append(f"{run_id} NOT IN ({', '.join(map(literal, self.without))})")
+        if self.where:
+            closing = "\n" if "--" in self.where else ""  # a comment runs to the end of its line
+            found.append(among("run_details", f"({self.where}{closing})"))
+        return found
+
+    def clause(self, *own: str, run_id: str = "run_id") -> str:
+        """A WHERE clause of these filters and a query's own conditions; empty if there are none."""
+        every = [*own, *self.conditions(run_id)]
+        return "WHERE " + "\n  AND ".join(every) if every else ""
+
+    def check(self, db: Database) -> None:
+        """A misspelt experiment must not pass for one in which nothing was found."""
+        if self.experiments:
+            known = [name for (name,) in fetch(db, "SELECT name FROM experiment").rows]
+            for name in self.experiments:
+                if name not in known:
+                    raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
+
+    def in_words(self) -> str:
+        """All but the experiments."""
+        tags = [f"tag {key}" + ("" if v is None else f"={v}") for key, v in self.tags.items()]
+        rest = ((key, getattr(self, key)) for key in self.KEYWORDS[1:])
+        return "; ".join(tags + [f"{key} {value}" for key, value in rest if value])
+
+    def nothing(self, what: str, example: str | None = None) -> str:
+        """What to say where no run was found. `example` is a bundled spec that would make some."""
+        if self.conditions():
+            return f"No {what} match these filters."
+        return f"No {what} yet. `tracker launch{f' {example}' if example else ''}` runs an example."
+
+
+def _moment(value: str | date, option: str) -> datetime:
+    """UTC unless it says otherwise. `until` includes the day or second that it names."""
+    from dateutil import parser
+
+    text = str(value).strip()
+    try:
+        # Two readings that differ in every default show what was left out, or could be either.
+        first, second = (
+            parser.parse(text, default=default, dayfirst=swap and not text[:4].isdigit())
+            for default, swap in ((datetime(2001, 1, 1), False), (datetime(2002, 2, 2, 1), True))
+        )
+    except (ValueError, OverflowError):
+        raise InputError(f"--{option} {text!r} is not a date. Write it as 2026-03-31") from None
+    if first.date() != second.date():
+        raise InputError(f"--{option} {text!r} is ambiguous or incomplete. Write it as 2026-03-31")
+    if option == "until":
+        first += timedelta(days=1) if first.hour != second.hour else timedelta(seconds=1)
+    return first if first.tzinfo else first.replace(tzinfo=UTC)

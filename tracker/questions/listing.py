@@ -1,0 +1,26 @@
+"""The list of runs."""
+
+from tracker.core.registry import KINDS
+from tracker.questions.filters import Filters
+from tracker.store.readonly import literal
+
+
+def table_columns() -> list[str]:
+    """The columns that fit on a terminal."""
+    own = (column for kind in KINDS.values() for column in kind.listed)
+    return ["run_id", "created_at", "user_name", "name", "state", *own]
+
+
+def runs_query(
+    filters: Filters, kind: str | None = None, status: str | None = None, most: int | None = None
+) -> str:
+    """Newest first. One row more than `most` is asked for, to learn whether the list was cut."""
+    chosen = {"kind": kind, "status": status}
+    own = [f"{name} = {literal(value)}" for name, value in chosen.items() if value]
+    return f"""\
+SELECT run_details.*,
+  CASE WHEN void THEN 'void' WHEN conflict THEN 'conflict' WHEN status = 'failed' THEN 'failed'
+       WHEN audit_ok THEN 'audit ok' ELSE 'audit failed' END AS state
+FROM run_details
+{filters.clause(*own)}
+ORDER BY created_at DESC, run_id{f" LIMIT {most + 1}" if most else ""}"""

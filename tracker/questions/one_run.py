@@ -1,0 +1,69 @@
+"""Everything that is known of one run."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from tracker.core.jobs import Record
+from tracker.core.registry import KINDS
+from tracker.core.rows import Row
+from tracker.core.summary import Section, Summary
+from tracker.store import runs
+from tracker.store.database import Database
+from tracker.store.readonly import fetch, literal
+
+
+@dataclass(frozen=True)
+class RunView:
+    """`run` has the columns of `runs` and `run_details`, and the experiments, tags and aliases."""
+
+    run: Row
+    summary: Summary
+
+    def sentences(self) -> list[str]:
+        finding = self.summary.finding
+        states = {
+            "conflict": "This run conflicts with another of its identity, which counts instead.",
+            "void": "This run is void: it is outside every comparison.",
+        }
+        marks = [words for state, words in states.items() if self.run[state]]
+        return [*marks, f"{finding[0].upper()}{finding[1:]}.", *self.summary.remarks]
+
+    def as_row(self) -> Row:
+        """The run with all of its sections. Those of other kinds are there too, and empty."""
+        names = ["audit", *(name for kind in KINDS.values() for name in kind.sections)]
+        own = {name: section.rows for name, section in self.summary.sections.items()}
+        return self.run | {name: [] for name in names} | own
+
+
+def summarize(connection: sa.Connection, record: Record) -> Summary:
+    """What a run found, by its kind. A failed run has only its parameters and its error."""
+    kind, error = KINDS[record.run["kind"]], record.run["error"]
+    summary = Summary(failure(error)) if error is not None else kind.summarize(connection, record)
+    summary.params = kind.params(record.spec) | summary.params
+    return summary
+
+
+def failure(error: str) -> str:
+    """The finding of a run that failed."""
+    return f"failed: {error}"
+
+
+def one_run(db: Database, prefix: str) -> RunView:
+    """The run whose id starts with `prefix`."""
+    with db.reading() as connection:
+        record = runs.find_record(connection, prefix, ["summary"])
+        summary = summarize(connection, record)
+
+    def ask(columns: str, view: str, order: str = "1") -> list[Row]:
+        own = f"run_id = {literal(record.run['run_id'])}"
+        return list(fetch(db, f"SELECT {columns} FROM {view} WHERE {own} ORDER BY {order}").dicts())
+
+    run = ask("*", "runs")[0] | ask("*", "run_details")[0]
+    run["experiments"] = sorted(row["experiment"] for row in ask("experiment", "experiment_runs"))
+    run["aliases"] = sorted(row["alias_id"] for row in ask("alias_id", "run_aliases"))
+    run["tags"] = {row["key"]: row["value"] for row in ask("key, value", "run_tags")}
+    run["finding"] = summary.finding
+    notes = ask("created_at, author, kind, key, value", "annotations", "created_at, kind, key")
+    summary.sections["annotations"] = Section(notes)
+    return RunView(run, summary)

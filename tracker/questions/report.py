@@ -1,0 +1,102 @@
+"""One HTML page that needs nothing else: findings, then tables, pictures, notes and provenance."""
+
+import base64
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+
+from tracker import __version__
+from tracker.core.output import cell, is_number, replacing
+from tracker.core.registry import KINDS, comparisons
+from tracker.core.rows import Row
+from tracker.core.text import count, stored_json
+from tracker.questions import pictures
+from tracker.questions.answer import AnswerTable, Ask, answer_to, ask_rows
+from tracker.questions.filters import Filters
+from tracker.store.database import Database
+
+_ROWS = 200
+
+
+def write_report(db: Database, ask: Ask, path: Path) -> bool:
+    """False, and no file, if there are no runs to report on."""
+    states = "CASE WHEN void THEN 'void' WHEN conflict THEN 'in conflict' ELSE status END"
+    query = f"SELECT {states} AS state, count(*) AS n FROM runs {ask.filters.clause()} GROUP BY 1"
+    if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):
+        return False
+    sections = []
+    for question, comparison in comparisons().items():
+        found = answer_to(db, question, ask)
+        if findings := list(found.findings()):
+            drawn = pictures.render(db, question, ask, "svg")
+            sections.append(
+                {
+                    "id": question,
+                    "title": comparison.title,
+                    "findings": findings,
+                    "tables": [table.blocks(db, _ROWS) for table in found.tables.values()],
+                    "pictures": [(name, base64.b64encode(svg).decode()) for name, svg in drawn],
+                }
+            )
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tracker.questions", "."),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("report.html").render(
+        title=", ".join(ask.filters.experiments) or "All runs",
+        filters=ask.filters.in_words(),
+        totals=f"{count(sum(row['n'] for row in totals), 'run')}: "
+        + ", ".join(f"{row['n']:,} {row['state']}" for row in totals),
+        sections=sections,
+        records={
+            name: [t.blocks(db, _ROWS) for t in tables]
+            for name, tables in _records(ask.filters).items()
+        },
+        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by tracker {__version__}",
+        most=_ROWS,
+        cell=cell,
+        is_number=is_number,
+    )
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+    return True
+
+
+def _records(filters: Filters) -> dict[str, list[AnswerTable]]:
+    where = filters.clause
+    notes = f"""SELECT kind, key, value, author, min(created_at) AS first_made, count(*) AS runs,
+        min(run_id) AS run_id FROM annotations {where("kind <> 'tag'")}
+        GROUP BY kind, key, value, author ORDER BY kind = 'verification', 5, 7"""
+    tags = (
+        f"SELECT key, value, count(*) AS runs FROM run_tags {where()} GROUP BY 1, 2 ORDER BY 1, 2"
+    )
+    failures = (
+        f"SELECT run_id, name, error FROM runs {where('error IS NOT NULL')} ORDER BY created_at"
+    )
+    origins = f"""SELECT user_name, host, substr(git_commit, 1, 12) AS git_commit, git_dirty,
+        CAST(versions AS TEXT) AS versions,
+        count(*) AS runs, max(created_at) AS last_run FROM runs {where()}
+        GROUP BY 1, 2, 3, 4, 5 ORDER BY 7"""
+    own = [pair for kind in KINDS.values() for pair in kind.report_tables.items()]
+
+    def timed(column: str) -> Callable[[Row], Row]:  # SQLite gives an aggregate of times as text
+        return lambda row: row | {column: cell(row[column])[:19]}
+
+    def origin(row: Row) -> Row:
+        return timed("last_run")(row) | {"versions": stored_json(row["versions"])}
+
+    return {
+        "Notes": [
+            AnswerTable("Notes, voids and verifications", notes, timed("first_made")),
+            AnswerTable("Tags", tags, dict),
+            AnswerTable("Failed runs", failures, dict),
+        ],
+        "Provenance": [
+            AnswerTable("Computed by", origins, origin),
+            *(AnswerTable(title, query.format(where=where()), dict) for title, query in own),
+        ],
+    }

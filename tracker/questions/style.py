@@ -1,0 +1,51 @@
+"""Print-sized figures in Okabe and Ito's colours. Colour never carries a meaning alone."""
+
+from collections.abc import Iterator
+from textwrap import fill
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from tracker.core.text import printable
+
+Pictures = Iterator[tuple[str, Figure]]
+
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK, GREY = (
+    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#888888"),
+)
+COLOURS = (BLUE, RED, GREEN, PURPLE, ORANGE, BLACK, SKY, GREY)
+MARKERS = ("o", "s", "^", "D", "v", "P", "*", "X")
+DASHES = ("-", "--", "-.", ":")
+WIDTH = 7.0  # inches: a page's text block
+
+STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "text.usetex": False,
+}
+
+
+def figure(height: float) -> Figure:
+    return Figure((WIDTH, height), layout="constrained")
+
+
+def words(text: str, width: int = 60) -> str:
+    """A user's text, which matplotlib must not take for a formula or a hidden label."""
+    wrapped = fill(printable(text), width, max_lines=3, placeholder=" ...", break_on_hyphens=False)
+    return wrapped.replace("$", r"\$").replace("_", " _", wrapped.startswith("_"))
+
+
+def axes_of(picture: Figure, columns: int = 1) -> Any:
+    return picture.subplots(1, columns, sharex=True)
+
+
+def legend(picture: Figure, axes: Any, columns: int) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        picture.legend(handles, labels, loc="outside lower center", ncols=columns)

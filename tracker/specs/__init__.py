@@ -1,0 +1,1 @@
+"""Reading what users bring, from specs, sweeps and tables to the plan of a launch."""

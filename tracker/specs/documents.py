@@ -1,0 +1,137 @@
+"""TOML and YAML files, and the overrides of `--set`."""
+
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tracker import settings
+from tracker.core.text import redact, storable
+from tracker.errors import InputError
+from tracker.specs.files import opening
+
+SUFFIXES = (".toml", ".yaml", ".yml")
+
+
+class _AsTyped:
+    """A number that remembers its spelling, so that as a tag or a name 1.10 is not 1.1."""
+
+    text = ""
+
+    def __new__(cls, value: Any, text: str = "") -> Any:
+        number = super().__new__(cls, value)  # type: ignore[call-arg]
+        number.text = text or str(value)
+        return number
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _Float(_AsTyped, float):
+    pass
+
+
+class _Int(_AsTyped, int):
+    pass
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    with opening(path, settings.SPEC_BYTES):
+        if path.suffix.lower() not in SUFFIXES:
+            raise InputError(f"{path}: expected a file that ends in {', '.join(SUFFIXES)}")
+        text = path.read_text(encoding="utf-8-sig")
+    try:
+        document = _toml(text) if path.suffix.lower() == ".toml" else _yaml(text, str(path))
+    except RecursionError:
+        raise InputError(f"{path}: nested past {settings.SPEC_DEPTH.value} levels") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid {path.suffix[1:].upper()}: {error}") from None
+    return checked(document, str(path))
+
+
+def _toml(text: str) -> dict[str, Any]:
+    return tomllib.loads(text, parse_float=_Float)
+
+
+def _yaml(text: str, source: str) -> Any:
+    """YAML 1.2, in which `No` is a word and `1e-3` a number. A repeated key is an error."""
+    from ruamel.yaml import YAML, ScalarNode
+    from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+    @cache
+    def size(node: Any) -> int:
+        """Values under a node, with every alias and merge written out."""
+        if isinstance(node, tuple):
+            return sum(map(size, node))
+        return 1 if isinstance(node, ScalarNode) else 1 + sum(map(size, node.value))
+
+    class Constructor(SafeConstructor):
+        def construct_document(self, node: Any) -> Any:
+            settings.SPEC_BYTES.check(size(node), f"{source}, written out")
+            return super().construct_document(node)
+
+    for name, construct in {
+        "int": lambda self, node: _Int(self.construct_yaml_int(node), node.value),
+        "float": lambda self, node: _Float(self.construct_yaml_float(node), node.value),
+        "timestamp": SafeConstructor.construct_scalar,
+    }.items():
+        Constructor.add_constructor(f"tag:yaml.org,2002:{name}", construct)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = Constructor
+    try:
+        return yaml.load(text)
+    except MarkedYAMLError as error:
+        raise ValueError(redact(f"{error.problem} (line {error.problem_mark.line + 1})")) from None
+    except (YAMLError, TypeError) as error:
+        raise ValueError(str(error)) from None
+
+
+def checked(document: Any, source: str) -> dict[str, Any]:
+    """A copy made of plain dicts and lists, within the limits.
+
+    Values are counted as they are copied, since a range or a shared list can be enormous.
+    """
+    if not isinstance(document, Mapping):
+        raise InputError(f"{source}: expected keys and values, such as q = 0.3")
+    values, most, deepest = 0, settings.SPEC_BYTES.value, settings.SPEC_DEPTH.value
+
+    def copy(value: Any, depth: int) -> Any:
+        nonlocal values
+        values += 1
+        if values > most or depth > deepest:
+            settings.SPEC_DEPTH.check(depth, source)
+            settings.SPEC_BYTES.check(values, f"{source}, written out")
+        if isinstance(value, Mapping):
+            return {copy(str(key), depth): copy(item, depth + 1) for key, item in value.items()}
+        if hasattr(value, "tolist"):  # NumPy and pandas, from a notebook
+            return copy(value.tolist(), depth)
+        if isinstance(value, list | tuple | range):
+            return [copy(item, depth + 1) for item in value]
+        return storable(str(value), source) if isinstance(value, str | Path) else value
+
+    return copy(document, 0)
+
+
+def parse_override(setting: str) -> tuple[str, Any]:
+    """KEY=VALUE with a TOML value. A bare word is taken as text."""
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals or not all(key.split(".")):
+        raise InputError(f"--set {setting!r}: expected KEY=VALUE, such as landscape.d=4")
+    try:
+        return key, _toml(f"value = {text}")["value"]
+    except (ValueError, RecursionError) as error:
+        if not text or text[0] in "[{\"'":
+            raise InputError(f"--set {key}: {text[:80]!r} is not a TOML value ({error})") from None
+        return key, text
+
+
+def override(document: Any, key: str, value: Any) -> Any:
+    """A copy with one dotted key set. In a list of tables, it is set in each."""
+    if isinstance(document, list) and all(isinstance(item, dict) for item in document):
+        return [override(item, key, value) for item in document]
+    if not isinstance(document, dict):
+        raise InputError(f"--set: {key!r} cannot be set inside the value {document!r}")
+    head, _, rest = key.partition(".")
+    return {**document, head: override(document.get(head, {}), rest, value) if rest else value}

@@ -1,0 +1,154 @@
+"""From a spec to the list of runs that it asks for. Nothing is computed or stored here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tracker import settings
+from tracker.core.backlog import Plan
+from tracker.core.kind import Kind, Resolver
+from tracker.core.labels import check_tags
+from tracker.core.messages import warn
+from tracker.core.registry import KINDS
+from tracker.core.rows import Row
+from tracker.core.text import count, listing, near_miss, storable, suggest
+from tracker.errors import InputError
+from tracker.specs import sweep
+from tracker.specs.documents import SUFFIXES, checked, override, read_document
+from tracker.specs.examples import DEFAULT_EXAMPLE, EXAMPLES, examples
+from tracker.specs.validation import RunSpec
+
+if TYPE_CHECKING:
+    from tracker.store.urls import Address
+
+
+Spec = str | PathLike[str] | Mapping[str, Any] | None
+
+
+def make_plan(
+    spec: Spec,
+    overrides: Mapping[str, Any] | None = None,
+    address: Address = None,
+) -> Plan:
+    """Check a spec's whole grid, and list its jobs. The history at `address` is only read.
+
+    `overrides` has dotted keys, and applies to every part.
+    """
+    if isinstance(spec, Mapping):
+        path, source, document = Path("unnamed"), "the spec", checked(spec, "the spec")
+    else:
+        path = _find(spec or DEFAULT_EXAMPLE)
+        source, document = str(spec or DEFAULT_EXAMPLE), read_document(path)
+    try:
+        return _plan(document, checked(overrides or {}, "--set"), path, address)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _find(spec: str | PathLike[str]) -> Path:
+    path = Path(spec).expanduser()
+    if path.suffix.lower() in SUFFIXES or path.is_file():
+        return path
+    if str(spec) not in examples():
+        hint = suggest(str(spec), examples())
+        raise InputError(f"{spec}: no such file, and no bundled example of that name. {hint}")
+    return EXAMPLES / f"{spec}.toml"
+
+
+def _plan(
+    document: dict[str, Any],
+    overrides: dict[str, Any],
+    path: Path,
+    address: Address,
+) -> Plan:
+    parts = _parts(document)
+    for key, value in overrides.items():
+        parts = override(parts, key, value)
+    name = _experiment_name(parts[0].get("name", path.stem))
+    kind = _kind(parts[0])
+    resolver = kind.resolver(path.parent, address)
+    grids = [_grid(part, resolver.slowest) for part in parts]
+    points = sum(sweep.size(grid, resolver.whole) for grid in grids)
+    settings.RUNS.check(points, "the sweep")
+
+    own_file = path if path.is_file() and path.parent != EXAMPLES else None
+    plan = Plan(name, kind, own_file, resolver.inputs)
+    for part, grid in zip(parts, grids, strict=True):
+        tags = check_tags(part.get("tags", {}))
+        for point in sweep.points(grid, resolver.whole):
+            plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
+    for warning in _warnings(plan, resolver, grids, points):
+        warn(warning)
+    return plan
+
+
+def _warnings(plan: Plan, resolver: Resolver, grids: list[Row], points: int) -> Iterator[str]:
+    """What was given and had no effect, or another one than it may seem to have."""
+    yield from resolver.warnings()
+    for key in dict.fromkeys(
+        key for grid in grids for key in sweep.flattened(grid, resolver.whole)
+    ):
+        yield f"{key} takes one value, so its list within a list is swept like a flat one."
+    for key, n in plan.jobs.replaced_tags.items():
+        yield (
+            f"parts overlap, and a later one replaces the tag {key!r} of {count(n, 'run')}. To "
+            "keep both, give each part a key of its own."
+        )
+    if points > len(plan.jobs) and len(grids) == 1:
+        yield (
+            f"the sweep has {points:,} points but {count(len(plan.jobs), 'distinct run')}. Points "
+            "that repeat, or differ only in what has no effect, are one run."
+        )
+
+
+def _kind(spec: Row) -> Kind:
+    """The kind that a spec names, or else the one after which one of its keys is named."""
+    if "kind" in spec:
+        return KINDS[str(spec["kind"]).lower()]
+    if implied := [name for name in KINDS if name in spec]:
+        return KINDS[implied[-1]]
+    for key in spec:
+        if nearest := near_miss(key, KINDS):
+            raise InputError(f"unknown key {key!r}. Did you mean {nearest!r}?")
+    raise InputError(
+        f"the spec does not say what to run. It needs one of the keys {listing(list(KINDS))}, or a "
+        "kind"
+    )
+
+
+def _parts(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each `[[parts]]` table, laid over the rest of the spec."""
+    parts = document.get("parts", [{}])
+    if not parts or not isinstance(parts, list) or not all(isinstance(p, dict) for p in parts):
+        raise InputError("parts must be a list of tables, each written as [[parts]]")
+    for key in {"name", "kind", "parts"} & {key for part in parts for key in part}:
+        raise InputError(f"{key!r} belongs at the top of the spec, not in a part")
+    return [
+        document | {key: _lay_over(document.get(key), value) for key, value in part.items()}
+        for part in parts
+    ]
+
+
+def _lay_over(below: Any, above: Any) -> Any:
+    """Tables are merged, unless their types differ or the upper one is a range."""
+    if isinstance(below, dict) and isinstance(above, dict) and "from" not in above:
+        return below | above if above.get("type", below.get("type")) == below.get("type") else above
+    return above
+
+
+def _grid(part: dict[str, Any], slowest: Sequence[str]) -> dict[str, Any]:
+    keys = sorted(part, key=lambda key: key not in slowest)
+    return {key: part[key] for key in keys if key not in RunSpec.other_keys}
+
+
+def _experiment_name(name: Any) -> str:
+    if (
+        isinstance(name, dict | list | bool)
+        or name is None
+        or not 0 < len(str(name).strip()) <= 200
+    ):
+        raise InputError(f"name = {name!r:.80}: it must be one text, of 1 to 200 characters")
+    return storable(str(name).strip(), "name")

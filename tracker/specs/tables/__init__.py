@@ -1,0 +1,1 @@
+"""Users' table files, in every format that is read."""

@@ -1,0 +1,111 @@
+"""Text tables: CSV, TSV and their relatives.
+
+Many TSV files are written with no quoting, so a quotation mark in them is ordinary text. Read as
+CSV, one such mark swallows the rows after it or vanishes from its cell. So a row whose marks no CSV
+writer would have made is doubted, and the key `quotes` says which reading is meant.
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tracker.core.messages import warn
+from tracker.specs.files import File
+from tracker.specs.tables.grids import Grid, Line
+
+SEPARATORS = ",;\t| "
+
+_AS_WRITTEN = "If quotation marks in this file are ordinary text, set the key quotes = false"
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+# A record's cells; its lines as they stand in the file, if they hold a quotation mark; and whether
+# its last quotation was closed.
+_Record = tuple[list[str], Sequence[str], bool]
+
+
+def grids(file: File, quotes: bool | None) -> Iterator[Grid]:
+    """One for each separator. `quotes` says whether marks enclose cells; None checks each row."""
+    for separator in SEPARATORS:
+        doubts: dict[int, str] = {}
+        yield Grid(_rows(file, separator, quotes, doubts), separator, doubts=doubts)
+
+
+def _rows(file: File, sep: str, quotes: bool | None, doubts: dict[int, str]) -> Iterator[Line]:
+    cell = rf'(?: *+"(?:[^"]++|"")*+"[^\S{re.escape(sep)}]*+|(?! *")[^{re.escape(sep)}]*+)'
+    well_quoted = re.compile(rf"{cell}(?:{re.escape(sep)}{cell})*+")
+    named_rows = _has_row_names(file, sep, quotes)
+    for number, (cells, lines, closed) in enumerate(_records(file, sep, quotes), 1):
+        if not closed:
+            doubts[number] = f"a quotation mark is never closed. {_AS_WRITTEN}"
+        elif lines and quotes is None:
+            if not well_quoted.fullmatch("".join(lines)):
+                doubts[number] = (
+                    f"a cell begins with a quotation mark and does not end with its partner. "
+                    f'{_AS_WRITTEN}. Otherwise write each mark within a quoted cell twice, as ""'
+                )
+            elif _are_whole_rows(lines, cells, sep):
+                doubts[number] = (
+                    f"a quoted cell runs over {len(lines)} lines, each of which could be a row. "
+                    f"{_AS_WRITTEN}. If they are one row, set quotes = true"
+                )
+        yield number, ["", *cells] if named_rows and number == 1 else cells
+
+
+def _records(file: File, sep: str, quotes: bool | None) -> Iterator[_Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+    quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
+    quoted: list[str] = []
+    closed = True
+    with file.content.open(encoding="utf-8-sig", newline="") as text:
+
+        def lines() -> Iterator[str]:
+            nonlocal closed
+            for line in text:
+                if quoted or '"' in line:
+                    quoted.append(line)
+                yield line
+            closed = False  # a record that comes after this ran off the end, inside a quotation
+
+        for cells in csv.reader(lines(), delimiter=sep, skipinitialspace=True, quoting=quoting):
+            yield cells, quoted, closed
+            if quoted:
+                quoted = []
+
+
+def _are_whole_rows(lines: Sequence[str], cells: Sequence[str], sep: str) -> bool:
+    """Whether each line has the record's width, and numbers where the record has them."""
+    if len(lines) < 2 or len(cells) < 2:
+        return False
+    numeric = [
+        place for place, cell in enumerate(cells) if _NUMBER.fullmatch(cell) and "\n" not in cell
+    ]
+    split = (line.split(sep) for line in lines if line.strip())
+    # Prose has commas and spaces enough to fit the width by chance.
+    return bool(numeric or sep not in ", ") and all(
+        len(parts) == len(cells) and all(_NUMBER.fullmatch(parts[place]) for place in numeric)
+        for parts in split
+    )
+
+
+def _has_row_names(file: File, sep: str, quotes: bool | None) -> bool:
+    """R starts each row with its name, and gives that column no place in the header."""
+    records = (record for record in _records(file, sep, quotes) if record[0])
+    header, lines, _ = next(records, ([], [], True))
+    in_quotes, counting = bool(lines) and lines[0][0] == '"', sep != ","
+    names: set[str] = set()
+    filled = False
+    for n, (cells, lines, _) in enumerate(records, 1):
+        in_quotes = in_quotes and bool(lines) and lines[0][0] == '"'
+        counting = counting and cells[0] == str(n)
+        if len(cells) != len(header) + 1 or cells[0] in names or not (in_quotes or counting):
+            return False
+        names.add(cells[0])
+        filled = filled or bool(cells[-1].strip())
+    if filled and not in_quotes:
+        warn(
+            f"{file}: every row has one cell more than the header. Its first cell, 1, 2 and so on, "
+            "is taken as the row's name, as R writes it. If that is wrong, name the last column."
+        )
+    return filled

@@ -1,0 +1,205 @@
+"""The one reader of users' tables, whatever their format: it finds the header, then the columns."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tracker import settings
+from tracker.core.messages import warn
+from tracker.core.text import storable, suggest
+from tracker.engine.numerics import Ints
+from tracker.errors import InputError
+from tracker.specs.files import File, table_file
+from tracker.specs.tables import arrow_files, delimited, json_files, workbooks
+from tracker.specs.tables.grids import Columns, Grid, Line
+
+_ROWS_ABOVE_HEADER = 100
+_BATCH = 500  # rows; few enough to be freed before the garbage collector looks at them
+
+
+class Format(NamedTuple):
+    """What a user can say of a file: a workbook's sheet, and whether quotation marks quote."""
+
+    sheet: str | None = None
+    quotes: bool | None = None
+
+
+class MissingColumn(InputError):
+    """The table lacks a required column. The caller may know a key with which to name another."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
+def header_key(name: str) -> str:
+    """What is left of a column's name without its case and spacing."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class UserTable:
+    """The wanted columns as text, under their `header_key`, without the empty rows."""
+
+    path: Path
+    columns: dict[str, pa.ChunkedArray]
+    row_numbers: Ints
+    separator: str
+    last_row: Sequence[str]  # in text or a workbook every cell of it, wanted or not
+    header: Sequence[str]  # every column's name, as written
+
+    def __len__(self) -> int:
+        return self.row_numbers.size
+
+    def others(self, used: Collection[str]) -> list[str]:
+        """The names of the columns whose keys are not among those used."""
+        return [name for name in self.header if header_key(name) not in used]
+
+    def texts(self, column: str) -> list[str]:
+        """Trimmed cells; all empty if the column is absent."""
+        if column not in self.columns:
+            return [""] * len(self)
+        cells = enumerate(self.columns[column].to_pylist())
+        return [storable(cell.strip(), self.place(i, column)) for i, cell in cells]
+
+    def place(self, index: int, column: str) -> str:
+        return f"{self.path}, row {self.row_numbers[index]}, column {column}"
+
+
+def read_table(
+    path: Path, required: Collection[str], optional: Callable[[str], bool], format: Format
+) -> UserTable:
+    """The header is the first row that names every required column."""
+    needed = {header_key(name): name for name in required}
+    with table_file(path) as file:
+        found = _choose(file, _readings(file, format), needed)
+        places: dict[str, int] = {}
+        for place, key in enumerate(map(header_key, found.names)):
+            if key in places:
+                raise InputError(f"{path}: two columns are named {key!r}")
+            if key in needed or (key and optional(key)):
+                places[key] = place
+        settings.COLUMNS.check(len(places), str(path))
+
+        chunks: dict[str, list[pa.Array]] = {key: [] for key in places}
+        numbers, total = [], 0
+        rows = found.read(list(places.values()))
+        while batch := list(islice(rows, _BATCH)):
+            total, last = total + len(batch), batch[-1][1]
+            settings.ATOMS.check(total, f"the rows of {path}")
+            numbers.append(np.array([number for number, _ in batch]))
+            for key, place in places.items():
+                try:
+                    chunks[key].append(pa.array([cells[place] for _, cells in batch], pa.string()))
+                except UnicodeEncodeError:
+                    raise InputError(f"{path}, column {key}: a broken character") from None
+    if not total:
+        raise InputError(f"{path}: there are no rows under the header")
+    return UserTable(
+        path,
+        {key: pa.chunked_array(parts) for key, parts in chunks.items()},
+        np.concatenate(numbers),
+        found.separator,
+        [] if isinstance(last, Mapping) else last,
+        [name.strip() for name in found.names if name.strip()],
+    )
+
+
+def _readings(file: File, format: Format) -> Iterator[Grid | Columns]:
+    """Each way in which the file might be read."""
+    readings: Iterator[Grid | Columns]
+    if file.suffix in (".pkl", ".pickle"):
+        raise InputError(f"{file}: a pickle can run code, so it is not read. Save it as Parquet")
+    if file.suffix in workbooks.SUFFIXES:
+        readings, used = workbooks.grids(file, format.sheet), "sheet"
+    elif file.suffix in json_files.SUFFIXES:
+        readings, used = json_files.columns(file), ""
+    elif file.suffix in arrow_files.SUFFIXES:
+        readings, used = arrow_files.columns(file), ""
+    else:
+        readings, used = delimited.grids(file, format.quotes), "quotes"
+    for key, value in format._asdict().items():
+        if value is not None and key != used:
+            warn(f"{file}: the key {key} has no effect on a file of this format.")
+    return readings
+
+
+def _choose(file: File, readings: Iterator[Grid | Columns], needed: dict[str, str]) -> Columns:
+    """The reading that has the needed columns. Of sheets there must be only one."""
+
+    def hits(names: Sequence[str]) -> int:
+        return len(needed.keys() & set(map(header_key, names)))
+
+    sheets: list[Columns] = []
+    nearest: tuple[tuple[int, int], list[str]] = (0, 0), []
+    for reading in readings:
+        for found in _under_each_row(file, reading) if isinstance(reading, Grid) else [reading]:
+            if hits(found.names) == len(needed):
+                if not found.sheet:
+                    return found
+                sheets.append(found)
+                break
+            # In a grid the header is likely the fullest row, unless spaces cut up a sentence.
+            named = [name.strip() for name in found.names if name.strip()]
+            fullness = len(named) if isinstance(reading, Grid) else bool(named)
+            if found.separator != " " and (hits(named), fullness) > nearest[0]:
+                nearest = (hits(named), fullness), named
+    if len(sheets) > 1:
+        names = ", ".join(repr(found.sheet) for found in sheets)
+        raise InputError(f"{file}: the sheets {names} all fit. Name one with the key `sheet`")
+    if sheets:
+        return sheets[0]
+    if not nearest[1]:
+        raise InputError(f"{file}: the file is empty")
+    present = set(map(header_key, nearest[1]))
+    missing = next(name for key, name in needed.items() if key not in present)
+    others = [cell[:40] for cell in nearest[1][:1000] if header_key(cell) not in needed]
+    hint = suggest(missing, others, "The others are") if others else "Add it to the header"
+    raise MissingColumn(f"{file}: there is no column {missing!r}. {hint}", missing)
+
+
+def _under_each_row(file: File, grid: Grid) -> Iterator[Columns]:
+    """The table that lies under each of the grid's first rows, if that row is the header."""
+    above: list[Line] = []
+    for line in islice(grid.rows, _ROWS_ABOVE_HEADER):
+        read = partial(_data_rows, file, grid, line[1], tuple(above))
+        yield Columns(line[1], read, grid.separator, grid.sheet)
+        above.append(line)
+
+
+def _data_rows(
+    file: File, grid: Grid, header: Sequence[str], above: Sequence[Line], _places: Sequence[int]
+) -> Iterator[Line]:
+    """The rows under the header, whole, since a grid has cut them up already."""
+
+    def filled(cells: Sequence[str]) -> int:
+        return sum(bool(cell.strip()) for cell in cells)
+
+    if wide := [number for number, cells in above if filled(cells) >= filled(header)]:
+        warn(f"{file}: row {wide[0]} stands above the header, so it is not read.")
+    width = max(place for place, name in enumerate(header, 1) if name.strip())
+    warned = False
+    for number, cells in grid.rows:
+        if number in grid.doubts:
+            raise InputError(f"{file}, row {number}: {grid.doubts[number]}")
+        if len(cells) == width and cells[-1].strip():
+            if cells != header:  # files that were joined end to end repeat it
+                yield number, cells
+        elif filled(cells) and cells != header:
+            if grid.separator and filled(cells[len(header) :]):
+                raise InputError(
+                    f"{file}, row {number}: {len(cells)} cells under a header of {len(header)}. "
+                    f"Put quotes around any value that contains {grid.separator!r}. If the rows "
+                    "begin with their names, give that column a name too"
+                )
+            if not warned and filled(cells[width:]):
+                warn(f"{file}, row {number}: cells to the right of the header are not used.")
+                warned = True
+            yield number, [*cells, *[""] * (width - len(cells))]

@@ -1,0 +1,47 @@
+"""Telling users which of the keys and columns that they gave had no effect."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from tracker.core.text import listing
+
+
+class Usage:
+    """Gathers over a whole sweep, since a key that one point ignores may decide another."""
+
+    def __init__(self) -> None:
+        self._used: set[tuple[str, str]] = set()
+        self._reasons: dict[tuple[str, str], str] = {}
+
+    def keys(self, given: Iterable[str], idle: Mapping[str, str], table: str = "") -> None:
+        """`idle` says why a key has no effect at this point, for each key that has none."""
+        for key in given:
+            self._note(("", f"{table}.{key}" if table else key), idle.get(key))
+
+    def columns(self, file: str, given: Iterable[str], unused: Iterable[str], advice: str) -> None:
+        idle = set(unused)
+        for name in given:
+            self._note((file, name), advice if name in idle else None)
+
+    def warnings(self) -> Iterator[str]:
+        grouped: dict[tuple[str, str], list[str]] = {}
+        for (file, name), reason in self._reasons.items():
+            if (file, name) not in self._used:
+                grouped.setdefault((file, reason), []).append(name)
+        for (file, reason), names in grouped.items():
+            if file:
+                yield f"{unused_columns(file, names)} {reason}"
+            else:
+                verb = "has" if len(names) == 1 else "have"
+                yield f"{listing(sorted(names))} {verb} no effect here: {reason}."
+
+    def _note(self, which: tuple[str, str], reason: str | None) -> None:
+        if reason is None:
+            self._used.add(which)
+        else:
+            self._reasons.setdefault(which, reason)
+
+
+def unused_columns(file: object, names: Iterable[str]) -> str:
+    shown = [repr(name[:40]) for name in names]
+    which = f"the column {shown[0]} is" if len(shown) == 1 else f"the columns {listing(shown)} are"
+    return f"{file}: {which} not used."

@@ -1,0 +1,174 @@
+"""What every run has, whatever its kind.
+
+Columns named `*_key` are small integers that mean something in one database only. Those named
+`*_id` are random or hashes of content, and are the same in every database that holds the row.
+"""
+
+import sqlalchemy as sa
+
+from tracker.core.registry import KINDS
+from tracker.core.tables import (
+    Json,
+    UtcTime,
+    metadata,
+    one_of,
+    optional,
+    part_of_run,
+    primary,
+    required,
+)
+
+provenance = sa.Table(
+    "provenance",
+    metadata,
+    *primary(sa.Text, "provenance_id"),
+    *required(sa.Text, "user_name", "host", "platform"),
+    *optional(sa.Text, "git_commit"),
+    *optional(sa.Boolean, "git_dirty"),
+    *required(Json, "versions"),
+    *optional(sa.Text, "device"),
+)
+
+# A run that counts: it is reused by launches and takes part in comparisons.
+LIVE = sa.text("status = 'finished' AND NOT void AND NOT conflict AND NOT alias")
+# The other runs that may share its identity. An alias is an equal run from another history: it is
+# kept whole, and no view shows it.
+ASIDE = sa.text("(void OR conflict OR alias)")
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+
+
+run = sa.Table(
+    "run",
+    metadata,
+    *primary(sa.Integer, "run_key"),
+    sa.Column("run_id", sa.Text, nullable=False, unique=True),
+    *required(sa.Text, "identity", "kind", "name", "status"),
+    *optional(sa.Text, "error"),
+    *required(sa.Boolean, "void", "conflict"),
+    *optional(sa.Boolean, "audit_ok"),
+    sa.Column("created_at", UtcTime, nullable=False, index=True),
+    sa.Column("provenance_id", sa.ForeignKey("provenance.provenance_id"), nullable=False),
+    *required(sa.Integer, "result_version"),
+    *required(Json, "spec"),
+    _flag("alias"),
+    one_of("status", "finished", "failed"),
+    sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
+    sa.CheckConstraint("(status = 'failed') = (audit_ok IS NULL)", name="audit_ok"),
+    sa.Index("uq_run_identity", "identity", unique=True, sqlite_where=LIVE, postgresql_where=LIVE),
+    sa.Index("ix_run_identity", "identity", sqlite_where=ASIDE, postgresql_where=ASIDE),
+)
+
+# The run that each alias stands behind. Older releases kept only the id of an alias, and not its
+# run.
+run_alias = sa.Table(
+    "run_alias",
+    metadata,
+    *primary(sa.Text, "alias_id"),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), nullable=False, index=True),
+)
+
+experiment = sa.Table(
+    "experiment",
+    metadata,
+    sa.Column("experiment_key", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+)
+
+# An `inherited` membership or annotation is a copy, on the run that is shown, of one of its
+# aliases'.
+membership = sa.Table(
+    "membership",
+    metadata,
+    sa.Column("experiment_key", sa.ForeignKey("experiment.experiment_key"), primary_key=True),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True, index=True),
+    *required(sa.Boolean, "wants_curves"),
+    _flag("inherited"),
+    sqlite_with_rowid=False,
+)
+
+verdict = part_of_run(
+    "verdict",
+    *primary(sa.Text, "form", "clause"),
+    *required(sa.Boolean, "ok"),
+    *required(Json, "evidence"),
+)
+
+# A run's links to others, by id, since keys differ between databases.
+run_link = part_of_run(
+    "run_link",
+    *primary(sa.Text, "role"),
+    *primary(sa.Integer, "position"),
+    *optional(sa.Text, "linked_id"),
+    part="detail",
+    compared=False,
+)
+
+# For a kind of run with no tables of its own: single results, and series over steps.
+run_result = part_of_run(
+    "run_result",
+    *primary(sa.Text, "key"),
+    *optional(sa.Double, "value"),
+    *optional(sa.Text, "text"),
+)
+run_metric = part_of_run(
+    "run_metric",
+    *primary(sa.Text, "key"),
+    *primary(sa.BigInteger, "step"),
+    *optional(sa.Double, "value"),
+    part="curves",
+)
+
+SHARED_PARTS = (verdict, run_link, run_result, run_metric)
+
+# The saved parts of runs that are not yet whole, as JSON. No view shows them, and no merge has
+# them.
+unfinished = sa.Table(
+    "unfinished", metadata, *primary(sa.Text, "identity", "key"), *required(sa.Text, "content")
+)
+
+# Only ever added to, so that merging two histories is a union. A tag's newest row is its value.
+annotation = sa.Table(
+    "annotation",
+    metadata,
+    *primary(sa.Text, "annotation_id"),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True),
+    *required(sa.Text, "kind"),
+    *optional(sa.Text, "key", "value"),
+    *required(sa.Text, "author"),
+    *required(UtcTime, "created_at"),
+    _flag("inherited"),
+    one_of("kind", "tag", "note", "void", "verification"),
+    sa.Index("ix_annotation_run_key", "run_key", "kind", "key"),
+)
+
+mirrored_experiment = sa.Table(
+    "mirrored_experiment",
+    metadata,
+    sa.Column("mirror_key", sa.Integer, primary_key=True),
+    *required(sa.Text, "address"),
+    sa.Column("experiment_key", sa.ForeignKey("experiment.experiment_key"), nullable=False),
+    *required(sa.Text, "mlflow_experiment_id"),
+    *required(sa.BigInteger, "mlflow_created"),
+    sa.UniqueConstraint("address", "experiment_key"),
+)
+
+mirrored_run = sa.Table(
+    "mirrored_run",
+    metadata,
+    sa.Column("mirror_key", sa.ForeignKey("mirrored_experiment.mirror_key"), primary_key=True),
+    sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True),
+    *required(sa.Text, "mlflow_run_id"),
+    *required(sa.Boolean, "has_curves"),
+    *required(sa.Integer, "annotations"),
+    sqlite_with_rowid=False,
+)
+
+
+def whole_schema() -> sa.MetaData:
+    """These tables together with those of every kind."""
+    for kind in KINDS.values():
+        kind.tables()
+    return metadata

@@ -1,0 +1,34 @@
+"""The public views and the meaning of their columns."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tracker.core.registry import KINDS
+
+
+class View(NamedTuple):
+    row: str  # what there is one row for
+    columns: dict[str, str]
+
+
+def views() -> dict[str, View]:
+    """The views that all kinds share, and then each kind's own."""
+    own = (kind.views for kind in KINDS.values() if kind.views)
+    return _documented(Path(__file__).with_suffix(".toml"), *own)
+
+
+@cache
+def _documented(*files: Path) -> dict[str, View]:
+    declared: dict[str, Any] = {}
+    for file in files:
+        declared |= tomllib.loads(file.read_text(encoding="utf-8"))
+    found = {}
+    for name, view in declared.items():
+        meanings = dict(view.get("columns", {}))
+        names = view["names"].split() if "names" in view else list(meanings)
+        for other in view.get("like", ()):
+            meanings = declared[other]["columns"] | meanings
+        found[name] = View(view["row"], {column: meanings[column] for column in names})
+    return found

@@ -1,1 +1,0 @@
-"""One history for several people: merging databases, and confirming stored runs."""
