@@ -49,7 +49,9 @@ class Launch:
 
 
 class Tracker:
-    """Each view is an attribute that gives a DataFrame: `tracker.open().landscape_runs`.
+    """The history of runs in one database, with a method for most commands.
+
+    Each view is an attribute that gives a DataFrame: `tracker.open().landscape_runs`.
 
     No connection is held between calls, and nothing is created until something is written.
     """
@@ -119,11 +121,12 @@ class Tracker:
         return Launch(plan.experiment, *counts, list(tally.sentences()), Rows.of(rows).frame())
 
     def sql(self, query: str) -> "pd.DataFrame":
-        """One read-only statement."""
+        """Run one read-only SQL statement, and return its rows."""
         with self._open() as db:
             return readonly.fetch(db, query).frame()
 
     def view(self, name: str) -> "pd.DataFrame":
+        """Return every row of one of the views that `tracker schema` lists."""
         if name not in views():
             raise InputError(f"there is no view {name!r}. {suggest(name, views())}")
         return self.sql(f"SELECT * FROM {name}")
@@ -148,12 +151,16 @@ class Tracker:
             return _kind("landscape").distribution(db, run, step).frame()
 
     def diff(self, first: str, second: str) -> "pd.DataFrame":
+        """Return a row for each value that differs between two runs."""
         with self._open() as db:
             return difference(db, first, second)[1].frame()
 
     def compare(self, question: str, table: str | None = None, **choice: Any) -> "pd.DataFrame":
-        """A table of `tracker compare`, by default its first. Keywords: `experiment`, `tags`,
-        `user`, `since`, `until`, `where`, and for profiles `baseline` and `pool`."""
+        """Return one table of `tracker compare`, by default its first.
+
+        The keywords are `experiment`, `tags`, `user`, `since`, `until` and `where`, and for
+        profiles `baseline` and `pool`.
+        """
         with self._open() as db:
             answer = answer_to(db, question, _ask(db, question, **choice))
             return answer.table(table).fetch(db).frame()
@@ -164,22 +171,24 @@ class Tracker:
             return pictures.save(db, question, _ask(db, question, **choice), Path(path))
 
     def report(self, path: str | PathLike[str] = "report.html", **choice: Any) -> Path | None:
-        """None if there are no runs to report on."""
+        """Write the HTML report and return its path, or None if there are no runs to report on."""
         from tracker.questions.report import write_report
 
         with self._open() as db:
             return Path(path) if write_report(db, _ask(db, None, **choice), Path(path)) else None
 
     def tag(self, runs: Runs, tags: Mapping[str, str | None], *, mlflow: str = "auto") -> int:
-        """A value of None removes the tag. Like `note` and `void`, returns how many changed."""
+        """Set tags on runs, and return how many changed. A value of None removes the tag."""
         with self._open() as db:
             return annotate.tag(db, _several(runs), tags, mlflow)
 
     def note(self, runs: Runs, text: str, *, mlflow: str = "auto") -> int:
+        """Add a note to runs, and return how many did not have it yet."""
         with self._open() as db:
             return annotate.note(db, _several(runs), text, mlflow)
 
     def void(self, runs: Runs, reason: str | None = None, *, mlflow: str = "auto") -> int:
+        """Withdraw runs from all comparisons for good, and return how many were not void yet."""
         with self._open() as db:
             return annotate.void(db, _several(runs), reason, mlflow)
 
@@ -209,6 +218,7 @@ class Tracker:
     def pull(
         self, url: urls.Address, experiment: Runs = (), dry_run: bool = False
     ) -> dict[str, int]:
+        """Copy another database's history into this one. Returns the counts of what was new."""
         return self._merge(url, False, experiment, dry_run)
 
     def _merge(
@@ -243,7 +253,7 @@ def _kind(name: str) -> Any:
 
 
 def _ask(db: Database, question: str | None, experiment: Runs = (), **choice: Any) -> Ask:
-    """Part a comparison's keywords into filters and options. A report has no one `question`."""
+    """Split a comparison's keywords into filters and options. `question` is None for a report."""
     check_keywords(choice, ["experiment", *Filters.KEYWORDS, *comparison_options()])
     given = {name: choice.pop(name) for name in comparison_options() if name in choice}
     for option in foreign_options(question, given) if question else ():

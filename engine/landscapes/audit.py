@@ -18,7 +18,7 @@ CLAUSES = (
 
 
 def standing_clauses(g: Geometry, form: str) -> list[Verdict]:
-    """The six clauses that do not depend on q."""
+    """Check the six clauses that do not depend on q."""
     leak = g.leakage[form]
     in_s1, in_s2, in_both = (
         g.counts[S1] + g.counts[BOTH],
@@ -45,6 +45,6 @@ def standing_clauses(g: Geometry, form: str) -> list[Verdict]:
 
 
 def window_clause(g: Geometry, form: str, q: float) -> Verdict:
-    """kappa1 < q < 1 - kappa2."""
+    """Check the clause that q lies in the lemma's window, kappa1 < q < 1 - kappa2."""
     low, high = g.leakage[form].kappa1, 1 - g.leakage[form].kappa2
     return Verdict(form, CLAUSES[-1], low < q < high, {"q": q, "low": low, "high": high})

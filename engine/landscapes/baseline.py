@@ -10,7 +10,7 @@ from tracker.engine.numerics import Floats
 
 
 def plain_trace(landscape: Landscape, q: float, steps: int) -> Floats:
-    """A row of TRACE_COLUMNS for every step."""
+    """Run the dynamics for infinite K, and return a row of TRACE_COLUMNS for every step."""
     r1, r2, eps = landscape.r1, landscape.r2, landscape.eps
     p = np.exp(landscape.log_p0)
     rows = []

@@ -15,15 +15,18 @@ LIMIT_TOLERANCE = 1e-9
 
 
 class Claim(NamedTuple):
+    """The status of one claim in one run, with its margin and the reason in words."""
+
     status: str
     margin: float | None
     reason: str
 
 
 class Facts(NamedTuple):
-    """Check the theory's claims on one trajectory.
+    """The numbers of one run from which the claims are judged.
 
-    `limit` is None for finite K. `rise` is its largest_rise, or None with no mass outside.
+    `limit` is None for finite K. `rise` is the trajectory's `largest_rise`, or None if no mass
+    starts outside the basins.
     """
 
     q: float
@@ -35,6 +38,7 @@ class Facts(NamedTuple):
 
 
 def judge(facts: Facts, failed_clauses: Sequence[str] = ()) -> dict[str, Claim]:
+    """Judge each claim. If any clause of the audit failed, all of them are refused."""
     if failed_clauses:
         same = Claim("refused", None, f"the audit failed: {', '.join(failed_clauses)}")
     elif facts.limit is None:

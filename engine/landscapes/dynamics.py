@@ -21,7 +21,10 @@ _LEAST_LOG_Z = -1e6
 def evolve(
     prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
 ) -> Trajectory:
-    """Moments are computed for recorded steps alone; `record_every = 0` computes none."""
+    """Run the dynamics with the fast kernel, or with the wide one if that gives up.
+
+    Moments are computed for recorded steps alone; `record_every = 0` computes none.
+    """
     arguments = prepared, q, steps, record_every, reached
     return evolve_fast(*arguments) or evolve_wide(*arguments)
 
@@ -29,6 +32,7 @@ def evolve(
 def evolve_fast(
     prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
 ) -> Trajectory | None:
+    """Run the dynamics in plain doubles. Returns None if their accuracy cannot be guaranteed."""
     atoms, p, segment = prepared.plain
     hulls = prepared.segment_hulls
     span = prepared.span if record_every else 0.0  # only the moments feel it
@@ -48,6 +52,7 @@ def evolve_fast(
 def evolve_wide(
     prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
 ) -> Trajectory:
+    """Run the dynamics with an exponent for each mass, which is slower and cannot underflow."""
     out, _ = _run_wide(prepared, q, steps, record_every, reached)
     _fill_rho(prepared, q, out)
     return Trajectory(out, record_every, "wide")

@@ -22,6 +22,7 @@ def evolve(
     record_every: int,
     reached: Reached = unwatched,
 ) -> Trajectory:
+    """Run the dynamics for finite K, with the choice factors H that `choice.method` computes."""
     members = [np.flatnonzero(prepared.geometry.region == s) for s in range(4)]
     table, log_regions = np.empty((steps + 1, kernels.COLUMNS)), np.empty((steps + 1, 4))
     rho, moments = table[:, kernels.RHO], table[:, kernels.MEAN1 :]

@@ -19,7 +19,11 @@ FORMS = ("main", "appendix")
 
 @dataclass(frozen=True)
 class Leakage:
-    """kappa_i = exp(-(Delta_i - 2 eps)), in one form."""
+    """The cross gaps Delta_i and the leakage factors kappa_i, in one form of the assumptions.
+
+    Delta_i is how far the other basin falls short of the best r_i, and kappa_i = exp(-(Delta_i - 2
+    eps)).
+    """
 
     Delta1: float
     Delta2: float
@@ -29,6 +33,8 @@ class Leakage:
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
+    """The region of each atom, the regions' starting masses, and the gaps between them."""
+
     eps: float
     region: NDArray[np.uint8]
     counts: tuple[int, ...]  # atoms by region
@@ -50,7 +56,11 @@ class Geometry:
 
 
 def survey(landscape: Landscape) -> Geometry:
-    """S_i = {r_i >= r_i* - eps}; delta = least r_i* - r_i outside; Delta_1 = the same over S2."""
+    """Find a landscape's basins and gaps.
+
+    S_i = {r_i >= r_i* - eps}, where r_i* is the best reward. delta is the least r_i* - r_i outside
+    both basins, and Delta_1 is the least r_1* - r_1 over S2.
+    """
     eps = landscape.eps
     gap1, slack1 = _shortfall(landscape.r1, eps)
     gap2, slack2 = _shortfall(landscape.r2, eps)

@@ -19,7 +19,10 @@ COLLINEAR = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Hull:
-    """Vertices in order of rising u and falling v. `slope` is log(dv / du) of each edge, rising."""
+    """The upper right hull of some atoms, with its vertices in order of rising u and falling v.
+
+    `slope` is log(dv / du) of each edge, and rises along the hull.
+    """
 
     atoms: Ints
     log_u: Floats
@@ -31,7 +34,7 @@ class Hull:
         return _largest(log_c1, log_c2, self.log_u, self.log_v, self.slope)
 
     def largest_at(self, log_c1: float, log_c2: float) -> float:
-        """The same for one pair, where making arrays would cost more than the search."""
+        """Like `largest`, for one pair, where making arrays would cost more than the search."""
         if not self.atoms.size:
             return 0.0
         best = bisect_left(self.slope.data, log_c1 - log_c2)
@@ -50,6 +53,7 @@ class Points:
         return _front(self._order, chosen, self.log_u, self.log_v)
 
     def hull(self, front: Ints, tolerance: float = 0.0) -> Hull:
+        """Take the hull of a front. Edges whose log slopes are within `tolerance` become one."""
         atoms, slope = _chain(front, self.log_u, self.log_v, tolerance)
         return Hull(atoms, self.log_u[atoms], self.log_v[atoms], slope)
 

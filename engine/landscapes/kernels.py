@@ -116,7 +116,7 @@ def _settle(spreads: Floats, weight: Floats, m1: float, m2: float, out: Floats, 
 def _moments_about(
     m: tuple[float, float], p: Floats, r: Floats, segments: Segments, out: Floats, t: int
 ) -> bool:
-    """In one pass. False if the centre m cost too many digits."""
+    """Write the moments in one pass about the centre m. False if that cost too many digits."""
     starts, ends, weight = segments
     spreads = np.empty((4, 4))
     for s in range(4):
@@ -199,7 +199,9 @@ def fast(
     schedule: tuple[int, int, int],
     out: Floats,
 ) -> bool:
-    """Fill rows `first` to `stop` of `out`. False means that the result cannot be vouched for.
+    """Run the dynamics in plain doubles, filling the rows `first` to `stop` of `out`.
+
+    It returns False if it cannot guarantee their accuracy.
 
     LOST bounds the sum of the errors in a segment's masses. At each step it grows by the largest W
     on the segment's hull, and gains whatever is dropped, set to zero or held up. Since u and v are
@@ -281,7 +283,7 @@ def fast(
 
 @_vector_loop
 def _wide_update(p: Floats, uv: Floats, c1: tuple[float, ...], c2: tuple[float, ...]) -> None:
-    """Rows of `p` and `uv` are pairs of a fraction and an exponent, as are c1 and c2."""
+    """Multiply each mass by its W. `p`, `uv`, c1 and c2 all pair a fraction with an exponent."""
     for i in range(p.shape[1]):
         e1, e2 = uv[1, i] + c1[1], uv[3, i] + c2[1]
         e = max(e1, e2)
@@ -312,7 +314,10 @@ def _wide_tops(p: Floats, uv: Floats, lo: int, hi: int) -> tuple[float, ...]:
 
 @njit(cache=True, fastmath=False)
 def _below_top(e1: float, e2: float, top: float) -> float:
-    """Rounded as in `_wide_tops`. Regrouped, huge exponents would leave even the top term at 0."""
+    """Compute (e1 + e2) - top, rounded as in `_wide_tops`.
+
+    If fast math regrouped the sum, huge exponents would leave even the top term at 0.
+    """
     return (e1 + e2) - top
 
 
@@ -347,7 +352,10 @@ def wide(
     schedule: tuple[int, int, int],
     out: Floats,
 ) -> None:
-    """Fill rows `first` to `stop` of `out`, but for RHO. `p` keeps the masses for the next call."""
+    """Run the dynamics with an exponent for each mass, filling rows `first` to `stop` of `out`.
+
+    The column RHO is left to the caller. `p` keeps the masses for the next call.
+    """
     uv, r, starts = atoms
     first, stop, record_every = schedule
     last = out.shape[0] - 1
@@ -380,7 +388,10 @@ def wide(
 
 @njit(cache=True, inline="always")
 def _mass(table: Floats, t: int, region: int) -> float:
-    """The power of two comes in halves, to reach the smallest doubles."""
+    """One region's mass at step t.
+
+    The power of two is applied in halves, to reach the smallest doubles.
+    """
     exponent = table[t, EXPONENT + region]
     half = np.floor(exponent / 2)
     return table[t, region] * _pow2(half) * _pow2(exponent - half)
@@ -417,6 +428,7 @@ def trace(table: Floats, every: int) -> Floats:
 
 @njit(cache=True, error_model="numpy")
 def largest_rise(table: Floats) -> tuple[float, int]:
+    """The largest one-step change of log m - log(a + b), and the step that it leads to."""
     worst, when, before = -math.inf, 0, (1.0, 0.0)
     for t in range(len(table)):
         top = max(table[t, EXPONENT + S1], table[t, EXPONENT + S2], table[t, EXPONENT + BOTH])

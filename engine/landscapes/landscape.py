@@ -10,8 +10,11 @@ from tracker.engine.numerics import Floats, logsumexp
 
 @dataclass(frozen=True, eq=False)
 class Landscape:
-    """Rewards are already divided by the temperature. The start is kept as logarithms, so that a
-    mass of e^-800 is not mistaken for none."""
+    """The atoms of a run, with their two rewards and their starting masses.
+
+    Rewards are already divided by the temperature. The start is kept as logarithms, so that a mass
+    of e^-800 is not mistaken for none.
+    """
 
     r1: Floats
     r2: Floats

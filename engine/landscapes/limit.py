@@ -16,7 +16,9 @@ from tracker.engine.numerics import exp, log, logaddexp, logsumexp
 
 
 class Limit(NamedTuple):
-    """`masses` is None if it depends on the path. Z1 and Z2 never do, so `rho` is always known.
+    """Where the dynamics end, for one q.
+
+    `masses` is None if it depends on the path. Z1 and Z2 never do, so `rho` is always known.
 
     `variances` (of r1 and r2) is given where the limit is on one or two points of the hull.
     """
@@ -28,7 +30,10 @@ class Limit(NamedTuple):
 
 
 class Window(NamedTuple):
-    """`open`, `empty` or `undefined`; only an open window has ends."""
+    """The interval of q in which both groups keep mass.
+
+    `status` is `open`, `empty` or `undefined`, and only an open window has ends.
+    """
 
     status: str
     low: float | None = None
@@ -36,7 +41,7 @@ class Window(NamedTuple):
 
 
 class Limits:
-    """The hull of one landscape and start, which answers for every q."""
+    """Finds the limit for any q, from the hull of one landscape and start."""
 
     def __init__(self, prepared: Prepared) -> None:
         self._prepared = prepared
@@ -65,6 +70,7 @@ class Limits:
         return Window("open", low, high)
 
     def at(self, q: float) -> Limit:
+        """The limit of the dynamics for this q."""
         if q in (0, 1):
             return self._one_voice(q)
         hull = self._hull
@@ -87,7 +93,10 @@ class Limits:
         return Limit(_masses(by_region), rho, (mixed * gap1**2, mixed * gap2**2), log_Z)
 
     def _one_voice(self, q: float) -> Limit:
-        """The start, restricted to its atoms that are best by the only reward that counts."""
+        """The limit for q = 0 or 1, where only one reward counts.
+
+        It is the start, restricted to its atoms that are best by that reward.
+        """
         prepared = self._prepared
         best = (prepared.points.log_u if q == 1 else prepared.points.log_v) == 0
         log_p, region = prepared.landscape.log_p0[best], prepared.geometry.region[best]
@@ -96,7 +105,10 @@ class Limits:
         return Limit(_masses(by_region), self._rho(q, (0.0, 0.0), by_region[OUTSIDE] > 0))
 
     def _rho(self, q: float, log_Z: tuple[float, float], mass_outside: bool = False) -> float:
-        """An atom that keeps mass has W = 1 exactly, whatever the rounding says."""
+        """The largest W outside the basins, in the limit.
+
+        An atom that keeps mass has W = 1 exactly, whatever the rounding says.
+        """
         rho = self._prepared.outside_hull.largest_at(log(q) - log_Z[0], log(1 - q) - log_Z[1])
         return 1.0 if mass_outside and rho < 1 + 1e-12 else rho
 

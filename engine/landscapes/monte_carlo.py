@@ -12,7 +12,9 @@ _PAIRS = 200_000_000  # of an atom and a draw in one compiled call, which does n
 
 
 def log_H(log_p: Floats, rewards: Floats, k: int, draws: int, rng: np.random.Generator) -> Floats:
-    """log mean of K e^r / (e^r + rivals' sum), a row for each row of `rewards`.
+    """Estimate log H for every atom, with a row for each row of `rewards`.
+
+    H is the mean over the draws of K e^r / (e^r + the rivals' sum of e^r).
 
     Every atom and both rewards meet the same rivals.
     """

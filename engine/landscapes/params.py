@@ -31,17 +31,21 @@ class Shape(Protocol):
     """A landscape before its start and temperature are chosen."""
 
     def __hash__(self) -> int:
-        """Runs whose shapes are equal share one landscape."""
+        """A shape must be hashable, since runs whose shapes are equal share one landscape."""
 
     def atoms(self) -> Atoms: ...
 
     def other_grids(self) -> tuple[Shape, Shape] | None:
-        """If it stands for a continuum: itself on a coarser and on a finer grid."""
+        """The same shape on a coarser and a finer grid, or None if it stands for no continuum."""
 
 
 @dataclass(frozen=True)
 class Start:
-    """`own` (the landscape's), `uniform`, or `gaussian` with a mean and a standard deviation."""
+    """The starting distribution.
+
+    `type` is `own` (the landscape's), `uniform`, or `gaussian` with a mean and a standard
+    deviation.
+    """
 
     type: str = "uniform"
     mean: float = 0.0
@@ -50,7 +54,10 @@ class Start:
 
 @dataclass(frozen=True)
 class FiniteK:
-    """Each curator picks one of `k` samples. `n_mc` and `seed` serve `monte_carlo` alone."""
+    """How to compute a run in which each curator picks one of `k` samples.
+
+    `n_mc` and `seed` are used by `monte_carlo` alone.
+    """
 
     k: int
     method: Literal["exact", "monte_carlo"] = "exact"
@@ -60,6 +67,8 @@ class FiniteK:
 
 @dataclass(frozen=True)
 class Params:
+    """The settings of one run. `q` is the first group's share of the curation."""
+
     shape: Shape
     q: float
     start: Start = Start()

@@ -13,7 +13,9 @@ from tracker.engine.numerics import Floats, Ints
 
 
 class Prepared:
-    """u = e^r1 and v = e^r2 are scaled so that the best atom with mass has 1, which changes no W.
+    """A landscape with the arrays and hulls that the kernels need, each made on first use.
+
+    u = e^r1 and v = e^r2 are scaled so that the best atom with mass has 1, which changes no W.
 
     Only `geometry` may be asked of a landscape with an infinite reward.
     """
@@ -30,12 +32,15 @@ class Prepared:
 
     @cached_property
     def outside_hull(self) -> Hull:
-        """Massless atoms count too: rho is the largest W over all outside atoms."""
+        """The hull of the outside atoms. It includes massless ones, since rho is taken over all."""
         return self.points.hull(self.points.front(self.geometry.region == OUTSIDE))
 
     @cached_property
     def _segments(self) -> tuple[Ints, Ints]:
-        """The atoms with mass, by region, those that will die first last; where regions start."""
+        """The atoms with mass in the kernels' order, and the index at which each region starts.
+
+        They are sorted by region. Within one, those that will lose their mass first come last.
+        """
         promise = np.maximum(self.points.log_u, self.points.log_v)
         parts = [np.flatnonzero(self.has_mass & (self.geometry.region == s)) for s in range(4)]
         order = np.concatenate([part[np.argsort(-promise[part])] for part in parts])
@@ -59,6 +64,7 @@ class Prepared:
 
     @cached_property
     def span(self) -> float:
+        """The larger of the two rewards' ranges, over the atoms with mass."""
         return float(np.ptp(self.rewards, axis=1).max())
 
     @cached_property
@@ -98,11 +104,13 @@ class Prepared:
 
     @cached_property
     def wide_factors(self) -> Floats:
+        """For `kernels.wide`: u and v, each as a row of fractions and a row of exponents."""
         log_uv = self.rewards - self.rewards.max(axis=1, keepdims=True)
         return np.vstack([fraction_and_exponent(row) for row in log_uv])
 
     @cached_property
     def wide_start(self) -> Floats:
+        """For `kernels.wide`: the starting masses, as fractions and exponents."""
         return fraction_and_exponent(self.landscape.log_p0[self.order])
 
 
@@ -111,7 +119,10 @@ def _exp_above(log_x: Floats, least: float) -> Floats:
 
 
 def fraction_and_exponent(log_x: Floats) -> Floats:
-    """Rows f and e, with x = f 2^e. The clip acts only where log x has no fractional digits."""
+    """Split each x, given as log x, into rows f and e with x = f 2^e.
+
+    The clip acts only where log x is so large that it has no fractional digits.
+    """
     exponent = np.floor(np.maximum(log_x / kernels.LN2, kernels.NO_WEIGHT))
     fraction = np.exp(np.clip(log_x - exponent * kernels.LN2, -1.0, 1.0))
     return np.stack([np.where(log_x > -np.inf, fraction, 0.0), exponent])

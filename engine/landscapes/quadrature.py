@@ -43,7 +43,10 @@ _compiled = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="nump
 
 
 class Quadrature:
-    """The bins and nodes of one reward. Bins run from the best reward down, nodes by rising s."""
+    """Computes the choice factor H for one reward, from bins and nodes that are laid out once.
+
+    Bins run from the best reward down, and nodes by rising s.
+    """
 
     def __init__(self, r: Floats) -> None:
         drop = r.max() - r
@@ -64,14 +67,18 @@ class Quadrature:
         self._begun = self._first.searchsorted(nodes, side="right")
 
     def log_H(self, log_p: Floats, k: int) -> Floats:
+        """log H of every atom, given the log masses and K."""
         log_F = (k - 1) * self._log_phi(log_p)
         scale, series = _integrate(log_F, self._stride, self._first)
         sums = _evaluate(series, self._bin, self._x)
         return np.log(k * _SPACING * (1 + self._x) * sums) + scale[self._bin]
 
     def _log_phi(self, log_p: Floats) -> Floats:
-        """Near 1, phi comes from psi = 1 - phi, whose digits survive the power K - 1. Elsewhere it
-        is measured in a unit of its own: the mass of the bins whose bands have not ended."""
+        """Compute log phi at every node.
+
+        Near 1, phi comes from psi = 1 - phi, whose digits survive the power K - 1. Elsewhere it is
+        measured in a unit of its own: the mass of the bins whose bands have not ended.
+        """
         scale, moments = _moments(log_p, self._bin, self._x, self._first.size)
         with np.errstate(divide="ignore"):
             log_mass = scale + np.log(moments[:, 0])

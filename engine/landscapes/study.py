@@ -18,7 +18,7 @@ from tracker.engine.verdict import Verdict
 
 
 class Level(NamedTuple):
-    """The run on one grid. An infinite reward leaves it without a path, and so without masses."""
+    """The run on one grid. With an infinite reward it has no trajectory, and so no masses."""
 
     shape: Shape
     geometry: Geometry
@@ -31,7 +31,10 @@ class Level(NamedTuple):
 
 
 class Result(NamedTuple):
-    """`claims` are those of `base`, after the other grids have had their say."""
+    """A whole run: its own grid `base`, its audit, and for a refined run all three `levels`.
+
+    `claims` are those of `base`, but a claim on which the grids disagree is unresolved.
+    """
 
     base: Level
     verdicts: list[Verdict]
@@ -70,7 +73,10 @@ class Study:
         self._site = site
 
     def run(self, params: Params, reached: Reached = unwatched) -> Result:
-        """The steps that `reached` hears of are counted on through the grids of a refined run."""
+        """Compute one run, telling `reached` of its progress.
+
+        In a refined run, the count of steps goes on from one grid to the next.
+        """
 
         def level(n: int, shape: Shape, record_every: int = 0) -> Level:
             return self._level(params, shape, record_every, lambda t: reached(n * params.steps + t))

@@ -20,18 +20,24 @@ STILL = 1e-6
 Reached = Callable[[int], None]  # is told now and then which step the dynamics have reached
 
 
+# The default for a `Reached`, which ignores progress.
 def unwatched(step: int) -> None:
     pass
 
 
 class Masses(NamedTuple):
+    """The mass in the first basin (a), in the second (b), and outside both (m)."""
+
     a: float
     b: float
     m: float
 
 
 class Rho(NamedTuple):
-    """Over every step, recorded or not. The times are None if no step violates."""
+    """The peak of rho and the steps at which it reaches 1, over all steps, recorded or not.
+
+    `first_t` and `last_t` are None if it never reaches 1.
+    """
 
     max: float
     max_t: int
@@ -41,7 +47,10 @@ class Rho(NamedTuple):
 
 
 class Trajectory(NamedTuple):
-    """`table` has the kernels' columns for every step, with moments for the recorded ones."""
+    """The course of one run of the dynamics.
+
+    `table` has the kernels' columns for every step, with moments for the recorded ones.
+    """
 
     table: Floats
     record_every: int

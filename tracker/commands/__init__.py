@@ -111,6 +111,7 @@ for command in (annotate.tag, annotate.note, annotate.void, merge.push, merge.pu
 
 
 def main() -> None:
+    """Run the `tracker` program, after setting up its signals and output streams."""
     # A cluster's scheduler or a closed terminal ends a launch as gently as Ctrl-C does.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:

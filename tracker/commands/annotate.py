@@ -1,3 +1,5 @@
+"""`tracker tag`, `note` and `void`: annotating stored runs."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

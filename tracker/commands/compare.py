@@ -1,3 +1,5 @@
+"""`tracker compare`: answering one of the standing questions that the kinds declare."""
+
 from __future__ import annotations
 
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`tracker db`: looking at the database's schema revision, and upgrading it."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING

@@ -1,3 +1,5 @@
+"""`tracker diff`: what differs between two runs."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING

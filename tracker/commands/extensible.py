@@ -25,7 +25,10 @@ class Names(click.Choice[str]):
 
 
 class Extensible(click.Command):
-    """`more_options` come before the command's own. `more_help` fills the {fields} of its help."""
+    """A command to which the kinds can add options and help.
+
+    `more_options` are listed before the command's own. `more_help` fills the {fields} of its help.
+    """
 
     def __init__(
         self,

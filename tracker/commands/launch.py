@@ -1,3 +1,5 @@
+"""`tracker launch`: running a spec, or previewing it, and printing what its runs found."""
+
 from __future__ import annotations
 
 from collections import deque
@@ -23,7 +25,10 @@ _RUNS_IN_A_TABLE = 30
 
 
 def _specs(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
-    """Bundled examples, where no file starts so. Bash cannot be given both."""
+    """Complete SPEC with the bundled examples, unless a file starts with what was typed.
+
+    Bash cannot be offered both names and files.
+    """
     names = [] if glob(f"{escape(typed)}*") else [n for n in examples() if n.startswith(typed)]
     return names or options.FILES(context, parameter, typed)
 

@@ -1,3 +1,5 @@
+"""`tracker push` and `pull`: copying history between two databases."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ def _with(options: Sequence[Any], command: Command) -> Command:
 
 
 def address(command: Command) -> Command:
-    """`address`: the database that was named, before the command or after it."""
+    """Add `--db`, and pass its value as `address`. It may stand before the command or after it."""
 
     @wraps(command)
     def wrapper(db: str | None, **rest: Any) -> Any:
@@ -34,7 +34,7 @@ def address(command: Command) -> Command:
 
 
 def database(command: Command) -> Command:
-    """`db`: the open database. It is never created."""
+    """Add `--db`, and pass the open database as `db`. The database is never created."""
 
     @wraps(command)
     def wrapper(address: str | None, **rest: Any) -> Any:
@@ -50,7 +50,10 @@ def database(command: Command) -> Command:
 
 
 def output(command: Command) -> Command:
-    """`out`: an Output. The command's return value is its exit status."""
+    """Add `--format`, `--output` and `--limit`, and pass an Output as `out`.
+
+    The command's return value becomes its exit status.
+    """
 
     @wraps(command)
     def wrapper(format: str | None, output: Path | None, limit: int | None, **rest: Any) -> None:
@@ -79,7 +82,10 @@ def output(command: Command) -> Command:
 
 
 def filters(command: Command) -> Command:
-    """`filters`: Filters. Goes below `database`, against which they are checked."""
+    """Add the options that choose runs, and pass them as `filters`.
+
+    This decorator goes below `database`, against which the filters are checked.
+    """
 
     @wraps(command)
     def wrapper(experiment: Sequence[str], tag: Sequence[str], **rest: Any) -> Any:
@@ -111,7 +117,7 @@ show_sql = click.option("--show-sql", is_flag=True, help="Print the query in pla
 
 
 def pairs(settings: Iterable[str], option: str, bare: bool = False) -> dict[str, Any]:
-    """K=V settings. With `bare`, a K alone has the value None."""
+    """Parse K=V settings into a dict. With `bare`, a K alone has the value None."""
     found = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
@@ -122,7 +128,10 @@ def pairs(settings: Iterable[str], option: str, bare: bool = False) -> dict[str,
 
 
 def program(db: Any) -> str:
-    """How to call this program again on this database. After `make run` it is not on the PATH."""
+    """The command line that calls this program again on this database, for use in hints.
+
+    It may be a path, since after `make run` the program is not on the PATH.
+    """
     import os
     import shlex
     import shutil

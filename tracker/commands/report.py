@@ -1,3 +1,5 @@
+"""`tracker report`: writing the history's findings as one HTML page."""
+
 from __future__ import annotations
 
 from pathlib import Path

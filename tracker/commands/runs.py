@@ -1,3 +1,5 @@
+"""`tracker runs`: listing the stored runs."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING

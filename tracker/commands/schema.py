@@ -1,3 +1,5 @@
+"""`tracker schema`: the public views, and what their columns mean."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING

@@ -1,3 +1,5 @@
+"""`tracker sql`: running a user's read-only statement."""
+
 from __future__ import annotations
 
 import sys

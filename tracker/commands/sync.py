@@ -1,3 +1,5 @@
+"""`tracker sync`: bringing the MLflow mirror up to date."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

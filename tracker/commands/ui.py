@@ -1,3 +1,5 @@
+"""`tracker ui`: serving MLflow's UI on this machine."""
+
 from __future__ import annotations
 
 from contextlib import suppress

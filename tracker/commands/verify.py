@@ -1,3 +1,5 @@
+"""`tracker verify`: computing stored runs again, and comparing the results."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

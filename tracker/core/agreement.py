@@ -19,17 +19,22 @@ RELATIVE, ABSOLUTE = 1e-9, 1e-12
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Numbers agree within RELATIVE or `absolute`. The other fields make exceptions, by column."""
+    """How far the numbers of two equal runs may lie apart.
+
+    Two numbers agree if they are within RELATIVE of their size, or within `absolute`. The other
+    fields make exceptions for single columns. `excuses` is given a row, a column and the other
+    run's value, and returns True to accept a difference.
+    """
 
     absolute: float = ABSOLUTE
-    looser: Mapping[str, float] = field(default_factory=dict)  # another absolute bound
+    looser: Mapping[str, float] = field(default_factory=dict)  # absolute bounds, by column
     ignored: Collection[str] = ()  # labels, and how a result was reached or worded
     only: Mapping[str, Sequence[str]] | None = None  # by table: compare these and nothing else
     excuses: Callable[[Row, str, Any], bool] = lambda row, column, other: False
 
 
 def between(first: Record, second: Record, tolerance: Tolerance) -> str | None:
-    """The first difference beyond the tolerance, in words."""
+    """Describe the first difference between two runs beyond the tolerance, or return None."""
     return next(_differences(first, second, tolerance), None)
 
 

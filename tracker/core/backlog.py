@@ -1,4 +1,7 @@
-"""What a launch is to do, held so that its memory does not grow with the number of runs."""
+"""The plan of a launch, and its list of jobs.
+
+The jobs are kept in a temporary file, so that a launch's memory does not grow with their number.
+"""
 
 import json
 import pickle
@@ -17,6 +20,8 @@ from tracker.errors import TrackerError
 
 
 class Cost(NamedTuple):
+    """A rough estimate of what computing some jobs will take."""
+
     seconds: float  # of all jobs, on one core
     longest: float  # the seconds of one job
     memory: int  # the bytes of the largest job
@@ -24,10 +29,13 @@ class Cost(NamedTuple):
 
 
 class Backlog:
-    """Jobs in order, each identity once. `keys` has the stored run at each place, or else 0."""
+    """The jobs of a launch in their order, with each identity once.
+
+    `keys[job.place]` is the key of the job's stored run, or 0 while it has none.
+    """
 
     def __init__(self, jobs: Iterable[Job] = ()) -> None:
-        # With no name, SQLite keeps 2 MB in memory and the rest in a file that outlives nothing.
+        # With no name, SQLite keeps 2 MB in memory and the rest in a file that it deletes itself.
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         columns = "place INTEGER PRIMARY KEY, id UNIQUE, grp, seconds, memory, disk, tags, job"
@@ -39,7 +47,7 @@ class Backlog:
             self.add(job)
 
     def add(self, job: Job) -> None:
-        """A job that is there already gains the tags of this one, which win over its own."""
+        """Append a job. If it is there already, only merge the tags, of which the new ones win."""
         group = self._groups.setdefault(job.group, len(self._groups))
         insert = "INSERT OR IGNORE INTO job VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         cost, whole = (job.seconds, float(job.memory), float(job.disk)), pickle.dumps(job[:-2])
@@ -63,6 +71,7 @@ class Backlog:
         self._db.execute("UPDATE job SET tags = ? WHERE id = ?", (merged, job.identity))
 
     def mark(self, found: Found) -> None:
+        """Note the key of the stored run that each of these jobs now has."""
         for job, key in found:
             self.keys[job.place] = key
 

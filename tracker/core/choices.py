@@ -19,12 +19,13 @@ def check_mlflow(mode: Any) -> None:
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
-    """For an argument that is a whole number, or None."""
+    """Refuse an argument unless it is None or a whole number of at least `least`."""
     if value is not None and not (isinstance(value, Integral) and int(value) >= least):
         raise InputError(f"{name} = {value!r}: it must be a whole number, at least {least}")
 
 
 def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an unknown keyword, and suggest the one that may have been meant."""
     for key in set(given) - set(known):
         raise InputError(f"unknown keyword {key!r}. {suggest(key, known)}")
 
@@ -43,6 +44,8 @@ def option_values(options: Mapping[str, Option], given: Mapping[str, Any]) -> di
 
 @dataclass(frozen=True)
 class LaunchOptions:
+    """The tags, note, place of computing and MLflow mode of a launch, checked when made."""
+
     tags: Mapping[str, str]
     note: str | None = None
     workers: int | None = None

@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Checking that the optional dependencies of a feature are installed."""
 
 from importlib.util import find_spec
 
@@ -17,6 +17,7 @@ def installed(extra: str) -> bool:
 
 
 def require(extra: str, purpose: str) -> None:
+    """Refuse to go on without an extra, with a message that says how to install it."""
     if not installed(extra):
         raise InputError(
             f"{purpose} needs the extra {extra!r}. In the project's folder, run: "

@@ -41,7 +41,7 @@ class Job(NamedTuple):
     error: str | None = None  # why it is known to fail; the launch's other runs go on
     stays_here: str | None = None  # why it cannot go to a cluster
     tags: Mapping[str, str] = _NONE
-    place: int = 0  # in its plan
+    place: int = 0  # its position in the plan
 
 
 STORED_FIELDS = ("identity", "kind", "spec", "result_version", "name")  # the columns of `run` too
@@ -93,7 +93,8 @@ class Record:
 class Context:
     """What a job can use while it is computed: progress, and a place for unfinished work.
 
-    This one, for workers and for verifying, keeps nothing. The launching process has one that does.
+    This base class saves nothing, and serves workers and verifying. `StoredContext`, in the
+    launching process, saves to the database.
     """
 
     def __init__(self, job: Job) -> None:
@@ -101,7 +102,7 @@ class Context:
 
     @contextmanager
     def progress(self, total: int, unit: str = "") -> Iterator[Advance]:
-        """Gives a function to call with each amount of work done."""
+        """Show progress within the job. It yields a function to call with each amount done."""
         yield lines(self.job.name, total, unit)
 
     def load(self) -> dict[str, Any]:

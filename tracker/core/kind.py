@@ -38,7 +38,7 @@ class Option(NamedTuple):
     type: Any = str  # bool for a flag, str, int, or list for paths
     metavar: str | None = None
     default: Any = None
-    least: int = 1  # for an int
+    least: int = 1  # the smallest value that an int may have
 
 
 class Comparison(NamedTuple):
@@ -90,7 +90,7 @@ class Resolver(ABC):
         """Check one point, and make its job. Bad input raises an InputError."""
 
     def warnings(self) -> Iterable[str]:
-        """After the last point: whatever was given and had no effect."""
+        """Warn of whatever was given and had no effect. It is called after the last point."""
         return ()
 
 
@@ -109,22 +109,25 @@ class Kind(ABC):
     exports: Sequence[Export] = ()
     commands: Sequence[str] = ()  # the import paths of click commands of its own
     verify_options: Sequence[Option] = ()
-    sections: Sequence[str] = ()  # of its summaries; `show` in JSON has them for every run
+    sections: Sequence[str] = ()  # its summaries' sections, which `show` in JSON always lists
     listed: Sequence[str] = ()  # columns of `run_details` for the table of `tracker runs`
     launch_columns: Sequence[str] = ()  # the columns of its `outcomes`
     launch_shows: Sequence[str] = ()  # those of them that fit on a terminal
-    library: str | None = None  # what `merge_library` counts
+    library: str | None = None  # the name under which a merge reports `merge_library`'s count
     report_tables: Mapping[str, str] = {}  # queries by title; {where} stands for the filters
 
     # Planning and computing
 
     @abstractmethod
     def resolver(self, folder: Path, address: Address) -> Resolver:
-        """A new resolver, for one spec."""
+        """Make the resolver that turns the points of one spec into jobs."""
 
     @abstractmethod
     def computer(self, inputs: Inputs) -> Computer:
-        """A function that computes jobs, and may keep work between them. It gets no database."""
+        """Make the function that computes jobs.
+
+        It may keep work from one job for the next. It gets no database.
+        """
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         """What the user should know about this plan, given the history."""
@@ -141,12 +144,15 @@ class Kind(ABC):
         return ()
 
     def has_input(self, connection: sa.Connection, input_id: str) -> bool:
+        """Whether this input is stored already. Only a kind with `input_ids` needs this."""
         raise NotImplementedError
 
     def save_input(self, connection: sa.Connection, content: Any, record: Record) -> None:
+        """Store an input, given its parsed content and the first run that needs it."""
         raise NotImplementedError
 
     def load_input(self, connection: sa.Connection, input_id: str) -> Any:
+        """Read back an input that `save_input` stored, for verifying or merging."""
         raise NotImplementedError
 
     # Showing
@@ -156,7 +162,10 @@ class Kind(ABC):
         return flat_params(spec)
 
     def summarize(self, connection: sa.Connection, record: Record) -> Summary:
-        """A finished run for people. The record has its curves only when they are wanted."""
+        """Describe a finished run for `launch`, `show`, `diff` and MLflow.
+
+        The record has its curves only when they are wanted.
+        """
         from tracker.core.summary import plain_summary
 
         return plain_summary(record)
@@ -169,6 +178,7 @@ class Kind(ABC):
         return None
 
     def tally(self) -> Tally:
+        """Make the counter that sums up the findings of one launch."""
         from tracker.core.summary import Tally
 
         return Tally()
@@ -211,7 +221,11 @@ class Kind(ABC):
 
 
 def flat_params(spec: Row, short: str = "", table: str = "") -> Row:
-    """A spec without nesting. A key becomes TABLE_KEY, except in the table named by `short`."""
+    """Flatten a nested spec into one level of parameters.
+
+    A key inside a table becomes TABLE_KEY. In the table named by `short`, every key but `type`
+    keeps its own name. Values of None are left out.
+    """
     flat: Row = {}
     for key, value in spec.items():
         if isinstance(value, dict):

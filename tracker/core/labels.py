@@ -11,7 +11,10 @@ LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
 
 
 def check_tags(tags: Any) -> dict[str, str]:
-    """Keys keep to the characters that MLflow allows."""
+    """Check a user's tags, and return them with every value as text.
+
+    Keys may use only the characters that MLflow allows.
+    """
     if not isinstance(tags, Mapping):
         raise InputError('tags must be a table, such as tags = { paper = "draft" }')
     for key, value in tags.items():

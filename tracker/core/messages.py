@@ -31,7 +31,10 @@ logger.setLevel(logger.level or logging.INFO)
 
 @contextmanager
 def on_stderr() -> Iterator[None]:
-    """For the command line: print each message once, whatever a library does to `logging`."""
+    """Print each message once on stderr, whatever a library does to `logging`.
+
+    The command line uses this.
+    """
     before, logger.propagate = logger.propagate, False
     try:
         yield

@@ -1,4 +1,7 @@
-"""Rows as a table, CSV or JSON. Users' text stays text in each."""
+"""Writing rows as a table, CSV or JSON.
+
+In each format a user's text stays text: it is never taken for markup or a formula.
+"""
 
 import csv
 import json
@@ -29,7 +32,10 @@ _BY_SUFFIX = {".csv": "csv", ".json": "json"}
 
 @dataclass
 class Output:
-    """Where a command's answer goes. Beside CSV or JSON, sentences go to stderr."""
+    """Where a command's answer goes, and in which format.
+
+    With CSV or JSON, sentences go to stderr, so that the output holds only the data.
+    """
 
     format: str
     file: TextIO
@@ -41,10 +47,14 @@ class Output:
 
     @property
     def most(self) -> int | None:
+        """The number of rows to write at most, or None for all."""
         return (TABLE_ROWS if self.is_table and self.limit is None else self.limit) or None
 
     def sentence(self, text: str = "", bullet: bool = False) -> None:
-        """A bullet is wrapped to the width. Other lines are not: they may be commands."""
+        """Write a line of prose.
+
+        A bullet is wrapped to the width. Other lines are not, since they may be commands.
+        """
         text = printable(text)
         if bullet:
             text = fill(
@@ -56,7 +66,10 @@ class Output:
             say(text)
 
     def rows(self, rows: Rows, title: str = "", only: Sequence[str] = ()) -> int:
-        """`only` picks the columns of a table; CSV and JSON have all. Returns the rows written."""
+        """Write rows up to the limit, and return how many were written.
+
+        `only` picks the columns of a table. CSV and JSON always have all columns.
+        """
         stream, written = iter(rows.rows), 0
 
         def counted() -> Iterator[Sequence[Any]]:
@@ -78,12 +91,16 @@ class Output:
         return written
 
     def cut(self) -> None:
+        """Tell the user that the limit left some rows out."""
         self.sentence(f"Cut after {count(self.most or 0, 'row')}. --limit 0 gives them all.")
 
 
 @contextmanager
 def opened(format: str | None, path: Path | None, limit: int | None) -> Iterator[Output]:
-    """A file is replaced only once the whole answer is written."""
+    """Open the output of a command, which is stdout or else the file at `path`.
+
+    A file is replaced only once the whole answer is written.
+    """
     if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".pdf", ".png", ".svg"):
         raise InputError(
             f"--output {path}: rows are written as text. End the name in .csv or .json"
@@ -98,7 +115,10 @@ def opened(format: str | None, path: Path | None, limit: int | None) -> Iterator
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name to write under. Never overwrites a database."""
+    """Yield a temporary path to write to, and move it to `path` if the block succeeds.
+
+    It refuses to overwrite a SQLite database.
+    """
     if path.exists() and not path.is_file() and not path.is_dir():  # such as /dev/stdout
         yield path
         return
@@ -124,7 +144,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def cell(value: Any, column: str = "") -> str:
-    """A value for people to read."""
+    """Format a value for people to read in a table."""
     if value is None:
         return "-"
     if isinstance(value, bool):
@@ -152,7 +172,10 @@ def _width(file: TextIO) -> int:
 
 
 def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
-    """Text wraps and numbers never do. What still does not fit is shown a record at a time."""
+    """Print rows as a table that fits the width.
+
+    Text wraps and numbers never do. A table that still does not fit is shown a record at a time.
+    """
     if not rows:
         return
     from rich import box

@@ -16,7 +16,11 @@ _SECONDS_BETWEEN_LINES = 15
 
 @contextmanager
 def progress(label: str, total: int, unit: str = "") -> Iterator[Advance]:
-    """A bar with the time left; in a log file, a line now and then. Nothing for a total of 0."""
+    """Show the progress of a block, which calls the yielded function with each amount done.
+
+    A terminal gets a bar with the time left, and a log file a line now and then. Nothing is shown
+    for a total of 0.
+    """
     if not total or not logger.isEnabledFor(logging.INFO):
         yield lambda amount: None
         return

@@ -1,4 +1,7 @@
-"""Who computed a run, where and with what. The environment is recorded by allow-list."""
+"""Who computed a run, where and with what.
+
+Of the environment, only the fields and packages that are named here are recorded.
+"""
 
 import getpass
 import os
@@ -39,6 +42,7 @@ def of_launch(spec_file: Path | None) -> Row:
 
 @cache
 def this_machine() -> Row:
+    """The columns of `provenance` that describe this machine and its packages."""
     versions = {"tracker": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):

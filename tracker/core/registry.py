@@ -41,7 +41,7 @@ class Registry(Mapping[str, T], Generic[T]):
         del _added[self._key][name]
 
     def __getitem__(self, name: str) -> T:
-        """An unknown name is an InputError, and never stands for some default."""
+        """Import an entry. An unknown name is an InputError, and never stands for a default."""
         if (path := self._paths().get(name)) is None:
             raise InputError(f"{self._key} = {name!r} is unknown. {suggest(name, self)}")
         return load(path)
@@ -66,6 +66,7 @@ def additions() -> Additions:
 
 
 def adopt(others: Additions) -> None:
+    """Register in a worker what `additions` returned in the launching process."""
     for key, paths in others.items():
         _added.setdefault(key, {}).update(paths)
 
@@ -85,6 +86,7 @@ def comparisons() -> dict[str, Comparison]:
 
 
 def comparison(name: str) -> Comparison:
+    """Look up a comparison by its name, in which `_` may stand for `-`."""
     if (found := comparisons().get(name.replace("_", "-"))) is None:
         raise InputError(f"there is no comparison {name!r}. {suggest(name, comparisons())}")
     return found

@@ -12,13 +12,14 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rows:
-    """`rows` may be a stream, which can be read once."""
+    """The columns and rows of an answer. `rows` may be a stream, which can be read only once."""
 
     columns: Sequence[str]
     rows: Iterable[Sequence[Any]]
 
     @classmethod
     def of(cls, dicts: Sequence[Row], columns: Sequence[str] = ()) -> "Rows":
+        """Make rows from dicts. By default the columns are the keys of the first."""
         columns = columns or list(dicts[0] if dicts else ())
         return cls(columns, [[row[name] for name in columns] for row in dicts])
 

@@ -1,4 +1,4 @@
-"""A saving for a process that is wholly ours: the command line's, or a worker's."""
+"""Tuning the garbage collector in a process that is wholly ours: a command's, or a worker's."""
 
 import atexit
 import gc

@@ -27,7 +27,7 @@ class Section(NamedTuple):
 
 @dataclass
 class Summary:
-    """One run, for people."""
+    """What one run found, as words, tables and the values that go to MLflow."""
 
     finding: str  # one clause in lower case; runs that found the same have the same words
     remarks: list[str] = field(default_factory=list)  # sentences with the numbers behind it
@@ -75,12 +75,14 @@ class Tally:
         self.unsound = False  # whether `--strict` is to fail the launch
 
     def add(self, row: Row) -> Row:
+        """Count one run's row, and return it unchanged."""
         self._findings[row["finding"]] += 1
         self.example.setdefault(row["finding"], row)
         self.unsound |= row["audit_ok"] is False
         return row
 
     def sentences(self) -> Iterator[str]:
+        """Yield a sentence for each of the commonest findings, with a run as its example."""
         for words, n in self._findings.most_common(_MOST_FINDINGS):
             first = self.example[words]
             which = f"{'' if n == 1 else 'such as '}{first['run_id'][:8]}, {first['name']}"

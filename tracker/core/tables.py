@@ -21,7 +21,10 @@ Json = sa.JSON().with_variant(JSONB(), "postgresql")
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
-    """SQLite drops a time's offset, so only UTC goes in, and UTC is put back on the way out."""
+    """A column type for times, which are stored and returned in UTC.
+
+    SQLite drops a time's offset, so only UTC goes in, and UTC is put back on the way out.
+    """
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -34,18 +37,22 @@ class UtcTime(sa.TypeDecorator[datetime]):
 
 
 def required(type_: Any, *names: str) -> list[sa.Column[Any]]:
+    """Declare NOT NULL columns of one type."""
     return [sa.Column(name, type_, nullable=False) for name in names]
 
 
 def optional(type_: Any, *names: str) -> list[sa.Column[Any]]:
+    """Declare nullable columns of one type."""
     return [sa.Column(name, type_) for name in names]
 
 
 def primary(type_: Any, *names: str) -> list[sa.Column[Any]]:
+    """Declare columns of one type that are part of the primary key."""
     return [sa.Column(name, type_, primary_key=True, autoincrement=False) for name in names]
 
 
 def one_of(column: str, *values: str) -> sa.CheckConstraint:
+    """Declare a check that a column holds one of these values."""
     return sa.CheckConstraint(f"{column} IN ({', '.join(map(repr, values))})", name=column)
 
 
@@ -57,10 +64,12 @@ def part_of_run(
     compared: bool = True,
     long_rows: bool = False,
 ) -> sa.Table:
-    """Declare a table of results. Its rows are written, read, merged and verified with their run.
+    """Declare a table of results, which is written, read, merged and verified with its run.
 
-    `part` says who else reads it: a summary, MLflow's curves, or nobody. `as_array` keeps a table
-    of numbers as one array in a record. One that is not `compared` may differ between equal runs.
+    `part` says when else its rows are read: for every summary, only for MLflow's curves, or never
+    ("detail"). `as_array` keeps a table of numbers as one array in a record. A table that is not
+    `compared` may differ between equal runs. `long_rows` keeps SQLite's rowid, which suits large
+    rows.
     """
     key: Any = sa.Column(
         "run_key", sa.ForeignKey("run.run_key"), primary_key=True, autoincrement=False

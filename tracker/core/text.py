@@ -31,14 +31,17 @@ def printable(text: str) -> str:
 
 
 def storable(text: str, what: str) -> str:
-    """PostgreSQL takes no NUL, and neither database a broken character."""
+    """Return a user's text, or refuse it if a database could not store it.
+
+    PostgreSQL takes no NUL, and neither database takes a broken character.
+    """
     if found := _UNSTORABLE.search(text):
         raise InputError(f"{what} contains the character {found[0]!a}, which cannot be stored")
     return text
 
 
 def scrub(text: str) -> str:
-    """Make a message from elsewhere fit to store."""
+    """Make a message from elsewhere fit to store: hide secrets and replace bad characters."""
     return _UNSTORABLE.sub("?", redact(text))
 
 
@@ -62,6 +65,7 @@ def plain(value: Any) -> Any:
 
 
 def to_json(value: Any) -> str:
+    """Write a value as strict JSON, converting with `plain` whatever JSON cannot hold."""
     try:
         return _strict(value)
     except (ValueError, TypeError):
@@ -85,7 +89,7 @@ def digest(value: Any) -> str:
 
 
 def number(x: float) -> str:
-    """Six digits, or as many more as it takes not to pass for 1."""
+    """Format a number with six digits, or with more if it would otherwise be rounded to 1."""
     if math.isinf(x):
         return "inf" if x > 0 else "-inf"
     for digits in range(6, 18):
@@ -96,6 +100,7 @@ def number(x: float) -> str:
 
 
 def count(n: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 run" or "2,000 runs"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 

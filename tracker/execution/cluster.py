@@ -25,6 +25,7 @@ _thread = local()  # a worker thread's own computer, with the work that it keeps
 
 
 def compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
+    """Compute the plan's missing jobs on the cluster at `address`, yielding them as they finish."""
     import distributed
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)

@@ -25,7 +25,7 @@ def mark_stored(db: Database, plan: Plan) -> None:
 
 
 def announce(db: Database, plan: Plan, options: LaunchOptions) -> None:
-    """Before a long launch, say what it will take, or refuse it. A short one needs no word."""
+    """Before a large launch, say what it will take, or refuse it if it cannot fit."""
     if _is_large(plan.jobs.cost()):
         mark_stored(db, plan)
         if _is_large(plan.jobs.cost()):
@@ -33,7 +33,7 @@ def announce(db: Database, plan: Plan, options: LaunchOptions) -> None:
 
 
 def estimate(db: Database, plan: Plan, options: LaunchOptions) -> str:
-    """A sentence on the plan's missing runs. Raises an InputError if they cannot fit."""
+    """Say in a sentence what the missing runs will take. Raises InputError if they cannot fit."""
     cost = plan.jobs.cost()
     memory = f"{size(cost.memory)} of memory for the largest run, " if cost.memory else ""
     words = (
@@ -52,7 +52,10 @@ def _is_large(cost: Cost) -> bool:
 
 
 def _check(cost: Cost, db: Database, plan: Plan, options: LaunchOptions) -> None:
-    """A server's disk and a cluster's size are not known here, and are left to the user."""
+    """Refuse a launch that needs more disk, memory or time than there is.
+
+    A server's disk and a cluster's size are not known here, and are left to the user.
+    """
     import psutil
 
     if file := db.intended_path:

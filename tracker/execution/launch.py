@@ -20,6 +20,8 @@ from tracker.store.unfinished import StoredContext
 
 @dataclass(frozen=True)
 class Outcome:
+    """The runs of a finished launch, and how many were computed, reused or failed."""
+
     keys: Sequence[int]  # of the plan's runs, in its order
     computed: int
     reused: int
@@ -46,14 +48,17 @@ def execute(db: Database, plan: Plan, options: LaunchOptions) -> Outcome:
 
 
 def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, Outcome]:
-    """Launches into several experiments, as one under the first's name. Each run counts once."""
+    """Combine several launches into one, under the first one's name. Each run counts once."""
     keys = list(dict.fromkeys(key for outcome in outcomes for key in outcome.keys))
     computed, failed = (sum(getattr(o, name) for o in outcomes) for name in ("computed", "failed"))
     return plans[0], Outcome(keys, computed, max(len(keys) - computed - failed, 0), failed)
 
 
 def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
-    """MLflow being down or broken never fails a launch."""
+    """Write a launch's runs to MLflow, as far as `mode` asks.
+
+    MLflow being down or broken never fails a launch.
+    """
     if mode == "off":
         return
     with sync.never_failing():

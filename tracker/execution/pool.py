@@ -27,7 +27,11 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 def compute(plan: Plan, asked: int | None) -> Generator[workers.Done, None, None]:
-    """The results as they finish. Where one worker would do, this process computes them itself."""
+    """Compute the plan's missing jobs in worker processes, yielding them as they finish.
+
+    `asked` is the number of workers that the user chose, if any. Where one worker would do, this
+    process computes the jobs itself.
+    """
     size = min(asked or _automatic_size(plan), plan.jobs.n_missing)
     if size <= 1:
         yield from workers.in_this_process(plan)
@@ -45,7 +49,7 @@ def compute(plan: Plan, asked: int | None) -> Generator[workers.Done, None, None
 
 
 def _automatic_size(plan: Plan) -> int:
-    """As many workers as the work repays, and as this machine's cores and memory hold."""
+    """Choose as many workers as are worth starting, within this machine's cores and memory."""
     cost = plan.jobs.cost()
     if (wanted := math.floor(cost.seconds / _SECONDS_TO_REPAY_A_WORKER)) <= 1:
         return 1
@@ -95,7 +99,10 @@ def _in_a_file(tables: Mapping[str, Any]) -> Iterator[Path | None]:
 
 @contextmanager
 def _ctrl_c_held() -> Iterator[None]:
-    """A new process inherits the hold, or Ctrl-C during its imports would print a traceback."""
+    """Block Ctrl-C while the workers start.
+
+    A new process inherits the block. Without it, Ctrl-C during its imports would print a traceback.
+    """
     if sys.platform == "win32":
         yield
         return

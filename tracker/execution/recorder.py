@@ -21,7 +21,10 @@ _ROWS_PER_COMMIT = 50_000
 
 
 class Recorder:
-    """Fills in the plan's `keys` as its runs are found or stored."""
+    """Stores a launch's results in batches, and adds its runs to the experiment.
+
+    It fills in the plan's `keys` as runs are found or stored.
+    """
 
     def __init__(
         self, db: Database, plan: Plan, tags: Mapping[str, str], note: str | None, curves: bool
@@ -43,6 +46,7 @@ class Recorder:
             self._plan.jobs.mark(found)
 
     def add(self, job: Job, result: Computed) -> None:
+        """Queue a job's result, and commit the queue if enough time or rows have gathered."""
         if (machine := tuple(result.machine.items())) not in self._origins:
             self._origins[machine] = provenance.row(self._launch, result.machine)
         head = {
@@ -64,7 +68,10 @@ class Recorder:
             self.commit()
 
     def commit(self) -> None:
-        """Safe to repeat after any interruption: a run that is stored is not stored again."""
+        """Store the queued runs in one transaction.
+
+        It is safe to repeat after any interruption, since a stored run is not stored again.
+        """
         if self._waiting:
             found, ours = self._db.write(self._write)
             self._waiting, self._rows, self._committed = [], 0, time.monotonic()
@@ -73,7 +80,10 @@ class Recorder:
             self.computed += sum(record.run["status"] == "finished" for record in ours)
 
     def _write(self, connection: sa.Connection) -> tuple[Found, list[Record]]:
-        """Another launch may have stored some of these runs meanwhile; then its runs stand."""
+        """Insert the queued runs. Returns each job's key, and the records that this launch stored.
+
+        If another launch has stored some of these runs meanwhile, its runs are used in their place.
+        """
         records = [record for _, record in self._waiting]
         heads = [record.run for record in records]
         keys = runs.live_keys(connection, (head["identity"] for head in heads))
@@ -95,6 +105,7 @@ class Recorder:
         return found, new + [r for r in records if r.run["identity"] in already_ours]
 
     def _enrol(self, connection: sa.Connection, found: Found) -> None:
+        """Add stored runs to the experiment, with the launch's tags and note."""
         if not (keys := [key for _, key in found]):
             return
         runs.join_experiment(connection, self._plan.experiment, keys, self._curves)

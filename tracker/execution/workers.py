@@ -39,7 +39,10 @@ def chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:
 def in_flight(
     jobs: Iterable[Job], submit: Callable[[list[Job]], Any], most: Callable[[], int], wait_one: Any
 ) -> Iterator[Done]:
-    """Keep only so many chunks under way, so that results cannot pile up in memory."""
+    """Submit jobs in chunks, and yield each chunk's results as it finishes.
+
+    At most `most()` chunks are under way at once, so that results cannot pile up in memory.
+    """
     waiting = chunks(jobs)
     running: dict[Any, list[Job]] = {}
     while True:

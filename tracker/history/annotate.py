@@ -16,7 +16,7 @@ from tracker.store.schema import LIVE, run
 
 
 def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow: str) -> int:
-    """A value of None removes the tag."""
+    """Set tags on runs, and return how many changed. A value of None removes the tag."""
     if not tags or not isinstance(tags, Mapping):
         raise InputError('give a tag, such as paper=draft; in Python, {"paper": "draft"}')
     checked = labels.check_tags(
@@ -27,11 +27,16 @@ def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow
 
 
 def note(db: Database, ids: Sequence[str], text: str, mlflow: str) -> int:
+    """Add a note to runs, and return how many did not have it yet."""
     labels.check_note(text)
     return _apply(db, ids, mlflow, lambda c, keys: annotations.add_note(c, keys, text))
 
 
 def void(db: Database, ids: Sequence[str], reason: str | None, mlflow: str) -> int:
+    """Withdraw runs for good, and return how many were not void yet.
+
+    If another run has the same identity, it may stand in a voided run's place.
+    """
     if reason is not None:
         labels.check_note(reason)
 
@@ -56,6 +61,7 @@ def void(db: Database, ids: Sequence[str], reason: str | None, mlflow: str) -> i
 
 
 def _name_dependants(connection: sa.Connection, voided: Sequence[str]) -> None:
+    """Tell the user of the live runs that link to the voided ones."""
     links = sa.table("run_links", *map(sa.column, ("run_id", "role", "linked_run_id")))
     query = sa.select(links).join(run, run.c.run_id == links.c.run_id).where(LIVE)
     for run_id, role, other in runs.among(connection, query, links.c.linked_run_id, voided):
@@ -66,7 +72,7 @@ def _name_dependants(connection: sa.Connection, voided: Sequence[str]) -> None:
 def _apply(
     db: Database, ids: Sequence[str], mlflow: str, change: Callable[[sa.Connection, list[int]], int]
 ) -> int:
-    """To all of the runs or none. Returns how many changes that made."""
+    """Make a change to all of the named runs or to none, and return how many changed."""
     check_mlflow(mlflow)
     if not ids:
         raise InputError("name at least one run. `tracker runs` lists them")

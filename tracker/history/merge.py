@@ -52,6 +52,10 @@ class Merged:
 def transfer(
     own: urls.Address, other: urls.Address, push: bool, experiments: Sequence[str], dry_run: bool
 ) -> Merged:
+    """Copy the history at `own` into `other` if `push` is set, and otherwise the other way.
+
+    If `experiments` names any, only their runs are copied. A dry run counts and writes nothing.
+    """
     if not other:
         raise InputError("the other database's URL is empty")
     if urls.resolve(own) == urls.resolve(other):
@@ -65,7 +69,7 @@ def transfer(
 
 @dataclass
 class _Batch:
-    """Some runs of the source, with all that hangs on them but their results."""
+    """Some runs of the source, with their aliases, annotations and memberships but no results."""
 
     heads: list[Any]
     aliases: list[Any]
@@ -116,7 +120,10 @@ class _Merge:
             return kind.merge_library(source, target, members, self._dry_run)
 
     def _read(self, keys: list[int]) -> _Batch:
-        """What is inherited stays behind, since the target works that out for itself."""
+        """Read one batch from the source.
+
+        Inherited rows are left out, since the target works them out for itself.
+        """
         joined = sa.select(experiment.c.name, membership.c.wants_curves, membership.c.run_key)
         joined = joined.join(membership).where(~membership.c.inherited)
         if self._experiments:
@@ -135,7 +142,10 @@ class _Merge:
             )
 
     def _merge(self, batch: _Batch, target: sa.Connection) -> Merged:
-        """Until a run is stored in the target, it is known by minus its key in the source."""
+        """Merge one batch into the target, and count what was new.
+
+        Until a run is stored in the target, it is known by minus its key in the source.
+        """
         ids = [head.run_id for head in batch.heads]
         known = {r.run_id: r for r in runs.among(target, sa.select(*runs.STATE), run.c.run_id, ids)}
         arriving = [head for head in batch.heads if head.run_id not in known]
@@ -183,7 +193,10 @@ class _Merge:
     def _store(
         self, target: sa.Connection, heads: list[Any], unsettled: set[str]
     ) -> dict[int, int]:
-        """Returns each run's key in the target. Those that await their place are set aside."""
+        """Copy runs into the target, and return each one's new key by its key in the source.
+
+        The `unsettled` runs are stored as conflicts until `standing.apply` gives them their place.
+        """
         with self._source.reading() as source:
             records = runs.read_runs(source, [head.run_key for head in heads])
         arrivals = [
@@ -249,7 +262,7 @@ def _state(head: Any, unsettled: bool) -> dict[str, bool]:
 
 
 def _counted(batch: _Batch, arriving: list[Any], changes: list[standing.Change]) -> Merged:
-    """Each arriving run counts once: as an alias, as a conflict, or as a run."""
+    """Count what a batch adds. Each arriving run counts once: as an alias, a conflict or a run."""
     done, names = Merged(), {head.identity: head.name for head in batch.heads}
     places = {change.now.run_id: change.now for change in changes}
     for head in arriving:
@@ -264,7 +277,7 @@ def _counted(batch: _Batch, arriving: list[Any], changes: list[standing.Change])
 
 
 def _batches(listed: Sequence[Any]) -> Iterator[list[int]]:
-    """The runs' keys, with those of one identity in one batch."""
+    """Group the runs' keys into batches, keeping the runs of one identity together."""
     by_identity: dict[str, list[Any]] = {}
     for row in listed:
         by_identity.setdefault(row[0], []).append(row)

@@ -39,7 +39,10 @@ class Place(NamedTuple):
 
 
 class Change(NamedTuple):
-    """`other` is the run that an alias stands behind, or that a conflict differs from."""
+    """A run's state before and after its identity was settled.
+
+    `other` is the id of the run that an alias stands behind, or that a conflict differs from.
+    """
 
     before: Place
     now: Place
@@ -59,7 +62,11 @@ def settle(connection: sa.Connection, identities: Collection[str]) -> list[Chang
 def arrange(
     places: Sequence[Place], read: Callable[[Sequence[int]], dict[int, Record]]
 ) -> list[Change]:
-    """The place of each run, unless it is alone and needs no change. Nothing is written."""
+    """Decide which runs stand, and which are aliases or conflicts, without writing anything.
+
+    A run that is alone in its identity and needs no change is left out. `read` fetches records by
+    their keys.
+    """
     by_identity: dict[str, list[Place]] = {}
     for place in sorted(places, key=lambda place: (place.created_at, place.run_id)):
         by_identity.setdefault(place.identity, []).append(place)
@@ -112,6 +119,7 @@ def apply(connection: sa.Connection, changes: Sequence[Change]) -> None:
 
 
 def disinherit(connection: sa.Connection, keys: Collection[int]) -> None:
+    """Remove the annotations and memberships that these runs inherited from their aliases."""
     for batch in bulk.batches(keys):
         for table in annotation, membership:
             connection.execute(table.delete().where(table.c.inherited, table.c.run_key.in_(batch)))

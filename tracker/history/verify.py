@@ -24,7 +24,7 @@ from tracker.store.schema import run
 
 
 class Verified(NamedTuple):
-    """`result` is confirmed, differs, or skipped."""
+    """The outcome of verifying one run. `result` is "confirmed", "differs" or "skipped"."""
 
     run_id: str
     name: str
@@ -36,7 +36,11 @@ class Verified(NamedTuple):
 def choose(
     db: Database, ids: Sequence[str], every: bool, sample: int | None, filters: Filters
 ) -> list[int]:
-    """Named runs, or else live ones: all that pass the filters, or a random sample of them."""
+    """Return the keys of the runs to verify.
+
+    They are the named runs, or else the live runs that pass the filters, or a random sample of
+    those.
+    """
     if bool(ids) == bool(every or sample or filters.conditions()):
         raise InputError(
             "name some runs, or choose them with --all, --sample N or filters; not both"
@@ -76,7 +80,10 @@ def verify(db: Database, keys: Sequence[int], given: Row, mlflow: str) -> Iterat
 
 
 class _Checker:
-    """Keeps each kind's verifier, and the inputs of the last run, which the next often shares."""
+    """Verifies runs one at a time.
+
+    It keeps each kind's verifier, and the inputs of the last run, which the next often shares.
+    """
 
     def __init__(self, db: Database, chosen: Row) -> None:
         self._db, self._chosen = db, chosen

@@ -1,4 +1,7 @@
-"""Reaching MLflow: quickly giving up on a server that is down, safely creating a local store."""
+"""Connecting to MLflow.
+
+A server that is down is given up on quickly, and a local store is created safely.
+"""
 
 import logging
 import os
@@ -26,12 +29,13 @@ QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SUPPRESS_PRINTING_URL_TO_ST
 
 
 def tracking_uri() -> str:
+    """The URI that MLflow is given, which may hold credentials."""
     store = local_store()
     return _sqlite_uri(store) if store else _given_uri()
 
 
 def address() -> str:
-    """Where MLflow is, without credentials: what is shown, and what our state is kept under."""
+    """Where MLflow is, without credentials. It is shown to users, and keys the mirror's state."""
     if store := local_store():
         return f"sqlite:///{quote(str(store), safe='/: ')}"
     scheme, mark, rest = _given_uri().partition("://")
@@ -61,14 +65,20 @@ def _given_uri() -> str:
 
 
 def artifact_root() -> str | None:
-    """Beside a local store. MLflow's own default is whatever folder the writer stood in."""
+    """The folder for a local store's files, which lies beside the store. None for a server.
+
+    MLflow's own default would be the current folder of whichever process writes.
+    """
     store = local_store()
     return (store.parent / "mlflow-artifacts").as_uri() if store else None
 
 
 @contextmanager
 def connect(patient: bool = False) -> Iterator[Any]:
-    """An MlflowClient. Whatever goes wrong with MLflow in the block becomes a MirrorError."""
+    """Yield an MlflowClient. Whatever goes wrong with MLflow in the block becomes a MirrorError.
+
+    With `patient`, a request may take a minute in place of five seconds.
+    """
     timing = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "60" if patient else "5"}
     try:
         with _environment(QUIET, _NO_RETRIES | timing):
@@ -86,8 +96,11 @@ def connect(patient: bool = False) -> Iterator[Any]:
 
 
 def ensure_store() -> None:
-    """MLflow creates its store without a lock, and a kill leaves it broken. So it is built under a
-    lock and another name, in a process that has closed it by the time it is renamed."""
+    """Create MLflow's local store, if one is used and it is not there yet.
+
+    MLflow creates its store without a lock, and a kill leaves it broken. So it is built under a
+    lock and another name, in a process that has closed it by the time it is renamed.
+    """
     store = local_store()
     if not store or (store.exists() and store.stat().st_size):
         return
@@ -117,7 +130,10 @@ SqlAlchemyStore(sys.argv[1], sys.argv[2])
 
 
 def _sqlite_uri(path: Path) -> str:
-    """SQLAlchemy 2.1 reads %XX in a path as an escape and 2.0 does not, so it writes the URI."""
+    """Write a path as a SQLite URI.
+
+    SQLAlchemy 2.1 reads %XX in a path as an escape and 2.0 does not, so it writes the URI itself.
+    """
     from sqlalchemy import URL, make_url
 
     uri = URL.create("sqlite", database=str(path)).render_as_string()
@@ -127,7 +143,10 @@ def _sqlite_uri(path: Path) -> str:
 
 
 def _check_reachable() -> None:
-    """Before importing MLflow, which takes seconds. Any answer at all will do."""
+    """Fail early if the server is down, before importing MLflow, which takes seconds.
+
+    Any answer at all counts as up.
+    """
     parts = urlsplit(address())
     try:
         if is_server():
@@ -146,7 +165,10 @@ def _check_reachable() -> None:
 
 @contextmanager
 def _environment(defaults: dict[str, str], forced: dict[str, str]) -> Iterator[None]:
-    """For the block alone, so that a notebook's own use of MLflow is left as it was."""
+    """Set environment variables for one block.
+
+    They are restored afterwards, so that a notebook's own use of MLflow is left as it was.
+    """
     wanted = {key: value for key, value in defaults.items() if key not in os.environ} | forced
     before = {key: os.environ.get(key) for key in wanted}
     os.environ.update(wanted)

@@ -16,6 +16,8 @@ _LONGEST_VALUE = 5000
 
 @dataclass(frozen=True)
 class Content:
+    """The name, parameters, metrics, tags and curves that a run is to have in MLflow."""
+
     name: str
     params: dict[str, str]
     metrics: dict[str, float]
@@ -65,7 +67,7 @@ def _key(name: str) -> str:
 
 
 def _user_key(name: str, ours: Row) -> str:
-    """A user's tag cannot pass for one of ours or MLflow's."""
+    """Prefix a user's tag with "tag." if it could pass for one of ours or MLflow's."""
     taken = name in ours or name.lower().startswith(
         ("mlflow.", "tracker.", "audit.", "claim.", "tag.")
     )
@@ -77,7 +79,10 @@ def _text(value: Any) -> str:
 
 
 def _notes(annotations: Sequence[Row]) -> str | None:
-    """MLflow shows this as Markdown, in which indented lines stay text."""
+    """Write every annotation but the tags as the run's description, newest first.
+
+    MLflow shows this as Markdown, so the lines are indented to keep them plain text.
+    """
     lines = [
         f"{row['created_at']:%Y-%m-%d %H:%M} UTC, {row['author']}, "
         f"{row['key'] or row['kind']}: {row['value'] or ''}"

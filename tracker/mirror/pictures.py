@@ -21,7 +21,10 @@ _LINK = "[This experiment's pictures]"
 
 
 def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry]) -> None:
-    """Draws nothing unless a run has been added or voided."""
+    """Draw every comparison for an experiment, and log the pictures to MLflow.
+
+    Nothing is drawn unless a run has been added or voided since the last time.
+    """
     host = next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)
     # Logged straight to a shared database, they would be files on this machine alone.
     if not host or not (client.is_server() or client.local_store()):

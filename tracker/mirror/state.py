@@ -1,4 +1,7 @@
-"""What has been written to each MLflow address. MLflow's own runs overrule this."""
+"""Our record of what has been written to each MLflow address.
+
+Where it disagrees with the runs that MLflow really has, those count.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -36,7 +39,7 @@ class Entry(NamedTuple):
 
 
 def experiments(connection: sa.Connection, keys: Iterable[int] | None = None) -> list[str]:
-    """All of them, or those of some runs."""
+    """The names of all experiments, or of those that hold any of these runs."""
     query = sa.select(experiment.c.name)
     if keys is None:
         return list(connection.scalars(query.order_by(experiment.c.name)))
@@ -47,6 +50,7 @@ def experiments(connection: sa.Connection, keys: Iterable[int] | None = None) ->
 def entries(
     connection: sa.Connection, address: str, name: str, keys: Iterable[int] | None = None
 ) -> list[Entry]:
+    """The mirror's state for each run of an experiment, or for those among `keys`."""
     notes = sa.select(sa.func.count()).where(annotation.c.run_key == run.c.run_key)
     mirror = sa.and_(
         mirrored_experiment.c.experiment_key == experiment.c.experiment_key,
@@ -90,7 +94,10 @@ def strays(connection: sa.Connection, mirror_key: int) -> dict[int, str]:
 
 
 def attach(connection: sa.Connection, address: str, name: str, found: Any) -> int:
-    """The key of an experiment's mirror. If MLflow's experiment is a new one, nothing is in it."""
+    """Record that `found` is this experiment in MLflow, and return the key of that mirror.
+
+    If MLflow's experiment is not the one that was recorded before, all runs become pending again.
+    """
     key = connection.scalar(sa.select(experiment.c.experiment_key).filter_by(name=name))
     which = {"address": address, "experiment_key": key}
     now = {"mlflow_experiment_id": found.experiment_id, "mlflow_created": found.creation_time or 0}
@@ -105,18 +112,21 @@ def attach(connection: sa.Connection, address: str, name: str, found: Any) -> in
 
 
 def forget(connection: sa.Connection, mirror_key: int, keys: Iterable[int]) -> None:
+    """Mark runs as absent from a mirror."""
     for batch in bulk.batches(keys):
         chosen = mirrored_run.delete().filter_by(mirror_key=mirror_key)
         connection.execute(chosen.where(mirrored_run.c.run_key.in_(batch)))
 
 
 def remember(connection: sa.Connection, mirror_key: int, written: Sequence[Entry]) -> None:
+    """Record what has just been written to a mirror."""
     forget(connection, mirror_key, (entry.run_key for entry in written))
     rows = [(mirror_key, e.run_key, e.mlflow_run_id, e.has_curves, e.annotations) for e in written]
     bulk.insert(connection, mirrored_run, rows)
 
 
 def want_curves(connection: sa.Connection, name: str) -> None:
+    """Ask for the curves of all of an experiment's runs at the next sync."""
     key = sa.select(experiment.c.experiment_key).filter_by(name=name).scalar_subquery()
     chosen = membership.update().where(membership.c.experiment_key == key)
     connection.execute(chosen.values(wants_curves=True))

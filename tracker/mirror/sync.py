@@ -28,6 +28,7 @@ _SECONDS_FOR_A_TURN = 120
 
 
 def count_pending(db: Database, experiment: str | None = None) -> int:
+    """Count the runs that MLflow lacks or has out of date, once for each experiment."""
     with db.reading() as connection:
         names = [experiment] if experiment else state.experiments(connection)
         found = (state.entries(connection, client.address(), name) for name in names)
@@ -49,7 +50,7 @@ def push_runs(db: Database, keys: Collection[int], experiment: str | None = None
 
 
 def refresh(db: Database, keys: Collection[int]) -> None:
-    """After an annotation: rewrite those of the runs that MLflow has. The rest stay pending."""
+    """Rewrite newly annotated runs in MLflow. Those that it does not have yet stay pending."""
     with db.reading() as connection:
         found = (
             state.entries(connection, client.address(), name, keys)
@@ -65,7 +66,7 @@ def refresh(db: Database, keys: Collection[int]) -> None:
 
 @contextmanager
 def never_failing() -> Iterator[None]:
-    """For a command whose work is stored already."""
+    """Turn a failure to mirror into a message, for a command whose work is stored already."""
     try:
         yield
     except (MirrorError, StorageError) as error:
@@ -75,7 +76,11 @@ def never_failing() -> Iterator[None]:
 def sync(
     db: Database, experiments: Sequence[str] = (), curves: bool = False, recheck: bool = True
 ) -> int:
-    """Returns how many runs were written. `recheck` also finds those that MLflow has lost."""
+    """Bring MLflow up to date, and return how many runs were written.
+
+    `curves` adds curves to runs that have only summaries. `recheck` also finds the runs that MLflow
+    has lost.
+    """
     with db.reading() as connection:
         known = state.experiments(connection)
     for name in set(experiments) - set(known):
@@ -96,7 +101,10 @@ def sync(
 
 
 class Mirror:
-    """One experiment at one address. Mirrors of one database take turns, a few runs at a time."""
+    """Writes one experiment to one MLflow address, and creates it there if need be.
+
+    Mirrors of one database take turns, a few runs at a time.
+    """
 
     def __init__(self, db: Database, mlflow: Any, name: str) -> None:
         self._db, self._mlflow, self._name = db, mlflow, name
@@ -120,6 +128,7 @@ class Mirror:
                 state.forget(connection, self._key, lost)
 
     def write(self, keys: Collection[int] | None = None) -> int:
+        """Write the pictures and the pending runs (of `keys`, if given), and count the runs."""
         pending = [entry.run_key for entry in self._entries(keys) if entry.pending]
         written = 0
         with progress(f"MLflow: {self._name}", len(pending)) as advance:
@@ -140,7 +149,10 @@ class Mirror:
         return written
 
     def _remove_strays(self) -> None:
-        """A void can take a run out of an experiment that it had joined through an alias."""
+        """Delete from MLflow the runs that are no longer in the experiment.
+
+        A void can take a run out of an experiment that it had joined through an alias.
+        """
         with self._db.reading() as connection:
             strays = state.strays(connection, self._key)
         if strays:

@@ -29,7 +29,10 @@ _SECONDS_BETWEEN_SYNCS = 3
 def serve(
     db: Database, port: int | None, name: str | None, announce: Callable[[str], None]
 ) -> None:
-    """Announce a link that opens on the runs. With a server of the user's, sync to that instead."""
+    """Run MLflow's UI until it is stopped, and announce a link that opens on an experiment.
+
+    If the user has named a server of their own, sync to that and return.
+    """
     name = _experiment(db, name)
     if client.is_server():
         announce(_link(db, client.address(), name))
@@ -46,7 +49,7 @@ def serve(
 
 
 def _experiment(db: Database, name: str | None) -> str:
-    """By default, that of the newest run."""
+    """Choose the experiment to open: the one named, or else that of the newest run."""
     query = sa.select(experiment.c.name).join(membership).group_by(experiment.c.name)
     with db.reading() as connection:
         known = connection.scalars(query.order_by(sa.func.max(membership.c.run_key).desc())).all()
@@ -58,7 +61,10 @@ def _experiment(db: Database, name: str | None) -> str:
 
 
 def _link(db: Database, base: str, name: str) -> str:
-    """Without `workflowType`, an experiment opens on a page for traces that shows no runs."""
+    """Make the link to an experiment's runs.
+
+    Without `workflowType`, an experiment opens on a page for traces that shows no runs.
+    """
     with client.connect(patient=True) as mlflow:
         found = sync.Mirror(db, mlflow, name).experiment_id
     return f"{base}/#/experiments/{found}/runs?workflowType=machine_learning"

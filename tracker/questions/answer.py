@@ -37,16 +37,18 @@ def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
 
 
 def answer_to(db: Database, question: str, ask: Ask) -> "Answer":
+    """Answer the comparison named `question`, by calling the function that its kind declares."""
     return registry.load(registry.comparison(question).answer)(db, ask)
 
 
 @dataclass(frozen=True)
 class AnswerTable:
-    """`display` condenses a row for people, and `heading` parts rows that must not be compared.
+    """One table of an answer: its query, and how to show its rows.
 
-    `extend` adds the columns that SQL cannot compute. `limited` is the query for its first rows,
-    where a LIMIT at the end would be slow. `whole` makes the head every row, for findings that
-    need them all.
+    `display` condenses a row for people. `heading` gives the title of a row's block, which keeps
+    apart rows that must not be compared. `extend` adds the columns that SQL cannot compute.
+    `limited` makes the query for the first rows, where a LIMIT at the end would be slow. With
+    `whole`, `head` returns every row, for findings that need them all.
     """
 
     title: str
@@ -64,6 +66,7 @@ class AnswerTable:
         return list(self._read_once(db).dicts())
 
     def fetch(self, db: Database, most: int | None = None) -> Rows:
+        """Return all of the rows, or the first `most`."""
         if self.whole or (most and most <= _HEAD_ROWS):
             head = self._read_once(db)
             return Rows(head.columns, list(head.rows)[: most or None])
@@ -82,7 +85,7 @@ class AnswerTable:
         )
 
     def blocks(self, db: Database, most: int | None) -> tuple[list[tuple[str, Rows]], bool]:
-        """For people: titled blocks of at most `most` rows in all, and whether that cut any."""
+        """Return titled blocks of at most `most` rows in all, and whether any rows were cut."""
         rows = list(self.fetch(db, most and most + 1).dicts())
         blocks = [
             (
@@ -96,7 +99,11 @@ class AnswerTable:
 
 @dataclass(frozen=True)
 class Answer:
-    """`findings` yields nothing if no run is `about` the question. The first table is the main."""
+    """What a comparison gives: its findings in sentences, and its tables by name.
+
+    `about` names the runs that it concerns, such as "landscape runs". If there are none, `findings`
+    yields nothing. The first table is the main one.
+    """
 
     about: str
     findings: Callable[[], Iterator[str]]
@@ -105,6 +112,7 @@ class Answer:
     example: str | None = None  # a bundled spec that makes such runs; None for the default one
 
     def table(self, name: str | None) -> AnswerTable:
+        """Return the table of this name, or the main one for None."""
         if name in self.lacking:
             raise InputError(f"the table {name!r} needs {self.lacking[name]}")
         if name and name not in self.tables:
@@ -119,8 +127,10 @@ def _without_empty_columns(rows: list[Row]) -> Rows:
 
 
 def ask_rows(db: Database, sql: str) -> list[Row]:
+    """Run a query, and return its rows as dicts."""
     return list(fetch(db, sql).dicts())
 
 
 def named(row: Row) -> str:
+    """A run's short id and name, for use in a sentence."""
     return f"{row['run_id'][:8]}, {row['name']}"

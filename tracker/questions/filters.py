@@ -13,7 +13,10 @@ from tracker.store.readonly import fetch, literal
 
 @dataclass(frozen=True)
 class Filters:
-    """A run must pass all of them. A tag whose value is None may have any."""
+    """Conditions that choose runs.
+
+    A run must pass all of them. A tag whose value is None matches any value.
+    """
 
     KEYWORDS: ClassVar = ("tags", "user", "since", "until", "where")  # as Python takes them
 
@@ -26,6 +29,8 @@ class Filters:
     without: Sequence[str] = ()  # run ids
 
     def conditions(self, run_id: str = "run_id") -> list[str]:
+        """The filters as SQL conditions on the column named by `run_id`."""
+
         def among(view: str, condition: str) -> str:
             # With IN, SQLite would visit a large experiment in the random order of its ids.
             chosen = f"SELECT run_id AS chosen FROM {view} WHERE {condition}"
@@ -57,7 +62,7 @@ class Filters:
         return "WHERE " + "\n  AND ".join(every) if every else ""
 
     def check(self, db: Database) -> None:
-        """A misspelt experiment must not pass for one in which nothing was found."""
+        """Refuse an unknown experiment, so that a misspelt one does not pass for an empty one."""
         if self.experiments:
             known = [name for (name,) in fetch(db, "SELECT name FROM experiment").rows]
             for name in self.experiments:
@@ -65,7 +70,7 @@ class Filters:
                     raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
 
     def in_words(self) -> str:
-        """All but the experiments."""
+        """Describe the filters for a reader, leaving out the experiments."""
         tags = [f"tag {key}" + ("" if v is None else f"={v}") for key, v in self.tags.items()]
         rest = ((key, getattr(self, key)) for key in self.KEYWORDS[1:])
         return "; ".join(tags + [f"{key} {value}" for key, value in rest if value])
@@ -78,7 +83,10 @@ class Filters:
 
 
 def _moment(value: str | date, option: str) -> datetime:
-    """UTC unless it says otherwise. `until` includes the day or second that it names."""
+    """Parse the date of `since` or `until`, as UTC unless it names a zone.
+
+    `until` includes the day or second that it names.
+    """
     from dateutil import parser
 
     text = str(value).strip()

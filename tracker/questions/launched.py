@@ -15,11 +15,15 @@ _HEAD = ("run_id", "name", "kind", "status", "error", "audit_ok")
 
 
 def columns(kind: Kind) -> list[str]:
+    """The names of the columns that `launched_rows` gives for this kind."""
     return [*_HEAD, *kind.launch_columns, "finding"]
 
 
 def launched_rows(db: Database, kind: Kind, keys: Sequence[int]) -> Iterator[Row]:
-    """The rows in the order of `keys`. They are read in batches, so they may be many."""
+    """Yield a row for each run, in the order of `keys`.
+
+    The runs are read in batches, so there may be any number of them.
+    """
     query, own = sa.select(run.c.run_key, *run.c[_HEAD]), [*kind.launch_columns, "finding"]
     for batch in bulk.batches(keys, 5000):
         with db.reading() as connection:

@@ -1,4 +1,4 @@
-"""The list of runs."""
+"""The query and the columns of `tracker runs`."""
 
 from tracker.core.registry import KINDS
 from tracker.questions.filters import Filters
@@ -14,7 +14,10 @@ def table_columns() -> list[str]:
 def runs_query(
     filters: Filters, kind: str | None = None, status: str | None = None, most: int | None = None
 ) -> str:
-    """Newest first. One row more than `most` is asked for, to learn whether the list was cut."""
+    """The SQL that lists the chosen runs, newest first.
+
+    It asks for one row more than `most`, to learn whether the list was cut.
+    """
     chosen = {"kind": kind, "status": status}
     own = [f"{name} = {literal(value)}" for name, value in chosen.items() if value]
     return f"""\

@@ -1,4 +1,7 @@
-"""Warning of earlier runs that would pass for a launch's own, but had other input."""
+"""Warning that an experiment holds earlier runs whose input has since changed.
+
+They have the same names as a launch's own runs, and would be mistaken for them.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +22,10 @@ def members(name: str, table: sa.Table) -> sa.Select[Any]:
 
 
 def warnings(run_ids: Iterable[str], what: str) -> list[str]:
-    """One warning, or none if there are no such runs. They were computed on `what`."""
+    """Word one warning about these runs, or none if there are no runs.
+
+    `what` says what they were computed on, such as "another table".
+    """
     if not (ids := [run_id[:8] for run_id in run_ids]):
         return []
     more = f" and {len(ids) - _MOST_NAMED:,} more" if ids[_MOST_NAMED:] else ""

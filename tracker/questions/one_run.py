@@ -15,12 +15,16 @@ from tracker.store.readonly import fetch, literal
 
 @dataclass(frozen=True)
 class RunView:
-    """`run` has the columns of `runs` and `run_details`, and the experiments, tags and aliases."""
+    """One run as `show` and `diff` present it.
+
+    `run` has the columns of `runs` and `run_details`, and the experiments, tags and aliases.
+    """
 
     run: Row
     summary: Summary
 
     def sentences(self) -> list[str]:
+        """The opening of `tracker show`: any warning, the finding, and the numbers behind it."""
         finding = self.summary.finding
         states = {
             "conflict": "This run conflicts with another of its identity, which counts instead.",

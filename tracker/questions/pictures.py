@@ -17,7 +17,10 @@ FORMATS = ("png", "svg", "pdf")
 def render(
     db: Database, question: str, ask: Ask, format: str = "png"
 ) -> Iterator[tuple[str, bytes]]:
-    """Each picture's name and file. There are none if no run is about the question."""
+    """Draw a comparison, and yield each picture's name and the bytes of its file.
+
+    There are none if the question concerns no run.
+    """
     import matplotlib
 
     from tracker.questions.style import STYLE
@@ -32,13 +35,17 @@ def render(
 
 
 def format_of(path: Path) -> str:
+    """The picture format that a path's suffix names. Any other suffix is refused."""
     if path.suffix[1:].lower() not in FORMATS:
         raise InputError(f"--plot {path}: the name must end in .png, .svg or .pdf")
     return path.suffix[1:].lower()
 
 
 def save(db: Database, question: str, ask: Ask, path: Path) -> list[Path]:
-    """The first picture goes to `path`, and any others beside it."""
+    """Draw a comparison into files, and return their paths.
+
+    The first picture goes to `path`, and any others beside it.
+    """
     written: list[Path] = []
     for name, content in render(db, question, ask, format_of(path)):
         written.append(path.with_stem(f"{path.stem}-{name}") if written else path)

@@ -1,4 +1,4 @@
-"""One HTML page that needs nothing else: findings, then tables, pictures, notes and provenance."""
+"""The report, a self-contained HTML page of findings, tables, pictures, notes and provenance."""
 
 import base64
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _ROWS = 200
 
 
 def write_report(db: Database, ask: Ask, path: Path) -> bool:
-    """False, and no file, if there are no runs to report on."""
+    """Write the report to `path`. If there are no runs, write nothing and return False."""
     states = "CASE WHEN void THEN 'void' WHEN conflict THEN 'in conflict' ELSE status END"
     query = f"SELECT {states} AS state, count(*) AS n FROM runs {ask.filters.clause()} GROUP BY 1"
     if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):

@@ -1,4 +1,7 @@
-"""Print-sized figures in Okabe and Ito's colours. Colour never carries a meaning alone."""
+"""The look that all pictures share: print-sized figures in Okabe and Ito's colours.
+
+Colour never carries a meaning alone.
+"""
 
 from collections.abc import Iterator
 from textwrap import fill
@@ -32,20 +35,23 @@ STYLE: Any = {
 
 
 def figure(height: float) -> Figure:
+    """Make a figure as wide as a page's text, with `height` in inches."""
     return Figure((WIDTH, height), layout="constrained")
 
 
 def words(text: str, width: int = 60) -> str:
-    """A user's text, which matplotlib must not take for a formula or a hidden label."""
+    """Wrap and escape a user's text, so that matplotlib takes it for no formula or hidden label."""
     wrapped = fill(printable(text), width, max_lines=3, placeholder=" ...", break_on_hyphens=False)
     return wrapped.replace("$", r"\$").replace("_", " _", wrapped.startswith("_"))
 
 
 def axes_of(picture: Figure, columns: int = 1) -> Any:
+    """Add one set of axes to a figure, or several side by side that share x."""
     return picture.subplots(1, columns, sharex=True)
 
 
 def legend(picture: Figure, axes: Any, columns: int) -> None:
+    """Put the legend of these axes below the figure, if anything has a label."""
     handles, labels = axes.get_legend_handles_labels()
     if handles:
         picture.legend(handles, labels, loc="outside lower center", ncols=columns)

@@ -14,7 +14,7 @@ from tracker.store.schema import annotation, run
 
 
 def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, str | None]) -> int:
-    """None removes a tag. Returns how many changed."""
+    """Set tags on runs, and return how many changed. A value of None removes the tag."""
     changed = 0
     for name, value in tags.items():
         query = sa.select(annotation).filter_by(kind="tag", key=name)
@@ -30,6 +30,7 @@ def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, 
 
 
 def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
+    """Add a note to those runs that lack it from this user, and return how many they were."""
     query = sa.select(annotation.c.run_key).filter_by(kind="note", value=text, author=user_name())
     query = query.filter_by(inherited=False)
     noted = {key for (key,) in among(connection, query, annotation.c.run_key, keys)}
@@ -44,7 +45,7 @@ def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> 
     unfinished.clear(connection, (row.identity for row in found if row.error))
     for batch in batches(fresh):
         connection.execute(run.update().where(run.c.run_key.in_(batch)).values(void=True))
-    if reason:  # for a run that is void already
+    if reason:  # a run that is void already keeps the reason as a note
         add_note(connection, sorted(set(keys) - set(fresh)), reason)
     return add(connection, fresh, "void", None, reason)
 
@@ -57,6 +58,7 @@ def add(
     value: str | None,
     after: datetime | None = None,
 ) -> int:
+    """Append one annotation to each run, dated later than `after`. Returns how many were added."""
     now = datetime.now(UTC)
     when = max(now, after + timedelta(microseconds=1)) if after else now
     shared = {"kind": kind, "key": name, "value": value, "author": user_name(), "created_at": when}

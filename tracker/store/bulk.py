@@ -1,4 +1,7 @@
-"""Many rows at once, through the drivers: SQLAlchemy's own path is several times slower."""
+"""Inserting many rows at once.
+
+This goes straight to the drivers, since SQLAlchemy's own path is several times slower.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -21,7 +24,7 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Rows of numbers, text and booleans, in the table's column order. NaN becomes NULL."""
+    """Insert rows of numbers, text and booleans, in the table's column order. NaN becomes NULL."""
     if connection.dialect.name == "sqlite":
         _insert_values(connection, table, list(chain.from_iterable(rows)))
     elif rows:
@@ -57,7 +60,11 @@ def insert_arrays(
 
 
 def _insert_values(connection: sa.Connection, table: sa.Table, values: Sequence[Any]) -> None:
-    """SQLite is quickest with hundreds of rows to a statement. Few lengths keep its cache warm."""
+    """Insert a flat sequence of values into SQLite, row after row.
+
+    SQLite is quickest with hundreds of rows to a statement. Only three lengths of statement are
+    used, so that they stay in its cache.
+    """
     width, done = len(table.columns), 0
     row = f"({','.join('?' * width)})"
     for rows in (_VALUES_PER_STATEMENT // width, 16, 1):

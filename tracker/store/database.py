@@ -40,7 +40,10 @@ _SETTINGS = f"""SET LOCAL TIME ZONE 'UTC'; SET LOCAL standard_conforming_strings
 
 
 class Database:
-    """Use `tracker.store.migrate.open_database`, which also checks the schema."""
+    """One SQLite file or PostgreSQL database, with its transactions and locks.
+
+    Open it with `tracker.store.migrate.open_database`, which also checks the schema.
+    """
 
     def __init__(self, address: urls.Address, create: bool = False) -> None:
         self.address = found = urls.resolve(address)
@@ -61,16 +64,19 @@ class Database:
             )
         arguments: dict[str, Any] = {
             "prepare_threshold": None
-        }  # a statement outlives its transaction
+        }  # a prepared statement would outlive its transaction
         arguments |= {} if "connect_timeout" in url.query else {"connect_timeout": 10}
         return sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **_OPTIONS)
 
     def sqlite_connection(self, **options: Any) -> sqlite3.Connection:
-        """Never `mode=ro`, which could not roll back the journal of a writer that was killed."""
+        """Open a connection to the SQLite file with the driver alone.
+
+        It never uses `mode=ro`, which could not roll back the journal of a writer that was killed.
+        """
         assert self.path
         uri = f"{self.path.as_uri()}?mode={'rwc' if self._create else 'rw'}"
         connection = patience.connect(uri, self.name, **options)
-        # For a new file alone. Traces are stored a seventh faster than on pages of 4 kB.
+        # This affects only a new file. Traces are stored a seventh faster than on pages of 4 kB.
         connection.execute("PRAGMA page_size = 16384")
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA cache_size = -65536")
@@ -88,6 +94,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
+        """Yield a connection that takes no write lock and commits nothing."""
         with self.explaining(), self.engine.connect() as connection:
             self._connected = True
             if not self.path:
@@ -111,7 +118,10 @@ class Database:
             connection.commit()
 
     def write(self, work: Callable[[sa.Connection], T]) -> T:
-        """One transaction, tried again while the server restarts. `work` must bear repeating."""
+        """Call `work` in one write transaction, and return its result.
+
+        It is tried again while the server restarts, so `work` must be safe to repeat.
+        """
         deadline = None
         while True:
             try:
@@ -127,7 +137,10 @@ class Database:
 
     @contextmanager
     def exclusive(self, purpose: str, seconds: float, busy: Exception) -> Iterator[None]:
-        """Keep out everyone else with the same purpose. A process that dies lets go."""
+        """Hold the lock named `purpose` for a block, or raise `busy` after `seconds` of waiting.
+
+        A process that dies releases the lock.
+        """
         other = f"another process that holds the lock {purpose!r} of {self.name}"
         if self.path:
             from filelock import FileLock, Timeout

@@ -27,8 +27,11 @@ _REVISION = f"SELECT version_num FROM {VERSION_TABLE}"
 def open_database(
     address: urls.Address, write: bool = False, ours: bool = True, may_be_absent: bool = False
 ) -> Database:
-    """Reading never creates a database: where there is none yet, an empty one stands in. A file
-    that the user named must exist, though, or a misspelt path would pass for an empty history.
+    """Open a database at the current schema revision. With `write`, create it if need be.
+
+    Reading never creates a database: where there is none yet, an empty one stands in. Unless it
+    `may_be_absent`, a file that the user named must exist, or a misspelt path would pass for an
+    empty history.
 
     An older SQLite file is copied and upgraded, unless it is the far end of a merge (not `ours`).
     """
@@ -61,7 +64,7 @@ def open_database(
 
 
 def _file_is_current(db: Database) -> bool:
-    """The usual case, decided by the driver alone."""
+    """Whether a SQLite file is at the newest revision. This usual case needs no SQLAlchemy."""
     with db.explaining(), closing(db.sqlite_connection()) as connection:
         if not connection.execute(f"PRAGMA table_info({VERSION_TABLE})").fetchall():
             return False
@@ -69,7 +72,10 @@ def _file_is_current(db: Database) -> bool:
 
 
 def revision(db: Database, connection: sa.Connection) -> str | None:
-    """None for a database that is not set up yet."""
+    """The database's schema revision, or None if it is not set up yet.
+
+    It refuses another program's database, and one that a newer tracker has upgraded.
+    """
     from sqlalchemy import inspect
 
     tables = inspect(connection).get_table_names()
@@ -90,7 +96,7 @@ def revision(db: Database, connection: sa.Connection) -> str | None:
 
 
 def status(address: urls.Address) -> dict[str, object]:
-    """Looks, and neither creates nor upgrades."""
+    """Report a database's revision and number of runs, without creating or upgrading it."""
     found, runs = None, 0
     with Database(address) as db:
         if not db.path or db.path.exists():
@@ -102,7 +108,10 @@ def status(address: urls.Address) -> dict[str, object]:
 
 
 def upgrade(db: Database, target: str = HEAD) -> str | None:
-    """All steps in one transaction, under the write lock. Returns the revision found."""
+    """Bring the schema to `target`, and return the revision that it had before.
+
+    All steps run in one transaction, under the write lock. A SQLite file is copied first.
+    """
     from alembic import command
     from alembic.config import Config
 

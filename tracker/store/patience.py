@@ -45,7 +45,10 @@ class _Connection(sqlite3.Connection):
 
 
 class _Cursor(sqlite3.Cursor):
-    """`executemany` needs no patience: it runs only under the write lock."""
+    """A cursor whose `execute` waits for locks.
+
+    `executemany` need not wait, since it runs only under the write lock.
+    """
 
     def execute(self, *statement: Any) -> Any:
         connection: Any = self.connection

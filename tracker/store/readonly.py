@@ -1,4 +1,4 @@
-"""One statement from a user, streamed, which the database itself stops from writing."""
+"""Running one SQL statement from a user. The database itself stops it from writing."""
 
 import re
 import sqlite3
@@ -35,12 +35,13 @@ sqlite3.register_converter(
 
 @contextmanager
 def stream(db: Database, query: str) -> Iterator[Rows]:
-    """Rows for a reader that may be slow, such as a pager. It keeps no writer waiting."""
+    """Run a query for a reader that may be slow, such as a pager. It keeps no writer waiting."""
     with _answer(db, query, ahead=True) as rows:
         yield rows
 
 
 def fetch(db: Database, query: str) -> Rows:
+    """Run a query, and return all of its rows in memory."""
     with _answer(db, query, ahead=False) as rows:
         return Rows(rows.columns, list(rows.rows))
 
@@ -66,7 +67,10 @@ def literal(value: str | float | datetime) -> str:
 
 @contextmanager
 def _sqlite(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
-    """An open cursor locks the file against writers. With `ahead`, it is emptied at full speed."""
+    """Run a query on SQLite, under an authorizer that allows only reading.
+
+    An open cursor locks the file against writers. With `ahead`, it is emptied at full speed.
+    """
 
     def authorize(action: int, subject: str | None, *rest: str | None) -> int:
         allowed = (
@@ -103,7 +107,10 @@ def _sqlite(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
 
 @contextmanager
 def _postgres(db: Database, query: str) -> Iterator[Rows]:
-    """Both kinds of cursor send exactly one statement, so `commit; delete` cannot slip through."""
+    """Run a query on PostgreSQL, in a read-only transaction.
+
+    Both kinds of cursor send exactly one statement, so `commit; delete` cannot slip through.
+    """
     import psycopg
 
     def values(row: Any) -> tuple[Any, ...]:

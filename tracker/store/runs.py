@@ -36,6 +36,7 @@ def of_identities(connection: sa.Connection, identities: Collection[str]) -> lis
 
 
 def stored_jobs(connection: sa.Connection, jobs: Sequence[Job]) -> Found:
+    """Find the jobs that have a live run already, each with that run's key."""
     keys = live_keys(connection, (job.identity for job in jobs))
     return [(job, keys[job.identity]) for job in jobs if job.identity in keys]
 
@@ -52,7 +53,10 @@ def among(
 def grouped(
     connection: sa.Connection, query: sa.Select[Any], keys: Iterable[int]
 ) -> dict[int, list[Any]]:
-    """For a query of a run's key and one value: the values of each of these runs that has any."""
+    """Run a query of (run key, value) for these runs, and list the values by key.
+
+    A run with no values is left out.
+    """
     found: dict[int, list[Any]] = {}
     for key, value in among(connection, query, query.selected_columns[0], keys):
         found.setdefault(key, []).append(value)
@@ -60,7 +64,7 @@ def grouped(
 
 
 def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[int]:
-    """Returns their keys. Needs the write lock."""
+    """Insert whole runs, and return their keys. The caller must hold the write lock."""
     if not records:
         return []
     first = (connection.scalar(sa.select(sa.func.max(run.c.run_key))) or 0) + 1
@@ -102,7 +106,7 @@ def save_inputs(
 
 
 def insert_missing(connection: sa.Connection, table: sa.Table, row: Row) -> bool:
-    """For a row whose id is a hash of its content. False if it is there already."""
+    """Insert a row whose id is a hash of its content. Returns False if it is there already."""
     (column,) = table.primary_key
     if connection.scalar(sa.select(column).where(column == row[column.name])):
         return False
@@ -113,13 +117,14 @@ def insert_missing(connection: sa.Connection, table: sa.Table, row: Row) -> bool
 def join_experiment(
     connection: sa.Connection, name: str, keys: Iterable[int], wants_curves: bool
 ) -> int:
-    """Returns how many of the runs are new to the experiment."""
+    """Add runs to an experiment, creating it if need be. Returns how many are new to it."""
     found = connection.scalar(sa.select(experiment.c.experiment_key).filter_by(name=name))
     if found is None:
         making = experiment.insert().values(name=name).returning(experiment.c.experiment_key)
         found = connection.scalar(making)
         if connection.dialect.name == "postgresql":
-            # Too small ever to be analysed unasked; every filter by experiment is then misplanned.
+            # PostgreSQL never analyses so small a table by itself, and without statistics it plans
+            # every filter by experiment badly.
             connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) experiment")
     keys = list(dict.fromkeys(keys))
     members = sa.select(*membership.c["run_key", "wants_curves", "inherited"])
@@ -136,7 +141,7 @@ def join_experiment(
 
 
 def columns_as_stored(table: sa.Table) -> list[Any]:
-    """To select a table's rows as records hold them, with JSON as text."""
+    """A table's columns for a SELECT that gives JSON as text, as records hold it."""
     return [
         sa.cast(column, sa.Text).label(column.name) if isinstance(column.type, sa.JSON) else column
         for column in table.columns
@@ -171,7 +176,7 @@ def find_record(connection: sa.Connection, prefix: str, parts: Collection[Part] 
 
 
 def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:
-    """The key and id of the one run whose id, or alias, starts so."""
+    """The key and id of the one run whose id, or whose alias's id, starts with `prefix`."""
     start = str(prefix).strip().lower()
     found: set[Any] = set()
     if start and not start.strip("0123456789abcdef"):

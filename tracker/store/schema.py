@@ -1,4 +1,4 @@
-"""What every run has, whatever its kind.
+"""The tables that all kinds of run share.
 
 Columns named `*_key` are small integers that mean something in one database only. Those named
 `*_id` are random or hashes of content, and are the same in every database that holds the row.
@@ -61,8 +61,7 @@ run = sa.Table(
     sa.Index("ix_run_identity", "identity", sqlite_where=ASIDE, postgresql_where=ASIDE),
 )
 
-# The run that each alias stands behind. Older releases kept only the id of an alias, and not its
-# run.
+# The run that each alias stands behind. Older releases kept only an alias's id, and not its run.
 run_alias = sa.Table(
     "run_alias",
     metadata,
@@ -77,8 +76,8 @@ experiment = sa.Table(
     sa.Column("name", sa.Text, nullable=False, unique=True),
 )
 
-# An `inherited` membership or annotation is a copy, on the run that is shown, of one of its
-# aliases'.
+# Which runs each experiment holds. A membership or annotation is `inherited` if it belongs to an
+# alias, and was copied to the run that is shown in that alias's place.
 membership = sa.Table(
     "membership",
     metadata,
@@ -129,7 +128,8 @@ unfinished = sa.Table(
     "unfinished", metadata, *primary(sa.Text, "identity", "key"), *required(sa.Text, "content")
 )
 
-# Only ever added to, so that merging two histories is a union. A tag's newest row is its value.
+# Tags, notes, voids and verifications. Rows are only ever added, so that merging two histories is
+# a union. A tag's newest row is its value.
 annotation = sa.Table(
     "annotation",
     metadata,
@@ -168,7 +168,7 @@ mirrored_run = sa.Table(
 
 
 def whole_schema() -> sa.MetaData:
-    """These tables together with those of every kind."""
+    """Declare every kind's tables too, and return the metadata that then holds them all."""
     for kind in KINDS.values():
         kind.tables()
     return metadata

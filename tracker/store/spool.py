@@ -1,4 +1,7 @@
-"""Emptying a SQLite cursor at full speed, however slowly its rows are used."""
+"""Emptying a SQLite cursor at full speed, however slowly its rows are used.
+
+An open cursor locks the file against writers, so a slow reader must not hold one.
+"""
 
 import pickle
 import sqlite3

@@ -33,7 +33,7 @@ class StoredContext(Context):
             return {key: stored_json(text) for key, text in connection.execute(query).all()}
 
     def save(self, parts: Mapping[str, Any]) -> None:
-        """Another launch of the same run may have saved some of them, and then its parts stand."""
+        """Save finished parts. Any that another launch of this run has saved stay as they are."""
         rows = [
             {"identity": self.job.identity, "key": key, "content": json.dumps(part)}
             for key, part in parts.items()

@@ -15,6 +15,7 @@ Address = Union[str, os.PathLike[str], "URL", None]
 
 
 def is_named(address: Address) -> bool:
+    """Whether the user chose a database, by an argument or by TRACKER_DB."""
     return bool(address or os.environ.get("TRACKER_DB"))
 
 

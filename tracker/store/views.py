@@ -9,6 +9,8 @@ from tracker.core.registry import KINDS
 
 
 class View(NamedTuple):
+    """The documentation of one view: what a row stands for, and what each column means."""
+
     row: str  # what there is one row for
     columns: dict[str, str]
 

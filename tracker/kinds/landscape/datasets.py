@@ -18,6 +18,7 @@ def has_samples(connection: sa.Connection, dataset_id: str) -> bool:
 
 
 def save_samples(connection: sa.Connection, samples: Samples, file_name: str) -> None:
+    """Store a table's columns as chunks of doubles, under the hash of their values."""
     row = {"dataset_id": samples.digest, "file_name": file_name, "n_rows": samples.r1.size}
     connection.execute(dataset.insert(), row)
     for role, values in vars(samples).items():

@@ -12,6 +12,7 @@ CURVES = ("a_t", "b_t", "m_t", "log_m_t", "rho_t")  # the columns of a trace tha
 
 
 def trace(db: Database, run: str, out: Output) -> None:
+    """Write a run's recorded steps, for `--trace`."""
     with db.reading() as connection:
         _, run_id = runs.find_run(connection, run)
     with stream(
@@ -22,6 +23,7 @@ def trace(db: Database, run: str, out: Output) -> None:
 
 
 def atoms(db: Database, run: str, out: Output, step: int | None) -> None:
+    """Write a run's distribution, for `--distribution`. A cut table shows the heaviest atoms."""
     from tracker.kinds.landscape.distribution import distribution
 
     rows = distribution(db, run, step)

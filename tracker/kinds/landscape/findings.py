@@ -28,7 +28,10 @@ _AT_THE_LAST_STEP = {
 
 
 def finding(run: Row) -> str:
-    """From a row of `run_details`. Runs that found the same give the same words."""
+    """Say in one clause what a run found, given its row of `run_details`.
+
+    Runs that found the same give the same words.
+    """
     if run["a_final"] is None:
         return "the audit fails: a reward is infinite, so there are no dynamics"
     served = run["outcome"] == "both"
@@ -77,6 +80,7 @@ def particulars(run: Row) -> list[str]:
 
 
 def window(low: float | None, high: float | None, status: str = "open") -> str:
+    """Write a window of q as an interval, or as a word if it is empty or undefined."""
     if status != "open" or low is None or high is None:
         return status
     if low >= high:

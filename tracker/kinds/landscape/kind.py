@@ -32,6 +32,8 @@ def _comparison(name: str, title: str, help: str, tables: Sequence[str] = ()) ->
 
 
 class LandscapeKind(Kind):
+    """The kind of run that simulates retraining on a landscape of two rewards."""
+
     name = "landscape"
     result_version = 2
     views = Path(__file__).with_name("views.toml")
@@ -131,7 +133,7 @@ class LandscapeKind(Kind):
         return TOLERANCE
 
     def distribution(self, db: Database, run: str, step: int | None) -> Rows:
-        """For `Tracker.distribution`."""
+        """Give each atom's mass at one step of a run. `Tracker.distribution` calls this."""
         from tracker.kinds.landscape.distribution import distribution
 
         return distribution(db, run, step)

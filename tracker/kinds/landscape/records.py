@@ -32,7 +32,7 @@ def to_params(spec: Mapping[str, Any], tables: Mapping[str, Samples]) -> Params:
 
 
 class LandscapeComputer:
-    """Computes landscape jobs. It keeps what the next run of a sweep of q will share with this."""
+    """Computes landscape jobs, keeping the work that the runs of a sweep of q share."""
 
     def __init__(self, tables: Mapping[str, Samples]) -> None:
         self._tables, self._study = tables, Study()
@@ -40,7 +40,10 @@ class LandscapeComputer:
         self._others: tuple[Row, Row] = {}, {}  # the last spec but for its q, and its columns
 
     def _verdict_rows(self, verdicts: list[Verdict]) -> list[Row]:
-        """In a sweep of q, twelve of the fourteen are the very same objects in every run."""
+        """Turn verdicts into rows, reusing the last run's row where a verdict is the same object.
+
+        In a sweep of q, that is so for twelve of the fourteen.
+        """
         for verdict in verdicts:
             if (last := self._last.get(verdict[:2])) is None or last[0] is not verdict:
                 self._last[verdict[:2]] = verdict, verdict_rows([verdict])[0]
@@ -147,7 +150,10 @@ def _level(name: str, level: Level) -> Row:
 
 
 def _outcome(level: Level) -> str | None:
-    """By the limit; with finite K, which has none, by the last step."""
+    """Name where the mass ends up, or return None if that is undefined.
+
+    It is judged by the limit. With finite K no limit is known, and the last step is used.
+    """
     masses, gone = (level.limit.masses, 0.0) if level.limit else (level.final, GONE)
     if not masses or not level.geometry.disjoint:
         return None

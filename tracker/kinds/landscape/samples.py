@@ -64,7 +64,7 @@ def read_samples(
 
 
 def _refuse_summary_row(table: UserTable, values: Floats) -> None:
-    """A spreadsheet's line of totals would pass for the best sample of all."""
+    """Refuse a last row of totals or means, which could pass for the best sample of all."""
     label = next(filter(_SUMMARY.fullmatch, map(str.strip, table.last_row)), None)
     if label and values.size > 2:
         summaries = values[:-1].sum(), values[:-1].mean()

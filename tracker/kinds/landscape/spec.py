@@ -50,6 +50,8 @@ _GAUSSIAN_NEEDS = dict.fromkeys(("mean", "sd"), 'only init.type = "gaussian" has
 
 
 class InitSpec(Strict):
+    """The keys of a spec's `[init]` table, which chooses the starting distribution."""
+
     type: Annotated[Literal["uniform", "gaussian", "own"], AnyCase]
     mean: Annotated[Real, Field(ge=-1e20, le=1e20)] = Start.mean
     sd: Scale | None = None
@@ -60,6 +62,8 @@ def _infinite_is_none(k: Any) -> Any:
 
 
 class LandscapeSpec(RunSpec):
+    """The top-level keys of one point of a landscape spec."""
+
     landscape: Any
     init: Any = None
     q: Annotated[Real, Field(ge=0, le=1)]
@@ -77,6 +81,8 @@ class LandscapeSpec(RunSpec):
 
 
 class LandscapeResolver(Resolver):
+    """Turns each point of a landscape spec into a job."""
+
     slowest = ("landscape", "init", "temperature")  # consecutive runs share a prepared landscape
 
     def __init__(self, folder: Path, address: Address) -> None:
@@ -166,7 +172,7 @@ def _defaults(model: type[BaseModel]) -> Row:
 
 
 def _name(found: Description, resolved: Row, shape: type[BaseModel]) -> str:
-    """The landscape, and each parameter that is not at its default."""
+    """Name a run by its landscape, and by each parameter that is not at its default."""
     init = resolved["init"]
     chosen = [
         (key, value)

@@ -26,6 +26,7 @@ _LEVEL_COLUMNS = ("level", "n", "audit_ok", "a_final", "m_final", "a_limit", "m_
 
 
 def summarize(record: Record) -> Summary:
+    """Build the summary of a finished landscape run from its rows."""
     (row,) = record.rows["landscape_run"]
     form, claims = row["audit_form"], sorted(record.rows["claim"], key=lambda c: c["claim"])
     row = row | {name: row[f"{name}_{form}"] for name in ("kappa1", "kappa2")}

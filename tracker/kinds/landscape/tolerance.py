@@ -8,7 +8,10 @@ from tracker.kinds.landscape.findings import ORIGIN
 
 
 def _grazes(row: Row, column: str, other: Any) -> bool:
-    """Where rho creeps up to 1, rounding decides at which step it crosses the threshold."""
+    """Whether a difference in rho's violations is only rounding.
+
+    Where rho creeps up to 1, rounding decides at which step it crosses the threshold.
+    """
     if column not in ("n_violations", "first_t", "last_t") or None in (row[column], other):
         return False
     return row["rho_limit"] == 1 and abs(row[column] - other) <= 1 + other / 1000

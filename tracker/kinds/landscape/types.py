@@ -54,10 +54,13 @@ class Description(NamedTuple):
 
 
 class LandscapeType(Strict):
+    """The base of all landscape types. A subclass's fields are the keys of `[landscape]`."""
+
     type: str
     refines: ClassVar[bool] = False  # whether its shape has other grids to be checked on
 
     def atoms(self) -> Atoms:
+        """Build the atoms and their rewards. A new type implements this."""
         raise NotImplementedError
 
     def other_grids(self) -> tuple[Shape, Shape] | None:
@@ -65,6 +68,7 @@ class LandscapeType(Strict):
         return None
 
     def describe(self, files: SpecFiles) -> Description:
+        """Tell planning about this landscape. By default its atoms are built once and measured."""
         if self not in files.kept:
             files.kept[self] = _measured(self.model_dump(), self.type, self.atoms())
         return files.kept[self]
@@ -76,6 +80,8 @@ class LandscapeType(Strict):
 
 
 class PlateauType(LandscapeType):
+    """Three atoms: each group's favourite, and a compromise outside both basins."""
+
     delta1: Size
     delta2: Size
     delta_outside: Size
@@ -91,6 +97,8 @@ class PlateauType(LandscapeType):
 
 
 class QuadraticType(LandscapeType):
+    """A grid on which each reward falls with the squared distance from its optimum."""
+
     d: Size
     eps: Size = EPS
     n: Annotated[Whole, Field(ge=2)] = GRID["n"]
@@ -113,6 +121,8 @@ class QuadraticType(LandscapeType):
 
 
 class TableType(LandscapeType):
+    """A user's file of samples, each scored by both rewards."""
+
     path: Annotated[Text, Field(min_length=1)]
     eps: Size = EPS
     r1_column: Annotated[Text, Field(min_length=1)] = "r1"
@@ -124,7 +134,7 @@ class TableType(LandscapeType):
     quotes: bool | None = None
 
     def describe(self, files: SpecFiles) -> Description:
-        """The file is read once, however many points use it."""
+        """Describe the table in the file, which is read once however many points use it."""
         if (key := tuple((vars(self) | {"eps": None}).values())) not in files.kept:
             files.kept[key] = self._read(files)
         found = files.kept[key]

@@ -10,6 +10,7 @@ from tracker.store.database import Database
 
 
 def answer(db: Database, ask: Ask) -> Answer:
+    """Count the runs by claim and status, and name the one with the least margin in each."""
     # Spelt with "=", SQLite tests the filters once a run. With NOT, it tests the margin first.
     live = ask.filters.clause("void = FALSE AND conflict = FALSE")
     tight = ask.filters.clause(

@@ -38,6 +38,7 @@ WITH tried AS (
 
 
 def answer(db: Database, ask: Ask) -> Answer:
+    """Tabulate each landscape's windows of q, and the outcome of each q that was tried."""
     start = tried(ask.filters)
     windows = f"""{start}, counted AS (
   SELECT min(run_id) AS run_id, count(*) AS n_runs, count(outcome) AS n_decided,
@@ -66,7 +67,10 @@ FROM tried {where}
 ORDER BY {_ORDER}, q, run_id"""
 
     def first_runs(most: int) -> str:
-        """They lie on the first landscapes, so the others need no sorting."""
+        """The query for the first `most` runs.
+
+        They lie on the first landscapes, so the runs on the others need no sorting.
+        """
         ids, covered = ["NULL"], 0
         for row in table.fetch(db, most).dicts():
             if covered < most:

@@ -11,6 +11,8 @@ _MASSES = ("a_final", "b_final", "m_final", "a_limit", "b_limit", "m_limit")
 
 
 def answer(db: Database, ask: Ask) -> Answer:
+    """Tabulate how the masses of each refined run change between its three grids."""
+
     def change(low: str, high: str) -> str:
         """The largest difference in a mass between two grids."""
         each = (f"SELECT abs({high}.{mass} - {low}.{mass}) AS x" for mass in _MASSES)

@@ -9,6 +9,7 @@ from tracker.store.database import Database
 
 
 def answer(db: Database, ask: Ask) -> Answer:
+    """List the runs in which rho reaches 1, with those that passed their audit first."""
     where = ask.filters.clause()
     violations = f"""\
 SELECT run_id, name, audit_ok, persistent, first_t, last_t, n_steps, rho_max, rho_max_t, rho_limit

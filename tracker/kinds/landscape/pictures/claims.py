@@ -18,6 +18,7 @@ _LOOKS = (
 
 
 def draw(db: Database, ask: Ask) -> style.Pictures:
+    """Draw a stacked bar for each claim."""
     rows = claims.answer(db, ask).table(None).fetch(db).dicts()
     if not (counts := {(row["claim"], row["status"]): row["n_runs"] for row in rows}):
         return

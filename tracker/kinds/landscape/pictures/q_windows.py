@@ -28,6 +28,7 @@ _OUTCOMES = {
 
 
 def draw(db: Database, ask: Ask) -> style.Pictures:
+    """Draw the windows along the one number that varies, or else with a row for each landscape."""
     tables = q_windows.answer(db, ask).tables
     every = list(tables["windows"].fetch(db).dicts())
     if not every:

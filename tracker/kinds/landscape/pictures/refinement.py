@@ -10,6 +10,7 @@ _ROUNDING = 1e-16
 
 
 def draw(db: Database, ask: Ask) -> style.Pictures:
+    """Draw a line for each of the runs with the largest grid error."""
     found = list(refinement.answer(db, ask).table(None).fetch(db, _MOST_RUNS + 1).dicts())
     if not (runs := found[:_MOST_RUNS]):
         return

@@ -15,6 +15,7 @@ _RHO_TICKS = (1e-100, 1e-20, 1e-5, 0.01, 0.25, 0.7, 0.9, 1, 1.1, 1.5, 4, 10, 100
 
 
 def draw(db: Database, ask: Ask) -> style.Pictures:
+    """Draw the first runs that violate rho < 1, or else those that come closest."""
     found = list(rho.answer(db, ask).table(None).fetch(db, _MOST_RUNS + 1).dicts())
     title = (
         f"The first {_MOST_RUNS} runs that violate"
@@ -61,7 +62,10 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
 
 
 def _stretch_around_one(axes: Any) -> None:
-    """The question is on which side of 1 a curve lies, often by a few hundredths."""
+    """Give the y axis a scale that magnifies the values near 1.
+
+    The question is on which side of 1 a curve lies, often by a few hundredths.
+    """
 
     def forward(rho: Any) -> Any:
         return np.arcsinh(10 * np.log(np.maximum(rho, 1e-200)))
