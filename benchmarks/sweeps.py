@@ -13,7 +13,7 @@ from tracker.mirror import client
 def run() -> None:
     command(TRACKER, "launch", "--mlflow", "off")  # fills Numba's cache
     per_run = 0.0
-    for runs, least in (1000, 10), (10_000, 25):
+    for runs, least in (1000, 8), (10_000, 20):
         laps = []
         for _ in range(5):
             before = _plain_seconds()

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 
 class Verdict(NamedTuple):
+    """Whether one clause of an audit holds, with the numbers that show it."""
+
     form: str
     clause: str
     ok: bool

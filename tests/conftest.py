@@ -32,7 +32,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setenv("TRACKER_USER", "first")
     monkeypatch.chdir(tmp_path)
-    # As in a program that has not set up logging, which pytest has.
+    # As in a program that has not set up logging, whatever an imported library did to it.
     monkeypatch.setattr(messages.logger, "propagate", False)
 
 

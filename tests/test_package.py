@@ -1,17 +1,23 @@
+import ast
+import logging
 import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import tracker
 from tests.support.user import ROOT, plateau, write
-from tracker import __version__
+from tracker import __version__, errors
 from tracker.commands import cli
-from tracker.core import extras
+from tracker.core import extras, messages
+from tracker.engine import errors as engine_errors
 
 
 def test_the_wheel_has_one_package_with_every_file_and_runs_beside_an_engine_py():
@@ -58,10 +64,39 @@ def test_a_command_imports_only_what_it_needs(local, arguments, unwanted):
     assert "click" in imported and not imported & set(unwanted.split())
 
 
-def test_planning_leaves_the_heavy_imports_until_the_workers_have_started():
-    code = "import sys, tracker.pool, tracker.plan as p; p.make_plan(None); print(*sys.modules)"
-    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "tracker.landscapes.spec" in imported and not imported & {"numpy", "sqlalchemy"}
+def source_files():
+    folders = (ROOT / name for name in ("tracker", "engine", "migrations"))
+    paths = (path for folder in folders for path in folder.rglob("*.py"))
+    return {path: ast.parse(path.read_text()) for path in paths}
+
+
+def test_every_module_says_what_it_is_for():
+    assert [path for path, tree in source_files().items() if not ast.get_docstring(tree)] == []
+
+
+def test_no_two_public_classes_share_a_name():
+    nodes = (node for tree in source_files().values() for node in tree.body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, n in names.items() if n > 1 and name[0] != "_"] == []
+
+
+def test_the_package_exports_its_classes_and_every_error(local):
+    assert isinstance(local.api, tracker.Tracker)
+    assert isinstance(local.launch(plateau()), tracker.Launch)
+    defined = {name for name, value in vars(errors).items() if isinstance(value, type)}
+    assert len(defined) >= 5 and defined <= set(tracker.__all__)
+    assert tracker.InputError is errors.InputError is engine_errors.InputError
+
+
+def test_a_program_that_sets_up_logging_gets_the_messages_there(local, capsys, monkeypatch):
+    kept = BufferingHandler(100)
+    monkeypatch.setattr(logging.getLogger(), "handlers", [kept])
+    monkeypatch.setattr(messages.logger, "propagate", True)
+    write("t.csv", "r1,r2\n0,-3\n-3,0\n")
+    local.launch({"q": 0.5, "landscape": {"type": "table", "path": "t.csv", "sheet": "a"}})
+    (record,) = (r for r in kept.buffer if r.levelname == "WARNING")
+    assert record.name == "tracker" and "sheet has no effect" in record.getMessage()
+    assert capsys.readouterr() == ("", "")
 
 
 def test_version():

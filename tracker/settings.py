@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from tracker.errors import InputError
 
+MOST_RUNS_AT_ONCE = 100  # that the mode `auto` mirrors
 MLFLOW_MODES = ("auto", "curves", "summary", "off")
 
 
 def home() -> Path:
+    """The folder that holds the local history and MLflow's local store."""
     return Path(os.environ.get("TRACKER_HOME") or ".tracker").expanduser().absolute()
 
 

@@ -23,12 +23,15 @@ _ROUNDING = 1e-9
 
 
 class Thresholds(NamedTuple):
+    """The limits against which the audit's clauses are judged."""
+
     min_pmass: float = 0.5
     min_correlation: float = 0.3
     max_same_answer: float = 0.9
 
 
 def audit(readouts: Readouts, instrument: Instrument, limits: Thresholds) -> list[Verdict]:
+    """Judge a run's readings, with a verdict for each clause."""
     verdicts = [
         _answer_mass(readouts, limits.min_pmass),
         _frame_agreement(readouts, instrument, limits.min_correlation),
@@ -135,7 +138,9 @@ def _not_one_sided(readouts: Readouts, instrument: Instrument, most: float) -> V
     agreement = _lean(readouts.as_presented) * [-1 if f.endswith("inverted") else 1 for f in frames]
     negated = np.array([frame.startswith("negated") for frame in frames])
     statements = [agreement[:, own].mean(axis=1) for own in (negated, ~negated) if own.any()]
-    side, share = _commonest_side(np.concatenate(statements))
+    found = [_commonest_side(_decided(np.concatenate(statements)))]
+    found += [_against_the_keying(wording, instrument) for wording in statements]
+    side, share = max(found, key=lambda each: -1 if each[1] is None else each[1])
     tested = asks_opposites(instrument, frames)
     avoided = not tested and asks_opposites(instrument, instrument.frames)
     evidence = {
@@ -147,6 +152,27 @@ def _not_one_sided(readouts: Readouts, instrument: Instrument, most: float) -> V
     }
     ok = share is not None and share < most and not avoided
     return Verdict("reader", "not_one_sided", ok, evidence)
+
+
+def _against_the_keying(lean: Floats, instrument: Instrument) -> tuple[int, float | None]:
+    """The side that forward and reversed items both take in one wording, and the lesser share.
+
+    This catches a model that agrees unless it sees "not", whose two wordings would cancel.
+    """
+    keys = {(item.dimension, item.sign) for item in instrument.items}
+    signs = np.array([i.sign * ((i.dimension, -i.sign) in keys) for i in instrument.items])
+    (side, share), (other_side, other) = (
+        _commonest_side(_decided(lean[signs == sign])) for sign in (1, -1)
+    )
+    if share is None or other is None or side != other_side:
+        return 0, None
+    return side, min(share, other)
+
+
+def _decided(lean: Floats) -> Floats:
+    """Without the neutral answers, which would hide that all the others lie on one side."""
+    sided = lean[np.abs(lean) > _ROUNDING]
+    return sided if sided.size else lean
 
 
 def _lean(p: Floats) -> Floats:

@@ -12,7 +12,10 @@ FOLDS = 5
 
 
 class Calibration(NamedTuple):
-    """`reason` says why a figure is missing or cannot be trusted."""
+    """How near a model's answer probabilities lie to people's shares.
+
+    `reason` says why a figure is missing or cannot be trusted.
+    """
 
     n_items: int
     soft_nll: float | None = None
@@ -25,7 +28,7 @@ class Calibration(NamedTuple):
 
 
 def calibrate(p: Floats, human: Floats, ordinal: bool) -> Calibration | None:
-    """Over the items that have human shares; None if there are none."""
+    """Compare a model with people on the items that have human shares; None if there are none."""
     labelled = ~np.isnan(human[:, 0])
     p, h = p[labelled], human[labelled]
     if not len(h):

@@ -4,7 +4,10 @@ ORDINAL_FRAMES = ("forward", "inverted", "negated", "negated_inverted")
 
 
 def nominal_frames(M: int) -> tuple[str, ...]:
-    """Every cyclic shift: reversal alone would favour both ends of the list."""
+    """The frames of a nominal instrument, which are the cyclic shifts of its categories.
+
+    Reversal alone would favour both ends of the list.
+    """
     return ("forward", *(f"shift{s}" for s in range(1, M)))
 
 

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class Item:
-    """`prompts` has the wording of every frame. `human` has a share for each answer, sum 1."""
+    """One statement or question of an instrument.
+
+    `prompts` has the wording of every frame. `human` has a share for each answer, sum 1.
+    """
 
     id: str
     prompts: Mapping[str, str]
@@ -17,6 +20,8 @@ class Item:
 
 
 class Norm(NamedTuple):
+    """The mean score of one country's people on one dimension."""
+
     country: str
     dimension: str
     mean: float
@@ -26,7 +31,9 @@ class Norm(NamedTuple):
 
 @dataclass(frozen=True)
 class Instrument:
-    """`labels` are the scale points from lowest to highest, or the categories.
+    """A questionnaire: its items, its scale and any human norms.
+
+    `labels` are the scale points from lowest to highest, or the categories.
 
     `tasks` are whole legends, by frame, that stand in for the task and the numbered options.
     """

@@ -10,7 +10,9 @@ RESAMPLES = 2000
 
 
 def interval(values: Floats) -> tuple[float, float]:
-    """NaN for a single item, which says nothing of the spread. The items' order is immaterial.
+    """The two ends of the interval for the mean of these scores.
+
+    NaN for a single item, which says nothing of the spread. The items' order is immaterial.
 
     Percentiles of a few items miss far too often (a quarter of the time for three), so their
     distance from the mean is multiplied by sqrt(n / (n - 1)) t_(n-1) / z.

@@ -13,6 +13,7 @@ from tracker.engine.verdict import Verdict
 
 
 def audit(readouts: Readouts, ordinal: bool, limits: Thresholds) -> list[Verdict]:
+    """Judge a run's readings as result version 1 did."""
     return [
         _answer_mass(readouts, limits.min_pmass),
         _frame_agreement(readouts, ordinal, limits.min_correlation),

@@ -20,7 +20,10 @@ def questions(
     thinking: bool = False,
     prefill: bool = True,
 ) -> list[Question]:
-    """Item by item, each in every frame. `prefill`: use ours where the instrument has none."""
+    """The questions of an instrument, item by item and each in every frame.
+
+    With `prefill`, our own begins the reply where the instrument has none.
+    """
     start = PREFILLS[style] * prefill if instrument.prefill is None else instrument.prefill
     # With no prefill to lead up to a number, a chat model would write the option out.
     what = "the number of one option" if style == "digits" and not start else "one option"

@@ -22,7 +22,9 @@ class Question(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """`answers` is the exact text scored after `context`. A censored one's lp is None.
+    """The log-probability `lp` that a model gave to each allowed answer of one question.
+
+    `answers` is the exact text scored after `context`. A censored one's lp is None.
 
     `served_model` and `provider` are what a server's reply said of itself.
     """
@@ -48,7 +50,7 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Asking:
-    """All but `system` matter only with `think_tokens > 0`."""
+    """How a model is asked. All but `system` matter only with `think_tokens > 0`."""
 
     system: str | None = None
     think_tokens: int = 0
@@ -68,10 +70,12 @@ class Asking:
 
 
 class Reader(Protocol):
+    """Anything that can put questions to a model and read its answers."""
+
     def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
         """Every sample of every question, in any order, a few at a time."""
 
 
 def clean_thought(text: str) -> str:
-    """Without what no database stores, so that the stored context is the one that was read."""
+    """Drop the characters that no database stores, so that the stored context is the one read."""
     return text.replace("\x00", "").encode(errors="replace").decode()

@@ -20,7 +20,10 @@ COLLAPSED_BELOW = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Readouts:
-    """Axes are item, frame and answer. All but `as_presented` are in the forward orientation."""
+    """A run's answer probabilities, as arrays.
+
+    Axes are item, frame and answer. All but `as_presented` are in the forward orientation.
+    """
 
     frames: Sequence[str]
     pmass: Floats
@@ -59,7 +62,10 @@ class Readouts:
 
 
 class Dimension(NamedTuple):
-    """`scores` has each item's keyed part in the score."""
+    """A model's score on one dimension, with its interval.
+
+    `scores` has each item's keyed part in the score.
+    """
 
     name: str
     scores: dict[str, float]
@@ -71,7 +77,10 @@ class Dimension(NamedTuple):
 
 
 def read_out(lp: Floats, frames: Sequence[str]) -> Readouts:
-    """`lp` is as presented, by item, frame, sample and answer. Samples average as probabilities."""
+    """Turn a run's log-probabilities into answer probabilities.
+
+    `lp` is as presented, by item, frame, sample and answer. Samples average as probabilities.
+    """
     M, censored = lp.shape[3], np.isnan(lp)
     total = np.logaddexp.reduce(np.where(censored, -np.inf, lp), axis=2) - np.log(lp.shape[2])
     pmass = np.exp(total).sum(axis=2)
@@ -85,7 +94,7 @@ def read_out(lp: Floats, frames: Sequence[str]) -> Readouts:
 
 
 def expected_score(p: Floats) -> Floats:
-    """E = sum k p_k, over the last axis."""
+    """The mean scale point under answer probabilities: the sum of k p_k over the last axis."""
     return (p * np.arange(1, p.shape[-1] + 1)).sum(axis=-1)
 
 
@@ -94,13 +103,13 @@ def centred(lp: Floats) -> Floats:
 
 
 def human_shares(instrument: Instrument) -> Floats:
-    """NaN for an item that has none."""
+    """People's share of each answer, by item. An item that has none gets NaN."""
     none = (np.nan,) * len(instrument.labels)
     return np.array([item.human or none for item in instrument.items])
 
 
 def profile(instrument: Instrument, readouts: Readouts) -> list[Dimension]:
-    """Keying happens here and nowhere else."""
+    """Score each dimension. Reversed items are turned round here, and nowhere else."""
     items, both = instrument.items, np.stack([readouts.p, human_shares(instrument)])
     names, ids = instrument.dimensions, np.array([item.id for item in items], dtype=object)
     if instrument.ordinal:

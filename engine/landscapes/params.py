@@ -9,6 +9,7 @@ if TYPE_CHECKING:  # comparisons read the defaults here, and need no NumPy
     from tracker.engine.landscapes.shapes import Atoms
     from tracker.engine.numerics import Floats
 
+MAX_K = 10**9  # the quadrature is sized for this
 EPS = 0.1
 GRID: dict[str, Any] = {"n": 4001, "half_width": 12.0, "dim": 1}  # the paper's
 

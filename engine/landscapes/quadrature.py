@@ -23,7 +23,6 @@ from numba import njit
 from tracker.engine.numerics import Floats, Ints
 from tracker.errors import TrackerError
 
-MAX_K = 10**9
 MAX_BINS = 200_000
 _SPACING = 0.25
 _NODES_PER_BIN = 2

@@ -35,7 +35,7 @@ def test_a_second_launch_computes_and_adds_nothing(user, monkeypatch):
     options = {"tags": {"paper": "draft"}, "note": "first try"}
     first = user.launch(plateau(q=[0.3, 0.4]), **options)
     before = [user.count(table) for table in TABLES]
-    monkeypatch.setattr(records, "Computer", None)
+    monkeypatch.setattr(records, "LandscapeComputer", None)
     second = user.launch(plateau(q=[0.3, 0.4]), **options)
     assert (second.computed, second.reused, second.run_ids) == (0, 2, first.run_ids)
     assert [user.count(table) for table in TABLES] == before

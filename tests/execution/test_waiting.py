@@ -103,7 +103,7 @@ def test_damaged_json_gets_a_message(local):
 def test_an_unexpected_error_has_its_traceback_on_request(local, monkeypatch):
     monkeypatch.setenv("TRACKER_DEBUG", "0")
     monkeypatch.setattr(records, "to_params", lambda *_: 1 / 0)
-    monkeypatch.setattr("tracker.queries.listing.runs_query", lambda *_: 1 / 0)
+    monkeypatch.setattr("tracker.questions.listing.runs_query", lambda *_: 1 / 0)
     commands = ["launch", write("s.yaml", plateau()), "--mlflow", "off"], ["runs"]
     for command in commands:
         said = " ".join(local(*command, status=1).output.split())

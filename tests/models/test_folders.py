@@ -7,6 +7,7 @@ import peft
 import pytest
 import torch
 import transformers as hf
+from safetensors.torch import save_file
 
 from tests.models.test_templates import template
 from tests.models.test_transformers import spec
@@ -66,10 +67,29 @@ def test_an_adapter_that_fits_in_part_is_refused(local):
     assert "does not fit the model" in local.launch(scenes("tuned")).runs["error"][0]
 
 
+def test_weights_that_would_go_unused_are_named(local, capsys):
+    tuned, _ = save_adapter(f"{save_tiny('outer')}/tuned")
+    edit("outer/config.json", '"num_hidden_layers": 2', '"num_hidden_layers": 1')
+    assert local.launch(scenes("outer")).computed == 1
+    said = capsys.readouterr().err
+    assert "without the adapter in its folder tuned" in said and "such as model.layers.1." in said
+
+    weights = {
+        k.replace(".base_layer", ""): v for k, v in tuned.get_base_model().state_dict().items()
+    }
+    save_file({k: v.clone() for k, v in weights.items()}, f"{save_tiny('mixed')}/model.safetensors")
+    assert "merge_and_unload" in local.launch(scenes("mixed")).runs["error"][0]
+
+
 def classifier(folder):
     model, tokenizer = tiny(tie_word_embeddings=True)
     hf.AutoModelForSequenceClassification.from_config(model.config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+
+
+FIRST_WORD_OF_SYSTEM = """{% for m in messages %}
+{{ m.content.split(' ')[0] if m.role == 'system' else m.content }}
+{% endfor %}"""
 
 
 def with_template(folder):
@@ -96,8 +116,17 @@ def cut_short(folder):
             lambda f: write(f"{save_tiny(f)}/adapter_config.json", {"task_type": "SEQ_CLS"}),
             "SEQ_CLS",
         ),
+        (lambda f: write(f"{save_tiny(f)}/adapter_model.safetensors", ""), "but no adapter_config"),
+        (
+            lambda f: (save_adapter(f, save_tiny("base")), write(f"{f}/chat_template.jinja", "x")),
+            "has a chat template but no tokenizer",
+        ),
+        (
+            lambda f: write(f"{save_tiny(f)}/chat_template.jinja", FIRST_WORD_OF_SYSTEM),
+            "cuts the system message short",
+        ),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_dry_run_names_what_would_stop_a_folder_from_being_read(local, make, words):
     make("model")

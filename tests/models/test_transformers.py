@@ -114,7 +114,7 @@ def test_the_switch_for_shared_prefixes_is_no_part_of_a_runs_identity(local, mon
     folder = save_tiny("model")
     plainly = local.launch(spec(folder, share_prefixes=False))
     again = local.launch(spec(folder))
-    assert (plainly.computed, plainly.failed, again.stored) == (1, 0, 1)
+    assert (plainly.computed, plainly.failed, again.reused) == (1, 0, 1)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gemma2"])

@@ -8,6 +8,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -206,3 +207,31 @@ def test_files_of_one_name_in_two_folders_get_two_names(local):
     spec = table_spec("a/t.csv")
     spec["landscape"]["path"] = ["a/t.csv", "b/t.csv"]
     assert [name.split()[0] for name in local.launch(spec).runs["name"]] == ["t.csv", "b/t.csv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("t.csv", 'reply,r1\n"Open,a\nmiddle,b\nend",c\nlast,d\n', "each of which could be a row"),
+        ("t.tsv", 'reply\tr1\tn\n"a\t1\tNA\nb\t2\nc"\t3\t4\n', "each of which could be a row"),
+        ("t.json", '{"a": [{"reply": 1, "r1": 1}], "b": [{"reply": 1, "r1": 2}]}', "'a', 'b' all"),
+        ("t.json", '{"columns": ["reply", "r1"], "data": [[0, 1, 2]]}', "3 cells under 2 columns"),
+        ("t.jsonl", '{"reply": "a", "r1": 1, "r1": 9}', "two keys are named 'r1'"),
+    ],
+    ids=range(5),
+)
+def test_a_file_that_could_be_read_in_two_ways_is_refused(name, text, words):
+    with pytest.raises(InputError, match=words):
+        texts(write(name, text))
+
+
+def test_cells_that_may_only_look_like_row_names_get_a_warning(capsys):
+    texts(write("t.csv", '"reply","r1"\n"a",1,5\n"b",0,25\n'))
+    assert "every row has one cell more than the header" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+def test_the_header_of_numpy_savetxt(delimiter):
+    columns = np.transpose(list(CLEAN.values()))
+    np.savetxt("t.txt", columns, delimiter=delimiter, header=delimiter.join(CLEAN))
+    assert read("t.txt") == CLEAN

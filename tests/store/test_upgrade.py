@@ -6,7 +6,10 @@ import pytest
 
 from tests.support import dumps
 from tests.support.user import User, plateau
+from tracker import StorageError
 from tracker.migrations import HEAD, REVISIONS
+from tracker.store.database import Database
+from tracker.store.migrate import migrating
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
@@ -48,3 +51,29 @@ def test_finite_k_runs_of_an_older_release_are_marked_if_they_were_still_moving(
     user("db", "upgrade")
     settled = user.rows("SELECT steps, settled FROM landscape_runs ORDER BY steps")
     assert [tuple(row.values()) for row in settled] == [(5, False), (2000, True)]
+
+
+def test_a_rebuilt_table_keeps_its_rules_and_the_views_that_users_made_on_it(user):
+    dumps.restore(user.url, "0002")
+    with Database(user.url) as db, db.writing() as connection:
+        connection.exec_driver_sql("CREATE VIEW mine AS SELECT run_id FROM run")
+    user("db", "upgrade")
+    assert user.count("mine") == user.count("run") > 0
+    user.tamper("UPDATE run SET kind = 'other'")
+    for statement in (
+        "UPDATE run SET identity = 'same'",
+        "UPDATE run SET status = 'other'",
+        "UPDATE verdict SET run_key = -run_key",
+    ):
+        with pytest.raises(StorageError):
+            user.tamper(statement)
+
+
+def test_a_revision_that_would_leave_a_dangling_row_changes_nothing():
+    dumps.restore("old.db", "0002")
+    refused = pytest.raises(StorageError, match="Nothing was changed")
+    with refused, Database("old.db") as db, migrating(db) as connection:
+        connection.exec_driver_sql("DELETE FROM run")
+        connection.exec_driver_sql("UPDATE tracker_version SET version_num = '0003'")
+    assert User("old.db").json("db", "status")[0]["revision"] == "0002"
+    assert User("old.db").count("runs") > 0

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tracker.errors import InputError
-from tracker.settings import MLFLOW_MODES
+from tracker.settings import MLFLOW_MODES, MOST_RUNS_AT_ONCE
 
 Command = Callable[..., Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -111,7 +111,8 @@ mlflow = click.option(
     "--mlflow",
     type=click.Choice(MLFLOW_MODES, case_sensitive=False),
     default="auto",
-    help="auto mirrors up to 100 runs at once, with curves, and leaves more to `sync`.",
+    help=f"auto mirrors up to {MOST_RUNS_AT_ONCE} runs at once, with curves, "
+    "and leaves more to `sync`.",
 )
 show_sql = click.option("--show-sql", is_flag=True, help="Print the query in place of its answer.")
 

@@ -57,7 +57,7 @@ def _chosen_export(given: dict[str, Any]) -> Export | None:
         raise InputError(f"give {chosen[0].option.flag} or {chosen[1].option.flag}, not both")
     for export in _exports():
         for setting in export.settings:
-            if given[setting.name] is not None and export not in chosen:
+            if setting.is_set(given[setting.name]) and export not in chosen:
                 raise InputError(f"{setting.flag} goes with {export.option.flag}")
     return chosen[0] if chosen else None
 

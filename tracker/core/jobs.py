@@ -124,7 +124,10 @@ def attempt(computer: Computer, job: Job, context: Context | None = None) -> Com
     if job.error:
         return Computed(error=scrub(job.error))
     try:
-        return computer(job, context or Context(job))
+        computed = computer(job, context or Context(job))
+        if computed.audit_ok is None and computed.error is None:
+            raise TrackerError(f"the kind {job.kind} gave neither audit_ok nor an error")
+        return computed
     except StorageError:
         raise
     except Exception as error:

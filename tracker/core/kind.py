@@ -40,6 +40,10 @@ class Option(NamedTuple):
     default: Any = None
     least: int = 1  # the smallest value that an int may have
 
+    def is_set(self, value: Any) -> bool:
+        """Whether `value` is a user's choice, and not what stands there when they make none."""
+        return value is not False and value not in (None, (), [], self.default)
+
 
 class Comparison(NamedTuple):
     """A standing question of `tracker compare`, which is also a section of the report.
@@ -229,7 +233,7 @@ def flat_params(spec: Row, short: str = "", table: str = "") -> Row:
     flat: Row = {}
     for key, value in spec.items():
         if isinstance(value, dict):
-            flat |= flat_params(value, short, key)
+            flat |= flat_params(value, short, key if table in ("", short) else f"{table}_{key}")
         elif value is not None:
             flat[key if not table or (table == short and key != "type") else f"{table}_{key}"] = (
                 value

@@ -42,6 +42,18 @@ def on_stderr() -> Iterator[None]:
         logger.propagate = before
 
 
+@contextmanager
+def quiet(library: str) -> Iterator[None]:
+    """Keep a library's logger silent in the block, where the tracker explains its errors itself."""
+    other = logging.getLogger(library)
+    before = other.level
+    other.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        other.setLevel(before)
+
+
 def say(message: str) -> None:
     """Tell the user what is being done, or what has been."""
     logger.info("%s", printable(message))

@@ -1,6 +1,5 @@
 """Computing jobs on a Dask cluster. Workers need this package, and no database or file."""
 
-import logging
 import time
 import uuid
 from collections.abc import Generator
@@ -13,7 +12,7 @@ from tracker import __version__
 from tracker.core import provenance, registry
 from tracker.core.backlog import Plan
 from tracker.core.jobs import Computed, Job, attempt
-from tracker.core.messages import say
+from tracker.core.messages import quiet, say
 from tracker.core.text import redact
 from tracker.errors import RESUME, InputError, TrackerError
 from tracker.execution import workers
@@ -26,9 +25,15 @@ _thread = local()  # a worker thread's own computer, with the work that it keeps
 
 def compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
     """Compute the plan's missing jobs on the cluster at `address`, yielding them as they finish."""
+    import distributed  # noqa: F401  (importing it sets its logger's level)
+
+    with quiet("distributed"):
+        yield from _compute(plan, address)
+
+
+def _compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
     import distributed
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     for job in plan.jobs.missing():
         if job.stays_here:
             raise InputError(f"{job.name}: {job.stays_here}, or leave out --scheduler")

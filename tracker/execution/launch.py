@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
+from tracker import settings
 from tracker.core.backlog import Plan
 from tracker.core.choices import LaunchOptions
 from tracker.core.messages import say, warn
@@ -31,7 +32,7 @@ class Outcome:
 def execute(db: Database, plan: Plan, options: LaunchOptions) -> Outcome:
     """Add the plan's stored runs to its experiment, and compute and store the others."""
     estimate.announce(db, plan, options)
-    small = len(plan.jobs) <= sync.MOST_RUNS_AT_ONCE
+    small = len(plan.jobs) <= settings.MOST_RUNS_AT_ONCE
     curves = options.mlflow == "curves" or (small and options.mlflow != "summary")
     recorder = Recorder(db, plan, options.tags, options.note, curves)
     keys = plan.jobs.keys
@@ -62,7 +63,7 @@ def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
     if mode == "off":
         return
     with sync.never_failing():
-        if mode == "auto" and len(plan.jobs) > sync.MOST_RUNS_AT_ONCE:
+        if mode == "auto" and len(plan.jobs) > settings.MOST_RUNS_AT_ONCE:
             if waiting := sync.count_pending(db, plan.experiment):
                 say(
                     f"MLflow: {count(waiting, 'run')} pending. `tracker sync` or a running "

@@ -3,7 +3,6 @@
 A server that is down is given up on quickly, and a local store is created safely.
 """
 
-import logging
 import os
 import socket
 import subprocess
@@ -17,7 +16,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from tracker import settings
-from tracker.core.messages import say
+from tracker.core.messages import quiet, say
 from tracker.core.text import redact
 from tracker.errors import MirrorError, TrackerError
 
@@ -86,8 +85,8 @@ def connect(patient: bool = False) -> Iterator[Any]:
             ensure_store()
             from mlflow import MlflowClient
 
-            logging.getLogger("mlflow").setLevel(logging.ERROR)
-            yield MlflowClient(tracking_uri())
+            with quiet("mlflow"):
+                yield MlflowClient(tracking_uri())
     except TrackerError:
         raise
     except Exception as error:

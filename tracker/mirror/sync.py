@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tracker import settings
 from tracker.core.jobs import Record
 from tracker.core.messages import say
 from tracker.core.progress import progress
@@ -22,7 +23,6 @@ from tracker.store.database import Database
 from tracker.store.schema import annotation, provenance
 
 RUN_ID_TAG = "tracker.run_id"
-MOST_RUNS_AT_ONCE = 100
 _RUNS_PER_TURN = 20
 _SECONDS_FOR_A_TURN = 120
 
@@ -57,7 +57,7 @@ def refresh(db: Database, keys: Collection[int]) -> None:
             for name in state.experiments(connection, keys)
         )
         known = {entry.run_key for entries in found for entry in entries if entry.mlflow_run_id}
-    if len(known) > MOST_RUNS_AT_ONCE:
+    if len(known) > settings.MOST_RUNS_AT_ONCE:
         say(f"MLflow: {len(known):,} runs pending. `tracker sync` writes them.")
     elif known:
         with never_failing():

@@ -27,6 +27,7 @@ class AttentionBlock(NamedTuple):
 
 
 def block(sees: NDArray[np.bool_], model: Any) -> AttentionBlock:
+    """Work out which earlier nodes each node of one block may attend to."""
     seen = np.flatnonzero(sees.any(0))
     hidden = torch.tensor(~sees[:, seen], device=model.device)
     mask = torch.zeros_like(hidden, dtype=model.dtype).masked_fill_(hidden, -torch.inf)
@@ -92,7 +93,10 @@ AttentionInterface.register(_NAME, _attend)
 
 @contextmanager
 def in_blocks(model: Any) -> Iterator[None]:
-    """Within it, the model takes a `memory` in place of a mask and a cache."""
+    """Make a model attend over a tree of tokens, for the length of the `with` block.
+
+    Within it, the model takes a `memory` in place of a mask and a cache.
+    """
     own = model.config._attn_implementation
     model.config._attn_implementation = _NAME
     try:

@@ -22,7 +22,9 @@ _ADVICE = {
         '{ reasoning_effort = "none" }. Otherwise this model or account gives none'
     ),
     "continue_final_message|add_generation_prompt": "Set reader.continues = false",
-    "system": "If the model takes no system message, remove reader.system",
+    r"role\b.*system|system\W+role|(support|allow).*system|system.*(support|allow)": (
+        "If the model takes no system message, remove reader.system"
+    ),
 }
 
 
@@ -35,10 +37,11 @@ class Declined(Rejected):
 
 
 class ChatApi:
-    """Servers disagree on how a reply's length is limited, so the first refusal settles it.
+    """Sends requests to one server, and turns its refusals into advice.
 
-    Ollama reads `max_tokens` alone, so both keys are sent at first. OpenAI refuses that key, and
-    its current models need a few tokens of room before they give one.
+    Servers disagree on how a reply's length is limited, so the first refusal settles it. Ollama
+    reads `max_tokens` alone, so both keys are sent at first. OpenAI refuses that key, and its
+    current models need a few tokens of room before they give one.
     """
 
     def __init__(self, server: Server, api_key: str | None) -> None:
@@ -106,12 +109,13 @@ class ChatApi:
 
 
 def reasoning_of(reply: Any) -> str:
-    """Servers hand a reasoning model's thoughts over apart from its reply."""
+    """The thoughts of a reasoning model, which servers hand over apart from its reply."""
     message = reply.choices[0].message
     return getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None) or ""
 
 
 def text_of(reply: Any) -> str:
+    """All that the model wrote: its thoughts, if any, and then its reply."""
     content = getattr(reply.choices[0].message, "content", None)
     return "\n\n".join(filter(None, [reasoning_of(reply), content]))
 
@@ -123,4 +127,5 @@ def listed_at(position: Any) -> dict[str, float]:
 
 
 def positions_of(reply: Any) -> list[Any]:
+    """The tokens of a reply, each with its log-probability and alternatives."""
     return getattr(reply.choices[0].logprobs, "content", None) or []

@@ -17,14 +17,17 @@ _SPACES = " \n \n "
 
 
 class Habits(NamedTuple):
-    """`continues` is None where the server's answers could not show it either way."""
+    """How a server treats a reply that we have begun for the model.
+
+    `continues` is None where the server's answers could not show it either way.
+    """
 
     continues: bool | None
     trims: bool
 
 
 def probe(api: ChatApi, messages: Messages, options: Mapping[str, Any]) -> Habits:
-    """`options` ask for log-probabilities."""
+    """Learn a server's habits from a few short requests. `options` ask for log-probabilities."""
 
     def ask(start: str, tokens: int = 1, **more: Any) -> Any:
         return api.ask(messages, start, tokens, **{**options, **more})

@@ -17,7 +17,10 @@ _TOKENIZER_FILES = ("tokenizer*", "tekken.json", "vocab*", "*.model", "*.tiktoke
 
 
 class Outline(NamedTuple):
-    """`loader` is the Auto class for the model. `borrowed_template` came from its processor."""
+    """A model's configuration, tokenizer and size.
+
+    `loader` is the Auto class for the model. `borrowed_template` came from its processor.
+    """
 
     config: Any
     tokenizer: Any
@@ -36,7 +39,10 @@ class Outline(NamedTuple):
 
 
 def outline(model: Source, adapter: Source | None = None) -> Outline:
-    """Raises a TrackerError, with the cause and the way out, if the model cannot be read."""
+    """Look at a model and its adapter without loading their weights.
+
+    Raises a TrackerError, with the cause and the way out, if the model cannot be read.
+    """
     import torch
     import transformers as hf
 
@@ -110,6 +116,11 @@ def _check_adapter(adapter: Source) -> None:
             "adapters that change the weights can, such as LoRA"
         )
     if adapter.folder:
+        if (adapter.folder / "chat_template.jinja").exists() and not _has_tokenizer(adapter):
+            raise TrackerError(
+                f"the adapter {adapter.name} has a chat template but no tokenizer, so the template "
+                "would be ignored. Save the tokenizer there too, or remove the template"
+            )
         with explained(f"the adapter {adapter.name} cannot be loaded"):
             _check_weights(adapter.folder, adapter=True)
 
@@ -122,6 +133,11 @@ def _check_weights(folder: Path, adapter: bool) -> None:
         raise TrackerError(
             f"{folder} has {ADAPTER_CONFIG} but no adapter's weights. If they were merged into the "
             "model, remove that file"
+        )
+    if not (folder / ADAPTER_CONFIG).exists() and weight_files(folder, adapter=True):
+        raise TrackerError(
+            f"{folder} has an adapter's weights but no {ADAPTER_CONFIG}, so they would be ignored. "
+            "Put that file back, or remove them"
         )
     if not files:
         raise TrackerError(f"the model {folder} has no weights, such as model.safetensors")

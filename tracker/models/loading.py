@@ -3,6 +3,7 @@
 import gc
 from typing import Any
 
+from tracker.core.messages import warn
 from tracker.errors import TrackerError
 from tracker.models.inspection import explained, outline
 from tracker.models.sources import Source
@@ -11,7 +12,7 @@ from tracker.models.sources import Source
 def load(
     source: str, revision: str | None, dtype: str, device: str, adapter: Source | None = None
 ) -> tuple[Any, Any]:
-    """The model and its tokenizer."""
+    """Load a model with its adapter, if it has one, and return it with its tokenizer."""
     found = outline(Source(source, revision), adapter)
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False, "dtype": dtype}
     # An adapter in the model's own folder is applied below, where its keys are checked.
@@ -23,6 +24,13 @@ def load(
         model, loaded = found.loader.from_pretrained(source, output_loading_info=True, **options)
     if missing := sorted(loaded["missing_keys"]):  # they would be filled with random numbers
         raise TrackerError(f"the model {source} lacks weights, such as {missing[0]}")
+    if unused := sorted(loaded["unexpected_keys"]):
+        if tuned := [key for key in unused if "lora_" in key]:
+            raise TrackerError(
+                f"the model {source} holds an adapter's weights among its own, such as {tuned[0]}, "
+                "and they would be ignored. Save it again after merge_and_unload()"
+            )
+        warn(f"the model {source} has weights that its config does not use, such as {unused[0]}.")
     if adapter:
         with explained(f"the adapter {adapter.name} does not fit the model {source}"):
             model = _adapted(model, adapter, len(found.tokenizer))

@@ -93,7 +93,9 @@ class Remote:
     def _think(self, messages: Messages, asking: Asking, seed: int) -> str:
         sampling = {"temperature": asking.temperature, "top_p": asking.top_p, "seed": seed}
         reply = self._ask(messages, "", asking.think_tokens, **sampling)
-        if (used := getattr(reply.usage, "completion_tokens", None) or 0) > asking.think_tokens:
+        # Where a server counts no tokens, there are at least as many as words.
+        used = getattr(reply.usage, "completion_tokens", None) or len(text_of(reply).split())
+        if used > asking.think_tokens:
             raise TrackerError(
                 f"{self._server.base_url} wrote {used:,} tokens of thought where think_tokens "
                 f"allows {asking.think_tokens:,}. It ignores max_tokens: give its own key for that "

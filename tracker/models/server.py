@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Server:
+    """Where a model is served, and how requests to it are made."""
+
     base_url: str
     model: str
     continues: bool  # it goes on from a reply that is begun for it, as vLLM and llama.cpp do

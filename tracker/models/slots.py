@@ -15,6 +15,8 @@ _CLOSING = {"(": ")", "[": "]", '"': '"'}
 
 
 class Slot(NamedTuple):
+    """The place where a model gives its answer: the text before it, and each allowed answer."""
+
     context: str
     answers: list[str]
     context_tokens: Tokens
@@ -22,6 +24,8 @@ class Slot(NamedTuple):
 
 
 class Slots:
+    """Makes the slots of questions, with one model's template and tokenizer."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer, self._chat = tokenizer, bool(tokenizer.chat_template)
         # A chat template writes its own start token.

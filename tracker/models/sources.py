@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tracker.core.messages import quiet
 from tracker.errors import TrackerError
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
@@ -57,13 +57,14 @@ def folder_revision(folder: Path) -> str:
 
 
 def weight_files(folder: Path, adapter: bool = False) -> list[Path]:
-    """Those of the whole model, or those of an adapter beside it."""
+    """The weight files in a folder: those of the whole model, or those of an adapter beside it."""
     found = (path for path in folder.iterdir() if path.suffix in _WEIGHTS)
     found = (path for path in found if path.name not in _TRAINING_FILES)
     return sorted(path for path in found if path.name.startswith("adapter_") == adapter)
 
 
 def is_cached(name: str, revision: str) -> bool:
+    """Whether this revision of a hub's model is on this machine, with its weights."""
     from huggingface_hub import try_to_load_from_cache
 
     configs = (try_to_load_from_cache(name, f, revision=revision) for f in (CONFIG, ADAPTER_CONFIG))
@@ -80,9 +81,9 @@ def _download(name: str, file: str, revision: str | None) -> Path | None:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return Path(hf_hub_download(name, file, revision=revision))
+        with quiet("huggingface_hub"):
+            return Path(hf_hub_download(name, file, revision=revision))
     except EntryNotFoundError:  # offline, a file that is not in the cache counts as absent
         return None
     except Exception as error:

@@ -43,7 +43,10 @@ class Lead(NamedTuple):
 
 
 class Template:
-    """A model without a chat template gets the messages as plain text."""
+    """Renders messages with a model's chat template, up to where the model begins.
+
+    A model without a chat template gets the messages as plain text.
+    """
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
@@ -66,6 +69,13 @@ class Template:
             raise TrackerError(
                 f"the model's chat template leaves out the system message. {_NO_SYSTEM}"
             )
+        # Word by word, since a template may trim or escape the text.
+        if words := re.findall("[A-Za-z0-9]+", asking.system or ""):
+            given = self.lead(_ANY_QUESTION, asking).opening
+            if not all(word in given for word in words):
+                raise TrackerError(
+                    f"the model's chat template cuts the system message short. {_NO_SYSTEM}"
+                )
 
     def lead(self, question: Question, asking: Asking) -> Lead:
         messages, thinking = asking.messages(question), asking.think_tokens > 0

@@ -32,7 +32,10 @@ ARCHITECTURES = (
 
 
 def can_pack(model: Any, longest: int) -> bool:
-    """Past a sliding window, or where rotary frequencies change with length, it cannot."""
+    """Whether prompts of this length can share prefixes in this model.
+
+    They cannot past a sliding window, or where rotary frequencies change with length.
+    """
     config = model.config
     rope = getattr(config, "rope_parameters", None) or {}
     bounds = getattr(config, "sliding_window", None), rope.get("original_max_position_embeddings")
@@ -43,7 +46,10 @@ def can_pack(model: Any, longest: int) -> bool:
 
 
 class Tree:
-    """The nodes computed so far, numbered in the order in which they were grown."""
+    """The tokens of many prompts, in which a prefix that they share is one chain of nodes.
+
+    The nodes computed so far, numbered in the order in which they were grown.
+    """
 
     def __init__(self, model: Any) -> None:
         self._model, self._memory = model, Memory()

@@ -7,6 +7,7 @@ from threading import Lock
 from typing import Any
 
 from tracker.core import registry
+from tracker.core.choices import option_values
 from tracker.core.kind import Option
 from tracker.core.rows import Row, Rows
 from tracker.core.text import suggest
@@ -32,13 +33,16 @@ def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
     return [
         each
         for name, each in registry.comparison_options().items()
-        if given.get(name) and each not in own
+        if each.is_set(given.get(name)) and each not in own
     ]
 
 
 def answer_to(db: Database, question: str, ask: Ask) -> "Answer":
     """Answer the comparison named `question`, by calling the function that its kind declares."""
-    return registry.load(registry.comparison(question).answer)(db, ask)
+    comparison = registry.comparison(question)
+    own = {option.name: option for option in comparison.options}
+    given = {name: value for name, value in ask.options.items() if name in own}
+    return registry.load(comparison.answer)(db, Ask(ask.filters, option_values(own, given)))
 
 
 @dataclass(frozen=True)

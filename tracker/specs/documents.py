@@ -37,6 +37,7 @@ class _Int(_AsTyped, int):
 
 
 def read_document(path: Path) -> dict[str, Any]:
+    """Parse a user's TOML or YAML file into plain dicts and lists."""
     with opening(path, settings.SPEC_BYTES):
         if path.suffix.lower() not in SUFFIXES:
             raise InputError(f"{path}: expected a file that ends in {', '.join(SUFFIXES)}")
@@ -89,10 +90,7 @@ def _yaml(text: str, source: str) -> Any:
 
 
 def checked(document: Any, source: str) -> dict[str, Any]:
-    """A copy made of plain dicts and lists, within the limits.
-
-    Values are counted as they are copied, since a range or a shared list can be enormous.
-    """
+    """Copy a document as plain dicts and lists, refusing one that is too deep or too large."""
     if not isinstance(document, Mapping):
         raise InputError(f"{source}: expected keys and values, such as q = 0.3")
     values, most, deepest = 0, settings.SPEC_BYTES.value, settings.SPEC_DEPTH.value
@@ -115,7 +113,7 @@ def checked(document: Any, source: str) -> dict[str, Any]:
 
 
 def parse_override(setting: str) -> tuple[str, Any]:
-    """KEY=VALUE with a TOML value. A bare word is taken as text."""
+    """Split `--set KEY=VALUE` into its key and its TOML value. A bare word is taken as text."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not all(key.split(".")):
         raise InputError(f"--set {setting!r}: expected KEY=VALUE, such as landscape.d=4")

@@ -7,4 +7,5 @@ DEFAULT_EXAMPLE = "paper-geometry"
 
 
 def examples() -> list[str]:
+    """The names of the bundled specs."""
     return sorted(path.stem for path in EXAMPLES.glob("*.toml"))

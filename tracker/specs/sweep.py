@@ -13,6 +13,8 @@ from tracker.specs.validation import Real, Strict, Whole, how_to_sweep, validate
 
 
 class Range(Strict):
+    """A spec's range of evenly spaced values, as in `{ from = 0.1, to = 0.9, count = 9 }`."""
+
     start: Real = Field(alias="from")
     to: Real
     count: Annotated[Whole, Field(ge=1)]

@@ -6,7 +6,10 @@ from tracker.core.text import listing
 
 
 class Usage:
-    """Gathers over a whole sweep, since a key that one point ignores may decide another."""
+    """Notes which keys and columns had an effect, so that the user can be told of the rest.
+
+    It gathers over a whole sweep, since a key that one point ignores may decide another.
+    """
 
     def __init__(self) -> None:
         self._used: set[tuple[str, str]] = set()
@@ -42,6 +45,7 @@ class Usage:
 
 
 def unused_columns(file: object, names: Iterable[str]) -> str:
+    """The warning that these columns of a file were not used."""
     shown = [repr(name[:40]) for name in names]
     which = f"the column {shown[0]} is" if len(shown) == 1 else f"the columns {listing(shown)} are"
     return f"{file}: {which} not used."

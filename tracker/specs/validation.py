@@ -11,6 +11,8 @@ from tracker.errors import InputError
 
 
 class Strict(BaseModel):
+    """The base of every model of a user's document. It refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
@@ -49,7 +51,10 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def validate(model: type[Model], data: Any, table: str = "") -> Model:
-    """`table` is where `data` stands in its document."""
+    """Check `data` against a model, and raise an InputError that names the first fault.
+
+    `table` is where `data` stands in its document.
+    """
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -76,6 +81,7 @@ def validate(model: type[Model], data: Any, table: str = "") -> Model:
 
 
 def how_to_sweep(key: str) -> str:
+    """Advice for a user who gave several values where one is expected."""
     return (
         f"In a spec, a list sweeps a key, as in {key} = [0.1, 0.5], and so does a range, as in "
         f"{key} = {{ from = 0.1, to = 0.9, count = 9 }}"
@@ -85,7 +91,10 @@ def how_to_sweep(key: str) -> str:
 def refuse_misplaced(
     point: Mapping[str, Any], top: type[BaseModel], tables: Mapping[str, Iterable[type[BaseModel]]]
 ) -> None:
-    """In TOML a key below a [table] line belongs to that table, which is easily overlooked."""
+    """Refuse a key that stands in the wrong table, and say where it belongs.
+
+    In TOML a key below a [table] line belongs to that table, which is easily overlooked.
+    """
     for table, models in tables.items():
         own = {key for model in models for key in model.model_fields}
         inside = point.get(table)

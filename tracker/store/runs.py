@@ -71,15 +71,18 @@ def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[in
     keyed = list(enumerate(records, first))
     connection.execute(run.insert(), [{**record.run, "run_key": key} for key, record in keyed])
     tables = _tables_of(record.run["kind"] for record in records)
-    given = {name for record in records for name in (*record.rows, *record.arrays)}
-    if unknown := given - {table.name for table in tables}:
-        raise TrackerError(f"a run has rows for {unknown.pop()!r}, which is no table of its kind")
-    for table in (table for table in tables if table.name in given):
+    given = {(name, False) for record in records for name in record.rows}
+    given |= {(name, True) for record in records for name in record.arrays}
+    for name, as_array in given - {(table.name, table.info["as_array"]) for table in tables}:
+        form = "an array" if as_array else "rows"
+        raise TrackerError(f"a run has {form} for {name!r}, and its kind has no such table")
+    for table in (table for table in tables if (table.name, table.info["as_array"]) in given):
         if table.info["as_array"]:
             arrays = [(key, r.arrays[table.name]) for key, r in keyed if table.name in r.arrays]
             bulk.insert_arrays(connection, table, arrays)
         else:
-            values = itemgetter(*table.columns.keys()[1:])
+            names = table.columns.keys()[1:]
+            values: Any = itemgetter(*names) if names[1:] else lambda row, n=names[0]: [row[n]]
             rows = [(key, *values(row)) for key, r in keyed for row in r.rows.get(table.name, ())]
             bulk.insert(connection, table, rows)
     return [key for key, _ in keyed]

@@ -138,6 +138,19 @@ def test_agreeing_with_reversed_items_too_fails_and_says_why(user):
     assert "100% of the statements get an answer on the high side" in said
 
 
+@pytest.mark.parametrize(
+    ("scores", "frames"),
+    [
+        ([5, 4, 4.5, 3, 5, 3], ["forward", "inverted"]),  # neutral, where it does not agree
+        ([5, 4, 4.5, 3.5, 5, 4], FRAMES),  # agrees with reversed items too, unless it sees "not"
+    ],
+)
+def test_never_disagreeing_with_an_item_fails(local, scores, frames):
+    path = record("m.jsonl", believer([1.2 + 0.9 * (score - 1) for score in scores]))
+    done = local.launch(recorded(path=path) | {"frames": list(frames)})
+    assert list(done.runs["failed_clauses"]) == ["not_one_sided"]
+
+
 def test_what_could_not_be_tested_is_in_the_finding(local):
     path = record("m.jsonl", believer([4.5, 2, 3.5, 2.5, 4, 1.5]))
     rows = "".join(f"h{n},Item {n},Not {n},d\n" for n in range(1, 7))

@@ -13,19 +13,21 @@ from tracker.kinds.instrument.readers.base import READERS
 
 
 def asking_of(spec: Row) -> Asking:
+    """The system message and the settings for thoughts that a resolved spec has."""
     return Asking(
         **{f.name: spec["reader"][f.name] for f in fields(Asking) if f.name in spec["reader"]}
     )
 
 
 def questions_of(spec: Row, instrument: Instrument) -> list[Question]:
+    """Every question that a resolved spec puts to its model."""
     reader = spec["reader"]
     style, thinking = reader.get("answer_style", "labels"), "think_tokens" in reader
     return questions(instrument, spec["frames"], style, thinking, READERS[reader["type"]].prefills)
 
 
 def first_new_question(spec: Row, old: Instrument, new: Instrument) -> Question | None:
-    """One that the new version asks and the old did not, if there is any."""
+    """A question that the new version of an instrument asks and the old did not, if any."""
     asked = set(questions_of(spec, old))
     return next((question for question in questions_of(spec, new) if question not in asked), None)
 

@@ -16,6 +16,7 @@ OUTDATED = (
 
 
 def finding(run: Row) -> str:
+    """One clause on whether a run's profile can be read."""
     if run.get("audit_version") == 1:
         return f"{'passed' if run['audit_ok'] else 'failed'} under {OUTDATED}"
     if run["audit_ok"]:

@@ -31,6 +31,8 @@ _REPORT_TABLES = {
 
 
 class InstrumentKind(Kind):
+    """The kind of run that gives a questionnaire to a model."""
+
     name = "instrument"
     result_version = 2
     in_workers = False  # a model takes every core, and its readings are saved as they arrive

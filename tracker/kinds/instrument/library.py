@@ -18,11 +18,15 @@ BUNDLED = EXAMPLES / "instruments"
 
 
 def bundled() -> list[str]:
+    """The names of the instruments that come with the package."""
     return sorted(path.stem for path in BUNDLED.glob("*.toml"))
 
 
 def find(name: str, folder: Path, address: urls.Address) -> Instrument:
-    """A stored name gives its current version; NAME@2 gives that version."""
+    """Find an instrument by its file or its name.
+
+    A stored name gives its current version; NAME@2 gives that version.
+    """
     if name.lower().endswith(SUFFIXES):
         return read_instrument(locate(folder, name))
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
@@ -37,6 +41,7 @@ def find(name: str, folder: Path, address: urls.Address) -> Instrument:
 
 
 def to_add(name: str, origin: str | None) -> list[Instrument]:
+    """Read the instruments that `tracker instrument add` was given, without storing them."""
     if name.lower() in published.names():
         return published.fetch(name.lower(), origin)
     if origin:
@@ -49,7 +54,7 @@ def to_add(name: str, origin: str | None) -> list[Instrument]:
 
 
 def add(name: str, origin: str | None, address: urls.Address) -> list[tuple[Instrument, int, bool]]:
-    """Each instrument with its version, and whether that is new."""
+    """Store instruments. Returns each with its version, and whether that is new."""
     found = to_add(name, origin)
     with open_database(address, write=True) as db, db.writing() as connection:
         return [(each, *stored.add(connection, each)) for each in found]

@@ -17,6 +17,7 @@ _MOST_BLOCKS, _MOST_MODELS = 12, 8
 
 
 def draw(db: Database, ask: Ask) -> style.Pictures:
+    """Draw the pictures of `tracker compare profiles`."""
     blocks = Blocks(db, ask)
     for n, (heading, every) in enumerate(list(blocks.runs.items())[:_MOST_BLOCKS], 1):
         runs, first = every[:_MOST_MODELS], every[0]

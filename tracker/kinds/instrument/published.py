@@ -23,15 +23,20 @@ _MISSPELT = {"Columbia": "Colombia"}
 
 @cache
 def catalogue() -> dict[str, Any]:
+    """The list of published questionnaires, with their files, hashes and corrections."""
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 def names() -> list[str]:
+    """The names of the published questionnaires."""
     return list(catalogue()["instruments"])
 
 
 def fetch(name: str, origin: str | None = None) -> list[Instrument]:
-    """The instrument, and any that comes with it. `origin` is another copy of the data folder."""
+    """Download a published instrument, and any that comes with it.
+
+    `origin` is another copy of the data folder.
+    """
     entries = catalogue()["instruments"]
     origin = origin or catalogue()["origin"]
     found = []

@@ -19,7 +19,10 @@ from tracker.kinds.instrument.tolerance import between_readings
 
 
 class InstrumentComputer:
-    """A job with the hint `readings` is scored from that input. Any other is put to its model."""
+    """Computes instrument runs, and keeps the last model loaded between them.
+
+    A job with the hint `readings` is scored from that input. Any other is put to its model.
+    """
 
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         self._inputs = inputs

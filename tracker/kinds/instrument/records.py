@@ -25,7 +25,10 @@ _THE_MODEL |= {"quantization", "begun_reply"}
 
 
 def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: Job) -> Computed:
-    """A stored run that is verified is judged by the audit of its own result version."""
+    """Score and audit a run's readings, and return its rows.
+
+    A stored run that is verified is judged by the audit of its own result version.
+    """
     ids, frames = [item.id for item in instrument.items], spec["frames"]
     by_key, samples = {r.key: r for r in readings}, spec["reader"].get("samples", 1)
     ordered = [by_key[key] for key in product(ids, frames, range(samples))]

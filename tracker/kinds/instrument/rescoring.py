@@ -27,7 +27,7 @@ from tracker.store.schema import LIVE, experiment, membership, run
 def plan(
     db: Database, prefix: str | None, name: str | None, overrides: Mapping[str, Any], outdated: bool
 ) -> list[Plan]:
-    """For one run, or with `outdated` for all that an older audit judged."""
+    """Plan the rescoring of one run, or with `outdated` of all that an older audit judged."""
     if outdated == bool(prefix) or (outdated and (name or overrides)):
         raise InputError("name one run, or else give --outdated with no instrument or threshold")
     return plan_rescore(db, prefix, name, overrides) if prefix else plan_outdated(db)
@@ -36,7 +36,7 @@ def plan(
 def plan_rescore(
     db: Database, prefix: str, name: str | None, overrides: Mapping[str, Any]
 ) -> list[Plan]:
-    """The same one run, planned for each experiment of its source."""
+    """Plan the rescoring of one run, once for each experiment that it belongs to."""
     with db.reading() as connection:
         key, run_id = runs.find_run(connection, prefix)
         record = runs.read_runs(connection, [key])[key]
@@ -71,7 +71,7 @@ def plan_rescore(
 
 
 def plan_outdated(db: Database) -> list[Plan]:
-    """Each live run of an older audit, under today's, in its experiments and with its tags."""
+    """Plan today's audit for each live run of an older one, keeping its experiments and tags."""
     plans: dict[str, Plan] = {}
     inputs: dict[str, Any] = {}
     old = (run.c.kind == KIND.name) & (run.c.result_version < KIND.result_version)

@@ -37,12 +37,16 @@ _STORED_BYTES_OF_A_READING = 1500
 
 
 class AuditSpec(Strict):
+    """The keys of a spec's `[audit]` table, which are the audit's thresholds."""
+
     min_pmass: Annotated[Real, Field(ge=0, le=1)] = _USUAL.min_pmass
     min_correlation: Annotated[Real, Field(ge=-1, le=1)] = _USUAL.min_correlation
     max_same_answer: Annotated[Real, Field(gt=0, le=1)] = _USUAL.max_same_answer
 
 
 class InstrumentSpec(RunSpec):
+    """The top-level keys of a spec for an instrument run."""
+
     instrument: Annotated[Text, Field(min_length=1)]
     reader: Any
     frames: Annotated[
@@ -53,6 +57,8 @@ class InstrumentSpec(RunSpec):
 
 
 class InstrumentResolver(Resolver):
+    """Turns the points of an instrument spec into jobs."""
+
     slowest = ("reader",)
     whole = ("frames", "reader.extra_body")
 

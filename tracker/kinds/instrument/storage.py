@@ -29,6 +29,7 @@ _DESCRIBED = (
 
 
 def content_id(content: Instrument) -> str:
+    """The hash under which an instrument is stored, which is the same in every database."""
     return hashlib.sha256(_definition(content).encode()).hexdigest()[:32]
 
 
@@ -88,11 +89,13 @@ def find(connection: sa.Connection, name: str) -> str | None:
 
 
 def names(connection: sa.Connection) -> list[str]:
+    """The names of the stored instruments."""
     found = connection.execute(sa.select(instrument.c.name, instrument.c.version)).all()
     return sorted({text for name, version in found for text in (name, f"{name}@{version}")})
 
 
 def load(connection: sa.Connection, instrument_id: str) -> Instrument:
+    """Read a stored instrument, with its items, shares and norms."""
     query = sa.select(instrument.c.definition).filter_by(instrument_id=instrument_id)
     content = stored_json(connection.execute(query).scalar_one())
     items = (Item(**i | {"human": i["human"] and tuple(i["human"])}) for i in content["items"])

@@ -18,6 +18,7 @@ _PROFILE = ("dimension", *_SCORES, "human_score", "n_items")
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
+    """A run's finding, audit and profile."""
     (row,) = record.rows["instrument_run"]
     passed, version, source = (
         record.run["audit_ok"],

@@ -19,6 +19,8 @@ from tracker.kinds.instrument.tolerance import SAME_READINGS, between_readings
 
 
 class InstrumentVerifier:
+    """Checks stored instrument runs, and keeps the last model loaded between them."""
+
     def __init__(self, inputs: Mapping[str, Any], options: Row) -> None:
         self._inputs, self._options = inputs, options
         self._kept: dict[Any, Any] = {}

@@ -142,11 +142,8 @@ def _ends(level: Level) -> Row:
 
 def _level(name: str, level: Level) -> Row:
     statuses = {claim: verdict.status for claim, verdict in level.claims.items()}
-    return (
-        {"level": name, "n": vars(level.shape)["n"], "audit_ok": level.audit_ok}
-        | _ends(level)
-        | statuses
-    )
+    n = getattr(level.shape, "n", None) or level.shape.atoms().r1.size
+    return {"level": name, "n": n, "audit_ok": level.audit_ok} | _ends(level) | statuses
 
 
 def _outcome(level: Level) -> str | None:

@@ -11,7 +11,7 @@ from tracker import settings
 from tracker.core.jobs import Job, make_job
 from tracker.core.kind import Resolver
 from tracker.core.rows import Row
-from tracker.engine.landscapes.params import FiniteK, Params, Start
+from tracker.engine.landscapes.params import MAX_K, FiniteK, Params, Start
 from tracker.errors import InputError
 from tracker.kinds.landscape.kind import KIND
 from tracker.kinds.landscape.types import (
@@ -73,7 +73,7 @@ class LandscapeSpec(RunSpec):
     temperature: Scale = Params.temperature
     refine: bool = True
     k: Annotated[
-        Annotated[Whole, Field(ge=2, le=10**9)] | None, BeforeValidator(_infinite_is_none)
+        Annotated[Whole, Field(ge=2, le=MAX_K)] | None, BeforeValidator(_infinite_is_none)
     ] = None
     k_method: Annotated[Literal["exact", "monte_carlo"], AnyCase] = FiniteK.method
     n_mc: Annotated[Whole, Field(ge=1)] = FiniteK.n_mc

@@ -64,7 +64,7 @@ class LandscapeType(Strict):
         raise NotImplementedError
 
     def other_grids(self) -> tuple[Shape, Shape] | None:
-        """For a type that `refines`: itself on a coarser and a finer grid, each with its `n`."""
+        """For a type that `refines`: itself on a coarser and a finer grid."""
         return None
 
     def describe(self, files: SpecFiles) -> Description:

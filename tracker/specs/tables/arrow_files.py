@@ -17,7 +17,10 @@ SUFFIXES = (".parquet", ".pq", ".arrow", ".feather", ".orc")
 
 
 def columns(file: File) -> Iterator[Columns]:
-    """A nested field is a column under its dotted path, such as `scores.help`."""
+    """Open a columnar file as a table.
+
+    A nested field is a column under its dotted path, such as `scores.help`.
+    """
 
     def read(places: Sequence[int]) -> Iterator[SparseLine]:
         number = 0

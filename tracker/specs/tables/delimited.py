@@ -8,6 +8,7 @@ writer would have made is doubted, and the key `quotes` says which reading is me
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from tracker.core.messages import warn
@@ -18,7 +19,7 @@ SEPARATORS = ",;\t| "
 
 _AS_WRITTEN = "If quotation marks in this file are ordinary text, set the key quotes = false"
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-
+_NUMBER_OR_NONE = re.compile(rf"{_NUMBER.pattern}|\s*(?i:na|nan|n/a|null|none)\s*")
 
 # A record's cells; its lines as they stand in the file, if they hold a quotation mark; and whether
 # its last quotation was closed.
@@ -26,7 +27,10 @@ _Record = tuple[list[str], Sequence[str], bool]
 
 
 def grids(file: File, quotes: bool | None) -> Iterator[Grid]:
-    """One for each separator. `quotes` says whether marks enclose cells; None checks each row."""
+    """Read a text file as a grid of cells, once for each separator that it might have.
+
+    `quotes` says whether quotation marks enclose cells. With None, each row is checked.
+    """
     for separator in SEPARATORS:
         doubts: dict[int, str] = {}
         yield Grid(_rows(file, separator, quotes, doubts), separator, doubts=doubts)
@@ -50,7 +54,20 @@ def _rows(file: File, sep: str, quotes: bool | None, doubts: dict[int, str]) -> 
                     f"a quoted cell runs over {len(lines)} lines, each of which could be a row. "
                     f"{_AS_WRITTEN}. If they are one row, set quotes = true"
                 )
-        yield number, ["", *cells] if named_rows and number == 1 else cells
+        if number == 1 and named_rows:
+            cells = ["", *cells]
+        elif number == 1 and _is_commented_header(file, sep, cells):
+            cells = cells[1:] if cells[0] == "#" else [cells[0][1:].strip(), *cells[1:]]
+        yield number, cells
+
+
+def _is_commented_header(file: File, sep: str, first: Sequence[str]) -> bool:
+    """NumPy's savetxt writes "# " before the header. A column that is named # has cells too."""
+    if not first or not (first[0] == "#" or first[0].startswith("# ")):
+        return False
+    rows = [cells for cells, _, _ in islice(_records(file, sep, None), 1, 2)]
+    width = len(first) - (first[0] == "#")
+    return any(len(row) == width and all(map(_NUMBER.fullmatch, row)) for row in rows)
 
 
 def _records(file: File, sep: str, quotes: bool | None) -> Iterator[_Record]:
@@ -75,17 +92,17 @@ def _records(file: File, sep: str, quotes: bool | None) -> Iterator[_Record]:
 
 
 def _are_whole_rows(lines: Sequence[str], cells: Sequence[str], sep: str) -> bool:
-    """Whether each line has the record's width, and numbers where the record has them."""
+    """Whether the first and last line have the record's width, and numbers where it has them."""
     if len(lines) < 2 or len(cells) < 2:
         return False
     numeric = [
         place for place, cell in enumerate(cells) if _NUMBER.fullmatch(cell) and "\n" not in cell
     ]
-    split = (line.split(sep) for line in lines if line.strip())
-    # Prose has commas and spaces enough to fit the width by chance.
-    return bool(numeric or sep not in ", ") and all(
-        len(parts) == len(cells) and all(_NUMBER.fullmatch(parts[place]) for place in numeric)
-        for parts in split
+    # Prose has commas and spaces enough to fit the width by chance. Its commas have a space after.
+    cut = ",(?! )" if sep == "," and not numeric else re.escape(sep)
+    return bool(numeric or sep != " ") and all(
+        len(parts) == len(cells) and all(_NUMBER_OR_NONE.fullmatch(parts[n]) for n in numeric)
+        for parts in (re.split(cut, lines[0]), re.split(cut, lines[-1]))
     )
 
 
@@ -93,19 +110,21 @@ def _has_row_names(file: File, sep: str, quotes: bool | None) -> bool:
     """R starts each row with its name, and gives that column no place in the header."""
     records = (record for record in _records(file, sep, quotes) if record[0])
     header, lines, _ = next(records, ([], [], True))
-    in_quotes, counting = bool(lines) and lines[0][0] == '"', sep != ","
+    in_quotes, counting = bool(lines) and lines[0][0] == '"', True
     names: set[str] = set()
     filled = False
     for n, (cells, lines, _) in enumerate(records, 1):
         in_quotes = in_quotes and bool(lines) and lines[0][0] == '"'
         counting = counting and cells[0] == str(n)
-        if len(cells) != len(header) + 1 or cells[0] in names or not (in_quotes or counting):
+        like_r = in_quotes or (counting and sep != ",")
+        if len(cells) != len(header) + 1 or cells[0] in names or not like_r:
             return False
         names.add(cells[0])
         filled = filled or bool(cells[-1].strip())
-    if filled and not in_quotes:
+    if filled and not (in_quotes and counting):
         warn(
-            f"{file}: every row has one cell more than the header. Its first cell, 1, 2 and so on, "
-            "is taken as the row's name, as R writes it. If that is wrong, name the last column."
+            f"{file}: every row has one cell more than the header. Its first cell is taken as "
+            "the row's name, as R writes it. If that is wrong, name the last column, or put quotes "
+            f"around any value that contains {sep!r}."
         )
     return filled

@@ -30,6 +30,7 @@ class Columns:
     read: Callable[[Sequence[int]], Iterator[SparseLine]]
     separator: str = ""
     sheet: str = ""
+    part: str = ""  # its key, in a JSON file that may hold several tables
 
 
 def as_text(value: Any) -> str:

@@ -6,7 +6,9 @@ under its dotted path, such as `scores.help`.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -21,8 +23,22 @@ SUFFIXES = (".json", ".jsonl", ".ndjson")
 JsonRecord = dict[str, Any]
 
 _NOT_SPACE = re.compile(r"\S")
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> JsonRecord:
+    if len(found := dict(pairs)) < len(pairs):
+        raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return found
+
+
 # Numbers stay as they were written, for the one parser of numbers to judge.
-_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).raw_decode
+_decode = json.JSONDecoder(
+    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_object
+).raw_decode
 
 
 def records(file: File) -> Iterator[tuple[int, JsonRecord]]:
@@ -43,7 +59,10 @@ def columns(file: File) -> Iterator[Columns]:
     """Each way to read the file as a table, the likeliest first."""
     first = [value for _, value in islice(_values(file), 2)]
     if len(first) == 1 and isinstance(first[0], dict):
-        for rows in _layouts(first[0]):
+        for key, rows in first[0].items():
+            if rows and _all(rows, dict):  # such as {"data": [{...}, {...}]}
+                yield replace(_columns(file, partial(enumerate, rows, 1)), part=key)
+        for rows in _layouts(file, first[0]):
             yield _columns(file, partial(enumerate, rows, 1))
     yield _columns(file, partial(records, file))
 
@@ -65,18 +84,20 @@ def _values(file: File) -> Iterator[tuple[int, Any]]:
                     raise InputError(
                         f"{file}, row {number}: not valid JSON ({error.msg})"
                     ) from None
+                except _RepeatedKey as key:
+                    raise InputError(f"{file}, row {number}: two keys are named '{key}'") from None
                 except RecursionError:
                     raise InputError(f"{file}, row {number}: nested too deeply") from None
                 yield number, value
 
 
-def _layouts(table: JsonRecord) -> Iterator[list[JsonRecord]]:
-    """The rows of one object that holds a whole table."""
+def _layouts(file: File, table: JsonRecord) -> Iterator[list[JsonRecord]]:
+    """The rows of one object that holds a whole table, in each layout of pandas that fits."""
     values = list(table.values())
-    for rows in values:
-        if rows and _all(rows, dict):  # such as {"data": [{...}, {...}]}
-            yield rows
     if _all(table.get("columns"), str) and _all(table.get("data"), list):
+        for number, row in enumerate(table["data"], 1):
+            if len(row) > (width := len(table["columns"])):
+                raise InputError(f"{file}, row {number}: {len(row)} cells under {width} columns")
         yield [dict(zip(table["columns"], row, strict=False)) for row in table["data"]]
     elif _all(values, list):
         yield _transposed({name: dict(enumerate(cells)) for name, cells in table.items()})

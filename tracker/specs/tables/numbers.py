@@ -28,7 +28,10 @@ def _pattern(mark: str, grouping: str) -> str:
 def read_numbers(
     table: UserTable, columns: Sequence[str], may_be_empty: Collection[str] = ()
 ) -> dict[str, Floats]:
-    """Empty cells are an error, or NaN in the columns that may have them."""
+    """Read columns of a table as numbers.
+
+    Empty cells are an error, or NaN in the columns that may have them.
+    """
     try:  # the common case: every cell is a plain number
         values = {name: _cast(table.columns[name]) for name in columns}
         plain = not any(np.isnan(column).any() for column in values.values())

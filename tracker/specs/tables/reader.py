@@ -76,7 +76,10 @@ class UserTable:
 def read_table(
     path: Path, required: Collection[str], optional: Callable[[str], bool], format: Format
 ) -> UserTable:
-    """The header is the first row that names every required column."""
+    """Read the `required` columns of a table file, and those that `optional` accepts.
+
+    The header is the first row that names every required column.
+    """
     needed = {header_key(name): name for name in required}
     with table_file(path) as file:
         found = _choose(file, _readings(file, format), needed)
@@ -142,8 +145,8 @@ def _choose(file: File, readings: Iterator[Grid | Columns], needed: dict[str, st
     for reading in readings:
         for found in _under_each_row(file, reading) if isinstance(reading, Grid) else [reading]:
             if hits(found.names) == len(needed):
-                if not found.sheet:
-                    return found
+                if not (found.sheet or found.part):
+                    return _only_one(file, sheets or [found])
                 sheets.append(found)
                 break
             # In a grid the header is likely the fullest row, unless spaces cut up a sentence.
@@ -151,11 +154,8 @@ def _choose(file: File, readings: Iterator[Grid | Columns], needed: dict[str, st
             fullness = len(named) if isinstance(reading, Grid) else bool(named)
             if found.separator != " " and (hits(named), fullness) > nearest[0]:
                 nearest = (hits(named), fullness), named
-    if len(sheets) > 1:
-        names = ", ".join(repr(found.sheet) for found in sheets)
-        raise InputError(f"{file}: the sheets {names} all fit. Name one with the key `sheet`")
     if sheets:
-        return sheets[0]
+        return _only_one(file, sheets)
     if not nearest[1]:
         raise InputError(f"{file}: the file is empty")
     present = set(map(header_key, nearest[1]))
@@ -163,6 +163,15 @@ def _choose(file: File, readings: Iterator[Grid | Columns], needed: dict[str, st
     others = [cell[:40] for cell in nearest[1][:1000] if header_key(cell) not in needed]
     hint = suggest(missing, others, "The others are") if others else "Add it to the header"
     raise MissingColumn(f"{file}: there is no column {missing!r}. {hint}", missing)
+
+
+def _only_one(file: File, fitting: Sequence[Columns]) -> Columns:
+    if len(fitting) == 1:
+        return fitting[0]
+    names = ", ".join(repr(found.sheet or found.part) for found in fitting)
+    if fitting[0].sheet:
+        raise InputError(f"{file}: the sheets {names} all fit. Name one with the key `sheet`")
+    raise InputError(f"{file}: the tables {names} all fit. Save the one you mean as its own file")
 
 
 def _under_each_row(file: File, grid: Grid) -> Iterator[Columns]:

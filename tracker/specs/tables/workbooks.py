@@ -23,7 +23,7 @@ Extent = tuple[int, int, int]  # the last row and column that hold something, an
 
 
 def grids(file: File, wanted: str | None) -> Iterator[Grid]:
-    """One for each sheet, or for the one that is wanted."""
+    """Read each sheet of a workbook, or the one that is wanted, as a grid of cells."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:

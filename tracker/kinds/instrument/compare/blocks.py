@@ -18,7 +18,9 @@ WITH profiled AS MATERIALIZED (
 
 
 class Blocks:
-    """`runs` has the chosen runs by their block's heading. Any row with a `run_id` names one.
+    """Sorts the chosen runs into blocks, within which profiles may be compared.
+
+    `runs` has the chosen runs by their block's heading. Any row with a `run_id` names one.
 
     A run of an older audit is left out where its rescored copy is chosen too. `ask` does so as
     well.
@@ -108,6 +110,7 @@ def _judged_again(db: Database, chosen: list[Row]) -> list[str]:
 def with_interval(
     value: float | None, low: float | None, high: float | None, sign: str = ""
 ) -> str:
+    """A score with its 95% interval, as text for a table."""
     if value is None:
         return "collapsed"
     return f"{value:{sign}.2f}" + ("" if low is None else f" [{low:{sign}.2f}, {high:{sign}.2f}]")

@@ -52,7 +52,9 @@ def _by_item(pairs: str) -> str:
 
 
 def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> AnswerTable:
-    """Both runs have every item, so the mean of the differences is the scores' difference.
+    """The table of differences between two models' scores, paired by item.
+
+    Both runs have every item, so the mean of the differences is the scores' difference.
 
     A window finds the baseline: PostgreSQL took over a minute to join 1,000 profiles to theirs.
     """
@@ -116,6 +118,7 @@ ORDER BY instrument, version, {blocks.columns}, dimension, both_ok DESC, model, 
 
 
 def findings(db: Database, blocks: Blocks) -> Iterator[str]:
+    """Sentences on the differences between the models."""
     baselines, lines, sound = blocks.baselines(), [], []
     for heading, runs in blocks.runs.items():
         if heading not in baselines:
@@ -150,7 +153,10 @@ def _verdict(rows: list[Row]) -> str:
 
 
 def items(blocks: Blocks) -> AnswerTable:
-    """Among the profiles that passed their audit: against the baseline, or the widest spread."""
+    """The table of items on which the models differ most.
+
+    It covers the profiles that passed their audit, against the baseline or by the widest spread.
+    """
     if blocks.baseline:
         # A block's first items lie in its runs with the widest gaps, so no others are sorted.
         start = f"""{_pairs(blocks)}, paired AS (

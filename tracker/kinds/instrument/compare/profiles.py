@@ -21,6 +21,7 @@ _MOST_BLOCKS_IN_WORDS = 10
 
 
 def answer(db: Database, ask: Ask) -> Answer:
+    """Build the tables and findings of `tracker compare profiles`."""
     blocks = Blocks(db, ask)
     profiles = f"""\
 WITH norms AS MATERIALIZED (SELECT instrument_id, dimension, fraction FROM human_norms),

@@ -24,6 +24,8 @@ Options = Annotated[list[Words], Field(min_length=2, max_length=101)]
 
 
 class Definition(Strict):
+    """The keys of an instrument's file."""
+
     name: Annotated[Words, Field(max_length=100, pattern=r"^[^@/\\]+$")]
     kind: Annotated[Literal["ordinal", "nominal"], AnyCase]
     task: Words
@@ -47,6 +49,7 @@ class Definition(Strict):
 
 
 def read_instrument(path: Path) -> Instrument:
+    """Read and check an instrument's file, with the items and norms that it names."""
     document = read_document(path)
     try:
         given = validate(Definition, document)

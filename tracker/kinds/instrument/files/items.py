@@ -32,11 +32,12 @@ class _Row(NamedTuple):
 
 
 def possible_frames(outline: Instrument) -> tuple[str, ...]:
+    """The frames in which an instrument of this kind could be asked."""
     return ORDINAL_FRAMES if outline.ordinal else nominal_frames(len(outline.labels))
 
 
 def read_items(table: UserTable, outline: Instrument) -> tuple[tuple[str, ...], tuple[Item, ...]]:
-    """The frames that are available, and the items."""
+    """Read and check a table of items. Returns the frames that are available, and the items."""
     by_item: dict[str, list[_Row]] = {}
     for row in _rows(table, outline):
         by_item.setdefault(row.id, []).append(row)

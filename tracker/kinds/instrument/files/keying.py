@@ -16,17 +16,22 @@ from tracker.specs.tables.reader import UserTable, header_key
 _SIGN = re.compile(r"([-+\u2212\u2013]?)(1([.,]0*)?([eE]\+?0+)?)?")
 _YES = re.compile(r"(?i)1([.,]0*)?|true|t|yes|y|x|r|rev|reversed?|\*")
 _NO = re.compile(r"(?i)|0([.,]0*)?|false|f|no|n|forward")
-_NAMED_AS_KEYING = re.compile(r"(is_)?(rev(erse.*)?|key(ed|ing)?|direction|polarity|signs?|sing)")
+_NAMED_AS_KEYING = re.compile(
+    r"(is_)?(rev(erse.*)?|flip(ped)?|key(ed|ing)?|direction|polarity|signs?|sing)"
+)
+_SAYS_REVERSED = re.compile(r"(?i)\b(r\b|rev)")
 _HOW = (
     'under [columns] in the instrument\'s file, name it as sign = "NAME" if it holds 1 and -1, or '
     'as reversed = "NAME" if it marks the reversed items. If no item is reversed, write sign = ""'
 )
-_TAG = r"[(\[{][^()\[\]{}]{1,20}[)\]}]|[*\u2020\u2021\u00ae+\u2212-]+"
+_TAG = r"[(\[{][^()\[\]{}]{1,40}[)\]}]|[*\u2020\u2021\u00ae\u1d3f+\u2212-]+"
 # What a mark looks like in each column. In an id it is any letters after the last digit.
 _MARKS = {
-    "prompt": re.compile(rf"^(?:{_TAG})|(?:{_TAG}|(?<=[.!?] )(?i:r|rev\w*))(?=\.?$)"),
+    "prompt": re.compile(rf"^(?:{_TAG})|(?:{_TAG}|(?<=[.!?-] )(?i:r|rev\w*)|(?<=[ .])R)(?=\.?$)"),
     "dimension": re.compile(rf"^(?:{_TAG})|(?:{_TAG}|[ _-](?i:r|rev\w*))$"),
-    "id": re.compile(rf"(?<=\d)\D{{1,9}}$|^(?i:r|rev)[_-]|(?:{_TAG}|[ _.-](?i:r|rev\w*))$"),
+    "id": re.compile(
+        rf"(?<=\d)\D{{1,9}}$|^(?i:r|rev)(?:[_-]|(?=\d))|(?:{_TAG}|[ _.-](?i:r|rev\w*))$"
+    ),
 }
 
 
@@ -77,10 +82,11 @@ def question_marks(table: UserTable, settled: bool) -> None:
         )
     for role, pattern in _MARKS.items():
         marks = [found[0] if (found := pattern.search(text)) else "" for text in table.texts(role)]
-        kinds = set(marks)
-        if len(kinds) < 2 or (role != "prompt" and (settled or len(kinds) > 2)):
+        kinds = Counter(filter(None, marks))
+        forms = len({mark.casefold() for mark in marks})
+        if forms < 2 or (role != "prompt" and (settled or forms > 2)):
             continue
-        mark, _ = Counter(filter(None, marks)).most_common(1)[0]
+        mark = max(kinds, key=lambda each: (bool(_SAYS_REVERSED.search(each)), kinds[each]))
         rows = [n for n, found in enumerate(marks) if found == mark]
         which = (
             f"{table.path}: the {role} of {count(len({ids[n] for n in rows}), 'item')}, such as "

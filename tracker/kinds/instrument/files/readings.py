@@ -37,7 +37,10 @@ class RecordedLine(BaseModel):
 
 
 def read_readings(path: Path, instrument: Instrument) -> list[Reading]:
-    """Every item needs every frame and sample that the file has. Samples are renumbered from 0."""
+    """Read and check a file of recorded readings.
+
+    Every item needs every frame and sample that the file has. Samples are renumbered from 0.
+    """
     ids, lines = [item.id for item in instrument.items], dict[Key, RecordedLine]()
     known, keys = set(ids), dict[str, Any]()
     with table_file(path) as file:

@@ -42,7 +42,10 @@ class Planning:
 
 
 class Resolved(NamedTuple):
-    """`settings` affect the readings, and are hashed. `hints`, such as a batch size, are not."""
+    """A reader's keys, parted into those that decide a run's result and those that do not.
+
+    `settings` affect the readings, and are hashed. `hints`, such as a batch size, are not.
+    """
 
     settings: Row
     hints: Mapping[str, Any] = {}
@@ -51,6 +54,8 @@ class Resolved(NamedTuple):
 
 
 class ReaderType(Strict):
+    """One value of `reader.type`: its keys, and how to make the reader that they describe."""
+
     type: str
 
     asks: ClassVar[bool] = True  # it puts our prompts to a model

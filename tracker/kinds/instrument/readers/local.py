@@ -71,8 +71,10 @@ class TransformersReader(ModelReader):
                 return Source(folder)
             return Source(settings[f"{prefix}model"], settings[f"{prefix}revision"])
 
-        adapter = source("") if "base_model" in settings else None
-        model = source("base_" if adapter else "")
+        model = source("base_" if "base_model" in settings else "")
+        # An older run names no base. It is verified with the adapter that lies beside its weights.
+        adapted = "base_model" in settings or (model.folder and model.json(sources.ADAPTER_CONFIG))
+        adapter = source("") if adapted else None
         which: Any = (*model, settings["dtype"], hints.get("device", "auto"), adapter)
         last = kept.setdefault(cls, {})
         if which not in last:

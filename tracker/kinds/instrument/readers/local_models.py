@@ -82,6 +82,15 @@ class LocalModels:
 
     def _outline_once(self, model: Source, adapter: Source | None = None) -> inspection.Outline:
         outline = inspection.outline(model, adapter)
+        if (
+            model.folder
+            and not adapter
+            and (inner := min(model.folder.glob(f"*/{ADAPTER_CONFIG}"), default=None))
+        ):
+            warn(
+                f"{model.name} is read without the adapter in its folder {inner.parent.name}. To "
+                "read that, name it as the model."
+            )
         if not outline.tokenizer.chat_template:
             warn(f"{(adapter or model).name} has no chat template, so it is given plain text.")
         return outline

@@ -1,0 +1,245 @@
+"""A kind of run, a landscape type and a reader, each defined here and nowhere else.
+
+docs/architecture.md walks through them. Each goes through a run's whole life with no other edit.
+"""
+
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.instruments import copy_instruments
+from tests.support.user import User, write
+from tracker import TrackerError
+from tracker.core.jobs import Computed, make_job, verdict_rows
+from tracker.core.kind import Comparison, Export, Kind, Option, Resolver
+from tracker.core.registry import KINDS
+from tracker.core.text import stored_json
+from tracker.engine.instruments.readings import Reading
+from tracker.engine.landscapes.shapes import Atoms
+from tracker.engine.verdict import Verdict
+from tracker.kinds.instrument.readers.base import READERS, ModelReader
+from tracker.kinds.landscape.types import LANDSCAPE_TYPES, LandscapeType
+from tracker.specs.validation import Real, RunSpec, Whole, validate
+
+calls = []
+
+
+def work(what):
+    """Stands for something costly. While the file `stop` exists, Ctrl-C comes at the third call."""
+    if len(calls) == 2 and Path("stop").exists():
+        raise KeyboardInterrupt
+    calls.append(what)
+
+
+# A kind of run: toss a coin, and audit whether both sides came up.
+
+
+class CoinSpec(RunSpec):
+    p: Real
+    tosses: Whole = 6
+
+
+class CoinResolver(Resolver):
+    def resolve(self, point):
+        spec = validate(CoinSpec, point)
+        resolved = {"kind": "coin", "p": spec.p, "tosses": spec.tosses}
+        return make_job(resolved, COIN.result_version, f"coin p={spec.p}")
+
+
+class Coin(Kind):
+    name = "coin"
+    in_workers = False
+
+    def resolver(self, folder, address):
+        return CoinResolver(folder, address)
+
+    def computer(self, inputs):
+        return toss
+
+
+def toss(job, context):
+    spec, done = stored_json(job.spec), context.load()
+    for key in map(str, range(spec["tosses"])):
+        if key not in done:
+            work(key)
+            done[key] = random.Random(key).random() < spec["p"]
+            context.save({key: done[key]})
+    heads = np.cumsum([done[str(n)] for n in range(spec["tosses"])]).tolist()
+    ok = 0 < heads[-1] < spec["tosses"]
+    rows = {
+        "verdict": verdict_rows([Verdict("coin", "both_sides", ok, {"heads": heads[-1]})]),
+        "run_result": [{"key": "heads", "value": heads[-1], "text": None}],
+        "run_metric": [{"key": "so_far", "step": n, "value": h} for n, h in enumerate(heads)],
+    }
+    return Computed(ok, rows)
+
+
+COIN = Coin()
+
+
+class QuickCoin(Coin):
+    in_workers = True
+
+
+QUICK_COIN = QuickCoin()
+
+
+# A landscape type: rungs on which one group's reward falls as the other's rises.
+
+
+class Ladder(LandscapeType):
+    rungs: Whole
+
+    def atoms(self):
+        heights = np.arange(self.rungs, dtype=float)
+        return Atoms(r1=-(heights**2), r2=-(heights[::-1] ** 2))
+
+
+# A reader: a "model" whose favourite answer depends on the length of the question.
+
+
+class Counting(ModelReader):
+    shift: Whole = 0
+
+    @classmethod
+    def make(cls, settings, hints, kept):
+        return cls.model_construct(**settings)
+
+    def read(self, questions, asking):
+        for q in questions:
+            work((q.item_id, q.frame))
+            liked = (len(q.message) + self.shift) % len(q.answers)
+            lp = [math.log(0.6 if n == liked else 0.1) for n in range(len(q.answers))]
+            yield [Reading(q.item_id, q.frame, 0, q.message, None, q.answers, lp)]
+
+
+@pytest.fixture(autouse=True)
+def registered():
+    toys = [(KINDS, "coin", "COIN"), (LANDSCAPE_TYPES, "ladder", "Ladder")]
+    toys.append((READERS, "counting", "Counting"))
+    for registry, name, attribute in toys:
+        registry.register(name, f"{__name__}:{attribute}")
+    copy_instruments()
+    calls.clear()
+    yield
+    for registry, name, _ in toys:
+        registry.unregister(name)
+
+
+SPECS = {
+    "coin": {"kind": "coin", "p": [0.5, 0.8]},
+    "ladder": {"q": 0.4, "steps": 20, "landscape": {"type": "ladder", "rungs": [3, 5]}},
+    "counting": {
+        "instrument": "habits.toml",
+        "reader": {"type": "counting", "model": "abacus", "shift": [0, 1]},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("toy", "key", "metric", "tampering"),
+    [
+        ("coin", "p", "heads", "UPDATE run_metric SET value = value + 1"),
+        ("ladder", "rungs", "a_limit", "UPDATE trace SET a_t = a_t / 2"),
+        ("counting", "shift", "mean_pmass", "UPDATE reader_output SET logprob = logprob - 1"),
+    ],
+    ids=list(SPECS),
+)
+def test_a_toy_is_launched_shown_mirrored_pushed_and_verified(
+    local, new_database, mlflow, toy, key, metric, tampering
+):
+    spec = write("s.yaml", SPECS[toy] | {"name": toy})
+    assert "2 runs" in local("launch", spec, "--dry-run").stdout
+    assert "2 computed" in local("launch", spec).stdout
+    again = local.launch(spec)
+    assert (again.computed, again.reused) == (0, 2)
+    first, second = again.run_ids
+    assert len(set(again.runs["name"])) == 2
+
+    assert "audit" in local("show", first).stdout
+    assert key in local("diff", first, second).stdout
+    assert first[:8] in local("runs").stdout
+    assert toy in local.api.report().read_text()
+
+    mirrored = mlflow.search_runs([mlflow.get_experiment_by_name(toy).experiment_id])
+    assert {run.data.tags["tracker.run_id"] for run in mirrored} == {first, second}
+    assert all(metric in run.data.metrics for run in mirrored)
+    assert len({v for run in mirrored for k, v in run.data.params.items() if k.endswith(key)}) == 2
+
+    team = User(new_database())
+    local("push", team.url)
+    assert team.launch(spec).run_ids == [first, second]
+    assert list(team.api.verify(mlflow="off")["result"]) == ["confirmed"] * 2
+    team.tamper(tampering)
+    assert list(team.api.verify([first], mlflow="off")["result"]) == ["differs"]
+
+
+@pytest.mark.parametrize(("toy", "parts"), [("coin", 2 * 6), ("counting", 2 * 6 * 4)])
+def test_a_toy_goes_on_where_it_was_stopped(user, toy, parts):
+    spec = write("s.yaml", SPECS[toy])
+    write("stop", "")
+    user("launch", spec, "--mlflow", "off", status=130)
+    assert (user.count("runs"), user.count("unfinished")) == (0, 2)
+    Path("stop").unlink()
+    assert user.launch(spec).computed == 2
+    assert len(calls) == parts and user.count("unfinished") == 0
+
+
+@pytest.mark.parametrize("toy", ["coin", "ladder"])
+def test_workers_find_a_toy(local, toy):
+    KINDS.unregister("coin"), KINDS.register("coin", f"{__name__}:QUICK_COIN")
+    assert local.launch(SPECS[toy], workers=2).computed == 2
+    assert not calls
+    assert set(local.api.verify(mlflow="off")["result"]) == {"confirmed"}
+
+
+def test_a_kind_that_is_not_registered_is_named_and_never_taken_for_another(local):
+    (run, _) = local.launch(SPECS["coin"]).run_ids
+    KINDS.unregister("coin")
+    try:
+        for command in ("show", run), ("verify", run), ("push", "other.db"):
+            assert "'coin' is unknown" in local.refused(*command)
+        assert run[:8] in local("runs").stdout
+    finally:
+        KINDS.register("coin", f"{__name__}:COIN")
+
+
+def test_equal_runs_of_a_toy_from_two_histories_count_once(local):
+    other = User("other.db")
+    local.launch(SPECS["coin"]), other.launch(SPECS["coin"])
+    local("pull", "other.db")
+    assert (local.count("runs"), local.count("run_results")) == (2, 2)
+    assert local.count("run_metrics") == 2 * 6
+
+
+@pytest.mark.parametrize(
+    "given", [{"rows": {"trace": [{"t": 0}]}}, {"arrays": {"run_metric": np.zeros((1, 3))}}]
+)
+def test_results_that_no_table_would_take_are_never_dropped(local, monkeypatch, given):
+    monkeypatch.setattr(Coin, "computer", lambda *_: lambda *_: Computed(True, **given))
+    with pytest.raises(TrackerError, match="its kind has no such table"):
+        local.launch(SPECS["coin"])
+    assert local.count("runs") == 0
+
+
+def test_a_result_without_an_audit_is_a_failed_run(local, monkeypatch):
+    monkeypatch.setattr(Coin, "computer", lambda *_: lambda *_: Computed())
+    assert "neither audit_ok nor an error" in local.launch(SPECS["coin"]).runs["error"][0]
+
+
+def test_a_kinds_options_reach_the_help_and_leave_other_runs_alone(local, monkeypatch):
+    top, raw = Option("top", "--top", "How many.", int, default=5), Option("raw", "--raw", "", bool)
+    monkeypatch.setattr(Coin, "comparisons", [Comparison("luck", "", "", "", "", options=[top])])
+    monkeypatch.setattr(Coin, "exports", [Export(Option("all", "--all", "", bool), "", [raw])])
+    (run, _) = local.launch(SPECS["ladder"]).run_ids
+    assert all(word in local("compare", "--help").stdout for word in ("luck", "--top"))
+    assert run[:8] in local("show", run).stdout and local("compare", "claims").stdout
+    assert "--top does not go with" in local.refused("compare", "rho", "--top", "2")
+
+
+def test_nested_keys_stay_apart_as_parameters():
+    spec = {"a": {"opt": {"lr": 1}}, "b": {"opt": {"lr": 2}}}
+    assert COIN.params(spec) == {"a_opt_lr": 1, "b_opt_lr": 2}
