@@ -162,7 +162,7 @@ def test_a_toy_is_launched_shown_mirrored_pushed_and_verified(
     assert "audit" in local("show", first).stdout
     assert key in local("diff", first, second).stdout
     assert first[:8] in local("runs").stdout
-    assert toy in local.api.report().read_text()
+    assert "2 runs: 2 finished" in local.api.report().read_text()
 
     mirrored = mlflow.search_runs([mlflow.get_experiment_by_name(toy).experiment_id])
     assert {run.data.tags["tracker.run_id"] for run in mirrored} == {first, second}

@@ -13,8 +13,9 @@ import pytest
 
 from tests.support.servers import free_port, wait_for
 from tests.support.user import finish, plateau, write
+from tracker import settings
 from tracker.kinds.landscape.summary import thin
-from tracker.mirror import client, sync, ui
+from tracker.mirror import client, ui
 
 
 def mirrored(mlflow, name="plateau"):
@@ -53,7 +54,7 @@ def test_thinning_keeps_the_peak():
 
 
 def test_a_large_launch_leaves_summaries_to_sync(local, mlflow, monkeypatch):
-    monkeypatch.setattr(sync, "MOST_RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(settings, "MOST_RUNS_AT_ONCE", 2)
     assert "3 runs pending" in local("launch", write("s.yaml", plateau(q=[0.2, 0.3, 0.4]))).stderr
     assert not mirrored(mlflow)
     assert "3 runs written" in local("sync").stderr

@@ -13,6 +13,7 @@ from tests.support.models import ASKED, assert_plain, loaded, plain, read, save_
 from tests.support.servers import wait_for
 from tests.support.user import User, write
 from tracker import TrackerError
+from tracker.engine.instruments.frames import nominal_frames
 from tracker.engine.instruments.prompts import questions
 from tracker.engine.instruments.readings import Asking
 from tracker.kinds.instrument import library, tolerance
@@ -147,7 +148,8 @@ def test_in_16_bits_the_likeliest_logits_are_not_rounded(architecture):
 
 def test_a_run_in_bfloat16_is_confirmed_from_some_of_its_items(local, monkeypatch):
     need_model(SMALL)
-    (run,) = local.launch(spec(SMALL, dtype="bfloat16") | {"instrument": "everyday-wrongs"}).run_ids
+    asked = {"instrument": "everyday-wrongs", "frames": list(nominal_frames(2))}
+    (run,) = local.launch(spec(SMALL, dtype="bfloat16") | asked).run_ids
     monkeypatch.setattr(tolerance, "ROUGH_PROBABILITY", 1e-6)  # only the launch's passes meet this
     assert local.json("verify", run, "--mlflow", "off")[0]["result"] == "confirmed"
     local.tamper("UPDATE reader_output SET logprob = logprob - 0.3")

@@ -110,8 +110,10 @@ def test_a_new_key_on_each_line_costs_no_cell_for_each_pair_of_lines():
 def test_tables_with_row_names_as_r_writes_them(capsys):
     expected = {"r1": [2, -1], "r2": [-1, 2]}
     assert read(FAULTS / "row-names.tsv") == expected
-    assert read(write("t.txt", '"r1" "r2"\n"a" 2 -1\n"b" -1 2\n')) == expected
+    assert read(write("t.txt", '"r1" "r2"\n"1" 2 -1\n"2" -1 2\n')) == expected
     assert not capsys.readouterr().err
+    assert read(write("t.txt", '"r1" "r2"\n"a" 2 -1\n"b" -1 2\n')) == expected
+    assert "taken as the row's name" in capsys.readouterr().err
     assert read(write("t.tsv", "r1\tr2\n1\t2\t-1\n2\t-1\t2\n")) == expected
     assert "taken as the row's name" in capsys.readouterr().err
     assert read(write("t.tsv", "r1\tr2\n1\t2\t\n2\t-1\t\n")) == {"r1": [1, 2], "r2": [2, -1]}

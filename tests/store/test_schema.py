@@ -50,7 +50,7 @@ def test_a_run_is_stored_whole_or_not_at_all(user, monkeypatch):
     def fail(*arguments):
         raise StorageError("the traces could not be written")
 
-    monkeypatch.setattr(bulk, "insert_traces", fail)
+    monkeypatch.setattr(bulk, "insert_arrays", fail)
     with pytest.raises(StorageError):
         user.launch(plateau())
     assert [user.count(name) for name in ("run", "verdict", "membership")] == [0, 0, 0]
