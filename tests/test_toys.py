@@ -196,17 +196,6 @@ def test_workers_find_a_toy(local, toy):
     assert set(local.api.verify(mlflow="off")["result"]) == {"confirmed"}
 
 
-def test_a_kind_that_is_not_registered_is_named_and_never_taken_for_another(local):
-    (run, _) = local.launch(SPECS["coin"]).run_ids
-    KINDS.unregister("coin")
-    try:
-        for command in ("show", run), ("verify", run), ("push", "other.db"):
-            assert "'coin' is unknown" in local.refused(*command)
-        assert run[:8] in local("runs").stdout
-    finally:
-        KINDS.register("coin", f"{__name__}:COIN")
-
-
 def test_equal_runs_of_a_toy_from_two_histories_count_once(local):
     other = User("other.db")
     local.launch(SPECS["coin"]), other.launch(SPECS["coin"])

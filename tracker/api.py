@@ -1,33 +1,39 @@
 """The history as a Python object, for notebooks and scripts."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from tracker.core.backlog import Plan
 from tracker.core.choices import LaunchOptions, check_count, check_keywords, option_values
 from tracker.core.messages import warn
 from tracker.core.registry import KINDS, comparison_options, verify_options
-from tracker.core.rows import Rows
+from tracker.core.rows import Row, Rows
 from tracker.core.text import suggest
 from tracker.errors import InputError
 from tracker.execution import launch as launching
-from tracker.history import annotate, merge, verify
+from tracker.history import annotate, merge, rerun, tidying, verify, voiding
+from tracker.mirror import sync as mirroring
 from tracker.questions import launched, one_run, pictures
 from tracker.questions.answer import Ask, answer_to, foreign_options
 from tracker.questions.difference import difference
 from tracker.questions.filters import Filters
 from tracker.specs.plan import Spec, make_plan
 from tracker.store import readonly, urls
+from tracker.store import runs as stored
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
 from tracker.store.views import views
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from tracker.kinds.external.recording import Recording
 
 Runs = str | Iterable[str]  # one name or id, or several
 
@@ -72,6 +78,7 @@ class Tracker:
         self,
         spec: Spec = None,
         *,
+        from_run: str | None = None,
         set: Mapping[str, Any] | None = None,
         tags: Mapping[str, str] | None = None,
         note: str | None = None,
@@ -79,14 +86,61 @@ class Tracker:
         scheduler: str | None = None,
         mlflow: str = "auto",
     ) -> Launch:
-        """Run a spec: a file's path, a bundled example's name or a dict. `set` has dotted keys."""
+        """Run a spec, and compute only the runs that are not stored.
+
+        `spec` is a file's path, a bundled example's name or a dict. In its place, `from_run` takes
+        the spec of a stored run. `set` overrides dotted keys, as in `{"landscape.d": 3}`.
+        """
         options = LaunchOptions(tags or {}, note, workers, scheduler, mlflow)
-        return self._run([make_plan(spec, set, self._url)], options)
+        if from_run is None:
+            return self._run([make_plan(spec, set, self._url)], options)
+        if spec is not None:
+            raise InputError("give a spec or from_run, not both")
+        return self._run([rerun.plan_from(self._url, from_run, set)], options)
 
-    def add_instrument(self, name: str | PathLike[str], origin: str | None = None) -> list[str]:
-        """Store a file's instrument, or download a published one. Returns each NAME@VERSION."""
+    def record(
+        self,
+        experiment: str,
+        params: Any = None,
+        *,
+        name: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        note: str | None = None,
+        mlflow: str = "auto",
+    ) -> "Recording":
+        """Start recording a run that your own code computes. Use it in a `with` block.
 
-        return _kind("instrument").add(str(name), origin, self._url)
+        `params` is a dict, a dataclass or argparse's namespace. The run's `name` defaults to its
+        parameters. Its git commit is that of the repository around the calling script.
+        """
+        options = LaunchOptions(tags or {}, note, mlflow=mlflow)
+        script = Path(inspect.stack(0)[1].frame.f_globals.get("__file__") or "").absolute()
+        script_or_none = script if script.is_file() else None
+        return _kind("external").record(
+            self._url, experiment, params, name, options, script_or_none
+        )
+
+    def recover(self, *, mlflow: str = "auto") -> list[str]:
+        """Store what killed programs had recorded, as failed runs. Returns their ids."""
+        with self._open() as db:
+            return _kind("external").recover(db, mlflow)
+
+    def files(self, run: str) -> dict[str, bytes]:
+        """Return the content of each file that is attached to a run, by its name."""
+        with self._open() as db, db.reading() as connection:
+            return stored.files_of(connection, stored.find_run(connection, run)[0])
+
+    def add_instrument(
+        self, name: str | PathLike[str] | Mapping[str, Any], origin: str | None = None
+    ) -> list[str]:
+        """Store an instrument, and return each NAME@VERSION.
+
+        `name` is a file's path, a published instrument to download, or a dict with a file's keys,
+        whose `items` may be a DataFrame.
+        """
+        return _kind("instrument").add(
+            name if isinstance(name, Mapping) else str(name), origin, self._url
+        )
 
     def rescore(
         self,
@@ -113,17 +167,20 @@ class Tracker:
         with self._open(write=True) as db:
             outcomes = [launching.execute(db, plan, options) for plan in plans]
             for plan, outcome in zip(plans, outcomes, strict=True):
-                launching.mirror(db, plan, outcome, options.mlflow)
+                mirroring.after_launch(db, plan.experiment, outcome.keys, options.mlflow)
             plan, outcome = launching.together(plans, outcomes)
             tally = plan.kind.tally()
             rows = [tally.add(row) for row in launched.launched_rows(db, plan.kind, outcome.keys)]
         counts = outcome.computed, outcome.reused, outcome.failed
         return Launch(plan.experiment, *counts, list(tally.sentences()), Rows.of(rows).frame())
 
-    def sql(self, query: str) -> "pd.DataFrame":
-        """Run one read-only SQL statement, and return its rows."""
+    def sql(self, query: str, params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+        """Run one read-only SQL statement, and return its rows.
+
+        `:name` in the query takes its value from the dict `params`. A list fills `IN :name`.
+        """
         with self._open() as db:
-            return readonly.fetch(db, query).frame()
+            return readonly.fetch(db, query, {} if params is None else params).frame()
 
     def view(self, name: str) -> "pd.DataFrame":
         """Return every row of one of the views that `tracker schema` lists."""
@@ -165,10 +222,30 @@ class Tracker:
             answer = answer_to(db, question, _ask(db, question, **choice))
             return answer.table(table).fetch(db).frame()
 
-    def plot(self, question: str, path: str | PathLike[str], **choice: Any) -> list[Path]:
-        """Draw a comparison as PNG, SVG or PDF. Returns the files written."""
+    @overload
+    def plot(self, question: str, path: None = None, **choice: Any) -> "list[Figure]": ...
+
+    @overload
+    def plot(self, question: str, path: str | PathLike[str], **choice: Any) -> list[Path]: ...
+
+    def plot(
+        self,
+        question: str,
+        path: str | PathLike[str] | None = None,
+        *,
+        size: pictures.Size = None,
+        **choice: Any,
+    ) -> list[Any]:
+        """Draw a comparison, and return a list of matplotlib figures.
+
+        With a `path` that ends in .png, .svg or .pdf, it saves them and returns the files. `size`
+        is the width and height in inches. The other keywords are those of `compare`.
+        """
         with self._open() as db:
-            return pictures.save(db, question, _ask(db, question, **choice), Path(path))
+            ask = _ask(db, question, **choice)
+            if path is not None:
+                return pictures.save(db, question, ask, Path(path), size)
+            return pictures.Figures(each for _, each in pictures.figures(db, question, ask, size))
 
     def report(self, path: str | PathLike[str] = "report.html", **choice: Any) -> Path | None:
         """Write the HTML report and return its path, or None if there are no runs to report on."""
@@ -187,10 +264,86 @@ class Tracker:
         with self._open() as db:
             return annotate.note(db, _several(runs), text, mlflow)
 
-    def void(self, runs: Runs, reason: str | None = None, *, mlflow: str = "auto") -> int:
-        """Withdraw runs from all comparisons for good, and return how many were not void yet."""
+    def void(
+        self,
+        runs: Runs | None = None,
+        reason: str | None = None,
+        *,
+        dry_run: bool = False,
+        mlflow: str = "auto",
+        **filters: Any,
+    ) -> int:
+        """Withdraw runs from all comparisons, and return how many were not void yet.
+
+        Name the runs, or choose them with the filters of `compare`. A dry run changes nothing.
+        """
+        return self._set_void(True, runs, reason, dry_run, mlflow, filters)
+
+    def unvoid(
+        self,
+        runs: Runs | None = None,
+        reason: str | None = None,
+        *,
+        dry_run: bool = False,
+        mlflow: str = "auto",
+        **filters: Any,
+    ) -> int:
+        """Undo `void`, and return how many runs came back."""
+        return self._set_void(False, runs, reason, dry_run, mlflow, filters)
+
+    def _set_void(
+        self,
+        void: bool,
+        runs: Runs | None,
+        reason: str | None,
+        dry_run: bool,
+        mlflow: str,
+        choice: Row,
+    ) -> int:
         with self._open() as db:
-            return annotate.void(db, _several(runs), reason, mlflow)
+            ids, filters = [] if runs is None else _several(runs), _filters(db, **choice)
+            if runs is not None and not ids:  # an empty list must never mean every run
+                return 0
+            return len(voiding.set_void(db, void, ids, filters, reason, dry_run, mlflow))
+
+    def experiments(self) -> "pd.DataFrame":
+        """List the experiments, each with the number of its runs and of those that it shares."""
+        with self._open() as db:
+            return tidying.listing(db).frame()
+
+    def rename_experiment(
+        self, old: str, new: str, *, combine: bool = False, mlflow: str = "auto"
+    ) -> int:
+        """Rename an experiment, and return how many runs it has.
+
+        With `combine`, `new` may exist.
+        """
+        with self._open() as db:
+            return tidying.rename(db, old, new, combine, mlflow)
+
+    def remove_experiment(
+        self,
+        name: str,
+        runs: Runs | None = None,
+        *,
+        dry_run: bool = False,
+        mlflow: str = "auto",
+        **filters: Any,
+    ) -> int:
+        """Take runs out of an experiment, by default all of them, and return how many.
+
+        Nothing is voided or deleted.
+        """
+        with self._open() as db:
+            ids = None if runs is None else _several(runs)
+            return len(tidying.remove(db, name, ids, _filters(db, **filters), dry_run, mlflow))
+
+    def add_to_experiment(
+        self, name: str, runs: Runs = (), *, mlflow: str = "auto", **filters: Any
+    ) -> int:
+        """Put stored runs into an experiment, and return how many it did not hold yet."""
+        with self._open() as db:
+            return tidying.add(db, name, _several(runs), _filters(db, **filters), mlflow)
 
     def verify(
         self, runs: Runs = (), *, sample: int | None = None, mlflow: str = "auto", **models: Any
@@ -229,10 +382,8 @@ class Tracker:
 
     def sync(self, curves: bool = False) -> int:
         """Bring MLflow up to date. Returns how many runs were written."""
-        from tracker.mirror.sync import sync
-
         with self._open() as db:
-            return sync(db, curves=curves)
+            return mirroring.sync(db, curves=curves)
 
     @contextmanager
     def _open(self, write: bool = False) -> Iterator[Database]:
@@ -252,14 +403,19 @@ def _kind(name: str) -> Any:
     return KINDS[name]
 
 
-def _ask(db: Database, question: str | None, experiment: Runs = (), **choice: Any) -> Ask:
+def _ask(db: Database, question: str | None, **choice: Any) -> Ask:
     """Split a comparison's keywords into filters and options. `question` is None for a report."""
     check_keywords(choice, ["experiment", *Filters.KEYWORDS, *comparison_options()])
     given = {name: choice.pop(name) for name in comparison_options() if name in choice}
     for option in foreign_options(question, given) if question else ():
         warn(f"{option.name} has no effect on the comparison {question}.")
+    return Ask(_filters(db, **choice), given)
+
+
+def _filters(db: Database, experiment: Runs = (), **choice: Any) -> Filters:
+    check_keywords(choice, ["experiment", *Filters.KEYWORDS])
     if not isinstance(choice.get("tags", {}), Mapping):
         raise InputError('tags must be a dict, such as {"paper": "draft"}')
     filters = Filters(_several(experiment), **choice)
     filters.check(db)
-    return Ask(filters, given)
+    return filters

@@ -56,8 +56,10 @@ COLUMNS = InputLimit("TRACKER_MAX_COLUMNS", 1000, "columns read from a table")
 TABLE_BYTES = InputLimit("TRACKER_MAX_TABLE_BYTES", 4_000_000_000, "bytes in a table file")
 SPEC_BYTES = InputLimit("TRACKER_MAX_SPEC_BYTES", 1_000_000, "bytes in a spec")
 SPEC_DEPTH = InputLimit("TRACKER_MAX_SPEC_DEPTH", 20, "levels of nesting")
+POINTS = InputLimit("TRACKER_MAX_POINTS", 5_000_000, "points logged in one run")
+ATTACHED_BYTES = InputLimit("TRACKER_MAX_ATTACHED_BYTES", 20_000_000, "bytes attached to one run")
 DAYS = InputLimit("TRACKER_MAX_DAYS", 30, "days of estimated computing")
 LIMITS = (
-    *(ATOMS, STEPS, RUNS, DRAWS, ITEMS, READINGS),
+    *(ATOMS, STEPS, RUNS, DRAWS, ITEMS, READINGS, POINTS, ATTACHED_BYTES),
     *(COLUMNS, TABLE_BYTES, SPEC_BYTES, SPEC_DEPTH, DAYS),
 )

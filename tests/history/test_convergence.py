@@ -43,9 +43,22 @@ def launch(user, name="plateau", q=0.4, error=0.0):
     return done.run_ids[0]
 
 
+def tidy(rng, person):
+    voided = person.rows("SELECT run_id FROM runs WHERE void ORDER BY created_at")
+    names = sorted(set(person.api.experiment_runs["experiment"]))
+    if voided and rng.random() < 0.6:
+        person.api.unvoid(rng.choice(voided)["run_id"], mlflow="off")
+    elif names and (name := rng.choice(names)) != (new := rng.choice("xyz")):
+        person.api.rename_experiment(name, new, combine=True, mlflow="off")
+    elif names:
+        person.api.remove_experiment(name, mlflow="off")
+
+
 def act(rng, person, people):
     runs = sorted(row["run_id"] for row in person.rows("SELECT run_id FROM runs WHERE NOT void"))
-    action = rng.choice(["launch"] * 4 + ["push"] * 3 + ["void", "tag", "tag", "note", "version"])
+    action = rng.choice(
+        ["launch"] * 4 + ["push"] * 3 + ["void", "tag", "tag", "note", "version", "tidy", "tidy"]
+    )
     if action == "launch":
         launch(person, rng.choice("xyz"), rng.choice([0.3, 0.4]), rng.choice([0, 0, 0.1, 0.2]))
     elif action == "push":
@@ -53,6 +66,8 @@ def act(rng, person, people):
         names = sorted(set(person.api.experiment_runs["experiment"]))
         only = rng.sample(names, 1) if names and rng.random() < 0.3 else ()
         assert person.api.push(other.url, only, dry_run=True) == person.api.push(other.url, only)
+    elif action == "tidy":
+        tidy(rng, person)
     elif action == "version":
         copy_instruments()
         edit("scenes.csv", "soup", rng.choice(["soup", "rice", "cake"]))
@@ -88,7 +103,7 @@ def test_any_order_of_merges_ends_with_the_same_content(empty, seed):
 
     rng = random.Random(seed)
     people = [copy(empty, n) for n in range(3 + seed % 2)]
-    for _ in range(30):
+    for _ in range(36):
         act(rng, rng.choice(people), people)
 
     ends = []

@@ -61,6 +61,9 @@ def test_the_specs_and_code_in_the_manual_run(local):
     (code,) = blocks("docs/history.md", "python")
     exec(code, names := {})
     assert names["done"].computed == 2
+    (code,) = blocks("docs/own-results.md", "python")
+    exec(code, {})
+    assert list(local.api.compare("results")["audit_ok"]) == [True, True]
 
 
 def test_every_link_leads_to_a_file():
@@ -74,5 +77,6 @@ def test_the_generated_pages_have_content():
         ("commands", "## tracker db upgrade"),
         ("schema", "| `rho_t` |"),
         ("specs", "TRACKER_MAX_RUNS"),
+        ("python", "run.attach(path, name=None)"),
     ):
         assert words in (ROOT / "docs" / f"{page}.md").read_text()

@@ -16,6 +16,8 @@ from tracker.commands import (
     compare,
     db,
     diff,
+    experiment,
+    files,
     launch,
     merge,
     options,
@@ -27,6 +29,7 @@ from tracker.commands import (
     sync,
     ui,
     verify,
+    void,
 )
 from tracker.core import startup
 from tracker.core.registry import KINDS, load
@@ -42,11 +45,14 @@ class Commands(click.Group):
         return list(self._all())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self._all().get(cmd_name)
+        return self.commands.get(cmd_name) or self._all().get(cmd_name)
 
     def _all(self) -> dict[str, click.Command]:
         added = (load(path) for kind in KINDS.values() for path in kind.commands)
-        return {**self.commands, **{command.name: command for command in added}}
+        return {
+            **self.commands,
+            **{each.name: each for each in added if each.name not in self.commands},
+        }
 
     def invoke(self, ctx: click.Context) -> Any:
         from tracker.core.messages import on_stderr, say, show_traceback
@@ -97,16 +103,26 @@ for module in (
     runs,
     show,
     diff,
+    files,
     sql,
     schema,
     compare,
     report,
+    experiment,
     ui,
     sync,
     verify,
 ):
     cli.add_command(module.command)
-for command in (annotate.tag, annotate.note, annotate.void, merge.push, merge.pull, db.command):
+for command in (
+    annotate.tag,
+    annotate.note,
+    void.void,
+    void.unvoid,
+    merge.push,
+    merge.pull,
+    db.command,
+):
     cli.add_command(command)
 
 

@@ -1,4 +1,4 @@
-"""`tracker tag`, `note` and `void`: annotating stored runs."""
+"""`tracker tag` and `note`: annotating stored runs."""
 
 from __future__ import annotations
 
@@ -37,24 +37,6 @@ def note(runs: Sequence[str], text: str, mlflow: str, db: Database) -> None:
     from tracker.history import annotate
 
     _say(annotate.note(db, runs, text, mlflow), "note", "added")
-
-
-@click.command()
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
-@click.option("--reason", metavar="TEXT", help="Why.")
-@options.mlflow
-@options.database
-def void(runs: Sequence[str], reason: str | None, mlflow: str, db: Database) -> None:
-    """Withdraw runs, for good.
-
-    A void run stays stored, leaves every comparison, and is computed anew by the next launch.
-    """
-    from tracker.history import annotate
-
-    if (voided := annotate.void(db, runs, reason, mlflow)) or not reason:
-        _say(voided, "run", "voided")
-    else:
-        click.echo("That was void already; the reason is kept as a note.", err=True)
 
 
 def _say(n: int, noun: str, verb: str) -> None:

@@ -31,6 +31,7 @@ def _help() -> dict[str, str]:
 )
 @click.argument("question", type=Names(comparisons))
 @click.option("--plot", type=options.FILE, help="Draw it: a .png, .svg or .pdf file.")
+@click.option("--size", type=(float, float), metavar="W H", help="Its width and height in inches.")
 @click.option(
     "--table",
     metavar="NAME",
@@ -43,6 +44,7 @@ def _help() -> dict[str, str]:
 def command(
     question: str,
     plot: Path | None,
+    size: tuple[float, float] | None,
     table: str | None,
     show_sql: bool,
     db: Database,
@@ -67,6 +69,9 @@ def command(
         raise click.UsageError(f"{option.flag} does not go with `compare {question}`")
     if plot:
         pictures.format_of(plot)
+        pictures.check_size(size)
+    elif size:
+        raise click.UsageError("--size goes with --plot")
     ask = Ask(filters, given)
     answer = answer_to(db, question, ask)
     chosen = answer.table(table)
@@ -81,7 +86,7 @@ def command(
     for finding in findings:
         out.sentence(finding, bullet=True)
     if not findings:
-        out.sentence(filters.nothing(answer.about, answer.example))
+        out.sentence(filters.nothing(answer.about, answer.example, answer.advice))
     if not out.is_table:
         out.rows(chosen.fetch(db, out.most and out.most + 1))
     for each in shown if findings and out.is_table else ():
@@ -91,5 +96,5 @@ def command(
         if cut:
             out.cut()
     if plot:
-        written = pictures.save(db, question, ask, plot)
+        written = pictures.save(db, question, ask, plot, size)
         say(f"Drew {', '.join(map(str, written))}" if written else "There is nothing to draw.")

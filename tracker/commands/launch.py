@@ -40,6 +40,7 @@ def _help() -> dict[str, str]:
 
 @click.command("launch", cls=Extensible, more_help=_help)
 @click.argument("spec", required=False, shell_complete=_specs)
+@click.option("--from", "origin", metavar="RUN", help="Take the spec of this stored run.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a spec key.")
 @click.option("--tag", multiple=True, metavar="K=V", help="Tag every run of the launch.")
 @click.option("--note", help="Add a note to every run of the launch.")
@@ -57,6 +58,7 @@ def _help() -> dict[str, str]:
 @options.output
 def command(
     spec: str | None,
+    origin: str | None,
     settings: Sequence[str],
     tag: Sequence[str],
     dry_run: bool,
@@ -71,19 +73,24 @@ def command(
     """
     from tracker.core.choices import LaunchOptions
     from tracker.execution import launch
+    from tracker.history.rerun import plan_from
+    from tracker.mirror import sync
     from tracker.specs.documents import parse_override
     from tracker.specs.plan import make_plan
     from tracker.store.migrate import open_database
 
     chosen = LaunchOptions(options.pairs(tag, "--tag"), **rest)
-    plan = make_plan(spec, dict(map(parse_override, settings)), address)
+    keys = dict(map(parse_override, settings))
+    if spec and origin is not None:
+        raise click.UsageError("give a SPEC or --from RUN, not both")
+    plan = make_plan(spec, keys, address) if origin is None else plan_from(address, origin, keys)
     with open_database(address, write=not dry_run, may_be_absent=True) as db:
         if dry_run:
             return _preview(db, plan, chosen, out)
         outcome = launch.execute(db, plan, chosen)
         unsound = report(db, plan, outcome, out)
         out.file.flush()
-        launch.mirror(db, plan, outcome, chosen.mlflow)
+        sync.after_launch(db, plan.experiment, outcome.keys, chosen.mlflow)
     return bool(outcome.failed or (strict and unsound))
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share. Each decorator hands its command one finished value."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from pathlib import Path
@@ -114,7 +115,24 @@ mlflow = click.option(
     help=f"auto mirrors up to {MOST_RUNS_AT_ONCE} runs at once, with curves, "
     "and leaves more to `sync`.",
 )
+dry_run = click.option("--dry-run", is_flag=True, help="List the runs; change nothing.")
 show_sql = click.option("--show-sql", is_flag=True, help="Print the query in place of its answer.")
+
+
+def report_change(changed: Sequence[Any], done: str, dry_run: bool, out: Any, nothing: str) -> None:
+    """Say how many runs were changed. A dry run lists them, and so do CSV and JSON."""
+    from tracker.core.messages import say
+    from tracker.core.text import count
+    from tracker.history.choosing import as_rows
+
+    if dry_run or not out.is_table or out.file is not sys.stdout:
+        out.rows(as_rows(changed))
+    if not changed:
+        say(nothing)
+    elif dry_run:
+        say(f"{count(len(changed), 'run')} would be {done}. Dry run: nothing was changed.")
+    else:
+        say(f"{count(len(changed), 'run')} {done}.")
 
 
 def pairs(settings: Iterable[str], option: str, bare: bool = False) -> dict[str, Any]:
@@ -136,7 +154,6 @@ def program(db: Any) -> str:
     import os
     import shlex
     import shutil
-    import sys
 
     name, context = "tracker", click.get_current_context()
     if not shutil.which(name) and Path(sys.argv[0]).name == name:

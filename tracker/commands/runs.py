@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
-from tracker.commands.extensible import Names
-from tracker.core.registry import KINDS
+from tracker.core.registry import KINDS, kind_of
+from tracker.errors import InputError
 
 if TYPE_CHECKING:
     from tracker.core.output import Output
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command("runs")
-@click.option("--kind", type=Names(KINDS.keys), help="Of this kind.")
+@click.option("--kind", metavar="KIND", help="Of this kind, such as landscape or external.")
 @click.option("--status", type=click.Choice(["finished", "failed"]), help="With this status.")
 @options.show_sql
 @options.database
@@ -32,13 +32,21 @@ def command(
     out: Output,
 ) -> None:
     """List runs, newest first."""
+    from tracker.core.messages import say
+    from tracker.core.text import suggest
     from tracker.questions.listing import runs_query, table_columns
-    from tracker.store.readonly import stream
+    from tracker.store.readonly import fetch, stream
 
+    if kind and (kind := kind.lower()) not in KINDS:  # a plug-in's runs may be stored without it
+        stored = [name for (name,) in fetch(db, "SELECT DISTINCT kind FROM run").rows]
+        if kind not in stored:
+            raise InputError(f"--kind {kind!r} is unknown. {suggest(kind, [*KINDS, *stored])}")
     if show_sql:
         print(runs_query(filters, kind, status), file=out.file)
         return
     with stream(db, runs_query(filters, kind, status, out.most)) as rows:
         if not out.rows(rows, only=table_columns()):
             what = " ".join(filter(None, (status, kind, "runs")))
-            out.sentence(filters.nothing(what, kind and KINDS[kind].example))
+            out.sentence(filters.nothing(what, kind and kind_of(kind).example))
+    for notice in (notice for each in KINDS.values() for notice in each.notices(db)):
+        say(notice)

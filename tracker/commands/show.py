@@ -31,9 +31,10 @@ def _options() -> list[Option]:
 
 @click.command("show", cls=Extensible, more_options=_options)
 @click.argument("run")
+@click.option("--spec", is_flag=True, help="Give a spec that launches as this run.")
 @options.database
 @options.output
-def command(run: str, db: Database, out: Output, **given: Any) -> None:
+def command(run: str, spec: bool, db: Database, out: Output, **given: Any) -> None:
     """One run: its finding, audit, evidence and provenance.
 
     RUN is a run id, or enough of its start to be unique.
@@ -41,7 +42,11 @@ def command(run: str, db: Database, out: Output, **given: Any) -> None:
     from tracker.core.rows import Rows
     from tracker.questions.one_run import one_run
 
-    if export := _chosen_export(given):
+    if (export := _chosen_export(given)) and spec:
+        raise InputError(f"give --spec or {export.option.flag}, not both")
+    if spec:
+        _write_spec(db, run, out)
+    elif export:
         load(export.write)(
             db, run, out, **{each.name: given[each.name] for each in export.settings}
         )
@@ -49,6 +54,17 @@ def command(run: str, db: Database, out: Output, **given: Any) -> None:
         _describe(one_run(db, run), out)
     else:
         out.rows(Rows.of([one_run(db, run).as_row()]))
+
+
+def _write_spec(db: Database, run: str, out: Output) -> None:
+    """Write a run's spec as TOML, unless the format or the file's name asks for JSON or YAML."""
+    from tracker.history.rerun import spec_of
+    from tracker.specs.documents import as_document
+
+    if out.format == "csv":
+        raise InputError("a spec is written as TOML, YAML or JSON, and not as CSV")
+    suffix = out.suffix if out.suffix in (".yaml", ".yml") else ".toml"
+    out.file.write(as_document(spec_of(db, run), suffix if out.is_table else ".json"))
 
 
 def _chosen_export(given: dict[str, Any]) -> Export | None:
@@ -71,7 +87,7 @@ def _describe(found: RunView, out: Output) -> None:
         out.sentence(sentence, bullet=True)
     for name, (rows, columns, remark) in found.summary.sections.items():
         title = name.replace("_", " ").capitalize() + (remark and f" ({remark})")
-        out.rows(Rows.of(rows), title, columns)
+        out.rows(Rows.of(rows, columns), title)
     out.rows(Rows(["key", "value"], list(run["spec"].items())), "Resolved spec")
     known = [(key, run[key]) for key in _PROVENANCE.split() if run[key] not in (None, [], {})]
     out.rows(Rows(["key", "value"], known), "Provenance")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -16,15 +17,29 @@ if TYPE_CHECKING:
 
 @click.command("sql")
 @click.argument("query")
+@click.option(
+    "--param", multiple=True, metavar="NAME=VALUE", help="The value of :NAME in the query."
+)
 @options.database
 @options.output
-def command(query: str, db: Database, out: Output) -> None:
+def command(query: str, param: Sequence[str], db: Database, out: Output) -> None:
     """Run one read-only SQL statement.
 
-    A QUERY of - is read from standard input. `tracker schema` lists what there is to ask.
+    A QUERY of - is read from standard input. A VALUE that reads as JSON, such as 0.5 or [1, 2],
+    is taken as such, and any other as text. `tracker schema` lists what there is to ask.
     """
     from tracker.store.readonly import stream
 
-    with stream(db, sys.stdin.read() if query == "-" else query) as rows:
+    params = {name: _typed(text) for name, text in options.pairs(param, "--param").items()}
+    with stream(db, sys.stdin.read() if query == "-" else query, params) as rows:
         if not out.rows(rows) and out.is_table:
             out.sentence("No rows.")
+
+
+def _typed(text: str) -> object:
+    import json
+
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -48,13 +48,18 @@ STORED_FIELDS = ("identity", "kind", "spec", "result_version", "name")  # the co
 Found = list[tuple[Job, int]]  # each with the key of its stored run
 
 
+def identity_of(resolved: Row, version: int) -> str:
+    return digest([version, resolved])
+
+
 def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
     """The job for a resolved spec, which holds its `kind` and all that decides the result.
 
     Leave a new key out while it has its default, or every stored identity would change.
     """
-    identity = digest([version, resolved])
-    return Job(identity, resolved["kind"], to_json(resolved), version, name, **rest)
+    return Job(
+        identity_of(resolved, version), resolved["kind"], to_json(resolved), version, name, **rest
+    )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 Planning, execution, storage, the mirror, merging, verifying, the report and the commands see only
 this. A new kind must give a name, a `resolver` and a `computer`; all else has a default that works
-with the shared tables `verdict`, `run_result` and `run_metric`.
+with the shared tables, such as `verdict`, `run_result` and `run_metric`.
 
 `tracker --help` imports every kind's class, so a kind imports its heavy modules within its methods.
 """
@@ -12,6 +12,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tracker.errors import InputError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from tracker.core.jobs import Computer, Job, Record
     from tracker.core.rows import Row
     from tracker.core.summary import Summary, Tally
+    from tracker.store.database import Database
     from tracker.store.urls import Address
 
     Inputs = Mapping[str, Any]  # parsed files, by the hash under which resolved specs name them
@@ -107,6 +110,10 @@ class Kind(ABC):
     # the launching process, with a `Context` that keeps unfinished work.
     in_workers = True
 
+    table_keys: Sequence[str] = ()  # dotted keys of its specs that take a DataFrame
+    # For `launch --from`: by each key that a user may set, the stored keys that depend on it.
+    dependent_keys: Mapping[str, Sequence[str]] = {}
+
     example: str | None = None  # a bundled spec to suggest
     views: Path | None = None  # the file that documents its views
     comparisons: Sequence[Comparison] = ()
@@ -132,6 +139,10 @@ class Kind(ABC):
 
         It may keep work from one job for the next. It gets no database.
         """
+
+    def lacks(self, spec: Row) -> str | None:
+        """Why this resolved spec cannot be computed here, as when a plug-in is not installed."""
+        return None
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         """What the user should know about this plan, given the history."""
@@ -170,9 +181,13 @@ class Kind(ABC):
 
         The record has its curves only when they are wanted.
         """
-        from tracker.core.summary import plain_summary
+        from tracker.store.plain_results import plain_summary
 
-        return plain_summary(record)
+        return plain_summary(connection, record)
+
+    def notices(self, db: Database) -> Iterable[str]:
+        """What `tracker runs` should tell the user beside its list."""
+        return ()
 
     def outcomes(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row] | None:
         """The `finding` and `launch_columns` of finished runs, by key.
@@ -222,6 +237,28 @@ class Kind(ABC):
         return lambda record: Check(
             "computed again", recomputed(computer, record.job(), record, tolerance)
         )
+
+
+class Uncomputable(Kind):
+    """A kind whose runs are stored, shown and merged, and cannot be computed here."""
+
+    reason: str
+
+    def resolver(self, folder: Path, address: Address) -> Resolver:
+        raise InputError(f"a run of the kind {self.name} cannot be launched: {self.reason}")
+
+    def computer(self, inputs: Inputs) -> Computer:
+        raise InputError(f"a run of the kind {self.name} cannot be computed: {self.reason}")
+
+    def lacks(self, spec: Row) -> str | None:
+        return self.reason
+
+
+class Absent(Uncomputable):
+    """Stands in for the kind of a stored run whose plug-in is not installed."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.reason = name, f"the plug-in for kind = {name!r} is not installed"
 
 
 def flat_params(spec: Row, short: str = "", table: str = "") -> Row:

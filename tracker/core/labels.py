@@ -1,7 +1,8 @@
-"""What a tag or a note may hold."""
+"""What a tag, a note or an experiment's name may hold."""
 
 import re
 from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 from tracker.core.text import storable
@@ -39,3 +40,24 @@ def check_note(text: str) -> str:
     if not isinstance(text, str) or not text.strip() or len(text) > LONGEST_NOTE:
         raise InputError(f"a note must be a text of 1 to {LONGEST_NOTE:,} characters")
     return storable(text, "the note")
+
+
+def check_experiment(name: Any) -> str:
+    """Check an experiment's name, and return it without the spaces around it."""
+    if (
+        isinstance(name, bool)
+        or not isinstance(name, str | int | float | date)
+        or not 0 < len(str(name).strip()) <= 200
+    ):
+        raise InputError(f"name = {name!r:.80}: it must be one text, of 1 to 200 characters")
+    return storable(str(name).strip(), "name")
+
+
+def check_file_name(name: Any) -> str:
+    """Check the name of an attached file. It holds no folder, so it can be saved anywhere."""
+    fits = isinstance(name, str) and len(name.encode(errors="replace")) <= 200
+    if not fits or not name.strip(". ") or not name.isprintable() or re.search(r"[/\\:]", name):
+        raise InputError(
+            f"{name!r:.110} cannot be a file's name. Use up to 200 characters, without /, \\ or :"
+        )
+    return name

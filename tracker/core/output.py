@@ -40,6 +40,7 @@ class Output:
     format: str
     file: TextIO
     limit: int | None = None  # None: TABLE_ROWS in a table, otherwise all; 0: all
+    suffix: str = ""  # of the file that the user named, in lower case
 
     @property
     def is_table(self) -> bool:
@@ -110,7 +111,7 @@ def opened(format: str | None, path: Path | None, limit: int | None) -> Iterator
         yield Output(format, sys.stdout, limit)
         return
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        yield Output(format, file, limit)
+        yield Output(format, file, limit, path.suffix.lower())
 
 
 @contextmanager

@@ -3,14 +3,14 @@
 A kind of run fills these in, and whatever displays them needs to know nothing else about it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tracker.core.jobs import Record
 from tracker.core.rows import Row
-from tracker.core.text import count, stored_json
+from tracker.core.text import count, stored_json, to_json
 
 Point = tuple[str, float, int]  # a curve's name, its value, and the step
 
@@ -50,20 +50,49 @@ def with_audit(summary: Summary, verdicts: Sequence[Row], form: str | None = Non
     return summary
 
 
-def plain_summary(record: Record) -> Summary:
-    """The summary of a run that keeps its results in the tables which every kind shares."""
-    rows = record.rows.get("run_result", [])
-    results = {row["key"]: row["value"] if row["text"] is None else row["text"] for row in rows}
-    points = record.rows.get("run_metric", [])
-    summary = Summary(
-        f"the audit {'passes' if record.run['audit_ok'] else 'fails'}",
-        sections={"results": Section([{"key": k, "value": v} for k, v in results.items()])},
-        facts={"result": results},
-        metrics={row["key"]: row["value"] for row in rows},
-        tags={row["key"]: row["text"] for row in rows if row["text"] is not None},
-        curves=[(p["key"], p["value"], p["step"]) for p in points if p["value"] is not None],
-    )
-    return with_audit(summary, record.rows.get("verdict", []))
+def value_rows(values: Row) -> list[Row]:
+    """Named values as rows of `run_param` or `run_result`.
+
+    A number goes into `value` and anything else into `text`. A boolean goes into both, and so does
+    an integer with more digits than a double holds.
+    """
+    rows = []
+    for key, given in values.items():
+        value = (
+            float(given)
+            if isinstance(given, float) or (isinstance(given, int) and abs(given) < 1e308)
+            else None
+        )
+        exact = given is None or isinstance(given, float) or (type(given) is int and value == given)
+        text = None if exact else given if isinstance(given, str) else to_json(given)
+        rows.append({"key": key, "value": value, "text": text})
+    return rows
+
+
+def stored_value(row: Row) -> Any:
+    """The value of a row that `value_rows` made. A whole number comes back as an int."""
+    value, text = row["value"], row["text"]
+    if value is None:
+        return text
+    if text is not None:
+        return stored_json(text) if re.fullmatch(r"true|false|-?\d+", text) else text
+    return int(value) if abs(value) < 1e15 and value == int(value) else value
+
+
+def thinned(points: Sequence[Any], most: int = 1000) -> list[Any]:
+    """At most about `most` of a series' (step, value) pairs, for drawing it.
+
+    It keeps both ends, and the lowest and the highest point of each stretch, so no peak is lost.
+    """
+    if len(points) <= most:
+        return list(points)
+    kept, stride = {0, len(points) - 1}, -(-2 * len(points) // most)
+    for first in range(0, len(points), stride):
+        known = [i for i in range(first, len(points))[:stride] if points[i][1] is not None] or [
+            first
+        ]
+        kept |= {extreme(known, key=lambda i: points[i][1]) for extreme in (min, max)}
+    return [points[i] for i in sorted(kept)]
 
 
 class Tally:

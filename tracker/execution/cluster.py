@@ -1,5 +1,6 @@
 """Computing jobs on a Dask cluster. Workers need this package, and no database or file."""
 
+import json
 import time
 import uuid
 from collections.abc import Generator
@@ -12,6 +13,7 @@ from tracker import __version__
 from tracker.core import provenance, registry
 from tracker.core.backlog import Plan
 from tracker.core.jobs import Computed, Job, attempt
+from tracker.core.kind import Kind
 from tracker.core.messages import quiet, say
 from tracker.core.text import redact
 from tracker.errors import RESUME, InputError, TrackerError
@@ -109,6 +111,15 @@ def _unwrap(inputs: _Opaque) -> _Opaque:
     return inputs
 
 
+def _kind_here(jobs: list[Job]) -> Kind:
+    """The jobs' kind on a worker, which must have the plug-ins that the launch has."""
+    kind = registry.kind_of(jobs[0].kind)
+    for job in jobs:
+        if reason := kind.lacks(json.loads(job.spec)):
+            raise TrackerError(f"a worker cannot compute {job.name}: {reason}. {RESUME}")
+    return kind
+
+
 def _work(
     chunk: _Opaque,
     inputs: _Opaque,
@@ -116,9 +127,9 @@ def _work(
     wanted: tuple[str, int],
     additions: registry.Additions,
 ) -> list[Computed]:
+    registry.adopt(additions)
+    kind = _kind_here(chunk.value)
     if getattr(_thread, "launch", None) != launch:
-        registry.adopt(additions)
-        kind = registry.KINDS[chunk.value[0].kind]
         if (found := (__version__, kind.result_version)) != tuple(wanted):
             raise TrackerError(
                 f"a worker has tracker {found[0]} (results {found[1]}), and this machine "

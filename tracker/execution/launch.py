@@ -14,7 +14,6 @@ from tracker.core.text import count
 from tracker.errors import StorageError
 from tracker.execution import estimate, pool, workers
 from tracker.execution.recorder import Recorder
-from tracker.mirror import sync
 from tracker.store.database import Database
 from tracker.store.unfinished import StoredContext
 
@@ -53,24 +52,6 @@ def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, 
     keys = list(dict.fromkeys(key for outcome in outcomes for key in outcome.keys))
     computed, failed = (sum(getattr(o, name) for o in outcomes) for name in ("computed", "failed"))
     return plans[0], Outcome(keys, computed, max(len(keys) - computed - failed, 0), failed)
-
-
-def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
-    """Write a launch's runs to MLflow, as far as `mode` asks.
-
-    MLflow being down or broken never fails a launch.
-    """
-    if mode == "off":
-        return
-    with sync.never_failing():
-        if mode == "auto" and len(plan.jobs) > settings.MOST_RUNS_AT_ONCE:
-            if waiting := sync.count_pending(db, plan.experiment):
-                say(
-                    f"MLflow: {count(waiting, 'run')} pending. `tracker sync` or a running "
-                    "`tracker ui` writes their summaries."
-                )
-        else:
-            sync.push_runs(db, outcome.keys, plan.experiment)
 
 
 def _compute(db: Database, plan: Plan, options: LaunchOptions, recorder: Recorder) -> None:

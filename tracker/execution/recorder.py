@@ -12,7 +12,7 @@ from tracker.core import provenance
 from tracker.core.backlog import Plan
 from tracker.core.jobs import STORED_FIELDS, Computed, Found, Job, Record
 from tracker.core.rows import Row
-from tracker.store import annotations, bulk, runs, unfinished
+from tracker.store import annotations, bulk, experiments, runs, unfinished
 from tracker.store import schema as tables
 from tracker.store.database import Database
 
@@ -108,7 +108,7 @@ class Recorder:
         """Add stored runs to the experiment, with the launch's tags and note."""
         if not (keys := [key for _, key in found]):
             return
-        runs.join_experiment(connection, self._plan.experiment, keys, self._curves)
+        experiments.join(connection, self._plan.experiment, keys, self._curves)
         by_tags: dict[tuple[tuple[str, str], ...], list[int]] = {}
         for job, key in found:
             by_tags.setdefault(tuple({**job.tags, **self._tags}.items()), []).append(key)

@@ -1,12 +1,13 @@
 """Copying history from one database into another, a batch of whole runs to a transaction.
 
 A history is a set of runs, voids, annotations and memberships, each known by a random id or a hash,
-and a merge is their union. Which run stands for an identity is then worked out from that set alone
+and a merge is their union. Where a void was undone or a run left an experiment, the latest change
+holds. Which run stands for an identity is then worked out from that set alone
 (see `standing`). So merges can be repeated, resumed and made in any order.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -16,15 +17,24 @@ import sqlalchemy as sa
 from tracker.core.jobs import Record
 from tracker.core.kind import Kind
 from tracker.core.progress import progress
-from tracker.core.registry import KINDS
+from tracker.core.registry import KINDS, kind_of
 from tracker.errors import InputError
 from tracker.history import standing
 from tracker.history.standing import Place
 from tracker.questions.filters import Filters
-from tracker.store import bulk, runs, urls
+from tracker.store import annotations, bulk, experiments, runs, urls
 from tracker.store.database import Database
+from tracker.store.experiments import Membership
 from tracker.store.migrate import open_database
-from tracker.store.schema import annotation, experiment, membership, provenance, run, run_alias
+from tracker.store.schema import (
+    MEMBER,
+    annotation,
+    experiment,
+    membership,
+    provenance,
+    run,
+    run_alias,
+)
 
 T = TypeVar("T")
 
@@ -62,7 +72,7 @@ def transfer(
         raise InputError("both ends are the same database. Name another, such as archive.db")
     origin, goal = (own, other) if push else (other, own)
     with open_database(origin, ours=push) as source:
-        Filters(experiments).check(source)
+        Filters(experiments).check(source, emptied_too=True)
         with open_database(goal, not dry_run, ours=not push, may_be_absent=True) as target:
             return _Merge(source, target, experiments, dry_run).run()
 
@@ -74,7 +84,7 @@ class _Batch:
     heads: list[Any]
     aliases: list[Any]
     annotations: list[Any]
-    memberships: list[Any]
+    memberships: list[Membership]
 
 
 class _Merge:
@@ -86,15 +96,20 @@ class _Merge:
 
     def run(self) -> Merged:
         query, members = sa.select(*run.c["identity", "run_key", "kind", "spec"]), None
-        if self._experiments:
-            members = sa.select(membership.c.run_key).join(experiment)
-            members = members.where(experiment.c.name.in_(self._experiments))
-            aliases = sa.select(run_alias.c.alias_id).where(run_alias.c.run_key.in_(members))
-            query = query.where(run.c.run_key.in_(members) | run.c.run_id.in_(aliases))
         with self._source.reading() as connection:
-            found = connection.execute(query.order_by(run.c.run_key))
+            if self._experiments:
+                ever = sa.select(membership.c.run_key).join(experiment)
+                ever = ever.where(experiment.c.name.in_(self._experiments))
+                members = ever.where(MEMBER)
+                held, left = (
+                    connection.execute(_and_aliases(query, each)).all()
+                    for each in (members, ever.where(~MEMBER))
+                )
+                found: Iterable[Any] = [*held, *self._known_to_target(left)]
+            else:
+                found = connection.execute(query.order_by(run.c.run_key))
             listed = [
-                (identity, key, KINDS[kind].rows_in(spec)) for identity, key, kind, spec in found
+                (identity, key, kind_of(kind).rows_in(spec)) for identity, key, kind, spec in found
             ]
 
         total = Merged()
@@ -108,6 +123,17 @@ class _Merge:
                 total.conflicts += done.conflicts
                 advance(len(keys))
         return total
+
+    def _known_to_target(self, removed: Sequence[Any]) -> list[Any]:
+        """Of the runs that have left the chosen experiments, those that the target may still hold.
+
+        It must learn that they left. The others are not copied.
+        """
+        with self._target.reading() as target:
+            ids = [row.identity for row in removed]
+            known = {row.identity for row in runs.of_identities(target, ids)}
+            known |= set(target.scalars(sa.select(run.c.identity).filter_by(status="failed")))
+        return [row for row in removed if row.identity in known]
 
     def _in_target(self, work: Callable[[sa.Connection], T]) -> T:
         if not self._dry_run:
@@ -124,10 +150,6 @@ class _Merge:
 
         Inherited rows are left out, since the target works them out for itself.
         """
-        joined = sa.select(experiment.c.name, membership.c.wants_curves, membership.c.run_key)
-        joined = joined.join(membership).where(~membership.c.inherited)
-        if self._experiments:
-            joined = joined.where(experiment.c.name.in_(self._experiments))
         own = sa.select(annotation).where(~annotation.c.inherited)
         bare = ~sa.exists().where(run.c.run_id == run_alias.c.alias_id)
         heads = sa.select(*runs.STATE, run.c.name, run.c.status).order_by(run.c.run_key)
@@ -138,7 +160,7 @@ class _Merge:
                 runs.among(source, heads, run.c.run_key, keys),
                 runs.among(source, sa.select(run_alias).where(bare), run_alias.c.run_key, keys),
                 notes,
-                runs.among(source, joined, membership.c.run_key, keys),
+                experiments.own_memberships(source, keys),
             )
 
     def _merge(self, batch: _Batch, target: sa.Connection) -> Merged:
@@ -149,8 +171,7 @@ class _Merge:
         ids = [head.run_id for head in batch.heads]
         known = {r.run_id: r for r in runs.among(target, sa.select(*runs.STATE), run.c.run_id, ids)}
         arriving = [head for head in batch.heads if head.run_id not in known]
-        voids = {h.run_id for h in batch.heads if h.void and h.run_id in known}
-        voids = {run_id for run_id in voids if not known[run_id].void}
+        voids = _changed_voids(target, batch, known)
         changes = self._foresee(target, batch, arriving, voids)
         done = _counted(batch, arriving, changes)
         done.counts["voids"] = len(voids)
@@ -159,8 +180,7 @@ class _Merge:
         if self._dry_run:
             placed |= {head.run_key: -head.run_key for head in arriving}
         else:
-            for part in bulk.batches(voids):
-                target.execute(run.update().where(run.c.run_id.in_(part)).values(void=True))
+            annotations.flag_void(target, voids)
             placed |= self._store(target, arriving, {change.now.run_id for change in changes})
             standing.apply(target, changes)
         touched = self._attach(target, batch, placed, done)
@@ -172,15 +192,18 @@ class _Merge:
         return done
 
     def _foresee(
-        self, target: sa.Connection, batch: _Batch, arriving: list[Any], voids: set[str]
+        self, target: sa.Connection, batch: _Batch, arriving: list[Any], voids: dict[int, bool]
     ) -> list[standing.Change]:
         """How the runs of these identities will stand, once the new runs and voids are there."""
         identities = {head.identity for head in batch.heads}
         here = [Place(*row) for row in runs.of_identities(target, identities)]
-        here = [place._replace(void=True) if place.run_id in voids else place for place in here]
+        here = [  # as `flag_void` will leave them
+            p._replace(void=voids[p.run_key], alias=p.alias or p.void) if p.run_key in voids else p
+            for p in here
+        ]
         new = [Place(-h.run_key, *h[1:7]) for h in arriving if h.status == "finished"]
         stirred = {place.identity for place in new}
-        stirred |= {place.identity for place in here if place.run_id in voids or place.conflict}
+        stirred |= {place.identity for place in here if place.run_key in voids or place.conflict}
 
         def read(keys: Sequence[int]) -> dict[int, Record]:
             with self._source.reading() as source:
@@ -237,12 +260,7 @@ class _Merge:
         for column in run.c.run_id, run_alias.c.alias_id:
             ids -= {taken for (taken,) in runs.among(target, sa.select(column), column, ids)}
         aliases = [alias for alias in batch.aliases if alias.alias_id in ids]
-        joined = sa.select(experiment.c.name, membership.c.run_key).join(membership)
-        joined = joined.where(~membership.c.inherited)
-        members = set(map(tuple, runs.among(target, joined, membership.c.run_key, keys)))
-        joining = [
-            row for row in batch.memberships if (row.name, placed[row.run_key]) not in members
-        ]
+        joining = self._new_memberships(target, batch, placed)
 
         done.counts.update(annotations=len(notes), aliases=len(aliases), memberships=len(joining))
         if not self._dry_run:
@@ -250,10 +268,57 @@ class _Merge:
             if rows := [row._asdict() | {"run_key": placed[row.run_key]} for row in notes]:
                 target.execute(annotation.insert(), rows)
             bulk.insert(target, run_alias, [(a.alias_id, placed[a.run_key]) for a in aliases])
-            for name, curves in dict.fromkeys(row[:2] for row in joining):
-                chosen = [placed[row.run_key] for row in joining if row[:2] == (name, curves)]
-                runs.join_experiment(target, name, chosen, curves)
+            experiments.put(target, [m._replace(run_key=placed[m.run_key]) for m in joining])
         return {row.run_key for row in (*notes, *aliases, *joining)}
+
+    def _new_memberships(
+        self, target: sa.Connection, batch: _Batch, placed: dict[int, int]
+    ) -> list[Membership]:
+        """The memberships that the target lacks or has out of date, under the source's keys.
+
+        Of an experiment that was not chosen, only a removal travels, and only if the target has
+        that membership. So pushing a renamed experiment also takes its runs from the old name.
+        """
+        theirs = {each[:2]: each for each in experiments.own_memberships(target, placed.values())}
+        found = []
+        for each in batch.memberships:
+            old = theirs.get((each.experiment, placed[each.run_key]))
+            new = each.combined(old) if old else each
+            chosen = not self._experiments or each.experiment in self._experiments
+            if (chosen or (old and each.left_at > each.joined_at)) and not (
+                old and new[3:] == old[3:]
+            ):
+                found.append(new._replace(wants_curves=new[2] or bool(old and old.wants_curves)))
+        return found
+
+
+def _and_aliases(query: sa.Select[Any], keys: sa.Select[Any]) -> sa.Select[Any]:
+    """Narrow a query of runs to those with these keys, and their aliases."""
+    aliases = sa.select(run_alias.c.alias_id).where(run_alias.c.run_key.in_(keys))
+    return query.where(run.c.run_key.in_(keys) | run.c.run_id.in_(aliases)).order_by(run.c.run_key)
+
+
+def _changed_voids(target: sa.Connection, batch: _Batch, known: dict[str, Any]) -> dict[int, bool]:
+    """The target's runs that become void or come back, by their keys there.
+
+    A run is void if either side has it so, unless the newest of its voids and unvoids undoes that.
+    """
+    here = {head.run_key: known[head.run_id] for head in batch.heads if head.run_id in known}
+    void = {
+        here[h.run_key].run_key: h.void or here[h.run_key].void
+        for h in batch.heads
+        if h.run_key in here
+    }
+    arriving = (row for row in batch.annotations if row.kind in annotations.VOIDINGS)
+    events = [(row.run_key, row) for row in annotations.voidings(target, void)]
+    events += [(here[row.run_key].run_key, row) for row in arriving if row.run_key in here]
+    undone = {key for key, row in events if row.kind == "unvoid"}
+    for key, row in sorted(events, key=lambda e: (e[1].created_at, e[1].annotation_id)):
+        if key in undone:
+            void[key] = row.kind == "void"
+    return {
+        run.run_key: void[run.run_key] for run in here.values() if void[run.run_key] != run.void
+    }
 
 
 def _state(head: Any, unsettled: bool) -> dict[str, bool]:

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tracker.core.jobs import Record
-from tracker.core.registry import KINDS
-from tracker.store import bulk, runs
+from tracker.core.registry import kind_of
+from tracker.store import bulk, experiments, runs
 from tracker.store.schema import ASIDE, annotation, membership, run, run_alias
 
 
@@ -86,7 +86,7 @@ def arrange(
 def _among_rivals(oldest_first: Sequence[Place], records: dict[int, Record]) -> Iterator[Change]:
     def difference(place: Place, group: list[Place]) -> str | None:
         record = records[place.run_key]
-        return KINDS[record.run["kind"]].disagreement(record, records[group[0].run_key])
+        return kind_of(record.run["kind"]).disagreement(record, records[group[0].run_key])
 
     groups: list[list[Place]] = []
     for place in oldest_first:
@@ -145,6 +145,7 @@ def pass_on(connection: sa.Connection, identities: Collection[str]) -> None:
         }
         if new := [row for key, row in copies.items() if key not in own]:
             connection.execute(table.insert(), new)
+    experiments.decide_together(connection, [row.run_key for row in rows], heir)
     # An id that an older release kept without its run follows the run that it pointed to.
     for bare, key in runs.among(connection, sa.select(run_alias), run_alias.c.run_key, heir):
         connection.execute(run_alias.update().filter_by(alias_id=bare), {"run_key": heir[key]})

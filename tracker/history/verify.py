@@ -11,9 +11,8 @@ from tracker.core.choices import check_mlflow, option_values
 from tracker.core.jobs import Record
 from tracker.core.kind import Check
 from tracker.core.progress import progress
-from tracker.core.registry import KINDS, verify_options
+from tracker.core.registry import KINDS, kind_of, verify_options
 from tracker.core.rows import Row
-from tracker.core.text import stored_json
 from tracker.errors import InputError
 from tracker.mirror import sync
 from tracker.questions.filters import Filters
@@ -91,13 +90,17 @@ class _Checker:
         self._verifiers: dict[str, Callable[[Record], Check]] = {}
 
     def check(self, record: Record) -> Verified:
-        head, kind = record.run, KINDS[record.run["kind"]]
+        head, kind = record.run, kind_of(record.run["kind"])
         found = Verified(head["run_id"], head["name"], "skipped", "it failed, so it has no result")
         if head["status"] == "failed":
             return found
+        # Damaged JSON is named here, and not taken for a result that differs.
+        if reason := kind.lacks(record.spec):
+            return found._replace(how=reason)
         if head["result_version"] > kind.result_version:
-            return found._replace(how="a newer tracker computed it: upgrade the package")
-        stored_json(head["spec"])  # damage is named here, and not taken for a result that differs
+            return found._replace(how="a newer version computed it: upgrade the package")
+        if head["result_version"] < kind.result_version and KINDS.stamp(kind.name):
+            return found._replace(how="an older version of the plug-in computed it")
         if (needed := set(kind.input_ids(record))) - self._inputs.keys():
             self._inputs.clear()
             with self._db.reading() as connection:

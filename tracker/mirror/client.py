@@ -9,9 +9,10 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -92,6 +93,22 @@ def connect(patient: bool = False) -> Iterator[Any]:
     except Exception as error:
         cause = redact(str(error).strip().partition("\n")[0]).rstrip(".") or type(error).__name__
         raise MirrorError(f"{address()}: {cause:.400}") from None
+
+
+def keeps_files() -> bool:
+    """Whether files can be logged. With a shared database they would lie on this machine alone."""
+    return is_server() or bool(local_store())
+
+
+def log_files(
+    mlflow: Any, run_id: str, files: Mapping[str, bytes], path: str | None = None
+) -> None:
+    """Log files, given by name and content, as a run's artifacts."""
+    if files and keeps_files():
+        with TemporaryDirectory() as folder:
+            for name, content in files.items():
+                Path(folder, name).write_bytes(content)
+            mlflow.log_artifacts(run_id, folder, path)
 
 
 def ensure_store() -> None:

@@ -3,13 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Summary
-from tracker.core.text import plain
+from tracker.core.text import digest, plain
 
 _LONGEST_VALUE = 5000
 
@@ -29,7 +29,11 @@ class Content:
 def describe(run: Row, summary: Summary, provenance: Row, annotations: Sequence[Row]) -> Content:
     """Put a run's summary into MLflow's terms. `annotations` come oldest first."""
     # MLflow sorts parameters as text, so numbers are metrics too.
-    metrics = {key: value for key, value in summary.params.items() if type(value) in (int, float)}
+    metrics = {
+        k: v
+        for k, v in summary.params.items()
+        if type(v) is float or (type(v) is int and abs(v) < 1e308)
+    }
     metrics |= summary.metrics
     tags: dict[str, Any] = {
         "tracker.void": run["void"],
@@ -43,10 +47,11 @@ def describe(run: Row, summary: Summary, provenance: Row, annotations: Sequence[
         "tracker.git_dirty": provenance["git_dirty"],
         "audit_ok": run["audit_ok"],
     }
-    tags |= summary.tags
+    tags |= dict(zip(_keys(summary.tags).values(), summary.tags.values(), strict=True))
+    names = _keys([*metrics, *(name for name, _, _ in summary.curves)])
 
     # MLflow would turn an infinity into 1.8e308, so it is a tag.
-    metrics = {_key(key): value for key, value in metrics.items() if value is not None}
+    metrics = {names[key]: value for key, value in metrics.items() if value is not None}
     tags |= {key: plain(value) for key, value in metrics.items() if math.isinf(value)}
     own = {row["key"]: row["value"] for row in annotations if row["kind"] == "tag"}
     own = {_user_key(key, tags): value for key, value in own.items()}
@@ -54,16 +59,23 @@ def describe(run: Row, summary: Summary, provenance: Row, annotations: Sequence[
     marks = [*(state for state in ("void", "conflict") if run[state]), *summary.marks]
     return Content(
         name="".join(f"[{mark}] " for mark in marks) + run["name"][:220],
-        params={_key(key): _text(value) for key, value in summary.params.items()},
+        params={safe: _text(summary.params[key]) for key, safe in _keys(summary.params).items()},
         metrics={key: value for key, value in metrics.items() if math.isfinite(value)},
         tags={key: _text(value) for key, value in tags.items() if value is not None},
         removed_tags={key for key, value in own.items() if value is None},
-        curves=[(_key(key), y, step) for key, y, step in summary.curves if math.isfinite(y)],
+        curves=[(names[key], y, step) for key, y, step in summary.curves if math.isfinite(y)],
     )
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[^\w .-]|\.(?=\.)", "_", name)[:240]
+def _keys(names: Iterable[str]) -> dict[str, str]:
+    """The name that MLflow allows for each of these. Names that differ stay different."""
+    every, found = dict.fromkeys(names), {}
+    taken = set(every)
+    for name in every:
+        safe = re.sub(r"[^\w ./-]|\.(?=\.)|(?<!\w)/|/(?!\w)|^\.$", "_", name)[:240]
+        found[name] = f"{safe}_{digest(name)[:6]}" if safe != name and safe in taken else safe
+        taken.add(found[name])
+    return found
 
 
 def _user_key(name: str, ours: Row) -> str:

@@ -1,8 +1,6 @@
 """An experiment's pictures. MLflow keeps files under runs, so they go with its first run."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from tracker.core.registry import comparisons
@@ -26,18 +24,15 @@ def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry]) -> No
     Nothing is drawn unless a run has been added or voided since the last time.
     """
     host = next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)
-    # Logged straight to a shared database, they would be files on this machine alone.
-    if not host or not (client.is_server() or client.local_store()):
+    if not host or not client.keeps_files():
         return
     experiment = mlflow.get_experiment_by_name(client.experiment_name(name))
     state = digest([host, [(entry.run_id, entry.void) for entry in entries]])
     if experiment.tags.get(_DRAWN_FROM) == state:
         return
-    with tempfile.TemporaryDirectory() as folder:
-        for question in comparisons():
-            for title, content in pictures.render(db, question, Ask(Filters([name]))):
-                Path(folder, f"{title}.png").write_bytes(content)
-        mlflow.log_artifacts(host, folder, FOLDER)
+    ask = Ask(Filters([name]))
+    drawn = (each for question in comparisons() for each in pictures.render(db, question, ask))
+    client.log_files(mlflow, host, {f"{title}.png": content for title, content in drawn}, FOLDER)
     if experiment.tags.get(_DESCRIPTION, _LINK).startswith(_LINK):
         page = f"#/experiments/{experiment.experiment_id}/runs/{host}/artifacts"
         mlflow.set_experiment_tag(experiment.experiment_id, _DESCRIPTION, f"{_LINK}({page})")

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tracker.store import bulk
+from tracker.store import bulk, experiments
 from tracker.store.runs import among
 from tracker.store.schema import (
+    MEMBER,
     annotation,
     experiment,
     membership,
@@ -26,25 +27,19 @@ class Entry(NamedTuple):
     run_key: int
     run_id: str
     void: bool
+    conflict: bool
     wants_curves: bool
     annotations: int
     mlflow_run_id: str | None
     has_curves: bool | None
     mirrored_annotations: int | None
+    mirrored_conflict: bool | None
 
     @property
     def pending(self) -> bool:
         behind = self.wants_curves and not self.has_curves
-        return behind or self.annotations != self.mirrored_annotations
-
-
-def experiments(connection: sa.Connection, keys: Iterable[int] | None = None) -> list[str]:
-    """The names of all experiments, or of those that hold any of these runs."""
-    query = sa.select(experiment.c.name)
-    if keys is None:
-        return list(connection.scalars(query.order_by(experiment.c.name)))
-    found = among(connection, query.join(membership).distinct(), membership.c.run_key, keys)
-    return sorted({name for (name,) in found})
+        mirrored = self.mirrored_annotations, self.mirrored_conflict
+        return behind or (self.annotations, self.conflict) != mirrored
 
 
 def entries(
@@ -65,14 +60,15 @@ def entries(
             run.c.run_key,
             run.c.run_id,
             run.c.void,
+            run.c.conflict,
             membership.c.wants_curves,
             notes.scalar_subquery(),
         )
-        .add_columns(*mirrored_run.c["mlflow_run_id", "has_curves", "annotations"])
+        .add_columns(*mirrored_run.c["mlflow_run_id", "has_curves", "annotations", "conflict"])
         .select_from(experiment.join(membership).join(run))
         .outerjoin(mirrored_experiment, mirror)
         .outerjoin(mirrored_run, written)
-        .where(experiment.c.name == name, ~run.c.alias)
+        .where(experiment.c.name == name, MEMBER, ~run.c.alias)
     )
     rows = (
         connection.execute(query) if keys is None else among(connection, query, run.c.run_key, keys)
@@ -80,17 +76,37 @@ def entries(
     return sorted(Entry(*row) for row in rows)
 
 
-def strays(connection: sa.Connection, mirror_key: int) -> dict[int, str]:
-    """MLflow's id of each mirrored run that the experiment no longer shows, by the run's key."""
+def strays(connection: sa.Connection, address: str) -> dict[str, dict[int, str]]:
+    """The mirrored runs that their experiment no longer shows.
+
+    For each such experiment's name, it gives MLflow's ids by the runs' keys.
+    """
     shown = sa.exists().where(
         membership.c.experiment_key == mirrored_experiment.c.experiment_key,
         membership.c.run_key == mirrored_run.c.run_key,
         run.c.run_key == mirrored_run.c.run_key,
+        MEMBER,
         ~run.c.alias,
     )
-    query = sa.select(*mirrored_run.c["run_key", "mlflow_run_id"]).join(mirrored_experiment)
-    found = connection.execute(query.where(mirrored_run.c.mirror_key == mirror_key, ~shown))
-    return dict(found.all())
+    query = sa.select(experiment.c.name, *mirrored_run.c["run_key", "mlflow_run_id"])
+    query = query.select_from(mirrored_run.join(mirrored_experiment).join(experiment))
+    found: dict[str, dict[int, str]] = {}
+    for name, key, there in connection.execute(
+        query.where(mirrored_experiment.c.address == address, ~shown)
+    ):
+        found.setdefault(name, {})[key] = there
+    return found
+
+
+def hand_over(connection: sa.Connection, address: str, old: str, new: str) -> None:
+    """Record that what MLflow has of the experiment `old` now stands there for `new`."""
+    giver, taker = (experiments.key_of(connection, name) for name in (old, new))
+    stale = sa.select(mirrored_experiment.c.mirror_key)
+    for key in connection.scalars(stale.filter_by(address=address, experiment_key=taker)).all():
+        connection.execute(mirrored_run.delete().filter_by(mirror_key=key))
+        connection.execute(mirrored_experiment.delete().filter_by(mirror_key=key))
+    chosen = mirrored_experiment.update().filter_by(address=address, experiment_key=giver)
+    connection.execute(chosen.values(experiment_key=taker))
 
 
 def attach(connection: sa.Connection, address: str, name: str, found: Any) -> int:
@@ -98,8 +114,7 @@ def attach(connection: sa.Connection, address: str, name: str, found: Any) -> in
 
     If MLflow's experiment is not the one that was recorded before, all runs become pending again.
     """
-    key = connection.scalar(sa.select(experiment.c.experiment_key).filter_by(name=name))
-    which = {"address": address, "experiment_key": key}
+    which = {"address": address, "experiment_key": experiments.key_of(connection, name)}
     now = {"mlflow_experiment_id": found.experiment_id, "mlflow_created": found.creation_time or 0}
     known = connection.execute(sa.select(mirrored_experiment).filter_by(**which)).first()
     if known is None:
@@ -121,7 +136,10 @@ def forget(connection: sa.Connection, mirror_key: int, keys: Iterable[int]) -> N
 def remember(connection: sa.Connection, mirror_key: int, written: Sequence[Entry]) -> None:
     """Record what has just been written to a mirror."""
     forget(connection, mirror_key, (entry.run_key for entry in written))
-    rows = [(mirror_key, e.run_key, e.mlflow_run_id, e.has_curves, e.annotations) for e in written]
+    rows = [
+        (mirror_key, e.run_key, e.mlflow_run_id, e.has_curves, e.annotations, e.conflict)
+        for e in written
+    ]
     bulk.insert(connection, mirrored_run, rows)
 
 

@@ -18,8 +18,9 @@ from tracker.core.messages import say
 from tracker.core.text import count, redact, suggest
 from tracker.errors import InputError, TrackerError
 from tracker.mirror import client, sync
+from tracker.mirror.writer import Mirror
 from tracker.store.database import Database
-from tracker.store.schema import experiment, membership
+from tracker.store.schema import MEMBER, experiment, membership
 
 _FIRST_PORT = 5000
 _SECONDS_TO_START = 180
@@ -50,7 +51,7 @@ def serve(
 
 def _experiment(db: Database, name: str | None) -> str:
     """Choose the experiment to open: the one named, or else that of the newest run."""
-    query = sa.select(experiment.c.name).join(membership).group_by(experiment.c.name)
+    query = sa.select(experiment.c.name).join(membership).where(MEMBER).group_by(experiment.c.name)
     with db.reading() as connection:
         known = connection.scalars(query.order_by(sa.func.max(membership.c.run_key).desc())).all()
     if not known:
@@ -66,7 +67,7 @@ def _link(db: Database, base: str, name: str) -> str:
     Without `workflowType`, an experiment opens on a page for traces that shows no runs.
     """
     with client.connect(patient=True) as mlflow:
-        found = sync.Mirror(db, mlflow, name).experiment_id
+        found = Mirror(db, mlflow, name).experiment_id
     return f"{base}/#/experiments/{found}/runs?workflowType=machine_learning"
 
 

@@ -114,6 +114,7 @@ class Answer:
     tables: dict[str, AnswerTable]
     lacking: dict[str, str] = field(default_factory=dict)  # tables, by what they would need
     example: str | None = None  # a bundled spec that makes such runs; None for the default one
+    advice: str | None = None  # how to make such runs, where no spec does
 
     def table(self, name: str | None) -> AnswerTable:
         """Return the table of this name, or the main one for None."""

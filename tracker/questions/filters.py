@@ -61,10 +61,16 @@ class Filters:
         every = [*own, *self.conditions(run_id)]
         return "WHERE " + "\n  AND ".join(every) if every else ""
 
-    def check(self, db: Database) -> None:
-        """Refuse an unknown experiment, so that a misspelt one does not pass for an empty one."""
+    def check(self, db: Database, emptied_too: bool = False) -> None:
+        """Refuse an unknown experiment, so that a misspelt one does not pass for an empty one.
+
+        An experiment that all of its runs have left is unknown, unless `emptied_too` is set.
+        """
         if self.experiments:
-            known = [name for (name,) in fetch(db, "SELECT name FROM experiment").rows]
+            held = """WHERE EXISTS (SELECT 1 FROM membership m
+                WHERE m.experiment_key = e.experiment_key AND NOT m.removed)"""
+            query = f"SELECT name FROM experiment e {'' if emptied_too else held}"
+            known = [name for (name,) in fetch(db, query).rows]
             for name in self.experiments:
                 if name not in known:
                     raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
@@ -75,11 +81,12 @@ class Filters:
         rest = ((key, getattr(self, key)) for key in self.KEYWORDS[1:])
         return "; ".join(tags + [f"{key} {value}" for key, value in rest if value])
 
-    def nothing(self, what: str, example: str | None = None) -> str:
+    def nothing(self, what: str, example: str | None = None, advice: str | None = None) -> str:
         """What to say where no run was found. `example` is a bundled spec that would make some."""
         if self.conditions():
             return f"No {what} match these filters."
-        return f"No {what} yet. `tracker launch{f' {example}' if example else ''}` runs an example."
+        advice = advice or f"`tracker launch{f' {example}' if example else ''}` runs an example."
+        return f"No {what} yet. {advice}"
 
 
 def _moment(value: str | date, option: str) -> datetime:

@@ -23,7 +23,8 @@ def runs_query(
     return f"""\
 SELECT run_details.*,
   CASE WHEN void THEN 'void' WHEN conflict THEN 'conflict' WHEN status = 'failed' THEN 'failed'
-       WHEN audit_ok THEN 'audit ok' ELSE 'audit failed' END AS state
+       WHEN audit_ok THEN 'audit ok' WHEN NOT audit_ok THEN 'audit failed'
+       ELSE 'unaudited' END AS state
 FROM run_details
 {filters.clause(*own)}
 ORDER BY created_at DESC, run_id{f" LIMIT {most + 1}" if most else ""}"""

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker.core.text import count
-from tracker.store.schema import LIVE, experiment, membership, run
+from tracker.store.schema import LIVE, MEMBER, experiment, membership, run
 
 _MOST_NAMED = 10
 
@@ -17,7 +17,9 @@ _MOST_NAMED = 10
 def members(name: str, table: sa.Table) -> sa.Select[Any]:
     """A query for the ids of an experiment's live runs, joined to one of their tables."""
     joined = run.join(membership).join(experiment).join(table, table.c.run_key == run.c.run_key)
-    query = sa.select(run.c.run_id).select_from(joined).where(experiment.c.name == name, LIVE)
+    query = (
+        sa.select(run.c.run_id).select_from(joined).where(experiment.c.name == name, LIVE, MEMBER)
+    )
     return query.order_by(run.c.run_key)
 
 
@@ -32,5 +34,5 @@ def warnings(run_ids: Iterable[str], what: str) -> list[str]:
     return [
         f"The input has changed: this experiment also holds {count(len(ids), 'earlier run')} on "
         f"{what} of the same name ({' '.join(ids[:_MOST_NAMED])}{more}). To keep them apart, "
-        "`tracker void` those, or launch under another name."
+        "take those out with `tracker experiment remove`, or launch under another name."
     ]

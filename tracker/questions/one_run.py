@@ -1,15 +1,16 @@
 """Everything that is known of one run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from tracker.core.jobs import Record
-from tracker.core.registry import KINDS
+from tracker.core.registry import KINDS, kind_of
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary
 from tracker.store import runs
 from tracker.store.database import Database
+from tracker.store.plain_results import plain_summary
 from tracker.store.readonly import fetch, literal
 
 
@@ -41,9 +42,12 @@ class RunView:
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
-    """What a run found, by its kind. A failed run has only its parameters and its error."""
-    kind, error = KINDS[record.run["kind"]], record.run["error"]
-    summary = Summary(failure(error)) if error is not None else kind.summarize(connection, record)
+    """What a run found, by its kind. A failed run has its error, and whatever it had logged."""
+    kind, error = kind_of(record.run["kind"]), record.run["error"]
+    if error is None:
+        summary = kind.summarize(connection, record)
+    else:
+        summary = replace(plain_summary(connection, record), finding=failure(error))
     summary.params = kind.params(record.spec) | summary.params
     return summary
 

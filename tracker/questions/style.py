@@ -3,10 +3,14 @@
 Colour never carries a meaning alone.
 """
 
+import io
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from textwrap import fill
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tracker.core.text import printable
@@ -34,9 +38,29 @@ STYLE: Any = {
 }
 
 
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in the shared style, and leave the user's own settings of matplotlib as they were."""
+    with rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        yield
+
+
+class StyledFigure(Figure):
+    """A figure that keeps the shared style when it is saved, or shown in a notebook, later."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with styled():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png", dpi=110)
+        return file.getvalue()
+
+
 def figure(height: float) -> Figure:
     """Make a figure as wide as a page's text, with `height` in inches."""
-    return Figure((WIDTH, height), layout="constrained")
+    return StyledFigure((WIDTH, height), layout="constrained")
 
 
 def words(text: str, width: int = 60) -> str:

@@ -1,5 +1,7 @@
-"""TOML and YAML files, and the overrides of `--set`."""
+"""Reading and writing TOML and YAML files, and the overrides of `--set`."""
 
+import io
+import json
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -7,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from tracker import settings
+from tracker.core.registry import KINDS
 from tracker.core.text import redact, storable
 from tracker.errors import InputError
 from tracker.specs.files import opening
+from tracker.specs.tables.memory import MemoryTable, is_table
 
-SUFFIXES = (".toml", ".yaml", ".yml")
+SUFFIXES = (".toml", ".yaml", ".yml", ".json")  # JSON is a part of YAML
 
 
 class _AsTyped:
@@ -90,26 +94,61 @@ def _yaml(text: str, source: str) -> Any:
 
 
 def checked(document: Any, source: str) -> dict[str, Any]:
-    """Copy a document as plain dicts and lists, refusing one that is too deep or too large."""
+    """Copy a document as plain dicts and lists, refusing one that is too deep or too large.
+
+    Under a key that takes a table, a DataFrame or a dict of arrays becomes a MemoryTable.
+    """
     if not isinstance(document, Mapping):
         raise InputError(f"{source}: expected keys and values, such as q = 0.3")
     values, most, deepest = 0, settings.SPEC_BYTES.value, settings.SPEC_DEPTH.value
+    table_keys = [key for kind in KINDS.values() for key in kind.table_keys]
 
-    def copy(value: Any, depth: int) -> Any:
+    def copy(value: Any, depth: int, path: str = "") -> Any:
         nonlocal values
         values += 1
         if values > most or depth > deepest:
             settings.SPEC_DEPTH.check(depth, source)
             settings.SPEC_BYTES.check(values, f"{source}, written out")
+        key = path.removeprefix(".parts.").removeprefix(".")
+        if key in table_keys and (is_table(value) or isinstance(value, Mapping)):
+            return MemoryTable(value, key)
+        if key in table_keys and hasattr(value, "tolist"):
+            raise InputError(f"{key} needs named columns: a DataFrame, or a dict of arrays")
+        if is_table(value):
+            raise InputError(f"{key} cannot take a table. These keys can: {', '.join(table_keys)}")
         if isinstance(value, Mapping):
-            return {copy(str(key), depth): copy(item, depth + 1) for key, item in value.items()}
+            return {
+                copy(str(name), depth): copy(item, depth + 1, f"{path}.{name}")
+                for name, item in value.items()
+            }
         if hasattr(value, "tolist"):  # NumPy and pandas, from a notebook
-            return copy(value.tolist(), depth)
+            return copy(value.tolist(), depth, path)
         if isinstance(value, list | tuple | range):
-            return [copy(item, depth + 1) for item in value]
+            return [copy(item, depth + 1, path) for item in value]
         return storable(str(value), source) if isinstance(value, str | Path) else value
 
     return copy(document, 0)
+
+
+def as_document(spec: Mapping[str, Any], suffix: str) -> str:
+    """Write a spec as the text of a file with this suffix."""
+    if suffix == ".json":
+        return json.dumps(spec, indent=2, ensure_ascii=False) + "\n"
+    if suffix != ".toml":
+        from ruamel.yaml import YAML
+
+        YAML().dump(dict(spec), text := io.StringIO())
+        return text.getvalue()
+    import tomli_w
+
+    def without_none(table: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in table.items() if value is not None}
+
+    tables = {key: without_none(value) for key, value in spec.items() if isinstance(value, dict)}
+    try:
+        return tomli_w.dumps(without_none(spec) | tables)
+    except TypeError:
+        raise InputError("this spec holds a null, which TOML lacks. Add --format json") from None
 
 
 def parse_override(setting: str) -> tuple[str, Any]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from tracker import settings
 from tracker.core.backlog import Plan
-from tracker.core.kind import Kind, Resolver
-from tracker.core.labels import check_tags
+from tracker.core.kind import Kind, Resolver, Uncomputable
+from tracker.core.labels import check_experiment, check_tags
 from tracker.core.messages import warn
 from tracker.core.registry import KINDS
 from tracker.core.rows import Row
-from tracker.core.text import count, listing, near_miss, storable, suggest
+from tracker.core.text import count, listing, near_miss, suggest
 from tracker.errors import InputError
 from tracker.specs import sweep
 from tracker.specs.documents import SUFFIXES, checked, override, read_document
@@ -32,13 +32,20 @@ def make_plan(
     spec: Spec,
     overrides: Mapping[str, Any] | None = None,
     address: Address = None,
+    source: str = "the spec",
 ) -> Plan:
     """Check a spec's whole grid, and list its jobs. The history at `address` is only read.
 
-    `overrides` has dotted keys, and applies to every part.
+    `overrides` has dotted keys, and applies to every part. Messages call a dict `source`.
     """
+    if not isinstance(spec, Mapping | str | PathLike | None):
+        raise InputError(
+            "a spec is a file's path, an example's name or a dict, and not a "
+            f"{type(spec).__name__}. "
+            'A table goes inside one, as in {"q": 0.5, "landscape": {"data": table}}'
+        )
     if isinstance(spec, Mapping):
-        path, source, document = Path("unnamed"), "the spec", checked(spec, "the spec")
+        path, document = Path("unnamed"), checked(spec, source)
     else:
         path = _find(spec or DEFAULT_EXAMPLE)
         source, document = str(spec or DEFAULT_EXAMPLE), read_document(path)
@@ -67,7 +74,7 @@ def _plan(
     parts = _parts(document)
     for key, value in overrides.items():
         parts = override(parts, key, value)
-    name = _experiment_name(parts[0].get("name", path.stem))
+    name = check_experiment(parts[0].get("name", path.stem))
     kind = _kind(parts[0])
     resolver = kind.resolver(path.parent, address)
     grids = [_grid(part, resolver.slowest) for part in parts]
@@ -108,14 +115,14 @@ def _kind(spec: Row) -> Kind:
     """The kind that a spec names, or else the one after which one of its keys is named."""
     if "kind" in spec:
         return KINDS[str(spec["kind"]).lower()]
-    if implied := [name for name in KINDS if name in spec]:
+    names = [kind.name for kind in KINDS.values() if not isinstance(kind, Uncomputable)]
+    if implied := [name for name in names if name in spec]:
         return KINDS[implied[-1]]
     for key in spec:
-        if nearest := near_miss(key, KINDS):
+        if nearest := near_miss(key, names):
             raise InputError(f"unknown key {key!r}. Did you mean {nearest!r}?")
     raise InputError(
-        f"the spec does not say what to run. It needs one of the keys {listing(list(KINDS))}, or a "
-        "kind"
+        f"the spec does not say what to run. It needs one of the keys {listing(names)}, or a kind"
     )
 
 
@@ -142,13 +149,3 @@ def _lay_over(below: Any, above: Any) -> Any:
 def _grid(part: dict[str, Any], slowest: Sequence[str]) -> dict[str, Any]:
     keys = sorted(part, key=lambda key: key not in slowest)
     return {key: part[key] for key in keys if key not in RunSpec.other_keys}
-
-
-def _experiment_name(name: Any) -> str:
-    if (
-        isinstance(name, dict | list | bool)
-        or name is None
-        or not 0 < len(str(name).strip()) <= 200
-    ):
-        raise InputError(f"name = {name!r:.80}: it must be one text, of 1 to 200 characters")
-    return storable(str(name).strip(), "name")

@@ -3,11 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+)
 
-from tracker.core.registry import Registry
+from tracker.core.registry import VERSION_KEY, Registry
 from tracker.core.text import near_miss, suggest
 from tracker.errors import InputError
+from tracker.specs.tables.memory import MemoryTable
+from tracker.specs.usage import Usage
 
 
 class Strict(BaseModel):
@@ -32,6 +42,14 @@ def _number_as_typed(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
+def _table_or_text(value: Any) -> Any:
+    if isinstance(value := _number_as_typed(value), MemoryTable) or (
+        isinstance(value, str) and value.strip()
+    ):
+        return value
+    raise ValueError("expected a text, a DataFrame or a dict of arrays")
+
+
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -45,6 +63,7 @@ Real = Annotated[
 ]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Text = Annotated[str, BeforeValidator(_number_as_typed)]
+TableOrText = Annotated[MemoryTable | str, PlainValidator(_table_or_text)]
 AnyCase = BeforeValidator(_lower)
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -106,7 +125,7 @@ def refuse_misplaced(
                 raise InputError(f"the key {key!r} belongs in a table, as {table}.{key}")
 
 
-def validate_by_type(models: Registry[type[Model]], data: Any, table: str) -> Model:
+def validate_by_type(models: Registry[type[Model]], data: Any, table: str, usage: Usage) -> Model:
     """Validate a table with the model that its key `type` names."""
     if not isinstance(data, dict):
         raise InputError(f"{table} must be a table of keys, such as [{table}], not {data!r:.80}")
@@ -114,4 +133,9 @@ def validate_by_type(models: Registry[type[Model]], data: Any, table: str) -> Mo
         found = f" (found: {', '.join(data)})" if data else ""
         raise InputError(f"the key '{table}.type' is missing{found}. {suggest('', models)}")
     name = str(_lower(data["type"]))
-    return validate(models[name], {**data, "type": name}, table)
+    keys = {**data, "type": name}
+    installed = models.stamp(name).get(VERSION_KEY)  # a stored run's spec names the one that it had
+    if installed is not None and (given := keys.pop(VERSION_KEY, installed)) != installed:
+        why = f"version {installed} of the plug-in {name} is installed, and not {given}"
+        usage.keys([VERSION_KEY], {VERSION_KEY: why}, table)
+    return validate(models[name], keys, table)

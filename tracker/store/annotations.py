@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,6 +12,8 @@ from tracker.store import unfinished
 from tracker.store.bulk import batches
 from tracker.store.runs import among
 from tracker.store.schema import annotation, run
+
+VOIDINGS = ("void", "unvoid")
 
 
 def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, str | None]) -> int:
@@ -39,15 +42,42 @@ def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
 
 def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
     """Mark runs as void. A failed run's unfinished work is dropped with it."""
-    query = sa.select(run.c.run_key, run.c.identity, run.c.error).where(~run.c.void)
-    found = among(connection, query, run.c.run_key, keys)
-    fresh = [row.run_key for row in found]
-    unfinished.clear(connection, (row.identity for row in found if row.error))
-    for batch in batches(fresh):
-        connection.execute(run.update().where(run.c.run_key.in_(batch)).values(void=True))
-    if reason:  # a run that is void already keeps the reason as a note
+    query = sa.select(run.c.identity).where(~run.c.void, run.c.error.is_not(None))
+    unfinished.clear(connection, (own for (own,) in among(connection, query, run.c.run_key, keys)))
+    return _set_void(connection, keys, reason, "void")
+
+
+def unvoid(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
+    """Undo the voids of runs. The caller then settles their identities."""
+    return _set_void(connection, keys, reason, "unvoid")
+
+
+def _set_void(connection: sa.Connection, keys: Sequence[int], reason: str | None, kind: str) -> int:
+    query = sa.select(run.c.run_key).where(run.c.void != (kind == "void"))
+    fresh = [key for (key,) in among(connection, query, run.c.run_key, keys)]
+    flag_void(connection, dict.fromkeys(fresh, kind == "void"))
+    if reason:  # a run that needs no change keeps the reason as a note
         add_note(connection, sorted(set(keys) - set(fresh)), reason)
-    return add(connection, fresh, "void", None, reason)
+    after = max((row.created_at for row in voidings(connection, fresh)), default=None)
+    return add(connection, fresh, kind, None, reason, after)
+
+
+def flag_void(connection: sa.Connection, wanted: Mapping[int, bool]) -> None:
+    """Set the flag `void` of runs, by their keys.
+
+    A finished run that comes back is an alias until its identity is settled, since another run may
+    have taken its place meanwhile.
+    """
+    back = {"void": False, "alias": run.c.status == "finished"}
+    for state, values in (True, {"void": True}), (False, back):
+        for batch in batches(key for key, void in wanted.items() if void == state):
+            connection.execute(run.update().where(run.c.run_key.in_(batch)).values(values))
+
+
+def voidings(connection: sa.Connection, keys: Iterable[int]) -> list[Any]:
+    """These runs' own voids and unvoids."""
+    query = sa.select(annotation).where(annotation.c.kind.in_(VOIDINGS), ~annotation.c.inherited)
+    return among(connection, query, annotation.c.run_key, keys)
 
 
 def add(

@@ -11,7 +11,9 @@ from typing import Any
 from tracker.core.rows import Rows
 from tracker.core.text import storable, stored_json
 from tracker.errors import InputError
+from tracker.store import aggregates
 from tracker.store.database import Database
+from tracker.store.parameters import bind
 from tracker.store.spool import read_ahead
 
 _READ_ONLY = "only one read-only statement is allowed, and {}. Nothing was changed"
@@ -34,25 +36,29 @@ sqlite3.register_converter(
 
 
 @contextmanager
-def stream(db: Database, query: str) -> Iterator[Rows]:
+def stream(db: Database, query: str, params: Any = None) -> Iterator[Rows]:
     """Run a query for a reader that may be slow, such as a pager. It keeps no writer waiting."""
-    with _answer(db, query, ahead=True) as rows:
+    with _answer(db, query, params, ahead=True) as rows:
         yield rows
 
 
-def fetch(db: Database, query: str) -> Rows:
+def fetch(db: Database, query: str, params: Any = None) -> Rows:
     """Run a query, and return all of its rows in memory."""
-    with _answer(db, query, ahead=False) as rows:
+    with _answer(db, query, params, ahead=False) as rows:
         return Rows(rows.columns, list(rows.rows))
 
 
 @contextmanager
-def _answer(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
+def _answer(db: Database, query: str, params: Any, ahead: bool) -> Iterator[Rows]:
+    if not isinstance(query, str):
+        raise InputError(f"the query must be a text, not {query!r:.60}")
     if not storable(query, "the query").strip(" \t\r\n;"):
         raise InputError("the query is empty")
     if found := _WRITES.match(query):
         raise InputError(_READ_ONLY.format(f"{found[1].upper()} is not one"))
-    with db.explaining(), _sqlite(db, query, ahead) if db.path else _postgres(db, query) as rows:
+    query, values = (query, []) if params is None else bind(query, params, bool(db.path))
+    answer = _sqlite(db, query, values, ahead) if db.path else _postgres(db, query, values)
+    with db.explaining(), answer as rows:
         yield rows
 
 
@@ -66,7 +72,7 @@ def literal(value: str | float | datetime) -> str:
 
 
 @contextmanager
-def _sqlite(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
+def _sqlite(db: Database, query: str, params: list[Any], ahead: bool) -> Iterator[Rows]:
     """Run a query on SQLite, under an authorizer that allows only reading.
 
     An open cursor locks the file against writers. With `ahead`, it is emptied at full speed.
@@ -86,10 +92,11 @@ def _sqlite(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
         # Enough for the index of ids. A single pass loses more by filling a larger cache.
         connection.execute("PRAGMA cache_size = -16384")
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        aggregates.add_to(connection)
         connection.set_authorizer(authorize)
         connection.set_progress_handler(lambda: 0, 1_000_000)  # lets Python see Ctrl-C
         try:
-            cursor = connection.execute(query)
+            cursor = connection.execute(query, params)
             with closing(cursor), read_ahead(cursor) if ahead else nullcontext(cursor) as rows:
                 yield Rows([column[0] for column in cursor.description or ()], rows)
         except sqlite3.Error as error:
@@ -106,7 +113,7 @@ def _sqlite(db: Database, query: str, ahead: bool) -> Iterator[Rows]:
 
 
 @contextmanager
-def _postgres(db: Database, query: str) -> Iterator[Rows]:
+def _postgres(db: Database, query: str, params: list[Any]) -> Iterator[Rows]:
     """Run a query on PostgreSQL, in a read-only transaction.
 
     Both kinds of cursor send exactly one statement, so `commit; delete` cannot slip through.
@@ -126,12 +133,17 @@ def _postgres(db: Database, query: str) -> Iterator[Rows]:
             connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             connection.execute("SET LOCAL cursor_tuple_fraction = 1; SET LOCAL work_mem = '64MB'")
             plain = re.match(r"(?i)\s*(explain|show)\b", query)
-            with connection.cursor("" if plain else "answer") as cursor:
+            cursor: Any = (
+                psycopg.RawCursor(connection)
+                if plain
+                else psycopg.RawServerCursor(connection, "answer")
+            )
+            with cursor:
                 if plain:
-                    cursor.execute(query, binary=True)
+                    cursor.execute(query, params or None, binary=True)
                 else:
                     cursor.itersize = 5000
-                    cursor.execute(query)
+                    cursor.execute(query, params or None)
                 yield Rows([column.name for column in cursor.description], map(values, cursor))
         except psycopg.Error as error:
             code, cause = error.sqlstate or "", error.diag.message_primary or str(error)

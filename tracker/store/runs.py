@@ -10,12 +10,13 @@ import sqlalchemy as sa
 
 from tracker.core.jobs import Found, Job, Record
 from tracker.core.kind import Kind
-from tracker.core.registry import KINDS
+from tracker.core.labels import check_file_name
+from tracker.core.registry import kind_of
 from tracker.core.rows import Row
 from tracker.core.tables import Part
 from tracker.errors import InputError, TrackerError
 from tracker.store import bulk
-from tracker.store.schema import ASIDE, LIVE, SHARED_PARTS, experiment, membership, run, run_alias
+from tracker.store.schema import ASIDE, LIVE, SHARED_PARTS, run, run_alias, run_file
 
 WHOLE: tuple[Part, ...] = ("summary", "curves", "detail")
 STATE = run.c["run_key", "run_id", "identity", "created_at", "void", "conflict", "alias"]
@@ -91,7 +92,7 @@ def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[in
 def _tables_of(kinds: Iterable[str]) -> list[sa.Table]:
     return [
         *SHARED_PARTS,
-        *(table for name in dict.fromkeys(kinds) for table in KINDS[name].tables()),
+        *(table for name in dict.fromkeys(kinds) for table in kind_of(name).tables()),
     ]
 
 
@@ -101,7 +102,7 @@ def save_inputs(
     """Store the inputs that these runs name. `fetch` is asked only for those that are missing."""
     seen: set[str] = set()
     for record in records:
-        kind = KINDS[record.run["kind"]]
+        kind = kind_of(record.run["kind"])
         for input_id in kind.input_ids(record):
             if input_id not in seen and not kind.has_input(connection, input_id):
                 kind.save_input(connection, fetch(kind, input_id), record)
@@ -115,32 +116,6 @@ def insert_missing(connection: sa.Connection, table: sa.Table, row: Row) -> bool
         return False
     connection.execute(table.insert(), row)
     return True
-
-
-def join_experiment(
-    connection: sa.Connection, name: str, keys: Iterable[int], wants_curves: bool
-) -> int:
-    """Add runs to an experiment, creating it if need be. Returns how many are new to it."""
-    found = connection.scalar(sa.select(experiment.c.experiment_key).filter_by(name=name))
-    if found is None:
-        making = experiment.insert().values(name=name).returning(experiment.c.experiment_key)
-        found = connection.scalar(making)
-        if connection.dialect.name == "postgresql":
-            # PostgreSQL never analyses so small a table by itself, and without statistics it plans
-            # every filter by experiment badly.
-            connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) experiment")
-    keys = list(dict.fromkeys(keys))
-    members = sa.select(*membership.c["run_key", "wants_curves", "inherited"])
-    rows = among(connection, members.filter_by(experiment_key=found), membership.c.run_key, keys)
-    present = {row.run_key for row in rows}
-    new = [(found, key, wants_curves, False) for key in keys if key not in present]
-    bulk.insert(connection, membership, new)
-    change = {"inherited": False} | ({"wants_curves": True} if wants_curves else {})
-    stale = (row.run_key for row in rows if row.inherited or wants_curves > row.wants_curves)
-    for batch in bulk.batches(stale):
-        chosen = membership.update().filter_by(experiment_key=found)
-        connection.execute(chosen.where(membership.c.run_key.in_(batch)).values(change))
-    return len(new)
 
 
 def columns_as_stored(table: sa.Table) -> list[Any]:
@@ -194,3 +169,13 @@ def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:
         raise InputError(f"{prefix!r} starts several run ids ({some}). Give more of it")
     key, run_id = found.pop()
     return key, run_id
+
+
+def identities_of(connection: sa.Connection, keys: Iterable[int]) -> set[str]:
+    return {own for (own,) in among(connection, sa.select(run.c.identity), run.c.run_key, keys)}
+
+
+def files_of(connection: sa.Connection, key: int) -> dict[str, bytes]:
+    """The content of each file that is attached to a run, by its name."""
+    query = sa.select(*run_file.c["name", "content"]).filter_by(run_key=key)
+    return {check_file_name(name): content for name, content in connection.execute(query)}

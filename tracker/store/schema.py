@@ -56,7 +56,7 @@ run = sa.Table(
     _flag("alias"),
     one_of("status", "finished", "failed"),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
-    sa.CheckConstraint("(status = 'failed') = (audit_ok IS NULL)", name="audit_ok"),
+    sa.CheckConstraint("status = 'finished' OR audit_ok IS NULL", name="audit_ok"),
     sa.Index("uq_run_identity", "identity", unique=True, sqlite_where=LIVE, postgresql_where=LIVE),
     sa.Index("ix_run_identity", "identity", sqlite_where=ASIDE, postgresql_where=ASIDE),
 )
@@ -77,7 +77,8 @@ experiment = sa.Table(
 )
 
 # Which runs each experiment holds. A membership or annotation is `inherited` if it belongs to an
-# alias, and was copied to the run that is shown in that alias's place.
+# alias, and was copied to the run that is shown in that alias's place. `store/experiments.py`
+# explains `joined_at`, `left_at` and `removed`.
 membership = sa.Table(
     "membership",
     metadata,
@@ -85,8 +86,12 @@ membership = sa.Table(
     sa.Column("run_key", sa.ForeignKey("run.run_key"), primary_key=True, index=True),
     *required(sa.Boolean, "wants_curves"),
     _flag("inherited"),
+    sa.Column("joined_at", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("left_at", sa.BigInteger, nullable=False, server_default="0"),
+    _flag("removed"),
     sqlite_with_rowid=False,
 )
+MEMBER = ~membership.c.removed
 
 verdict = part_of_run(
     "verdict",
@@ -105,7 +110,13 @@ run_link = part_of_run(
     compared=False,
 )
 
-# For a kind of run with no tables of its own: single results, and series over steps.
+# For a kind of run with no tables of its own: parameters, single results, series and files.
+run_param = part_of_run(
+    "run_param",
+    *primary(sa.Text, "key"),
+    *optional(sa.Double, "value"),
+    *optional(sa.Text, "text"),
+)
 run_result = part_of_run(
     "run_result",
     *primary(sa.Text, "key"),
@@ -119,8 +130,17 @@ run_metric = part_of_run(
     *optional(sa.Double, "value"),
     part="curves",
 )
+run_file = part_of_run(
+    "run_file",
+    *primary(sa.Text, "name"),
+    *required(sa.BigInteger, "size"),
+    *required(sa.Text, "sha256"),
+    *required(sa.LargeBinary, "content"),
+    part="detail",
+    long_rows=True,
+)
 
-SHARED_PARTS = (verdict, run_link, run_result, run_metric)
+SHARED_PARTS = (verdict, run_link, run_param, run_result, run_metric, run_file)
 
 # The saved parts of runs that are not yet whole, as JSON. No view shows them, and no merge has
 # them.
@@ -129,7 +149,7 @@ unfinished = sa.Table(
 )
 
 # Tags, notes, voids and verifications. Rows are only ever added, so that merging two histories is
-# a union. A tag's newest row is its value.
+# a union. A tag's newest row is its value, and a run's newest void or unvoid says which it is.
 annotation = sa.Table(
     "annotation",
     metadata,
@@ -140,7 +160,7 @@ annotation = sa.Table(
     *required(sa.Text, "author"),
     *required(UtcTime, "created_at"),
     _flag("inherited"),
-    one_of("kind", "tag", "note", "void", "verification"),
+    one_of("kind", "tag", "note", "void", "unvoid", "verification"),
     sa.Index("ix_annotation_run_key", "run_key", "kind", "key"),
 )
 
@@ -163,6 +183,7 @@ mirrored_run = sa.Table(
     *required(sa.Text, "mlflow_run_id"),
     *required(sa.Boolean, "has_curves"),
     *required(sa.Integer, "annotations"),
+    _flag("conflict"),
     sqlite_with_rowid=False,
 )
 

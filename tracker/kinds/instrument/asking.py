@@ -9,7 +9,7 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import questions
 from tracker.engine.instruments.readings import Asking, Question, Reading
-from tracker.kinds.instrument.readers.base import READERS
+from tracker.kinds.instrument.readers.base import reader_of
 
 
 def asking_of(spec: Row) -> Asking:
@@ -23,7 +23,7 @@ def questions_of(spec: Row, instrument: Instrument) -> list[Question]:
     """Every question that a resolved spec puts to its model."""
     reader = spec["reader"]
     style, thinking = reader.get("answer_style", "labels"), "think_tokens" in reader
-    return questions(instrument, spec["frames"], style, thinking, READERS[reader["type"]].prefills)
+    return questions(instrument, spec["frames"], style, thinking, reader_of(reader).prefills)
 
 
 def first_new_question(spec: Row, old: Instrument, new: Instrument) -> Question | None:

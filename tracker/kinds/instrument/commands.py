@@ -128,8 +128,9 @@ def rescore(
     thresholds may differ; the words that the model read may not.
     """
     from tracker.core.choices import LaunchOptions
-    from tracker.execution.launch import execute, mirror, together
+    from tracker.execution.launch import execute, together
     from tracker.kinds.instrument import rescoring
+    from tracker.mirror import sync
     from tracker.specs.documents import parse_override
 
     plans = rescoring.plan(db, run, instrument, dict(map(parse_override, settings)), outdated)
@@ -139,7 +140,7 @@ def rescore(
     else:
         out.sentence("Every profile has been judged by today's audit already.")
     for plan, outcome in zip(plans, outcomes, strict=True):
-        mirror(db, plan, outcome, mlflow)
+        sync.after_launch(db, plan.experiment, outcome.keys, mlflow)
     return any(outcome.failed for outcome in outcomes)
 
 

@@ -4,15 +4,17 @@ An instrument's notes, keys or norms may change, and so may the audit or its thr
 a new run, but none changes what the model is asked.
 """
 
-import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from tracker.core.backlog import Plan
-from tracker.core.jobs import Job
+from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
+from tracker.errors import InputError
 from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
 from tracker.kinds.instrument.schema import instrument_run
@@ -22,28 +24,67 @@ from tracker.store.migrate import open_database
 from tracker.store.schema import LIVE, run
 
 
-def earlier_readings(
-    address: urls.Address, job: Job, instrument: Instrument
-) -> tuple[str, list[Reading]] | None:
-    """The id and readings of a live run that put all of this job's questions to the same reader.
+class Earlier(NamedTuple):
+    """A stored run's readings, and the name that it gives their model."""
 
-    None if the job has a run already. If that run is void, its readings may be the reason.
+    run_id: str
+    model: str
+    readings: list[Reading]
+
+
+def earlier_readings(
+    address: urls.Address,
+    resolved: Row,
+    instrument: Instrument,
+    identity: str,
+    itself: bool = False,
+) -> Earlier | None:
+    """The readings of a live run that put all of a resolved spec's questions to the same reader.
+
+    If the spec's identity has a run already, only that run will do, and only with `itself`. So a
+    run that was voided, perhaps for its readings, is read afresh.
     """
     if isinstance(file := urls.resolve(address), Path) and not file.exists():
         return None
-    spec = json.loads(job.spec)
-    alike = {key: spec[key] for key in ("reader", "frames", "prompt_version")}
-    query = sa.select(*run.c["run_key", "run_id", "spec"]).join(instrument_run)
-    query = query.where(LIVE, instrument_run.c.model == spec["reader"]["model"])
+    alike = {
+        key: resolved[key] for key in ("reader", "frames", "prompt_version") if key in resolved
+    }
+    query = sa.select(*run.c["run_key", "run_id", "spec"], instrument_run.c.model)
+    query = query.join(instrument_run).where(LIVE).order_by(run.c.created_at.desc())
+    if model := resolved["reader"].get("model"):
+        query = query.where(instrument_run.c.model == model)
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
-        if runs.of_identities(connection, [job.identity]):
-            return None
-        for key, run_id, other in connection.execute(query.order_by(run.c.created_at.desc())).all():
+        if runs.of_identities(connection, [identity]):
+            if not itself:
+                return None
+            query = query.where(run.c.identity == identity)
+        found: Sequence[Any] = connection.execute(query).all()
+        for key, run_id, other, model in found:
             if alike.items() <= other.items():
                 old = storage.load(connection, other["instrument"]["id"])
-                if old.kind == instrument.kind and not first_new_question(spec, old, instrument):
-                    return run_id, stored_readings(runs.read_runs(connection, [key])[key])
+                if old.kind == instrument.kind and not first_new_question(other, old, instrument):
+                    return Earlier(
+                        run_id, model, stored_readings(runs.read_runs(connection, [key])[key])
+                    )
     return None
+
+
+def recorded_lines(address: urls.Address, data: str) -> tuple[str, list[Row]]:
+    """The model's name and the lines of the stored recorded readings with the id `data`."""
+    query = sa.select(run.c.run_key, run.c.spec, instrument_run.c.model).join(instrument_run)
+    query = query.where(instrument_run.c.reader_type == "recorded").order_by(run.c.created_at)
+    with open_database(address, may_be_absent=True) as db, db.reading() as connection:
+        for key, spec, model in connection.execute(query).all():
+            if spec["reader"]["data"] == data:
+                readings = stored_readings(runs.read_runs(connection, [key])[key])
+                kept = ("frame", "sample", "lp", "context", "thought")
+                return model, [
+                    {"id": r.item_id} | {k: getattr(r, k) for k in kept} for r in readings
+                ]
+    raise InputError(
+        f"reader.data = {data!r:.80}: this history has no recorded readings with that id. A file "
+        "is given as reader.path"
+    )
 
 
 def changed_readings(connection: sa.Connection, plan: Plan) -> list[str]:

@@ -38,6 +38,11 @@ class InstrumentKind(Kind):
     in_workers = False  # a model takes every core, and its readings are saved as they arrive
     example = "questionnaire"
     views = Path(__file__).with_name("views.toml")
+    table_keys = ("instrument.items", "instrument.human_norms", "reader.data")
+    dependent_keys: Mapping[str, Sequence[str]] = {
+        "reader.path": ["reader.data"],
+        "reader.model": ["reader.revision", "reader.base_model", "reader.base_revision"],
+    }
     comparisons = (
         Comparison(
             "profiles",
@@ -86,6 +91,11 @@ class InstrumentKind(Kind):
         from tracker.kinds.instrument.reading import InstrumentComputer
 
         return InstrumentComputer(inputs)
+
+    def lacks(self, spec: Row) -> str | None:
+        from tracker.kinds.instrument.readers.base import READERS
+
+        return READERS.lacks(spec["reader"])
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         from tracker.kinds.instrument.earlier import changed_readings
@@ -145,7 +155,7 @@ class InstrumentKind(Kind):
 
         return InstrumentVerifier(inputs, options)
 
-    def add(self, name: str, origin: str | None, address: Address) -> list[str]:
+    def add(self, name: str | Mapping[str, Any], origin: str | None, address: Address) -> list[str]:
         """For `Tracker.add_instrument`."""
         from tracker.kinds.instrument import library
 

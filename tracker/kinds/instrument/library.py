@@ -1,14 +1,17 @@
 """Finding the instrument that a user names: a file, a stored one, or a bundled example."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from tracker.core.rows import Row
 from tracker.core.text import suggest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.kinds.instrument import published
 from tracker.kinds.instrument import storage as stored
-from tracker.kinds.instrument.files.definition import read_instrument
-from tracker.specs.documents import SUFFIXES
+from tracker.kinds.instrument.files.definition import build_instrument, read_instrument
+from tracker.specs.documents import SUFFIXES, checked
 from tracker.specs.examples import EXAMPLES
 from tracker.specs.files import locate
 from tracker.store import urls
@@ -22,11 +25,16 @@ def bundled() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.toml"))
 
 
-def find(name: str, folder: Path, address: urls.Address) -> Instrument:
-    """Find an instrument by its file or its name.
+def find(name: str | Row, folder: Path, address: urls.Address) -> Instrument:
+    """Find an instrument by its file, its name, or a table of its keys.
 
-    A stored name gives its current version; NAME@2 gives that version.
+    A stored name gives its current version; NAME@2 gives that version. A table with the key `id`,
+    as a stored run's spec has it, gives the stored version with that id.
     """
+    if isinstance(name, dict):
+        return (
+            _by_id(name, address) if "id" in name else build_instrument(name, folder, "instrument")
+        )
     if name.lower().endswith(SUFFIXES):
         return read_instrument(locate(folder, name))
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
@@ -40,12 +48,32 @@ def find(name: str, folder: Path, address: urls.Address) -> Instrument:
     raise InputError(f"there is no instrument {name!r}. {suggest(name, [*known, *bundled()])}")
 
 
-def to_add(name: str, origin: str | None) -> list[Instrument]:
+def _by_id(reference: Row, address: urls.Address) -> Instrument:
+    if others := sorted(reference.keys() - {"id", "name"}):
+        raise InputError(f"instrument.{others[0]} cannot be changed in a stored instrument")
+    with open_database(address, may_be_absent=True) as db, db.reading() as connection:
+        if not stored.version_of(connection, own := str(reference["id"])):
+            raise InputError(
+                f"this history has no instrument with the id {own!r:.40}. Name its file instead, "
+                "with --set instrument=FILE"
+            )
+        found = stored.load(connection, own)
+    if reference.get("name", found.name) != found.name:
+        raise InputError(
+            f"instrument.id belongs to {found.name}. For another, use --set instrument=NAME"
+        )
+    return found
+
+
+def to_add(name: str | Mapping[str, Any], origin: str | None) -> list[Instrument]:
     """Read the instruments that `tracker instrument add` was given, without storing them."""
-    if name.lower() in published.names():
+    if isinstance(name, str) and name.lower() in published.names():
         return published.fetch(name.lower(), origin)
     if origin:
         raise InputError(f"--from is for the published instruments: {', '.join(published.names())}")
+    if not isinstance(name, str):
+        document = checked({"instrument": name}, "the instrument")["instrument"]
+        return [build_instrument(document, Path(), "the instrument")]
     if name.lower().endswith(SUFFIXES) or name in bundled():
         path = BUNDLED / f"{name}.toml" if name in bundled() else Path(name).expanduser()
         return [read_instrument(path)]
@@ -53,7 +81,9 @@ def to_add(name: str, origin: str | None) -> list[Instrument]:
     raise InputError(f"{name!r} is neither a .toml or .yaml file nor a known instrument. {hint}")
 
 
-def add(name: str, origin: str | None, address: urls.Address) -> list[tuple[Instrument, int, bool]]:
+def add(
+    name: str | Mapping[str, Any], origin: str | None, address: urls.Address
+) -> list[tuple[Instrument, int, bool]]:
     """Store instruments. Returns each with its version, and whether that is new."""
     found = to_add(name, origin)
     with open_database(address, write=True) as db, db.writing() as connection:

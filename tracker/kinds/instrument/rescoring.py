@@ -3,7 +3,7 @@
 The new run has the identity that a fresh launch would have, so that such a launch reuses it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,9 @@ from tracker.kinds.instrument.asking import first_new_question, stored_readings
 from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.spec import AuditSpec, from_stored, job_for
 from tracker.specs.validation import validate
-from tracker.store import runs
+from tracker.store import experiments, runs
 from tracker.store.database import Database
-from tracker.store.schema import LIVE, experiment, membership, run
+from tracker.store.schema import LIVE, run
 
 
 def plan(
@@ -49,7 +49,7 @@ def plan_rescore(
             raise InputError(f"run {run_id[:8]} is {state}, so its readings are not used again")
         spec = record.spec
         old = storage.load(connection, spec["instrument"]["id"])
-        experiments = _experiments(connection, key) or ["rescored"]
+        names = experiments.names(connection, [key]) or ["rescored"]
 
     for setting in overrides:
         if not setting.startswith("audit."):
@@ -67,7 +67,7 @@ def plan_rescore(
             "edited its files, name them with --instrument FILE."
         )
     inputs = {new_id: new, run_id: stored_readings(record)}
-    return [Plan(each, KIND, None, inputs, Backlog([job])) for each in experiments]
+    return [Plan(each, KIND, None, inputs, Backlog([job])) for each in names]
 
 
 def plan_outdated(db: Database) -> list[Plan]:
@@ -87,21 +87,16 @@ def plan_outdated(db: Database) -> list[Plan]:
             hints = from_stored(run_id, model=model)
             job = job_for(spec, inputs[own], own, hints)
             if heir := runs.live_keys(connection, [job.identity]).get(job.identity):
-                joined = _experiments(connection, heir)
+                joined = experiments.names(connection, [heir])
             else:
                 joined, inputs[run_id] = [], stored_readings(record)
                 tags = connection.execute(tagged, {"run_id": run_id})
                 job = job._replace(tags=dict(tags.all()))
-            for name in _experiments(connection, key) or ["rescored"]:
+            for name in experiments.names(connection, [key]) or ["rescored"]:
                 if name not in joined:
                     plans[name] = plans.get(name) or Plan(name, KIND, None, inputs)
                     plans[name].jobs.add(job)
     return list(plans.values())
-
-
-def _experiments(connection: sa.Connection, key: int) -> Sequence[str]:
-    joined = sa.select(experiment.c.name).join(membership).where(membership.c.run_key == key)
-    return connection.scalars(joined.order_by(experiment.c.name)).all()
 
 
 def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:

@@ -1,13 +1,14 @@
 """One point of an instrument spec, checked and resolved to what decides its result."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tracker import settings
-from tracker.core.jobs import Job, make_job
+from tracker.core.jobs import Job, identity_of, make_job
 from tracker.core.kind import Resolver
 from tracker.core.rows import Row
 from tracker.engine.instruments.audit import Thresholds
@@ -15,17 +16,16 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.errors import InputError
 from tracker.kinds.instrument import library
-from tracker.kinds.instrument.earlier import earlier_readings
+from tracker.kinds.instrument.earlier import Earlier, earlier_readings
 from tracker.kinds.instrument.kind import KIND
-from tracker.kinds.instrument.readers.base import READERS, Planning
+from tracker.kinds.instrument.readers.base import READERS, reader_of
 from tracker.kinds.instrument.storage import content_id
-from tracker.specs.usage import Usage
+from tracker.specs.planning import Planning
 from tracker.specs.validation import (
     AnyCase,
     Real,
     RunSpec,
     Strict,
-    Text,
     refuse_misplaced,
     validate,
     validate_by_type,
@@ -44,28 +44,37 @@ class AuditSpec(Strict):
     max_same_answer: Annotated[Real, Field(gt=0, le=1)] = _USUAL.max_same_answer
 
 
+def _name_or_table(given: Any) -> str | Row:
+    if isinstance(given, bool) or not isinstance(given, dict | str | int | float) or given == "":
+        raise ValueError("expected a name, a file or a table of the instrument's keys")
+    return given if isinstance(given, dict) else str(given)
+
+
 class InstrumentSpec(RunSpec):
     """The top-level keys of a spec for an instrument run."""
 
-    instrument: Annotated[Text, Field(min_length=1)]
+    instrument: Annotated[Any, AfterValidator(_name_or_table)]
     reader: Any
     frames: Annotated[
         Annotated[list[Annotated[str, AnyCase]], Field(min_length=1)] | None,
         BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     ] = None
     audit: Any = None
+    prompt_version: int | None = None  # as a stored run's spec has it
 
 
 class InstrumentResolver(Resolver):
     """Turns the points of an instrument spec into jobs."""
 
     slowest = ("reader",)
-    whole = ("frames", "reader.extra_body")
+    whole = ("instrument.labels", "instrument.answers", "frames", "reader.extra_body")
 
     def __init__(self, folder: Path, address: Address) -> None:
         super().__init__(folder, address)
-        self._planning = Planning(folder, self.inputs, Usage())
-        self._ids: dict[str, str] = {}  # of each instrument, by what the spec calls it
+        self._planning = Planning(folder, address, self.inputs)
+        self._ids: list[
+            tuple[Any, str]
+        ] = []  # of each instrument, after what the spec gives for it
 
     def warnings(self) -> Iterable[str]:
         return self._planning.usage.warnings()
@@ -74,39 +83,97 @@ class InstrumentResolver(Resolver):
         refuse_misplaced(point, InstrumentSpec, {"reader": READERS.values(), "audit": [AuditSpec]})
         limits = validate(AuditSpec, point.get("audit", {}), "audit")
         spec = validate(InstrumentSpec, point)
-        reader = validate_by_type(READERS, spec.reader, "reader")
         instrument_id = self._instrument_id(spec.instrument)
-        instrument = self.inputs[instrument_id]
+        resolved: Row = {"kind": KIND.name, "audit": dict(vars(limits))}
+        if spec.prompt_version not in (None, PROMPT_VERSION):
+            why = "prompts are worded as this tracker words them"
+            self._planning.usage.keys(["prompt_version"], {"prompt_version": why})
+        return self._as_stored(spec, resolved, instrument_id) or self._to_read(
+            spec, resolved, instrument_id
+        )
+
+    def _as_stored(self, spec: InstrumentSpec, resolved: Row, instrument_id: str) -> Job | None:
+        """The job of a stored run's own spec, if stored readings answer it.
+
+        Then the model's folder, server or key need not be at hand.
+        """
+        reader, instrument = spec.reader, self.inputs[instrument_id]
+        given = isinstance(spec.instrument, dict) and "id" in spec.instrument
+        if not (given and spec.frames and isinstance(reader, dict)) or spec.prompt_version not in (
+            None,
+            PROMPT_VERSION,
+        ):
+            return None
+        try:
+            json.dumps(reader)
+            if READERS.lacks(reader):
+                return None
+        except (TypeError, KeyError):  # not as a run stores it
+            return None
+        resolved = resolved | {"frames": spec.frames, "reader": reader}
+        resolved |= {"prompt_version": PROMPT_VERSION} if READERS[reader["type"]].asks else {}
+        identity = identity_of(_whole(resolved, instrument, instrument_id), KIND.result_version)
+        found = earlier_readings(self.address, resolved, instrument, identity, itself=True)
+        return found and self._rescoring(resolved, instrument_id, found)
+
+    def _to_read(self, spec: InstrumentSpec, resolved: Row, instrument_id: str) -> Job:
+        instrument, usage = self.inputs[instrument_id], self._planning.usage
+        reader = validate_by_type(READERS, _without_derived(spec), "reader", usage)
         frames = _chosen(spec.frames, *reader.frames(self._planning, instrument))
         found = reader.resolve(self._planning, instrument, frames)
-        resolved: Row = {"kind": KIND.name, "frames": frames, "reader": found.settings}
-        resolved["audit"] = dict(vars(limits))
+        resolved |= {"frames": frames, "reader": found.settings | READERS.stamp(reader.type)}
         resolved |= {"prompt_version": PROMPT_VERSION} if reader.asks else {}
+        for key in reader.derived if "error" not in found.job else ():
+            if spec.reader.get(key, found.settings.get(key)) != found.settings.get(key):
+                usage.keys([key], {key: f"it is found to be {found.settings.get(key)}"}, "reader")
         readings = _readings(resolved, instrument)
         settings.READINGS.check(readings, "items times frames times samples")
 
         job = job_for(resolved, instrument, instrument_id, found.hints)
-        to_read = job._replace(seconds=job.seconds + readings * found.seconds_each, **found.job)
-        if reader.asks and not to_read.error:
-            earlier = earlier_readings(self.address, job, instrument)
-            if earlier:
-                source, self.inputs[source] = earlier
-                return job._replace(hints=from_stored(source), action="rescore")
-        return to_read
+        job = job._replace(seconds=job.seconds + readings * found.seconds_each, **found.job)
+        if (
+            reader.asks
+            and not job.error
+            and (earlier := earlier_readings(self.address, resolved, instrument, job.identity))
+        ):
+            return self._rescoring(resolved, instrument_id, earlier)._replace(name=job.name)
+        return job
 
-    def _instrument_id(self, name: str) -> str:
-        if name not in self._ids:
-            found = library.find(name, self.folder, self.address)
-            self._ids[name] = content_id(found)
-            self.inputs.setdefault(self._ids[name], found)
-        return self._ids[name]
+    def _rescoring(self, resolved: Row, instrument_id: str, earlier: Earlier) -> Job:
+        self.inputs[earlier.run_id] = earlier.readings
+        hints = from_stored(earlier.run_id, model=earlier.model)
+        job = job_for(resolved, self.inputs[instrument_id], instrument_id, hints)
+        return job._replace(action="rescore")
+
+    def _instrument_id(self, given: str | Row) -> str:
+        for earlier, own in self._ids:
+            if earlier == given:
+                return own
+        found = library.find(given, self.folder, self.address)
+        self._ids.append((given, own := content_id(found)))
+        self.inputs.setdefault(own, found)
+        return own
+
+
+def _without_derived(spec: InstrumentSpec) -> Any:
+    """The keys of `[reader]`, without those of a stored spec that planning finds anew."""
+    if not isinstance(spec.reader, dict):
+        return spec.reader
+    type_ = READERS.get(str(spec.reader.get("type")))
+    return {
+        key: value for key, value in spec.reader.items() if not type_ or key not in type_.derived
+    }
+
+
+def _whole(resolved: Row, instrument: Instrument, instrument_id: str) -> Row:
+    return resolved | {"instrument": {"name": instrument.name, "id": instrument_id}}
 
 
 def job_for(
     resolved: Row, instrument: Instrument, instrument_id: str, hints: Mapping[str, Any]
 ) -> Job:
     """The job that scores this version of an instrument. `resolved` is the rest of its spec."""
-    resolved = resolved | {"instrument": {"name": instrument.name, "id": instrument_id}}
+    resolved = _whole(resolved, instrument, instrument_id)
     model = "@".join(
         filter(None, [resolved["reader"].get("model") or hints["model"], hints.get("revision")])
     )
@@ -127,7 +194,7 @@ def from_stored(run_id: str, **more: Any) -> Row:
 
 def settings_words(resolved: Row, instrument: Instrument) -> list[str]:
     """Each setting that is not at its default, as KEY=VALUE."""
-    words = READERS[resolved["reader"]["type"]].words(resolved["reader"])
+    words = reader_of(resolved["reader"]).words(resolved["reader"])
     if resolved["frames"] != list(instrument.frames):
         words.append(f"frames={','.join(resolved['frames'])}")
     limits = ((key, resolved["audit"][key], usual) for key, usual in _USUAL._asdict().items())

@@ -47,7 +47,11 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         },
         params={"model": row["model"]},
         metrics={"mean_pmass": row["mean_pmass"]}
-        | {f"{name}.{each['dimension']}": each[name] for each in profile for name in _SCORES}
+        | {
+            f"{name}.{each['dimension'].replace('/', '_')}": each[name]  # MLflow would group by "/"
+            for each in profile
+            for name in _SCORES
+        }
         | {f"calibration.{key}": value for key, value in figures.items() if key != "reason"},
         tags={"tracker.source_run_id": source},
         marks=["audit failed"] * (not passed) + ["old audit"] * (version == 1),

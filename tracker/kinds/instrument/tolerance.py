@@ -7,7 +7,7 @@ from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.kinds.instrument.asking import stored_readings
-from tracker.kinds.instrument.readers.base import READERS
+from tracker.kinds.instrument.readers.base import reader_of
 
 # Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
 # far rougher in a small probability's logarithm, so there the probability is held as well.
@@ -20,7 +20,7 @@ SAME_READINGS = Tolerance(ignored={"reason", "model", "settings", "source_run_id
 def between_runs(first: Record, second: Record) -> str | None:
     """The first difference that matters between two people's runs, each with its own readings."""
     reader = first.spec["reader"]
-    apart = SCORE_EXACT if READERS[reader["type"]].is_exact(reader) else SCORE_ROUGH
+    apart = SCORE_EXACT if reader_of(reader).is_exact(reader) else SCORE_ROUGH
     theirs = {reading.key: reading for reading in stored_readings(second)}
     each = (between_readings(r, theirs[r.key], reader) for r in stored_readings(first))
     in_scores = between(first, second, Tolerance(apart, only={"profile": ["score"]}))
@@ -29,7 +29,7 @@ def between_runs(first: Record, second: Record) -> str | None:
 
 def between_readings(old: Reading, new: Reading, reader: Row) -> str | None:
     """How two readings of one question differ, if by more than this reader's rounding."""
-    exact = READERS[reader["type"]].is_exact(reader)
+    exact = reader_of(reader).is_exact(reader)
     place = f"item {new.item_id}, frame {new.frame}"
     if (old.context, list(old.answers)) != (new.context, list(new.answers)):
         return f"{place}: another {'context' if old.thought == new.thought else 'thought'}"

@@ -4,10 +4,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from tracker.core.backlog import Plan
+from tracker.core.rows import Row
 from tracker.engine.landscapes.params import Samples
+from tracker.errors import InputError
 from tracker.kinds.landscape.findings import ORIGIN
 from tracker.kinds.landscape.schema import dataset, dataset_chunk, landscape_run
 from tracker.questions import namesakes
+from tracker.store import urls
+from tracker.store.migrate import open_database
 
 _ROWS_PER_CHUNK = 1_000_000
 _WHERE = ORIGIN[:4]  # the file, its sheet, and the columns of both rewards
@@ -39,6 +43,25 @@ def load_samples(connection: sa.Connection, dataset_id: str) -> Samples:
         chunks.setdefault(role, []).append(doubles)
     columns = {role: np.frombuffer(b"".join(parts), "<f8") for role, parts in chunks.items()}
     return Samples(dataset_id, **columns)
+
+
+def find_samples(address: urls.Address, prefix: str) -> tuple[Samples, Row]:
+    """The stored table whose id starts with `prefix`, and where it was first read from."""
+    start = prefix.strip().lower()
+    with open_database(address, may_be_absent=True) as db, db.reading() as connection:
+        known = connection.scalars(sa.select(dataset.c.dataset_id))
+        found = [own for own in known if start and own.startswith(start)]
+        if found[1:]:
+            raise InputError(f"landscape.data = {prefix!r} starts several ids. Give more of it")
+        if not found:
+            raise InputError(
+                f"landscape.data = {prefix!r:.80}: this history has no table with that id. The "
+                "view "
+                "landscape_tables lists them, and a file is given as landscape.path"
+            )
+        first = sa.select(*landscape_run.c[ORIGIN]).filter_by(dataset_id=found[0])
+        origin = connection.execute(first.order_by(landscape_run.c.run_key).limit(1)).one()
+        return load_samples(connection, found[0]), origin._asdict()
 
 
 def changed_tables(connection: sa.Connection, plan: Plan) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,10 @@ class LandscapeKind(Kind):
     name = "landscape"
     result_version = 2
     views = Path(__file__).with_name("views.toml")
+    table_keys = ("landscape.data",)
+    dependent_keys: Mapping[str, Sequence[str]] = {
+        "landscape.path": ["landscape.data"],
+    }
     comparisons = (
         _comparison(
             "q-windows",
@@ -76,6 +80,11 @@ class LandscapeKind(Kind):
         from tracker.kinds.landscape.records import LandscapeComputer
 
         return LandscapeComputer(inputs)
+
+    def lacks(self, spec: Row) -> str | None:
+        from tracker.kinds.landscape.types import LANDSCAPE_TYPES
+
+        return LANDSCAPE_TYPES.lacks(spec["landscape"])
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         from tracker.kinds.landscape.datasets import changed_tables

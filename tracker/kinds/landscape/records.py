@@ -12,6 +12,7 @@ from tracker.engine.landscapes.params import FiniteK, Params, Samples, Start
 from tracker.engine.landscapes.study import Level, Result, Study
 from tracker.engine.landscapes.trajectory import RHO_VIOLATED, Reached
 from tracker.engine.verdict import Verdict
+from tracker.errors import InputError
 from tracker.kinds.landscape.findings import GONE, ORIGIN, SHAPE_COLUMNS
 from tracker.kinds.landscape.types import LANDSCAPE_TYPES
 
@@ -20,6 +21,8 @@ _NO_ORIGIN = dict.fromkeys(ORIGIN)
 
 def to_params(spec: Mapping[str, Any], tables: Mapping[str, Samples]) -> Params:
     """A resolved spec as the engine takes it. `tables` has the samples that it may name."""
+    if reason := LANDSCAPE_TYPES.lacks(spec["landscape"]):
+        raise InputError(f"this landscape cannot be built here: {reason}")
     shape = LANDSCAPE_TYPES[spec["landscape"]["type"]].shape(spec["landscape"], tables)
     random = {key: spec[key] for key in ("n_mc", "seed") if key in spec}
     return Params(
@@ -90,12 +93,18 @@ def _parameters(spec: Mapping[str, Any]) -> Row:
     return {
         "landscape_id": digest([shape, init, spec["temperature"]]),
         "landscape_type": shape["type"],
-        "dataset_id": shape.get("data"),
-        **{key: shape.get(key) for key in SHAPE_COLUMNS},
+        "dataset_id": shape["data"] if shape["type"] == "table" else None,
+        # A plug-in's key fills the column of its name only if it is a number of the same sort.
+        **{key: _number(shape.get(key), key in ("n", "dim")) for key in SHAPE_COLUMNS},
         **{f"init_{key}": init.get(key) for key in ("type", "mean", "sd")},
         **{key: spec[key] for key in ("temperature", "q", "steps", "record_every", "audit_form")},
         **{key: spec.get(key) for key in ("refine", "k", "k_method", "n_mc", "seed")},
     }
+
+
+def _number(value: Any, whole: bool) -> float | None:
+    fits = (type(value) is int and abs(value) < 2**31) or (type(value) is float and not whole)
+    return value if fits else None
 
 
 def _findings(result: Result, q: float) -> Row:

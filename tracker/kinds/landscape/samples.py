@@ -10,6 +10,7 @@ import numpy as np
 from tracker.engine.landscapes.params import Samples
 from tracker.engine.numerics import Floats
 from tracker.errors import InputError
+from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.numbers import read_numbers, refuse
 from tracker.specs.tables.reader import Format, MissingColumn, UserTable, header_key, read_table
 from tracker.specs.usage import Usage
@@ -19,7 +20,7 @@ _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|avg):?")
 
 
 def read_samples(
-    path: Path, named: dict[str, str | None], format: Format, usage: Usage
+    path: Path | MemoryTable, named: dict[str, str | None], format: Format, usage: Usage
 ) -> tuple[Samples, dict[str, str]]:
     """The samples, and the name of the column that each role was read from.
 

@@ -19,8 +19,8 @@ from tracker.kinds.landscape.types import (
     LARGEST_REWARD,
     Description,
     Scale,
-    SpecFiles,
 )
+from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
 from tracker.specs.validation import (
     AnyCase,
@@ -87,8 +87,8 @@ class LandscapeResolver(Resolver):
 
     def __init__(self, folder: Path, address: Address) -> None:
         super().__init__(folder, address)
-        self._usage = Usage()
-        self._files = SpecFiles(folder, self.inputs, self._usage)
+        self._planning = Planning(folder, address, self.inputs)
+        self._usage = self._planning.usage
         self._checked: set[str] = set()  # the keys of a grid are checked once, not for each point
 
     def warnings(self) -> Iterable[str]:
@@ -100,9 +100,12 @@ class LandscapeResolver(Resolver):
             refuse_misplaced(point, LandscapeSpec, tables)
             self._checked = set(point)
         spec = validate(LandscapeSpec, point)
-        type_ = validate_by_type(LANDSCAPE_TYPES, spec.landscape, "landscape")
+        shape = spec.landscape
+        if isinstance(shape, dict) and "data" in shape:
+            shape = {"type": "table"} | shape
+        type_ = validate_by_type(LANDSCAPE_TYPES, shape, "landscape", self._usage)
         settings.STEPS.check(spec.steps, "steps")
-        found = type_.describe(self._files)
+        found = type_.describe(self._planning)
         settings.ATOMS.check(found.n_atoms, "the landscape")
         if found.largest_reward / spec.temperature > LARGEST_REWARD:
             raise InputError(
@@ -111,7 +114,7 @@ class LandscapeResolver(Resolver):
 
         resolved: Row = {
             "kind": KIND.name,
-            "landscape": found.keys,
+            "landscape": found.keys | LANDSCAPE_TYPES.stamp(type_.type),
             "init": _start(spec.init, found, self._usage),
             "temperature": spec.temperature,
             "q": spec.q,
@@ -178,7 +181,8 @@ def _name(found: Description, resolved: Row, shape: type[BaseModel]) -> str:
         (key, value)
         for values, model in ((resolved["landscape"], shape), (resolved, LandscapeSpec))
         for key, value in values.items()
-        if key not in ("type", "landscape", "init") and value != _defaults(model).get(key, value)
+        if key not in ("type", "data", "landscape", "init")
+        and value != _defaults(model).get(key, value)
     ]
     if init["type"] == "gaussian":
         chosen.append(("init", f"N({init['mean']:.12g},{init['sd']:.12g})"))

@@ -4,20 +4,17 @@ A type is a pydantic model of that table's keys. The least that a new one needs 
 method `atoms`; the built-in types also describe themselves without building their atoms.
 """
 
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
-from tracker.engine.landscapes.params import EPS, GRID, Samples, Shape
-from tracker.engine.landscapes.shapes import Atoms, Plateau, Quadratic, Scored
+from tracker.engine.landscapes.params import EPS, GRID, Shape
+from tracker.engine.landscapes.shapes import Atoms, Plateau, Quadratic
 from tracker.errors import InputError
-from tracker.specs.files import locate
-from tracker.specs.usage import Usage
-from tracker.specs.validation import Real, Strict, Text, Whole
+from tracker.specs.planning import Planning
+from tracker.specs.validation import Real, Strict, Whole
 
 # Squares of rewards, and their sums over many steps, must stay finite.
 LARGEST_REWARD = 1e100
@@ -27,18 +24,14 @@ Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
 
 LANDSCAPE_TYPES: Registry[type["LandscapeType"]] = Registry(
     "landscape.type",
-    {name: f"{__name__}:{name.title()}Type" for name in ("plateau", "quadratic", "table")},
+    "tracker.landscape_types",
+    f"{__name__}:LandscapeType",
+    {
+        "plateau": f"{__name__}:PlateauType",
+        "quadratic": f"{__name__}:QuadraticType",
+        "table": "tracker.kinds.landscape.table_type:TableType",
+    },
 )
-
-
-@dataclass
-class SpecFiles:
-    """What the points of one spec share: its folder, the tables read, and what was used of them."""
-
-    folder: Path
-    inputs: dict[str, Any]
-    usage: Usage
-    kept: dict[Any, Any] = field(default_factory=dict)  # for a type's own use
 
 
 class Description(NamedTuple):
@@ -57,6 +50,7 @@ class LandscapeType(Strict):
     """The base of all landscape types. A subclass's fields are the keys of `[landscape]`."""
 
     type: str
+    result_version: ClassVar[int] = 1  # a plug-in raises it when a correction changes results
     refines: ClassVar[bool] = False  # whether its shape has other grids to be checked on
 
     def atoms(self) -> Atoms:
@@ -67,11 +61,11 @@ class LandscapeType(Strict):
         """For a type that `refines`: itself on a coarser and a finer grid."""
         return None
 
-    def describe(self, files: SpecFiles) -> Description:
+    def describe(self, planning: Planning) -> Description:
         """Tell planning about this landscape. By default its atoms are built once and measured."""
-        if self not in files.kept:
-            files.kept[self] = _measured(self.model_dump(), self.type, self.atoms())
-        return files.kept[self]
+        if self not in planning.kept:
+            planning.kept[self] = measured(self.model_dump(), self.type, self.atoms())
+        return planning.kept[self]
 
     @classmethod
     def shape(cls, keys: Row, inputs: Any) -> Shape:
@@ -87,7 +81,7 @@ class PlateauType(LandscapeType):
     delta_outside: Size
     eps: Size = EPS
 
-    def describe(self, files: SpecFiles) -> Description:
+    def describe(self, planning: Planning) -> Description:
         largest = max(self.delta1, self.delta2, self.delta_outside)
         return Description(dict(vars(self)), self.type, 3, largest, True, False)
 
@@ -106,7 +100,7 @@ class QuadraticType(LandscapeType):
     dim: Annotated[Whole, Field(ge=1, le=2)] = GRID["dim"]
     refines = True
 
-    def describe(self, files: SpecFiles) -> Description:
+    def describe(self, planning: Planning) -> Description:
         if self.d / 2 > self.half_width:
             raise InputError(
                 f"landscape.d = {self.d:g} puts the optima off the grid, which ends at "
@@ -120,49 +114,8 @@ class QuadraticType(LandscapeType):
         return Quadratic(**_without_type(keys))
 
 
-class TableType(LandscapeType):
-    """A user's file of samples, each scored by both rewards."""
-
-    path: Annotated[Text, Field(min_length=1)]
-    eps: Size = EPS
-    r1_column: Annotated[Text, Field(min_length=1)] = "r1"
-    r2_column: Annotated[Text, Field(min_length=1)] = "r2"
-    p0_column: Text | None = None
-    x_column: Text | None = None
-    volume_column: Text | None = None
-    sheet: Text | None = None
-    quotes: bool | None = None
-
-    def describe(self, files: SpecFiles) -> Description:
-        """Describe the table in the file, which is read once however many points use it."""
-        if (key := tuple((vars(self) | {"eps": None}).values())) not in files.kept:
-            files.kept[key] = self._read(files)
-        found = files.kept[key]
-        return found._replace(keys=found.keys | {"eps": self.eps})
-
-    @classmethod
-    def shape(cls, keys: Row, inputs: Any) -> Shape:
-        return Scored(inputs[keys["data"]], keys["eps"])
-
-    def _read(self, files: SpecFiles) -> Description:
-        from tracker.kinds.landscape.samples import read_samples
-        from tracker.specs.tables.reader import Format
-
-        path = locate(files.folder, self.path)
-        named = {role: getattr(self, f"{role}_column") for role in Samples.ROLES}
-        samples, columns = read_samples(path, named, Format(self.sheet, self.quotes), files.usage)
-        files.inputs[samples.digest] = samples
-        # Files of one name in several folders are told apart by their paths.
-        name = path.name if files.kept.setdefault(path.name, self.path) == self.path else self.path
-        unusual = {"sheet": self.sheet} | {r: c for r, c in columns.items() if c.lower() != r}
-        label = " ".join([name, *(f"{key}={value}" for key, value in unusual.items() if value)])
-        origin = {"file_name": name, "sheet": self.sheet}
-        origin |= {f"{role}_column": columns.get(role) for role in named}
-        keys = {"type": self.type, "data": samples.digest}
-        return _measured(keys, label, Scored(samples).atoms())._replace(origin=origin)
-
-
-def _measured(keys: Row, label: str, atoms: Atoms) -> Description:
+def measured(keys: Row, label: str, atoms: Atoms) -> Description:
+    """Describe a landscape from its atoms."""
     import numpy as np
 
     largest = max(float(np.abs(r[np.isfinite(r)]).max(initial=0)) for r in (atoms.r1, atoms.r2))

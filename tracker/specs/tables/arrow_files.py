@@ -28,7 +28,7 @@ def columns(file: File) -> Iterator[Columns]:
             for batch in batches:
                 table = _flat(pa.Table.from_batches([batch]))
                 empty = reduce(pc.and_, (column.is_null() for column in table.columns)).to_pylist()
-                cells = [_texts(table.column(place)) for place in places]
+                cells = [texts(table.column(place)) for place in places]
                 for blank, *row in zip(empty, *cells, strict=True):
                     number += 1
                     if not blank:
@@ -70,7 +70,8 @@ def _flat(table: Any) -> Any:
     return table
 
 
-def _texts(column: Any) -> list[str]:
+def texts(column: Any) -> list[str]:
+    """An Arrow column's cells as text."""
     # Arrow prints a float32 as the shortest decimal, which is what a CSV of it would hold.
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.string()).fill_null("").to_pylist()

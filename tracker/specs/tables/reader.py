@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -19,6 +20,7 @@ from tracker.errors import InputError
 from tracker.specs.files import File, table_file
 from tracker.specs.tables import arrow_files, delimited, json_files, workbooks
 from tracker.specs.tables.grids import Columns, Grid, Line
+from tracker.specs.tables.memory import MemoryTable
 
 _ROWS_ABOVE_HEADER = 100
 _BATCH = 500  # rows; few enough to be freed before the garbage collector looks at them
@@ -48,7 +50,7 @@ def header_key(name: str) -> str:
 class UserTable:
     """The wanted columns as text, under their `header_key`, without the empty rows."""
 
-    path: Path
+    path: Path | MemoryTable
     columns: dict[str, pa.ChunkedArray]
     row_numbers: Ints
     separator: str
@@ -74,14 +76,17 @@ class UserTable:
 
 
 def read_table(
-    path: Path, required: Collection[str], optional: Callable[[str], bool], format: Format
+    path: Path | MemoryTable,
+    required: Collection[str],
+    optional: Callable[[str], bool],
+    format: Format,
 ) -> UserTable:
-    """Read the `required` columns of a table file, and those that `optional` accepts.
+    """Read the `required` columns of a table, and those that `optional` accepts.
 
     The header is the first row that names every required column.
     """
     needed = {header_key(name): name for name in required}
-    with table_file(path) as file:
+    with nullcontext(path) if isinstance(path, MemoryTable) else table_file(path) as file:
         found = _choose(file, _readings(file, format), needed)
         places: dict[str, int] = {}
         for place, key in enumerate(map(header_key, found.names)):
@@ -115,12 +120,14 @@ def read_table(
     )
 
 
-def _readings(file: File, format: Format) -> Iterator[Grid | Columns]:
+def _readings(file: File | MemoryTable, format: Format) -> Iterator[Grid | Columns]:
     """Each way in which the file might be read."""
     readings: Iterator[Grid | Columns]
-    if file.suffix in (".pkl", ".pickle"):
+    if isinstance(file, MemoryTable):
+        readings, used = file.columns(), ""
+    elif file.suffix in (".pkl", ".pickle"):
         raise InputError(f"{file}: a pickle can run code, so it is not read. Save it as Parquet")
-    if file.suffix in workbooks.SUFFIXES:
+    elif file.suffix in workbooks.SUFFIXES:
         readings, used = workbooks.grids(file, format.sheet), "sheet"
     elif file.suffix in json_files.SUFFIXES:
         readings, used = json_files.columns(file), ""
@@ -130,11 +137,11 @@ def _readings(file: File, format: Format) -> Iterator[Grid | Columns]:
         readings, used = delimited.grids(file, format.quotes), "quotes"
     for key, value in format._asdict().items():
         if value is not None and key != used:
-            warn(f"{file}: the key {key} has no effect on a file of this format.")
+            warn(f"{file}: the key {key} has no effect on a table of this format.")
     return readings
 
 
-def _choose(file: File, readings: Iterator[Grid | Columns], needed: dict[str, str]) -> Columns:
+def _choose(file: object, readings: Iterator[Grid | Columns], needed: dict[str, str]) -> Columns:
     """The reading that has the needed columns. Of sheets there must be only one."""
 
     def hits(names: Sequence[str]) -> int:
@@ -165,7 +172,7 @@ def _choose(file: File, readings: Iterator[Grid | Columns], needed: dict[str, st
     raise MissingColumn(f"{file}: there is no column {missing!r}. {hint}", missing)
 
 
-def _only_one(file: File, fitting: Sequence[Columns]) -> Columns:
+def _only_one(file: object, fitting: Sequence[Columns]) -> Columns:
     if len(fitting) == 1:
         return fitting[0]
     names = ", ".join(repr(found.sheet or found.part) for found in fitting)
@@ -174,7 +181,7 @@ def _only_one(file: File, fitting: Sequence[Columns]) -> Columns:
     raise InputError(f"{file}: the tables {names} all fit. Save the one you mean as its own file")
 
 
-def _under_each_row(file: File, grid: Grid) -> Iterator[Columns]:
+def _under_each_row(file: object, grid: Grid) -> Iterator[Columns]:
     """The table that lies under each of the grid's first rows, if that row is the header."""
     above: list[Line] = []
     for line in islice(grid.rows, _ROWS_ABOVE_HEADER):
@@ -184,7 +191,7 @@ def _under_each_row(file: File, grid: Grid) -> Iterator[Columns]:
 
 
 def _data_rows(
-    file: File, grid: Grid, header: Sequence[str], above: Sequence[Line], _places: Sequence[int]
+    file: object, grid: Grid, header: Sequence[str], above: Sequence[Line], _places: Sequence[int]
 ) -> Iterator[Line]:
     """The rows under the header, whole, since a grid has cut them up already."""
 

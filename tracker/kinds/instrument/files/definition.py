@@ -1,4 +1,4 @@
-"""An instrument's TOML or YAML file."""
+"""An instrument's definition: a TOML or YAML file, or a dict with the same keys."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,8 +16,9 @@ from tracker.kinds.instrument.files.items import possible_frames, read_items
 from tracker.kinds.instrument.files.norms import read_norms
 from tracker.specs.documents import read_document
 from tracker.specs.files import locate
+from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.reader import Format, header_key
-from tracker.specs.validation import AnyCase, Strict, Text, Whole, validate
+from tracker.specs.validation import AnyCase, Strict, TableOrText, Text, Whole, validate
 
 Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
 Options = Annotated[list[Words], Field(min_length=2, max_length=101)]
@@ -29,7 +30,7 @@ class Definition(Strict):
     name: Annotated[Words, Field(max_length=100, pattern=r"^[^@/\\]+$")]
     kind: Annotated[Literal["ordinal", "nominal"], AnyCase]
     task: Words
-    items: Words
+    items: TableOrText
     sheet: Text | None = None
     quotes: bool | None = None
     columns: dict[str, Text] = Field(default_factory=dict)
@@ -40,7 +41,7 @@ class Definition(Strict):
     descriptions: dict[str, Words] = Field(default_factory=dict)
     answer_to_dim: dict[str, Words] = Field(default_factory=dict)
     human_scale_max: Annotated[Whole, Field(ge=2, le=1000)] | None = None
-    human_norms: Words | None = None
+    human_norms: TableOrText | None = None
     display: Text | None = None
     construct_: Text | None = Field(None, alias="construct")
     source: Text | None = None
@@ -50,22 +51,30 @@ class Definition(Strict):
 
 def read_instrument(path: Path) -> Instrument:
     """Read and check an instrument's file, with the items and norms that it names."""
-    document = read_document(path)
+    return build_instrument(read_document(path), path.parent, str(path))
+
+
+def build_instrument(document: Any, folder: Path, source: str) -> Instrument:
+    """Check an instrument's keys, and read its tables. Messages call the document `source`."""
+
+    def table_of(given: str | MemoryTable) -> Path | MemoryTable:
+        return locate(folder, given.strip()) if isinstance(given, str) else given
+
     try:
         given = validate(Definition, document)
         outline = _outline(given)
         columns = _keyed(given.columns, roles(outline), "columns")
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{source}: {error}") from None
     table = read_item_table(
-        locate(path.parent, given.items), Format(given.sheet, given.quotes), columns, outline
+        table_of(given.items), Format(given.sheet, given.quotes), columns, outline
     )
     frames, items = read_items(table, outline)
     found = replace(outline, frames=frames, items=items)
     if given.human_norms:
-        found = replace(found, norms=read_norms(locate(path.parent, given.human_norms), found))
+        found = replace(found, norms=read_norms(table_of(given.human_norms), found))
     if unasked := [frame for frame in given.tasks if header_key(frame) not in frames]:
-        warn(f"{path}: tasks.{unasked[0]} has no effect, since the items lack that frame.")
+        warn(f"{source}: tasks.{unasked[0]} has no effect, since the items lack that frame.")
     return found
 
 

@@ -8,6 +8,7 @@ from tracker.core.messages import warn
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.kinds.instrument.files import keying
+from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.reader import Format, MissingColumn, UserTable, header_key, read_table
 from tracker.specs.usage import unused_columns
 
@@ -19,7 +20,7 @@ def roles(outline: Instrument) -> list[str]:
 
 
 def read_item_table(
-    path: Path, format: Format, named: Mapping[str, str], outline: Instrument
+    path: Path | MemoryTable, format: Format, named: Mapping[str, str], outline: Instrument
 ) -> UserTable:
     """The table with its columns under their roles. A role that is named "" has no column."""
     required = {"id": "id", "prompt": "prompt"} | {r: name for r, name in named.items() if name}

@@ -7,12 +7,13 @@ from tracker.core.messages import warn
 from tracker.core.text import suggest
 from tracker.engine.instruments.instrument import Instrument, Norm
 from tracker.errors import InputError
+from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.numbers import read_numbers, refuse
 from tracker.specs.tables.reader import Format, header_key, read_table
 from tracker.specs.usage import unused_columns
 
 
-def read_norms(path: Path, instrument: Instrument) -> tuple[Norm, ...]:
+def read_norms(path: Path | MemoryTable, instrument: Instrument) -> tuple[Norm, ...]:
     table = read_table(path, ["country", "dimension", "mean"], ("sd", "n").__contains__, Format())
     if unused := table.others(table.columns):
         warn(unused_columns(path, unused))

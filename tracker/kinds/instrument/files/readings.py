@@ -1,6 +1,7 @@
 """Readings made elsewhere: JSON Lines of `id`, `frame`, `lp` and optionally `sample`."""
 
 import math
+from collections.abc import Iterable, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +17,7 @@ from tracker.engine.instruments.readings import MOST_MASS, Key, Reading
 from tracker.errors import InputError
 from tracker.specs.files import table_file
 from tracker.specs.tables.json_files import records
+from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.reader import header_key
 from tracker.specs.usage import unused_columns
 from tracker.specs.validation import Text, Whole, validate
@@ -23,7 +25,9 @@ from tracker.specs.validation import Text, Whole, validate
 
 def _censored(value: Any) -> Any:
     """NaN, and OpenAI's mark for "very unlikely", are no measurements."""
-    unknown = isinstance(value, str) and (math.isnan(float(value)) or float(value) == -9999)
+    unknown = isinstance(value, str | float | int) and (
+        math.isnan(float(value)) or float(value) == -9999
+    )
     return None if unknown else value
 
 
@@ -36,40 +40,47 @@ class RecordedLine(BaseModel):
     thought: str | None = None
 
 
-def read_readings(path: Path, instrument: Instrument) -> list[Reading]:
-    """Read and check a file of recorded readings.
+def read_readings(source: Path | MemoryTable, instrument: Instrument) -> list[Reading]:
+    """Read and check a file or a DataFrame of recorded readings."""
+    if isinstance(source, MemoryTable):
+        return check_readings(source, source.records(), instrument)
+    with table_file(source) as file:
+        return check_readings(source, records(file), instrument)
 
-    Every item needs every frame and sample that the file has. Samples are renumbered from 0.
+
+def check_readings(
+    source: object, rows: Iterable[tuple[int, Mapping[str, Any]]], instrument: Instrument
+) -> list[Reading]:
+    """Check numbered records against an instrument. Messages name their `source`.
+
+    Every item needs every frame and sample that any has. Samples are renumbered from 0.
     """
     ids, lines = [item.id for item in instrument.items], dict[Key, RecordedLine]()
     known, keys = set(ids), dict[str, Any]()
-    with table_file(path) as file:
-        for number, record in records(file):
-            keys |= record
-            try:
-                line = validate(
-                    RecordedLine, {header_key(key): value for key, value in record.items()}
-                )
-                if line.id not in known:
-                    raise InputError(
-                        f"{instrument.name} has no item {line.id!r}. {suggest(line.id, ids)}"
-                    )
-                _check(line, instrument, repeated=(line.id, line.frame, line.sample) in lines)
-            except InputError as error:
-                raise InputError(f"{path}, row {number}: {error}") from None
-            lines[line.id, line.frame, line.sample] = line
-            settings.READINGS.check(len(lines), str(path))
+    for number, record in rows:
+        keys |= record
+        try:
+            line = validate(RecordedLine, {header_key(key): value for key, value in record.items()})
+            if line.id not in known:
+                hint = suggest(line.id, ids)
+                raise InputError(f"{instrument.name} has no item {line.id!r}. {hint}")
+            _check(line, instrument, repeated=(line.id, line.frame, line.sample) in lines)
+        except InputError as error:
+            raise InputError(f"{source}, row {number}: {error}") from None
+        lines[line.id, line.frame, line.sample] = line
+        settings.READINGS.check(len(lines), str(source))
     if not lines:
-        raise InputError(f"{path}: the file is empty")
+        raise InputError(f"{source}: it is empty")
     if unused := [key for key in keys if header_key(key) not in RecordedLine.model_fields]:
-        warn(unused_columns(path, unused))
+        warn(unused_columns(source, unused))
 
     frames = sorted({key[1] for key in lines}, key=instrument.frames.index)
     samples, readings = sorted({key[2] for key in lines}), []
     for name, frame, (n, sample) in product(ids, frames, enumerate(samples)):
         if (found := lines.get((name, frame, sample))) is None:
             raise InputError(
-                f"{path}: item {name} has no reading in the frame {frame}, sample {sample}. Every "
+                f"{source}: item {name} has no reading in the frame {frame}, sample {sample}. "
+                "Every "
                 "item needs the same frames and samples"
             )
         labels = [instrument.labels[k] for k in presented(frame, len(found.lp))]

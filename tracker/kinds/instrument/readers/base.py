@@ -5,8 +5,6 @@ derive from `ModelReader` and give `make`.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
@@ -16,6 +14,7 @@ from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Asking, Reader
+from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
 from tracker.specs.validation import AnyCase, Real, Strict, Text, Whole
 
@@ -23,22 +22,14 @@ Name = Annotated[Text, Field(min_length=1, max_length=1000)]
 
 READERS: Registry[type["ReaderType"]] = Registry(
     "reader.type",
+    "tracker.readers",
+    f"{__name__}:ReaderType",
     {
         "transformers": "tracker.kinds.instrument.readers.local:TransformersReader",
         "openai": "tracker.kinds.instrument.readers.server:OpenAIReader",
         "recorded": "tracker.kinds.instrument.readers.recorded:RecordedReader",
     },
 )
-
-
-@dataclass
-class Planning:
-    """What the points of one spec share: its folder, its inputs, and which keys were used."""
-
-    folder: Path
-    inputs: dict[str, Any]
-    usage: Usage
-    kept: dict[Any, Any] = field(default_factory=dict)  # for a type's own use
 
 
 class Resolved(NamedTuple):
@@ -58,6 +49,8 @@ class ReaderType(Strict):
 
     type: str
 
+    result_version: ClassVar[int] = 1  # a plug-in raises it when a correction changes readings
+    derived: ClassVar[tuple[str, ...]] = ()  # settings that `resolve` finds, and no user gives
     asks: ClassVar[bool] = True  # it puts our prompts to a model
     prefills: ClassVar[bool] = True  # it can begin the model's reply with our default prefill
     may_change: ClassVar[bool] = False  # other weights may come to stand behind the model's name
@@ -135,6 +128,11 @@ class ModelReader(ReaderType):
         keys = (key for key in cls.model_fields if key in settings and key not in cls.unnamed)
         chosen = (key for key in keys if settings[key] != cls.model_fields[key].default)
         return [f"{key}={_short(key, settings[key])}" for key in chosen]
+
+
+def reader_of(settings: Row) -> type[ReaderType]:
+    """The type of a stored run's reader. The base class stands in for a plug-in that is absent."""
+    return READERS.get(settings["type"]) or ReaderType
 
 
 def _short(key: str, value: Any) -> str:

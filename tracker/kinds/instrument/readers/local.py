@@ -11,10 +11,12 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument.readers.base import ModelReader, Name, Planning, Resolved
+from tracker.kinds.instrument.readers.base import ModelReader, Name, Resolved
 from tracker.kinds.instrument.readers.local_models import LocalModels
 from tracker.models import loading, sources
 from tracker.models.sources import Source
+from tracker.specs.files import locate
+from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Whole
 
 _FOLDER_STAYS = "a cluster's workers cannot see a model's folder. Use a model on a hub or a server"
@@ -30,12 +32,20 @@ class TransformersReader(ModelReader):
     share_prefixes: bool = True
     base_model: Name | None = None
 
+    derived = ("base_revision", "begun_reply", "quantization")
     unnamed = (*ModelReader.unnamed, "revision", "base_model")
 
     def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
         extras.require("hf", "The transformers reader")
         settings = self.shared(planning.usage) | {"dtype": self.dtype}
         hints = self.model_dump(include={"device", "batch_size", "share_prefixes", "revision"})
+        if (self.revision or "").startswith("sha256:") and not locate(
+            planning.folder, self.model
+        ).is_dir():
+            raise InputError(
+                f"the model {self.model} was read from a folder, whose path is not stored. Name it "
+                "with --set reader.model=PATH"
+            )
         models = planning.kept.setdefault(LocalModels, LocalModels(planning.folder))
         try:
             model, folders, outline = models.resolve(

@@ -1,4 +1,4 @@
-"""The reader type `recorded`: readings that were made elsewhere, and saved in a file."""
+"""The reader type `recorded`: readings that were made elsewhere, given as a file or a DataFrame."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,28 +9,36 @@ from tracker.core.text import digest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument.readers.base import Name, Planning, ReaderType, Resolved
+from tracker.kinds.instrument.readers.base import Name, ReaderType, Resolved
 from tracker.specs.files import locate
+from tracker.specs.planning import Planning
+from tracker.specs.validation import TableOrText
 
 
 class RecordedReader(ReaderType):
-    path: Name
+    """Readings from the file `path`, or from `data`: a DataFrame, or the id of stored readings."""
+
+    path: Name | None = None
+    data: TableOrText | None = None
     model: Name | None = None
 
     asks = False
+    derived = ("samples",)
 
     def frames(self, planning: Planning, instrument: Instrument) -> tuple[Sequence[str], str]:
-        return list(dict.fromkeys(r.frame for r in self._readings(planning, instrument))), self.path
+        return list(dict.fromkeys(r.frame for r in self._readings(planning, instrument))), str(
+            self.path or self.data
+        )
 
     def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
         readings = [each for each in self._readings(planning, instrument) if each.frame in frames]
         data = digest([reading[:-2] for reading in readings])  # they name no server
         planning.inputs[data] = readings
-        model = self.model or Path(self.path).stem
+        model = self.model or self._name(planning, data)
         if (first := planning.kept.setdefault(data, model)) != model:
             raise InputError(
-                f"{self.path}: the same readings would stand for both {first} and {model}. To pair "
-                "files with names, write a [[reader]] table for each"
+                f"{self.path or self.data}: the same readings would stand for both {first} and "
+                f"{model}. To pair files with names, write a [[reader]] table for each"
             )
         settings = {"type": self.type, "data": data, "samples": readings[-1].sample + 1}
         named = {"model": self.model} if self.model else {}
@@ -40,9 +48,28 @@ class RecordedReader(ReaderType):
     def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
         raise TrackerError("its readings were recorded elsewhere")
 
-    def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:
-        from tracker.kinds.instrument.files.readings import read_readings
+    def _name(self, planning: Planning, data: str) -> str:
+        """What to call the model, where the spec does not say."""
+        if self.path:
+            return Path(self.path).stem
+        return planning.kept.get((self.data, "model")) or f"readings-{data[:8]}"
 
-        if (key := (self.path, id(instrument))) not in planning.kept:
-            planning.kept[key] = read_readings(locate(planning.folder, self.path), instrument)
+    def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:
+        from tracker.kinds.instrument.earlier import recorded_lines
+        from tracker.kinds.instrument.files.readings import check_readings, read_readings
+
+        if (self.path is None) == (self.data is None):
+            raise InputError(
+                "recorded readings need either reader.path, which names a file, or reader.data, "
+                "which takes a DataFrame"
+            )
+        if (key := (self.path, self.data, id(instrument))) not in planning.kept:
+            if isinstance(self.data, str):
+                planning.kept[self.data, "model"], lines = recorded_lines(
+                    planning.address, self.data
+                )
+                planning.kept[key] = check_readings("reader.data", enumerate(lines, 1), instrument)
+            else:
+                source = self.data or locate(planning.folder, str(self.path))
+                planning.kept[key] = read_readings(source, instrument)
         return planning.kept[key]

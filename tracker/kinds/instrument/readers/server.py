@@ -15,8 +15,9 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument.kind import OPENAI
-from tracker.kinds.instrument.readers.base import ModelReader, Name, Planning, Resolved
+from tracker.kinds.instrument.readers.base import ModelReader, Name, Resolved
 from tracker.models.server import Server
+from tracker.specs.planning import Planning
 from tracker.specs.validation import Real, Whole
 
 # The reader sets these itself, and another value would change what a reading is.

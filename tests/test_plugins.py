@@ -1,0 +1,82 @@
+"""Plug-ins of an installed package, which the manual's example stands for."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.execution.test_cluster import dask
+from tests.questions.test_docs import blocks
+from tests.support.instruments import copy_instruments
+from tests.support.servers import free_port
+from tests.support.user import User, finish, write
+
+POINTS = """
+[tracker.landscape_types]
+ladder = my_plugin:Ladder
+[tracker.kinds]
+coin = my_plugin:Coin
+broken = no_such_module:Kind
+[tracker.readers]
+counting = tests.test_toys:Counting
+"""
+SPECS = [
+    {"q": [0.3, 0.4], "steps": 5, "landscape": {"type": "ladder", "rungs": 4}},
+    {"kind": "coin", "p": [0.3, 0.5]},
+    {"instrument": "habits.toml", "reader": {"type": "counting", "model": "abacus"}},
+]
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """Only the processes that a test starts see the package."""
+    (code,) = blocks("docs/plugins.md", "python")
+    write("site/my_plugin.py", code)
+    write(
+        "site/my_plugin-1.0.dist-info/METADATA",
+        "Metadata-Version: 2.1\nName: my-plugin\nVersion: 1.0\n",
+    )
+    write("site/my_plugin-1.0.dist-info/entry_points.txt", POINTS)
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join([str(tmp_path / "site"), str(Path(__file__).parents[1])])
+    )
+    copy_instruments()
+
+
+def launch(user, spec, *options):
+    command = "launch", write("s.json", spec), "--mlflow", "off", "--output", "out.json", *options
+    finish(user.start(*command))
+    return [row["run_id"] for row in json.loads(Path("out.json").read_text())]
+
+
+def test_a_history_needs_no_plug_in_to_list_show_and_merge(installed, local, mlflow):
+    runs = [run for spec in SPECS for run in launch(local, spec, "--workers", "2")]
+    assert "5 confirmed" in finish(local.start("verify", "--all", "--mlflow", "off"))
+    assert "cannot be used" in finish(local.start("launch", write("b.json", {"kind": "broken"})), 2)
+
+    assert len(local.json("runs")) == 5 and len(local.json("runs", "--kind", "coin")) == 2
+    assert (
+        all(local("show", run).stdout for run in runs) and "heads" in local("show", runs[2]).stdout
+    )
+    assert local.api.push((other := User("other.db")).url)["runs"] == 5 == local.api.sync()
+    assert other.api.report("r.html") and len(other.api.compare("results")) == 2
+    assert "not installed" in other.api.verify(runs[0], mlflow="off")["how"][0]
+    assert "not installed" in other.refused("launch", "--from", runs[2])
+
+    code = Path("site/my_plugin.py")
+    code.write_text(code.read_text().replace("result_version = 1", "result_version = 20"))
+    assert not {*launch(local, SPECS[0]), *launch(local, SPECS[1])} & set(runs)
+
+
+def test_dask_workers_find_plug_ins(installed, local, tmp_path):
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    with (
+        dask(tmp_path, "scheduler", "--port", str(port)),
+        dask(tmp_path, "worker", address, "--no-nanny"),
+    ):
+        for spec in SPECS[:2]:
+            launch(local, spec, "--scheduler", address)
+    shutil.rmtree("site")
+    assert local.count("runs WHERE status = 'finished'") == 4

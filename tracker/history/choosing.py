@@ -1,0 +1,50 @@
+"""The runs that a command is to change, which a user names by their ids or by filters."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tracker.core.rows import Rows
+from tracker.errors import InputError
+from tracker.questions.filters import Filters
+from tracker.store import runs
+from tracker.store.database import Database
+from tracker.store.readonly import fetch
+from tracker.store.schema import MEMBER, experiment, membership, run
+
+
+class Chosen(NamedTuple):
+    """One chosen run, with the names of its experiments."""
+
+    key: int
+    run_id: str
+    name: str
+    void: bool
+    experiments: list[str]
+
+
+def choose(db: Database, ids: Sequence[str], filters: Filters) -> list[Chosen]:
+    """The runs that are named, or else all that pass the filters, in the order of their storing."""
+    if ids and filters.conditions():
+        raise InputError("name some runs, or choose them with filters; not both")
+    if not ids and not filters.conditions():
+        raise InputError(
+            "name at least one run, or choose runs with a filter such as --experiment. "
+            "`tracker runs` lists them"
+        )
+    passing = () if ids else fetch(db, f"SELECT run_id FROM runs {filters.clause()}").rows
+    with db.reading() as connection:
+        wanted = {runs.find_run(connection, prefix)[1] for prefix in ids}
+        wanted.update(run_id for (run_id,) in passing)
+        query = sa.select(*run.c["run_key", "run_id", "name", "void"])
+        found = sorted(runs.among(connection, query, run.c.run_id, wanted))
+        joined = sa.select(membership.c.run_key, experiment.c.name).join(experiment).where(MEMBER)
+        names = runs.grouped(connection, joined, (row.run_key for row in found))
+    return [Chosen._make((*row, sorted(names.get(row.run_key, ())))) for row in found]
+
+
+def as_rows(chosen: Sequence[Chosen]) -> Rows:
+    """The table that a dry run shows."""
+    rows = [(each.run_id, each.name, ", ".join(each.experiments) or None) for each in chosen]
+    return Rows(["run_id", "name", "experiments"], rows)

@@ -1,0 +1,52 @@
+"""Launching a stored run again, as it was or with some keys changed. It needs no original file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tracker.core.backlog import Plan
+from tracker.core.jobs import Record
+from tracker.core.kind import Uncomputable
+from tracker.core.messages import say, warn
+from tracker.core.registry import kind_of
+from tracker.core.rows import Row
+from tracker.core.text import listing
+from tracker.errors import InputError
+from tracker.specs.plan import make_plan
+from tracker.store import experiments, runs, urls
+from tracker.store.database import Database
+from tracker.store.migrate import open_database
+
+
+def spec_of(db: Database, prefix: str) -> Row:
+    """The spec that launches as this run, under the name of the first of its experiments."""
+    record, names = _stored(db, prefix)
+    return ({"name": names[0]} if names else {}) | record.spec
+
+
+def plan_from(address: urls.Address, prefix: str, overrides: Mapping[str, Any] | None) -> Plan:
+    """Plan a stored run's spec with these dotted keys set. It joins that run's experiment."""
+    with open_database(address, may_be_absent=True) as db:
+        record, names = _stored(db, prefix)
+    spec, short, overrides = record.spec, record.run["run_id"][:8], overrides or {}
+    for key, dependants in kind_of(record.run["kind"]).dependent_keys.items():
+        for table, _, name in (each.partition(".") for each in dependants if key in overrides):
+            spec[table].pop(name, None)
+    spec["name"] = names[0] if names else "unnamed"
+    plan = make_plan(spec, overrides, address, f"run {short}")
+    if names[1:] and "name" not in overrides:
+        say(
+            f"Run {short} is in {listing([repr(name) for name in names])}. This launch goes to the "
+            "first; --set name=NAME chooses another."
+        )
+    if record.run["result_version"] != plan.kind.result_version:
+        warn(f"Another version of its kind computed run {short}, so the results may differ.")
+    return plan
+
+
+def _stored(db: Database, prefix: str) -> tuple[Record, list[str]]:
+    with db.reading() as connection:
+        record = runs.find_record(connection, prefix, ())
+        names = experiments.names(connection, [record.run["run_key"]])
+    if isinstance(kind := kind_of(record.run["kind"]), Uncomputable):
+        raise InputError(f"run {record.run['run_id'][:8]} cannot be launched: {kind.reason}")
+    return record, names

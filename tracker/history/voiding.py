@@ -1,0 +1,110 @@
+"""Withdrawing runs from every comparison, and bringing them back."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from tracker.core import labels
+from tracker.core.choices import check_mlflow
+from tracker.core.messages import say, warn
+from tracker.core.text import count, listing
+from tracker.errors import InputError
+from tracker.history import standing
+from tracker.history.choosing import Chosen, choose
+from tracker.mirror import sync
+from tracker.questions.filters import Filters
+from tracker.store import annotations, runs
+from tracker.store.database import Database
+from tracker.store.schema import LIVE, run
+
+_MOST_NAMED = 20
+
+
+def set_void(
+    db: Database,
+    void: bool,
+    ids: Sequence[str],
+    filters: Filters,
+    reason: str | None,
+    dry_run: bool,
+    mlflow: str,
+) -> list[Chosen]:
+    """Void the chosen runs, or undo their voids. Returns the runs that this changes.
+
+    Where another run has the same identity, the rule of a merge then decides which one counts.
+    """
+    check_mlflow(mlflow)
+    if reason is not None:
+        labels.check_note(reason)
+    chosen = choose(db, ids, filters)
+    changing = [each for each in chosen if each.void != void]
+    if void:
+        with db.reading() as connection:
+            _refuse_aliases(connection, ids)
+            _name_dependants(connection, {each.run_id for each in changing})
+        _name_experiments(changing, filters, dry_run)
+    keys = [each.key for each in (chosen if ids else changing)]
+    if dry_run or not keys:
+        return changing
+    with db.writing() as connection:
+        (annotations.void if void else annotations.unvoid)(connection, keys, reason)
+        changes = standing.settle(connection, runs.identities_of(connection, keys))
+    _tell([change for change in changes if not change.now.void], set(keys))
+    if mlflow != "off":
+        sync.refresh(db, {*keys, *(change.now.run_key for change in changes)})
+    return changing
+
+
+def _refuse_aliases(connection: sa.Connection, ids: Sequence[str]) -> None:
+    for prefix in (each.strip().lower() for each in ids):
+        if not (run_id := runs.find_run(connection, prefix)[1]).startswith(prefix):
+            raise InputError(
+                f"{prefix} is an alias of the run {run_id[:8]}, which someone else may rely on. "
+                "Void it where it was computed and merge again, or name that run itself"
+            )
+
+
+def _name_dependants(connection: sa.Connection, voided: set[str]) -> None:
+    """Tell the user of the live runs that link to the voided ones."""
+    links = sa.table("run_links", *map(sa.column, ("run_id", "role", "linked_run_id")))
+    query = sa.select(links).join(run, run.c.run_id == links.c.run_id).where(LIVE)
+    for run_id, role, other in runs.among(connection, query, links.c.linked_run_id, voided):
+        if run_id not in voided:
+            say(f"Run {run_id[:8]} was {role} run {other[:8]}, and stands unless you void it.")
+
+
+def _name_experiments(voided: Sequence[Chosen], filters: Filters, dry_run: bool) -> None:
+    """Say which experiments lose runs, with a warning if the user may not have them in mind."""
+    touched = Counter(name for each in voided for name in each.experiments)
+    losses = listing([f"{count(n, 'run')} in {name!r}" for name, n in touched.most_common()], 30)
+    words = f"This {'would void' if dry_run else 'voids'} {losses}."
+    if touched.keys() - set(filters.experiments) and (filters.experiments or len(touched) > 1):
+        undo = "" if dry_run else " `tracker unvoid` undoes this."
+        warn(
+            f"{words} A void run leaves every experiment's comparisons.{undo} To take runs out of "
+            "one experiment only, use `tracker experiment remove`."
+        )
+    elif touched:
+        say(words)
+
+
+def _tell(changes: Sequence[standing.Change], chosen: set[int]) -> None:
+    """Say what has become of the runs that share an identity with a chosen one."""
+    lines = []
+    for before, now, other, difference in changes:
+        name = f"Run {now.run_id[:8]}"
+        if now.conflict:
+            lines.append(
+                f"{name} disagrees with {other:.8}, which is older and stands. It is kept as a "
+                f"conflict, outside the comparisons. {difference}"
+            )
+        elif now.alias:
+            lines.append(f"{name} equals run {other:.8}, and is now an alias of it.")
+        elif now.run_key not in chosen:
+            was = "an alias" if before.alias else "in conflict"
+            lines.append(f"{name}, which was {was}, stands now.")
+    for line in lines[:_MOST_NAMED]:
+        say(line)
+    if more := len(lines[_MOST_NAMED:]):
+        say(f"The like holds for {count(more, 'more run')}.")

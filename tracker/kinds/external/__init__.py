@@ -1,0 +1,1 @@
+"""External runs: results that a researcher's own code computes and records."""

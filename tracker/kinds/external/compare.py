@@ -1,0 +1,87 @@
+"""What did the recorded runs find? It covers every kind of run that has no views of its own."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tracker.core.registry import KINDS
+from tracker.core.rows import Row, Rows
+from tracker.core.summary import stored_value
+from tracker.core.text import count, listing, stored_json
+from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.store.database import Database
+from tracker.store.readonly import literal
+
+_HEAD = ("run_id", "name", "audit_ok")
+
+
+def chosen(ask: Ask, status: str = "finished") -> str:
+    """A query for the runs that the comparison covers."""
+    others = ", ".join(literal(kind.name) for kind in KINDS.values() if kind.views)
+    own = f"kind NOT IN ({others}) AND status = '{status}' AND NOT void AND NOT conflict"
+    return f"SELECT run_id, name, audit_ok, created_at FROM runs {ask.filters.clause(own)}"
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    """Give each run's parameters and results in one row, with its series and its checks."""
+    start = f"WITH chosen AS ({chosen(ask)})\n"
+    values = f"""{start}\
+SELECT run_id, name, audit_ok, part, key, value, text FROM chosen LEFT JOIN (
+  SELECT run_id, 'param' AS part, key, value, text FROM run_params
+  UNION ALL SELECT run_id, 'result', key, value, text FROM run_results) v USING (run_id)
+ORDER BY created_at, run_id, part, key"""
+    series = f"""{start}\
+SELECT s.run_id, name, s.key AS series, points, last_step, m.value AS last, least, greatest FROM (
+  SELECT run_id, name, created_at, key, count(*) AS points, max(step) AS last_step,
+    min(value) AS least, max(value) AS greatest
+  FROM chosen JOIN run_metrics USING (run_id) GROUP BY 1, 2, 3, 4) s
+JOIN run_metrics m ON m.run_id = s.run_id AND m.key = s.key AND m.step = s.last_step
+ORDER BY s.key, created_at, s.run_id"""
+    checks = f"""{start}\
+SELECT run_id, name, clause, ok, CAST(evidence AS TEXT) AS evidence
+FROM chosen JOIN audit_verdicts USING (run_id) ORDER BY ok, clause, created_at, run_id"""
+    totals = f"""{start}SELECT count(*) AS runs, count(*) FILTER (WHERE audit_ok) AS passed,
+  count(*) FILTER (WHERE NOT audit_ok) AS failed FROM chosen"""
+    tables = {
+        "runs": AnswerTable("Parameters and results", values, dict, extend=_by_run, whole=True),
+        "series": AnswerTable("Series", series, dict),
+        "checks": AnswerTable(
+            "Checks", checks, lambda row: row | {"evidence": stored_json(row["evidence"])}
+        ),
+    }
+
+    def findings() -> Iterator[str]:
+        (n,) = ask_rows(db, totals)
+        if n["runs"]:
+            states = {
+                "passed every check": n["passed"],
+                "failed a check": n["failed"],
+                "had no checks (unaudited)": n["runs"] - n["passed"] - n["failed"],
+            }
+            parts = listing([f"{k:,} {state}" for state, k in states.items() if k])
+            yield f"Of {count(n['runs'], 'finished run')}, {parts}."
+        for row in tables["checks"].head(db)[:1] if n["failed"] else ():
+            yield f"For example, the check {row['clause']!r} failed in run {named(row)}."
+        if stopped := ask_rows(db, f"SELECT count(*) AS n FROM ({chosen(ask, 'failed')}) f")[0][
+            "n"
+        ]:
+            yield (
+                f"Left out: {count(stopped, 'run')} that ended in an error. "
+                "`tracker runs --status failed` lists them."
+            )
+
+    return Answer(
+        "recorded runs", findings, tables, advice="Record one with `history.record` in Python."
+    )
+
+
+def _by_run(values: Rows) -> Rows:
+    """Turn a row for each value into a row for each run. A name that is taken gets a prefix."""
+    rows = list(values.dicts())
+    columns: dict[tuple[str, str], str] = {}
+    for part, key in sorted({(row["part"], row["key"]) for row in rows if row["key"]}):
+        columns[part, key] = f"{part}.{key}" if key in (*_HEAD, *columns.values()) else key
+    wide: list[list[Row | None]] = []
+    for head, group in groupby(rows, lambda row: [row[key] for key in _HEAD]):
+        own = {(row["part"], row["key"]): stored_value(row) for row in group}
+        wide.append([*head, *map(own.get, columns)])
+    return Rows([*_HEAD, *columns.values()], wide)

@@ -1,0 +1,201 @@
+"""Writing one experiment to MLflow, with no duplicates whatever is killed or runs at the same time.
+
+MLflow's run ids cannot be chosen and its batches are not atomic. So a run is tagged with our id as
+it is made and looked up by that tag, only what it lacks is sent, and the run is ended last.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.core.jobs import Record
+from tracker.core.progress import progress
+from tracker.errors import MirrorError
+from tracker.mirror import client, content, pictures, state
+from tracker.questions.one_run import summarize
+from tracker.store import bulk, experiments, runs
+from tracker.store.database import Database
+from tracker.store.schema import annotation, provenance
+
+RUN_ID_TAG = "tracker.run_id"
+_RUNS_PER_TURN = 20
+_SECONDS_FOR_A_TURN = 120
+
+
+class Mirror:
+    """Writes one experiment to one MLflow address, and creates it there if need be.
+
+    Mirrors of one database take turns, a few runs at a time.
+    """
+
+    def __init__(self, db: Database, mlflow: Any, name: str) -> None:
+        self._db, self._mlflow, self._name = db, mlflow, name
+        with self._turn():
+            found = mlflow.get_experiment_by_name(there := client.experiment_name(name))
+            if found is None:
+                root = client.artifact_root()
+                found = mlflow.get_experiment(mlflow.create_experiment(there, root))
+            elif found.lifecycle_stage != "active":  # it keeps its name, and takes no runs
+                mlflow.restore_experiment(found.experiment_id)
+            with db.writing() as connection:
+                self._key = state.attach(connection, client.address(), name, found)
+        self.experiment_id: str = found.experiment_id
+
+    def recheck(self) -> None:
+        """Mark as pending the runs that were deleted in MLflow."""
+        believed = [entry for entry in self._entries() if entry.mlflow_run_id]
+        present = {found.info.run_id for found in self._search("")} if believed else set()
+        if lost := [entry.run_key for entry in believed if entry.mlflow_run_id not in present]:
+            with self._db.writing() as connection:
+                state.forget(connection, self._key, lost)
+
+    def write(self, keys: Collection[int] | None = None) -> int:
+        """Write the pictures and the pending runs (of `keys`, if given), and count the runs."""
+        pending = [entry.run_key for entry in self._entries(keys) if entry.pending]
+        written = 0
+        with progress(f"MLflow: {self._name}", len(pending)) as advance:
+            for batch in bulk.batches(pending, _RUNS_PER_TURN):
+                with self._turn():
+                    entries = [entry for entry in self._entries(batch) if entry.pending]
+                    advance(len(batch) - len(entries))
+                    done = []
+                    for entry in self._write_batch(entries):
+                        done.append(entry)
+                        advance(1)
+                    with self._db.writing() as connection:
+                        state.remember(connection, self._key, done)
+                written += len(done)
+        with self._turn():
+            self._remove_strays()
+            pictures.update(self._db, self._mlflow, self._name, self._entries())
+        return written
+
+    def rename(self, new: str) -> None:
+        """Rename the experiment in MLflow, which keeps its runs and the links to them.
+
+        It does nothing if the name is taken there, or if other histories have runs in it too.
+        """
+        with self._turn():
+            with self._db.reading() as connection:
+                ours = set(state.strays(connection, client.address()).get(self._name, {}).values())
+            if self._mlflow.get_experiment_by_name(there := client.experiment_name(new)) or any(
+                found.info.run_id not in ours for found in self._search("")
+            ):
+                return
+            self._mlflow.rename_experiment(self.experiment_id, there)
+            with self._db.writing() as connection:
+                state.hand_over(connection, client.address(), self._name, new)
+
+    def _remove_strays(self) -> None:
+        """Delete from MLflow the runs that have left the experiment, and an emptied experiment."""
+        with self._db.reading() as connection:
+            strays = state.strays(connection, client.address()).get(self._name)
+            emptied = self._name not in experiments.names(connection)
+        if strays:
+            present, gone = {found.info.run_id for found in self._search("")}, set(strays.values())
+            for there in present & gone:
+                self._mlflow.delete_run(there)
+            if emptied and present <= gone:
+                self._mlflow.delete_experiment(self.experiment_id)
+            with self._db.writing() as connection:
+                state.forget(connection, self._key, strays)
+
+    def _turn(self) -> Any:
+        busy = MirrorError("another process has been writing to MLflow for too long")
+        return self._db.exclusive("mirror", _SECONDS_FOR_A_TURN, busy)
+
+    def _entries(self, keys: Collection[int] | None = None) -> list[state.Entry]:
+        with self._db.reading() as connection:
+            return state.entries(connection, client.address(), self._name, keys)
+
+    def _search(self, condition: str, deleted_too: bool = False) -> Iterator[Any]:
+        from mlflow.entities import ViewType
+
+        view, page = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY, None
+        while page is None or page.token:
+            token = page and page.token
+            page = self._mlflow.search_runs([self.experiment_id], condition, view, page_token=token)
+            yield from page
+
+    def _write_batch(self, entries: list[state.Entry]) -> Iterator[state.Entry]:
+        if not entries:
+            return
+        keys = [entry.run_key for entry in entries]
+        with self._db.reading() as connection:
+            records = runs.read_runs(connection, keys, ["summary"])
+            ids = {record.run["provenance_id"] for record in records.values()}
+            origins = runs.among(connection, sa.select(provenance), provenance.c.provenance_id, ids)
+            query = sa.select(annotation).order_by("created_at", "annotation_id")
+            notes = runs.among(connection, query, annotation.c.run_key, keys)
+        origin = {row.provenance_id: row._asdict() for row in origins}
+
+        # A run starts, in MLflow, when it was computed. That finds a whole batch in one search.
+        times = [_milliseconds(record) for record in records.values()]
+        window = f"attributes.start_time >= {min(times)} AND attributes.start_time <= {max(times)}"
+        existing: dict[str, list[Any]] = {}
+        for found in self._search(window, deleted_too=True):
+            existing.setdefault(found.data.tags.get(RUN_ID_TAG), []).append(found)
+
+        for entry in entries:
+            record = records[entry.run_key]
+            own = [row._asdict() for row in notes if row.run_key == entry.run_key]
+            with self._db.reading() as connection:
+                if entry.wants_curves and not entry.has_curves:
+                    key = entry.run_key
+                    record = runs.read_runs(connection, [key], ["summary", "curves"])[key]
+                summary = summarize(connection, record)
+                wanted = summary.facts.get("file") and not entry.mlflow_run_id
+                files = runs.files_of(connection, entry.run_key) if wanted else {}
+            shown = content.describe(record.run, summary, origin[record.run["provenance_id"]], own)
+            copies = existing.get(entry.run_id, [])
+            if entry.mlflow_run_id and not copies and entry.has_curves:
+                yield from self._write_batch([entry._replace(mlflow_run_id=None, has_curves=False)])
+                continue
+            mlflow_run_id = self._write_run(record, shown, copies)
+            client.log_files(self._mlflow, mlflow_run_id, files)
+            has_curves = bool(entry.wants_curves or entry.has_curves)
+            yield entry._replace(
+                mlflow_run_id=mlflow_run_id,
+                has_curves=has_curves,
+                annotations=len(own),
+                conflict=record.run["conflict"],
+            )
+
+    def _write_run(self, record: Record, shown: content.Content, copies: list[Any]) -> str:
+        from mlflow.entities import Metric, Param, RunTag
+
+        mlflow, when = self._mlflow, _milliseconds(record)
+        # Two databases that hold the same run can race to one server. Both then keep the same copy.
+        copies = sorted(copies, key=lambda c: (c.info.lifecycle_stage != "active", c.info.run_id))
+        for extra in copies[1:]:
+            if extra.info.lifecycle_stage == "active":
+                mlflow.delete_run(extra.info.run_id)
+        tag = {RUN_ID_TAG: record.run["run_id"]}
+        kept = copies[0] if copies else mlflow.create_run(self.experiment_id, when, tag, shown.name)
+        run_id = kept.info.run_id
+        if kept.info.lifecycle_stage != "active":
+            mlflow.restore_run(run_id)
+
+        values = [(key, value, 0) for key, value in shown.metrics.items()] + shown.curves
+        # Before MLflow 3.10, a large batch fails if it repeats a point.
+        logged = {(key, 0) for key in kept.data.metrics.keys() & shown.metrics.keys()}
+        for key in kept.data.metrics.keys() & {key for key, _, _ in shown.curves}:
+            logged.update((key, point.step) for point in mlflow.get_metric_history(run_id, key))
+        values = [(key, value, step) for key, value, step in values if (key, step) not in logged]
+        tags = {**shown.tags, "mlflow.runName": shown.name}
+        mlflow.log_batch(
+            run_id,
+            metrics=[Metric(key, float(value), when, step) for key, value, step in values],
+            params=[Param(k, v) for k, v in shown.params.items() if k not in kept.data.params],
+            tags=[RunTag(k, v) for k, v in tags.items() if kept.data.tags.get(k) != v],
+            synchronous=True,
+        )
+        for key in shown.removed_tags & kept.data.tags.keys():
+            mlflow.delete_tag(run_id, key)
+        mlflow.set_terminated(run_id, record.run["status"].upper(), when)
+        return run_id
+
+
+def _milliseconds(record: Record) -> int:
+    return int(record.run["created_at"].timestamp() * 1000)

@@ -1,0 +1,36 @@
+"""All that a plug-in needs to import: the classes that it derives from, and what they exchange.
+
+A package offers a landscape type, a reader or a kind of run through an entry point of the group
+`tracker.landscape_types`, `tracker.readers` or `tracker.kinds`.
+"""
+
+from tracker.core.jobs import Computed, Context, Job, make_job, verdict_rows
+from tracker.core.kind import Kind, Resolver
+from tracker.core.summary import value_rows
+from tracker.engine.instruments.readings import Reading
+from tracker.engine.landscapes.shapes import Atoms
+from tracker.engine.verdict import Verdict
+from tracker.kinds.instrument.readers.base import ModelReader
+from tracker.kinds.landscape.types import LandscapeType
+from tracker.specs.validation import Real, RunSpec, Text, Whole, validate
+
+__all__ = [
+    "Atoms",
+    "Computed",
+    "Context",
+    "Job",
+    "Kind",
+    "LandscapeType",
+    "ModelReader",
+    "Reading",
+    "Real",
+    "Resolver",
+    "RunSpec",
+    "Text",
+    "Verdict",
+    "Whole",
+    "make_job",
+    "validate",
+    "value_rows",
+    "verdict_rows",
+]

@@ -1,0 +1,23 @@
+"""What the points of one spec share while they are resolved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tracker.specs.usage import Usage
+
+if TYPE_CHECKING:
+    from tracker.store.urls import Address
+
+
+@dataclass
+class Planning:
+    """A spec's folder and history, the inputs read so far, and which keys and columns were used."""
+
+    folder: Path
+    address: Address
+    inputs: dict[str, Any]
+    usage: Usage = field(default_factory=Usage)
+    kept: dict[Any, Any] = field(default_factory=dict)  # for a landscape type's or reader's own use
