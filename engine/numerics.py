@@ -34,3 +34,10 @@ def logsumexp(x: Floats) -> float:
     if not math.isfinite(top):
         return top
     return top + math.log(float(np.exp(x - top).sum()))
+
+
+def logsumexps(x: Floats, axis: int = -1) -> Floats:
+    """log sum e^x along one axis, which is kept with the length 1."""
+    top = np.maximum(x.max(axis=axis, keepdims=True), -1e308)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(x - top).sum(axis=axis, keepdims=True))

@@ -20,8 +20,8 @@ from tracker.core.text import stored_json
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.shapes import Atoms
 from tracker.engine.verdict import Verdict
+from tracker.groups.types import LANDSCAPE_TYPES, LandscapeType
 from tracker.kinds.instrument.readers.base import READERS, ModelReader
-from tracker.kinds.landscape.types import LANDSCAPE_TYPES, LandscapeType
 from tracker.specs.validation import Real, RunSpec, Whole, validate
 
 calls = []

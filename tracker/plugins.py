@@ -10,8 +10,8 @@ from tracker.core.summary import value_rows
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.shapes import Atoms
 from tracker.engine.verdict import Verdict
+from tracker.groups.types import LandscapeType
 from tracker.kinds.instrument.readers.base import ModelReader
-from tracker.kinds.landscape.types import LandscapeType
 from tracker.specs.validation import Real, RunSpec, Text, Whole, validate
 
 __all__ = [

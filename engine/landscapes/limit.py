@@ -8,11 +8,13 @@ import math
 from bisect import bisect_right
 from typing import NamedTuple
 
+import numpy as np
+
 from tracker.engine.landscapes.geometry import OUTSIDE, S1, S2
 from tracker.engine.landscapes.hull import COLLINEAR
 from tracker.engine.landscapes.prepared import Prepared
 from tracker.engine.landscapes.trajectory import Masses
-from tracker.engine.numerics import exp, log, logaddexp, logsumexp
+from tracker.engine.numerics import Floats, Ints, exp, log, logaddexp, logsumexp
 
 
 class Limit(NamedTuple):
@@ -21,12 +23,15 @@ class Limit(NamedTuple):
     `masses` is None if it depends on the path. Z1 and Z2 never do, so `rho` is always known.
 
     `variances` (of r1 and r2) is given where the limit is on one or two points of the hull.
+    `atoms` has the atoms that keep mass, each with that mass. One atom stands for all that have its
+    rewards. It is None if that depends on the path.
     """
 
     masses: Masses | None
     rho: float
     variances: tuple[float, float] | None = None
     log_Z: tuple[float, float] = (0.0, 0.0)  # in the units of `Prepared.points`
+    atoms: tuple[Ints | list[int], Floats | list[float]] | None = None
 
 
 class Window(NamedTuple):
@@ -53,9 +58,11 @@ class Limits:
         # and leaves it at that of its second.
         tilt = hull.log_u - hull.log_v
         self._enter, self._leave = tilt[:-1] + hull.slope, tilt[1:] + hull.slope
+        inside = list(points.inside_edges(front, hull))
+        self._crowded = {edge for edge, _ in inside}
         self._path_dependent = {
             edge
-            for edge, atom in points.inside_edges(front, hull)
+            for edge, atom in inside
             if not region[atom] == self._region[edge] == self._region[edge + 1]
         }
 
@@ -90,7 +97,9 @@ class Limits:
         if mixed and i in self._path_dependent:
             return Limit(None, self._rho(q, log_Z), log_Z=log_Z)
         rho = self._rho(q, log_Z, by_region[OUTSIDE] > 0)
-        return Limit(_masses(by_region), rho, (mixed * gap1**2, mixed * gap2**2), log_Z)
+        ends = [hull.atoms.item(i), hull.atoms.item(j)], [share_i, share_j]
+        atoms = None if mixed and i in self._crowded else ends
+        return Limit(_masses(by_region), rho, (mixed * gap1**2, mixed * gap2**2), log_Z, atoms)
 
     def _one_voice(self, q: float) -> Limit:
         """The limit for q = 0 or 1, where only one reward counts.
@@ -102,7 +111,8 @@ class Limits:
         log_p, region = prepared.landscape.log_p0[best], prepared.geometry.region[best]
         total = logsumexp(log_p)
         by_region = [math.exp(logsumexp(log_p[region == s]) - total) for s in range(4)]
-        return Limit(_masses(by_region), self._rho(q, (0.0, 0.0), by_region[OUTSIDE] > 0))
+        rho = self._rho(q, (0.0, 0.0), by_region[OUTSIDE] > 0)
+        return Limit(_masses(by_region), rho, atoms=(best.nonzero()[0], np.exp(log_p - total)))
 
     def _rho(self, q: float, log_Z: tuple[float, float], mass_outside: bool = False) -> float:
         """The largest W outside the basins, in the limit.

@@ -103,6 +103,16 @@ class Study:
             log_p = dynamics.log_masses(site, params.q, t)
         return site.landscape, site.geometry, log_p
 
+    def limit_means(self, params: Params, limit: Limit | None = None) -> list[float] | None:
+        """The mean of each reward over the temperature in the limit, which may be at hand.
+
+        There are none for finite K, or if they depend on the path.
+        """
+        site = self._site(params.shape, params.start, params.temperature)
+        if params.finite_k or not (found := (limit or site.limits.at(params.q)).atoms):
+            return None
+        return [float(r[found[0]] @ found[1]) for r in (site.landscape.r1, site.landscape.r2)]
+
     def _level(self, params: Params, shape: Shape, record_every: int, reached: Reached) -> Level:
         site = self._site(shape, params.start, params.temperature)
         geometry, q, steps = site.geometry, params.q, params.steps

@@ -59,11 +59,12 @@ def upgrade() -> None:
         sa.Column("sha256", sa.Text, nullable=False),
         sa.Column("content", sa.LargeBinary, nullable=False),
     )
-    op.execute("DROP VIEW experiment_runs")
-    for name, query in VIEWS.items():
-        op.execute(f"CREATE VIEW {name} AS {query}")
-
     connection = op.get_bind()
+    if sqlite := connection.dialect.name == "sqlite":
+        op.execute("DROP VIEW experiment_runs")
+    for name, query in VIEWS.items():
+        op.execute(f"CREATE {'' if sqlite else 'OR REPLACE '}VIEW {name} AS {query}")
+
     absent = sa.text("SELECT to_regprocedure('median(double precision)') IS NULL")
     if connection.dialect.name == "postgresql" and connection.scalar(absent):
         for statement in _MEDIAN:

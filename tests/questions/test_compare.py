@@ -1,4 +1,5 @@
 import math
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -272,10 +273,15 @@ def test_the_map_has_the_countries_principal_axes():
 
 def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     models.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": 4, "n": 101}})
-    for question, suffix in zip(comparisons(), ["png", "svg", "pdf"] * 2, strict=False):
+    with models.api.record("own", {"n": 1}, mlflow="off") as run:
+        run.log(0, loss=1.0)
+    for question, suffix in zip(comparisons(), cycle(["png", "svg", "pdf"]), strict=False):
         rows = models.json("compare", question, "--user", "first", "--plot", f"{question}.{suffix}")
-        assert rows and rows == models.rows(
-            models("compare", question, "--user", "first", "--show-sql").stdout
+        queried = models.rows(models("compare", question, "--user", "first", "--show-sql").stdout)
+        assert rows and len(rows) == len(queried)
+        shared = [key for key in rows[0] if key in queried[0]]  # a few are computed in Python
+        assert shared[2:] and all(
+            any(all(row[key] == other[key] for key in shared) for other in queried) for row in rows
         )
         assert (
             Path(f"{question}.{suffix}").read_bytes()[1:4]
@@ -288,7 +294,8 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
 def test_an_empty_history_gets_a_useful_line(user):
     user("db", "upgrade")
     for question in comparisons():
-        assert "`tracker launch" in user("compare", question, "--plot", "p.png").stdout
+        advice = "history.record" if question == "results" else "`tracker launch"
+        assert advice in user("compare", question, "--plot", "p.png").stdout
         assert user.json("compare", question) == []
     assert "No runs yet" in user("report").stderr and not [
         *Path().glob("*.png"),

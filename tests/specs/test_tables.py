@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support.user import write
 from tracker import InputError
-from tracker.kinds.landscape.samples import read_samples
+from tracker.groups.samples import read_samples
 from tracker.specs.tables.reader import Format
 from tracker.specs.usage import Usage
 
@@ -18,8 +18,9 @@ NAMED = {"r1": "r1", "r2": "r2", "p0": None, "x": None, "volume": None}
 
 
 def read(path, quotes=None):
-    samples, _ = read_samples(Path(path), NAMED, Format(quotes=quotes), Usage())
-    return {"r1": samples.r1.tolist(), "r2": samples.r2.tolist()}
+    keys = {role: f"landscape.{role}_column" for role in NAMED}
+    table = read_samples(Path(path), NAMED, keys, Format(quotes=quotes), Usage())
+    return {role: table.numbers[role].tolist() for role in CLEAN}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from glob import escape, glob
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -142,11 +143,13 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     from tracker.questions.launched import columns, launched_rows
 
     tally = plan.kind.tally()
-    rows = (list(tally.add(row).values()) for row in launched_rows(db, plan.kind, outcome.keys))
+    found = map(tally.add, launched_rows(db, plan.kind, outcome.keys))
+    head = list(islice(found, _RUNS_IN_A_TABLE))
+    rows = (list(row.values()) for row in chain(head, found))
     if not out.is_table or out.limit is not None or len(outcome.keys) <= _RUNS_IN_A_TABLE:
         out.rows(
             Rows(columns(plan.kind), rows),
-            only=["run_id", "name", "audit_ok", *plan.kind.launch_shows],
+            only=["run_id", "name", "audit_ok", *plan.kind.columns_to_show(head)],
         )
         out.sentence()
     deque(rows, maxlen=0)

@@ -10,7 +10,7 @@ with the shared tables, such as `verdict`, `run_result` and `run_metric`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracker.errors import InputError
@@ -96,6 +96,10 @@ class Resolver(ABC):
     def resolve(self, point: Row) -> Job:
         """Check one point, and make its job. Bad input raises an InputError."""
 
+    def whole_keys(self, grid: Row) -> Collection[str]:
+        """`whole`, for a resolver in which those keys depend on the rest of the spec."""
+        return self.whole
+
     def warnings(self) -> Iterable[str]:
         """Warn of whatever was given and had no effect. It is called after the last point."""
         return ()
@@ -170,7 +174,18 @@ class Kind(ABC):
         """Read back an input that `save_input` stored, for verifying or merging."""
         raise NotImplementedError
 
+    def complete(self, db: Database) -> None:
+        """Compute the columns that a migration has added to stored runs.
+
+        It follows each upgrade.
+        """
+        return
+
     # Showing
+
+    def written_spec(self, record: Record) -> Row:
+        """A spec that launches as this run, with the labels that its resolved spec lacks."""
+        return record.spec
 
     def params(self, spec: Row) -> Row:
         """A resolved spec as flat parameters, for MLflow."""
@@ -195,6 +210,10 @@ class Kind(ABC):
         This is a shortcut for large sweeps. With None, each run is summarized instead.
         """
         return None
+
+    def columns_to_show(self, rows: Sequence[Row]) -> Sequence[str]:
+        """The `launch_columns` for a terminal, given a launch's first rows."""
+        return self.launch_shows
 
     def tally(self) -> Tally:
         """Make the counter that sums up the findings of one launch."""

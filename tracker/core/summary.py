@@ -29,7 +29,7 @@ class Section(NamedTuple):
 class Summary:
     """What one run found, as words, tables and the values that go to MLflow."""
 
-    finding: str  # one clause in lower case; runs that found the same have the same words
+    finding: str  # it begins in lower case, and has no full stop at its end
     remarks: list[str] = field(default_factory=list)  # sentences with the numbers behind it
     sections: dict[str, Section] = field(default_factory=dict)
     facts: dict[str, Row] = field(default_factory=dict)  # what `diff` compares, by part
@@ -99,22 +99,29 @@ class Tally:
     """Counts the findings of a launch's runs as they stream past. A kind may count more."""
 
     def __init__(self) -> None:
-        self.example: dict[str, Row] = {}  # the first run with each finding
-        self._findings: Counter[str] = Counter()
+        self.example: dict[str, Row] = {}  # the first run with each gist
+        self.counts: Counter[str] = Counter()
         self.unsound = False  # whether `--strict` is to fail the launch
+
+    def gist(self, row: Row) -> str:
+        """The words by which runs are counted together.
+
+        A kind whose findings hold numbers drops them.
+        """
+        return row["finding"]
 
     def add(self, row: Row) -> Row:
         """Count one run's row, and return it unchanged."""
-        self._findings[row["finding"]] += 1
-        self.example.setdefault(row["finding"], row)
+        self.counts[words := self.gist(row)] += 1
+        self.example.setdefault(words, row)
         self.unsound |= row["audit_ok"] is False
         return row
 
     def sentences(self) -> Iterator[str]:
         """Yield a sentence for each of the commonest findings, with a run as its example."""
-        for words, n in self._findings.most_common(_MOST_FINDINGS):
+        for words, n in self.counts.most_common(_MOST_FINDINGS):
             first = self.example[words]
             which = f"{'' if n == 1 else 'such as '}{first['run_id'][:8]}, {first['name']}"
-            yield f"{count(n, 'run')}: {words} ({which})."
-        if (n := len(self._findings)) > _MOST_FINDINGS:
+            yield f"{count(n, 'run')}: {first['finding'] if n == 1 else words} ({which})."
+        if (n := len(self.counts)) > _MOST_FINDINGS:
             yield f"Cut after {_MOST_FINDINGS} of {n:,} findings; `tracker runs` lists all."

@@ -20,14 +20,14 @@ from tracker.store.migrate import open_database
 def spec_of(db: Database, prefix: str) -> Row:
     """The spec that launches as this run, under the name of the first of its experiments."""
     record, names = _stored(db, prefix)
-    return ({"name": names[0]} if names else {}) | record.spec
+    return ({"name": names[0]} if names else {}) | _written(record)
 
 
 def plan_from(address: urls.Address, prefix: str, overrides: Mapping[str, Any] | None) -> Plan:
     """Plan a stored run's spec with these dotted keys set. It joins that run's experiment."""
     with open_database(address, may_be_absent=True) as db:
         record, names = _stored(db, prefix)
-    spec, short, overrides = record.spec, record.run["run_id"][:8], overrides or {}
+    spec, short, overrides = _written(record), record.run["run_id"][:8], overrides or {}
     for key, dependants in kind_of(record.run["kind"]).dependent_keys.items():
         for table, _, name in (each.partition(".") for each in dependants if key in overrides):
             spec[table].pop(name, None)
@@ -43,9 +43,13 @@ def plan_from(address: urls.Address, prefix: str, overrides: Mapping[str, Any] |
     return plan
 
 
+def _written(record: Record) -> Row:
+    return kind_of(record.run["kind"]).written_spec(record)
+
+
 def _stored(db: Database, prefix: str) -> tuple[Record, list[str]]:
     with db.reading() as connection:
-        record = runs.find_record(connection, prefix, ())
+        record = runs.find_record(connection, prefix, ["summary"])
         names = experiments.names(connection, [record.run["run_key"]])
     if isinstance(kind := kind_of(record.run["kind"]), Uncomputable):
         raise InputError(f"run {record.run['run_id'][:8]} cannot be launched: {kind.reason}")

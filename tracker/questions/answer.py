@@ -84,9 +84,9 @@ class AnswerTable:
     def _fetch(self, db: Database, most: int | None) -> Rows:
         if not most:
             return self.extend(fetch(db, self.sql))
-        return self.extend(
-            fetch(db, self.limited(most) if self.limited else f"{self.sql} LIMIT {most}")
-        )
+        query = self.limited(most) if self.limited else f"{self.sql} LIMIT {most}"
+        rows = self.extend(fetch(db, query))
+        return Rows(rows.columns, list(rows.rows)[:most])
 
     def blocks(self, db: Database, most: int | None) -> tuple[list[tuple[str, Rows]], bool]:
         """Return titled blocks of at most `most` rows in all, and whether any rows were cut."""

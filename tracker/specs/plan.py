@@ -41,8 +41,8 @@ def make_plan(
     if not isinstance(spec, Mapping | str | PathLike | None):
         raise InputError(
             "a spec is a file's path, an example's name or a dict, and not a "
-            f"{type(spec).__name__}. "
-            'A table goes inside one, as in {"q": 0.5, "landscape": {"data": table}}'
+            f"{type(spec).__name__}. A table goes inside one, as in "
+            '{"q": 0.5, "landscape": {"data": table}}'
         )
     if isinstance(spec, Mapping):
         path, document = Path("unnamed"), checked(spec, source)
@@ -78,14 +78,14 @@ def _plan(
     kind = _kind(parts[0])
     resolver = kind.resolver(path.parent, address)
     grids = [_grid(part, resolver.slowest) for part in parts]
-    points = sum(sweep.size(grid, resolver.whole) for grid in grids)
+    points = sum(sweep.size(grid, resolver.whole_keys(grid)) for grid in grids)
     settings.RUNS.check(points, "the sweep")
 
     own_file = path if path.is_file() and path.parent != EXAMPLES else None
     plan = Plan(name, kind, own_file, resolver.inputs)
     for part, grid in zip(parts, grids, strict=True):
         tags = check_tags(part.get("tags", {}))
-        for point in sweep.points(grid, resolver.whole):
+        for point in sweep.points(grid, resolver.whole_keys(grid)):
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
     for warning in _warnings(plan, resolver, grids, points):
         warn(warning)
@@ -96,7 +96,7 @@ def _warnings(plan: Plan, resolver: Resolver, grids: list[Row], points: int) -> 
     """What was given and had no effect, or another one than it may seem to have."""
     yield from resolver.warnings()
     for key in dict.fromkeys(
-        key for grid in grids for key in sweep.flattened(grid, resolver.whole)
+        key for grid in grids for key in sweep.flattened(grid, resolver.whole_keys(grid))
     ):
         yield f"{key} takes one value, so its list within a list is swept like a flat one."
     for key, n in plan.jobs.replaced_tags.items():
@@ -140,8 +140,13 @@ def _parts(document: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _lay_over(below: Any, above: Any) -> Any:
-    """Tables are merged, unless their types differ or the upper one is a range."""
+    """Tables are merged, unless their types differ or the upper one is a range.
+
+    In a table of tables, such as `[groups]`, each inner one is merged too.
+    """
     if isinstance(below, dict) and isinstance(above, dict) and "from" not in above:
+        if all(isinstance(table, dict) for table in (*below.values(), *above.values())):
+            return below | {key: _lay_over(below.get(key), table) for key, table in above.items()}
         return below | above if above.get("type", below.get("type")) == below.get("type") else above
     return above
 

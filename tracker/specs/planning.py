@@ -19,5 +19,6 @@ class Planning:
     folder: Path
     address: Address
     inputs: dict[str, Any]
+    table: str = "landscape"  # the table of the spec that describes a landscape, for messages
     usage: Usage = field(default_factory=Usage)
     kept: dict[Any, Any] = field(default_factory=dict)  # for a landscape type's or reader's own use

@@ -89,6 +89,8 @@ def _is_whole(value: Any, whole: Collection[str], key: str) -> bool:
 def _range(value: Any, key: str) -> Range | None:
     if not key or not isinstance(value, dict) or not value.keys() & {"from", "to", "count"}:
         return None
+    if all(isinstance(item, dict) for item in value.values()):  # a group may be named "count"
+        return None
     try:
         span = validate(Range, value, key)
     except InputError as error:

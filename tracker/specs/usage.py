@@ -14,6 +14,11 @@ class Usage:
     def __init__(self) -> None:
         self._used: set[tuple[str, str]] = set()
         self._reasons: dict[tuple[str, str], str] = {}
+        self._remarks: dict[object, str] = {}
+
+    def remark(self, warning: str, topic: object = None) -> None:
+        """Give any other warning, once for the whole sweep. Of one `topic`, the first is given."""
+        self._remarks.setdefault(topic or warning, warning)
 
     def keys(self, given: Iterable[str], idle: Mapping[str, str], table: str = "") -> None:
         """`idle` says why a key has no effect at this point, for each key that has none."""
@@ -36,6 +41,7 @@ class Usage:
             else:
                 verb = "has" if len(names) == 1 else "have"
                 yield f"{listing(sorted(names))} {verb} no effect here: {reason}."
+        yield from self._remarks.values()
 
     def _note(self, which: tuple[str, str], reason: str | None) -> None:
         if reason is None:

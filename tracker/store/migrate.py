@@ -12,6 +12,7 @@ from shutil import rmtree
 from typing import TYPE_CHECKING
 
 from tracker.core.messages import say
+from tracker.core.registry import KINDS
 from tracker.errors import InputError, StorageError
 from tracker.migrations import HEAD, REVISIONS, VERSION_TABLE
 from tracker.store import urls
@@ -110,7 +111,8 @@ def status(address: urls.Address) -> dict[str, object]:
 def upgrade(db: Database, target: str = HEAD) -> str | None:
     """Bring the schema to `target`, and return the revision that it had before.
 
-    All steps run in one transaction, under the write lock. A SQLite file is copied first.
+    All steps run in one transaction, under the write lock. A SQLite file is copied first. Then
+    each kind computes what its stored runs lack, which can be stopped and taken up again.
     """
     from alembic import command
     from alembic.config import Config
@@ -123,6 +125,8 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "tracker.migrations:.")
             command.upgrade(config, target)
+    for kind in KINDS.values() if found and target == HEAD else ():
+        kind.complete(db)
     return found
 
 

@@ -14,12 +14,19 @@ CURVES = ("a_t", "b_t", "m_t", "log_m_t", "rho_t")  # the columns of a trace tha
 def trace(db: Database, run: str, out: Output) -> None:
     """Write a run's recorded steps, for `--trace`."""
     with db.reading() as connection:
-        _, run_id = runs.find_run(connection, run)
-    with stream(
-        db, f"SELECT * FROM trace_rows WHERE run_id = {literal(run_id)} ORDER BY t"
-    ) as rows:
-        if not out.rows(rows, only=["t", *CURVES]):
-            out.sentence("This run has no trace.")
+        record = runs.find_record(connection, run, ["summary"])
+    own = f"run_id = {literal(record.run['run_id'])}"
+    query, only = f"SELECT * FROM trace_rows WHERE {own} ORDER BY t", ["t", *CURVES]
+    if "group_result" in record.rows and "audit_form" not in record.spec:
+        query = f"SELECT * FROM group_traces WHERE {own} ORDER BY t, group_name"
+        only = ["t", "group_name", "mass", "mean_reward", "var_reward"]
+    with stream(db, query) as rows:
+        if not out.rows(rows, only=only):
+            void = record.run["void"] or record.run["conflict"]
+            out.sentence(
+                "This run has no trace"
+                + (" while it is void or in conflict." if void and "mass" in only else ".")
+            )
 
 
 def atoms(db: Database, run: str, out: Output, step: int | None) -> None:
@@ -32,4 +39,5 @@ def atoms(db: Database, run: str, out: Output, step: int | None) -> None:
         place = rows.columns.index("log_mass")
         rows = Rows(rows.columns, nlargest(out.most + 1, rows.rows, key=lambda row: row[place]))
         out.sentence("Atoms, heaviest first:")
-    out.rows(rows)
+    texts = [name for name in rows.columns if name not in ("atom", "log_mass", "density")]
+    out.rows(rows, only=texts if "text" in texts else ())

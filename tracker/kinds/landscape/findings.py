@@ -1,22 +1,27 @@
 """What a landscape run found, in plain words."""
 
+from collections.abc import Sequence
+
 from tracker.core.rows import Row
 from tracker.core.text import count, listing, number
+from tracker.engine.groups.params import GONE
+from tracker.groups import wording
 
-# With finite K there is no limit to consult, and a mass below this at the last step counts as gone.
-GONE = 1e-6
 STATUSES = ("holds", "violated", "unresolved", "not_applicable", "refused")  # of a claim
 # The keys of the built-in landscapes, each of which is a column too.
 SHAPE_COLUMNS = ("d", "delta1", "delta2", "delta_outside", "eps", "n", "half_width", "dim")
 # Where a table's values were read. These columns of a run are labels, and no part of its identity.
-ORIGIN = ("file_name", "sheet", "r1_column", "r2_column", "p0_column", "x_column", "volume_column")
+ORIGIN = (
+    *("file_name", "sheet", "r1_column", "r2_column", "p0_column", "x_column", "volume_column"),
+    *("prompt_column", "text_column"),
+)
 
 _OUTCOMES = {
-    "both": "both groups keep mass for ever",
+    "both": "both groups keep mass",
     "first_only": "all mass ends with the first group",
     "second_only": "all mass ends with the second group",
     "outside": "all mass ends outside both basins",
-    "partly_outside": "one group is lost, and some mass stays outside both basins",
+    "partly_outside": "one basin empties, and some mass stays outside both",
 }
 _AT_THE_LAST_STEP = {
     "both": "both groups have mass",
@@ -25,58 +30,228 @@ _AT_THE_LAST_STEP = {
     "outside": f"neither group has {GONE:g} of the mass",
     "partly_outside": f"one group has under {GONE:g} of the mass, and some is outside both basins",
 }
+# Why each clause of the audit fails, in the order in which they are checked.
+CAUSES = {
+    "A1_i_bounded_rewards": "a reward is infinite",
+    "A1_ii_basins_disjoint": "the basins overlap",
+    "A1_ii_nontrivial_init": "a basin starts with no mass",
+    "A1_iii_outside_gap": "no gap in reward parts the basins from the atoms outside them",
+    "A1_iii_cross_gaps": "one group rates the other's basin as highly as its own",
+    "leakage_factors": "the groups' favourites differ too little in reward, for basins this wide",
+    "lemma35_q_window": "q is outside its window",
+    "limit_certified": "the limit could not be certified",
+}
 
 
-def finding(run: Row) -> str:
-    """Say in one clause what a run found, given its row of `run_details`.
+def pair_outcome(first: bool, second: bool, outside: bool) -> str:
+    """Name the outcome for two groups, from which regions keep mass."""
+    if first and second:
+        return "both"
+    if outside:
+        return "partly_outside" if first or second else "outside"
+    return "first_only" if first else "second_only"
 
-    Runs that found the same give the same words.
-    """
-    if run["a_final"] is None:
+
+def for_findings(groups: Sequence[Row], failed: Sequence[str]) -> Row:
+    """The two columns that `gist` and `finding` need beside those of `landscape_run`."""
+    lost = [group["group_name"] for group in groups if group["kept"] is False]
+    clauses = " ".join(clause for clause in CAUSES if clause in failed)
+    return {"lost_groups": wording.some(lost) or None, "failed_clauses": clauses or None}
+
+
+def gist(run: Row) -> str:
+    """What a run found, without its numbers, so that like runs give the same words."""
+    if run["m_final"] is None:
         return "the audit fails: a reward is infinite, so there are no dynamics"
-    served = run["outcome"] == "both"
-    if run["outcome"] is None:
-        overlap = run["exact_status"] == "undefined"
-        what = "the basins overlap" if overlap else "the final shares depend on the path"
-    elif run["k"]:
-        what = f"at the last step (finite K), {_AT_THE_LAST_STEP[run['outcome']]}"
-        what += "" if run["settled"] else "; this is unsettled, since the masses are still moving"
-    else:
-        what = _OUTCOMES[run["outcome"]]
-    if not run["audit_ok"]:
-        return f"the audit fails, so no claim is drawn; {what}"
-    return f"the audit passes, {'and' if served else 'but'} {what}"
+    what = _where_the_mass_ends(run)
+    if run["sample"]:
+        reach = "the first steps only" if run["horizon"] < run["steps"] else "every step"
+        what = (
+            "the sample supports "
+            f"{f'a forecast of {reach}' if run['horizon'] else 'no forecast'}. On its own rows, "
+            f"{what}"
+        )
+    return what + _audit(run, CAUSES)
 
 
-def particulars(run: Row) -> list[str]:
+def finding(run: Row, groups: Sequence[Row], supported: Sequence[Row]) -> str:
+    """What a run found, with the numbers that matter most.
+
+    `groups` are its rows of `group_result`, and `supported` its gains at the horizon.
+    """
+    if run["m_final"] is None:
+        return gist(run)
+    what, causes = _where_the_mass_ends(run), CAUSES
+    if run["sample"]:
+        what = f"{_supported(run, groups, supported)}{_rests_on(run)}: {what}. {_stable(run)}"
+    elif run["audit_form"] == "groups":
+        what += f". {_each_group(run, groups)}"
+    elif helped := [g for g in groups if g["kept"] is False and (_gain(g) or 0) >= 0.1]:
+        what += f" (yet {wording.some([wording.gains(g['group_name'], _gain(g)) for g in helped])})"
+    if run["failed_clauses"] == "lemma35_q_window":
+        span = window(*lemma_window(run))
+        outside = f"q = {run['q']:.6g} is outside its window {span}"
+        causes = {"lemma35_q_window": "its window of q is empty" if span == "empty" else outside}
+    return what + _audit(run, causes)
+
+
+def _where_the_mass_ends(run: Row) -> str:
+    outcome, lost = run["outcome"], run["lost_groups"]
+    if outcome is None:
+        if run["exact_status"] == "undefined":
+            return "no outcome is defined"
+        known = "limit_certified" not in (run["failed_clauses"] or "")
+        return "the final shares depend on the path" if known else "the limit is not known"
+    every = {1: "the group", 2: "both groups"}.get(run["n_groups"], f"all {run['n_groups']} groups")
+    in_paper, one = run["audit_form"] != "groups", run["n_groups"] == 1
+    if run["k"]:
+        what = (
+            f"under {GONE:g} of the mass is left to {lost}"
+            if lost
+            else f"{every} {'has' if one else 'have'} mass"
+        )
+        moving = "" if run["settled"] else "; this is unsettled, since the masses are still moving"
+        return (
+            "at the last step (finite K), "
+            f"{_AT_THE_LAST_STEP[outcome] if in_paper else what}{moving}"
+        )
+    if lost and not in_paper:
+        return f"no mass is left to {lost} in the limit"
+    what = _OUTCOMES[outcome] if in_paper else f"{every} {'keeps' if one else 'keep'} mass"
+    return what + " for ever" * (not run["sample"] and outcome in ("both", "all_kept"))
+
+
+def _audit(run: Row, causes: dict[str, str]) -> str:
+    if run["audit_ok"]:
+        if run["audit_form"] == "groups":
+            return ""
+        if run["sample"] or not (run["outcome"] and (run["settled"] or not run["k"])):
+            return ". The audit passes"
+        return f", {'and' if run['outcome'] == 'both' else 'although'} the audit passes"
+    first, *others = run["failed_clauses"].split()
+    clauses = first + (f" and {count(len(others), 'more clause')}" if others else "")
+    if run["audit_form"] == "groups":
+        return f". The audit fails on {clauses}, since {causes[first]}"
+    return (
+        f". The theorem does not cover this run, since {causes[first]}: the audit fails on "
+        f"{clauses}"
+    )
+
+
+def _gain(group: Row) -> float | None:
+    return group["gain_final" if group["gain_limit"] is None else "gain_limit"]
+
+
+def _each_group(run: Row, groups: Sequence[Row]) -> str:
+    when = (
+        "final"
+        if any(
+            group["mass_limit"] is None or (group["gain_limit"] is None and group["sd_start"])
+            for group in groups
+        )
+        else "limit"
+    )
+    each = [
+        f"{wording.gains(g['group_name'], g[f'gain_{when}'])} with a mass of "
+        f"{wording.mass(g[f'mass_{when}'])}"
+        for g in groups
+    ]
+    return (
+        f"{'In the limit' if when == 'limit' else 'After ' + count(run['steps'], 'step')}, "
+        f"{wording.some(each)}"
+    )
+
+
+def _supported(run: Row, groups: Sequence[Row], supported: Sequence[Row]) -> str:
+    """The opening of a sample's finding: the gains that would hold for its population too."""
+    if not supported:
+        return "no step was computed. "
+    pairs = zip(groups, supported, strict=True)
+    each = wording.some(
+        [wording.gains(g["group_name"], s["gain"], s["ci_low"], s["ci_high"]) for g, s in pairs]
+    )
+    if run["horizon"]:
+        end = "the sample's horizon" if run["horizon"] < run["steps"] else "the last"
+        return f"by step {run['horizon']:,}, {end}, {each}, with 95% intervals. "
+    needed = float(f"{run['rows_needed']:.2g}")
+    rows = "replies to each prompt" if run["n_prompts"] else "rows"
+    return (
+        f"choosing once among these very {rows.split()[0]}, {each}. They are too few for a "
+        f"forecast, which would need about {needed:,.0f} {rows}. "
+    )
+
+
+def _rests_on(run: Row) -> str:
+    rows = f"{run['effective_rows']:,.{int(run['effective_rows'] < 10)}f}"
+    return (
+        f"The {'last step' if run['k'] else 'limit'} is a property of these {run['n_atoms']:,} "
+        "rows, "
+        f"and rests on about {rows} {'in each prompt' if run['n_prompts'] else 'of them'}"
+    )
+
+
+def _stable(run: Row) -> str:
+    halved = "prompts" if (run["n_prompts"] or 0) > 1 else "table"
+    return f"{run['stability']:.0%} of random halves of the {halved} give this outcome"
+
+
+def particulars(run: Row, groups: Sequence[Row]) -> list[str]:
     """The numbers behind one run's finding."""
-    if run["a_final"] is None:
+    if run["m_final"] is None:
         return []
-    lines = [f"After {run['steps']:,} steps: {_masses(run, 'final')}."]
-    if run["a_limit"] is not None:
-        lines.append(f"In the limit: {_masses(run, 'limit')}.")
+    lines = []
+    if run["sample"] is None:
+        lines.append("This run has no gains or sample check yet. `tracker db upgrade` adds them.")
+    if run["audit_form"] != "groups":
+        lines.append(f"After {run['steps']:,} steps: {_masses(run, 'final')}.")
+        lines += [f"In the limit: {_masses(run, 'limit')}."] if run["a_limit"] is not None else []
     if run["r1_column"]:
-        columns = (f"{key[:-7]} is {run[key]!r}" for key in ORIGIN[2:] if run[key])
-        lines.append(f"In the table {run['file_name']}, {listing(list(columns))}.")
-    lemma = window(run["kappa1"], 1 - run["kappa2"])
+        columns = [(group["group_name"], group["column_name"]) for group in groups]
+        columns = (
+            columns if groups[0]["written"] else [(r, run[f"{r}_column"]) for r in ("r1", "r2")]
+        )
+        columns += [(key.removesuffix("_column"), run[key]) for key in ORIGIN[4:] if run[key]]
+        each = listing([f"{role} is {column!r}" for role, column in columns])
+        lines.append(f"In the table {run['file_name']}, {each}.")
+    if run["audit_form"] == "groups":
+        return [*lines, "This setting extends the paper's, so the paper's claims do not apply."]
+    lemma = window(*lemma_window(run))
     exact = window(run["exact_low"], run["exact_high"], run["exact_status"])
     if run["k"]:
         lines.append(
             f"The lemma's window of q, {lemma}, is for infinite K and promises nothing here."
         )
     else:
-        lines.append(f"Window of q: the lemma's is {lemma}; the exact one is {exact}.")
-    if run["n_violations"]:
-        later = {True: ", and in the limit", False: ", but not in the limit", None: ""}
-        lines.append(
-            f"rho >= 1 at {count(run['n_violations'], 'step')}{later[run['persistent']]}; its "
-            f"peak is {number(run['rho_max'])} at step {run['rho_max_t']:,}."
+        own = " Both are properties of these rows." * bool(run["sample"])
+        lines.append(f"Window of q: the lemma's is {lemma}; the exact one is {exact}.{own}")
+    return [*lines, _rho(run)]
+
+
+def _rho(run: Row) -> str:
+    if not run["n_violations"] and run["persistent"]:
+        return (
+            "No atom outside the basins grows at any computed step, but rho reaches 1 in the limit."
         )
-    elif run["persistent"]:
-        lines.append("rho stays below 1 at every computed step, but reaches 1 in the limit.")
-    else:
-        lines.append(f"rho stays below 1; its peak is {number(run['rho_max'])}.")
-    return lines
+    if not run["n_violations"]:
+        return (
+            "Every atom outside the basins shrinks at every step: rho peaks at "
+            f"{number(run['rho_max'])}."
+        )
+    later = {
+        True: "This goes on in the limit",
+        False: "This stops before the limit",
+        None: "With finite K, it is not known whether this stops",
+    }
+    return (
+        f"Some atoms outside the basins grow (rho >= 1) at {count(run['n_violations'], 'step')}, "
+        f"most at step {run['rho_max_t']:,}, where rho is {number(run['rho_max'])}. "
+        f"{later[run['persistent']]}."
+    )
+
+
+def lemma_window(run: Row) -> tuple[float, float]:
+    """The ends of the lemma's window of q, in the run's form of the audit."""
+    return run[f"kappa1_{run['audit_form']}"], 1 - run[f"kappa2_{run['audit_form']}"]
 
 
 def window(low: float | None, high: float | None, status: str = "open") -> str:

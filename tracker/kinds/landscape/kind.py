@@ -22,17 +22,21 @@ if TYPE_CHECKING:
 
 _HERE = "tracker.kinds.landscape"
 _OUTCOME = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations persistent
-    outcome exact_status settled"""
+    outcome exact_status settled audit_form n_groups real_share choice n_prompts n_atoms steps
+    sample effective_rows horizon stability rows_needed"""
+_IN_WORDS = "masses_final gains_final gains_at_horizon lost_groups failed_clauses"
 
 
-def _comparison(name: str, title: str, help: str, tables: Sequence[str] = ()) -> Comparison:
+def _comparison(
+    name: str, title: str, help: str, tables: Sequence[str] = (), options: Sequence[Option] = ()
+) -> Comparison:
     module = name.replace("-", "_")
     paths = f"{_HERE}.compare.{module}:answer", f"{_HERE}.pictures.{module}:draw"
-    return Comparison(name, title, help, *paths, tables)
+    return Comparison(name, title, help, *paths, tables, options)
 
 
 class LandscapeKind(Kind):
-    """The kind of run that simulates retraining on a landscape of two rewards."""
+    """The kind of run that simulates retraining on a landscape of rewards."""
 
     name = "landscape"
     result_version = 2
@@ -42,6 +46,13 @@ class LandscapeKind(Kind):
         "landscape.path": ["landscape.data"],
     }
     comparisons = (
+        _comparison(
+            "groups",
+            "What each group keeps and gains",
+            "Each group's mass and gain, against any swept key",
+            ("groups", "texts"),
+            [Option("against", "--against", "groups: the spec key to compare along.", str, "KEY")],
+        ),
         _comparison(
             "q-windows",
             "Windows of q",
@@ -66,9 +77,9 @@ class LandscapeKind(Kind):
             [Option("step", "--step", "With --distribution: after T updates.", int, "T", least=0)],
         ),
     )
-    sections = ("claims", "grid_levels")
+    sections = ("groups", "supported_gains", "texts", "claims", "grid_levels")
     listed = ("outcome",)
-    launch_columns = (*_OUTCOME.split(), "violated_claims")
+    launch_columns = (*_OUTCOME.split(), "violated_claims", *_IN_WORDS.split())
     launch_shows = ("a_final", "b_final", "m_final", "a_limit")
 
     def resolver(self, folder: Path, address: Address) -> Resolver:
@@ -77,17 +88,17 @@ class LandscapeKind(Kind):
         return LandscapeResolver(folder, address)
 
     def computer(self, inputs: Inputs) -> Computer:
-        from tracker.kinds.landscape.records import LandscapeComputer
+        from tracker.kinds.landscape.computing import LandscapeComputer
 
         return LandscapeComputer(inputs)
 
     def lacks(self, spec: Row) -> str | None:
-        from tracker.kinds.landscape.types import LANDSCAPE_TYPES
+        from tracker.groups.types import LANDSCAPE_TYPES
 
         return LANDSCAPE_TYPES.lacks(spec["landscape"])
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
-        from tracker.kinds.landscape.datasets import changed_tables
+        from tracker.kinds.landscape.namesakes import changed_tables
 
         return changed_tables(connection, plan)
 
@@ -101,19 +112,29 @@ class LandscapeKind(Kind):
         return [row["dataset_id"] for row in rows if row["dataset_id"]]
 
     def has_input(self, connection: sa.Connection, input_id: str) -> bool:
-        from tracker.kinds.landscape.datasets import has_samples
+        from tracker.groups.datasets import has_samples
 
         return has_samples(connection, input_id)
 
     def save_input(self, connection: sa.Connection, content: Any, record: Record) -> None:
-        from tracker.kinds.landscape.datasets import save_samples
+        from tracker.groups.datasets import save_samples
 
-        save_samples(connection, content, record.rows["landscape_run"][0]["file_name"] or "")
+        save_samples(connection, content)
 
     def load_input(self, connection: sa.Connection, input_id: str) -> Any:
-        from tracker.kinds.landscape.datasets import load_samples
+        from tracker.groups.datasets import load_samples
 
         return load_samples(connection, input_id)
+
+    def complete(self, db: Database) -> None:
+        from tracker.kinds.landscape.completing import complete
+
+        complete(db)
+
+    def written_spec(self, record: Record) -> Row:
+        from tracker.groups.results import written_spec
+
+        return written_spec(record, record.spec["landscape"]["type"] == "table")
 
     def params(self, spec: Row) -> Row:
         return flat_params(spec, short="landscape")
@@ -124,17 +145,24 @@ class LandscapeKind(Kind):
         return summarize(record)
 
     def outcomes(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
-        from tracker.kinds.landscape.summary import outcomes
+        from tracker.kinds.landscape.launched import outcomes
 
         return outcomes(connection, keys, _OUTCOME.split())
 
+    def columns_to_show(self, rows: Sequence[Row]) -> Sequence[str]:
+        if any(row["sample"] for row in rows):
+            return "horizon", "gains_at_horizon", "masses_final"
+        if any(row["audit_form"] == "groups" for row in rows):
+            return "masses_final", "gains_final"
+        return self.launch_shows
+
     def tally(self) -> Tally:
-        from tracker.kinds.landscape.summary import LandscapeTally
+        from tracker.kinds.landscape.launched import LandscapeTally
 
         return LandscapeTally()
 
     def rows_in(self, spec: Row) -> int:
-        return spec["steps"] // spec["record_every"]
+        return spec["steps"] // spec["record_every"] * len(spec.get("groups", "q"))
 
     def tolerance(self) -> Tolerance:
         from tracker.kinds.landscape.tolerance import TOLERANCE

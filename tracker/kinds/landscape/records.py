@@ -1,46 +1,37 @@
-"""From a resolved spec, through the engine, to the rows of a landscape run."""
+"""The rows of a run in the paper's setting, from the kernels for two groups."""
 
-import json
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Sequence
 
-from tracker.core.jobs import Computed, Context, Job, verdict_rows
-from tracker.core.progress import Advance
+from tracker.core.jobs import Computed, verdict_rows
 from tracker.core.rows import Row
-from tracker.core.text import digest
-from tracker.engine.landscapes.params import FiniteK, Params, Samples, Start
+from tracker.engine.groups.params import GONE
+from tracker.engine.landscapes.params import FiniteK, Params
 from tracker.engine.landscapes.study import Level, Result, Study
 from tracker.engine.landscapes.trajectory import RHO_VIOLATED, Reached
 from tracker.engine.verdict import Verdict
-from tracker.errors import InputError
-from tracker.kinds.landscape.findings import GONE, ORIGIN, SHAPE_COLUMNS
-from tracker.kinds.landscape.types import LANDSCAPE_TYPES
-
-_NO_ORIGIN = dict.fromkeys(ORIGIN)
+from tracker.groups.atoms import Site
+from tracker.kinds.landscape.findings import pair_outcome
 
 
-def to_params(spec: Mapping[str, Any], tables: Mapping[str, Samples]) -> Params:
-    """A resolved spec as the engine takes it. `tables` has the samples that it may name."""
-    if reason := LANDSCAPE_TYPES.lacks(spec["landscape"]):
-        raise InputError(f"this landscape cannot be built here: {reason}")
-    shape = LANDSCAPE_TYPES[spec["landscape"]["type"]].shape(spec["landscape"], tables)
+def to_params(spec: Row, site: Site) -> Params:
+    """A resolved spec as the kernels for two groups take it."""
     random = {key: spec[key] for key in ("n_mc", "seed") if key in spec}
     return Params(
-        shape,
-        start=Start(**spec["init"]),
+        site.shape,
+        start=site.start,
         refine=spec.get("refine", False),
         finite_k=FiniteK(spec["k"], spec["k_method"], **random) if "k" in spec else None,
         **{key: spec[key] for key in ("q", "temperature", "steps", "record_every", "audit_form")},
     )
 
 
-class LandscapeComputer:
-    """Computes landscape jobs, keeping the work that the runs of a sweep of q share."""
+class PairComputer:
+    """Computes runs in the paper's setting, keeping the work that a sweep of q shares."""
 
-    def __init__(self, tables: Mapping[str, Samples]) -> None:
-        self._tables, self._study = tables, Study()
+    def __init__(self) -> None:
+        self.study = Study()
         self._last: dict[tuple[str, str], tuple[Verdict, Row]] = {}
-        self._others: tuple[Row, Row] = {}, {}  # the last spec but for its q, and its columns
 
     def _verdict_rows(self, verdicts: list[Verdict]) -> list[Row]:
         """Turn verdicts into rows, reusing the last run's row where a verdict is the same object.
@@ -52,59 +43,62 @@ class LandscapeComputer:
                 self._last[verdict[:2]] = verdict, verdict_rows([verdict])[0]
         return [self._last[verdict[:2]][1] for verdict in verdicts]
 
-    def __call__(self, job: Job, context: Context) -> Computed:
-        spec = json.loads(job.spec)
-        steps = spec["steps"] * (3 if spec.get("refine") else 1)
-        with context.progress(steps, "steps") as advance:
-            result = self._study.run(to_params(spec, self._tables), _watcher(advance))
+    def __call__(self, spec: Row, site: Site, reached: Reached) -> Computed:
+        """Compute a run. Its rows have the results, and none of the parameters or labels."""
+        params = to_params(spec, site)
+        result = self.study.run(params, reached)
         trajectory = result.base.trajectory
         trace = trajectory.trace() if trajectory else None
-        last = (None, None) if trace is None else trace[-1, 4:6].tolist()
-        if (others := spec | {"q": None}) != self._others[0]:
-            self._others = others, _parameters(others)
-        summary = self._others[1] | {"q": spec["q"]} | _findings(result, spec["q"])
-        summary |= job.hints.get("origin") or _NO_ORIGIN
+        summary = _findings(result, spec["q"])
         summary["settled"] = trajectory.has_settled(GONE) if trajectory and "k" in spec else None
         summary["eps"] = result.base.geometry.eps
-        summary["log_m_final"], summary["rho_final"] = last
+        groups: list[Row] = [{}, {}]
+        if trace is not None:
+            first, last = trace[0].tolist(), trace[-1].tolist()
+            summary["log_m_final"], summary["rho_final"] = last[4:6]
+            means = self.study.limit_means(params, result.base.limit)
+            groups = group_results(summary, params, first, last, means)
         rows = {
             "landscape_run": [summary],
             "verdict": self._verdict_rows(result.verdicts),
             "claim": [{"claim": name, **claim._asdict()} for name, claim in result.claims.items()],
             "grid_level": [_level(name, level) for name, level in result.levels.items()],
+            "group_result": groups,
         }
         return Computed(result.base.audit_ok, rows, {} if trace is None else {"trace": trace})
 
 
-def _watcher(advance: Advance) -> Reached:
-    """Says how far a long run has come. A step that is computed twice counts once."""
-    furthest = 0
-
-    def reached(step: int) -> None:
-        nonlocal furthest
-        advance(max(step - furthest, 0))
-        furthest = max(step, furthest)
-
-    return reached
-
-
-def _parameters(spec: Mapping[str, Any]) -> Row:
-    shape, init = spec["landscape"], spec["init"]
-    return {
-        "landscape_id": digest([shape, init, spec["temperature"]]),
-        "landscape_type": shape["type"],
-        "dataset_id": shape["data"] if shape["type"] == "table" else None,
-        # A plug-in's key fills the column of its name only if it is a number of the same sort.
-        **{key: _number(shape.get(key), key in ("n", "dim")) for key in SHAPE_COLUMNS},
-        **{f"init_{key}": init.get(key) for key in ("type", "mean", "sd")},
-        **{key: spec[key] for key in ("temperature", "q", "steps", "record_every", "audit_form")},
-        **{key: spec.get(key) for key in ("refine", "k", "k_method", "n_mc", "seed")},
-    }
-
-
-def _number(value: Any, whole: bool) -> float | None:
-    fits = (type(value) is int and abs(value) < 2**31) or (type(value) is float and not whole)
-    return value if fits else None
+def group_results(
+    run: Row,
+    params: Params,
+    first: Sequence[float],
+    last: Sequence[float],
+    limit_means: Sequence[float] | None,
+) -> list[Row]:
+    """Both groups' results, from a run's row and the first and last rows of its trace."""
+    rows, scale = [], params.temperature
+    for n, basin in enumerate("ab"):
+        mean, sd, final = first[6 + 2 * n], math.sqrt(first[7 + 2 * n]), last[6 + 2 * n]
+        limit = run[f"{basin}_limit"]
+        rows.append(
+            {
+                "temperature": scale,
+                "mass_start": first[1 + n],
+                "mass_final": last[1 + n],
+                "mass_limit": limit,
+                "mean_start": mean * scale,
+                "sd_start": sd * scale,
+                "mean_final": final * scale,
+                "gain_final": (final - mean) / sd if sd else None,
+                "gain_limit": (limit_means[n] - mean) / sd if sd and limit_means else None,
+                "kept": last[1 + n] > GONE
+                if params.finite_k
+                else None
+                if limit is None
+                else limit > 0,
+            }
+        )
+    return rows
 
 
 def _findings(result: Result, q: float) -> Row:
@@ -163,9 +157,4 @@ def _outcome(level: Level) -> str | None:
     masses, gone = (level.limit.masses, 0.0) if level.limit else (level.final, GONE)
     if not masses or not level.geometry.disjoint:
         return None
-    a, b, m = (mass > gone for mass in masses)
-    if a and b:
-        return "both"
-    if m:
-        return "partly_outside" if a or b else "outside"
-    return "first_only" if a else "second_only"
+    return pair_outcome(*(mass > gone for mass in masses))

@@ -2,28 +2,11 @@
 
 import sqlalchemy as sa
 
-from tracker.core.tables import metadata, one_of, optional, part_of_run, primary, required
+from tracker.core.tables import one_of, optional, part_of_run, primary, required
+from tracker.groups.schema import group_result, group_trace
 from tracker.kinds.landscape.findings import STATUSES
 
 _ENDS = ("a_final", "b_final", "m_final", "a_limit", "b_limit", "m_limit", "rho_limit")
-
-dataset = sa.Table(
-    "dataset",
-    metadata,
-    *primary(sa.Text, "dataset_id"),
-    *required(sa.Text, "file_name"),
-    *required(sa.Integer, "n_rows"),
-)
-
-# A user's table, so that its runs can be computed again without the file: little-endian doubles.
-dataset_chunk = sa.Table(
-    "dataset_chunk",
-    metadata,
-    sa.Column("dataset_id", sa.ForeignKey("dataset.dataset_id"), primary_key=True),
-    *primary(sa.Text, "role"),
-    *primary(sa.Integer, "first_row"),
-    *required(sa.LargeBinary, "doubles"),
-)
 
 landscape_run = part_of_run(
     "landscape_run",
@@ -33,22 +16,28 @@ landscape_run = part_of_run(
     *optional(sa.Double, "d", "half_width", "delta1", "delta2", "delta_outside"),
     *optional(sa.Double, "init_mean", "init_sd"),
     *optional(sa.Integer, "n", "dim", "k", "n_mc"),
-    *required(sa.Double, "eps", "temperature", "q"),
+    *required(sa.Double, "eps", "temperature"),
+    *optional(sa.Double, "q"),
     *required(sa.Integer, "steps", "record_every", "n_atoms"),
     *optional(sa.Boolean, "refine", "persistent"),
     *optional(sa.Text, "k_method"),
     *optional(sa.BigInteger, "seed"),
-    *required(sa.Double, "outside_gap", "kappa1_main", "kappa2_main"),
-    *required(sa.Double, "kappa1_appendix", "kappa2_appendix"),
+    *optional(sa.Double, "outside_gap", "kappa1_main", "kappa2_main"),
+    *optional(sa.Double, "kappa1_appendix", "kappa2_appendix"),
     *optional(sa.Double, *_ENDS, "log_m_final", "rho_final", "rho_max", "nash_gap", "grid_error"),
     *optional(sa.Integer, "rho_max_t", "n_violations", "first_t", "last_t"),
     *optional(sa.Text, "outcome", "method"),
-    *required(sa.Text, "exact_status"),
+    *optional(sa.Text, "exact_status"),
     *optional(sa.Double, "exact_low", "exact_high"),
     *optional(sa.Boolean, "settled"),
     *optional(sa.Text, "file_name", "sheet", "r1_column", "r2_column"),
     *optional(sa.Text, "p0_column", "x_column", "volume_column"),
-    one_of("audit_form", "main", "appendix"),
+    *optional(sa.Text, "choice", "prompt_column", "text_column"),
+    *optional(sa.Integer, "n_groups", "n_prompts", "horizon"),
+    *optional(sa.BigInteger, "rows_needed"),
+    *optional(sa.Double, "real_share", "limit_excess", "effective_rows", "stability"),
+    *optional(sa.Boolean, "sample"),  # NULL until a run of an older release has been completed
+    one_of("audit_form", "main", "appendix", "groups"),
     one_of("exact_status", "open", "empty", "undefined"),
     sa.CheckConstraint("q >= 0 AND q <= 1", name="q"),
     sa.CheckConstraint("eps >= 0 AND temperature > 0 AND steps >= 0 AND k >= 2", name="ranges"),
@@ -83,4 +72,31 @@ grid_level = part_of_run(
     one_of("level", "coarse", "base", "fine"),
 )
 
-PARTS = (landscape_run, claim, grid_level, trace)
+# The bootstrap's draws, and the order of texts with equal masses, may differ between machines.
+gain_interval = part_of_run(
+    "gain_interval",
+    *primary(sa.Integer, "t", "position"),
+    *optional(sa.Double, "gain", "ci_low", "ci_high"),
+    compared=False,
+)
+
+top_text = part_of_run(
+    "top_text",
+    *primary(sa.Integer, "rank"),
+    *required(sa.Text, "text"),
+    *optional(sa.Text, "prompt"),
+    *required(sa.Double, "mass_start", "mass_final"),
+    compared=False,
+    long_rows=True,
+)
+
+PARTS = (
+    landscape_run,
+    claim,
+    grid_level,
+    trace,
+    group_result,
+    group_trace,
+    gain_interval,
+    top_text,
+)

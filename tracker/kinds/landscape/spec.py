@@ -1,37 +1,24 @@
 """One point of a landscape spec, checked and resolved to what decides its result."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from tracker import settings
 from tracker.core.jobs import Job, make_job
 from tracker.core.kind import Resolver
 from tracker.core.rows import Row
-from tracker.engine.landscapes.params import MAX_K, FiniteK, Params, Start
+from tracker.engine.landscapes.params import EPS, FiniteK, Params
 from tracker.errors import InputError
+from tracker.groups import atoms
+from tracker.groups.spec import CurationSpec, Groups, GroupSpec, point_keys, read_groups
+from tracker.groups.types import LANDSCAPE_TYPES, Description, LandscapeType
 from tracker.kinds.landscape.kind import KIND
-from tracker.kinds.landscape.types import (
-    LANDSCAPE_TYPES,
-    LARGEST_REWARD,
-    Description,
-    Scale,
-)
 from tracker.specs.planning import Planning
-from tracker.specs.usage import Usage
-from tracker.specs.validation import (
-    AnyCase,
-    Real,
-    RunSpec,
-    Strict,
-    Whole,
-    refuse_misplaced,
-    validate,
-    validate_by_type,
-)
+from tracker.specs.validation import AnyCase, Real, Whole, refuse_misplaced, validate
 from tracker.store.urls import Address
 
 # Rough costs, for a launch's estimate. A step is held for each of three grids, and as a row.
@@ -46,42 +33,32 @@ _NEEDS = {
         ("seed", "n_mc"), 'nothing is random without a finite k and k_method = "monte_carlo"'
     ),
 }
-_GAUSSIAN_NEEDS = dict.fromkeys(("mean", "sd"), 'only init.type = "gaussian" has a mean and an sd')
+_BEYOND_THE_PAPER = dict.fromkeys(
+    ("audit_form", "k_method", "seed", "n_mc"),
+    "it is for the paper's setting of two groups, with no real data, prompts or keys of their own",
+)
 
 
-class InitSpec(Strict):
-    """The keys of a spec's `[init]` table, which chooses the starting distribution."""
-
-    type: Annotated[Literal["uniform", "gaussian", "own"], AnyCase]
-    mean: Annotated[Real, Field(ge=-1e20, le=1e20)] = Start.mean
-    sd: Scale | None = None
-
-
-def _infinite_is_none(k: Any) -> Any:
-    return None if str(k).strip().lower() in ("inf", "infinity", "infinite") else k
-
-
-class LandscapeSpec(RunSpec):
+class LandscapeSpec(CurationSpec):
     """The top-level keys of one point of a landscape spec."""
 
     landscape: Any
     init: Any = None
-    q: Annotated[Real, Field(ge=0, le=1)]
+    q: Annotated[Real, Field(ge=0, le=1)] | None = None
     steps: Annotated[Whole, Field(ge=0)] = Params.steps
     record_every: Annotated[Whole, Field(ge=1)] = Params.record_every
     audit_form: Annotated[Literal["main", "appendix"], AnyCase] = Params.audit_form
-    temperature: Scale = Params.temperature
     refine: bool = True
-    k: Annotated[
-        Annotated[Whole, Field(ge=2, le=MAX_K)] | None, BeforeValidator(_infinite_is_none)
-    ] = None
     k_method: Annotated[Literal["exact", "monte_carlo"], AnyCase] = FiniteK.method
     n_mc: Annotated[Whole, Field(ge=1)] = FiniteK.n_mc
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = FiniteK.seed
 
 
 class LandscapeResolver(Resolver):
-    """Turns each point of a landscape spec into a job."""
+    """Turns each point of a landscape spec into a job.
+
+    Only a run in the paper's setting has an `audit_form` in its resolved spec.
+    """
 
     slowest = ("landscape", "init", "temperature")  # consecutive runs share a prepared landscape
 
@@ -91,82 +68,114 @@ class LandscapeResolver(Resolver):
         self._usage = self._planning.usage
         self._checked: set[str] = set()  # the keys of a grid are checked once, not for each point
 
+    def whole_keys(self, grid: Row) -> Collection[str]:
+        shapes = shape if isinstance(shape := grid.get("landscape"), list) else [shape]
+        flat = any(not isinstance(each, dict) or each.get("dim") not in (2, [2]) for each in shapes)
+        return () if flat else list(point_keys(grid))
+
     def warnings(self) -> Iterable[str]:
         return self._usage.warnings()
 
     def resolve(self, point: Row) -> Job:
         if point.keys() != self._checked:
-            tables: Row = {"landscape": LANDSCAPE_TYPES.values(), "init": [InitSpec]}
+            tables: Row = {"landscape": LANDSCAPE_TYPES.values(), "init": [atoms.InitSpec]}
             refuse_misplaced(point, LandscapeSpec, tables)
             self._checked = set(point)
         spec = validate(LandscapeSpec, point)
-        shape = spec.landscape
-        if isinstance(shape, dict) and "data" in shape:
-            shape = {"type": "table"} | shape
-        type_ = validate_by_type(LANDSCAPE_TYPES, shape, "landscape", self._usage)
+        groups, extensions = _groups(spec), spec.extensions()
         settings.STEPS.check(spec.steps, "steps")
-        found = type_.describe(self._planning)
-        settings.ATOMS.check(found.n_atoms, "the landscape")
-        if found.largest_reward / spec.temperature > LARGEST_REWARD:
-            raise InputError(
-                f"{found.label}: a reward over the temperature exceeds {LARGEST_REWARD:g}"
-            )
+        type_, found = atoms.described(spec.landscape, groups, spec.temperature, self._planning)
+        if found.sds and spec.choice != "best":
+            atoms.warn_of_scales(found, groups, self._usage)
 
         resolved: Row = {
             "kind": KIND.name,
-            "landscape": found.keys | LANDSCAPE_TYPES.stamp(type_.type),
-            "init": _start(spec.init, found, self._usage),
+            "landscape": found.keys,
+            "init": atoms.resolved_start(spec.init, found, self._usage),
             "temperature": spec.temperature,
-            "q": spec.q,
+            **(self._shares(groups, type_, found, spec.steps) if groups else {"q": spec.q}),
+            **extensions,
             "steps": spec.steps,
             "record_every": min(spec.record_every, max(spec.steps, 1)),
-            "audit_form": spec.audit_form,
         }
+        in_paper = "q" in resolved and not extensions and not found.n_prompts
+        if in_paper:
+            resolved["audit_form"] = spec.audit_form
         if type_.refines:
             resolved["refine"] = spec.refine
         if spec.k:
-            resolved |= {"k": spec.k, "k_method": spec.k_method}
-        if spec.k and spec.k_method == "monte_carlo":
+            resolved |= {"k": spec.k} | ({"k_method": spec.k_method} if in_paper else {})
+        if resolved.get("k_method") == "monte_carlo":
             settings.DRAWS.check(
-                spec.n_mc * min(spec.k - 1, found.n_atoms), "n_mc times the rivals"
+                spec.n_mc * min(resolved["k"] - 1, found.n_atoms), "n_mc times the rivals"
             )
             resolved |= {"n_mc": spec.n_mc, "seed": spec.seed}
-        self._usage.keys(point, {key: why for key, why in _NEEDS.items() if key not in resolved})
-        name, hints = _name(found, resolved, type(type_)), {"origin": found.origin}
-        cost = _cost(resolved, found.n_atoms)
-        return make_job(resolved, KIND.result_version, name, hints=hints, **cost)
+        needs = _NEEDS if in_paper else _NEEDS | _BEYOND_THE_PAPER
+        self._usage.keys(point, {key: why for key, why in needs.items() if key not in resolved})
+        hints = {"origin": found.origin} | ({"groups": groups.labels()} if groups else {})
+        name = _name(found, resolved, type(type_), groups)
+        return make_job(resolved, KIND.result_version, name, hints=hints, **_cost(resolved, found))
+
+    def _shares(
+        self, groups: Groups[GroupSpec], type_: LandscapeType, found: Description, steps: int
+    ) -> Row:
+        """The resolved `groups`, or `q` where that says the same.
+
+        `landscape` may get another eps.
+        """
+        groups.note_usage(self._usage, atoms.idle_group_keys(type_), steps, "step")
+        each, shape = groups.resolved(found.group_keys), found.keys
+        if "eps" in shape and not LANDSCAPE_TYPES.stamp(type_.type):
+            plain = [group for group in each.values() if not group.keys() & {"good", "top"}]
+            idle = (
+                {}
+                if any("eps" not in g for g in plain)
+                else {"eps": "each group has its own basin"}
+            )
+            self._usage.keys(type_.model_fields_set & {"eps"}, idle, "landscape")
+            widths = [group.pop("eps", shape["eps"]) for group in plain]
+            shape = shape | {"eps": widths[0] if widths else EPS}
+            for group, width in zip(plain, widths, strict=True):
+                group |= {"eps": width} if width != widths[0] else {}
+        if [list(group) for group in each.values()] == [["share"]] * 2:
+            return {"landscape": shape, "q": each["r1"]["share"]}
+        return {"landscape": shape, "groups": each}
 
 
-def _cost(resolved: Row, atoms: int) -> Row:
+def _groups(spec: LandscapeSpec) -> Groups[GroupSpec] | None:
+    if spec.groups is None and spec.q is None:
+        raise InputError(
+            "the key 'q' is missing. It is the first of two groups' share of the curation; for any "
+            "number of groups, give [groups] in its place"
+        )
+    if spec.groups is not None and spec.q is not None:
+        raise InputError("give q or [groups], not both: each group's `share` takes the place of q")
+    return None if spec.groups is None else read_groups(spec.groups, GroupSpec)
+
+
+def _cost(resolved: Row, found: Description) -> Row:
     """A job's rough seconds, memory and disk."""
+    atoms, pairs = found.n_atoms, len(resolved.get("groups", "qq")) / 2
     if "n_mc" in resolved:
         step_seconds = 2e-9 * resolved["n_mc"] * (atoms + 30 * min(resolved["k"], atoms))
+    elif "k" in resolved and "choice" not in resolved:
+        step_seconds = (4e-4 * max(found.n_prompts, 1) + 1e-6 * atoms) * pairs
+    elif "audit_form" in resolved:
+        step_seconds = 1e-6 + 2e-10 * atoms
     else:
-        step_seconds = 4e-4 + 1e-6 * atoms if "k" in resolved else 1e-6 + 2e-10 * atoms
+        step_seconds = 6e-5 + (3e-7 if "k" in resolved else 3e-8) * atoms * pairs
     grids = 3.5 if resolved.get("refine") else 1  # with half and twice the atoms
     steps, rows = resolved["steps"], resolved["steps"] // resolved["record_every"] + 1
+    seconds = 3e-4 + step_seconds * steps * grids
+    if found.is_sample:
+        seconds += (
+            0.012 + 7e-6 * atoms * pairs + 15 * seconds * ("k" in resolved and not found.n_prompts)
+        )
     return {
-        "seconds": 3e-4 + step_seconds * steps * grids,
-        "memory": int(_BYTES_FOR_AN_ATOM * atoms * grids) + _BYTES_FOR_A_STEP * steps,
-        "disk": _STORED_BYTES_OF_A_RUN + _STORED_BYTES_OF_A_ROW * rows,
+        "seconds": seconds,
+        "memory": int(_BYTES_FOR_AN_ATOM * atoms * grids * pairs) + _BYTES_FOR_A_STEP * steps,
+        "disk": _STORED_BYTES_OF_A_RUN + int(_STORED_BYTES_OF_A_ROW * rows * pairs),
     }
-
-
-def _start(data: Any, found: Description, usage: Usage) -> Row:
-    label, has_own, has_coordinates = found.label, found.has_own_start, found.has_coordinates
-    if data is None:
-        return {"type": "own" if has_own else "uniform"}
-    init = validate(InitSpec, data, "init")
-    usage.keys(data, {} if init.type == "gaussian" else _GAUSSIAN_NEEDS, "init")
-    if init.type == "own" and not has_own:
-        raise InputError(f"init.type = 'own': {label} has no start of its own")
-    if init.type != "gaussian":
-        return {"type": init.type}
-    if not has_coordinates:
-        raise InputError(f"init.type = 'gaussian' needs coordinates, and {label} has no column x")
-    if init.sd is None:
-        raise InputError("the key 'init.sd' is missing: a gaussian start needs it")
-    return {"type": "gaussian", "mean": init.mean, "sd": init.sd}
 
 
 @cache
@@ -174,15 +183,17 @@ def _defaults(model: type[BaseModel]) -> Row:
     return {key: field.default for key, field in model.model_fields.items()}
 
 
-def _name(found: Description, resolved: Row, shape: type[BaseModel]) -> str:
+def _name(
+    found: Description, resolved: Row, shape: type[BaseModel], groups: Groups[Any] | None
+) -> str:
     """Name a run by its landscape, and by each parameter that is not at its default."""
-    init = resolved["init"]
+    init, unnamed = resolved["init"], ["type", "data", "landscape", "init", "groups"]
+    unnamed += ["q"] if groups else []
     chosen = [
         (key, value)
         for values, model in ((resolved["landscape"], shape), (resolved, LandscapeSpec))
         for key, value in values.items()
-        if key not in ("type", "data", "landscape", "init")
-        and value != _defaults(model).get(key, value)
+        if key not in unnamed and value != _defaults(model).get(key, value)
     ]
     if init["type"] == "gaussian":
         chosen.append(("init", f"N({init['mean']:.12g},{init['sd']:.12g})"))
@@ -194,4 +205,4 @@ def _name(found: Description, resolved: Row, shape: type[BaseModel]) -> str:
         else f"{key}={str(value).lower() if isinstance(value, bool) else value}"
         for key, value in chosen
     )
-    return " ".join([found.label, *words])
+    return " ".join([found.label, *(groups.words() if groups else ()), *words])

@@ -4,7 +4,18 @@ from typing import Any
 
 from tracker.core.agreement import Tolerance
 from tracker.core.rows import Row
+from tracker.groups.schema import LABELS
 from tracker.kinds.landscape.findings import ORIGIN
+
+_ADDED = """sample effective_rows horizon mass_start mean_start sd_start mean_final gain_final
+    gain_limit kept"""
+
+
+def _excuses(row: Row, column: str, other: Any) -> bool:
+    """A run of an older release lacks some columns until `tracker db upgrade` has completed it."""
+    return (None in (row[column], other) and column in _ADDED.split()) or _grazes(
+        row, column, other
+    )
 
 
 def _grazes(row: Row, column: str, other: Any) -> bool:
@@ -20,9 +31,20 @@ def _grazes(row: Row, column: str, other: Any) -> bool:
 TOLERANCE = Tolerance(
     # These are logarithms, or differences of numbers that are themselves right only to 1e-9.
     looser=dict.fromkeys(("log_m_t", "log_m_final", "margin"), 1e-8)
-    | dict.fromkeys(("grid_error", "nash_gap"), 1e-9),
+    | dict.fromkeys(("grid_error", "nash_gap", "limit_excess", "mass_limit", "m_limit"), 1e-9)
+    | dict.fromkeys(("gain_final", "gain_limit", "mean_final", "mean_reward"), 1e-9)
+    | {"effective_rows": 1e-6},
     # The step of a peak is luck where rho levels off. For the runs of an older release, `settled`
-    # was judged from the recorded steps alone.
-    ignored={"method", "reason", "rho_max_t", "settled", *ORIGIN},
-    excuses=_grazes,
+    # was judged from the recorded steps alone. Random halves may differ between versions of NumPy.
+    ignored={
+        "method",
+        "reason",
+        "rho_max_t",
+        "settled",
+        "stability",
+        "rows_needed",
+        *ORIGIN,
+        *LABELS,
+    },
+    excuses=_excuses,
 )

@@ -5,8 +5,9 @@ from textwrap import indent
 
 from tracker.core.rows import Row
 from tracker.core.text import count
+from tracker.engine.groups.params import GONE
 from tracker.engine.landscapes.params import EPS, GRID, Params
-from tracker.kinds.landscape.findings import GONE, SHAPE_COLUMNS, window
+from tracker.kinds.landscape.findings import SHAPE_COLUMNS, window
 from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
 from tracker.questions.filters import Filters
 from tracker.store.database import Database
@@ -17,6 +18,7 @@ _ORDER = (
     f"landscape_type, file_name, {', '.join(f'{c} NULLS FIRST' for c in SHAPE)}, landscape_id, "
     f"audit_form"
 )
+IN_THE_PAPER = "audit_form <> 'groups'"  # the condition that a run is in the paper's setting
 _CALLS = {
     "false_promise": "inside the lemma's window, yet a group is lost",
     "too_narrow": "outside the lemma's window, yet both groups keep mass",
@@ -33,7 +35,7 @@ WITH tried AS (
            THEN CASE WHEN outcome <> 'both' THEN 'false_promise' END
          WHEN outcome = 'both' THEN 'too_narrow' END AS disagreement
   FROM landscape_runs
-{indent(filters.clause(), "  ")}
+{indent(filters.clause(IN_THE_PAPER), "  ")}
 )"""
 
 
@@ -81,20 +83,36 @@ ORDER BY {_ORDER}, q, run_id"""
         "windows": table,
         "runs": AnswerTable("Each q tried", runs(), _run, limited=first_runs),
     }
-    return Answer("landscape runs", lambda: _findings(db, start), tables)
+
+    def findings() -> Iterator[str]:
+        yield from _findings(db, start)
+        yield from left_out(db, ask.filters, "the window of q")
+
+    return Answer("landscape runs", findings, tables)
+
+
+def left_out(db: Database, filters: Filters, what: str) -> Iterator[str]:
+    """Tell of the runs that a question about the paper's setting does not cover."""
+    query = f"SELECT count(*) AS n FROM landscape_runs {filters.clause(f'NOT {IN_THE_PAPER}')}"
+    if n := ask_rows(db, query)[0]["n"]:
+        yield (
+            f"This leaves out {count(n, 'run')} beyond the paper's setting, for which {what} is "
+            "not "
+            "defined. `tracker compare groups` covers every run."
+        )
 
 
 def _findings(db: Database, start: str) -> Iterator[str]:
     totals = f"""{start}
 SELECT disagreement, audit_ok, count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
   count(*) FILTER (WHERE outcome = 'both') AS kept, count(*) FILTER (WHERE NOT settled) AS moving,
-  min(run_id) AS run_id
+  count(*) FILTER (WHERE sample) AS samples, min(run_id) AS run_id
 FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"""
     if not (cases := ask_rows(db, totals)):
         return
     n = {
         key: sum(case[key] for case in cases)
-        for key in ("runs", "decided", "finite", "kept", "moving")
+        for key in ("runs", "decided", "finite", "kept", "moving", "samples")
     }
     yield f"Both groups keep mass in {n['kept']:,} of {count(n['decided'], 'run')}."
     if undecided := n["runs"] - n["decided"]:
@@ -112,6 +130,11 @@ FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"
         )
     if not disagreeing and n["finite"] < n["runs"]:
         yield "No outcome disagrees with the lemma's window."
+    if n["samples"]:
+        yield (
+            f"In {count(n['samples'], 'run')} the table is a sample. Its windows are properties of "
+            "those rows, and another sample may give others."
+        )
     if n["finite"]:
         yield (
             f"With finite K ({count(n['finite'], 'run')}) the lemma makes no promise and no limit "

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tracker.core.rows import Row
 from tracker.core.text import count, number
+from tracker.kinds.landscape.compare.q_windows import IN_THE_PAPER, left_out
 from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
 from tracker.store.database import Database
 
@@ -24,14 +25,17 @@ SELECT count(*) AS runs,
   count(*) FILTER (WHERE audit_ok AND persistent AND n_violations = 0) AS hidden,
   count(*) FILTER (WHERE audit_ok AND n_violations > 0 AND NOT persistent) AS passing,
   count(*) FILTER (WHERE audit_ok AND n_violations > 0 AND persistent IS NULL) AS finite
-FROM landscape_runs {where}"""
+FROM landscape_runs {ask.filters.clause(IN_THE_PAPER)}"""
 
     table = AnswerTable("Violations", violations, _run)
 
     def findings() -> Iterator[str]:
         (n,) = ask_rows(db, totals)
-        if not n["runs"]:
-            return
+        if n["runs"]:
+            yield from counted(n)
+        yield from left_out(db, ask.filters, "rho")
+
+    def counted(n: Row) -> Iterator[str]:
         yield (
             f"rho reaches 1 in {n['violate']:,} of {count(n['runs'], 'run')}; {n['passed']:,} of "
             f"those passed their audit."

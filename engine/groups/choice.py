@@ -1,0 +1,99 @@
+"""The factor H by which a group's curators favour each atom, for each way of choosing."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from tracker.engine.groups.params import Curation
+from tracker.engine.groups.pools import Pool, expected
+from tracker.engine.landscapes.quadrature import Quadrature
+from tracker.engine.numerics import Floats, logsumexps
+from tracker.errors import InputError
+
+Shares = tuple[float, ...]
+
+# Factors below e^-300 are rounded up to it. That changes no digit while Z and q are above these.
+_LEAST_LOGIT, _LEAST_Z, _LEAST_SHARE = -300.0, 1e-100, 1e-12
+
+
+class Choice(ABC):
+    """One way of choosing, on one pool."""
+
+    def __init__(self, pool: Pool, k: int) -> None:
+        self.pool, self.k = pool, k
+
+    @abstractmethod
+    def log_H(self, log_p: Floats) -> Floats:
+        """log H, by prompt, group and atom."""
+
+    def log_chosen(self, log_p: Floats, p: Floats, shares: Shares) -> Floats:
+        """The log masses p W of what the curators choose."""
+        with np.errstate(divide="ignore"):
+            terms = self.log_H(log_p) + np.log(shares)[:, None]
+        chosen = log_p + logsumexps(terms, axis=1)[:, 0]
+        return chosen - logsumexps(chosen)
+
+
+class AmongAll(Choice):
+    """Bradley-Terry choice among infinitely many samples: H = e^r / Z, with Z the mean of e^r."""
+
+    _shares: Shares = ()
+
+    def log_H(self, log_p: Floats) -> Floats:
+        return self.pool.logits - logsumexps(log_p[:, None] + self.pool.logits)
+
+    def log_chosen(self, log_p: Floats, p: Floats, shares: Shares) -> Floats:
+        """Use two matrix products where doubles suffice, and logarithms otherwise."""
+        if shares != self._shares:
+            self._prepare(shares)
+        Z = expected(self._u, p)
+        if Z.min() > _LEAST_Z and self._q.min() > _LEAST_SHARE:
+            return log_p + self._lead + np.log((self._q / Z)[:, None] @ self._relative)[:, 0]
+        if logsumexps(log_p[:, None] + self.pool.logits)[:, np.array(shares) > 0].min() < -1e6:
+            raise InputError(
+                "so little mass lies near a group's well-rewarded atoms that the update would lose "
+                "its digits (log Z < -1,000,000). Raise the temperature, or widen the start"
+            )
+        return super().log_chosen(log_p, p, shares)
+
+    def _prepare(self, shares: Shares) -> None:
+        """Take each atom's largest factor out of its W, so that the rest cannot underflow."""
+        active = np.flatnonzero(shares)
+        logits = self.pool.logits.take(active, axis=1)
+        self._shares, self._q, self._lead = shares, np.take(shares, active), logits.max(axis=1)
+        self._u = np.exp(np.maximum(logits, _LEAST_LOGIT))
+        self._relative = np.exp(np.maximum(logits - self._lead[:, None], _LEAST_LOGIT))
+
+
+class AmongK(Choice):
+    """Bradley-Terry choice among K samples, by quadrature."""
+
+    @cached_property
+    def _rules(self) -> list[list[Quadrature]]:
+        return [[Quadrature(r) for r in prompt] for prompt in self.pool.logits]
+
+    def log_H(self, log_p: Floats) -> Floats:
+        prompts = zip(self._rules, log_p, strict=True)
+        return np.array([[rule.log_H(own, self.k) for rule in rules] for rules, own in prompts])
+
+
+class BestOfK(Choice):
+    """The best of K samples, with ties split evenly: H = (F^K - G^K) / (F - G).
+
+    F is the mass with at most the atom's reward, and G the mass with less. With x = 1 - G / F it is
+    computed as F^(K-1) (1 - (1 - x)^K) / x, which keeps its digits for tiny masses and large K.
+    """
+
+    def log_H(self, log_p: Floats) -> Floats:
+        level, log_F, above = self.pool.ranks.log_masses(log_p)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            x = np.fmin(np.fmax(np.exp(level - log_F), 1e-280), 1.0)
+            log_F = np.where(above < -1, np.log1p(-np.exp(above)), log_F)
+            return (self.k - 1) * log_F + np.log(-np.expm1(self.k * np.log1p(-x)) / x)
+
+
+def choice_on(pool: Pool, curation: Curation) -> Choice:
+    if curation.k is None:
+        return AmongAll(pool, 0)
+    return (BestOfK if curation.choice == "best" else AmongK)(pool, curation.k)

@@ -1,0 +1,87 @@
+"""What decides the result of a run with any number of groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tracker.engine.landscapes.params import EPS, Samples
+
+if TYPE_CHECKING:
+    from tracker.engine.numerics import Floats
+
+# Where no limit is known, a mass below this at the last step counts as gone.
+GONE = 1e-6
+# A sample supports a forecast for as long as each group's choice rests on this many rows.
+ENOUGH_ROWS = 100
+
+
+@dataclass(frozen=True)
+class ScoredTable:
+    """A user's table of scored samples. `digest` is a hash of its content.
+
+    `numbers` has a column for each group (r1, r2, r3 and so on), and may have p0, x, volume and
+    prompt, which numbers the prompts from 0. `texts` may have each row's text, and each prompt's.
+    `origin` has labels: the names of its file and its columns.
+    """
+
+    digest: str
+    numbers: Mapping[str, Floats] = field(compare=False)
+    texts: Mapping[str, Sequence[str]] = field(compare=False, default_factory=dict)
+    origin: Mapping[str, Any] = field(compare=False, default_factory=dict)
+
+    @property
+    def rewards(self) -> list[Floats]:
+        roles = (f"r{n + 1}" for n in range(len(self.numbers)))
+        return [self.numbers[role] for role in roles if role in self.numbers]
+
+    @property
+    def n_rows(self) -> int:
+        return self.numbers["r1"].size
+
+    def as_pair(self) -> Samples:
+        """The table as the kernels for two groups take it. A single reward stands for both."""
+        columns = {role: values for role, values in self.numbers.items() if role in Samples.ROLES}
+        return Samples(self.digest, **{"r2": columns["r1"]} | columns)
+
+
+class Scores(NamedTuple):
+    """The atoms of a run: their rewards by group in the user's units, their start and prompts."""
+
+    rewards: Floats
+    log_p0: Floats
+    prompt: Floats | None = None
+    coordinates: tuple[Floats, ...] = ()
+    volume: Floats | None = None
+
+
+class Group(NamedTuple):
+    """How one group reads its reward.
+
+    `temperature` divides the reward; "sd" stands for its standard deviation at the start. The basin
+    has the atoms with a reward of at least `good`, or the best `top` share of the start, or else
+    those within `eps` of the best reward, after the temperature.
+    """
+
+    temperature: float | str = 1.0
+    eps: float = EPS
+    good: float | None = None
+    top: float | None = None
+
+
+@dataclass(frozen=True)
+class Curation:
+    """Who chooses, and how.
+
+    `phases` has the groups' shares, each with the step from which they hold.
+    """
+
+    phases: tuple[tuple[int, tuple[float, ...]], ...]
+    real_share: float = 0.0
+    k: int | None = None
+    choice: str = "bradley_terry"
+
+    def shares_at(self, t: float) -> tuple[float, ...]:
+        """The shares in the update that leads from step t to the next."""
+        return next(shares for first, shares in reversed(self.phases) if first <= t)

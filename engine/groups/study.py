@@ -1,0 +1,102 @@
+"""One run with any number of groups, whole: its audit, dynamics, limit and claims."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.engine.groups import dynamics
+from tracker.engine.groups.limit import CERTIFIED, limit_of
+from tracker.engine.groups.params import Curation, Scores
+from tracker.engine.groups.pools import Population
+from tracker.engine.landscapes.claims import CLAIMS, LIMIT_TOLERANCE, Claim
+from tracker.engine.landscapes.trajectory import Reached, unwatched
+from tracker.engine.numerics import Floats
+from tracker.engine.verdict import Verdict
+
+FORM = "groups"
+CLAUSES = ("A1_i_bounded_rewards", "A1_ii_nontrivial_init", "limit_certified")
+
+
+class Ending(NamedTuple):
+    """The limit's masses (the basins, then the outside) and gains. NaN depends on the path."""
+
+    masses: Floats
+    gains: Floats
+
+
+class Result(NamedTuple):
+    """A whole run. It has no `limit` for finite K, or if none could be certified."""
+
+    course: dynamics.Course
+    limit: Ending | None
+    excess: float | None
+    verdicts: list[Verdict]
+    claims: dict[str, Claim]
+
+
+def bounded(scores: Scores) -> Verdict:
+    """The clause that every reward is finite. Without it there are no dynamics."""
+    ranges = [[float(r.min()), float(r.max())] for r in scores.rewards]
+    return Verdict(FORM, CLAUSES[0], bool(np.isfinite(ranges).all()), {"ranges": ranges})
+
+
+def run(
+    population: Population,
+    curation: Curation,
+    steps: int,
+    record_every: int = 1,
+    reached: Reached = unwatched,
+) -> Result:
+    """Compute one run, telling `reached` of its progress."""
+    pools, watched = population.pools, near_start_bound(curation) is not None
+    course = dynamics.evolve(population, curation, steps, record_every, reached, watched)
+    started = np.any(
+        [
+            (pool.basins[:, :-1] * (pool.log_p0[:, None] > -np.inf)).any(axis=(0, 2))
+            for pool in pools
+        ],
+        axis=0,
+    )
+    evidence = {"masses": course.recorded[0].masses[:-1].tolist()}
+    verdicts = [
+        bounded(population.scores),
+        Verdict(FORM, CLAUSES[1], bool(started.all()), evidence),
+    ]
+    ending = excess = None
+    if curation.k is None:
+        limits = [limit_of(pool, curation) for pool in pools]
+        excess = float(np.max([limit.excess for limit in limits]))
+        verdicts.append(
+            Verdict(FORM, CLAUSES[2], excess <= CERTIFIED, {"allowed_excess": CERTIFIED})
+        )
+        if excess <= CERTIFIED:
+            masses = np.minimum(population.total(limit.masses for limit in limits), 1.0)
+            ending = Ending(
+                masses, population.gain(population.total(limit.gaps for limit in limits))
+            )
+    return Result(course, ending, excess, verdicts, judge(curation, course.divergence))
+
+
+def near_start_bound(curation: Curation) -> float | None:
+    """log(s / (1 - (1 - s) K)), which bounds KL(p_t || p0) if (1 - s) K < 1, since H <= K."""
+    s = curation.real_share
+    room = 1 - (1 - s) * curation.k if curation.k else 0.0
+    return math.log(s / room) if room > 1e-12 else None
+
+
+def judge(curation: Curation, divergence: float | None) -> dict[str, Claim]:
+    """Judge the claims, given the largest KL(p_t || p0). That is None if there are no dynamics."""
+    beyond = Claim(
+        "not_applicable", None, "the paper covers two groups, with none of the extensions"
+    )
+    if divergence is None:
+        own = Claim("refused", None, f"the audit failed: {CLAUSES[0]}")
+    elif (bound := near_start_bound(curation)) is None:
+        own = Claim("not_applicable", None, "it needs a finite k with (1 - real_share) k < 1")
+    else:
+        status = "holds" if divergence <= bound + LIMIT_TOLERANCE else "violated"
+        own = Claim(
+            status, bound - divergence, f"the largest KL is {divergence:.6g}, against {bound:.6g}"
+        )
+    return dict.fromkeys(CLAIMS, beyond) | {"stays_near_start": own}

@@ -1,0 +1,1 @@
+"""What landscape runs and retraining runs share: groups, their landscapes, and tables of scores."""

@@ -1,0 +1,240 @@
+"""A spec's `[groups]`, and its keys that say how they curate."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from tracker import settings
+from tracker.core.rows import Row
+from tracker.core.text import listing
+from tracker.engine.groups.params import Curation, Group
+from tracker.engine.landscapes.params import MAX_K
+from tracker.errors import InputError
+from tracker.specs.usage import Usage
+from tracker.specs.validation import AnyCase, Real, RunSpec, Strict, Text, Whole, validate
+
+# Squares of rewards, and their sums over many steps, must stay finite.
+LARGEST_REWARD = 1e100
+
+Size = Annotated[Real, Field(ge=0, le=LARGEST_REWARD)]
+Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
+_WRITTEN = {"schedule", "optimum"}
+_BASINS = ("eps", "good", "top")
+
+
+def _infinite_is_none(k: Any) -> Any:
+    return None if str(k).strip().lower() in ("inf", "infinity", "infinite") else k
+
+
+def _sd_is_none(temperature: Any) -> Any:
+    return None if str(temperature).strip().lower() == "sd" else temperature
+
+
+def _as_point(optimum: Any) -> Any:
+    return optimum if isinstance(optimum, list) else [optimum]
+
+
+class CurationSpec(RunSpec):
+    """The top-level keys of every spec in which groups curate samples."""
+
+    groups: Any = None
+    temperature: Scale = 1.0
+    real_share: Annotated[Real, Field(ge=0, le=1)] = 0.0
+    k: Annotated[
+        Annotated[Whole, Field(ge=2, le=MAX_K)] | None, BeforeValidator(_infinite_is_none)
+    ] = None
+    choice: Annotated[Literal["bradley_terry", "best"], AnyCase] = "bradley_terry"
+
+    def extensions(self) -> Row:
+        """The resolved `real_share` and `choice`, each left out while it has its default."""
+        if self.choice == "best" and not self.k:
+            raise InputError(
+                'choice = "best" takes the best of k samples, so it needs a finite k, such as k = 4'
+            )
+        found: Row = {"real_share": self.real_share} if self.real_share else {}
+        return found | ({"choice": "best"} if self.choice == "best" else {})
+
+
+class GroupSpec(Strict):
+    """The keys of one group. A `temperature` of None stands for "sd"."""
+
+    share: Size = 1.0
+    schedule: dict[Annotated[Whole, Field(ge=1, le=10**9)], Size] = Field(default_factory=dict)
+    column: Annotated[Text, Field(min_length=1)] | None = None
+    optimum: Annotated[tuple[Real, ...], BeforeValidator(_as_point)] | None = None
+    temperature: Annotated[Scale | None, BeforeValidator(_sd_is_none)] = 1.0
+    eps: Size | None = None
+    good: Real | None = None
+    top: Annotated[Real, Field(gt=0, le=1)] | None = None
+
+    def own_keys(self) -> Row:
+        """Its resolved temperature and basin, without those that are at their defaults."""
+        found: Row = {} if self.temperature == 1 else {"temperature": self.temperature or "sd"}
+        return found | {key: v for key in _BASINS if (v := getattr(self, key)) is not None}
+
+
+G = TypeVar("G", bound=GroupSpec)
+
+
+@dataclass(frozen=True)
+class Groups(Generic[G]):
+    """The groups of one point of a spec, by name and in the order written."""
+
+    specs: dict[str, G]
+
+    def columns(self) -> tuple[str, ...]:
+        return tuple(spec.column or name for name, spec in self.specs.items())
+
+    def resolved(self, more: Sequence[Row] = ()) -> Row:
+        """The groups of a resolved spec: named r1, r2 and so on, with shares that add up to 1.
+
+        `more` has further keys for each group.
+        """
+        (_, first), *later = self._phases()
+        found = {}
+        for n, spec in enumerate(self.specs.values()):
+            schedule = {"schedule": {str(t): shares[n] for t, shares in later}} if later else {}
+            own = spec.own_keys() | (more[n] if more else {})
+            found[role(n)] = {"share": first[n]} | schedule | own
+        return found
+
+    def labels(self) -> list[Row]:
+        """Each group's name and some keys as written. Neither is part of a run's identity."""
+        return [
+            {
+                "group_name": name,
+                "written": spec.model_dump(include=_WRITTEN, exclude_defaults=True)
+                | {"share": spec.share},
+            }
+            for name, spec in self.specs.items()
+        ]
+
+    def words(self) -> list[str]:
+        """The groups' part of a run's name: each one's share, and any keys of its own."""
+        words = []
+        for name, spec in self.specs.items():
+            steps = "".join(f",{x:.6g}@{t}" for t, x in sorted(spec.schedule.items()))
+            words.append(f"{name}={spec.share:.6g}{steps}")
+        for name, spec in self.specs.items():
+            at = {"optimum": ",".join(f"{x:.12g}" for x in spec.optimum)} if spec.optimum else {}
+            for key, value in (at | spec.own_keys()).items():
+                words.append(f"{name}.{key}={value if isinstance(value, str) else f'{value:.12g}'}")
+        return words
+
+    def note_usage(self, usage: Usage, idle: dict[str, str], steps: int, unit: str) -> None:
+        """Tell `usage` of the `idle` keys of each group, and of changes that come too late."""
+        for name, spec in self.specs.items():
+            usage.keys(spec.model_fields_set, idle, f"groups.{name}")
+            late = (t for t in spec.schedule if t >= steps)
+            if (t := min(late, default=None)) is not None:
+                usage.remark(
+                    f"groups.{name}.schedule changes the share at {unit} {t:,}, and the run ends "
+                    "at "
+                    f"{unit} {steps:,}. No computed {unit} has that share."
+                )
+
+    def _phases(self) -> list[tuple[int, tuple[float, ...]]]:
+        """The normalised shares, each with the step from which they hold."""
+        phases: list[tuple[int, tuple[float, ...]]] = []
+        shares = [spec.share for spec in self.specs.values()]
+        for t in sorted({0, *(t for spec in self.specs.values() for t in spec.schedule)}):
+            shares = [
+                s.schedule.get(t, x) for s, x in zip(self.specs.values(), shares, strict=True)
+            ]
+            if not any(shares):
+                raise InputError(
+                    f"the groups' shares are all zero{f' from step {t} on' if t else ''}, so "
+                    "nobody "
+                    f"would curate. Give a positive share to one of {listing(list(self.specs))}"
+                )
+            if not phases or normalised(shares) != phases[-1][1]:
+                phases.append((t, normalised(shares)))
+        return phases
+
+
+def read_groups(data: Any, model: type[G]) -> Groups[G]:
+    """Check a spec's `[groups]`."""
+    if not isinstance(data, dict) or not data:
+        raise InputError(
+            "groups must have a table for each group, such as [groups.helpful] with share = 1"
+        )
+    settings.GROUPS.check(len(data), "[groups]")
+    specs = {}
+    for name, keys in data.items():
+        if not name.strip():
+            raise InputError("a group needs a name, as in [groups.helpful]")
+        for key in keys if isinstance(keys, dict) else ():
+            if key not in model.model_fields and key in (*CurationSpec.model_fields, "q", "steps"):
+                raise InputError(f"the key {key!r} belongs at the top of the spec, above [groups]")
+        specs[name] = spec = validate(model, keys, f"groups.{name}")
+        if (basins := [key for key in _BASINS if getattr(spec, key) is not None])[1:]:
+            raise InputError(f"groups.{name}: {listing(basins)} each define its basin. Keep one")
+    return Groups(specs)
+
+
+def point_keys(part: Row) -> Iterable[str]:
+    """The dotted keys of the groups' optima, for a spec in which each is a list of coordinates."""
+    tables = part.get("groups") if isinstance(part.get("groups"), list) else [part.get("groups")]
+    return (
+        f"groups.{name}.optimum" for each in tables or () if isinstance(each, dict) for name in each
+    )
+
+
+def normalised(shares: Sequence[float]) -> tuple[float, ...]:
+    """Shares that add up to 1. They are divided as exact decimals, so 3 and 7 give 0.3 and 0.7."""
+    exact = [Fraction(repr(share)) for share in shares]
+    total = sum(exact, Fraction())
+    if abs(total - 1) < 1e-14:  # so that a stored spec launches as itself
+        return tuple(shares)
+    return tuple(float(share / total) for share in exact)
+
+
+def role(n: int) -> str:
+    """The name that a resolved spec and a stored table give to the group at place n, from 0."""
+    return f"r{n + 1}"
+
+
+def groups_in(spec: Row) -> list[Row]:
+    """The keys of each group of a resolved spec, whether it has `groups` or `q`."""
+    if "q" in spec:
+        return [{"share": spec["q"]}, {"share": float(1 - Fraction(repr(spec["q"])))}]
+    return [spec["groups"][role(n)] for n in range(len(spec["groups"]))]
+
+
+def curation_of(spec: Row) -> Curation:
+    """How a resolved spec's groups curate, as the engine takes it."""
+    groups = groups_in(spec)
+    later = sorted(map(int, groups[0].get("schedule", ())))
+    phases = [(0, tuple(group["share"] for group in groups))]
+    phases += [(t, tuple(group["schedule"][str(t)] for group in groups)) for t in later]
+    choice = spec.get("choice", Curation.choice)
+    return Curation(tuple(phases), spec.get("real_share", 0.0), spec.get("k"), choice)
+
+
+def readers_of(spec: Row, eps: float) -> tuple[Group, ...]:
+    """Each group's temperature and basin, as the engine takes them. `eps` is the landscape's."""
+    return tuple(
+        Group(**{"eps": eps} | {key: group[key] for key in Group._fields if key in group})
+        for group in groups_in(spec)
+    )
+
+
+def as_written(spec: Row, results: Sequence[Row], from_columns: bool) -> Row:
+    """A resolved spec with its groups' names and shares as they were written.
+
+    `results` are the run's rows of `group_result`, with their JSON parsed.
+    """
+    if not results or results[0]["written"] is None:
+        return spec
+    groups, spec = {}, dict(spec)
+    for n, (row, keys) in enumerate(zip(results, groups_in(spec), strict=True)):
+        own = {key: value for key, value in keys.items() if key != "schedule"} | row["written"]
+        if len(at := row["written"].get("optimum", ())) == 1:
+            own["optimum"] = at[0]
+        groups[row["group_name"]] = own | ({"column": role(n)} if from_columns else {})
+    if all("optimum" in own for own in groups.values()) and "d" in spec.get("landscape", ()):
+        spec["landscape"] = {key: value for key, value in spec["landscape"].items() if key != "d"}
+    return {key: value for key, value in spec.items() if key != "q"} | {"groups": groups}

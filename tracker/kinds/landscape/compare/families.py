@@ -1,0 +1,120 @@
+"""Sorting runs with groups into families, and finding the keys that vary within each.
+
+A family is the runs on one table or type of landscape whose groups have the same names.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+from tracker.core.output import is_number
+from tracker.core.rows import Row
+from tracker.core.text import stored_json, suggest
+from tracker.errors import InputError
+from tracker.groups.spec import groups_in
+
+_DEFAULTS: Row = {"real_share": 0.0, "choice": "bradley_terry", "k": "inf"}
+_NOT_KEYS = ("kind", "q", "groups", "audit_form", "k_method", "record_every", "refine")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run's rows of the comparison, a row for each group, and its spec as dotted keys."""
+
+    groups: list[Row]
+    keys: Row
+
+    @property
+    def served(self) -> bool:
+        """Whether every group keeps mass."""
+        return all(row["kept"] for row in self.groups)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Runs that can be set side by side. `against` is the key that the user chose, if any."""
+
+    source: str
+    names: tuple[str, ...]
+    runs: list[Run]
+    against: str | None
+
+    @cached_property
+    def varying(self) -> list[str]:
+        """The keys that differ between its runs: the chosen one first, then those with most values.
+
+        The last share to vary is left out, since shares add up to 1.
+        """
+        every = dict.fromkeys(key for run in self.runs for key in run.keys)
+        sizes = {key: len({str(run.keys.get(key)) for run in self.runs}) for key in every}
+        shares = [key for key in self.shares if sizes[key] > 1]
+        implied = [key for key in shares if key != self.against][-1:]
+        found = [key for key, size in sizes.items() if size > 1 and key not in implied]
+        found = sorted(found, key=lambda key: (key == "seed", key not in shares, -sizes[key]))
+        return list(dict.fromkeys([*filter(every.__contains__, [self.against or ""]), *found]))
+
+    @property
+    def shares(self) -> list[str]:
+        return [f"groups.{name}.share" for name in self.names]
+
+    def in_order(self) -> list[Run]:
+        """The runs, sorted by the other keys and then along the first."""
+        keys = [*self.varying[1:], *self.varying[:1]]
+        return sorted(self.runs, key=lambda run: [_sortable(run.keys.get(key)) for key in keys])
+
+
+def families(rows: Iterable[Row], against: str | None) -> list[Family]:
+    """Gather the rows of the comparison, which come run by run. The largest family is first."""
+    found: dict[tuple[str, tuple[str, ...]], list[Run]] = {}
+    for _, own in groupby(rows, lambda row: row["run_id"]):
+        groups = list(own)
+        spec = stored_json(groups[0]["spec"])
+        if len(groups) == len(groups_in(spec)):  # a limit on the rows may have cut the last run
+            names = tuple(row["group_name"] for row in groups)
+            source = groups[0]["file_name"] or (spec.get("landscape") or spec["model"])["type"]
+            source += "" if spec["kind"] == "landscape" else f" ({spec['kind']})"
+            found.setdefault((source, names), []).append(Run(groups, _keys(spec, names)))
+    every = [Family(*key, runs, _full_key(against, runs)) for key, runs in found.items()]
+    if against and every and not any(family.against for family in every):
+        known = (key for family in every for key in [*family.varying, *family.runs[0].keys])
+        raise InputError(
+            f"--against {against!r} is no key of these runs. {suggest(against, known)}"
+        )
+    return sorted(every, key=lambda family: -len(family.runs))
+
+
+def _keys(spec: Row, names: Sequence[str]) -> Row:
+    own = {key: value for key, value in spec.items() if key not in _NOT_KEYS}
+    groups = {
+        name: {"temperature": 1.0} | keys for name, keys in zip(names, groups_in(spec), strict=True)
+    }
+    return _DEFAULTS | dict(_dotted({"groups": groups} | own))
+
+
+def _dotted(table: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value[:8] if key == "data" and prefix else value
+
+
+def _full_key(typed: str | None, runs: Sequence[Run]) -> str | None:
+    """The key that a user means: `d` is landscape.d, and `q` the first of two shares."""
+    keys = dict.fromkeys(key for run in runs for key in run.keys) if typed else {}
+    if typed == "q" and len(runs[0].groups) == 2:
+        return f"groups.{runs[0].groups[0]['group_name']}.share"
+    ends = [key for key in keys if key == typed] or [
+        key for key in keys if key.endswith(f".{typed}")
+    ]
+    if ends[1:]:
+        raise InputError(
+            f"--against {typed!r} fits several keys: {', '.join(ends)}. Give it in full"
+        )
+    return next(iter(ends), None)
+
+
+def _sortable(value: Any) -> tuple[bool, Any]:
+    return (False, value) if is_number(value) else (True, str(value))

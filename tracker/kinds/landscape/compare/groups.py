@@ -1,0 +1,193 @@
+"""Which shares keep every group served, and what does each group gain?"""
+
+from collections.abc import Iterator
+from functools import cache
+
+from tracker.core.output import cell, is_number
+from tracker.core.rows import Row, Rows
+from tracker.core.text import count, listing
+from tracker.groups import wording
+from tracker.kinds.landscape.compare.families import Family, families
+from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.store.database import Database
+
+MOST_ROWS = 20_000  # that the sentences and the pictures are made from
+_MOST_FAMILIES = 6
+
+
+def query(ask: Ask) -> str:
+    """A row for each run and group."""
+    return f"""\
+SELECT r.run_id, r.name, l.file_name, g.group_name, g.share, g.kept, g.mass_start, g.mass_final,
+  g.mass_limit, g.gain_final, g.gain_limit, l.horizon, s.gain AS gain_at_horizon, s.ci_low,
+  s.ci_high, l.stability, l.settled, CAST(r.spec AS TEXT) AS spec
+FROM runs r
+JOIN group_results g ON g.run_id = r.run_id
+LEFT JOIN landscape_runs l ON l.run_id = r.run_id
+LEFT JOIN supported_gains s ON s.run_id = r.run_id AND s.group_name = g.group_name
+  AND s.t = CASE WHEN l.horizon > 0 THEN l.horizon ELSE 1 END
+{ask.filters.clause("g.mass_final IS NOT NULL", run_id="r.run_id")}
+ORDER BY r.run_id, g.position"""
+
+
+def first_families(db: Database, ask: Ask) -> tuple[list[Family], bool]:
+    """The families among the first rows, and whether there are more rows."""
+    rows = ask_rows(db, f"{query(ask)} LIMIT {MOST_ROWS + 1}")
+    return families(rows[:MOST_ROWS], ask.options.get("against")), len(rows) > MOST_ROWS
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    """Tabulate each group's mass and gain along the keys that vary, and the leading texts."""
+    against = ask.options.get("against")
+
+    def with_keys(rows: Rows) -> Rows:
+        """Sort the rows along the keys that vary, which get columns in place of the spec."""
+        found = families(rows.dicts(), against)
+        keys = list(dict.fromkeys(key for family in found for key in family.varying))
+        own = [name for name in rows.columns if name not in ("spec", "file_name")]
+        return Rows(
+            [*own[:2], "family", *keys, *own[2:]],
+            [
+                [*(row[name] for name in own[:2]), _title(family)]
+                + [run.keys.get(key) if key in family.varying else None for key in keys]
+                + [row[name] for name in own[2:]]
+                for family in found
+                for run in family.in_order()
+                for row in run.groups
+            ],
+        )
+
+    texts = f"""\
+SELECT run_id, name, rank, prompt, text, mass_start, mass_final
+FROM landscape_texts JOIN runs USING (run_id)
+{ask.filters.clause("rank <= 3", run_id="runs.run_id")}
+ORDER BY name, run_id, rank"""
+    tables = {
+        "groups": AnswerTable(
+            "Groups",
+            query(ask),
+            _shown,
+            lambda row: row["family"],
+            with_keys,
+            lambda most: f"{query(ask)} LIMIT {max(most + 100, MOST_ROWS)}",
+        ),
+        "texts": AnswerTable("The texts that take over", texts, _text, lambda row: row["name"]),
+    }
+
+    def findings() -> Iterator[str]:
+        found, cut = first_families(db, ask)
+        for family in found[:_MOST_FAMILIES]:
+            yield from _findings(family)
+        if rest := found[_MOST_FAMILIES:]:
+            yield (
+                f"The table has {count(sum(len(f.runs) for f in rest), 'more run')} on other "
+                "landscapes."
+            )
+        if cut:
+            n = sum(len(family.runs) for family in found)
+            yield (
+                f"These sentences and the pictures cover {n:,} runs drawn at random. A filter can "
+                "narrow the choice."
+            )
+
+    return Answer("runs with groups", findings, tables)
+
+
+def _title(family: Family) -> str:
+    return f"{family.source}, with {wording.some(family.names)}"
+
+
+def _findings(family: Family) -> Iterator[str]:
+    runs, rows = family.runs, [row for run in family.runs for row in run.groups]
+    served = [run for run in runs if run.served]
+    sample = any(row["horizon"] is not None for row in rows)
+    words = (
+        f"On {_title(family)}, every group keeps mass in {len(served):,} of "
+        f"{count(len(runs), 'run')}"
+    )
+    if 0 < len(served) < len(runs):
+        spans = [_span(key, [run.keys.get(key) for run in served]) for key in family.varying[:3]]
+        words += f", which have {listing(spans)}" if spans else ""
+    yield f"{words}."
+    if unknown := sum(any(row["kept"] is None for row in run.groups) for run in runs):
+        yield (
+            f"In {unknown:,} of its runs the final masses depend on the path, so they are not "
+            "counted as kept."
+        )
+    if moving := sum(run.groups[0]["settled"] is False for run in runs):
+        yield f"In {moving:,} of its runs the masses were still moving at the last step."
+    column = "gain_at_horizon" if sample else "gain_final"
+    each = []
+    for name in family.names:
+        if gains := [
+            row[column] for row in rows if row["group_name"] == name and row[column] is not None
+        ]:
+            low, high = f"{min(gains):+.2f}", f"{max(gains):+.2f}"
+            each.append(f"{low if low == high else f'{low} to {high}'} SD for {name}")
+    horizons = [row["horizon"] for row in rows if row["horizon"] is not None]
+    when = (
+        "at the last step"
+        if not sample
+        else "at the horizon"
+        if any(horizons)
+        else "from one choice among these rows"
+    )
+    if each:
+        yield f"The gain {when} is {wording.some(each)}."
+    if sample:
+        least = min(row["stability"] for row in rows if row["stability"] is not None)
+        reach = f"up to step {_range(horizons)}" if any(horizons) else "for no step"
+        yield (
+            f"That table is a sample, which supports a forecast {reach}. Who keeps mass is a "
+            "property "
+            f"of its rows: in the least stable run, {least:.0%} of random halves give the same "
+            "outcome."
+        )
+
+
+def _span(key: str, values: list[object]) -> str:
+    if all(map(is_number, values)):
+        return f"{short(key)} {'from' if len(set(values)) > 1 else '='} {_range(values)}"
+    return f"{short(key)} = {' or '.join(sorted({cell(value) for value in values}))}"
+
+
+def _range(values: list) -> str:  # type: ignore[type-arg]
+    return " to ".join(f"{x:.3g}" for x in sorted({min(values), max(values)}))
+
+
+@cache
+def short(key: str) -> str:
+    """A dotted key without the name of its table."""
+    return key.removeprefix("groups.").removeprefix("landscape.").removeprefix("model.")
+
+
+def _shown(row: Row) -> Row:
+    names = list(row)
+    keys = names[names.index("family") + 1 : names.index("group_name")]
+    shown = {"run_id": row["run_id"]} | {
+        short(key): _rounded(row[key]) for key in keys if not key.endswith(".share")
+    }
+    shown |= {"group": row["group_name"]} | {
+        key: _rounded(row[key]) for key in ("share", "mass_final", "mass_limit")
+    }
+    if row["horizon"] is None:
+        return (
+            shown
+            | {key: _rounded(row[key]) for key in ("gain_final", "gain_limit")}
+            | dict.fromkeys(("horizon", "gain at horizon"))
+        )
+    gain = None if row["gain_at_horizon"] is None else f"{row['gain_at_horizon']:+.2f}"
+    interval = "" if row["ci_low"] is None else f" ({row['ci_low']:.2f}, {row['ci_high']:.2f})"
+    return (
+        shown
+        | dict.fromkeys(("gain_final", "gain_limit"))
+        | {"horizon": row["horizon"], "gain at horizon": gain and gain + interval}
+    )
+
+
+def _rounded(value: object) -> object:
+    return float(f"{value:.4g}") if isinstance(value, float) else value
+
+
+def _text(row: Row) -> Row:
+    return {key: _rounded(row[key]) for key in ("prompt", "text", "mass_start", "mass_final")}

@@ -1,0 +1,206 @@
+"""Each group's mass and gain: against a swept key, over the steps, and on a triangle of shares."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tracker.core.output import cell, is_number
+from tracker.kinds.landscape.compare.families import Family, Run
+from tracker.kinds.landscape.compare.groups import first_families, short
+from tracker.questions import style
+from tracker.questions.answer import Ask, ask_rows
+from tracker.store.database import Database
+
+_MOST_FAMILIES, _MOST_GROUPS, _MOST_SERIES = 2, 8, 4
+_GAIN = "gain, in standard deviations"
+
+
+def draw(db: Database, ask: Ask) -> style.Pictures:
+    """Draw the families with the most runs."""
+    found = first_families(db, ask)[0]
+    chosen = [family for family in found if family.against] or found
+    for n, family in enumerate(chosen[:_MOST_FAMILIES]):
+        suffix = f"-{n + 1}" if n else ""
+        on_triangle = len(family.names) == 3 and len({*family.shares} & {*family.varying}) == 2
+        pictures = [("groups", _against)] * bool(family.varying and not _fills_triangle(family))
+        pictures += [("shares", _triangle)] * on_triangle
+        for name, picture in pictures:
+            yield name + suffix, picture(family)
+        yield f"steps{suffix}", _over_steps(db, family)
+
+
+def _fills_triangle(family: Family) -> bool:
+    """Whether the shares of three groups vary in two directions, and the user chose no key."""
+    shares = np.array([[row["share"] for row in run.groups] for run in family.runs])
+    return (
+        len(family.names) == 3 and not family.against and np.linalg.matrix_rank(shares, 1e-9) == 3
+    )
+
+
+def _against(family: Family) -> Figure:
+    """The limit, or else the last step, against the first key that varies."""
+    key, *others = family.varying
+    others = [other for other in others if not (key in family.shares and other in family.shares)]
+    runs = sorted(family.in_order(), key=lambda run: [str(run.keys.get(k)) for k in others])
+    series = [list(own) for _, own in groupby(runs, lambda run: [run.keys.get(k) for k in others])]
+    values = [run.keys.get(key) for run in runs]
+    labels = [] if all(map(is_number, values)) else list(dict.fromkeys(map(cell, values)))
+    rows = [row for run in runs for row in run.groups]
+    when = "limit" if all(row["mass_limit"] is not None for row in rows) else "final"
+    sample = all(row["horizon"] is not None for row in rows)
+    gain = "gain_at_horizon" if sample else f"gain_{when}"
+
+    picture = style.figure(3.6)
+    masses, gains = style.axes_of(picture, 2)
+    for s, own in enumerate(series):
+        x = np.array(
+            [labels.index(cell(v)) if labels else v for v in (run.keys.get(key) for run in own)],
+            float,
+        )
+        order = np.argsort(x, kind="stable")
+        joined = len(series) <= _MOST_SERIES and not labels and len(set(x)) == len(x)
+        for n, name in enumerate(family.names[:_MOST_GROUPS]):
+            look = _look(n, len(own) <= 40 or not joined) | {
+                "linestyle": style.DASHES[s % 4] if joined else ""
+            }
+            mass, middle, low, high = np.array(
+                [
+                    [run.groups[n][c] for c in (f"mass_{when}", gain, "ci_low", "ci_high")]
+                    for run in own
+                ],
+                float,
+            )[order].T
+            masses.plot(x[order], mass, label="" if s else style.words(name, 24), **look)
+            gains.plot(x[order], middle, **look)
+            if sample:
+                gains.vlines(x[order], low, high, color=look["color"], alpha=0.5, linewidth=1)
+        if joined and others:
+            words = ", ".join(f"{short(k)} = {cell(own[0].keys.get(k))}" for k in others)
+            masses.plot([], [], style.DASHES[s % 4], color=style.GREY, label=style.words(words, 30))
+    end = "in the limit" if when == "limit" else "at the last step"
+    masses.set(
+        ylabel="mass in the group's basin",
+        ylim=(-0.03, 1.03),
+        title=f"Mass {end}" + " (these rows)" * sample,
+    )
+    forecast = any(row["horizon"] for row in rows)
+    at = end if not sample else "at the horizon (95% intervals)" if forecast else "from one choice"
+    gains.set(ylabel=_GAIN, title=f"Gain {at}")
+    gains.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)
+    for axes in masses, gains:
+        axes.set_xlabel(style.words(short(key)))
+        if labels:
+            axes.set_xticks(range(len(labels)), [style.words(label, 14) for label in labels])
+    also = f"; {', '.join(map(short, others))} also varies" if len(series) > _MOST_SERIES else ""
+    picture.suptitle(style.words(f"{family.source}{_cut(family)}{also}", 90))
+    style.legend(picture, masses, 4)
+    return picture
+
+
+def _over_steps(db: Database, family: Family) -> Figure:
+    """The run that serves its worst-off group best. Past a sample's horizon, the plot is shaded."""
+    run = max(
+        family.runs,
+        key=lambda run: (
+            run.served,
+            min(row["mass_final"] for row in run.groups),
+            run.groups[0]["name"],
+        ),
+    )
+    head = run.groups[0]
+    query = f"""SELECT group_name, t, mass, (mean_reward - mean_start) / nullif(sd_start, 0) AS gain
+        FROM group_traces JOIN group_results USING (run_id, group_name)
+        WHERE run_id = '{head["run_id"]}' ORDER BY t"""
+    rows = ask_rows(db, query)
+    picture = style.figure(3.6)
+    masses, gains = style.axes_of(picture, 2)
+    for n, name in enumerate(family.names[:_MOST_GROUPS]):
+        t, mass, gain = np.array(
+            [[r["t"], r["mass"], r["gain"]] for r in rows if r["group_name"] == name], float
+        ).T
+        look = _look(n, t.size <= 12) | {"linestyle": style.DASHES[n % 4]}
+        masses.plot(t, mass, label=style.words(name, 24), **look)
+        gains.plot(t, gain, **look)
+    for axes in masses, gains:
+        if head["horizon"] is not None and head["horizon"] < t[-1]:
+            axes.axvspan(
+                head["horizon"], t[-1], color="#EEEEEE", zorder=0, label="past the sample's horizon"
+            )
+        if t[-1] > 50:
+            axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+            axes.xaxis.set_major_formatter("{x:g}")
+        axes.set(xlabel="step", xlim=(0, max(t[-1], 1)))
+    masses.set(ylabel="mass in the group's basin", ylim=(-0.03, 1.03))
+    gains.set(ylabel=_GAIN)
+    why = (
+        f"\nOf {len(family.runs):,} runs, the one that leaves the most mass to its weakest group"
+        * (len(family.runs) > 1)
+    )
+    picture.suptitle(style.words(head["name"] + _cut(family), 90) + why, size=10)
+    style.legend(picture, masses, 4)
+    return picture
+
+
+def _triangle(family: Family) -> Figure:
+    """Each run at its three shares, marked by the groups that keep mass."""
+    corners = np.array([[0.5, 0.75**0.5], [0, 0], [1, 0]])
+    picture = style.figure(4.6)
+    axes = style.axes_of(picture)
+    axes.fill(*corners.T, fill=False, color=style.GREY, linewidth=0.8)
+    for share in 0.25, 0.5, 0.75:
+        for n in range(3):
+            ends = share * corners[n] + (1 - share) * np.delete(corners, n, axis=0)
+            axes.plot(*ends.T, color="#E4E4E4", linewidth=0.6, zorder=0)
+    points: dict[tuple[float, ...], set[str]] = {}
+    for run in family.runs:
+        points.setdefault(tuple(round(row["share"], 9) for row in run.groups), set()).add(_who(run))
+    outcomes = {
+        at: found.pop() if len(found) == 1 else "depends on another key"
+        for at, found in points.items()
+    }
+    for n, words in enumerate(sorted(set(outcomes.values()), key=lambda w: (w != "all three", w))):
+        x, y = (np.array([at for at, own in outcomes.items() if own == words]) @ corners).T
+        look = {"marker": style.MARKERS[n % 8], "color": style.COLOURS[n % 8], "linewidths": 0}
+        axes.scatter(x, y, 45 if len(points) < 300 else 10, label=style.words(words, 36), **look)
+    for name, (x, y) in zip(family.names, corners, strict=True):
+        axes.text(
+            x,
+            y + (0.035 if y else -0.035),
+            f"all to {style.words(name, 24)}",
+            ha="center",
+            va="bottom" if y else "top",
+        )
+    axes.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
+    axes.axis("off")
+    sample = ", on these rows" * (family.runs[0].groups[0]["horizon"] is not None)
+    picture.suptitle(
+        "Which groups keep mass, by their shares of the "
+        f"curation\n{style.words(family.source)}{sample}",
+        size=10,
+    )
+    style.legend(picture, axes, 3)
+    return picture
+
+
+def _who(run: Run) -> str:
+    if any(row["kept"] is None for row in run.groups):
+        return "depends on the path"
+    kept = [row["group_name"] for row in run.groups if row["kept"]]
+    return "all three" if run.served else " and ".join(kept) + " only" * (len(kept) == 1) or "none"
+
+
+def _look(n: int, marked: bool) -> dict[str, Any]:
+    return {
+        "color": style.COLOURS[n],
+        "marker": style.MARKERS[n] if marked else "",
+        "markersize": 4,
+        "linewidth": 1.3,
+    }
+
+
+def _cut(family: Family) -> str:
+    return f" (the first {_MOST_GROUPS} of {len(family.names)} groups)" * (
+        len(family.names) > _MOST_GROUPS
+    )
