@@ -61,7 +61,9 @@ def _limit() -> None:
             assert limit_of(Population(scores, [Group()] * 5).pools[0], curation).excess < 1e-9
 
         (time,) = race(find, rounds=3)
-        report(f"the limit of a million rows and five groups, real_share {s}", time, "s", most=not s)
+        report(
+            f"the limit of a million rows and five groups, real_share {s}", time, "s", most=not s
+        )
 
 
 def _prompts() -> None:

@@ -85,18 +85,20 @@ class Tracker:
         workers: int | None = None,
         scheduler: str | None = None,
         mlflow: str = "auto",
+        allow_code: bool = False,
     ) -> Launch:
         """Run a spec, and compute only the runs that are not stored.
 
         `spec` is a file's path, a bundled example's name or a dict. In its place, `from_run` takes
-        the spec of a stored run. `set` overrides dotted keys, as in `{"landscape.d": 3}`.
+        the spec of a stored run; if that holds Python code, it needs `allow_code`. `set` overrides
+        dotted keys, as in `{"landscape.d": 3}`.
         """
         options = LaunchOptions(tags or {}, note, workers, scheduler, mlflow)
         if from_run is None:
             return self._run([make_plan(spec, set, self._url)], options)
         if spec is not None:
             raise InputError("give a spec or from_run, not both")
-        return self._run([rerun.plan_from(self._url, from_run, set)], options)
+        return self._run([rerun.plan_from(self._url, from_run, set, allow_code)], options)
 
     def record(
         self,
@@ -351,8 +353,8 @@ class Tracker:
         """Compute stored runs again, and compare.
 
         With no runs named, and so with an empty list too, it verifies every live run, or a `sample`
-        of them. Keywords: `items`, `folders`, `download`, `api_key_env` and `base_url`, as on the
-        command line.
+        of them. Keywords: `items`, `folders`, `download`, `api_key_env`, `base_url` and
+        `allow_code`, as on the command line.
         """
         ids = _several(runs)
         check_count("sample", sample)

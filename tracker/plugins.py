@@ -1,7 +1,8 @@
 """All that a plug-in needs to import: the classes that it derives from, and what they exchange.
 
-A package offers a landscape type, a reader or a kind of run through an entry point of the group
-`tracker.landscape_types`, `tracker.readers` or `tracker.kinds`.
+A package offers a landscape type, a reader, a learner, a reward or a kind of run through an entry
+point of the group `tracker.landscape_types`, `tracker.readers`, `tracker.learners`,
+`tracker.rewards` or `tracker.kinds`.
 """
 
 from tracker.core.jobs import Computed, Context, Job, make_job, verdict_rows
@@ -9,22 +10,29 @@ from tracker.core.kind import Kind, Resolver
 from tracker.core.summary import value_rows
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.shapes import Atoms
+from tracker.engine.retraining.learner import Batch, Learner
 from tracker.engine.verdict import Verdict
 from tracker.groups.types import LandscapeType
 from tracker.kinds.instrument.readers.base import ModelReader
+from tracker.kinds.retraining.learners.base import LearnerType
+from tracker.kinds.retraining.rewards import RewardType
 from tracker.specs.validation import Real, RunSpec, Text, Whole, validate
 
 __all__ = [
     "Atoms",
+    "Batch",
     "Computed",
     "Context",
     "Job",
     "Kind",
     "LandscapeType",
+    "Learner",
+    "LearnerType",
     "ModelReader",
     "Reading",
     "Real",
     "Resolver",
+    "RewardType",
     "RunSpec",
     "Text",
     "Verdict",

@@ -15,6 +15,11 @@ def home() -> Path:
     return Path(os.environ.get("TRACKER_HOME") or ".tracker").expanduser().absolute()
 
 
+def weights() -> Path:
+    """The folder in which retraining runs keep their models."""
+    return home() / "weights"
+
+
 def debugging() -> bool:
     """Whether errors are to be shown with their tracebacks."""
     return os.environ.get("TRACKER_DEBUG", "").lower() not in ("", "0", "false", "no")
@@ -51,6 +56,7 @@ STEPS = InputLimit("TRACKER_MAX_STEPS", 1_000_000, "steps")
 RUNS = InputLimit("TRACKER_MAX_RUNS", 500_000, "runs in one launch")
 DRAWS = InputLimit("TRACKER_MAX_DRAWS", 100_000_000, "Monte Carlo draws in one step")
 GROUPS = InputLimit("TRACKER_MAX_GROUPS", 100, "groups")
+SAMPLES = InputLimit("TRACKER_MAX_SAMPLES", 20_000_000, "texts or points in a retraining run")
 ITEMS = InputLimit("TRACKER_MAX_ITEMS", 20_000, "items in an instrument")
 READINGS = InputLimit("TRACKER_MAX_READINGS", 1_000_000, "readings in a run")
 COLUMNS = InputLimit("TRACKER_MAX_COLUMNS", 1000, "columns read from a table")
@@ -61,6 +67,6 @@ POINTS = InputLimit("TRACKER_MAX_POINTS", 5_000_000, "points logged in one run")
 ATTACHED_BYTES = InputLimit("TRACKER_MAX_ATTACHED_BYTES", 20_000_000, "bytes attached to one run")
 DAYS = InputLimit("TRACKER_MAX_DAYS", 30, "days of estimated computing")
 LIMITS = (
-    *(ATOMS, GROUPS, STEPS, RUNS, DRAWS, ITEMS, READINGS, POINTS, ATTACHED_BYTES),
+    *(ATOMS, GROUPS, STEPS, RUNS, DRAWS, SAMPLES, ITEMS, READINGS, POINTS, ATTACHED_BYTES),
     *(COLUMNS, TABLE_BYTES, SPEC_BYTES, SPEC_DEPTH, DAYS),
 )

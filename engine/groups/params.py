@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tracker.engine.landscapes.params import EPS, Samples
 
 if TYPE_CHECKING:
-    from tracker.engine.numerics import Floats
+    from tracker.engine.numerics import Floats, Ints
 
 # Where no limit is known, a mass below this at the last step counts as gone.
 GONE = 1e-6
@@ -38,7 +38,7 @@ class ScoredTable:
 
     @property
     def n_rows(self) -> int:
-        return self.numbers["r1"].size
+        return next(iter(self.numbers.values())).size
 
     def as_pair(self) -> Samples:
         """The table as the kernels for two groups take it. A single reward stands for both."""
@@ -51,7 +51,7 @@ class Scores(NamedTuple):
 
     rewards: Floats
     log_p0: Floats
-    prompt: Floats | None = None
+    prompt: Floats | Ints | None = None
     coordinates: tuple[Floats, ...] = ()
     volume: Floats | None = None
 

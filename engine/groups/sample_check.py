@@ -62,7 +62,7 @@ def check(
     outcome = _outcome(population.total(masses for _, masses in endings), curation)
     halves = _outcome(_halves(population, curation, steps, [m for _, m in endings]), curation)
     return SampleCheck(
-        _counter(population, curation)([log_p for log_p, _ in endings]),
+        row_counter(population, curation)([log_p for log_p, _ in endings]),
         horizon,
         float((halves == outcome).all(axis=-1).mean()),
         dict(enumerate(np.stack([gains, *ends], axis=-1), 1)),
@@ -70,12 +70,7 @@ def check(
     )
 
 
-def horizon_of(population: Population, curation: Curation, steps: int) -> int:
-    """The first step at which a group's choice rests on too few rows, or else `steps`."""
-    return len(_until_horizon(population, curation, steps)[0]) - 1
-
-
-def _counter(population: Population, curation: Curation) -> Callable[[Sequence[Floats]], float]:
+def row_counter(population: Population, curation: Curation) -> Callable[[Sequence[Floats]], float]:
     """Make the function that counts effective rows: the least over groups of 1 / sum (p H)^2."""
     choices = [choice_on(pool, curation) for pool in population.pools]
 
@@ -91,7 +86,7 @@ def _until_horizon(
     population: Population, curation: Curation, steps: int
 ) -> tuple[list[float], Floats]:
     """The effective rows at each step up to the horizon, and the gains from step 1."""
-    count, counts, gains = _counter(population, curation), list[float](), []
+    count, counts, gains = row_counter(population, curation), list[float](), []
     for t, states in enumerate(islice(dynamics.walk_all(population, curation), steps + 1)):
         if t:
             by_pool = zip(population.pools, states, strict=True)

@@ -81,9 +81,9 @@ def upgrade() -> None:
     op.add_column("dataset", sa.Column("origin", sa.Text))
     op.create_table(
         "dataset_text",
-        *_columns(sa.Text, "dataset_id role", False),
-        *_columns(sa.Integer, "first_row", False),
-        *_columns(sa.Text, "texts", False),
+        *columns(sa.Text, "dataset_id role", False),
+        *columns(sa.Integer, "first_row", False),
+        *columns(sa.Text, "texts", False),
         sa.ForeignKeyConstraint(
             ["dataset_id"], ["dataset.dataset_id"], name=op.f("fk_dataset_text_dataset_id")
         ),
@@ -92,22 +92,22 @@ def upgrade() -> None:
     part_of_run(
         "group_result",
         "position",
-        *_columns(sa.Text, "group_name", False),
-        *_columns(sa.Text, "column_name"),
-        *_columns(sa.JSON().with_variant(JSONB(), "postgresql"), "written"),
-        *_columns(sa.Double, "share share_last", False),
-        *_columns(sa.Double, "temperature mass_start mass_final mass_limit mean_start sd_start"),
-        *_columns(sa.Double, "mean_final gain_final gain_limit"),
-        *_columns(sa.Boolean, "kept"),
+        *columns(sa.Text, "group_name", False),
+        *columns(sa.Text, "column_name"),
+        *columns(sa.JSON().with_variant(JSONB(), "postgresql"), "written"),
+        *columns(sa.Double, "share share_last", False),
+        *columns(sa.Double, "temperature mass_start mass_final mass_limit mean_start sd_start"),
+        *columns(sa.Double, "mean_final gain_final gain_limit"),
+        *columns(sa.Boolean, "kept"),
     )
-    part_of_run("group_trace", "t position", *_columns(sa.Double, "mass mean_reward var_reward"))
-    part_of_run("gain_interval", "t position", *_columns(sa.Double, "gain ci_low ci_high"))
+    part_of_run("group_trace", "t position", *columns(sa.Double, "mass mean_reward var_reward"))
+    part_of_run("gain_interval", "t position", *columns(sa.Double, "gain ci_low ci_high"))
     part_of_run(
         "top_text",
         "rank",
-        *_columns(sa.Text, "text", False),
-        *_columns(sa.Text, "prompt"),
-        *_columns(sa.Double, "mass_start mass_final", False),
+        *columns(sa.Text, "text", False),
+        *columns(sa.Text, "prompt"),
+        *columns(sa.Double, "mass_start mass_final", False),
         long_rows=True,
     )
     # The gains and the sample check need the engine, so the landscape kind adds them afterwards.
@@ -131,18 +131,18 @@ def replace_views(views: dict[str, str]) -> None:
             op.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
 
 
-def _columns(type_: Any, names: str, nullable: bool = True) -> list[sa.Column[Any]]:
+def columns(type_: Any, names: str, nullable: bool = True) -> list[sa.Column[Any]]:
     return [
         sa.Column(name, type_, autoincrement=False, nullable=nullable) for name in names.split()
     ]
 
 
-def part_of_run(name: str, keys: str, *columns: Any, long_rows: bool = False) -> None:
+def part_of_run(name: str, keys: str, *others: Any, long_rows: bool = False) -> None:
     """Create a table of a run's results, whose key is the run and these whole numbers."""
     op.create_table(
         name,
-        *_columns(sa.Integer, f"run_key {keys}", False),
-        *columns,
+        *columns(sa.Integer, f"run_key {keys}", False),
+        *others,
         sa.ForeignKeyConstraint(["run_key"], ["run.run_key"], name=op.f(f"fk_{name}_run_key")),
         sa.PrimaryKeyConstraint("run_key", *keys.split(), name=op.f(f"pk_{name}")),
         sqlite_with_rowid=long_rows,

@@ -116,3 +116,4 @@ class Plan:
     spec_file: Path | None  # the user's own, for provenance; None for a dict or a bundled example
     inputs: dict[str, Any]
     jobs: Backlog = field(default_factory=Backlog)
+    takes_every_core: bool = False  # a single job does

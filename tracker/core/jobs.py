@@ -62,6 +62,12 @@ def make_job(resolved: Row, version: int, name: str, **rest: Any) -> Job:
     )
 
 
+def with_keys(job: Job, keys: Row) -> Job:
+    """The job with more keys in its resolved spec, and so with another identity."""
+    spec = stored_json(job.spec) | keys
+    return job._replace(spec=to_json(spec), identity=identity_of(spec, job.result_version))
+
+
 @dataclass(frozen=True)
 class Computed:
     """The result of a job: its rows by table, without the run's key and with JSON as text.
@@ -69,6 +75,10 @@ class Computed:
     `arrays` has the tables that hold numbers alone, which are much quicker to store in that form.
     `machine` has the columns of `provenance` that the launching process cannot know: a cluster
     worker's host and versions, or the device that a model ran on.
+
+    `companions` are other runs that were made on the way, such as a questionnaire after each round,
+    by their position. `spec_adds` has keys that only the computation can know and that belong to
+    the run's identity, such as a hash of samples that another machine would not draw again.
     """
 
     audit_ok: bool | None = None
@@ -76,6 +86,8 @@ class Computed:
     arrays: dict[str, Floats] = field(default_factory=dict)
     error: str | None = None
     machine: Row = field(default_factory=dict)
+    companions: dict[int, tuple[Job, Computed]] = field(default_factory=dict)
+    spec_adds: Row = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,10 @@ class Option(NamedTuple):
         return value is not False and value not in (None, (), [], self.default)
 
 
+DOWNLOAD = Option("download", "--download", "Fetch hub models that are not on this machine.", bool)
+AGAINST = Option("against", "--against", "The spec key to compare groups along.", str, "KEY")
+
+
 class Comparison(NamedTuple):
     """A standing question of `tracker compare`, which is also a section of the report.
 
@@ -79,6 +83,7 @@ class Check(NamedTuple):
 
     how: str
     difference: str | None
+    skipped: bool = False  # nothing could be checked, and `how` says why
 
 
 class Resolver(ABC):
@@ -86,6 +91,7 @@ class Resolver(ABC):
 
     slowest: Sequence[str] = ()  # keys that vary slowest, so that neighbours can share their work
     whole: Sequence[str] = ()  # dotted keys whose one value is a list or a table
+    takes_every_core = False  # set it if a job does, so that workers start only when asked for
 
     def __init__(self, folder: Path, address: Address) -> None:
         """Paths are relative to `folder`. The history at `address` may be read, and not written."""
@@ -95,6 +101,10 @@ class Resolver(ABC):
     @abstractmethod
     def resolve(self, point: Row) -> Job:
         """Check one point, and make its job. Bad input raises an InputError."""
+
+    def order(self, keys: Iterable[str]) -> list[str]:
+        """A spec's top-level keys, from the one that is to vary slowest to the fastest."""
+        return sorted(keys, key=lambda key: key not in self.slowest)
 
     def whole_keys(self, grid: Row) -> Collection[str]:
         """`whole`, for a resolver in which those keys depend on the rest of the spec."""
@@ -114,6 +124,7 @@ class Kind(ABC):
     # the launching process, with a `Context` that keeps unfinished work.
     in_workers = True
 
+    implied_by: Sequence[str] = ()  # keys that say, as its name does, that a spec is of this kind
     table_keys: Sequence[str] = ()  # dotted keys of its specs that take a DataFrame
     # For `launch --from`: by each key that a user may set, the stored keys that depend on it.
     dependent_keys: Mapping[str, Sequence[str]] = {}
@@ -146,6 +157,10 @@ class Kind(ABC):
 
     def lacks(self, spec: Row) -> str | None:
         """Why this resolved spec cannot be computed here, as when a plug-in is not installed."""
+        return None
+
+    def code_in(self, spec: Row) -> str | None:
+        """The name of any user's code that computing this resolved spec would run."""
         return None
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:

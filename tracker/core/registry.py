@@ -144,6 +144,7 @@ KINDS: Registry[Kind] = Registry(
     {
         "landscape": "tracker.kinds.landscape.kind:KIND",
         "instrument": "tracker.kinds.instrument.kind:KIND",
+        "retraining": "tracker.kinds.retraining.kind:KIND",
         "external": "tracker.kinds.external.kind:KIND",
     },
 )

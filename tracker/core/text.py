@@ -125,6 +125,14 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def differences(names: Sequence[str]) -> tuple[str, list[str]]:
+    """The words that several names share, and what is left of each. A single name is all shared."""
+    words = [name.split(" ") for name in names]
+    shared = set.intersection(*map(set, words)) if words else set()
+    rest = [" ".join(word for word in each if word not in shared) for each in words]
+    return " ".join(word for word in (words or [[]])[0] if word in shared), rest
+
+
 def near_miss(word: str, known: Iterable[str]) -> str | None:
     """The known name that `word` misspells, shortens or spells out, if there is one."""
     word, names = word.lower(), {name.lower(): name for name in known}

@@ -55,7 +55,8 @@ def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, 
 
 
 def _compute(db: Database, plan: Plan, options: LaunchOptions, recorder: Recorder) -> None:
-    own_bars = not (plan.kind.in_workers or options.scheduler)
+    alone = plan.takes_every_core and not options.workers
+    own_bars = (alone or not plan.kind.in_workers) and not options.scheduler
     if options.workers and (options.scheduler or own_bars):
         where = "on a cluster" if options.scheduler else f"for {plan.kind.name} runs"
         warn(f"--workers has no effect {where}.")

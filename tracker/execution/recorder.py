@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,9 +11,9 @@ import sqlalchemy as sa
 
 from tracker.core import provenance
 from tracker.core.backlog import Plan
-from tracker.core.jobs import STORED_FIELDS, Computed, Found, Job, Record
+from tracker.core.jobs import STORED_FIELDS, Computed, Found, Job, Record, with_keys
 from tracker.core.rows import Row
-from tracker.store import annotations, bulk, experiments, runs, unfinished
+from tracker.store import annotations, bulk, companions, experiments, runs, unfinished
 from tracker.store import schema as tables
 from tracker.store.database import Database
 
@@ -34,6 +35,7 @@ class Recorder:
         self._launch = provenance.of_launch(plan.spec_file)  # now, before anyone commits again
         self._origins: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
         self._waiting: list[tuple[Job, Record]] = []
+        self._companions: dict[str, dict[int, Record]] = {}  # by their parent's id and position
         self._rows, self._committed = 0, time.monotonic()
         self.computed = self.failed = 0
 
@@ -47,6 +49,20 @@ class Recorder:
 
     def add(self, job: Job, result: Computed) -> None:
         """Queue a job's result, and commit the queue if enough time or rows have gathered."""
+        job = with_keys(job, result.spec_adds) if result.spec_adds else job
+        record = self._record(job, result)
+        if result.companions:
+            self._companions[record.run["run_id"]] = {
+                position: self._record(own, replace(found, machine=result.machine | found.machine))
+                for position, (own, found) in result.companions.items()
+            }
+        self._waiting.append((job, record))
+        self._rows += sum(map(len, result.arrays.values()))
+        due = time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
+        if due or self._rows > _ROWS_PER_COMMIT or job.seconds > _SECONDS_BETWEEN_COMMITS:
+            self.commit()
+
+    def _record(self, job: Job, result: Computed) -> Record:
         if (machine := tuple(result.machine.items())) not in self._origins:
             self._origins[machine] = provenance.row(self._launch, result.machine)
         head = {
@@ -61,11 +77,7 @@ class Recorder:
             "created_at": datetime.now(UTC),
             "provenance_id": self._origins[machine]["provenance_id"],
         }
-        self._waiting.append((job, Record(head, result.rows, result.arrays)))
-        self._rows += sum(map(len, result.arrays.values()))
-        due = time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
-        if due or self._rows > _ROWS_PER_COMMIT or job.seconds > _SECONDS_BETWEEN_COMMITS:
-            self.commit()
+        return Record(head, result.rows, result.arrays)
 
     def commit(self) -> None:
         """Store the queued runs in one transaction.
@@ -75,6 +87,7 @@ class Recorder:
         if self._waiting:
             found, ours = self._db.write(self._write)
             self._waiting, self._rows, self._committed = [], 0, time.monotonic()
+            self._companions.clear()
             self._plan.jobs.mark(found)
             self.failed += sum(record.run["status"] == "failed" for record in ours)
             self.computed += sum(record.run["status"] == "finished" for record in ours)
@@ -95,8 +108,7 @@ class Recorder:
         if new:
             for origin in self._origins.values():
                 runs.insert_missing(connection, tables.provenance, origin)
-            runs.save_inputs(connection, new, lambda _, input_id: self._plan.inputs[input_id])
-            stored = runs.insert_runs(connection, new)
+            stored = self._insert(connection, [self._linked(connection, each) for each in new])
             keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
         if not self._plan.kind.in_workers:
             unfinished.clear(connection, (head["identity"] for head in heads if not head["error"]))
@@ -104,10 +116,32 @@ class Recorder:
         self._enrol(connection, found)
         return found, new + [r for r in records if r.run["identity"] in already_ours]
 
+    def _insert(self, connection: sa.Connection, records: list[Record]) -> list[int]:
+        runs.save_inputs(connection, records, lambda _, input_id: self._plan.inputs[input_id])
+        return runs.insert_runs(connection, records)
+
+    def _linked(self, connection: sa.Connection, parent: Record) -> Record:
+        """Store a run's companions, unless their identities have runs already, and link
+        it to them.
+        """
+        links = []
+        for position, record in self._companions.get(parent.run["run_id"], {}).items():
+            query = sa.select(tables.run.c.run_id).filter_by(identity=record.run["identity"])
+            if not (run_id := connection.scalar(query.where(tables.LIVE))):
+                self._insert(connection, [record])
+            linked = run_id or record.run["run_id"]
+            links.append({"role": companions.ROLE, "position": position, "linked_id": linked})
+        return replace(parent, rows=parent.rows | {"run_link": links}) if links else parent
+
     def _enrol(self, connection: sa.Connection, found: Found) -> None:
-        """Add stored runs to the experiment, with the launch's tags and note."""
+        """Add stored runs and their companions to the experiment, with the launch's tags
+        and note.
+        """
         if not (keys := [key for _, key in found]):
             return
+        jobs = {key: job for job, key in found}
+        found = found + [(jobs[parent], key) for parent, key in companions.links(connection, keys)]
+        keys = list(dict.fromkeys(key for _, key in found))
         experiments.join(connection, self._plan.experiment, keys, self._curves)
         by_tags: dict[tuple[tuple[str, str], ...], list[int]] = {}
         for job, key in found:

@@ -30,6 +30,7 @@ def read_samples(
     spec_keys: Mapping[str, str],
     format: Format,
     usage: Usage,
+    found_by_name: Sequence[str] = _FOUND_BY_NAME,
 ) -> ScoredTable:
     """Read the samples. Their `origin` has the name of the column that each role was read from.
 
@@ -41,7 +42,7 @@ def read_samples(
     for own, key in keys.items():
         if (other := spellings.setdefault(key, named[own])) != named[own]:
             raise InputError(f"{path}: {other!r} and {named[own]!r} name the same column")
-    usual = {own for own in _FOUND_BY_NAME if named.get(own, "") is None and own not in spellings}
+    usual = {own for own in found_by_name if named.get(own, "") is None and own not in spellings}
     try:
         table = read_table(
             path, [name for name in named.values() if name], usual.__contains__, format
@@ -67,7 +68,7 @@ def read_samples(
         columns["prompt"], texts["prompt"] = _prompts(table, keys["prompt"], usage)
     spelling = {header_key(name): name for name in table.header}
     origin = {f"{own}_column": spelling[key] for own, key in keys.items()}
-    return ScoredTable(_digest(columns, texts), columns, texts, origin)
+    return ScoredTable(digest_of(columns, texts), columns, texts, origin)
 
 
 def with_rewards(table: ScoredTable, wanted: Sequence[str], usage: Usage) -> ScoredTable:
@@ -89,7 +90,7 @@ def with_rewards(table: ScoredTable, wanted: Sequence[str], usage: Usage) -> Sco
     numbers |= {new: table.numbers[old] for new, old in chosen.items()}
     origin = {key: v for key, v in table.origin.items() if key.removesuffix("_column") not in roles}
     origin |= {f"{new}_column": columns[old] for new, old in chosen.items()}
-    return ScoredTable(_digest(numbers, table.texts), numbers, table.texts, origin)
+    return ScoredTable(digest_of(numbers, table.texts), numbers, table.texts, origin)
 
 
 def _check_start(table: UserTable, keys: Mapping[str, str], columns: dict[str, Floats]) -> None:
@@ -116,7 +117,7 @@ def _note_unused(
     usage: Usage,
 ) -> None:
     unused = table.others({*keys.values(), *(own for own, name in named.items() if name == "")})
-    for name in unused if named.get("prompt", "") is None else ():
+    for name in unused if named.get("prompt", "") is None and "prompt" not in keys else ():
         if header_key(name) == "prompt":
             unused = [other for other in unused if other != name]
             usage.remark(
@@ -125,8 +126,8 @@ def _note_unused(
                 f'"{name}". To pool them on purpose, set it to "".'
             )
     uses = {"p0": "the start weights", "text": "the samples' texts"}
-    ways = (f"{spec_keys[own]} can name {what}" for own, what in uses.items() if own in spec_keys)
-    advice = f"The key {', and '.join(ways)}."
+    each = (f"{spec_keys[own]} can name {what}" for own, what in uses.items() if own in spec_keys)
+    advice = f"The key {ways}." if (ways := ", and ".join(each)) else "No group names it."
     usage.columns(str(table.path), table.header, unused, advice)
 
 
@@ -157,7 +158,7 @@ def _refuse_summary_row(table: UserTable, values: Floats) -> None:
             )
 
 
-def _digest(columns: Mapping[str, Floats], texts: Mapping[str, Sequence[str]]) -> str:
+def digest_of(columns: Mapping[str, Floats], texts: Mapping[str, Sequence[str]]) -> str:
     found = hashlib.sha256()
     for own, values in sorted(columns.items()):
         found.update(f"{own}:{values.size}:".encode())

@@ -43,6 +43,9 @@ group_result = part_of_run(
     *optional(sa.Double, "temperature", "mass_start", "mass_final", "mass_limit"),
     *optional(sa.Double, "mean_start", "sd_start", "mean_final", "gain_final", "gain_limit"),
     *optional(sa.Boolean, "kept"),
+    *optional(sa.Integer, "lost_at"),
+    *optional(sa.Boolean, "forecast_kept"),
+    *optional(sa.Double, "forecast_limit"),
 )
 
 # A run in the paper's setting has no rows here, since the view reads its `trace`.

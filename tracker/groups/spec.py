@@ -22,6 +22,7 @@ LARGEST_REWARD = 1e100
 Size = Annotated[Real, Field(ge=0, le=LARGEST_REWARD)]
 Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
 _WRITTEN = {"schedule", "optimum"}
+_AT_THE_TOP = ("q", "steps", "rounds", "samples", "picks", "seed", "k", "choice", "real_share")
 _BASINS = ("eps", "good", "top")
 
 
@@ -167,7 +168,7 @@ def read_groups(data: Any, model: type[G]) -> Groups[G]:
         if not name.strip():
             raise InputError("a group needs a name, as in [groups.helpful]")
         for key in keys if isinstance(keys, dict) else ():
-            if key not in model.model_fields and key in (*CurationSpec.model_fields, "q", "steps"):
+            if key not in model.model_fields and key in _AT_THE_TOP:
                 raise InputError(f"the key {key!r} belongs at the top of the spec, above [groups]")
         specs[name] = spec = validate(model, keys, f"groups.{name}")
         if (basins := [key for key in _BASINS if getattr(spec, key) is not None])[1:]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import sqlalchemy as sa
+
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section, thinned
@@ -29,11 +31,13 @@ def params(groups: Sequence[Row]) -> Row:
     return {f"groups_{role(row['position'] - 1)}_name": row["group_name"] for row in named}
 
 
-def curves(record: Record, columns: Sequence[str] = ("mass", "mean_reward")) -> Iterator[Point]:
-    """Each group's curves, if the record holds its `group_trace`."""
-    if (rows := record.arrays.get("group_trace")) is None:
+def curves(
+    record: Record, table: sa.Table = group_trace, columns: Sequence[str] = ("mass", "mean_reward")
+) -> Iterator[Point]:
+    """Each group's curves, if the record holds that table of traces."""
+    if (rows := record.arrays.get(table.name)) is None:
         return
-    names, groups = group_trace.columns.keys()[1:], record.rows["group_result"]
+    names, groups = table.columns.keys()[1:], record.rows["group_result"]
     for n, group in enumerate(groups):
         for column in columns:
             points = rows[n :: len(groups), [0, names.index(column)]].tolist()

@@ -119,6 +119,10 @@ class TableType(LandscapeType):
                 f"the columns that were used. Give the file as {planning.table}.path"
             )
         table = find_samples(planning.address, str(self.data), f"{planning.table}.data")
+        if not table.rewards or "round" in table.numbers:
+            raise InputError(
+                f"{planning.table}.data names a table of prompts or of recorded rounds"
+            )
         if with_q and len(table.rewards) != 2:
             raise InputError(
                 f"q is for two groups, and the stored table has rewards for {len(table.rewards)}. "

@@ -1,14 +1,14 @@
 """The runs that a command is to change, which a user names by their ids or by filters."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from tracker.core.rows import Rows
 from tracker.errors import InputError
 from tracker.questions.filters import Filters
-from tracker.store import runs
+from tracker.store import companions, runs
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 from tracker.store.schema import MEMBER, experiment, membership, run
@@ -37,10 +37,26 @@ def choose(db: Database, ids: Sequence[str], filters: Filters) -> list[Chosen]:
     with db.reading() as connection:
         wanted = {runs.find_run(connection, prefix)[1] for prefix in ids}
         wanted.update(run_id for (run_id,) in passing)
-        query = sa.select(*run.c["run_key", "run_id", "name", "void"])
-        found = sorted(runs.among(connection, query, run.c.run_id, wanted))
-        joined = sa.select(membership.c.run_key, experiment.c.name).join(experiment).where(MEMBER)
-        names = runs.grouped(connection, joined, (row.run_key for row in found))
+        return _described(connection, run.c.run_id, wanted)
+
+
+def with_companions(db: Database, chosen: list[Chosen], staying: Any = None) -> list[Chosen]:
+    """The runs and their companions. `staying` is a query for other runs, which keep theirs."""
+    keys = [each.key for each in chosen]
+    with db.reading() as connection:
+        more = (
+            companions.of(connection, keys)
+            if staying is None
+            else companions.unshared(connection, keys, staying)
+        )
+        return chosen + _described(connection, run.c.run_key, set(more) - set(keys))
+
+
+def _described(connection: sa.Connection, column: Any, values: Iterable[Any]) -> list[Chosen]:
+    query = sa.select(*run.c["run_key", "run_id", "name", "void"])
+    found = sorted(runs.among(connection, query, column, values))
+    joined = sa.select(membership.c.run_key, experiment.c.name).join(experiment).where(MEMBER)
+    names = runs.grouped(connection, joined, (row.run_key for row in found))
     return [Chosen._make((*row, sorted(names.get(row.run_key, ())))) for row in found]
 
 

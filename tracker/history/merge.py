@@ -22,7 +22,7 @@ from tracker.errors import InputError
 from tracker.history import standing
 from tracker.history.standing import Place
 from tracker.questions.filters import Filters
-from tracker.store import annotations, bulk, experiments, runs, urls
+from tracker.store import annotations, bulk, companions, experiments, runs, urls
 from tracker.store.database import Database
 from tracker.store.experiments import Membership
 from tracker.store.migrate import open_database
@@ -100,7 +100,9 @@ class _Merge:
             if self._experiments:
                 ever = sa.select(membership.c.run_key).join(experiment)
                 ever = ever.where(experiment.c.name.in_(self._experiments))
-                members = ever.where(MEMBER)
+                inside = ever.where(MEMBER)
+                chosen = run.c.run_key.in_(inside) | run.c.run_key.in_(companions.query_of(inside))
+                members = sa.select(run.c.run_key).where(chosen)
                 held, left = (
                     connection.execute(_and_aliases(query, each)).all()
                     for each in (members, ever.where(~MEMBER))

@@ -23,14 +23,24 @@ def spec_of(db: Database, prefix: str) -> Row:
     return ({"name": names[0]} if names else {}) | _written(record)
 
 
-def plan_from(address: urls.Address, prefix: str, overrides: Mapping[str, Any] | None) -> Plan:
+def plan_from(
+    address: urls.Address,
+    prefix: str,
+    overrides: Mapping[str, Any] | None,
+    allow_code: bool = False,
+) -> Plan:
     """Plan a stored run's spec with these dotted keys set. It joins that run's experiment."""
     with open_database(address, may_be_absent=True) as db:
         record, names = _stored(db, prefix)
     spec, short, overrides = _written(record), record.run["run_id"][:8], overrides or {}
+    if (code := kind_of(record.run["kind"]).code_in(spec)) and not allow_code:
+        raise InputError(
+            f"launching run {short} would run the Python code that it holds ({code}). Read it with "
+            f"`tracker show {short} --spec`, and if you trust it, add --allow-code"
+        )
     for key, dependants in kind_of(record.run["kind"]).dependent_keys.items():
         for table, _, name in (each.partition(".") for each in dependants if key in overrides):
-            spec[table].pop(name, None)
+            (spec[table] if name else spec).pop(name or table, None)
     spec["name"] = names[0] if names else "unnamed"
     plan = make_plan(spec, overrides, address, f"run {short}")
     if names[1:] and "name" not in overrides:

@@ -13,7 +13,7 @@ from tracker.core.rows import Rows
 from tracker.core.text import count
 from tracker.errors import InputError
 from tracker.history import standing
-from tracker.history.choosing import Chosen, choose
+from tracker.history.choosing import Chosen, choose, with_companions
 from tracker.mirror import sync
 from tracker.questions.filters import Filters
 from tracker.settings import MOST_RUNS_AT_ONCE
@@ -86,6 +86,10 @@ def remove(
     chosen = [each for each in found if name in each.experiments]
     if ids and (outsider := next((each for each in found if each not in chosen), None)):
         raise InputError(f"run {outsider.run_id[:8]} is not in the experiment {name!r}")
+    staying = (
+        sa.select(membership.c.run_key).join(experiment).where(experiment.c.name == name, MEMBER)
+    )
+    chosen = [each for each in with_companions(db, chosen, staying) if name in each.experiments]
     if alone := sum(each.experiments == [name] and not each.void for each in chosen):
         say(
             f"That {'would leave' if dry_run else 'leaves'} {count(alone, 'run')} in no "
@@ -104,7 +108,7 @@ def add(db: Database, name: str, ids: Sequence[str], filters: Filters, mlflow: s
     """Put stored runs into an experiment, and return how many it did not hold yet."""
     check_mlflow(mlflow)
     name = labels.check_experiment(name)
-    if not (keys := [each.key for each in choose(db, ids, filters)]):
+    if not (keys := [each.key for each in with_companions(db, choose(db, ids, filters))]):
         return 0
     with db.writing() as connection:
         added = experiments.join(connection, name, keys, len(keys) <= MOST_RUNS_AT_ONCE)

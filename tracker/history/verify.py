@@ -107,6 +107,6 @@ class _Checker:
                 self._inputs |= {own: kind.load_input(connection, own) for own in needed}
         if kind.name not in self._verifiers:
             self._verifiers[kind.name] = kind.verifier(self._inputs, self._chosen)
-        how, difference = self._verifiers[kind.name](record)
-        result = "differs" if difference else "confirmed"
+        how, difference, skipped = self._verifiers[kind.name](record)
+        result = "skipped" if skipped else "differs" if difference else "confirmed"
         return found._replace(result=result, how=how, difference=difference)

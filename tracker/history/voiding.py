@@ -11,10 +11,10 @@ from tracker.core.messages import say, warn
 from tracker.core.text import count, listing
 from tracker.errors import InputError
 from tracker.history import standing
-from tracker.history.choosing import Chosen, choose
+from tracker.history.choosing import Chosen, choose, with_companions
 from tracker.mirror import sync
 from tracker.questions.filters import Filters
-from tracker.store import annotations, runs
+from tracker.store import annotations, companions, runs
 from tracker.store.database import Database
 from tracker.store.schema import LIVE, run
 
@@ -32,12 +32,14 @@ def set_void(
 ) -> list[Chosen]:
     """Void the chosen runs, or undo their voids. Returns the runs that this changes.
 
-    Where another run has the same identity, the rule of a merge then decides which one counts.
+    Their companions go with them, unless another run shares them. Where another run has the same
+    identity, the rule of a merge then decides which one counts.
     """
     check_mlflow(mlflow)
     if reason is not None:
         labels.check_note(reason)
-    chosen = choose(db, ids, filters)
+    staying = sa.select(run.c.run_key).where(~run.c.void) if void else None
+    chosen = with_companions(db, choose(db, ids, filters), staying)
     changing = [each for each in chosen if each.void != void]
     if void:
         with db.reading() as connection:
@@ -71,7 +73,8 @@ def _name_dependants(connection: sa.Connection, voided: set[str]) -> None:
     query = sa.select(links).join(run, run.c.run_id == links.c.run_id).where(LIVE)
     for run_id, role, other in runs.among(connection, query, links.c.linked_run_id, voided):
         if run_id not in voided:
-            say(f"Run {run_id[:8]} was {role} run {other[:8]}, and stands unless you void it.")
+            how = "has as its companion" if role == companions.ROLE else f"was {role}"
+            say(f"Run {run_id[:8]} {how} run {other[:8]}, and stands unless you void it.")
 
 
 def _name_experiments(voided: Sequence[Chosen], filters: Filters, dry_run: bool) -> None:

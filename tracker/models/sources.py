@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tracker import settings
 from tracker.core.messages import quiet
 from tracker.errors import TrackerError
 
@@ -54,6 +56,17 @@ def folder_revision(folder: Path) -> str:
             with path.open("rb") as file:
                 whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     return f"sha256:{whole.hexdigest()[:32]}"
+
+
+def round_folder(weights_id: str, t: int) -> Path:
+    """Where a retraining run keeps the model that it had after t fits."""
+    return settings.weights() / re.sub("[^0-9a-f-]", "", weights_id) / f"round-{int(t)}"
+
+
+def kept_weights(weights_id: str, t: int) -> dict[str, str]:
+    """That folder under its revision, if the model is still there."""
+    folder = round_folder(weights_id, t)
+    return {folder_revision(folder): str(folder)} if any(folder.glob(f"*{CONFIG}")) else {}
 
 
 def weight_files(folder: Path, adapter: bool = False) -> list[Path]:

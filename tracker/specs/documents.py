@@ -110,7 +110,12 @@ def checked(document: Any, source: str) -> dict[str, Any]:
             settings.SPEC_DEPTH.check(depth, source)
             settings.SPEC_BYTES.check(values, f"{source}, written out")
         key = path.removeprefix(".parts.").removeprefix(".")
-        if key in table_keys and (is_table(value) or isinstance(value, Mapping)):
+        stored = (
+            isinstance(value, Mapping)
+            and list(value) == ["data"]
+            and isinstance(value["data"], str)
+        )
+        if key in table_keys and not stored and (is_table(value) or isinstance(value, Mapping)):
             return MemoryTable(value, key)
         if key in table_keys and hasattr(value, "tolist"):
             raise InputError(f"{key} needs named columns: a DataFrame, or a dict of arrays")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,7 +77,7 @@ def _plan(
     name = check_experiment(parts[0].get("name", path.stem))
     kind = _kind(parts[0])
     resolver = kind.resolver(path.parent, address)
-    grids = [_grid(part, resolver.slowest) for part in parts]
+    grids = [_grid(part, resolver) for part in parts]
     points = sum(sweep.size(grid, resolver.whole_keys(grid)) for grid in grids)
     settings.RUNS.check(points, "the sweep")
 
@@ -87,6 +87,7 @@ def _plan(
         tags = check_tags(part.get("tags", {}))
         for point in sweep.points(grid, resolver.whole_keys(grid)):
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
+    plan.takes_every_core = resolver.takes_every_core
     for warning in _warnings(plan, resolver, grids, points):
         warn(warning)
     return plan
@@ -112,11 +113,11 @@ def _warnings(plan: Plan, resolver: Resolver, grids: list[Row], points: int) -> 
 
 
 def _kind(spec: Row) -> Kind:
-    """The kind that a spec names, or else the one after which one of its keys is named."""
+    """The kind that a spec names, or else the one that one of its keys implies."""
     if "kind" in spec:
         return KINDS[str(spec["kind"]).lower()]
     names = [kind.name for kind in KINDS.values() if not isinstance(kind, Uncomputable)]
-    if implied := [name for name in names if name in spec]:
+    if implied := [name for name in names if {name, *KINDS[name].implied_by} & spec.keys()]:
         return KINDS[implied[-1]]
     for key in spec:
         if nearest := near_miss(key, names):
@@ -151,6 +152,5 @@ def _lay_over(below: Any, above: Any) -> Any:
     return above
 
 
-def _grid(part: dict[str, Any], slowest: Sequence[str]) -> dict[str, Any]:
-    keys = sorted(part, key=lambda key: key not in slowest)
-    return {key: part[key] for key in keys if key not in RunSpec.other_keys}
+def _grid(part: dict[str, Any], resolver: Resolver) -> dict[str, Any]:
+    return {key: part[key] for key in resolver.order(part) if key not in RunSpec.other_keys}

@@ -90,10 +90,8 @@ def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[in
 
 
 def _tables_of(kinds: Iterable[str]) -> list[sa.Table]:
-    return [
-        *SHARED_PARTS,
-        *(table for name in dict.fromkeys(kinds) for table in kind_of(name).tables()),
-    ]
+    own = (table for name in dict.fromkeys(kinds) for table in kind_of(name).tables())
+    return list(dict.fromkeys([*SHARED_PARTS, *own]))  # two kinds may share a table
 
 
 def save_inputs(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker.core.kind import Comparison, Kind, Option, Resolver, flat_params
+from tracker.core.kind import DOWNLOAD, Comparison, Kind, Option, Resolver, flat_params
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -66,7 +66,7 @@ class InstrumentKind(Kind):
     verify_options = (
         Option("items", "--items", "Items to read again (3).", int, "N", 3),
         Option("folders", "--model", "A model's folder.", list, "DIR"),
-        Option("download", "--download", "Fetch hub models that are not on this machine.", bool),
+        DOWNLOAD,
         Option("api_key_env", "--api-key-env", "The variable with a server's key.", str, "NAME"),
         Option(
             "base_url",
@@ -154,6 +154,12 @@ class InstrumentKind(Kind):
         from tracker.kinds.instrument.verifying import InstrumentVerifier
 
         return InstrumentVerifier(inputs, options)
+
+    def questionnaire(self, keys: Row, resolver: Resolver) -> Any:
+        """For a kind that trains a model: plan the questionnaire that it is to take on the way."""
+        from tracker.kinds.instrument.questionnaire import plan
+
+        return plan(keys, resolver)
 
     def add(self, name: str | Mapping[str, Any], origin: str | None, address: Address) -> list[str]:
         """For `Tracker.add_instrument`."""

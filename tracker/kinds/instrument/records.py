@@ -21,7 +21,7 @@ _READER_COLUMNS = """revision base_url dtype answer_style system temperature top
     base_model base_revision"""
 # These say which model it was, and not how it was asked.
 _THE_MODEL = {"model", "revision", "base_url", "data", "base_model", "base_revision"}
-_THE_MODEL |= {"quantization", "begun_reply"}
+_THE_MODEL |= {"quantization", "begun_reply", "retrained"}
 
 
 def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: Job) -> Computed:
@@ -79,9 +79,10 @@ def _head(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
         "samples": reader.get("samples", 1),
         "frames": ",".join(spec["frames"]),
         **spec["audit"],
-        "settings": " ".join([reader["type"], *settings_words(spec, instrument)]),
+        "settings": " ".join([reader["type"], *settings_words(spec | {"reader": how}, instrument)]),
         "settings_id": digest([how, spec["frames"], spec["audit"], spec.get("prompt_version")]),
         "prompt_version": spec.get("prompt_version"),
+        "step": reader.get("retrained", {}).get("round"),
         "source_run_id": hints.get("source_run_id"),
     }
 

@@ -73,6 +73,7 @@ instrument_run = part_of_run(
     *optional(sa.BigInteger, "seed"),
     *optional(sa.Boolean, "continues"),
     *optional(sa.Integer, "prompt_version"),
+    *optional(sa.BigInteger, "step"),
     *required(sa.Double, "min_pmass", "min_correlation", "max_same_answer", "mean_pmass"),
     *optional(sa.Text, "base_model", "base_revision"),
     *optional(sa.Double, "chance_of_passing"),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker.core.kind import Comparison, Export, Kind, Option, Resolver, flat_params
+from tracker.core.kind import AGAINST, Comparison, Export, Kind, Option, Resolver, flat_params
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -51,7 +51,7 @@ class LandscapeKind(Kind):
             "What each group keeps and gains",
             "Each group's mass and gain, against any swept key",
             ("groups", "texts"),
-            [Option("against", "--against", "groups: the spec key to compare along.", str, "KEY")],
+            [AGAINST],
         ),
         _comparison(
             "q-windows",

@@ -1,6 +1,7 @@
 """The reader type `transformers`: a Hugging Face model, loaded in this process."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,8 +13,8 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument.readers.base import ModelReader, Name, Resolved
-from tracker.kinds.instrument.readers.local_models import LocalModels
 from tracker.models import loading, sources
+from tracker.models.finding import LocalModels
 from tracker.models.sources import Source
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
@@ -32,7 +33,7 @@ class TransformersReader(ModelReader):
     share_prefixes: bool = True
     base_model: Name | None = None
 
-    derived = ("base_revision", "begun_reply", "quantization")
+    derived = ("base_revision", "begun_reply", "quantization", "retrained")
     unnamed = (*ModelReader.unnamed, "revision", "base_model")
 
     def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
@@ -46,7 +47,9 @@ class TransformersReader(ModelReader):
                 f"the model {self.model} was read from a folder, whose path is not stored. Name it "
                 "with --set reader.model=PATH"
             )
-        models = planning.kept.setdefault(LocalModels, LocalModels(planning.folder))
+        models = planning.kept.setdefault(
+            LocalModels, LocalModels(partial(locate, planning.folder))
+        )
         try:
             model, folders, outline = models.resolve(
                 self.model, self.revision, self.base_model, Asking(self.system, self.think_tokens)
@@ -110,10 +113,14 @@ class TransformersReader(ModelReader):
         if not extras.installed("hf"):
             raise TrackerError("the extra 'hf' is not installed")
         hints = {}
+        if trained := settings.get("retrained"):
+            kept["folders"] |= sources.kept_weights(trained["weights"], trained["round"])
         for part in "", *["base_"] * ("base_model" in settings):
             name, revision = settings[f"{part}model"], settings[f"{part}revision"]
             if revision in kept["folders"]:
                 hints[f"{part}folder"] = kept["folders"][revision]
+            elif trained and not part:
+                raise TrackerError("the weights of that round are not on this machine")
             elif revision.startswith("sha256:"):
                 raise TrackerError(f"the model {name} was a folder, which --model can name")
             elif not (options["download"] or sources.is_cached(name, revision)):
@@ -121,6 +128,11 @@ class TransformersReader(ModelReader):
                     f"the model {name} is not on this machine; --download fetches it"
                 )
         return hints
+
+    @classmethod
+    def words(cls, settings: Row) -> list[str]:
+        trained = settings.get("retrained")
+        return [*([f"round={trained['round']}"] if trained else []), *super().words(settings)]
 
     @classmethod
     def is_exact(cls, settings: Row) -> bool:

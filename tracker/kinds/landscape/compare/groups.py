@@ -1,13 +1,13 @@
 """Which shares keep every group served, and what does each group gain?"""
 
 from collections.abc import Iterator
-from functools import cache
+from typing import Any
 
 from tracker.core.output import cell, is_number
-from tracker.core.rows import Row, Rows
+from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.groups import wording
-from tracker.kinds.landscape.compare.families import Family, families
+from tracker.groups.families import Family, families, rounded, short, shown_keys, with_keys
 from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 
@@ -18,12 +18,14 @@ _MOST_FAMILIES = 6
 def query(ask: Ask) -> str:
     """A row for each run and group."""
     return f"""\
-SELECT r.run_id, r.name, l.file_name, g.group_name, g.share, g.kept, g.mass_start, g.mass_final,
+SELECT r.run_id, r.name, coalesce(l.file_name, x.model) AS file_name,
+  g.group_name, g.share, g.kept, g.mass_start, g.mass_final,
   g.mass_limit, g.gain_final, g.gain_limit, l.horizon, s.gain AS gain_at_horizon, s.ci_low,
   s.ci_high, l.stability, l.settled, CAST(r.spec AS TEXT) AS spec
 FROM runs r
 JOIN group_results g ON g.run_id = r.run_id
 LEFT JOIN landscape_runs l ON l.run_id = r.run_id
+LEFT JOIN retraining_runs x ON x.run_id = r.run_id
 LEFT JOIN supported_gains s ON s.run_id = r.run_id AND s.group_name = g.group_name
   AND s.t = CASE WHEN l.horizon > 0 THEN l.horizon ELSE 1 END
 {ask.filters.clause("g.mass_final IS NOT NULL", run_id="r.run_id")}
@@ -40,23 +42,6 @@ def answer(db: Database, ask: Ask) -> Answer:
     """Tabulate each group's mass and gain along the keys that vary, and the leading texts."""
     against = ask.options.get("against")
 
-    def with_keys(rows: Rows) -> Rows:
-        """Sort the rows along the keys that vary, which get columns in place of the spec."""
-        found = families(rows.dicts(), against)
-        keys = list(dict.fromkeys(key for family in found for key in family.varying))
-        own = [name for name in rows.columns if name not in ("spec", "file_name")]
-        return Rows(
-            [*own[:2], "family", *keys, *own[2:]],
-            [
-                [*(row[name] for name in own[:2]), _title(family)]
-                + [run.keys.get(key) if key in family.varying else None for key in keys]
-                + [row[name] for name in own[2:]]
-                for family in found
-                for run in family.in_order()
-                for row in run.groups
-            ],
-        )
-
     texts = f"""\
 SELECT run_id, name, rank, prompt, text, mass_start, mass_final
 FROM landscape_texts JOIN runs USING (run_id)
@@ -68,7 +53,7 @@ ORDER BY name, run_id, rank"""
             query(ask),
             _shown,
             lambda row: row["family"],
-            with_keys,
+            lambda rows: with_keys(rows, against),
             lambda most: f"{query(ask)} LIMIT {max(most + 100, MOST_ROWS)}",
         ),
         "texts": AnswerTable("The texts that take over", texts, _text, lambda row: row["name"]),
@@ -93,17 +78,12 @@ ORDER BY name, run_id, rank"""
     return Answer("runs with groups", findings, tables)
 
 
-def _title(family: Family) -> str:
-    return f"{family.source}, with {wording.some(family.names)}"
-
-
 def _findings(family: Family) -> Iterator[str]:
     runs, rows = family.runs, [row for run in family.runs for row in run.groups]
     served = [run for run in runs if run.served]
     sample = any(row["horizon"] is not None for row in rows)
     words = (
-        f"On {_title(family)}, every group keeps mass in {len(served):,} of "
-        f"{count(len(runs), 'run')}"
+        f"On {family.title}, every group keeps mass in {len(served):,} of {count(len(runs), 'run')}"
     )
     if 0 < len(served) < len(runs):
         spans = [_span(key, [run.keys.get(key) for run in served]) for key in family.varying[:3]]
@@ -151,29 +131,19 @@ def _span(key: str, values: list[object]) -> str:
     return f"{short(key)} = {' or '.join(sorted({cell(value) for value in values}))}"
 
 
-def _range(values: list) -> str:  # type: ignore[type-arg]
+def _range(values: list[Any]) -> str:
     return " to ".join(f"{x:.3g}" for x in sorted({min(values), max(values)}))
 
 
-@cache
-def short(key: str) -> str:
-    """A dotted key without the name of its table."""
-    return key.removeprefix("groups.").removeprefix("landscape.").removeprefix("model.")
-
-
 def _shown(row: Row) -> Row:
-    names = list(row)
-    keys = names[names.index("family") + 1 : names.index("group_name")]
-    shown = {"run_id": row["run_id"]} | {
-        short(key): _rounded(row[key]) for key in keys if not key.endswith(".share")
-    }
+    shown = {"run_id": row["run_id"]} | shown_keys(row)
     shown |= {"group": row["group_name"]} | {
-        key: _rounded(row[key]) for key in ("share", "mass_final", "mass_limit")
+        key: rounded(row[key]) for key in ("share", "mass_final", "mass_limit")
     }
     if row["horizon"] is None:
         return (
             shown
-            | {key: _rounded(row[key]) for key in ("gain_final", "gain_limit")}
+            | {key: rounded(row[key]) for key in ("gain_final", "gain_limit")}
             | dict.fromkeys(("horizon", "gain at horizon"))
         )
     gain = None if row["gain_at_horizon"] is None else f"{row['gain_at_horizon']:+.2f}"
@@ -185,9 +155,5 @@ def _shown(row: Row) -> Row:
     )
 
 
-def _rounded(value: object) -> object:
-    return float(f"{value:.4g}") if isinstance(value, float) else value
-
-
 def _text(row: Row) -> Row:
-    return {key: _rounded(row[key]) for key in ("prompt", "text", "mass_start", "mass_final")}
+    return {key: rounded(row[key]) for key in ("prompt", "text", "mass_start", "mass_final")}

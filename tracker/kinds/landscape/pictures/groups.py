@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.core.output import cell, is_number
-from tracker.kinds.landscape.compare.families import Family, Run
-from tracker.kinds.landscape.compare.groups import first_families, short
+from tracker.groups.families import Family, Run, short
+from tracker.kinds.landscape.compare.groups import first_families
 from tracker.questions import style
 from tracker.questions.answer import Ask, ask_rows
 from tracker.store.database import Database

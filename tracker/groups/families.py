@@ -10,13 +10,14 @@ from itertools import groupby
 from typing import Any
 
 from tracker.core.output import is_number
-from tracker.core.rows import Row
-from tracker.core.text import stored_json, suggest
+from tracker.core.rows import Row, Rows
+from tracker.core.text import digest, stored_json, suggest
 from tracker.errors import InputError
+from tracker.groups import wording
 from tracker.groups.spec import groups_in
 
 _DEFAULTS: Row = {"real_share": 0.0, "choice": "bradley_terry", "k": "inf"}
-_NOT_KEYS = ("kind", "q", "groups", "audit_form", "k_method", "record_every", "refine")
+_NOT_KEYS = ("kind", "q", "groups", "audit_form", "k_method", "record_every", "refine", "draws")
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,30 @@ class Family:
     def shares(self) -> list[str]:
         return [f"groups.{name}.share" for name in self.names]
 
+    @property
+    def title(self) -> str:
+        return f"{self.source}, with {wording.some(self.names)}"
+
     def in_order(self) -> list[Run]:
         """The runs, sorted by the other keys and then along the first."""
         keys = [*self.varying[1:], *self.varying[:1]]
         return sorted(self.runs, key=lambda run: [_sortable(run.keys.get(key)) for key in keys])
 
 
-def families(rows: Iterable[Row], against: str | None) -> list[Family]:
-    """Gather the rows of the comparison, which come run by run. The largest family is first."""
+def families(rows: Iterable[Row], against: str | None, over_seeds: bool = False) -> list[Family]:
+    """Gather the rows of the comparison, which come run by run. The largest family is first.
+
+    With `over_seeds`, each run stands for all that differ from it in the seed alone.
+    """
     found: dict[tuple[str, tuple[str, ...]], list[Run]] = {}
     for _, own in groupby(rows, lambda row: row["run_id"]):
         groups = list(own)
         spec = stored_json(groups[0]["spec"])
+        spec = {key: value for key, value in spec.items() if key != "seed" or not over_seeds}
         if len(groups) == len(groups_in(spec)):  # a limit on the rows may have cut the last run
             names = tuple(row["group_name"] for row in groups)
             source = groups[0]["file_name"] or (spec.get("landscape") or spec["model"])["type"]
-            source += "" if spec["kind"] == "landscape" else f" ({spec['kind']})"
+            source += "" if spec["kind"] == "landscape" or over_seeds else f" ({spec['kind']})"
             found.setdefault((source, names), []).append(Run(groups, _keys(spec, names)))
     every = [Family(*key, runs, _full_key(against, runs)) for key, runs in found.items()]
     if against and every and not any(family.against for family in every):
@@ -83,6 +92,40 @@ def families(rows: Iterable[Row], against: str | None) -> list[Family]:
             f"--against {against!r} is no key of these runs. {suggest(against, known)}"
         )
     return sorted(every, key=lambda family: -len(family.runs))
+
+
+def with_keys(rows: Rows, against: str | None, over_seeds: bool = False) -> Rows:
+    """Sort rows along the keys that vary, which get columns after `family` in place of the spec."""
+    found = families(rows.dicts(), against, over_seeds)
+    keys = list(dict.fromkeys(key for family in found for key in family.varying))
+    own = [name for name in rows.columns if name not in ("spec", "file_name", *keys)]
+    return Rows(
+        [*own[:2], "family", *keys, *own[2:]],
+        [
+            [*(row[name] for name in own[:2]), family.title]
+            + [run.keys.get(key) if key in family.varying else None for key in keys]
+            + [row[name] for name in own[2:]]
+            for family in found
+            for run in family.in_order()
+            for row in run.groups
+        ],
+    )
+
+
+def shown_keys(row: Row) -> Row:
+    """The keys that `with_keys` gave a row, for people. The shares have a column of their own."""
+    names = list(row)
+    keys = names[names.index("family") + 1 : names.index("group_name")]
+    return {short(key): rounded(row[key]) for key in keys if not key.endswith(".share")}
+
+
+def short(key: str) -> str:
+    """A dotted key without the name of its table."""
+    return key.removeprefix("groups.").removeprefix("landscape.").removeprefix("model.")
+
+
+def rounded(value: Any) -> Any:
+    return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
 def _keys(spec: Row, names: Sequence[str]) -> Row:
@@ -95,10 +138,12 @@ def _keys(spec: Row, names: Sequence[str]) -> Row:
 
 def _dotted(table: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        if isinstance(value, dict):
+        if key == "source":  # a reward's code
+            yield prefix + key, digest(value)[:8]
+        elif isinstance(value, dict):
             yield from _dotted(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value[:8] if key == "data" and prefix else value
+            yield prefix + key, value[:8] if key in ("data", "revision", "id") and prefix else value
 
 
 def _full_key(typed: str | None, runs: Sequence[Run]) -> str | None:

@@ -1,5 +1,6 @@
 """Finding out, while a launch is planned, exactly which local model a spec names."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from tracker.errors import TrackerError
 from tracker.models import inspection, sources
 from tracker.models.sources import ADAPTER_CONFIG, CONFIG, Source
 from tracker.models.templates import Template
-from tracker.specs.files import locate
 
 
 class _Found(NamedTuple):
@@ -29,9 +29,10 @@ class _Found(NamedTuple):
 class LocalModels:
     """Looks at each model once, however many points of a sweep use it."""
 
-    def __init__(self, spec_folder: Path) -> None:
-        self._spec_folder = spec_folder
-        self._find, self._outline = cache(self._find_once), cache(self._outline_once)
+    def __init__(self, locate: Callable[[str], Path]) -> None:
+        """`locate` gives the path that a name in the spec would stand for."""
+        self._locate = locate
+        self.find, self._outline = cache(self._find_once), cache(self._outline_once)
 
     def resolve(
         self, name: str, revision: str | None, base: str | None, asking: Asking
@@ -40,7 +41,7 @@ class LocalModels:
 
         A TrackerError says why the model cannot be read.
         """
-        model = self._find(name, revision)
+        model = self.find(name, revision)
         settings, folders = model.keys()
         if under := self._base_of(model, base):
             more, folder = under.keys("base_")
@@ -55,7 +56,7 @@ class LocalModels:
         return settings, folders, outline
 
     def _find_once(self, name: str, revision: str | None) -> _Found:
-        path = locate(self._spec_folder, name)
+        path = self._locate(name)
         if path.is_dir() or name.startswith(("/", ".", "~")):
             return _Found(
                 Source(str(path.resolve())), path.resolve().name, sources.folder_revision(path)
@@ -73,7 +74,7 @@ class LocalModels:
         if not (name := given or adapter.get("base_model_name_or_path")):
             raise TrackerError(f"{model.name} is an adapter that names no model. {advice}")
         try:
-            base = self._find(name, None if given else adapter.get("revision"))
+            base = self.find(name, None if given else adapter.get("revision"))
         except TrackerError as error:
             raise TrackerError(f"{model.name} is an adapter, and {error}. {advice}") from None
         if base != model and base.source.json(ADAPTER_CONFIG) is not None:

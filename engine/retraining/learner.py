@@ -1,0 +1,93 @@
+"""What a retraining run needs of a model, and the samples that pass between them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from tracker.engine.groups.params import Scores
+from tracker.engine.numerics import Floats, Ints, Mask
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some samples. Every field has an entry for each, and only `items` is required.
+
+    `items` are the samples as their learner knows them: rows of a table, points or tokens. `counts`
+    says how often each occurs, if not once. `prompt` numbers their prompts from 0. `rewards` has a
+    column for each group; a learner that gives `texts` leaves it to the spec's rewards.
+    """
+
+    items: Any
+    counts: Ints | None = None
+    prompt: Ints | None = None
+    texts: Any = None
+    cut_off: Mask | None = None
+    rewards: Floats | None = None
+
+    def __post_init__(self) -> None:
+        for name, values in vars(self).items():
+            if isinstance(values, list | tuple):
+                object.__setattr__(self, name, _array(values, name in ("items", "texts")))
+
+    @property
+    def times(self) -> Ints:
+        return np.ones(len(self.items), int) if self.counts is None else self.counts
+
+    @property
+    def size(self) -> int:
+        return int(self.times.sum())
+
+    def taken(self, counts: Ints) -> "Batch":
+        """The batch that has each of these samples as often as `counts` says."""
+        kept = counts > 0
+        own: dict[str, Any] = {
+            name: values[kept] for name, values in vars(self).items() if values is not None
+        }
+        return replace(self, **own | {"counts": counts[kept]})
+
+    def scores(self) -> Scores:
+        """These samples as the atoms of a landscape."""
+        assert self.rewards is not None
+        return Scores(
+            np.ascontiguousarray(self.rewards.T), np.log(self.times / self.size), self.prompt
+        )
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Several batches as one. It has the fields that they all have."""
+    columns = {
+        field.name: [getattr(each, field.name) for each in batches] for field in fields(Batch)
+    }
+    columns["counts"] = [each.times for each in batches]
+    whole = (name for name, parts in columns.items() if all(part is not None for part in parts))
+    return Batch(**{name: np.concatenate(columns[name]) for name in whole})
+
+
+def _array(values: Sequence[Any], of_objects: bool) -> Any:
+    return np.fromiter(values, object, len(values)) if of_objects else np.array(values)
+
+
+class Learner(ABC):
+    """A model that can be sampled and fitted. All its randomness must come from `rng`."""
+
+    start: Scores | None = None  # its start as a landscape, if that is known exactly
+    examples: Batch | None = None  # real data, if it was given some
+
+    @abstractmethod
+    def draw(self, n: int, rng: Generator) -> Batch:
+        """Draw n samples from the model as it is now."""
+
+    @abstractmethod
+    def fit(self, picks: Batch, rng: Generator) -> float | None:
+        """Fit the model to the picks, each as often as its count.
+
+        Returns the loss, if it has one.
+        """
+
+    def draw_real(self, n: int, rng: Generator) -> Batch | None:
+        """Draw n real examples. With None, they are drawn from `examples`, or else from round 0."""
+        return None

@@ -1,0 +1,130 @@
+"""The round of retraining: draw, score, pick, fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.engine.groups.params import Scores
+from tracker.engine.numerics import Floats, Ints
+from tracker.engine.retraining.learner import Batch, Learner, joined
+from tracker.engine.retraining.params import Loop
+from tracker.engine.retraining.start import VARIANCE, Start
+from tracker.errors import TrackerError
+
+Score = Callable[[Batch], Floats]  # a batch's rewards, with a column for each group
+
+
+class NotFinite(TrackerError):
+    """A reward is infinite or NaN, so nothing can be picked by it."""
+
+    def __init__(self, t: int, group: int) -> None:
+        super().__init__(f"a reward of group {group + 1} is infinite or not a number in round {t}")
+        self.t, self.group = t, group
+
+
+class Round(NamedTuple):
+    """The samples that were drawn after t fits, and how often curators picked each.
+
+    `measures` has a row for each group: its mass, mean and variance in the samples, and then the
+    mass and mean that curators' picks have in expectation. `loss` is that of the fit before it.
+    """
+
+    t: int
+    batch: Batch
+    measures: Floats
+    picked: Ints
+    loss: float | None
+
+
+class Course(NamedTuple):
+    """A whole run: every round's `measures`, numbers of samples and picks, and distinct samples.
+
+    `ends` are the samples of the first and the last round.
+    """
+
+    start: Start
+    measures: Floats
+    samples: Ints
+    picks: Ints
+    distinct: Ints
+    ends: tuple[Scores, Scores]
+
+
+class Retraining:
+    """One run of the loop.
+
+    `done` has the samples of rounds that were drawn before, by an interrupted run or by someone
+    else. They are picked from again, and not fitted again; the learner must be the model that drew
+    the last of them.
+    """
+
+    start: Start
+
+    def __init__(
+        self,
+        learner: Learner,
+        score: Score,
+        loop: Loop,
+        done: Sequence[Batch] = (),
+        start: Start | None = None,
+    ) -> None:
+        self._learner, self._score, self._loop, self._done = learner, score, loop, done
+        self._known = start  # the seeds of a learner with an exact start can share it
+        self.examples = learner.examples and self._scored(learner.examples, 0)
+        self.rounds: list[Round] = []
+
+    def __iter__(self) -> Iterator[Round]:
+        """Yield each round while the learner is still the model that drew it."""
+        loop, learner, pile, loss = self._loop, self._learner, list[Batch](), None
+        for t in range(loop.rounds + 1):
+            old = t < len(self._done)
+            batch = self._scored(
+                self._done[t] if old else learner.draw(loop.samples, loop.stream(t, "draw")), t
+            )
+            scores = batch.scores()
+            if t == 0:
+                real = self.examples.scores() if self.examples else None
+                self.start = self._known or Start(
+                    learner.start or scores, loop, bool(learner.start), real
+                )
+            chances, rng = self.start.chosen(scores, t), loop.stream(t, "pick")
+            picks = loop.picks * (t < loop.rounds)
+            n_real = rng.binomial(picks, loop.curation.real_share)
+            picked = rng.multinomial(picks - n_real, chances)
+            expected = self.start.measure(scores, chances)[:, :VARIANCE]
+            self.rounds.append(
+                Round(t, batch, np.hstack([self.start.measure(scores), expected]), picked, loss)
+            )
+            yield self.rounds[-1]
+            pile = [*(pile if loop.accumulate else ()), batch.taken(picked)]
+            pile += [self._real(n_real, t)] if n_real else []
+            if len(self._done) <= t + 1 <= loop.rounds:
+                loss = learner.fit(joined(pile), loop.stream(t, "fit"))
+
+    def course(self, picks: Sequence[int] = ()) -> Course:
+        """The finished run. `picks` has each round's number of picks, if someone else made them."""
+        batches = [each.batch for each in self.rounds]
+        distinct = [len(b.items) if b.texts is None else len(set(b.texts)) for b in batches]
+        return Course(
+            self.start,
+            np.array([each.measures for each in self.rounds]),
+            np.array([batch.size for batch in batches]),
+            np.array(picks or [self._loop.picks] * len(batches)),
+            np.array(distinct),
+            (batches[0].scores(), batches[-1].scores()),
+        )
+
+    def _scored(self, batch: Batch, t: int) -> Batch:
+        rewards = self._score(batch) if batch.rewards is None else batch.rewards
+        if not (finite := np.isfinite(rewards).all(axis=0)).all():
+            raise NotFinite(t, int(finite.argmin()))
+        return replace(batch, rewards=rewards)
+
+    def _real(self, n: int, t: int) -> Batch:
+        if drawn := self._learner.draw_real(n, rng := self._loop.stream(t, "real")):
+            return drawn
+        source = self.examples or self.rounds[0].batch
+        p = np.exp((self.start.real or source.scores()).log_p0)
+        return source.taken(rng.multinomial(n, p / p.sum()))

@@ -1,0 +1,158 @@
+"""What a run's start fixes: its basins, its scales, and the landscape that forecasts it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.engine.groups.choice import choice_on
+from tracker.engine.groups.limit import CERTIFIED, limit_of
+from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Scores
+from tracker.engine.groups.pools import Population
+from tracker.engine.groups.sample_check import row_counter
+from tracker.engine.numerics import Floats, Ints, logsumexps
+from tracker.engine.retraining.params import Loop
+
+MASS, MEAN, VARIANCE = range(3)  # the columns of a measurement
+
+
+class Forecast(NamedTuple):
+    """The landscape iterated from the start: each group's mass and mean, by round.
+
+    `limit` has the basins' masses in the limit, if that is known. `kept` says which basins keep
+    mass in the limit, or else at the last round.
+    """
+
+    rounds: Floats
+    horizon: int
+    limit: Floats | None
+    kept: list[bool]
+
+
+class Start:
+    """Measures any samples against the start, which is a table or else round 0's samples.
+
+    A mean is taken about each prompt's mean at the start, so that the prompts which happen to be
+    drawn cannot move it. `real` is the real data, where that is not the start itself.
+    """
+
+    def __init__(self, scores: Scores, loop: Loop, exact: bool, real: Scores | None = None) -> None:
+        self.scores, self._loop, self._exact = scores, loop, exact
+        population = Population(scores, loop.groups, loop.temperature)
+        self.groups, self.sd = population.groups, population.sd
+        self.level = population.level + population.gap_start
+        prompt, p = _prompts(scores), np.exp(scores.log_p0)
+        self._weights = np.bincount(prompt, p)
+        self._centres = _by_prompt(scores.rewards, p, prompt)
+        self._bars = np.full(self._centres.shape, np.inf)  # the least reward in each basin
+        for n, (group, bars) in enumerate(zip(self.groups, self._bars, strict=True)):
+            if group.good is not None or group.top == 1:
+                bars[:] = -np.inf if group.good is None else group.good
+            else:
+                inside = population.by_atom(pool.basins[:, n] for pool in population.pools) > 0
+                np.minimum.at(bars, prompt[inside], scores.rewards[n, inside])
+        self.real = real and self._with_our_prompts(real)
+        self.real_measure = self.measure(self.real or scores)
+
+    def _with_our_prompts(self, real: Scores) -> Scores:
+        """Weigh real examples so that each prompt has the mass that it has at the start."""
+        prompt = _prompts(real)
+        factors = self._weights / np.bincount(prompt, np.exp(real.log_p0))
+        return real._replace(log_p0=real.log_p0 + np.log(factors[prompt]))
+
+    def centred(self, scores: Scores) -> Floats:
+        """The rewards less their prompts' means at the start."""
+        return scores.rewards - self._centres[:, _prompts(scores)]
+
+    def basins(self, scores: Scores) -> Floats:
+        return (scores.rewards >= self._bars[:, _prompts(scores)]).astype(float)
+
+    def measure(self, scores: Scores, p: Floats | None = None) -> Floats:
+        """Each group's MASS, MEAN (less `level`) and VARIANCE, under p or the atoms' own masses."""
+        p = np.exp(scores.log_p0) if p is None else p
+        prompt, centred = _prompts(scores), self.centred(scores)
+        spread = np.square(centred - _by_prompt(centred, p, prompt)[:, prompt])
+        return np.stack([np.minimum(self.basins(scores) @ p, 1), centred @ p, spread @ p], axis=1)
+
+    def covariance(self, scores: Scores) -> Floats:
+        """That of the groups' rewards in some samples."""
+        p, centred = np.exp(scores.log_p0), self.centred(scores)
+        centred -= (centred @ p)[:, None]
+        return (centred * p) @ centred.T
+
+    def chosen(self, scores: Scores, t: int) -> Floats:
+        """The chance that a curator of round t picks each of these samples: one landscape step."""
+        population, curation = Population(scores, self.groups), self._loop.curation
+        steps = (
+            choice_on(pool, curation).log_chosen(
+                pool.log_p0, np.exp(pool.log_p0), curation.shares_at(t)
+            )
+            for pool in population.pools
+        )
+        p = np.exp(population.log_masses(list(steps)))
+        return p / p.sum()
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        """Iterate the landscape. With `accumulate`, the model is the mean of the steps so far."""
+        loop, s = self._loop, self._loop.curation.real_share
+        atoms, *starts = _together(self.scores, self.real)
+        population = Population(atoms, self.groups)
+        state, real = (
+            [x[pool.rows] - logsumexps(x[pool.rows]) for pool in population.pools] for x in starts
+        )
+        choices = [choice_on(pool, loop.curation) for pool in population.pools]
+        count, horizon, rows = row_counter(population, loop.curation), loop.rounds, []
+        for t in range(loop.rounds + 1):
+            rows.append(self.measure(atoms, np.exp(population.log_masses(state)))[:, :VARIANCE])
+            if t < horizon and not self._exact and count(state) < ENOUGH_ROWS:
+                horizon = t
+            for n, (choice, log_p) in enumerate(zip(choices, state, strict=True)):
+                step = _mixed(
+                    s, real[n], choice.log_chosen(log_p, np.exp(log_p), loop.curation.shares_at(t))
+                )
+                state[n] = _mixed(t / (t + 1) * loop.accumulate, log_p, step)
+        limit = self._limit()
+        kept = rows[-1][:, MASS] > GONE if limit is None else limit > 0
+        return Forecast(np.array(rows), horizon, limit, kept.tolist())
+
+    def _limit(self) -> Floats | None:
+        curation = self._loop.curation
+        if curation.k:
+            return None
+        atoms = self.real if self.real and curation.real_share else self.scores
+        population = Population(atoms, self.groups)
+        limits = [limit_of(pool, curation) for pool in population.pools]
+        if not all(limit.unique and limit.excess <= CERTIFIED for limit in limits):
+            return None
+        pairs = zip(population.pools, limits, strict=True)
+        p = population.by_atom(pool.weight[:, None] * limit.p for pool, limit in pairs)
+        return self.measure(atoms, p)[:, MASS]
+
+
+def _prompts(scores: Scores) -> Ints:
+    return np.zeros(scores.log_p0.size, int) if scores.prompt is None else scores.prompt.astype(int)
+
+
+def _by_prompt(values: Floats, p: Floats, prompt: Ints) -> Floats:
+    """The mean of each row of values within each prompt. A constant row keeps its exact value."""
+    masses, first = np.maximum(np.bincount(prompt, p), 1e-300), values[:, :1]
+    return first + np.array([np.bincount(prompt, p * row) for row in values - first]) / masses
+
+
+def _mixed(share: float, first: Floats, second: Floats) -> Floats:
+    """The logarithm of a mixture of two distributions, which are given as logarithms."""
+    if share in (0, 1):
+        return first if share else second
+    return np.logaddexp(np.log(share) + first, np.log1p(-share) + second)
+
+
+def _together(start: Scores, real: Scores | None) -> tuple[Scores, Floats, Floats]:
+    """The atoms of the start and of the real data, and the log masses that each puts on them."""
+    if real is None:
+        return start, start.log_p0, start.log_p0
+    both, n = np.concatenate([start.log_p0, real.log_p0]), start.log_p0.size
+    prompt: Floats = np.concatenate([_prompts(start), _prompts(real)], dtype=float)
+    atoms = Scores(np.hstack([start.rewards, real.rewards]), both - np.log(2), prompt)
+    is_start = np.arange(both.size) < n
+    return atoms, np.where(is_start, both, -np.inf), np.where(is_start, -np.inf, both)

@@ -1,0 +1,1 @@
+"""Retraining runs: a real model is fitted to its own curated samples, round after round."""

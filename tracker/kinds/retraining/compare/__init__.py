@@ -1,0 +1,1 @@
+"""The standing questions about retraining runs."""

@@ -1,0 +1,177 @@
+"""How far do the measured rounds lie from their forecasts?"""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tracker.core.rows import Row
+from tracker.core.text import count
+from tracker.groups.families import rounded
+from tracker.kinds.retraining.compare.seeds import chosen, without_seed
+from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.store.database import Database
+
+_MOST_SETTINGS = 4
+
+
+def _thinned(points: int) -> str:
+    """The condition that keeps about so many rounds of each run, with its first and its last."""
+    return f"WHERE (t.t = x.rounds OR t.t % (1 + (x.rounds - 1) / {points}) = 0)" if points else ""
+
+
+def by_group(ask: Ask, points: int = 0) -> str:
+    """A row for each setting, group and round, with means over the seeds."""
+    return f"""{chosen(ask)}, measured AS (
+  SELECT c.replicate_id, g.position, t.t, avg(t.mass) AS mass, min(t.mass) AS mass_least,
+    max(t.mass) AS mass_greatest, avg(t.mass * t.mass) AS square,
+    avg(t.forecast_mass) AS forecast_mass, avg(t.one_step_mass) AS one_step_mass,
+    avg(t.mean_reward) AS mean_reward, avg(t.forecast_mean) AS forecast_mean,
+    avg(t.one_step_mean) AS one_step_mean, min(x.horizon) AS horizon, avg(x.uptake) AS uptake
+  FROM chosen c
+  JOIN retraining_runs x USING (run_id)
+  JOIN group_results g USING (run_id)
+  JOIN group_traces t USING (run_id, group_name)
+  {_thinned(points)}
+  GROUP BY c.replicate_id, g.position, t.t
+)
+SELECT s.replicate_id, x.name, s.seeds, g.group_name, m.t, m.mass, m.mass_least, m.mass_greatest,
+  abs(m.square - m.mass * m.mass) AS mass_variance, m.forecast_mass, m.one_step_mass, m.mean_reward,
+  m.forecast_mean, m.one_step_mean, m.horizon, m.uptake
+FROM settings s
+JOIN measured m USING (replicate_id)
+JOIN retraining_runs x ON x.run_id = s.run_id
+JOIN group_results g ON g.run_id = s.run_id AND g.position = m.position
+ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, g.position, m.t"""
+
+
+def variety(ask: Ask, points: int = 0) -> str:
+    """A row for each setting and round."""
+    return f"""{chosen(ask)}, measured AS (
+  SELECT c.replicate_id, t.t, avg(t.n_distinct) AS n_distinct,
+    min(t.n_distinct) AS distinct_least, max(t.n_distinct) AS distinct_greatest,
+    avg(t.length_entropy) AS length_entropy, min(t.length_entropy) AS entropy_least,
+    max(t.length_entropy) AS entropy_greatest
+  FROM chosen c JOIN retraining_runs x USING (run_id) JOIN retraining_rounds t USING (run_id)
+  {_thinned(points)}
+  GROUP BY c.replicate_id, t.t
+)
+SELECT s.replicate_id, x.name, s.seeds, m.t, CAST(m.n_distinct AS double precision) AS n_distinct,
+  m.distinct_least, m.distinct_greatest, m.length_entropy, m.entropy_least, m.entropy_greatest
+FROM settings s JOIN measured m USING (replicate_id) JOIN retraining_runs x ON x.run_id = s.run_id
+ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, m.t"""
+
+
+def by_setting(rows: list[Row]) -> dict[str, list[Row]]:
+    return {own: list(group) for own, group in groupby(rows, lambda row: row["replicate_id"])}
+
+
+def miss(rows: list[Row]) -> Row:
+    """The row of a setting's last round that lies furthest from its forecast."""
+    return max(rows, key=lambda row: (row["t"], abs(row["mass"] - row["forecast_mass"])))
+
+
+def telling(settings: dict[str, list[Row]], most: int) -> list[str]:
+    """Some settings, evenly spread from the one that its forecast missed most to the least."""
+    order = sorted(
+        settings, key=lambda own: -abs((row := miss(settings[own]))["mass"] - row["forecast_mass"])
+    )
+    picked = (
+        {order[round(n * (len(order) - 1) / max(most - 1, 1))] for n in range(most)}
+        if order
+        else set()
+    )
+    return [own for own in settings if own in picked]
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    """Set each round's masses beside both forecasts, and give the variety of its samples."""
+
+    def heading(row: Row) -> str:
+        return f"{without_seed(row['name'])} ({count(row['seeds'], 'seed')})"
+
+    def findings() -> Iterator[str]:
+        settings, ends = (by_setting(ask_rows(db, query(ask, 1))) for query in (by_group, variety))
+        for own in telling(settings, _MOST_SETTINGS):
+            yield _finding(miss(settings[own]), ends[own])
+        if len(settings) > _MOST_SETTINGS:
+            yield (
+                f"Those are {_MOST_SETTINGS} of {len(settings):,} settings, from the largest miss "
+                "to the smallest."
+            )
+
+    tables = {
+        "groups": AnswerTable(
+            "Masses",
+            by_group(ask),
+            _group,
+            heading,
+            limited=lambda n: f"{by_group(ask, 10)} LIMIT {n}",
+        ),
+        "variety": AnswerTable(
+            "Variety",
+            variety(ask),
+            _variety,
+            heading,
+            limited=lambda n: f"{variety(ask, 10)} LIMIT {n}",
+        ),
+    }
+    return Answer("retraining runs", findings, tables, example="finite-samples")
+
+
+def _finding(row: Row, ends: list[Row]) -> str:
+    over = (
+        f"the mean of {row['seeds']:,} seeds"
+        if row["seeds"] > 1
+        else "one seed, which is an anecdote"
+    )
+    past = (
+        f" (past the forecast's horizon of {row['horizon']:,})" if row["horizon"] < row["t"] else ""
+    )
+    words = (
+        f"{without_seed(row['name'])}: in round {row['t']:,}, the largest miss is for "
+        f"{row['group_name']}, "
+        f"with a mass of {row['mass']:.2f} against a forecast of "
+        f"{row['forecast_mass']:.2f}{past}; that is {over}."
+    )
+    words += "" if row["uptake"] is None else f" The uptake is {row['uptake']:z.2f}."
+    first, last = ends[0], ends[-1]
+    words += f" Distinct samples go from {first['n_distinct']:,.0f} to {last['n_distinct']:,.0f}"
+    if first["length_entropy"] is not None:
+        words += (
+            f", and the entropy of their length from {first['length_entropy']:.2f} to "
+            f"{last['length_entropy']:.2f}"
+        )
+    return f"{words}."
+
+
+def _span(row: Row, low: str, high: str, form: str) -> str | None:
+    return (
+        f"{row[low]:{form}} to {row[high]:{form}}"
+        if row["seeds"] > 1 and row[low] is not None
+        else None
+    )
+
+
+def _group(row: Row) -> Row:
+    def three(key: str) -> float | None:
+        return None if row[key] is None else round(row[key], 3)
+
+    return {
+        "group": row["group_name"],
+        "round": row["t"],
+        "mass": three("mass"),
+        "over seeds": _span(row, "mass_least", "mass_greatest", ".2f"),
+        "from the start": three("forecast_mass"),
+        "one step": three("one_step_mass"),
+        "mean reward": rounded(row["mean_reward"]),
+        "its forecast": rounded(row["forecast_mean"]),
+    }
+
+
+def _variety(row: Row) -> Row:
+    return {
+        "round": row["t"],
+        "distinct samples": rounded(row["n_distinct"]),
+        "over seeds": _span(row, "distinct_least", "distinct_greatest", ","),
+        "length entropy": rounded(row["length_entropy"]),
+        "its range": _span(row, "entropy_least", "entropy_greatest", ".2f"),
+    }

@@ -1,0 +1,143 @@
+"""What is each group's chance of being kept, and does the landscape say the same?"""
+
+import math
+from collections.abc import Iterator
+
+from tracker.core.output import cell
+from tracker.core.rows import Row, Rows
+from tracker.core.text import count, listing
+from tracker.groups.families import Family, Run, families, rounded, short, shown_keys, with_keys
+from tracker.kinds.retraining.compare.seeds import chosen
+from tracker.questions.answer import Answer, AnswerTable, Ask
+from tracker.store.database import Database
+from tracker.store.readonly import fetch
+
+_MOST_FAMILIES, _MOST_GROUPS = 4, 4
+_Z = 1.959963984540054
+
+
+def query(ask: Ask) -> str:
+    """A row for each setting and group."""
+    return f"""{chosen(ask)}, counted AS (
+  SELECT c.replicate_id, g.position, count(*) FILTER (WHERE g.kept) AS n_kept,
+    count(*) FILTER (WHERE x.outcome = 'all_kept') AS n_all_kept,
+    median(g.lost_at) AS median_lost_at, min(g.lost_at) AS first_lost_at,
+    count(*) FILTER (WHERE g.forecast_kept) AS n_forecast_kept,
+    count(*) FILTER (WHERE NOT x.audit_ok) AS n_failed_audit
+  FROM chosen c JOIN group_results g USING (run_id) JOIN retraining_runs x USING (run_id)
+  GROUP BY c.replicate_id, g.position
+)
+SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.share, s.seeds, n.n_kept,
+  n.median_lost_at, n.first_lost_at, n.n_all_kept, n.n_forecast_kept, n.n_failed_audit,
+  CAST(s.repeats AS integer) AS repeats, s.replicate_id, CAST(r.spec AS TEXT) AS spec
+FROM settings s
+JOIN counted n USING (replicate_id)
+JOIN runs r ON r.run_id = s.run_id
+JOIN retraining_runs x ON x.run_id = s.run_id
+JOIN group_results g ON g.run_id = s.run_id AND g.position = n.position
+ORDER BY s.run_id, g.position"""
+
+
+def wilson(kept: int, seeds: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a chance."""
+    middle = (kept + _Z**2 / 2) / (seeds + _Z**2)
+    half = _Z * math.sqrt(kept * (seeds - kept) / seeds + _Z**2 / 4) / (seeds + _Z**2)
+    return middle - half if kept else 0.0, middle + half if kept < seeds else 1.0
+
+
+def _with_chances(rows: Rows) -> Rows:
+    def more(row: Row) -> list[float]:
+        return [row["n_kept"] / row["seeds"], *wilson(row["n_kept"], row["seeds"])]
+
+    found = [[*row.values(), *more(row)] for row in rows.dicts()]
+    return Rows([*rows.columns, "chance_kept", "ci_low", "ci_high"], found)
+
+
+def settings(db: Database, ask: Ask) -> list[Family]:
+    """The settings by family. Each `Run` stands for all of its seeds."""
+    return families(_with_chances(fetch(db, query(ask))).dicts(), ask.options["against"], True)
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    """Count, over the seeds of each setting, how often each group is kept."""
+
+    def extend(rows: Rows) -> Rows:
+        return with_keys(_with_chances(rows), ask.options["against"], True)
+
+    def findings() -> Iterator[str]:
+        found = settings(db, ask)
+        for family in found[:_MOST_FAMILIES]:
+            yield from _findings(family)
+        heads = [run.groups[0] for family in found for run in family.runs]
+        if single := sum(head["seeds"] == 1 for head in heads):
+            yield (
+                f"{count(single, 'setting')} had a single seed, which is an anecdote. Sweep "
+                "`seed` for a chance."
+            )
+        if failed := sum(head["n_failed_audit"] for head in heads):
+            yield (
+                f"The counts include {count(failed, 'run')} with a failed audit. --where audit_ok "
+                "leaves them out."
+            )
+        if repeats := sum(head["repeats"] for head in heads):
+            yield (
+                f"The counts leave out {count(repeats, 'run')} whose seed another machine's run "
+                "has too."
+            )
+
+    table = AnswerTable(
+        "Survival", query(ask), _shown, lambda row: row["family"], extend, whole=True
+    )
+    return Answer("retraining runs", findings, {"survival": table}, example="finite-samples")
+
+
+def _findings(family: Family) -> Iterator[str]:
+    def at(run: Run) -> str:
+        keys = [f"{short(key)} = {cell(rounded(run.keys.get(key)))}" for key in family.varying[:3]]
+        return f" with {listing(keys)}" if keys else ""
+
+    def chance(row: Row) -> str:
+        return (
+            f"{row['n_kept']:,} of {count(row['seeds'], 'seed')} (95% interval "
+            f"{row['ci_low']:.0%} to {row['ci_high']:.0%})"
+        )
+
+    runs = family.in_order()
+    risky = [
+        n for n in range(len(family.names)) if any(run.groups[n]["chance_kept"] < 1 for run in runs)
+    ]
+    if not risky:
+        yield (
+            f"On {family.title}, every group is kept in all "
+            f"{count(sum(run.groups[0]['seeds'] for run in runs), 'run')}."
+        )
+    for n in risky[:_MOST_GROUPS]:
+        worst = min(runs, key=lambda run: run.groups[n]["chance_kept"])
+        row = worst.groups[n]
+        verdict = (
+            "although the landscape keeps it"
+            if 2 * row["n_forecast_kept"] > row["seeds"]
+            else "and the landscape loses it too"
+        )
+        words = (
+            f"On {family.source}{at(worst)}, {row['group_name']} is kept in {chance(row)}, "
+            f"{verdict}."
+        )
+        words += f" Where it is lost, the median round is {row['median_lost_at']:g}."
+        safe = [run for run in runs if run.groups[n]["chance_kept"] >= 0.95]
+        best = safe[0] if safe else max(runs, key=lambda run: run.groups[n]["chance_kept"])
+        if best.groups[n]["chance_kept"] > row["chance_kept"]:
+            words += f" It is kept in {chance(best.groups[n])}{at(best)}."
+        yield words
+
+
+def _shown(row: Row) -> Row:
+    verdicts = {0: "lost", row["seeds"]: "kept"}
+    return shown_keys(row) | {
+        "group": row["group_name"],
+        "share": rounded(row["share"]),
+        "kept": f"{row['n_kept']}/{row['seeds']}",
+        "chance (95% interval)": "{chance_kept:.2f} ({ci_low:.2f}, {ci_high:.2f})".format(**row),
+        "median round lost": row["median_lost_at"],
+        "landscape": verdicts.get(row["n_forecast_kept"], f"kept in {row['n_forecast_kept']}"),
+    }

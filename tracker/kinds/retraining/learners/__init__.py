@@ -1,0 +1,1 @@
+"""The types of model that a retraining spec's `[model]` table can name."""

@@ -1,0 +1,55 @@
+"""The model type `gaussian_mixture`: points in any dimension, and a group for each optimum."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tracker import settings
+from tracker.engine.retraining.learner import Learner
+from tracker.errors import InputError
+from tracker.groups.atoms import optima_of
+from tracker.groups.spec import Scale
+from tracker.kinds.retraining.learners.base import LearnerType, Resolved, Setting, Wanted
+from tracker.specs.planning import Planning
+from tracker.specs.validation import Whole
+
+
+class Mixture(LearnerType):
+    """`sd` is the standard deviation of the start. `dim` defaults to that of the optima."""
+
+    components: Annotated[Whole, Field(ge=1, le=1000)] = 8
+    dim: Annotated[Whole, Field(ge=1, le=1000)] | None = None
+    sd: Scale = 3.0
+
+    group_key = "optimum"
+    repeats = True
+
+    def resolve(self, planning: Planning, wanted: Wanted) -> Resolved:
+        optima = {name: group.optimum for name, group in wanted.groups.specs.items()}
+        dim = self.dim or max(len(optimum or ()) for optimum in optima.values())
+        for name, optimum in optima.items():
+            if not optimum:
+                raise InputError(
+                    f"the key 'groups.{name}.optimum' is missing: it is where the group's reward "
+                    "peaks"
+                )
+            if len(optimum) != dim:
+                raise InputError(
+                    f"groups.{name}.optimum needs {dim} coordinates, and has {len(optimum)}"
+                )
+            if max(map(abs, optimum)) > 1e20:
+                raise InputError(f"groups.{name}.optimum is too far from the origin")
+        spec = wanted.spec
+        points = max(spec.samples, spec.picks or 0)
+        settings.SAMPLES.check(points * (spec.rounds + 1), "samples times rounds")
+        group_keys = [{"optimum": list(at) if dim > 1 else at[0]} for at in optima.values()]
+        seconds = 3e-3 + 2e-6 * points * self.components * dim
+        return Resolved(self.model_dump() | {"dim": dim}, self.type, {}, group_keys, {}, seconds)
+
+    @classmethod
+    def make(cls, setting: Setting) -> Learner:
+        from tracker.engine.retraining.mixture import MixtureLearner
+
+        return MixtureLearner(
+            optima_of(setting.spec), setting.keys["components"], setting.keys["sd"]
+        )

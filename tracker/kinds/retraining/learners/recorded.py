@@ -1,0 +1,159 @@
+"""The model type `recorded`: the scored samples of every round of someone's own training loop."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+
+from tracker.core.rows import Row
+from tracker.engine.groups.params import ScoredTable
+from tracker.engine.retraining.learner import Batch, Learner
+from tracker.errors import InputError
+from tracker.groups.spec import LARGEST_REWARD, role
+from tracker.kinds.retraining.learners.base import LearnerType, Resolved, Setting, Wanted
+from tracker.specs.files import locate
+from tracker.specs.planning import Planning
+from tracker.specs.validation import TableOrText, Text
+
+_OPTIONAL = ("text", "prompt", "times_picked")
+
+
+class Recorded(LearnerType):
+    """A table with a row for each sample. An optional column is used if it has its usual name."""
+
+    path: Annotated[Text, Field(min_length=1)] | None = None
+    data: TableOrText | None = None
+    round_column: Annotated[Text, Field(min_length=1)] = "round"
+    text_column: Text | None = None
+    prompt_column: Text | None = None
+    times_picked_column: Text | None = None
+    sheet: Text | None = None
+    quotes: bool | None = None
+
+    group_key = "column"
+    repeats = True
+
+    def resolve(self, planning: Planning, wanted: Wanted) -> Resolved:
+        if (key := (*vars(self).values(), *wanted.groups.columns())) not in planning.kept:
+            planning.kept[key] = _checked(self._table(planning, wanted), planning)
+        table = planning.kept[key]
+        planning.inputs.setdefault(table.digest, table)
+        idle = dict.fromkeys(
+            ("rounds", "samples", "picks"), "a recorded run's table says how many it had"
+        )
+        planning.usage.keys(wanted.spec.model_fields_set & idle.keys(), idle)
+        keys, hints = {"type": self.type, "data": table.digest}, {"origin": dict(table.origin)}
+        return Resolved(keys, table.origin["file_name"], hints, top=dict.fromkeys(idle))
+
+    def _table(self, planning: Planning, wanted: Wanted) -> ScoredTable:
+        from tracker.groups import datasets, samples
+        from tracker.specs.tables.reader import Format
+
+        if (self.path is None) == (self.data is None):
+            raise InputError(
+                "a recorded run needs either model.path, which names a file, or model.data"
+            )
+        if isinstance(self.data, str):
+            stored = datasets.find_samples(planning.address, self.data, "model.data")
+            if "round" not in stored.numbers:
+                raise InputError(f"model.data = {self.data!r} names a table that has no rounds")
+            return samples.with_rewards(stored, wanted.groups.columns(), planning.usage)
+        source: Any = self.data or locate(planning.folder, str(self.path))
+        named: dict[str, str | None] = {
+            role(n): name for n, name in enumerate(wanted.groups.columns())
+        }
+        keys = {
+            own: f"groups.{name}.column"
+            for own, name in zip(named, wanted.groups.specs, strict=True)
+        }
+        for own in "round", *_OPTIONAL:
+            named[own], keys[own] = getattr(self, f"{own}_column"), f"model.{own}_column"
+        table = samples.read_samples(
+            source, named, keys, Format(self.sheet, self.quotes), planning.usage, _OPTIONAL
+        )
+        name = source.name if self.path else f"table-{table.digest[:8]}"
+        return replace(table, origin={"file_name": name, **table.origin})
+
+    @classmethod
+    def make(cls, setting: Setting) -> Learner:
+        return Finished(*_rounds(setting.inputs[setting.keys["data"]]))
+
+    @classmethod
+    def prompts_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Sequence[str]:
+        return inputs[keys["data"]].texts.get("prompt", ())
+
+
+class Finished(Learner):
+    """A model whose rounds have all been drawn.
+
+    `picked` has each sample's picks, if they are known.
+    """
+
+    def __init__(self, done: Sequence[Batch], picked: Sequence[Any] = ()) -> None:
+        self.done, self.picked = done, picked
+
+    def draw(self, n: int, rng: Generator) -> Batch:
+        raise AssertionError("every round is done")
+
+    def fit(self, picks: Batch, rng: Generator) -> None:
+        raise AssertionError("every round is done")
+
+
+def _checked(table: ScoredTable, planning: Planning) -> ScoredTable:
+    name, numbers = table.origin["file_name"], table.numbers
+    for own in {"round", "times_picked"} & numbers.keys():
+        values = numbers[own]
+        if (wrong := (values < 0) | (values > 1e9) | (values != np.floor(values))).any():
+            raise InputError(
+                f"{name}, column {own}: {values[wrong][0]:g} is not a whole number from 0 to 10^9"
+            )
+    rounds = np.unique(numbers["round"])
+    if (gaps := np.flatnonzero(np.diff(rounds) > 1)).size:
+        raise InputError(
+            f"{name} has no samples of round {rounds[gaps[0]] + 1:.0f}. Each forecast is from the "
+            "round before, so every round is needed"
+        )
+    if rounds[0]:
+        planning.usage.remark(
+            f"{name} begins with round {rounds[0]:.0f}, which is taken as the start and numbered 0."
+        )
+    if any(np.abs(r[np.isfinite(r)]).max(initial=0) > LARGEST_REWARD for r in table.rewards):
+        raise InputError(f"{name}: a reward exceeds {LARGEST_REWARD:g}")
+    if "prompt" in numbers:
+        new = np.setdiff1d(numbers["prompt"], numbers["prompt"][numbers["round"] == rounds[0]])
+        if new.size:
+            raise InputError(
+                f"{name}: the prompt {table.texts['prompt'][int(new[0])]!r:.60} is not in the "
+                "first round, "
+                "which fixes each prompt's basins. To pool the prompts, set model.prompt_column "
+                '= ""'
+            )
+    return table
+
+
+def _rounds(table: ScoredTable) -> tuple[list[Batch], list[Any]]:
+    numbers, rewards = table.numbers, np.stack(table.rewards, axis=1)
+    order = np.argsort(numbers["round"], kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(numbers["round"][order])) + 1)
+    texts = np.array(table.texts["text"], object) if "text" in table.texts else None
+    prompt = numbers["prompt"].astype(int) if "prompt" in numbers else None
+    batches = [
+        Batch(
+            rows,
+            None,
+            None if prompt is None else prompt[rows],
+            None if texts is None else texts[rows],
+            None,
+            rewards[rows],
+        )
+        for rows in parts
+    ]
+    picked = (
+        [numbers["times_picked"][rows].astype(int) for rows in parts]
+        if "times_picked" in numbers
+        else []
+    )
+    return batches, picked

@@ -1,0 +1,33 @@
+"""Finding, while a launch is planned, what the history already has of a model's training.
+
+Training does not repeat bit for bit on other hardware. So a finished run's identity includes
+`draws`, a hash of the samples and picks that it came to. Two people's runs of one spec are then one
+run if they drew the same, and otherwise two, of which neither is wrong. A launch reuses either.
+"""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from tracker.kinds.retraining.schema import retraining_run
+from tracker.store import urls
+from tracker.store.migrate import open_database
+from tracker.store.schema import run
+
+
+def earlier_runs(address: urls.Address, request_id: str, lineage_id: str) -> tuple[str | None, str]:
+    """The `draws` of the oldest live run that answers a request, and the folder for its weights.
+
+    After a void the folder is a new one, so that the model is trained anew.
+    """
+    if isinstance(file := urls.resolve(address), Path) and not file.exists():
+        return None, lineage_id[:16]
+    query = sa.select(*run.c["spec", "void", "conflict", "alias"], retraining_run.c.request_id)
+    query = query.join(retraining_run).where(retraining_run.c.lineage_id == lineage_id)
+    with open_database(address, may_be_absent=True) as db, db.reading() as connection:
+        found = connection.execute(query.order_by(run.c.created_at, run.c.run_id)).all()
+    live = (row for row in found if row.request_id == request_id and not any(row[1:4]))
+    voids = sum(row.void for row in found)
+    return next((row.spec.get("draws") for row in live), None), lineage_id[
+        :16
+    ] + f"-{voids}" * bool(voids)

@@ -1,0 +1,225 @@
+"""The pictures of `compare survival` and `compare forecast`."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from tracker.core.output import cell, is_number
+from tracker.core.rows import Row
+from tracker.core.text import count, differences
+from tracker.groups.families import Family, rounded, short
+from tracker.kinds.retraining.compare import forecast as forecasts
+from tracker.kinds.retraining.compare.seeds import without_seed
+from tracker.kinds.retraining.compare.survival import settings
+from tracker.questions import style
+from tracker.questions.answer import Ask, ask_rows
+from tracker.store.database import Database
+
+_MOST_FAMILIES, _MOST_PANELS, _MOST_GROUPS, _POINTS = 2, 4, 8, 50
+_FEW_SEEDS = 10
+
+
+def survival(db: Database, ask: Ask) -> style.Pictures:
+    """Draw each group's chance of being kept against the first key that varies."""
+    found = settings(db, ask)
+    for n, family in enumerate(([f for f in found if f.against] or found)[:_MOST_FAMILIES]):
+        yield f"survival-{n + 1}" if n else "survival", _chances(family)
+
+
+def _chances(family: Family) -> Any:
+    key, *others = family.varying or [""]
+    others = [other for other in others if not (key in family.shares and other in family.shares)]
+    runs = sorted(family.in_order(), key=lambda run: [str(run.keys.get(k)) for k in others])
+    every = [list(own) for _, own in groupby(runs, lambda run: [run.keys.get(k) for k in others])]
+    values: list[Any] = [run.keys.get(key, "") for run in runs]
+    labels = [] if all(map(is_number, values)) else list(dict.fromkeys(map(cell, values)))
+    logarithmic = not labels and 0 < 20 * min(values) <= max(values)
+    picture = style.figure(3.6)
+    panels = picture.subplots(1, min(len(every), _MOST_PANELS), sharey=True, squeeze=False)[0]
+    for axes, own in zip(panels, every, strict=False):
+        x = np.array(
+            [
+                labels.index(cell(v)) if labels else v
+                for v in (run.keys.get(key, "") for run in own)
+            ],
+            float,
+        )
+        names = family.names[:_MOST_GROUPS]
+        for n, name in enumerate(names):
+            rows = [run.groups[n] for run in own]
+            chance, low, high = _columns(rows, "chance_kept", "ci_low", "ci_high")
+            shift = 0.012 * (
+                n - (len(names) - 1) / 2
+            )  # so that equal chances do not hide each other
+            at = x * (x.max() / x.min()) ** shift if logarithmic else x + shift * (np.ptp(x) or 8)
+            look = {
+                "color": style.COLOURS[n],
+                "marker": style.MARKERS[n],
+                "markersize": 4,
+                "linewidth": 1.2,
+            }
+            axes.errorbar(
+                at,
+                chance,
+                [chance - low, high - chance],
+                label=style.words(name, 24),
+                linestyle="" if labels else "-",
+                **look,
+            )
+            if (
+                lost := np.array([2 * row["n_forecast_kept"] <= row["seeds"] for row in rows])
+            ).any():
+                axes.scatter(
+                    at[lost], chance[lost], 90, facecolors="none", edgecolors=style.BLACK, zorder=3
+                )
+        if logarithmic:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:,g}")
+        if labels:
+            axes.set_xticks(range(len(labels)), [style.words(label, 14) for label in labels])
+            axes.set_xlim(-0.5, len(labels) - 0.5)
+        title = ", ".join(f"{short(k)} = {cell(rounded(own[0].keys.get(k)))}" for k in others)
+        axes.set(xlabel=style.words(short(key)), ylim=(-0.04, 1.04))
+        axes.set_title(style.words(title, 80 // len(panels)), size=9)
+    ringed = any(2 * row["n_forecast_kept"] <= row["seeds"] for run in runs for row in run.groups)
+    if ringed:
+        panels[0].scatter(
+            [],
+            [],
+            90,
+            facecolors="none",
+            edgecolors=style.BLACK,
+            label="the landscape loses it too",
+        )
+    panels[0].set_ylabel("chance of being kept (95% interval)")
+    cut = f" (the first {len(panels)} of {len(every)} panels)" * (len(every) > len(panels))
+    picture.suptitle(
+        f"Which groups survive: {style.words(family.source)}{cut}"
+        + "\nThe landscape keeps every group throughout" * (not ringed),
+        size=10,
+    )
+    style.legend(picture, panels[0], 4)
+    return picture
+
+
+def forecast(db: Database, ask: Ask) -> style.Pictures:
+    """Draw some settings: the masses beside their forecasts, and below them the samples'
+    variety.
+    """
+    masses = forecasts.by_setting(ask_rows(db, forecasts.by_group(ask, _POINTS)))
+    if not (shown := forecasts.telling(masses, _MOST_PANELS)):
+        return
+    variety = forecasts.by_setting(ask_rows(db, forecasts.variety(ask, _POINTS)))
+    with_texts = any(variety[own][0]["length_entropy"] is not None for own in shown)
+    picture = style.figure(5.0 + with_texts)
+    heights = [2.2, 1, 1][: 2 + with_texts]
+    grid = picture.subplots(
+        len(heights), len(shown), sharex="col", sharey="row", squeeze=False, height_ratios=heights
+    )
+    shared, titles = differences([without_seed(masses[own][0]["name"]) for own in shown])
+    names = list(dict.fromkeys(row["group_name"] for own in shown for row in masses[own]))[
+        :_MOST_GROUPS
+    ]
+    for panels, own, title in zip(grid.T, shown, titles, strict=True):
+        _masses(panels[0], masses[own], names)
+        seeds = count(masses[own][0]["seeds"], "seed")
+        panels[0].set_title(
+            f"{style.words(title, 84 // len(shown))}\n{seeds}".strip(),
+            size=8,
+        )
+        bands = (
+            ("n_distinct", "distinct_least", "distinct_greatest"),
+            ("length_entropy", "entropy_least", "entropy_greatest"),
+        )
+        for axes, columns in zip(panels[1:], bands, strict=False):
+            t, middle, low, high = _columns(variety[own], "t", *columns)
+            axes.plot(t, middle, color=style.BLACK, linewidth=1.2)
+            axes.fill_between(t, low, high, color=style.GREY, alpha=0.3, linewidth=0)
+        panels[-1].set_xlabel("round")
+        panels[-1].xaxis.get_major_locator().set_params(integer=True)
+    for axes, label in zip(
+        grid[:, 0],
+        ("share of samples in the basin", "distinct\nsamples", "length\nentropy"),
+        strict=False,
+    ):
+        axes.set(ylabel=label, ylim=(-0.03, 1.03) if axes is grid[0, 0] else (0, None))
+    many = any(masses[own][0]["seeds"] > _FEW_SEEDS for own in shown)
+    _explain(
+        grid[0, 0],
+        names,
+        many,
+        any(masses[own][0]["horizon"] < masses[own][-1]["t"] for own in shown),
+    )
+    cut = (
+        f"\n{len(shown)} of {len(masses)} settings, spread from the largest miss to the smallest"
+        * (len(masses) > len(shown))
+    )
+    picture.suptitle(
+        f"Measured and forecast: {style.words(shared, 75)}".removesuffix(": ") + cut, size=10
+    )
+    style.legend(picture, grid[0, 0], 4)
+    yield "forecast", picture
+
+
+def _masses(axes: Any, rows: list[Row], names: list[str]) -> None:
+    for n, name in enumerate(names):
+        if own := [row for row in rows if row["group_name"] == name]:
+            t, mass, low, high, variance, foreseen, stepped = _columns(
+                own,
+                "t",
+                "mass",
+                "mass_least",
+                "mass_greatest",
+                "mass_variance",
+                "forecast_mass",
+                "one_step_mass",
+            )
+            if own[0]["seeds"] > _FEW_SEEDS:
+                low, high = (
+                    np.maximum(low, mass - np.sqrt(variance)),
+                    np.minimum(high, mass + np.sqrt(variance)),
+                )
+            colour, few = style.COLOURS[n], t.size <= 15
+            axes.plot(
+                t,
+                mass,
+                color=colour,
+                linewidth=1.4,
+                marker=style.MARKERS[n],
+                markersize=3.5,
+                markevery=1 if few else 10,
+            )
+            axes.fill_between(t, low, high, color=colour, alpha=0.18, linewidth=0)
+            axes.plot(t, foreseen, "--", color=colour, linewidth=1)
+            axes.plot(t, stepped, ":", color=colour, linewidth=1)
+    if rows[0]["horizon"] < rows[-1]["t"]:
+        axes.axvline(rows[0]["horizon"], color=style.GREY, linewidth=0.8, linestyle="-.", zorder=0)
+
+
+def _explain(axes: Any, names: list[str], many_seeds: bool, has_horizon: bool) -> None:
+    """Add the legend's entries."""
+    for n, name in enumerate(names):
+        axes.plot(
+            [],
+            [],
+            color=style.COLOURS[n],
+            marker=style.MARKERS[n],
+            markersize=3.5,
+            label=style.words(name, 24),
+        )
+    axes.plot([], [], "--", color=style.BLACK, linewidth=1, label="forecast from the start")
+    axes.plot([], [], ":", color=style.BLACK, linewidth=1, label="one-step forecast")
+    axes.fill_between(
+        [],
+        [],
+        color=style.GREY,
+        alpha=0.3,
+        label="masses: 1 SD over seeds" if many_seeds else "range over seeds",
+    )
+    if has_horizon:
+        axes.plot([], [], "-.", color=style.GREY, linewidth=0.8, label="horizon")
+
+
+def _columns(rows: list[Row], *names: str) -> Any:
+    return np.array([[row[name] for name in names] for row in rows], float).T

@@ -1,0 +1,175 @@
+"""From a finished loop to the rows of a retraining run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tracker.core.jobs import Computed, Job, identity_of, verdict_rows
+from tracker.core.rows import Row
+from tracker.core.text import digest
+from tracker.engine.numerics import Floats
+from tracker.engine.retraining import audit
+from tracker.engine.retraining.learner import Batch
+from tracker.engine.retraining.params import Loop
+from tracker.engine.retraining.rounds import Course, Retraining
+from tracker.engine.retraining.start import MASS, MEAN, VARIANCE
+from tracker.engine.verdict import Verdict
+from tracker.groups.results import labelled
+from tracker.kinds.retraining.schema import retraining_run
+from tracker.kinds.retraining.spec import lineage_of
+
+_EMPTY = dict.fromkeys(retraining_run.columns.keys()[1:])
+REAL = -1  # the round under which real examples are stored
+
+
+def without_dynamics(job: Job, spec: Row, group: int) -> Computed:
+    """A run whose rewards are not finite at the start."""
+    verdict = Verdict(audit.FORM, audit.CLAUSES[0], False, {"not_finite_for_group": group + 1})
+    rows = {
+        "retraining_run": [_head(job, spec) | {"rounds": spec.get("rounds", 0), "weights_id": None}]
+    }
+    rows["group_result"] = labelled([{} for _ in spec["groups"]], spec, job.hints)
+    return Computed(False, rows | {"verdict": verdict_rows([verdict])})
+
+
+def of_course(
+    job: Job, spec: Row, loop: Loop, course: Course, last: Batch | None = None
+) -> Computed:
+    """The rows that every run has. `last` has the samples of its last round."""
+    start, measures, forecast = course.start, course.measures, course.start.forecast
+    steps = audit.one_step(course, loop)
+    uptake = audit.uptake(course, steps, loop)
+    verdicts = audit.audit(course, uptake, last)
+    groups = [_group(course, n) for n in range(len(start.groups))]
+    kept = [group["kept"] for group in groups]
+    head = _head(job, spec) | {"rounds": loop.rounds, "horizon": forecast.horizon}
+    head |= {"uptake": uptake.value, "uptake_noise": uptake.noise}
+    head["outcome"] = "all_kept" if all(kept) else "some_kept" if any(kept) else "none_kept"
+
+    trace = np.empty((*measures.shape[:2], 9))
+    trace[..., 0], trace[..., 1] = np.arange(len(trace))[:, None], np.arange(len(groups)) + 1
+    trace[..., 2:5], trace[..., 5:7], trace[..., 7:] = measures[..., :3], forecast.rounds, steps
+    trace[..., [3, 6, 8]] += start.level[:, None]
+    rounds = np.full((len(trace), 6), np.nan)
+    rounds[:, 0], rounds[:, 1], rounds[:, 2] = trace[:, 0, 0], course.samples, course.distinct
+    rows = {"retraining_run": [head], "verdict": verdict_rows(verdicts)}
+    rows["group_result"] = labelled(groups, spec, job.hints)
+    arrays = {"retraining_trace": trace.reshape(-1, 9), "retraining_round": rounds}
+    return Computed(all(verdict.ok for verdict in verdicts), rows, arrays)
+
+
+def of_rounds(
+    job: Job,
+    spec: Row,
+    loop: Loop,
+    retraining: Retraining,
+    prompts: Sequence[str],
+    losses: Sequence[float | None] = (),
+    picked: Sequence[Any] = (),
+) -> Computed:
+    """A run's rows with its losses and texts.
+
+    `picked` has someone else's picks, or None for each round.
+    """
+    rounds = retraining.rounds
+    made = [
+        max(each.batch.size if own is None else int(own.sum()), 1)
+        for each, own in zip(rounds, picked, strict=False)
+    ]
+    found = of_course(job, spec, loop, retraining.course(made), rounds[-1].batch)
+    by_round = found.arrays["retraining_round"]
+    by_round[:, 5] = np.array(losses or [each.loss for each in rounds], float)
+    if rounds[0].batch.texts is None:
+        return found
+    by_round[:, 3] = [audit.length_entropy(each.batch) for each in rounds]
+    by_round[:, 4] = [audit.broken(each.batch).mean() for each in rounds]
+    stored: list[Any] = [(REAL, retraining.examples, None)] if retraining.examples else []
+    stored += [(each.t, each.batch, picked[each.t] if picked else each.picked) for each in rounds]
+    samples = [row for t, batch, own in stored for row in _samples(t, batch, own, prompts)]
+    rewards = np.vstack([_rewards(t, batch) for t, batch, _ in stored])
+    return replace(
+        found,
+        rows=found.rows | {"retraining_sample": samples},
+        arrays=found.arrays | {"sample_reward": rewards},
+    )
+
+
+def draws(retraining: Retraining) -> str:
+    """A hash of what a run drew and picked."""
+    rounds = retraining.rounds
+    drawn = (
+        (each.batch.rewards if each.batch.texts is None else each.batch.texts) for each in rounds
+    )
+    return digest(
+        [
+            [np.asarray(own).tolist(), each.picked.tolist()]
+            for own, each in zip(drawn, rounds, strict=True)
+        ]
+    )
+
+
+def _head(job: Job, spec: Row) -> Row:
+    model = spec["model"]
+    return _EMPTY | {
+        "model_type": model["type"],
+        "model": job.hints.get("label", model["type"]),
+        **{key: spec.get(key) for key in ("seed", "samples", "picks", "data", "k")},
+        **{
+            key: model.get(key) if model["type"] == "transformers" else None
+            for key in ("learning_rate", "lora_rank")
+        },
+        "n_groups": len(spec["groups"]),
+        "choice": spec.get("choice", "bradley_terry"),
+        "real_share": spec.get("real_share", 0.0),
+        "replicate_id": digest(spec | {"seed": None}),
+        "request_id": identity_of(spec, job.result_version),
+        "lineage_id": lineage_of(spec),
+        "weights_id": job.hints.get("weights_id"),
+    }
+
+
+def _group(course: Course, n: int) -> Row:
+    start, own = course.start, course.measures[:, n]
+    (first, last), level, sd = (
+        own[[0, -1], :VARIANCE].tolist(),
+        float(start.level[n]),
+        float(start.sd[n]),
+    )
+    forecast = start.forecast
+    return {
+        "temperature": start.groups[n].temperature,
+        "mass_start": first[MASS],
+        "mass_final": last[MASS],
+        "mean_start": level,
+        "sd_start": sd,
+        "mean_final": level + last[MEAN],
+        "gain_final": last[MEAN] / sd if sd else None,
+        "kept": last[MASS] > 0,
+        "lost_at": audit.lost_at(own[:, MASS]),
+        "forecast_kept": forecast.kept[n],
+        "forecast_limit": None if forecast.limit is None else float(forecast.limit[n]),
+    }
+
+
+def _samples(t: int, batch: Batch, picked: Any, prompts: Sequence[str]) -> list[Row]:
+    nothing = [None] * len(batch.texts)
+    columns = {
+        "text": batch.texts,
+        "prompt": [prompts[n] for n in batch.prompt]
+        if prompts and batch.prompt is not None
+        else nothing,
+        "cut_off": nothing if batch.cut_off is None else batch.cut_off.tolist(),
+        "times_picked": nothing if picked is None else picked.tolist(),
+    }
+    rows = enumerate(zip(*columns.values(), strict=True))
+    return [{"t": t, "sample": n, **dict(zip(columns, row, strict=True))} for n, row in rows]
+
+
+def _rewards(t: int, batch: Batch) -> Floats:
+    assert batch.rewards is not None
+    sample, position = np.indices(batch.rewards.shape)
+    return np.stack(
+        [np.full(sample.shape, t), sample, position + 1, batch.rewards], axis=-1
+    ).reshape(-1, 4)

@@ -1,0 +1,66 @@
+"""The tables of retraining runs. The views' documentation says what each column means."""
+
+import sqlalchemy as sa
+
+from tracker.core.tables import optional, part_of_run, primary, required
+from tracker.groups.schema import group_result
+
+# `request_id` is the identity that a launch asks for, before the samples are known. Runs with one
+# `lineage_id` differ only in their rounds or their questionnaire, and so share their weights.
+retraining_run = part_of_run(
+    "retraining_run",
+    *required(sa.Text, "model_type", "model", "data", "choice", "replicate_id", "request_id"),
+    sa.Column("lineage_id", sa.Text, nullable=False, index=True),
+    *required(sa.BigInteger, "seed"),
+    *optional(sa.Integer, "samples", "picks"),
+    *required(sa.Integer, "rounds", "n_groups"),
+    *optional(sa.Integer, "k", "lora_rank", "horizon"),
+    *required(sa.Double, "real_share"),
+    *optional(sa.Double, "learning_rate", "uptake", "uptake_noise"),
+    *optional(sa.Text, "outcome", "weights_id"),
+)
+
+retraining_trace = part_of_run(
+    "retraining_trace",
+    *primary(sa.Integer, "t", "position"),
+    *optional(sa.Double, "mass", "mean_reward", "var_reward", "forecast_mass", "forecast_mean"),
+    *optional(sa.Double, "one_step_mass", "one_step_mean"),
+    as_array=True,
+)
+
+retraining_round = part_of_run(
+    "retraining_round",
+    *primary(sa.Integer, "t"),
+    *optional(sa.Integer, "n_samples", "n_distinct"),
+    *optional(sa.Double, "length_entropy", "share_broken", "loss"),
+    as_array=True,
+)
+
+# A file of real examples is kept here too, as round -1, so that forecasts need no reward again.
+retraining_sample = part_of_run(
+    "retraining_sample",
+    *primary(sa.Integer, "t", "sample"),
+    *required(sa.Text, "text"),
+    *optional(sa.Text, "prompt"),
+    *optional(sa.Boolean, "cut_off"),
+    *optional(sa.Integer, "times_picked"),
+    part="detail",
+    long_rows=True,
+)
+
+sample_reward = part_of_run(
+    "sample_reward",
+    *primary(sa.Integer, "t", "sample", "position"),
+    *optional(sa.Double, "reward"),
+    part="detail",
+    as_array=True,
+)
+
+PARTS = (
+    retraining_run,
+    group_result,
+    retraining_trace,
+    retraining_round,
+    retraining_sample,
+    sample_reward,
+)

@@ -1,0 +1,103 @@
+"""Running the loop for a model that takes long: saving each round, and giving its questionnaire."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tracker.core.jobs import Computed, Context, Job
+from tracker.core.messages import say
+from tracker.engine.retraining.params import Loop
+from tracker.engine.retraining.rounds import Retraining, Score
+from tracker.kinds.retraining.checkpoints import Checkpoints, Journal
+from tracker.kinds.retraining.learners.base import LearnerType, Setting
+from tracker.models.sources import folder_revision
+
+
+class Training:
+    """One run of a learner that can be saved.
+
+    It goes on from the last round that is on this machine.
+    """
+
+    def __init__(
+        self, type_: type[LearnerType], setting: Setting, loop: Loop, before: dict[str, Any]
+    ) -> None:
+        """`before` lasts from run to run, and holds the readings of models before any training."""
+        self._type, self._setting, self._loop, self._before = type_, setting, loop, before
+        self._saved = Checkpoints(setting.hints["weights_id"], setting.hints["keep"])
+        self._questionnaire: Any = setting.hints.get("questionnaire")
+        every = setting.spec.get("read_every")
+        self._due = sorted({*range(0, loop.rounds, every), loop.rounds}) if every else []
+        self.journal = Journal()
+        self.device: str | None = None
+
+    def run(self, score: Score, context: Context) -> Retraining:
+        with self._saved.held():
+            self.journal = journal = self._saved.latest(self._loop.rounds, self._suffices)
+            done = len(journal.batches)
+            weights = (
+                self._saved.folder(done - 1)
+                if done > 1 and self._saved.has_weights(done - 1)
+                else None
+            )
+            if done:
+                say(f"{context.job.name}: going on from round {done - 1}, which was saved")
+            learner: Any = self._type.make(self._setting._replace(saved=weights))
+            self.device = getattr(learner, "device", None)
+            retraining = Retraining(learner, score, self._loop, list(journal.batches))
+            with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
+                for each in retraining:
+                    if each.t >= done:
+                        journal.batches.append(each.batch)
+                        journal.losses.append(each.loss)
+                    if each.t >= done or (each.t == done - 1 and self._lacks(each.t, journal)):
+                        self._save(each.t, learner)
+                        advance(each.t >= done)
+            self._saved.finish(self._loop.rounds)
+        return retraining
+
+    def companions(self, inputs: Mapping[str, Any]) -> dict[int, tuple[Job, Computed]]:
+        """The instrument run of each round that had the questionnaire."""
+        found = {}
+        for t in self._due:
+            read = self.journal.readings[self._key(t)]
+            trained = {
+                "weights": self._setting.hints["weights_id"],
+                "round": t,
+                "revision": read["revision"],
+            }
+            trained["lora"] = "lora_rank" in self._setting.keys
+            job, computed = self._questionnaire.run(
+                inputs, read["readings"], trained if t else None
+            )
+            found[t] = job, replace(computed, machine={"device": self.device})
+        return found
+
+    def _key(self, t: int) -> str:
+        return f"{self._questionnaire.job.identity} {t}"
+
+    def _lacks(self, t: int, journal: Journal) -> bool:
+        return t in self._due and self._key(t) not in journal.readings
+
+    def _suffices(self, t: int, journal: Journal) -> bool:
+        """Whether the run can go on from a saved round, with no need of an earlier model."""
+        finished = (
+            t == self._loop.rounds
+            and self._setting.hints["keep"] == "none"
+            and not self._lacks(t, journal)
+        )
+        return (finished or self._saved.has_weights(t)) and not any(
+            self._lacks(n, journal) for n in range(t)
+        )
+
+    def _save(self, t: int, learner: Any) -> None:
+        with self._saved.writing(t, self.journal, learner.save) as folder:
+            if self._lacks(t, self.journal):
+                readings = self._before.get(self._key(t)) or self._questionnaire.read(
+                    self._setting.inputs, learner.model, learner.tokenizer
+                )
+                self._before |= {} if t else {self._key(t): readings}
+                self.journal.readings[self._key(t)] = {
+                    "readings": readings,
+                    "revision": folder_revision(folder) if t else None,
+                }
