@@ -14,7 +14,17 @@ import tracker
 import tracker.engine
 import tracker.migrations
 
-PARTS = ("engine", "groups", "sweeps", "storage", "recording", "questions", "reader", "scale")
+PARTS = (
+    "engine",
+    "groups",
+    "retraining",
+    "sweeps",
+    "storage",
+    "recording",
+    "questions",
+    "reader",
+    "scale",
+)
 
 
 def main(parts: list[str]) -> None:

@@ -273,6 +273,8 @@ def test_the_map_has_the_countries_principal_axes():
 
 def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     models.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": 4, "n": 101}})
+    groups = {"a": {}, "b": {}}
+    models.launch({"rounds": 2, "model": {"type": "quadratic", "d": 4, "n": 101}, "groups": groups})
     with models.api.record("own", {"n": 1}, mlflow="off") as run:
         run.log(0, loss=1.0)
     for question, suffix in zip(comparisons(), cycle(["png", "svg", "pdf"]), strict=False):

@@ -153,6 +153,9 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     tally = plan.kind.tally()
     found = map(tally.add, launched_rows(db, plan.kind, outcome.keys))
     head = list(islice(found, _RUNS_IN_A_TABLE))
+    if brief := out.is_table and len(head) == len(outcome.keys) and tally.shared:
+        out.sentence(f"All names include: {brief}\n")
+        head = [row | {"name": tally.short(row["name"])} for row in head]
     rows = (list(row.values()) for row in chain(head, found))
     if not out.is_table or out.limit is not None or len(outcome.keys) <= _RUNS_IN_A_TABLE:
         out.rows(
@@ -167,6 +170,8 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
         f"{plan.experiment}: {count(len(outcome.keys), 'run')}, {outcome.computed:,} computed, "
         f"{outcome.reused:,} already stored{failed}."
     )
+    if tally.shared and not brief:
+        out.sentence(f"All names include: {tally.shared}", bullet=True)
     for sentence in tally.sentences():
         out.sentence(sentence, bullet=True)
     _warn(db, plan, out)

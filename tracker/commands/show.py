@@ -79,7 +79,7 @@ def _chosen_export(given: dict[str, Any]) -> Export | None:
 
 
 def _describe(found: RunView, out: Output) -> None:
-    from tracker.core.rows import Rows
+    from tracker.core.rows import Rows, dotted
 
     run = found.run
     out.sentence(f"{run['run_id'][:8]}  {run['name']}\n")
@@ -88,6 +88,6 @@ def _describe(found: RunView, out: Output) -> None:
     for name, (rows, columns, remark) in found.summary.sections.items():
         title = name.replace("_", " ").capitalize() + (remark and f" ({remark})")
         out.rows(Rows.of(rows, columns), title)
-    out.rows(Rows(["key", "value"], list(run["spec"].items())), "Resolved spec")
+    out.rows(Rows(["key", "value"], list(dotted(run["spec"]))), "Resolved spec")
     known = [(key, run[key]) for key in _PROVENANCE.split() if run[key] not in (None, [], {})]
     out.rows(Rows(["key", "value"], known), "Provenance")

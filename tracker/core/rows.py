@@ -30,3 +30,12 @@ class Rows:
         import pandas as pd
 
         return pd.DataFrame([tuple(row) for row in self.rows], columns=list(self.columns))
+
+
+def dotted(table: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested tables, under its dotted key."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -14,7 +14,7 @@ from tracker.core.text import count, stored_json, to_json
 
 Point = tuple[str, float, int]  # a curve's name, its value, and the step
 
-_MOST_FINDINGS = 12
+_MOST_FINDINGS, _LONG_NAME = 12, 36
 
 
 class Section(NamedTuple):
@@ -101,6 +101,7 @@ class Tally:
     def __init__(self) -> None:
         self.example: dict[str, Row] = {}  # the first run with each gist
         self.counts: Counter[str] = Counter()
+        self._shared: list[str] | None = None  # the words that all names have
         self.unsound = False  # whether `--strict` is to fail the launch
 
     def gist(self, row: Row) -> str:
@@ -114,14 +115,33 @@ class Tally:
         """Count one run's row, and return it unchanged."""
         self.counts[words := self.gist(row)] += 1
         self.example.setdefault(words, row)
+        own = row["name"].split(" ")
+        self._shared = [
+            word for word in (own if self._shared is None else self._shared) if word in own
+        ]
         self.unsound |= row["audit_ok"] is False
         return row
+
+    @property
+    def shared(self) -> str:
+        """What the names of all runs have in common, if that is long enough to be said
+        only once.
+        """
+        words = " ".join(self._shared or ())
+        return words if len(words) > _LONG_NAME and self.counts.total() > 1 else ""
+
+    def short(self, name: str) -> str:
+        """A run's name without the `shared` words."""
+        shared = self.shared.split(" ")
+        return " ".join(word for word in name.split(" ") if word not in shared) or "(nothing more)"
 
     def sentences(self) -> Iterator[str]:
         """Yield a sentence for each of the commonest findings, with a run as its example."""
         for words, n in self.counts.most_common(_MOST_FINDINGS):
             first = self.example[words]
-            which = f"{'' if n == 1 else 'such as '}{first['run_id'][:8]}, {first['name']}"
+            which = (
+                f"{'' if n == 1 else 'such as '}{first['run_id'][:8]}, {self.short(first['name'])}"
+            )
             yield f"{count(n, 'run')}: {first['finding'] if n == 1 else words} ({which})."
         if (n := len(self.counts)) > _MOST_FINDINGS:
             yield f"Cut after {_MOST_FINDINGS} of {n:,} findings; `tracker runs` lists all."

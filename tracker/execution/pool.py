@@ -25,6 +25,8 @@ _CHUNKS_PER_WORKER = 3
 _BYTES_OF_AN_IDLE_WORKER = 200_000_000
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
+_MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a loaded model for a leak
+
 
 def compute(plan: Plan, asked: int | None) -> Generator[workers.Done, None, None]:
     """Compute the plan's missing jobs in worker processes, yielding them as they finish.
@@ -66,7 +68,7 @@ def _processes(size: int) -> Iterator[Any]:
     from loky import ProcessPoolExecutor
 
     start = partial(_start_worker, os.getpid(), registry.additions())
-    executor = ProcessPoolExecutor(size, initializer=start, env=_ONE_THREAD)
+    executor = ProcessPoolExecutor(size, initializer=start, env=_ONE_THREAD | _MAY_GROW)
     try:
         with _ctrl_c_held():
             executor.submit(int)  # the first task starts the processes

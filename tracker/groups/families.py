@@ -3,14 +3,14 @@
 A family is the runs on one table or type of landscape whose groups have the same names.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 from tracker.core.output import is_number
-from tracker.core.rows import Row, Rows
+from tracker.core.rows import Row, Rows, dotted
 from tracker.core.text import digest, stored_json, suggest
 from tracker.errors import InputError
 from tracker.groups import wording
@@ -67,7 +67,7 @@ class Family:
     def in_order(self) -> list[Run]:
         """The runs, sorted by the other keys and then along the first."""
         keys = [*self.varying[1:], *self.varying[:1]]
-        return sorted(self.runs, key=lambda run: [_sortable(run.keys.get(key)) for key in keys])
+        return sorted(self.runs, key=lambda run: [sortable(run.keys.get(key)) for key in keys])
 
 
 def families(rows: Iterable[Row], against: str | None, over_seeds: bool = False) -> list[Family]:
@@ -130,20 +130,24 @@ def rounded(value: Any) -> Any:
 
 def _keys(spec: Row, names: Sequence[str]) -> Row:
     own = {key: value for key, value in spec.items() if key not in _NOT_KEYS}
+    if own.get("picks") == own.get("samples"):  # its default, which is no key of its own
+        own.pop("picks", None)
     groups = {
         name: {"temperature": 1.0} | keys for name, keys in zip(names, groups_in(spec), strict=True)
     }
-    return _DEFAULTS | dict(_dotted({"groups": groups} | own))
+    return _DEFAULTS | {key: _brief(key, value) for key, value in dotted({"groups": groups} | own)}
 
 
-def _dotted(table: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if key == "source":  # a reward's code
-            yield prefix + key, digest(value)[:8]
-        elif isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value[:8] if key in ("data", "revision", "id") and prefix else value
+def _brief(key: str, value: Any) -> Any:
+    """A hash, or a reward's code, as eight characters."""
+    last = key.partition(".")[2].rpartition(".")[2]
+    return (
+        digest(value)[:8]
+        if last == "source"
+        else value[:8]
+        if last in ("data", "revision", "id")
+        else value
+    )
 
 
 def _full_key(typed: str | None, runs: Sequence[Run]) -> str | None:
@@ -161,5 +165,5 @@ def _full_key(typed: str | None, runs: Sequence[Run]) -> str | None:
     return next(iter(ends), None)
 
 
-def _sortable(value: Any) -> tuple[bool, Any]:
+def sortable(value: Any) -> tuple[bool, Any]:
     return (False, value) if is_number(value) else (True, str(value))

@@ -119,11 +119,19 @@ class Groups(Generic[G]):
         for name, spec in self.specs.items():
             steps = "".join(f",{x:.6g}@{t}" for t, x in sorted(spec.schedule.items()))
             words.append(f"{name}={spec.share:.6g}{steps}")
-        for name, spec in self.specs.items():
-            at = {"optimum": ",".join(f"{x:.12g}" for x in spec.optimum)} if spec.optimum else {}
-            for key, value in (at | spec.own_keys()).items():
-                words.append(f"{name}.{key}={value if isinstance(value, str) else f'{value:.12g}'}")
-        return words
+        own = [
+            {key: v if isinstance(v, str) else f"{v:.12g}" for key, v in spec.own_keys().items()}
+            | ({"optimum": ",".join(f"{x:.12g}" for x in spec.optimum)} if spec.optimum else {})
+            for spec in self.specs.values()
+        ]
+        shared = {
+            key: v
+            for key, v in own[0].items()
+            if own[1:] and all(each.get(key) == v for each in own)
+        }
+        for name, keys in zip(self.specs, own, strict=True):
+            words += [f"{name}.{key}={value}" for key, value in keys.items() if key not in shared]
+        return words + [f"each.{key}={value}" for key, value in shared.items()]
 
     def note_usage(self, usage: Usage, idle: dict[str, str], steps: int, unit: str) -> None:
         """Tell `usage` of the `idle` keys of each group, and of changes that come too late."""

@@ -35,16 +35,15 @@ def sample(
     ids = torch.tensor([[0] * (width - len(p)) + list(p) for p in distinct], device=device)
     mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in distinct], device=device)
     accepted = signature(model.forward).parameters
+    key = "cache" if "cache" in accepted else "past_key_values"  # its name changed within version 5
     replies: list[list[int]] = [[] for _ in prompts]
     going, rows, cache = list(range(len(prompts))), [distinct[prompt] for prompt in prompts], None
     for step in range(how.max_tokens):
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         more = {"position_ids": positions, "logits_to_keep": 1}
-        more = {key: value for key, value in more.items() if key in accepted}
-        output = model(
-            input_ids=ids, attention_mask=mask, past_key_values=cache, use_cache=True, **more
-        )
-        if (cache := getattr(output, "past_key_values", None)) is None:
+        more = {name: value for name, value in more.items() if name in accepted} | {key: cache}
+        output = model(input_ids=ids, attention_mask=mask, use_cache=True, **more)
+        if (cache := getattr(output, key, None)) is None:
             raise TrackerError("this model keeps no attention cache, and cannot be sampled here")
         logits = output.logits[rows, -1] if step == 0 else output.logits[:, -1]
         tokens = _drawn(logits, torch.tensor(uniforms[going, step], device=device), how)

@@ -5,7 +5,7 @@ from math import isclose
 from typing import Any
 
 from tracker.core.output import is_number
-from tracker.core.rows import Rows
+from tracker.core.rows import Rows, dotted
 from tracker.questions.one_run import RunView, one_run
 from tracker.store.database import Database
 
@@ -30,16 +30,12 @@ def difference(db: Database, first: str, second: str) -> tuple[list[RunView], Ro
 
 def _facts(view: RunView) -> Iterator[tuple[str, str, Any]]:
     run = view.run
-    yield from _flat("spec", "", run["spec"])
-    yield from _flat("result", "", {key: run[key] for key in ("status", "error", "audit_ok")})
+    yield from _flat("spec", run["spec"])
+    yield from _flat("result", {key: run[key] for key in ("status", "error", "audit_ok")})
     for part, facts in view.summary.facts.items():
-        yield from _flat(part, "", facts)
-    yield from _flat("provenance", "", {key: run[key] for key in _PROVENANCE.split()})
+        yield from _flat(part, facts)
+    yield from _flat("provenance", {key: run[key] for key in _PROVENANCE.split()})
 
 
-def _flat(part: str, prefix: str, values: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(part, f"{prefix}{key}.", value)
-        else:
-            yield part, prefix + key, value
+def _flat(part: str, values: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    return ((part, key, value) for key, value in dotted(values))

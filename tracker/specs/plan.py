@@ -89,7 +89,10 @@ def _plan(
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
     plan.takes_every_core = resolver.takes_every_core
     for warning in _warnings(plan, resolver, grids, points):
-        warn(warning)
+        if not warning.startswith(
+            str(EXAMPLES)
+        ):  # the examples share one table, and use parts of it
+            warn(warning)
     return plan
 
 

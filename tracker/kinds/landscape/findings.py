@@ -116,7 +116,7 @@ def _where_the_mass_ends(run: Row) -> str:
             f"{_AT_THE_LAST_STEP[outcome] if in_paper else what}{moving}"
         )
     if lost and not in_paper:
-        return f"no mass is left to {lost} in the limit"
+        return f"no mass is left to {lost}" + " in the limit" * (not run["sample"])
     what = _OUTCOMES[outcome] if in_paper else f"{every} {'keeps' if one else 'keep'} mass"
     return what + " for ever" * (not run["sample"] and outcome in ("both", "all_kept"))
 
@@ -211,8 +211,9 @@ def particulars(run: Row, groups: Sequence[Row]) -> list[str]:
             columns if groups[0]["written"] else [(r, run[f"{r}_column"]) for r in ("r1", "r2")]
         )
         columns += [(key.removesuffix("_column"), run[key]) for key in ORIGIN[4:] if run[key]]
-        each = listing([f"{role} is {column!r}" for role, column in columns])
-        lines.append(f"In the table {run['file_name']}, {each}.")
+        named = groups[0]["written"]
+        each = [f"{role} is {column!r}" for role, column in columns if not named or role != column]
+        lines += [f"In the table {run['file_name']}, {listing(each)}."] if each else []
     if run["audit_form"] == "groups":
         return [*lines, "This setting extends the paper's, so the paper's claims do not apply."]
     lemma = window(*lemma_window(run))

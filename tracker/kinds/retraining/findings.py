@@ -42,8 +42,10 @@ def finding(run: Row, groups: Sequence[Row]) -> str:
     """What a run found, with each group's share of the last round's samples."""
     if run["outcome"] is None:
         return gist(run)
+    first = next((group for group in groups if group["kept"]), None)
     each = [
-        f"{group['group_name']} has {group['mass_final']:.1%} of the samples"
+        f"{group['group_name']} has {group['mass_final']:.1%}"
+        + " of the samples" * (group is first)
         if group["kept"]
         else f"{group['group_name']} is lost from round {group['lost_at']:,}"
         + " (where the landscape keeps it)" * group["forecast_kept"]

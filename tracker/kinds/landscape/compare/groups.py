@@ -12,7 +12,7 @@ from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 
 MOST_ROWS = 20_000  # that the sentences and the pictures are made from
-_MOST_FAMILIES = 6
+_MOST_FAMILIES, _MOST_TEXTS = 6, 12
 
 
 def query(ask: Ask) -> str:
@@ -43,10 +43,14 @@ def answer(db: Database, ask: Ask) -> Answer:
     against = ask.options.get("against")
 
     texts = f"""\
-SELECT run_id, name, rank, prompt, text, mass_start, mass_final
-FROM landscape_texts JOIN runs USING (run_id)
-{ask.filters.clause("rank <= 3", run_id="runs.run_id")}
-ORDER BY name, run_id, rank"""
+WITH ranked AS (
+  SELECT run_id, prompt, text, mass_start, mass_final,
+    count(*) OVER (PARTITION BY prompt, text) AS n_runs,
+    row_number() OVER (PARTITION BY prompt, text ORDER BY mass_final DESC, run_id) AS place
+  FROM landscape_texts {ask.filters.clause()}
+)
+SELECT prompt, text, n_runs, mass_start, mass_final, run_id FROM ranked WHERE place = 1
+ORDER BY mass_final DESC, run_id, text"""
     tables = {
         "groups": AnswerTable(
             "Groups",
@@ -56,7 +60,12 @@ ORDER BY name, run_id, rank"""
             lambda rows: with_keys(rows, against),
             lambda most: f"{query(ask)} LIMIT {max(most + 100, MOST_ROWS)}",
         ),
-        "texts": AnswerTable("The texts that take over", texts, _text, lambda row: row["name"]),
+        "texts": AnswerTable(
+            f"The texts that take over (up to {_MOST_TEXTS}, each in the run where it is heaviest)",
+            texts,
+            _text,
+            limited=lambda most: f"{texts} LIMIT {min(most, _MOST_TEXTS)}",
+        ),
     }
 
     def findings() -> Iterator[str]:
@@ -116,7 +125,7 @@ def _findings(family: Family) -> Iterator[str]:
         yield f"The gain {when} is {wording.some(each)}."
     if sample:
         least = min(row["stability"] for row in rows if row["stability"] is not None)
-        reach = f"up to step {_range(horizons)}" if any(horizons) else "for no step"
+        reach = f"up to a horizon of {_range(horizons)} steps" if any(horizons) else "for no step"
         yield (
             f"That table is a sample, which supports a forecast {reach}. Who keeps mass is a "
             "property "
@@ -156,4 +165,6 @@ def _shown(row: Row) -> Row:
 
 
 def _text(row: Row) -> Row:
-    return {key: rounded(row[key]) for key in ("prompt", "text", "mass_start", "mass_final")}
+    return {
+        key: rounded(row[key]) for key in ("prompt", "text", "mass_start", "mass_final", "run_id")
+    }

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.core.output import cell, is_number
-from tracker.groups.families import Family, Run, short
+from tracker.groups.families import Family, Run, short, sortable
 from tracker.kinds.landscape.compare.groups import first_families
 from tracker.questions import style
 from tracker.questions.answer import Ask, ask_rows
@@ -43,7 +43,7 @@ def _against(family: Family) -> Figure:
     """The limit, or else the last step, against the first key that varies."""
     key, *others = family.varying
     others = [other for other in others if not (key in family.shares and other in family.shares)]
-    runs = sorted(family.in_order(), key=lambda run: [str(run.keys.get(k)) for k in others])
+    runs = sorted(family.in_order(), key=lambda run: [sortable(run.keys.get(k)) for k in others])
     series = [list(own) for _, own in groupby(runs, lambda run: [run.keys.get(k) for k in others])]
     values = [run.keys.get(key) for run in runs]
     labels = [] if all(map(is_number, values)) else list(dict.fromkeys(map(cell, values)))
@@ -138,7 +138,7 @@ def _over_steps(db: Database, family: Family) -> Figure:
         f"\nOf {len(family.runs):,} runs, the one that leaves the most mass to its weakest group"
         * (len(family.runs) > 1)
     )
-    picture.suptitle(style.words(head["name"] + _cut(family), 90) + why, size=10)
+    picture.suptitle(style.words(head["name"] + _cut(family), 75) + why, size=10)
     style.legend(picture, masses, 4)
     return picture
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tracker.core.rows import Row
-from tracker.core.text import count
+from tracker.core.text import count, differences
 from tracker.groups.families import rounded
 from tracker.kinds.retraining.compare.seeds import chosen, without_seed
 from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
@@ -90,8 +90,12 @@ def answer(db: Database, ask: Ask) -> Answer:
 
     def findings() -> Iterator[str]:
         settings, ends = (by_setting(ask_rows(db, query(ask, 1))) for query in (by_group, variety))
-        for own in telling(settings, _MOST_SETTINGS):
-            yield _finding(miss(settings[own]), ends[own])
+        shown = telling(settings, _MOST_SETTINGS)
+        shared, names = differences([without_seed(settings[own][0]["name"]) for own in shown])
+        if shown[1:] and shared:
+            yield f"The names of these settings all include: {shared}"
+        for own, name in zip(shown, names, strict=True):
+            yield _finding(name or shared, miss(settings[own]), ends[own])
         if len(settings) > _MOST_SETTINGS:
             yield (
                 f"Those are {_MOST_SETTINGS} of {len(settings):,} settings, from the largest miss "
@@ -117,7 +121,7 @@ def answer(db: Database, ask: Ask) -> Answer:
     return Answer("retraining runs", findings, tables, example="finite-samples")
 
 
-def _finding(row: Row, ends: list[Row]) -> str:
+def _finding(name: str, row: Row, ends: list[Row]) -> str:
     over = (
         f"the mean of {row['seeds']:,} seeds"
         if row["seeds"] > 1
@@ -127,14 +131,17 @@ def _finding(row: Row, ends: list[Row]) -> str:
         f" (past the forecast's horizon of {row['horizon']:,})" if row["horizon"] < row["t"] else ""
     )
     words = (
-        f"{without_seed(row['name'])}: in round {row['t']:,}, the largest miss is for "
+        f"{name}: in round {row['t']:,}, the largest miss is for "
         f"{row['group_name']}, "
         f"with a mass of {row['mass']:.2f} against a forecast of "
         f"{row['forecast_mass']:.2f}{past}; that is {over}."
     )
     words += "" if row["uptake"] is None else f" The uptake is {row['uptake']:z.2f}."
     first, last = ends[0], ends[-1]
-    words += f" Distinct samples go from {first['n_distinct']:,.0f} to {last['n_distinct']:,.0f}"
+    before, now = (f"{each['n_distinct']:,.0f}" for each in (first, last))
+    words += (
+        f" Distinct samples {f'stay at {now}' if before == now else f'go from {before} to {now}'}"
+    )
     if first["length_entropy"] is not None:
         words += (
             f", and the entropy of their length from {first['length_entropy']:.2f} to "

@@ -68,6 +68,8 @@ def answer(db: Database, ask: Ask) -> Answer:
         found = settings(db, ask)
         for family in found[:_MOST_FAMILIES]:
             yield from _findings(family)
+        if rest := found[_MOST_FAMILIES:]:
+            yield f"The table has {count(sum(len(f.runs) for f in rest), 'more setting')}."
         heads = [run.groups[0] for family in found for run in family.runs]
         if single := sum(head["seeds"] == 1 for head in heads):
             yield (

@@ -1,0 +1,143 @@
+"""The loop of retraining, its compiled form for tables, and the uptake."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import log_softmax
+
+from tracker.engine.groups import dynamics
+from tracker.engine.groups.params import Curation, Group, Scores
+from tracker.engine.groups.pools import Population
+from tracker.engine.retraining import audit, table_kernel
+from tracker.engine.retraining.learner import Batch, Learner
+from tracker.engine.retraining.params import Loop
+from tracker.engine.retraining.rounds import Retraining
+from tracker.engine.retraining.start import Start
+from tracker.engine.retraining.table import TableLearner
+
+RNG = np.random.default_rng(0)
+TABLE = Scores(RNG.normal(size=(3, 12)), log_softmax(RNG.normal(size=12)))
+GROUPS = (Group(top=0.3), Group(2.0, good=0.0), Group("sd", top=0.2))
+PHASES = ((0, (0.5, 0.5, 0.0)), (3, (0.2, 0.3, 0.5)))
+
+
+def course(loop, learner=None, compiled=False):
+    if compiled:
+        return table_kernel.Kernel(Start(TABLE, loop, True), loop).run(loop)
+    retraining = Retraining(learner or TableLearner(TABLE), None, loop)
+    list(retraining)
+    return retraining.course()
+
+
+@pytest.mark.parametrize(
+    ("keys", "prompts", "compiled"),
+    [
+        ({}, False, True),
+        ({"real_share": 0.2}, False, True),
+        ({"real_share": 0.2}, True, False),
+        ({"k": 3}, False, False),
+        ({"k": 3, "choice": "best"}, True, False),
+    ],
+)
+def test_with_very_many_samples_a_table_follows_the_landscape(keys, prompts, compiled):
+    table = TABLE._replace(prompt=np.arange(12) % 2) if prompts else TABLE
+    loop = Loop(Curation(PHASES, **keys), GROUPS, 8, 10**13, 10**13)
+    found = course(loop, TableLearner(table), compiled)
+    population = Population(table, GROUPS)
+    recorded = dynamics.evolve(population, loop.curation, 8).recorded.values()
+    right = np.array([[m.masses[:3], m.gaps - population.gap_start, m.variances] for m in recorded])
+    right = right.swapaxes(1, 2)
+    np.testing.assert_allclose(found.start.forecast.rounds, right[..., :2], atol=1e-10)
+    np.testing.assert_allclose(found.measures[..., :3], right, atol=1e-3)
+    np.testing.assert_allclose(audit.one_step(found, loop), right[..., :2], atol=1e-3)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_an_accumulating_table_follows_the_mean_of_the_steps(compiled):
+    loop = Loop(Curation(PHASES[:1], 0.1), GROUPS, 5, 10**9, 10**9, accumulate=True)
+    found = course(loop, compiled=compiled)
+    p0, steps, means = np.exp(TABLE.log_p0), [], []
+    U = np.exp(TABLE.rewards[:2] / [[1], [2]])
+    for _ in range(6):
+        p = np.mean(steps, axis=0) if steps else p0
+        means.append(TABLE.rewards @ (p - p0))
+        steps.append(0.1 * p0 + 0.9 * p * ((0.5 / (U @ p)) @ U))
+    np.testing.assert_allclose(found.start.forecast.rounds[..., 1], means, atol=1e-10)
+    np.testing.assert_allclose(found.measures[..., 1], means, atol=1e-3)
+    np.testing.assert_allclose(audit.one_step(found, loop)[..., 1], means, atol=1e-3)
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_the_compiled_loop_draws_as_the_general_one_does(accumulate):
+    loop = Loop(Curation(PHASES, 0.1), GROUPS, 5, 40, 25, accumulate=accumulate)
+    kernel = table_kernel.Kernel(Start(TABLE, loop, True), loop)
+    fast = [kernel.run(replace(loop, seed=seed)) for seed in range(2000)]
+    slow = [course(replace(loop, seed=seed)) for seed in range(250)]
+    for measure in (
+        lambda c: c.measures[-1, 0, 1],
+        lambda c: c.measures[-1, 2, 4],
+        lambda c: c.distinct[-1],
+    ):
+        assert stats.ks_2samp([*map(measure, fast)], [*map(measure, slow)]).pvalue > 0.002
+    longer = replace(loop, rounds=9)
+    assert (course(longer, compiled=True).measures[:6] == fast[0].measures).all()
+    assert (course(longer).measures[:6] == slow[0].measures).all()
+
+
+@pytest.mark.parametrize(("n", "p"), [(20, 0.3), (1000, 0.2), (1000, 0.97), (10**9, 0.4)])
+def test_compiled_counts_are_binomial(n, p):
+    rng, counts = np.random.default_rng(1), np.zeros((20_000, 2), np.int64)
+    for row in counts:
+        table_kernel._add_counts(rng, n, np.arange(2), np.array([p, 1 - p]), row)
+    law = stats.binom(n, p)
+    places = law.cdf(counts[:, 0]) - rng.random(len(counts)) * law.pmf(counts[:, 0])
+    assert (counts.sum(axis=1) == n).all() and stats.kstest(places, "uniform").pvalue > 0.002
+
+
+class Partial(Learner):
+    """A Gaussian whose mean goes part of the way to that of the picks."""
+
+    def __init__(self, way):
+        self.way, self.mean = way, np.zeros(2)
+
+    def draw(self, n, rng):
+        points = self.mean + rng.normal(size=(n, 2))
+        return Batch(points, rewards=points)
+
+    def fit(self, picks, rng):
+        self.mean += self.way * (picks.times @ picks.items / picks.size - self.mean)
+
+
+@pytest.mark.parametrize("way", [0, 0.3, 1])
+def test_the_uptake_is_the_part_of_the_way_that_a_learner_goes(way):
+    loop, values, passed = (
+        Loop(Curation(((0, (0.6, 0.4)),)), (Group(top=0.1),) * 2, 6, 192, 192),
+        [],
+        0,
+    )
+    for seed in range(60):
+        found = course(own := replace(loop, seed=seed), Partial(way))
+        uptake = audit.uptake(found, audit.one_step(found, own), own)
+        values.append(uptake.value)
+        passed += audit.audit(found, uptake)[2].ok
+    assert np.mean(values) == pytest.approx(way, abs=0.03)
+    assert passed == 60 if way else passed <= 3
+
+
+def test_a_perfect_learner_at_rest_has_no_uptake_and_passes():
+    table = Scores(np.array([[0.0, -3], [-3, 0]]), np.log([0.5, 0.5]))
+    loop = Loop(Curation(((0, (0.5, 0.5)),)), (Group(good=0.0),) * 2, 100, 300, 300)
+    kernel, failed = table_kernel.Kernel(Start(table, loop, True), loop), 0
+    for seed in range(300):
+        found = kernel.run(replace(loop, seed=seed))
+        failed += not audit.audit(found, audit.uptake(found, audit.one_step(found, loop), loop))[
+            2
+        ].ok
+    assert failed <= 6
+
+
+def test_a_group_is_lost_from_the_first_round_of_its_last_absence():
+    masses = [[0.1, 0, 0.2, 0, 0], [0, 0], [0, 0.1]]
+    assert [audit.lost_at(np.array(each)) for each in masses] == [3, 0, None]
