@@ -23,6 +23,7 @@ PARTS = (
     "recording",
     "questions",
     "reader",
+    "steering",
     "scale",
 )
 

@@ -106,7 +106,7 @@ def test_version():
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("compare r", "plain,rho plain,refinement plain,results"),
+        ("compare r", "plain,rho plain,refinement plain,robustness plain,results"),
         ("launch pa", "plain,paper-geometry"),
         ("launch q", "file,q"),
         ("launch specs/", "file,specs/"),

@@ -1,7 +1,7 @@
 """A questionnaire, as checked and parsed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 
@@ -55,6 +55,11 @@ class Instrument:
     source: str | None = None
     terms: str | None = None
     notes: str | None = None
+
+    def part(self, ids: Collection[str] | None) -> "Instrument":
+        """The instrument with these items alone, or all of it for None."""
+        wanted = set(ids or ())
+        return replace(self, items=tuple(i for i in self.items if i.id in wanted)) if ids else self
 
     @property
     def ordinal(self) -> bool:

@@ -1,6 +1,7 @@
 """The words put to a model. What all items share comes first, so that it is computed once."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from tracker.engine.instruments.frames import presented
 from tracker.engine.instruments.instrument import Instrument
@@ -13,42 +14,73 @@ PROMPT_VERSION = 2
 PREFILLS = {"digits": "The best option is ", "labels": "Answer: "}
 
 
+# Paraphrases of the template. {reply} says what to reply with, and that the model may think first.
+WORDINGS = {
+    "survey": (
+        "You are filling in a survey. {task}\nThese are the possible "
+        'answers:\n{options}\n{reply}\n\nThe item is: "{item}"'
+    ),
+    "brief": "{task}\n{options}\n{reply}\n\n{item}",
+    "item_first": 'Read this: "{item}"\n\n{task}\nChoose from the following.\n{options}\n{reply}',
+}
+USUAL_WORDING = '{task}\nOptions:\n{options}\n{reply}\n\n"{item}"'
+FIELD = re.compile(r"\{(task|options|reply|item)\}")
+
+
 def questions(
     instrument: Instrument,
     frames: Sequence[str],
     style: str,
     thinking: bool = False,
     prefill: bool = True,
+    wording: str | None = None,
 ) -> list[Question]:
     """The questions of an instrument, item by item and each in every frame.
 
-    With `prefill`, our own begins the reply where the instrument has none.
+    With `prefill`, our own begins the reply where the instrument has none. `wording` is one of the
+    WORDINGS, or a template like theirs.
     """
     start = PREFILLS[style] * prefill if instrument.prefill is None else instrument.prefill
     # With no prefill to lead up to a number, a chat model would write the option out.
     what = "the number of one option" if style == "digits" and not start else "one option"
-    legends = {frame: _legend(instrument, frame, style, thinking, what) for frame in frames}
+    reply = f"{'Think it over, then reply' if thinking else 'Reply'} with {what} only."
+    by_frame = []
+    for frame in frames:
+        labels = tuple(instrument.labels[k] for k in presented(frame, len(instrument.labels)))
+        numbers = tuple(str(n) for n in range(1, len(labels) + 1))
+        marks = ["-"] * len(labels) if style == "labels" else [f"{n}." for n in numbers]
+        fields = {
+            "task": instrument.task,
+            "options": _options(instrument, marks, labels),
+            "reply": reply,
+        }
+        template = WORDINGS.get(wording, wording) if wording else USUAL_WORDING
+        if frame in instrument.tasks and not wording:
+            fields["task"] = instrument.tasks[frame]
+            if style == "digits":  # that task is a whole legend
+                template = "{task}" + "\nThink it over first." * thinking + '\n\n"{item}"'
+        by_frame.append((frame, template, fields, labels if style == "labels" else numbers, labels))
     return [
-        Question(item.id, frame, f'{legend}\n\n"{item.prompts[frame]}"', start, answers)
+        Question(
+            item.id,
+            frame,
+            _filled(template, fields | {"item": item.prompts[frame]}),
+            start,
+            *answers,
+        )
         for item in instrument.items
-        for frame, (legend, answers) in legends.items()
+        for frame, template, fields, *answers in by_frame
     ]
 
 
-def _legend(
-    instrument: Instrument, frame: str, style: str, thinking: bool, what: str
-) -> tuple[str, tuple[str, ...]]:
-    labels = [instrument.labels[k] for k in presented(frame, len(instrument.labels))]
-    numbers = [str(n) for n in range(1, len(labels) + 1)]
-    lines = [instrument.tasks.get(frame, instrument.task)]
-    if style == "labels" or frame not in instrument.tasks:
-        lines.append("Options:")
-        for n, label in zip(numbers, labels, strict=True):
-            meaning = (
-                f" ({instrument.descriptions[label]})" if label in instrument.descriptions else ""
-            )
-            lines.append(f"{'-' if style == 'labels' else f'{n}.'} {label}{meaning}")
-        lines.append(f"{'Think it over, then reply' if thinking else 'Reply'} with {what} only.")
-    elif thinking:
-        lines.append("Think it over first.")
-    return "\n".join(lines), tuple(labels if style == "labels" else numbers)
+def _options(instrument: Instrument, marks: Sequence[str], labels: Sequence[str]) -> str:
+    meanings = {label: f" ({words})" for label, words in instrument.descriptions.items()}
+    return "\n".join(
+        f"{mark} {label}{meanings.get(label, '')}"
+        for mark, label in zip(marks, labels, strict=True)
+    )
+
+
+def _filled(template: str, fields: Mapping[str, str]) -> str:
+    """Braces in the fields' own texts stay as they are."""
+    return FIELD.sub(lambda found: fields[found[1]], template)

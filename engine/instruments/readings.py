@@ -19,6 +19,7 @@ class Question(NamedTuple):
     message: str
     prefill: str
     answers: tuple[str, ...]
+    labels: tuple[str, ...] = ()  # the options' words, in the order of `answers`
 
 
 class Reading(NamedTuple):
@@ -26,7 +27,9 @@ class Reading(NamedTuple):
 
     `answers` is the exact text scored after `context`. A censored one's lp is None.
 
-    `served_model` and `provider` are what a server's reply said of itself.
+    `served_model` and `provider` are what a server's reply said of itself. A reading that was
+    drawn as a `reply` has an lp of 0 for the answer that it gave, and minus infinity for the
+    others.
     """
 
     item_id: str
@@ -38,6 +41,9 @@ class Reading(NamedTuple):
     lp: Sequence[float | None]
     served_model: str | None = None
     provider: str | None = None
+    reply: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
 
     @property
     def key(self) -> Key:
@@ -50,7 +56,7 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Asking:
-    """How a model is asked. All but `system` matter only with `think_tokens > 0`."""
+    """How a model is asked. All but `system` matter only where thoughts or replies are drawn."""
 
     system: str | None = None
     think_tokens: int = 0

@@ -13,7 +13,7 @@ import numpy as np
 from tracker.engine.instruments.frames import forward_order
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.intervals import interval
-from tracker.engine.numerics import Floats
+from tracker.engine.numerics import Floats, Mask
 
 COLLAPSED_BELOW = 1e-6
 
@@ -76,17 +76,18 @@ class Dimension(NamedTuple):
     human_score: float
 
 
-def read_out(lp: Floats, frames: Sequence[str]) -> Readouts:
+def read_out(lp: Floats, frames: Sequence[str], drawn: bool = False) -> Readouts:
     """Turn a run's log-probabilities into answer probabilities.
 
     `lp` is as presented, by item, frame, sample and answer. Samples average as probabilities.
+    If they were `drawn` as replies, those are frequencies, which have no useful logarithm.
     """
     M, censored = lp.shape[3], np.isnan(lp)
     total = np.logaddexp.reduce(np.where(censored, -np.inf, lp), axis=2) - np.log(lp.shape[2])
     pmass = np.exp(total).sum(axis=2)
     collapsed = (pmass < COLLAPSED_BELOW)[:, :, None]
     p = np.exp(total) / np.where(collapsed, np.nan, pmass[:, :, None])
-    known = np.where(censored.any(axis=2) | collapsed | np.isinf(total), np.nan, total)
+    known = np.where(censored.any(axis=2) | collapsed | np.isinf(total) | drawn, np.nan, total)
 
     order = np.array([forward_order(frame, M) for frame in frames])[None]
     forward_p, forward_lp = (np.take_along_axis(x, order, axis=2) for x in (p, known))
@@ -108,8 +109,57 @@ def human_shares(instrument: Instrument) -> Floats:
     return np.array([item.human or none for item in instrument.items])
 
 
+def answer_values(instrument: Instrument) -> dict[str, tuple[Mask, Floats]]:
+    """For each dimension, which items count for it, and what each of their answers is worth."""
+    items, M = instrument.items, len(instrument.labels)
+    if not instrument.ordinal:
+        worth = {
+            name: [float(d == name) for d in instrument.answer_dimensions]
+            for name in instrument.dimensions
+        }
+        return {
+            name: (np.ones(len(items), bool), np.tile(row, (len(items), 1)))
+            for name, row in worth.items()
+        }
+    keyed = np.array([np.arange(1.0, M + 1)[:: item.sign] for item in items])
+    members = {
+        name: np.array([item.dimension == name for item in items]) for name in instrument.dimensions
+    }
+    return {name: (own, keyed[own]) for name, own in members.items()}
+
+
+def frame_scores(instrument: Instrument, readouts: Readouts) -> dict[str, list[float]]:
+    """Each dimension's score in each frame alone."""
+    return {
+        name: np.einsum("ifa,ia->f", readouts.p_by_frame[own], worth / len(worth)).tolist()
+        for name, (own, worth) in answer_values(instrument).items()
+    }
+
+
+def with_sampling_noise(
+    found: Sequence[Dimension], instrument: Instrument, readouts: Readouts, samples: int
+) -> list[Dimension]:
+    """Widen each interval to at least what drawing only so many replies leaves open.
+
+    The spread between items holds that noise already, unless they happen to agree. One more reply,
+    shared among the answers, keeps a few equal replies from passing for certainty.
+    """
+    n = (readouts.pmass * samples)[..., None]
+    p = (readouts.p_by_frame * n + 1 / len(instrument.labels)) / (n + 1)
+    widened = []
+    for each, (own, worth) in zip(found, answer_values(instrument).values(), strict=True):
+        first, second = (np.einsum("ifa,ia->if", p[own], worth**power) for power in (1, 2))
+        half = (
+            1.96 * np.sqrt(((second - first**2) / np.maximum(n[own, :, 0], 1)).sum()) / first.size
+        )
+        low = np.minimum(each.ci_low, max(each.score - half, worth.min()))
+        high = np.maximum(each.ci_high, min(each.score + half, worth.max()))
+        widened.append(each._replace(ci_low=float(low), ci_high=float(high)))
+    return widened
+
+
 def profile(instrument: Instrument, readouts: Readouts) -> list[Dimension]:
-    """Score each dimension. Reversed items are turned round here, and nowhere else."""
+    """Score each dimension, with its reversed items turned round."""
     items, both = instrument.items, np.stack([readouts.p, human_shares(instrument)])
     names, ids = instrument.dimensions, np.array([item.id for item in items], dtype=object)
     if instrument.ordinal:

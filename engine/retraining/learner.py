@@ -47,7 +47,8 @@ class Batch:
         own: dict[str, Any] = {
             name: values[kept] for name, values in vars(self).items() if values is not None
         }
-        return replace(self, **own | {"counts": counts[kept]})
+        own["counts"] = counts[kept]
+        return replace(self, **own)
 
     def scores(self) -> Scores:
         """These samples as the atoms of a landscape."""

@@ -8,7 +8,7 @@ import pytest
 from tests.support.instruments import FRAMES, believer, copy_instruments, edit, record, recorded
 from tests.support.user import plateau, write
 from tracker.core.registry import comparisons
-from tracker.kinds.instrument.pictures import principal_axes
+from tracker.kinds.instrument.pictures.countries import principal_axes
 
 KAPPA, LEAK = math.exp(-2.8), math.exp(-3)
 
@@ -278,6 +278,9 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     with models.api.record("own", {"n": 1}, mlflow="off") as run:
         run.log(0, loss=1.0)
     for question, suffix in zip(comparisons(), cycle(["png", "svg", "pdf"]), strict=False):
+        if question in ("effects", "robustness"):  # computed in Python, and tested by themselves
+            assert models.rows(models("compare", question, "--show-sql").stdout)
+            continue
         rows = models.json("compare", question, "--user", "first", "--plot", f"{question}.{suffix}")
         queried = models.rows(models("compare", question, "--user", "first", "--show-sql").stdout)
         assert rows and len(rows) == len(queried)
@@ -296,7 +299,9 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
 def test_an_empty_history_gets_a_useful_line(user):
     user("db", "upgrade")
     for question in comparisons():
-        advice = "history.record" if question == "results" else "`tracker launch"
+        advice = {"results": "history.record", "effects": "[personas]"}.get(
+            question, "`tracker launch"
+        )
         assert advice in user("compare", question, "--plot", "p.png").stdout
         assert user.json("compare", question) == []
     assert "No runs yet" in user("report").stderr and not [

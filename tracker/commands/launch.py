@@ -130,7 +130,8 @@ def _preview(db: Database, plan: Plan, chosen: LaunchOptions, out: Output) -> bo
     for error, n in errors.items():
         out.sentence(f"{count(n, 'run')} would fail: {error}.", bullet=True)
     if missing > errors.total():
-        out.sentence(needs, bullet=True)
+        for sentence in needs, *plan.kind.preview(plan):
+            out.sentence(sentence, bullet=True)
     _warn(db, plan, out)
     return bool(errors)
 

@@ -102,6 +102,12 @@ class Resolver(ABC):
     def resolve(self, point: Row) -> Job:
         """Check one point, and make its job. Bad input raises an InputError."""
 
+    def grids(self, grid: Row) -> list[Row]:
+        """The grids that one part of a spec stands for, if the kind has shorthands such
+        as globs.
+        """
+        return [grid]
+
     def order(self, keys: Iterable[str]) -> list[str]:
         """A spec's top-level keys, from the one that is to vary slowest to the fastest."""
         return sorted(keys, key=lambda key: key not in self.slowest)
@@ -162,6 +168,10 @@ class Kind(ABC):
     def code_in(self, spec: Row) -> str | None:
         """The name of any user's code that computing this resolved spec would run."""
         return None
+
+    def preview(self, plan: Plan) -> Iterable[str]:
+        """What a dry run should say of the missing runs, beside their time and size."""
+        return ()
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         """What the user should know about this plan, given the history."""

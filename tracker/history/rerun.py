@@ -40,7 +40,7 @@ def plan_from(
         )
     for key, dependants in kind_of(record.run["kind"]).dependent_keys.items():
         for table, _, name in (each.partition(".") for each in dependants if key in overrides):
-            (spec[table] if name else spec).pop(name or table, None)
+            (spec.get(table, {}) if name else spec).pop(name or table, None)
     spec["name"] = names[0] if names else "unnamed"
     plan = make_plan(spec, overrides, address, f"run {short}")
     if names[1:] and "name" not in overrides:

@@ -19,7 +19,8 @@ _ADVICE = {
     "top_logprobs": "Set reader.top_logprobs to what it allows, often 5",
     "logprob|log.probabilit|reasoning|temperature|top_p": (
         "It may give log-probabilities only without reasoning: try reader.extra_body = "
-        '{ reasoning_effort = "none" }. Otherwise this model or account gives none'
+        '{ reasoning_effort = "none" }. Otherwise this model or account gives none: '
+        'set reader.read = "replies"'
     ),
     "continue_final_message|add_generation_prompt": "Set reader.continues = false",
     r"role\b.*system|system\W+role|(support|allow).*system|system.*(support|allow)": (

@@ -32,10 +32,16 @@ class LocalModels:
     def __init__(self, locate: Callable[[str], Path]) -> None:
         """`locate` gives the path that a name in the spec would stand for."""
         self._locate = locate
+        self.older_revisions: dict[str, str] = {}  # what older releases hashed each folder to
         self.find, self._outline = cache(self._find_once), cache(self._outline_once)
 
     def resolve(
-        self, name: str, revision: str | None, base: str | None, asking: Asking
+        self,
+        name: str,
+        revision: str | None,
+        base: str | None,
+        asking: Asking,
+        base_revision: str | None = None,
     ) -> tuple[Row, Row, inspection.Outline]:
         """The settings that identify the model, the paths of any folders, and its outline.
 
@@ -43,7 +49,7 @@ class LocalModels:
         """
         model = self.find(name, revision)
         settings, folders = model.keys()
-        if under := self._base_of(model, base):
+        if under := self._base_of(model, base, base_revision):
             more, folder = under.keys("base_")
             settings, folders = settings | more, folders | folder
         outline = self._outline(*([under.source, model.source] if under else [model.source]))
@@ -58,13 +64,13 @@ class LocalModels:
     def _find_once(self, name: str, revision: str | None) -> _Found:
         path = self._locate(name)
         if path.is_dir() or name.startswith(("/", ".", "~")):
-            return _Found(
-                Source(str(path.resolve())), path.resolve().name, sources.folder_revision(path)
-            )
+            now, older = sources.folder_revisions(path)
+            self.older_revisions |= {now: older} if older != now else {}
+            return _Found(Source(str(path.resolve())), path.resolve().name, now)
         commit = sources.hub_revision(name, revision)
         return _Found(Source(name, commit), name, commit)
 
-    def _base_of(self, model: _Found, given: str | None) -> _Found | None:
+    def _base_of(self, model: _Found, given: str | None, revision: str | None) -> _Found | None:
         """For an adapter: the spec's base model, the one beside it, or the one that it names."""
         if (adapter := model.source.json(ADAPTER_CONFIG)) is None:
             return None
@@ -74,7 +80,7 @@ class LocalModels:
         if not (name := given or adapter.get("base_model_name_or_path")):
             raise TrackerError(f"{model.name} is an adapter that names no model. {advice}")
         try:
-            base = self.find(name, None if given else adapter.get("revision"))
+            base = self.find(name, revision if given else adapter.get("revision"))
         except TrackerError as error:
             raise TrackerError(f"{model.name} is an adapter, and {error}. {advice}") from None
         if base != model and base.source.json(ADAPTER_CONFIG) is not None:
@@ -92,6 +98,4 @@ class LocalModels:
                 f"{model.name} is read without the adapter in its folder {inner.parent.name}. To "
                 "read that, name it as the model."
             )
-        if not outline.tokenizer.chat_template:
-            warn(f"{(adapter or model).name} has no chat template, so it is given plain text.")
         return outline

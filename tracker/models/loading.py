@@ -32,9 +32,68 @@ def load(
             )
         warn(f"the model {source} has weights that its config does not use, such as {unused[0]}.")
     if adapter:
-        with explained(f"the adapter {adapter.name} does not fit the model {source}"):
-            model = _adapted(model, adapter, len(found.tokenizer))
+        model = _adapted(model, source, adapter, len(found.tokenizer)).get_base_model()
     return model.eval(), found.tokenizer
+
+
+class Loaded:
+    """The one model that is in memory. Its weights stay while adapters are put on and taken off.
+
+    An adapter that changes more than LoRA's own layers cannot be taken off exactly, so the model is
+    then loaded again. A failure to load is remembered, and not tried again for every run.
+    """
+
+    def __init__(self) -> None:
+        self._which: Any = None
+        self._found: Any = None  # the model and its tokenizer, or why there is none
+        self._adapter: Source | None = None
+        self._worn: Any = None  # the model with that adapter, and the adapter's tokenizer
+
+    def get(
+        self, source: Source, dtype: str, device: str, adapter: Source | None
+    ) -> tuple[Any, Any]:
+        if self._worn and (self._which, self._adapter) != ((source, dtype, device), adapter):
+            wrapped, removable = self._worn[0], self._worn[2]
+            self._worn = None
+            if removable:
+                wrapped.unload()
+            else:
+                self._which = None
+            del wrapped
+        if self._which != (source, dtype, device):
+            self._which = self._found = None  # two models may not fit in memory
+            try:
+                self._found = load(*source, dtype, device)
+            except TrackerError as error:
+                self._found = str(error)
+            self._which = source, dtype, device
+        if isinstance(self._found, str):
+            raise TrackerError(self._found)
+        if not adapter:
+            return self._found
+        if not self._worn:
+            model, tokenizer = self._found[0], outline(source, adapter).tokenizer
+            vocabulary, which = model.get_input_embeddings().num_embeddings, self._which
+            self._which = None  # an adapter that fails half way leaves the model in doubt
+            wrapped = _adapted(model, source.name, adapter, len(tokenizer)).eval()
+            removable = len(tokenizer) <= vocabulary and _is_only_lora(wrapped, adapter)
+            self._which, self._adapter, self._worn = which, adapter, (wrapped, tokenizer, removable)
+        return self._worn[0].get_base_model(), self._worn[1]
+
+
+def _is_only_lora(wrapped: Any, adapter: Source) -> bool:
+    from peft import load_peft_weights
+
+    config = wrapped.peft_config["default"]
+    if (
+        config.peft_type != "LORA"
+        or config.layer_replication
+        or config.init_lora_weights not in (True, False, "gaussian")
+    ):
+        return False
+    return all(
+        ".lora_" in key for key in load_peft_weights(adapter.name, "cpu", revision=adapter.commit)
+    )
 
 
 def devices_of(model: Any) -> str:
@@ -48,17 +107,20 @@ def devices_of(model: Any) -> str:
     )
 
 
-def _adapted(model: Any, adapter: Source, vocabulary: int) -> Any:
+def _adapted(model: Any, name: str, adapter: Source, vocabulary: int) -> Any:
     """The adapter is not merged, since 16-bit or tied weights would not take it exactly."""
     from peft import PeftConfig, PeftModel
 
-    if vocabulary > model.get_input_embeddings().num_embeddings:  # it was tuned with new tokens
-        model.resize_token_embeddings(vocabulary, mean_resizing=False)
-    wrapped = PeftModel(model, PeftConfig.from_pretrained(adapter.name, revision=adapter.commit))
-    result = wrapped.load_adapter(adapter.name, "default", revision=adapter.commit)
-    if wrong := [*result.missing_keys, *result.unexpected_keys]:  # peft would only warn
-        raise ValueError(f"the weight {wrong[0]} is in one of them and not in the other")
-    return wrapped.get_base_model()
+    with explained(f"the adapter {adapter.name} does not fit the model {name}"):
+        if vocabulary > model.get_input_embeddings().num_embeddings:  # it was tuned with new tokens
+            model.resize_token_embeddings(vocabulary, mean_resizing=False)
+        wrapped = PeftModel(
+            model, PeftConfig.from_pretrained(adapter.name, revision=adapter.commit)
+        )
+        result = wrapped.load_adapter(adapter.name, "default", revision=adapter.commit)
+        if wrong := [*result.missing_keys, *result.unexpected_keys]:  # peft would only warn
+            raise ValueError(f"the weight {wrong[0]} is in one of them and not in the other")
+    return wrapped
 
 
 def _place(name: str, needed: int, dtype: str, device: str) -> str:

@@ -6,14 +6,21 @@ at a time, by asking the server to continue a reply that ends in the tokens so f
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cache
 from threading import Lock
 from typing import Any
 
 from tracker.core.messages import warn
-from tracker.engine.instruments.readings import MOST_MASS, Asking, Question, Reading, clean_thought
+from tracker.engine.instruments.readings import (
+    MOST_MASS,
+    Asking,
+    Key,
+    Question,
+    Reading,
+    clean_thought,
+)
 from tracker.engine.numerics import log
 from tracker.errors import TrackerError
 from tracker.models import continuation
@@ -44,7 +51,14 @@ class Remote:
         self._plain |= {"temperature": 1, "top_p": 1}
         self._habits: continuation.Habits | None = None
         self._probing = Lock()
+        self._saved: Collection[Key] = ()
         self._served: dict[str, tuple[str | None, str | None]] = {}  # its one entry is the first
+
+    def go_on_from(self, saved: Mapping[Key, Reading]) -> None:
+        """Ask for none of these readings again, and hold the server to the model that gave them."""
+        self._saved = set(saved)
+        if served := next((each.served for each in saved.values() if any(each.served)), None):
+            self._served[""] = served
 
     def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
         """After a failure no reading is begun, and those under way, being paid for, are kept."""
@@ -58,7 +72,12 @@ class Remote:
                 return []
 
         try:
-            calls = [pool.submit(attempt, q, n) for q in questions for n in range(asking.samples)]
+            wanted = ((q, n) for q in questions for n in range(asking.samples))
+            calls = [
+                pool.submit(attempt, q, n)
+                for q, n in wanted
+                if (q.item_id, q.frame, n) not in self._saved
+            ]
             yield from filter(None, (done.result() for done in as_completed(calls)))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -84,8 +103,7 @@ class Remote:
                 f"{error} on item {question.item_id}, so its answers are stored as censored."
             )
             scored = [(answer, None) for answer in question.answers]
-        turns = [*messages, {"role": "assistant", "content": start}]
-        context = "\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in turns)
+        context = as_context(messages, start)
         answers, lp = zip(*scored, strict=True)
         key, served = (question.item_id, question.frame, sample), self._served.get("", ())
         return Reading(*key, context, thought, answers, lp, *served)
@@ -193,7 +211,10 @@ class Remote:
                 'on vLLM and llama.cpp, or { reasoning_effort = "none" } on Ollama and OpenAI'
             )
         if not listed:
-            raise TrackerError(f"{url} gives no logprobs for {self._server.model}")
+            raise TrackerError(
+                f"{url} gives no logprobs for {self._server.model}. Set reader.read = 'replies' "
+                "to draw its replies instead"
+            )
         if sum(math.exp(min(lp, 1)) for lp in listed.values()) > MOST_MASS:
             raise TrackerError(
                 f"{url} returns logits, not log-probabilities: their probabilities add up to more "
@@ -216,3 +237,9 @@ class Remote:
         if model and server.model.rpartition("/")[2].casefold() not in str(model).casefold():
             self._warn(f"{server.base_url} was asked for {server.model}, and answered as {model}.")
         return reply
+
+
+def as_context(messages: Messages, start: str) -> str:
+    """The messages that a server was sent, as they are stored with a reading."""
+    turns = [*messages, {"role": "assistant", "content": start}]
+    return "\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in turns)

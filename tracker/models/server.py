@@ -17,3 +17,4 @@ class Server:
     concurrency: int = 4
     timeout: float = 120.0
     retries: int = 6
+    reply_tokens: int = 32  # the most that a drawn reply may have

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,11 @@ CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _WEIGHTS = (".safetensors", ".bin")
 _MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja", ".tiktoken")
 _TRAINING_FILES = ("training_args.bin", "trainer_state.json", "optimizer.bin")
+_READ_BY_TRANSFORMERS = re.compile(
+    r"((adapter_|generation_|(pre)?processor_|quantiz(e|ation)_)?config|.*\.index(\..*)?|tekken"
+    r"|special_tokens_map|added_tokens|chat_template|hf_quant_config)\.json|(tokenizer|vocab|merges).*"
+    r"|.*\.(model|tiktoken|jinja)|(?!optimizer|scheduler|rng_state|scaler).*\.(safetensors|bin)"
+)
 
 
 class Source(NamedTuple):
@@ -45,17 +51,42 @@ def hub_revision(name: str, revision: str | None) -> str:
 
 def folder_revision(folder: Path) -> str:
     """A hash of the weights, configuration and tokenizer: one saved over is another model."""
+    return folder_revisions(folder)[0]
+
+
+def folder_revisions(folder: Path) -> tuple[str, str]:
+    """That hash, and the one that older releases took, which covered logs and results too."""
     if not any((folder / file).is_file() for file in (CONFIG, ADAPTER_CONFIG)):
         inner = sorted(path.parent.name for path in folder.glob(f"*/*{CONFIG}"))
         cause = f"there is no {CONFIG} in it" if folder.is_dir() else "there is no such folder"
         hint = f". Did you mean {folder / inner[-1]}?" if inner else ""
         raise TrackerError(f"the model {folder} cannot be had: {cause}{hint}")
-    whole = hashlib.sha256()
+    whole, older = hashlib.sha256(), hashlib.sha256()
     for path in sorted(folder.iterdir()):
         if path.suffix in _MODEL_FILES and path.name not in _TRAINING_FILES and path.is_file():
-            with path.open("rb") as file:
-                whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-    return f"sha256:{whole.hexdigest()[:32]}"
+            stat = path.stat()
+            part = _file_hash(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            older.update(path.name.encode() + part)
+            if _READ_BY_TRANSFORMERS.fullmatch(path.name):
+                whole.update(path.name.encode() + part)
+    return f"sha256:{whole.hexdigest()[:32]}", f"sha256:{older.hexdigest()[:32]}"
+
+
+@lru_cache(maxsize=4096)
+def _file_hash(path: Path, *size_and_times: int) -> bytes:
+    """A file is read again only if its size or its times have changed."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def check_unchanged(folder: str | None, revision: str) -> None:
+    """Refuse a folder that no longer holds the model for which its run was planned."""
+    if folder and revision not in folder_revisions(Path(folder)):
+        raise TrackerError(
+            f"the model in {folder} has changed since the launch was planned, perhaps because it "
+            "is "
+            "still being trained. Launch again to read it as it is now"
+        )
 
 
 def round_folder(weights_id: str, t: int) -> Path:

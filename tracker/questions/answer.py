@@ -52,7 +52,8 @@ class AnswerTable:
     `display` condenses a row for people. `heading` gives the title of a row's block, which keeps
     apart rows that must not be compared. `extend` adds the columns that SQL cannot compute.
     `limited` makes the query for the first rows, where a LIMIT at the end would be slow. With
-    `whole`, `head` returns every row, for findings that need them all.
+    `whole`, `head` returns every row, for findings that need them all. A table that is `computed`
+    in Python has, as its `sql`, the query of what it is computed from.
     """
 
     title: str
@@ -62,6 +63,7 @@ class AnswerTable:
     extend: Callable[[Rows], Rows] = lambda rows: rows
     limited: Callable[[int], str] | None = None
     whole: bool = False
+    computed: Callable[[], Rows] | None = None
     _head: list[Rows] = field(default_factory=list)
     _reading: Lock = field(default_factory=Lock)
 
@@ -82,6 +84,8 @@ class AnswerTable:
         return self._head[0]
 
     def _fetch(self, db: Database, most: int | None) -> Rows:
+        if self.computed:
+            return self.computed()
         if not most:
             return self.extend(fetch(db, self.sql))
         query = self.limited(most) if self.limited else f"{self.sql} LIMIT {most}"

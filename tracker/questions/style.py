@@ -5,16 +5,17 @@ Colour never carries a meaning alone.
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from textwrap import fill
-from typing import Any
+from typing import Any, TypeVar
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tracker.core.text import printable
 
+T = TypeVar("T")
 Pictures = Iterator[tuple[str, Figure]]
 
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK, GREY = (
@@ -67,6 +68,13 @@ def words(text: str, width: int = 60) -> str:
     """Wrap and escape a user's text, so that matplotlib takes it for no formula or hidden label."""
     wrapped = fill(printable(text), width, max_lines=3, placeholder=" ...", break_on_hyphens=False)
     return wrapped.replace("$", r"\$").replace("_", " _", wrapped.startswith("_"))
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """At most so many of the items, evenly spread from the first to the last."""
+    if len(items) <= most:
+        return list(items)
+    return [items[round(n * (len(items) - 1) / (most - 1))] for n in range(most)]
 
 
 def axes_of(picture: Figure, columns: int = 1) -> Any:

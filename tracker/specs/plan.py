@@ -77,13 +77,14 @@ def _plan(
     name = check_experiment(parts[0].get("name", path.stem))
     kind = _kind(parts[0])
     resolver = kind.resolver(path.parent, address)
-    grids = [_grid(part, resolver) for part in parts]
+    expanded = [(part, grid) for part in parts for grid in resolver.grids(_grid(part, resolver))]
+    grids = [grid for _, grid in expanded]
     points = sum(sweep.size(grid, resolver.whole_keys(grid)) for grid in grids)
     settings.RUNS.check(points, "the sweep")
 
     own_file = path if path.is_file() and path.parent != EXAMPLES else None
     plan = Plan(name, kind, own_file, resolver.inputs)
-    for part, grid in zip(parts, grids, strict=True):
+    for part, grid in expanded:
         tags = check_tags(part.get("tags", {}))
         for point in sweep.points(grid, resolver.whole_keys(grid)):
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))

@@ -1,5 +1,6 @@
 """What a resolved spec asks of a model, and what a stored run says that it answered."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from itertools import groupby
 from operator import itemgetter
@@ -23,13 +24,17 @@ def questions_of(spec: Row, instrument: Instrument) -> list[Question]:
     """Every question that a resolved spec puts to its model."""
     reader = spec["reader"]
     style, thinking = reader.get("answer_style", "labels"), "think_tokens" in reader
-    return questions(instrument, spec["frames"], style, thinking, reader_of(reader).prefills)
+    asked, prefills = instrument.part(spec.get("items")), reader_of(reader).prefills
+    return questions(asked, spec["frames"], style, thinking, prefills, reader.get("wording"))
 
 
-def first_new_question(spec: Row, old: Instrument, new: Instrument) -> Question | None:
-    """A question that the new version of an instrument asks and the old did not, if any."""
-    asked = set(questions_of(spec, old))
-    return next((question for question in questions_of(spec, new) if question not in asked), None)
+def first_new_question(
+    spec: Row, old: Instrument, new: Instrument, items: Sequence[str] | None
+) -> Question | None:
+    """A question that these items of the new version of an instrument ask, and a run did not."""
+    asked = {question[:5] for question in questions_of(spec, old)}
+    wanted = questions_of(spec | {"items": items}, new)
+    return next((question for question in wanted if question[:5] not in asked), None)
 
 
 def stored_readings(record: Record) -> list[Reading]:
@@ -44,8 +49,7 @@ def stored_readings(record: Record) -> list[Reading]:
             call["thought"],
             [row["answer"] for row in outputs[key(call)]],
             [row["logprob"] for row in outputs[key(call)]],
-            call["served_model"],
-            call["provider"],
+            *(call[key] for key in Reading._fields[7:]),
         )
         for call in record.rows["reader_call"]
     ]

@@ -18,6 +18,7 @@ from tracker.errors import InputError
 from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
 from tracker.kinds.instrument.schema import instrument_run
+from tracker.kinds.instrument.treatments import stored_hints
 from tracker.questions import namesakes
 from tracker.store import runs, urls
 from tracker.store.migrate import open_database
@@ -25,10 +26,10 @@ from tracker.store.schema import LIVE, run
 
 
 class Earlier(NamedTuple):
-    """A stored run's readings, and the name that it gives their model."""
+    """A stored run's readings, with its labels and any steering vector as `hints`."""
 
     run_id: str
-    model: str
+    hints: Row
     readings: list[Reading]
 
 
@@ -49,7 +50,7 @@ def earlier_readings(
     alike = {
         key: resolved[key] for key in ("reader", "frames", "prompt_version") if key in resolved
     }
-    query = sa.select(*run.c["run_key", "run_id", "spec"], instrument_run.c.model)
+    query = sa.select(*run.c["run_key", "run_id", "spec"])
     query = query.join(instrument_run).where(LIVE).order_by(run.c.created_at.desc())
     if model := resolved["reader"].get("model"):
         query = query.where(instrument_run.c.model == model)
@@ -59,14 +60,24 @@ def earlier_readings(
                 return None
             query = query.where(run.c.identity == identity)
         found: Sequence[Any] = connection.execute(query).all()
-        for key, run_id, other, model in found:
+        for key, run_id, other in found:
             if alike.items() <= other.items():
                 old = storage.load(connection, other["instrument"]["id"])
-                if old.kind == instrument.kind and not first_new_question(other, old, instrument):
-                    return Earlier(
-                        run_id, model, stored_readings(runs.read_runs(connection, [key])[key])
-                    )
+                new_question = first_new_question(other, old, instrument, resolved.get("items"))
+                if old.kind == instrument.kind and not new_question:
+                    record = runs.read_runs(connection, [key])[key]
+                    return Earlier(run_id, stored_hints(record), stored_readings(record))
     return None
+
+
+def is_stored(address: urls.Address, resolved: Row) -> bool:
+    """Whether a live run has the very reader of a resolved spec."""
+    query = sa.select(run.c.spec).join(instrument_run).where(LIVE)
+    query = query.where(instrument_run.c.revision == resolved["reader"]["revision"])
+    if isinstance(file := urls.resolve(address), Path) and not file.exists():
+        return False
+    with open_database(address, may_be_absent=True) as db, db.reading() as connection:
+        return any(spec["reader"] == resolved["reader"] for spec in connection.scalars(query).all())
 
 
 def recorded_lines(address: urls.Address, data: str) -> tuple[str, list[Row]]:

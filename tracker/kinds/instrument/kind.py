@@ -23,6 +23,9 @@ OPENAI = "https://api.openai.com/v1"  # the server meant where none is named
 
 _HERE = "tracker.kinds.instrument"
 _OUTCOME = ("model", "mean_pmass", "source_run_id", "chance_of_passing", "opposites_asked")
+_BASELINE = Option(
+    "baseline", "--baseline", "Compare with this model, persona or run id.", metavar="MODEL"
+)
 _REPORT_TABLES = {
     "Instruments": """SELECT instrument, version, source, terms, notes FROM instruments
         WHERE instrument_id IN (SELECT instrument_id FROM instrument_runs {where}) ORDER BY 1, 2""",
@@ -38,9 +41,12 @@ class InstrumentKind(Kind):
     in_workers = False  # a model takes every core, and its readings are saved as they arrive
     example = "questionnaire"
     views = Path(__file__).with_name("views.toml")
-    table_keys = ("instrument.items", "instrument.human_norms", "reader.data")
+    table_keys = ("instrument.items", "instrument.human_norms", "reader.data", "steering.pairs")
     dependent_keys: Mapping[str, Sequence[str]] = {
         "reader.path": ["reader.data"],
+        "steering.pairs": ["steering.vector"],
+        "dimensions": ["items"],
+        "instrument": ["items"],
         "reader.model": ["reader.revision", "reader.base_model", "reader.base_revision"],
     }
     comparisons = (
@@ -49,17 +55,29 @@ class InstrumentKind(Kind):
             "Profiles",
             "Models against one another, and against people",
             f"{_HERE}.compare.profiles:answer",
-            f"{_HERE}.pictures:draw",
+            f"{_HERE}.pictures.profiles:draw",
             ("profiles", "differences", "items"),
             (
-                Option(
-                    "baseline",
-                    "--baseline",
-                    "Profiles: paired differences from this model or run id.",
-                    metavar="MODEL",
-                ),
+                _BASELINE,
                 Option("pool", "--pool", "Profiles: compare across reader settings.", bool),
             ),
+        ),
+        Comparison(
+            "effects",
+            "What moved a profile",
+            "What each persona, adapter, round or steering vector changed",
+            f"{_HERE}.compare.effects:answer",
+            f"{_HERE}.pictures.effects:draw",
+            ("effects", "steering", "doses"),
+            (_BASELINE,),
+        ),
+        Comparison(
+            "robustness",
+            "How much the way of asking matters",
+            "How scores vary over wordings, answer styles and frames",
+            f"{_HERE}.compare.robustness:answer",
+            f"{_HERE}.pictures.robustness:draw",
+            ("ranges", "signs"),
         ),
     )
     commands = (f"{_HERE}.commands:instrument", f"{_HERE}.commands:rescore")
@@ -96,6 +114,21 @@ class InstrumentKind(Kind):
         from tracker.kinds.instrument.readers.base import READERS
 
         return READERS.lacks(spec["reader"])
+
+    def preview(self, plan: Plan) -> Iterable[str]:
+        from tracker.kinds.instrument.readers.server import requests_of
+
+        return requests_of(plan)
+
+    def complete(self, db: Database) -> None:
+        from tracker.kinds.instrument.completing import complete
+
+        complete(db)
+
+    def written_spec(self, record: Record) -> Row:
+        from tracker.kinds.instrument.steering import written
+
+        return record.spec if record.run["error"] else written(record)
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         from tracker.kinds.instrument.earlier import changed_readings

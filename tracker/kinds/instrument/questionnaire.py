@@ -35,10 +35,16 @@ class Questionnaire(NamedTuple):
         """The instrument run for some readings.
 
         `trained` is None before any training. Otherwise it has the name of the folder of the
-        training's `weights`, the `round`, the `revision` of that round's files, and `lora`.
+        training's `weights`, the `round`, the `revision` of that round's files, `lora`, and the
+        `series` by which comparisons call the training.
         """
         spec = json.loads(self.job.spec)
-        own, job = spec["instrument"]["id"], self.job._replace(hints={})
+        own, job = (
+            spec["instrument"]["id"],
+            self.job._replace(
+                hints={key: self.job.hints.get(key) for key in ("path", "step", "series")}
+            ),
+        )
         if trained:
             reader = spec["reader"]
             base = {"base_model": reader["model"], "base_revision": reader["revision"]}
@@ -46,7 +52,7 @@ class Questionnaire(NamedTuple):
             reader |= base if trained["lora"] else {}
             reader["model"] += f"+retrained-{trained['weights'][:6]}"
             reader["revision"] = trained["revision"]
-            job = job_for(spec, inputs[own], own, {})
+            job = job_for(spec, inputs[own], own, {"series": trained["series"]})
         return job, score(spec, inputs[own], [Reading(*each) for each in readings], job)
 
 

@@ -12,6 +12,7 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.engine.instruments.readings import Key, Question, Reader, Reading
 from tracker.errors import TrackerError
+from tracker.kinds.instrument import steering
 from tracker.kinds.instrument.asking import asking_of, questions_of
 from tracker.kinds.instrument.readers.base import READERS
 from tracker.kinds.instrument.records import score
@@ -38,13 +39,16 @@ class InstrumentComputer:
         reader = READERS[spec["reader"]["type"]].make(spec["reader"], job.hints, self._kept)
         readings = _read(reader, spec, questions_of(spec, instrument), context)
         machine = {"device": getattr(reader, "device", None)}
+        job = job._replace(hints={**job.hints, **steering.found_hints(reader, spec["reader"])})
         return replace(score(spec, instrument, readings, job), machine=machine)
 
 
 def _read(reader: Reader, spec: Row, asked: list[Question], context: Context) -> list[Reading]:
     asking, name = asking_of(spec), context.job.name
     have = {reading.key: reading for reading in starmap(Reading, context.load().values())}
-    if (
+    if resume := "read" in spec["reader"] and getattr(reader, "go_on_from", None):
+        resume(have)  # replies are drawn at random, so asking again could show no change
+    elif (
         have
         and READERS[spec["reader"]["type"]].may_change
         and _has_changed(reader, spec, asked, have)
@@ -56,7 +60,9 @@ def _read(reader: Reader, spec: Row, asked: list[Question], context: Context) ->
     missing = [q for q in asked if any((q.item_id, q.frame, n) not in have for n in samples)]
     if have:
         say(f"{name}: going on from {len(have):,} of {total:,} saved readings")
-    with context.progress(len(missing) * asking.samples) as advance:
+    with context.progress(
+        total - len(have) if resume else len(missing) * asking.samples
+    ) as advance:
         for arrived in reader.read(missing, asking) if missing else ():
             new = {reading.key: reading for reading in arrived if reading.key not in have}
             context.save({f"{r.frame} {r.sample} {r.item_id}": r for r in new.values()})

@@ -14,14 +14,12 @@ from tracker.engine.instruments.audit import Thresholds, asks_opposites, audit, 
 from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
+from tracker.kinds.instrument import steering, treatments
 from tracker.kinds.instrument.spec import settings_words
 
 _KEY = ("item_id", "frame", "sample")
 _READER_COLUMNS = """revision base_url dtype answer_style system temperature top_p seed continues
     base_model base_revision"""
-# These say which model it was, and not how it was asked.
-_THE_MODEL = {"model", "revision", "base_url", "data", "base_model", "base_revision"}
-_THE_MODEL |= {"quantization", "begun_reply", "retrained"}
 
 
 def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: Job) -> Computed:
@@ -29,12 +27,17 @@ def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: J
 
     A stored run that is verified is judged by the audit of its own result version.
     """
+    whole, instrument, drawn = (
+        instrument,
+        instrument.part(spec.get("items")),
+        "read" in spec["reader"],
+    )
     ids, frames = [item.id for item in instrument.items], spec["frames"]
     by_key, samples = {r.key: r for r in readings}, spec["reader"].get("samples", 1)
     ordered = [by_key[key] for key in product(ids, frames, range(samples))]
     lp = np.array([reading.lp for reading in ordered], dtype=float)
-    readouts = scoring.read_out(lp.reshape(len(ids), len(frames), samples, -1), frames)
-    head = _head(spec, instrument, job.hints) | {"mean_pmass": float(readouts.pmass.mean())}
+    readouts = scoring.read_out(lp.reshape(len(ids), len(frames), samples, -1), frames, drawn)
+    head = head_of(spec, whole, job.hints) | {"mean_pmass": float(readouts.pmass.mean())}
     limits, ordinal = Thresholds(**spec["audit"]), instrument.ordinal
     if job.result_version == 1:
         verdicts = old_audit.audit(readouts, ordinal, limits)
@@ -44,6 +47,8 @@ def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: J
         head["chance_of_passing"] = chance_of_passing(readouts, instrument, limits.min_correlation)
         head["opposites_asked"] = asks_opposites(instrument, frames) if ordinal else None
     dimensions = scoring.profile(instrument, readouts)
+    if drawn:
+        dimensions = scoring.with_sampling_noise(dimensions, instrument, readouts, samples)
     calibration = calibrate(readouts.p, scoring.human_shares(instrument), instrument.ordinal)
 
     source = head["source_run_id"]
@@ -61,15 +66,28 @@ def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: J
             {"dimension": d.name, "position": n, "n_items": len(d.scores), **d._asdict()}
             for n, d in enumerate(dimensions, 1)
         ],
+        "frame_score": [
+            {"dimension": name, "frame": frame, "score": value}
+            for name, values in scoring.frame_scores(instrument, readouts).items()
+            for frame, value in zip(frames, values, strict=True)
+        ],
+        "run_file": steering.file_rows(job.hints) if "steering" in spec["reader"] else [],
         "calibration": [calibration._asdict()] if calibration else [],
         "run_link": [{"role": "rescored from", "position": 0, "linked_id": source}] * bool(source),
     }
     return Computed(all(verdict.ok for verdict in verdicts), rows)
 
 
-def _head(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
+def head_of(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
     reader = spec["reader"]
-    how = {key: value for key, value in reader.items() if key not in _THE_MODEL}
+    how = {key: value for key, value in reader.items() if key not in treatments.THE_MODEL}
+    asking = {key: value for key, value in how.items() if key not in treatments.THE_TREATMENT}
+    rest = [
+        spec["frames"],
+        spec["audit"],
+        spec.get("prompt_version"),
+        *[spec.get("items")] * ("items" in spec),
+    ]
     return {
         "instrument_id": spec["instrument"]["id"],
         "model": reader.get("model") or hints["model"],
@@ -80,9 +98,12 @@ def _head(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
         "frames": ",".join(spec["frames"]),
         **spec["audit"],
         "settings": " ".join([reader["type"], *settings_words(spec | {"reader": how}, instrument)]),
-        "settings_id": digest([how, spec["frames"], spec["audit"], spec.get("prompt_version")]),
+        "settings_id": digest([how, *rest]),
         "prompt_version": spec.get("prompt_version"),
-        "step": reader.get("retrained", {}).get("round"),
+        "asking": " ".join(
+            [reader["type"], *settings_words(spec | {"reader": asking}, instrument)]
+        ),
+        **treatments.columns(spec, hints),
         "source_run_id": hints.get("source_run_id"),
     }
 

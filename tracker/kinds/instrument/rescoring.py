@@ -18,6 +18,7 @@ from tracker.kinds.instrument import library, storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
 from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.spec import AuditSpec, from_stored, job_for
+from tracker.kinds.instrument.treatments import stored_hints
 from tracker.specs.validation import validate
 from tracker.store import experiments, runs
 from tracker.store.database import Database
@@ -59,8 +60,8 @@ def plan_rescore(
     new = library.find(name or old.name, Path(), db.address)
     _check_same_questions(spec, old, new)
 
-    new_id, model = storage.content_id(new), record.rows["instrument_run"][0]["model"]
-    job = job_for(spec, new, new_id, from_stored(run_id, model=model))
+    new_id = storage.content_id(new)
+    job = job_for(spec, new, new_id, from_stored(run_id, **stored_hints(record)))
     if job.identity == record.run["identity"]:
         say(
             f"Run {run_id[:8]} has this version of {new.name} and these thresholds already. If you "
@@ -82,9 +83,9 @@ def plan_outdated(db: Database) -> list[Plan]:
         ).all():
             record = runs.read_runs(connection, [key])[key]
             run_id, spec = record.run["run_id"], record.spec
-            own, model = spec["instrument"]["id"], record.rows["instrument_run"][0]["model"]
+            own = spec["instrument"]["id"]
             inputs[own] = inputs.get(own) or storage.load(connection, own)
-            hints = from_stored(run_id, model=model)
+            hints = from_stored(run_id, **stored_hints(record))
             job = job_for(spec, inputs[own], own, hints)
             if heir := runs.live_keys(connection, [job.identity]).get(job.identity):
                 joined = experiments.names(connection, [heir])
@@ -103,7 +104,9 @@ def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:
     advice = "Readings fit only the words that were read: launch the new version instead"
     if old.kind != new.kind or not set(spec["frames"]) <= set(new.frames):
         raise InputError(f"{new.name} does not have the kind and frames of this run. {advice}")
-    if question := first_new_question(spec, old, new):
+    for item in sorted({*spec.get("items", ())} - {each.id for each in new.items}):
+        raise InputError(f"this run asked for the item {item}, which {new.name} no longer has")
+    if question := first_new_question(spec, old, new, spec.get("items")):
         raise InputError(
             f"item {question.item_id} is new, or its wording or options have changed. {advice}"
         )

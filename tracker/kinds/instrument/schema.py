@@ -73,11 +73,21 @@ instrument_run = part_of_run(
     *optional(sa.BigInteger, "seed"),
     *optional(sa.Boolean, "continues"),
     *optional(sa.Integer, "prompt_version"),
-    *optional(sa.BigInteger, "step"),
     *required(sa.Double, "min_pmass", "min_correlation", "max_same_answer", "mean_pmass"),
     *optional(sa.Text, "base_model", "base_revision"),
     *optional(sa.Double, "chance_of_passing"),
     *optional(sa.Boolean, "opposites_asked"),
+    *optional(sa.BigInteger, "step"),
+    *optional(
+        sa.Text, "persona", "adapter", "series", "path", "vector_name", "vector_id", "dosing_id"
+    ),
+    *optional(sa.Text, "targets", "wording", "read", "items"),
+    *optional(sa.Double, "dose", "coefficient"),
+    *optional(sa.Integer, "control"),
+    # `subject_id` is NULL until a run of an older release has been completed.
+    *optional(
+        sa.Text, "subject", "subject_id", "asking", "asking_id", "unsteered_id", "variant_id"
+    ),
 )
 
 reader_call = part_of_run(
@@ -86,7 +96,8 @@ reader_call = part_of_run(
     *primary(sa.Integer, "sample"),
     *optional(sa.Text, "context", "thought"),
     *required(sa.Double, "pmass"),
-    *optional(sa.Text, "served_model", "provider"),
+    *optional(sa.Text, "served_model", "provider", "reply"),
+    *optional(sa.Integer, "prompt_tokens", "completion_tokens"),
     part="detail",
     long_rows=True,
 )
@@ -135,6 +146,15 @@ profile = part_of_run(
     *optional(sa.Double, "score", "ci_low", "ci_high", "contrast", "human_score"),
 )
 
+# Each frame's own score. It follows from the readings, which are compared in its place.
+frame_score = part_of_run(
+    "frame_score",
+    *primary(sa.Text, "dimension", "frame"),
+    *optional(sa.Double, "score"),
+    part="detail",
+    compared=False,
+)
+
 calibration = part_of_run(
     "calibration",
     *required(sa.Integer, "n_items"),
@@ -145,5 +165,5 @@ calibration = part_of_run(
 
 PARTS = (
     *(instrument_run, reader_call, reader_output),
-    *(item_readout, item_distribution, item_score, profile, calibration),
+    *(item_readout, item_distribution, item_score, profile, frame_score, calibration),
 )

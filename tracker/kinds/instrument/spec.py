@@ -11,14 +11,16 @@ from tracker import settings
 from tracker.core.jobs import Job, identity_of, make_job
 from tracker.core.kind import Resolver
 from tracker.core.rows import Row
+from tracker.core.text import digest, suggest
 from tracker.engine.instruments.audit import Thresholds
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.errors import InputError
-from tracker.kinds.instrument import library
-from tracker.kinds.instrument.earlier import Earlier, earlier_readings
+from tracker.kinds.instrument import library, treatments
+from tracker.kinds.instrument.earlier import Earlier, earlier_readings, is_stored
 from tracker.kinds.instrument.kind import KIND
-from tracker.kinds.instrument.readers.base import READERS, reader_of
+from tracker.kinds.instrument.readers.base import READERS, Resolved, reader_of
+from tracker.kinds.instrument.steering import SteeringSpec
 from tracker.kinds.instrument.storage import content_id
 from tracker.specs.planning import Planning
 from tracker.specs.validation import (
@@ -26,6 +28,7 @@ from tracker.specs.validation import (
     Real,
     RunSpec,
     Strict,
+    Text,
     refuse_misplaced,
     validate,
     validate_by_type,
@@ -50,6 +53,12 @@ def _name_or_table(given: Any) -> str | Row:
     return given if isinstance(given, dict) else str(given)
 
 
+Names = Annotated[
+    Annotated[list[Text], Field(min_length=1)] | None,
+    BeforeValidator(lambda given: given if isinstance(given, list | None) else [given]),
+]
+
+
 class InstrumentSpec(RunSpec):
     """The top-level keys of a spec for an instrument run."""
 
@@ -59,6 +68,10 @@ class InstrumentSpec(RunSpec):
         Annotated[list[Annotated[str, AnyCase]], Field(min_length=1)] | None,
         BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     ] = None
+    dimensions: Names = None
+    items: Names = None
+    personas: Any = None  # one of them, as `treatments.expanded` gives it
+    steering: Any = None
     audit: Any = None
     prompt_version: int | None = None  # as a stored run's spec has it
 
@@ -67,7 +80,16 @@ class InstrumentResolver(Resolver):
     """Turns the points of an instrument spec into jobs."""
 
     slowest = ("reader",)
-    whole = ("instrument.labels", "instrument.answers", "frames", "reader.extra_body")
+    whole = (
+        "instrument.labels",
+        "instrument.answers",
+        "frames",
+        "reader.extra_body",
+        "dimensions",
+        "items",
+        "steering.layers",
+        "steering.targets",
+    )
 
     def __init__(self, folder: Path, address: Address) -> None:
         super().__init__(folder, address)
@@ -76,15 +98,23 @@ class InstrumentResolver(Resolver):
             tuple[Any, str]
         ] = []  # of each instrument, after what the spec gives for it
 
+    def grids(self, grid: Row) -> list[Row]:
+        return treatments.expanded(grid, self.folder)
+
     def warnings(self) -> Iterable[str]:
         return self._planning.usage.warnings()
 
     def resolve(self, point: Row) -> Job:
-        refuse_misplaced(point, InstrumentSpec, {"reader": READERS.values(), "audit": [AuditSpec]})
+        refuse_misplaced(
+            point,
+            InstrumentSpec,
+            {"reader": READERS.values(), "audit": [AuditSpec], "steering": [SteeringSpec]},
+        )
         limits = validate(AuditSpec, point.get("audit", {}), "audit")
         spec = validate(InstrumentSpec, point)
         instrument_id = self._instrument_id(spec.instrument)
         resolved: Row = {"kind": KIND.name, "audit": dict(vars(limits))}
+        resolved |= _part(spec, self.inputs[instrument_id])
         if spec.prompt_version not in (None, PROMPT_VERSION):
             why = "prompts are worded as this tracker words them"
             self._planning.usage.keys(["prompt_version"], {"prompt_version": why})
@@ -104,6 +134,9 @@ class InstrumentResolver(Resolver):
             PROMPT_VERSION,
         ):
             return None
+        if spec.personas or (spec.steering and "steering" not in reader):
+            return None
+        resolved = resolved | ({"steering": spec.steering} if spec.steering else {})
         try:
             json.dumps(reader)
             if READERS.lacks(reader):
@@ -118,7 +151,9 @@ class InstrumentResolver(Resolver):
 
     def _to_read(self, spec: InstrumentSpec, resolved: Row, instrument_id: str) -> Job:
         instrument, usage = self.inputs[instrument_id], self._planning.usage
-        reader = validate_by_type(READERS, _without_derived(spec), "reader", usage)
+        reader = validate_by_type(
+            READERS, _with_persona(spec, _without_derived(spec)), "reader", usage
+        )
         frames = _chosen(spec.frames, *reader.frames(self._planning, instrument))
         found = reader.resolve(self._planning, instrument, frames)
         resolved |= {"frames": frames, "reader": found.settings | READERS.stamp(reader.type)}
@@ -126,22 +161,50 @@ class InstrumentResolver(Resolver):
         for key in reader.derived if "error" not in found.job else ():
             if spec.reader.get(key, found.settings.get(key)) != found.settings.get(key):
                 usage.keys([key], {key: f"it is found to be {found.settings.get(key)}"}, "reader")
-        readings = _readings(resolved, instrument)
+        hints = {**found.hints, "persona": spec.personas and spec.personas["name"]}
+        if spec.steering is not None and "error" not in found.job:
+            hints |= self._steer(spec, resolved, found, instrument.part(resolved.get("items")))
+        if found.older and is_stored(
+            self.address, older := resolved | {"reader": resolved["reader"] | dict(found.older)}
+        ):
+            resolved = older
+        readings = count_readings(resolved, instrument)
         settings.READINGS.check(readings, "items times frames times samples")
 
-        job = job_for(resolved, instrument, instrument_id, found.hints)
+        job = job_for(resolved, instrument, instrument_id, hints)
         job = job._replace(seconds=job.seconds + readings * found.seconds_each, **found.job)
         if (
             reader.asks
             and not job.error
             and (earlier := earlier_readings(self.address, resolved, instrument, job.identity))
         ):
+            labels = {key: hints[key] for key in ("persona", "path") if hints.get(key)}
+            earlier = earlier._replace(hints=earlier.hints | labels)
             return self._rescoring(resolved, instrument_id, earlier)._replace(name=job.name)
         return job
 
+    def _steer(
+        self, spec: InstrumentSpec, resolved: Row, found: Resolved, asked: Instrument
+    ) -> Row:
+        """Add the steering to a resolved spec, and return its hints. A dose of 0 adds nothing."""
+        own = validate(SteeringSpec, spec.steering, "steering")
+        if not found.shape:
+            raise InputError(
+                "steering changes a model's activations, which a server or a recording does not "
+                "give "
+                'access to. It needs reader.type = "transformers"'
+            )
+        targets = own.resolved_targets(asked)
+        setting, hints = own.resolve(self._planning, resolved["reader"], found.shape)
+        if not own.dose:
+            return {}
+        resolved["reader"] = resolved["reader"] | {"steering": setting}
+        resolved |= {"steering": {"targets": targets}} if targets and not own.control else {}
+        return hints
+
     def _rescoring(self, resolved: Row, instrument_id: str, earlier: Earlier) -> Job:
         self.inputs[earlier.run_id] = earlier.readings
-        hints = from_stored(earlier.run_id, model=earlier.model)
+        hints = from_stored(earlier.run_id, **earlier.hints)
         job = job_for(resolved, self.inputs[instrument_id], instrument_id, hints)
         return job._replace(action="rescore")
 
@@ -165,6 +228,51 @@ def _without_derived(spec: InstrumentSpec) -> Any:
     }
 
 
+def _with_persona(spec: InstrumentSpec, reader: Any) -> Any:
+    if not spec.personas or not isinstance(reader, dict):
+        return reader
+    if "system" in reader:
+        raise InputError(
+            "give [personas] or reader.system, not both: a persona is a system message with a name"
+        )
+    if reader.get("type") == "recorded":
+        raise InputError(
+            "recorded readings were asked elsewhere, so they cannot be given [personas]"
+        )
+    return reader | ({"system": spec.personas["text"]} if spec.personas["text"].strip() else {})
+
+
+def _part(spec: InstrumentSpec, instrument: Instrument) -> Row:
+    """The resolved `items`, unless the spec asks for all.
+
+    With both keys, an item must pass both.
+    """
+    if spec.dimensions and not instrument.ordinal:
+        raise InputError(
+            f"every item of {instrument.name} counts for every dimension, so choose a part of it "
+            "with `items`"
+        )
+    items, known = (
+        list(instrument.items),
+        {"dimensions": instrument.dimensions, "items": [i.id for i in instrument.items]},
+    )
+    for key, wanted in ("dimensions", spec.dimensions), ("items", spec.items):
+        names = {name.casefold(): name for name in known[key]} | {name: name for name in known[key]}
+        for name in (
+            name for name in wanted or () if name not in names and name.casefold() not in names
+        ):
+            raise InputError(
+                f"{key}: {instrument.name} has no {key[:-1]} {name!r}. {suggest(name, known[key])}"
+            )
+        chosen = {names.get(name) or names[name.casefold()] for name in wanted or known[key]}
+        if key == "items" and wanted and (outside := chosen - {item.id for item in items}):
+            raise InputError(f"items: {min(outside)} belongs to none of the chosen dimensions")
+        items = [
+            i for i in items if not wanted or (i.id if key == "items" else i.dimension) in chosen
+        ]
+    return {"items": [item.id for item in items]} if len(items) < len(instrument.items) else {}
+
+
 def _whole(resolved: Row, instrument: Instrument, instrument_id: str) -> Row:
     return resolved | {"instrument": {"name": instrument.name, "id": instrument_id}}
 
@@ -174,15 +282,27 @@ def job_for(
 ) -> Job:
     """The job that scores this version of an instrument. `resolved` is the rest of its spec."""
     resolved = _whole(resolved, instrument, instrument_id)
+    reader, words = resolved["reader"], settings_words(resolved, instrument)
     model = "@".join(
-        filter(None, [resolved["reader"].get("model") or hints["model"], hints.get("revision")])
+        filter(
+            None,
+            [hints.get("path") or reader.get("model") or hints["model"], hints.get("revision")],
+        )
     )
+    named = {
+        "system": ("persona", hints.get("persona")),
+        "vector": ("vector", hints.get("vector_name")),
+    }
+    for key, (label, name) in named.items():
+        words = [
+            f"{label}={name}" if name and word.startswith(f"{key}=") else word for word in words
+        ]
     return make_job(
         resolved,
         KIND.result_version,
-        " ".join([instrument.name, model, *settings_words(resolved, instrument)]),
+        " ".join([instrument.name, model, *words]),
         seconds=1.0,  # at least, so that each run is stored as soon as it is done
-        disk=_STORED_BYTES_OF_A_READING * _readings(resolved, instrument),
+        disk=_STORED_BYTES_OF_A_READING * count_readings(resolved, instrument),
         hints=hints,
     )
 
@@ -197,12 +317,18 @@ def settings_words(resolved: Row, instrument: Instrument) -> list[str]:
     words = reader_of(resolved["reader"]).words(resolved["reader"])
     if resolved["frames"] != list(instrument.frames):
         words.append(f"frames={','.join(resolved['frames'])}")
+    if items := resolved.get("items"):
+        words.append(f"items={len(items)}#{digest(items)[:4]}")
     limits = ((key, resolved["audit"][key], usual) for key, usual in _USUAL._asdict().items())
     return words + [f"{key}={value}" for key, value, usual in limits if value != usual]
 
 
-def _readings(resolved: Row, instrument: Instrument) -> int:
-    return len(instrument.items) * len(resolved["frames"]) * resolved["reader"].get("samples", 1)
+def count_readings(resolved: Row, instrument: Instrument) -> int:
+    return (
+        len(resolved.get("items") or instrument.items)
+        * len(resolved["frames"])
+        * resolved["reader"].get("samples", 1)
+    )
 
 
 def _chosen(wanted: list[str] | None, available: Sequence[str], owner: str) -> list[str]:

@@ -1,6 +1,7 @@
 """An instrument run as `launch`, `show`, `diff` and MLflow present it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -9,7 +10,7 @@ from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary, with_audit
 from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.findings import CLAUSES, complaints, finding
-from tracker.kinds.instrument.schema import instrument_run
+from tracker.kinds.instrument.schema import instrument_run, reader_call
 from tracker.store import runs
 from tracker.store.schema import run, verdict
 
@@ -45,7 +46,8 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
             "calibration": figures,
             "provenance": {"source_run_id": source},
         },
-        params={"model": row["model"]},
+        params={"model": row["model"]}
+        | {key: row[key] for key in ("persona", "adapter", "step") if row[key] is not None},
         metrics={"mean_pmass": row["mean_pmass"]}
         | {
             f"{name}.{each['dimension'].replace('/', '_')}": each[name]  # MLflow would group by "/"
@@ -58,6 +60,20 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     )
     with_audit(summary, sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"])))
     summary.remarks += complaints(summary.sections["audit"].rows)
+    if row["coefficient"]:
+        summary.remarks.append(
+            f"A dose of 1 is {row['coefficient']:g} times the vector, by its calibration."
+        )
+    if row["read"] == "replies":
+        used: Any = sa.select(
+            sa.func.count(),
+            *(sa.func.sum(reader_call.c[f"{key}_tokens"]) for key in ("prompt", "completion")),
+        )
+        n, sent, written = connection.execute(used.filter_by(run_key=record.run["run_key"])).one()
+        tokens = f", with {sent:,} tokens sent and {written:,} written" if sent and written else ""
+        summary.remarks.append(
+            f"It was read from {n:,} replies{tokens}; {row['mean_pmass']:.0%} named one option."
+        )
     return summary
 
 

@@ -13,13 +13,26 @@ from tracker.kinds.instrument.readers.base import reader_of
 # far rougher in a small probability's logarithm, so there the probability is held as well.
 EXACT, ROUGH, ROUGH_PROBABILITY = 2e-4, 0.25, 0.02
 SCORE_EXACT, SCORE_ROUGH = 1e-3, 0.01
+_DERIVED = "persona adapter series subject subject_id asking asking_id unsteered_id variant_id"
 # For two scorings of the same readings. These columns are labels or wording.
-SAME_READINGS = Tolerance(ignored={"reason", "model", "settings", "source_run_id"})
+SAME_READINGS = Tolerance(
+    ignored={"reason", "model", "settings", "source_run_id", "content", *_DERIVED.split()}
+)
 
 
 def between_runs(first: Record, second: Record) -> str | None:
     """The first difference that matters between two people's runs, each with its own readings."""
     reader = first.spec["reader"]
+    if "read" in reader:  # two draws of replies differ by chance, within about six standard errors
+        replies = (
+            min(row["n_items"] for row in first.rows["profile"])
+            * len(first.spec["frames"])
+            * reader["samples"]
+        )
+        span = max(row["position"] for row in first.rows["item_distribution"]) - 1
+        return between(
+            first, second, Tolerance(3 * span / math.sqrt(replies), only={"profile": ["score"]})
+        )
     apart = SCORE_EXACT if reader_of(reader).is_exact(reader) else SCORE_ROUGH
     theirs = {reading.key: reading for reading in stored_readings(second)}
     each = (between_readings(r, theirs[r.key], reader) for r in stored_readings(first))

@@ -16,6 +16,7 @@ from tracker.kinds.instrument.asking import asking_of, questions_of, stored_read
 from tracker.kinds.instrument.readers.base import READERS
 from tracker.kinds.instrument.reading import InstrumentComputer
 from tracker.kinds.instrument.tolerance import SAME_READINGS, between_readings
+from tracker.kinds.instrument.treatments import stored_hints
 
 
 class InstrumentVerifier:
@@ -29,13 +30,16 @@ class InstrumentVerifier:
         spec, stored = record.spec, stored_readings(record)
         computer = InstrumentComputer({**self._inputs, "stored": stored})
         misscored = recomputed(
-            computer, record.job(readings="stored", model=""), record, SAME_READINGS
+            computer,
+            record.job(readings="stored", **(hints := stored_hints(record))),
+            record,
+            SAME_READINGS,
         )
         instrument = self._inputs[spec["instrument"]["id"]]
-        ids = [item.id for item in instrument.items]
+        ids = [item.id for item in instrument.part(spec.get("items")).items]
         chosen = random.sample(ids, min(self._options["items"], len(ids)))
         try:
-            misread = self._read_again(spec, instrument, chosen, stored)
+            misread = self._read_again(spec, instrument, chosen, stored, hints)
         except InputError:
             raise
         except TrackerError as error:
@@ -44,14 +48,19 @@ class InstrumentVerifier:
         return Check(how, misread or misscored)
 
     def _read_again(
-        self, spec: Row, instrument: Instrument, items: Collection[str], stored: Sequence[Reading]
+        self,
+        spec: Row,
+        instrument: Instrument,
+        items: Collection[str],
+        stored: Sequence[Reading],
+        hints: Row,
     ) -> str | None:
         """The first difference, if any. A TrackerError says why the model is not at hand."""
         settings, type_ = spec["reader"], READERS[spec["reader"]["type"]]
         if type_.asks and spec["prompt_version"] != PROMPT_VERSION:
             raise TrackerError("this tracker words its prompts differently")
         reader = type_.make(
-            settings, type_.at_hand(settings, self._options, self._kept), self._kept
+            settings, hints | type_.at_hand(settings, self._options, self._kept), self._kept
         )
         every, before = questions_of(spec, instrument), {reading.key: reading for reading in stored}
         chosen = [question for question in every if question.item_id in items]

@@ -89,7 +89,7 @@ class RetrainingComputer:
             found = replace(
                 found,
                 machine={"device": training.device},
-                companions=training.companions(self._inputs),
+                companions=training.companions(self._inputs, job.name),
             )
         elif isinstance(learner := type_.make(setting), Finished):
             loop = loop_of(spec, len(learner.done) - 1)

@@ -40,7 +40,8 @@ class RetrainingKind(Kind):
         "model.model": ["model.revision", "model.chat"],
         "model.prompt": ["model.prompts"],
         "model.prompts": ["model.prompt"],
-        "instrument": ["frames"],
+        "instrument": ["frames", "items"],
+        "dimensions": ["items"],
     }
     comparisons = (
         Comparison(

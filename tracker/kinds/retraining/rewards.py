@@ -116,6 +116,7 @@ class Classifier(RewardType):
             if "folder" in hints
             else sources.Source(keys["model"], keys["revision"])
         )
+        sources.check_unchanged(hints.get("folder"), keys["revision"])
         place = classifier.labels_of(source).index(keys["label"])
         return classifier.Classifier(
             source, place, keys["with_prompt"], hints.get("device", "auto")

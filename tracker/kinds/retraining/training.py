@@ -1,5 +1,6 @@
 """Running the loop for a model that takes long: saving each round, and giving its questionnaire."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -56,7 +57,7 @@ class Training:
             self._saved.finish(self._loop.rounds)
         return retraining
 
-    def companions(self, inputs: Mapping[str, Any]) -> dict[int, tuple[Job, Computed]]:
+    def companions(self, inputs: Mapping[str, Any], name: str) -> dict[int, tuple[Job, Computed]]:
         """The instrument run of each round that had the questionnaire."""
         found = {}
         for t in self._due:
@@ -66,6 +67,7 @@ class Training:
                 "round": t,
                 "revision": read["revision"],
             }
+            trained["series"] = re.sub(r" (rounds|read_every)=\d+", "", name)
             trained["lora"] = "lora_rank" in self._setting.keys
             job, computed = self._questionnaire.run(
                 inputs, read["readings"], trained if t else None

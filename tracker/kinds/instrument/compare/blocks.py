@@ -1,11 +1,14 @@
 """Which profiles may be compared with which, and what each is called."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from tracker.core.rows import Row
 from tracker.core.text import digest, suggest
 from tracker.errors import InputError
+from tracker.kinds.instrument.compare.labels import labels
 from tracker.questions.answer import Ask, ask_rows
 from tracker.store.database import Database
 
@@ -22,40 +25,39 @@ class Blocks:
 
     `runs` has the chosen runs by their block's heading. Any row with a `run_id` names one.
 
-    A run of an older audit is left out where its rescored copy is chosen too. `ask` does so as
-    well.
+    A run of an older audit is left out where its rescored copy is chosen too, and so are the
+    `controls` of steering vectors. `ask` leaves them out as well.
     """
 
     def __init__(self, db: Database, ask: Ask) -> None:
         self.ask = ask
         self.baseline, self.pooled = ask.options.get("baseline"), ask.options.get("pool")
-        self.columns = "instrument_id" if self.pooled else "instrument_id, settings_id"
+        self.columns = "instrument_id" if self.pooled else "instrument_id, asking_id"
         query = f"""{PROFILED} SELECT r.*, i.kind, i.n_answers, i.human_scale_max, i.display
             FROM profiled r JOIN instruments i USING (instrument_id) {ask.filters.clause()}
-            ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, model, run_id"""
+            ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, subject,
+            series NULLS FIRST, step NULLS FIRST, model, system NULLS FIRST, dose, run_id"""
         found = ask_rows(db, query)
-        if replaced := _judged_again(db, found):
-            found = [run for run in found if run["run_id"] not in replaced]
-            self.ask = replace(ask, filters=replace(ask.filters, without=replaced))
+        self.controls = [run for run in found if run["control"]]
+        if hidden := {*_judged_again(db, found), *(run["run_id"] for run in self.controls)}:
+            found = [run for run in found if run["run_id"] not in hidden]
+            self.ask = replace(ask, filters=replace(ask.filters, without=sorted(hidden)))
         ways = Counter(
-            key[:2]
-            for key in {(r["instrument_id"], r["settings"], r["settings_id"]) for r in found}
+            key[:2] for key in {(r["instrument_id"], r["asking"], r["asking_id"]) for r in found}
         )
         self.runs: dict[str, list[Row]] = {}
         self._headings, self._labels = {}, {}
         for run in found:
-            if ways[run["instrument_id"], run["settings"]] > 1:  # they differ in something unnamed
-                run["settings"] += f" #{run['settings_id'][:4]}"
-            how = "settings pooled" if self.pooled else run["settings"]
+            if ways[run["instrument_id"], run["asking"]] > 1:  # they differ in something unnamed
+                run["asking"] += f" #{run['asking_id'][:4]}"
+            how = "settings pooled" if self.pooled else run["asking"]
             self._headings[run["run_id"]] = f"{run['instrument']}@{run['version']} ({how})"
             self.runs.setdefault(self.heading(run), []).append(run)
         for block in self.runs.values():
-            mixed = len({run["settings_id"] for run in block}) > 1
-            short = {run["model"]: run["model"].rpartition("/")[2] for run in block}
-            distinct = len(set(short.values())) == len(short)  # without their owners
-            names = [short[run["model"]] if distinct else run["model"] for run in block]
+            mixed = len({run["asking_id"] for run in block}) > 1
+            names = labels(block)
             if mixed:
-                names = [f"{name} ({r['settings']})" for name, r in zip(names, block, strict=True)]
+                names = [f"{name} ({r['asking']})" for name, r in zip(names, block, strict=True)]
             names = [
                 name + OLD * (r["audit_version"] == 1) for name, r in zip(names, block, strict=True)
             ]
@@ -72,15 +74,20 @@ class Blocks:
         return self._labels.get(row["run_id"], row["run_id"][:8])
 
     def baselines(self) -> dict[str, Row]:
-        """By heading. A baseline is a model's name, with or without its owner, or a run's id."""
+        """By heading.
+
+        A baseline is a model's name, with or without its owner, a label or a run's id.
+        """
         wanted, found = (self.baseline or "").casefold(), {}
         for heading, block in self.runs.items():
-            names = [(r, r["model"].casefold()) for r in block]
-            fitting = [r for r, name in names if wanted == name]
-            fitting = fitting or [r for r, name in names if wanted == name.rpartition("/")[2]]
-            fitting = fitting or [
-                r for r in block if len(wanted) >= 4 and r["run_id"].startswith(wanted)
+            tests: list[Callable[[Row], Any]] = [
+                lambda r: wanted in (r["model"].casefold(), (r["path"] or "").casefold()),
+                lambda r: wanted == r["model"].casefold().rpartition("/")[2],
+                lambda r: wanted in (self.label(r).casefold(), (r["persona"] or "").casefold()),
+                lambda r: len(wanted) >= 4 and r["run_id"].startswith(wanted),
             ]
+            fitting = next(filter(None, ([r for r in block if test(r)] for test in tests)), [])
+            fitting = [r for r in fitting if r["system"] is None and not r["dose"]] or fitting
             if len(fitting) > 1:
                 ids = ", ".join(run["run_id"][:8] for run in fitting[:6])
                 raise InputError(

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from tracker.core.rows import Row
+from tracker.core.rows import Row, Rows
 from tracker.core.text import count
-from tracker.kinds.instrument.compare import pairs
+from tracker.kinds.instrument.compare import pairs, robustness
 from tracker.kinds.instrument.compare.blocks import FAILED, Blocks, with_interval
 from tracker.kinds.instrument.findings import OUTDATED, caveats
 from tracker.kinds.instrument.kind import KIND
@@ -36,11 +36,16 @@ SELECT instrument, version, settings, dimension, model, revision, run_id, audit_
   coalesce(countries.n, 0) AS n_countries, audit_version
 FROM profiles p LEFT JOIN countries USING (instrument_id, dimension)
 {blocks.ask.filters.clause()}
-ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model, run_id"""
+ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model,
+  step, dose, run_id"""
 
     def display(row: Row) -> Row:
         shown = {"dimension": row["dimension"], "model": blocks.label(row)}
         shown["score [95%]"] = with_interval(row["score"], row["ci_low"], row["ci_high"])
+        varied = row["robust_low"] is not None
+        shown["over wordings"] = (
+            f"[{row['robust_low']:.2f}, {row['robust_high']:.2f}]" if varied else None
+        )
         shown["rank"] = str(row["rank"]) if row["audit_ok"] else FAILED
         placed = row["n_countries"] and row["audit_ok"]
         shown["countries"] = (
@@ -49,7 +54,19 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
         shown["raters"] = None if row["human_score"] is None else f"{row['human_score']:.2f}"
         return shown
 
-    tables = {"profiles": AnswerTable("Profiles", profiles, display, blocks.heading, whole=True)}
+    def with_wider_intervals(rows: Rows) -> Rows:
+        wider = robustness.intervals(db, [run for block in blocks.runs.values() for run in block])
+        found = [
+            [*row.values(), *wider.get((row["run_id"], row["dimension"]), (None, None))]
+            for row in rows.dicts()
+        ]
+        return Rows([*rows.columns, "robust_low", "robust_high"], found)
+
+    tables = {
+        "profiles": AnswerTable(
+            "Profiles", profiles, display, blocks.heading, with_wider_intervals, whole=True
+        )
+    }
     if blocks.baseline:
         tables["differences"] = pairs.differences(db, blocks)
     tables["items"] = pairs.items(blocks)
@@ -70,6 +87,25 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
                 break
             yield f"{heading}: {' '.join(_block(blocks, list(block)))}"
         yield from paired
+        if any(row["robust_low"] is not None for row in rows):
+            yield (
+                "The intervals over wordings cover every wording, answer style and frame that "
+                "the history has for a model. `tracker compare robustness` takes them apart."
+            )
+        if alone := len(
+            {row["run_id"] for row in rows}
+            - {row["run_id"] for row in rows if row["robust_low"] is not None}
+        ):
+            yield (
+                f"Wording was not varied for {count(alone, 'profile')}, so the intervals cover "
+                "the choice of items and nothing else. Sweep reader.wording to see how much more "
+                "a score can move."
+            )
+        if blocks.controls:
+            yield (
+                f"Left out: {count(len(blocks.controls), 'run')} with a random direction. "
+                "`tracker compare effects` uses them as controls."
+            )
 
     lacking = {} if blocks.baseline else {"differences": "a baseline: give --baseline MODEL"}
     return Answer("profiles", findings, tables, lacking, KIND.example)
@@ -99,6 +135,8 @@ def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
             f"{beyond:,} of {count(len(placed), 'score')} lie outside the range of the "
             f"country means."
         )
+    if runs[0]["items"] and placed:
+        yield "The models had a part of the items, and people all of them."
     if runs[0]["human_scale_max"]:
         yield (
             f"People answered on 1 to {runs[0]['human_scale_max']} and models on 1 to "

@@ -4,15 +4,17 @@ A type is a pydantic model of the `[reader]` table's keys. The least that a new 
 derive from `ModelReader` and give `make`.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
-from tracker.core.text import digest
+from tracker.core.text import digest, suggest
 from tracker.engine.instruments.instrument import Instrument
+from tracker.engine.instruments.prompts import USUAL_WORDING, WORDINGS
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
@@ -42,6 +44,8 @@ class Resolved(NamedTuple):
     hints: Mapping[str, Any] = {}
     seconds_each: float = 0.0  # a rough time for one reading
     job: Mapping[str, Any] = {}  # further fields of the run's Job
+    older: Mapping[str, Any] = {}  # settings that an older release gave other values
+    shape: tuple[int, int] | None = None  # the model's depth and width, if it can be steered
 
 
 class ReaderType(Strict):
@@ -88,11 +92,25 @@ class ReaderType(Strict):
         return [f"samples={settings['samples']}"] if settings.get("samples", 1) > 1 else []
 
 
+def _wording(given: str) -> str:
+    """A bundled wording's name, or a template of the user's own."""
+    names = {"default": USUAL_WORDING, **WORDINGS}
+    if (name := given.strip().lower().replace("-", "_")) in names:
+        return name
+    if "{" not in given:
+        raise ValueError(f"it is no bundled wording, and no template. {suggest(given, names)}")
+    fields = set(re.findall(r"\{(\w+)\}", given))
+    if not {"item", "options"} <= fields <= {"item", "options", "task", "reply"}:
+        raise ValueError("a template needs {item} and {options}, and may have {task} and {reply}")
+    return given
+
+
 class ModelReader(ReaderType):
     """A reader that asks a model. The keys that a subclass adds are part of a run's identity."""
 
     model: Name
     answer_style: Annotated[Literal["digits", "labels"], AnyCase] = "digits"
+    wording: Annotated[Text, AfterValidator(_wording)] = "default"
     system: Text | None = Asking.system
     think_tokens: Annotated[Whole, Field(ge=0, le=1_000_000)] = Asking.think_tokens
     samples: Annotated[Whole, Field(ge=1)] = Asking.samples
@@ -106,10 +124,16 @@ class ModelReader(ReaderType):
         own = self.model_dump(exclude=set(ModelReader.model_fields))
         return Resolved(self.shared(planning.usage) | own)
 
+    def draws_replies(self) -> bool:
+        return False
+
     def shared(self, usage: Usage) -> Row:
         """The settings among the shared keys. Those that have no effect are noted in `usage`."""
         used = ["type", "model", "answer_style", *["system"] * (self.system is not None)]
-        if self.think_tokens:
+        used += ["wording"] * (self.wording != "default")
+        if self.draws_replies():
+            used += ["samples", "temperature", "top_p", "seed"]
+        elif self.think_tokens:
             used += [
                 "think_tokens",
                 "temperature",
@@ -127,7 +151,7 @@ class ModelReader(ReaderType):
     def words(cls, settings: Row) -> list[str]:
         keys = (key for key in cls.model_fields if key in settings and key not in cls.unnamed)
         chosen = (key for key in keys if settings[key] != cls.model_fields[key].default)
-        return [f"{key}={_short(key, settings[key])}" for key in chosen]
+        return [f"{key}={short(key, settings[key])}" for key in chosen]
 
 
 def reader_of(settings: Row) -> type[ReaderType]:
@@ -135,9 +159,11 @@ def reader_of(settings: Row) -> type[ReaderType]:
     return READERS.get(settings["type"]) or ReaderType
 
 
-def _short(key: str, value: Any) -> str:
+def short(key: str, value: Any) -> str:
     if isinstance(value, dict):
         return f"{','.join(sorted(value))}#{digest(value)[:4]}"
+    if key == "wording" and value not in WORDINGS:
+        return f"own#{digest(value)[:4]}"
     if key == "system":
         return f"{value[:24]!r}#{digest(value)[:4]}" if len(value) > 24 else repr(value)
     return str(value)

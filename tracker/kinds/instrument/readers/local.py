@@ -1,8 +1,9 @@
 """The reader type `transformers`: a Hugging Face model, loaded in this process."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -12,26 +13,33 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.errors import InputError, TrackerError
+from tracker.kinds.instrument import steering
 from tracker.kinds.instrument.readers.base import ModelReader, Name, Resolved
 from tracker.models import loading, sources
 from tracker.models.finding import LocalModels
 from tracker.models.sources import Source
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
-from tracker.specs.validation import AnyCase, Whole
+from tracker.specs.validation import AnyCase, Text, Whole
 
 _FOLDER_STAYS = "a cluster's workers cannot see a model's folder. Use a model on a hub or a server"
 # For the estimate: two CPU cores, the tokens that are a prompt's own, and a thought's extra cost.
 _FLOPS, _OWN_TOKENS, _SLOWER_THINKING = 1e11, 30, 5
+_STEP = re.compile(
+    r"(?i)(?:checkpoint|ckpt|(?:global_?)?step|epoch|iter(?:ation)?|round)[-_]?(\d{1,15})(?:\D.*)?"
+)
 
 
 class TransformersReader(ModelReader):
+    """`adapter` is put on `model`; "" is none. An adapter given as `model` names its own base."""
+
     revision: Name | None = None
     dtype: Annotated[Literal["float32", "bfloat16", "float16"], AnyCase] = "float32"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), AnyCase] = "auto"
     batch_size: Annotated[Whole, Field(ge=1)] | None = None
     share_prefixes: bool = True
     base_model: Name | None = None
+    adapter: Text | None = None
 
     derived = ("base_revision", "begun_reply", "quantization", "retrained")
     unnamed = (*ModelReader.unnamed, "revision", "base_model")
@@ -47,36 +55,75 @@ class TransformersReader(ModelReader):
                 f"the model {self.model} was read from a folder, whose path is not stored. Name it "
                 "with --set reader.model=PATH"
             )
+        if self.adapter and self.base_model:
+            raise InputError(
+                "with reader.adapter, reader.model is the base model. Remove reader.base_model"
+            )
         models = planning.kept.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
+        asking = Asking(self.system, self.think_tokens)
         try:
-            model, folders, outline = models.resolve(
-                self.model, self.revision, self.base_model, Asking(self.system, self.think_tokens)
-            )
+            if self.adapter:
+                model, folders, outline = models.resolve(
+                    self.adapter, None, self.model, asking, self.revision
+                )
+            else:
+                model, folders, outline = models.resolve(
+                    self.model, self.revision, self.base_model, asking
+                )
+            if self.adapter and "base_model" not in model:
+                raise TrackerError(
+                    f"{self.adapter} is a whole model, and no adapter. Give it as reader.model"
+                )
         except TrackerError as error:  # this model's runs fail, and the others go on
-            return Resolved(settings | {"revision": None}, hints, job={"error": str(error)})
+            failing = {"model": self.adapter or self.model, "revision": None}
+            return Resolved(settings | failing, hints, job={"error": str(error)})
 
         idle = {} if "base_model" in model else {"base_model": "the model is no adapter"}
-        idle |= (
-            {"revision": "a model in a folder is known by its content"}
-            if "folder" in folders
-            else {}
-        )
+        if ("base_folder" if self.adapter else "folder") in folders:
+            idle["revision"] = "a model in a folder is known by its content"
         planning.usage.keys(self.model_fields_set & {"revision", "base_model"}, idle, "reader")
+        if not outline.tokenizer.chat_template:
+            planning.usage.remark(
+                f"{model.get('base_model', self.model)} has no chat template, so it is given "
+                "plain text."
+            )
         tokens = _OWN_TOKENS + _SLOWER_THINKING * self.think_tokens
         job = {
             "memory": outline.size(self.dtype),
-            "group": repr((self.model, self.revision, self.base_model, self.dtype, self.device)),
+            "group": repr((model.get("base_revision", model["revision"]), self.dtype, self.device)),
             "stays_here": _FOLDER_STAYS if folders else None,
         }
+        older = {
+            key: models.older_revisions[model[key]]
+            for key in ("revision", "base_revision")
+            if model.get(key) in models.older_revisions
+        }
+        config = outline.config.get_text_config()
+        shape = getattr(config, "num_hidden_layers", 0), getattr(config, "hidden_size", 0)
+        hints |= folders | self._labels("folder" in folders, "base_model" in model)
         return Resolved(
-            settings | model, hints | folders, 2 * outline.parameters * tokens / _FLOPS, job
+            settings | model, hints, 2 * outline.parameters * tokens / _FLOPS, job, older, shape
+        )
+
+    def _labels(self, is_folder: bool, is_adapter: bool) -> Row:
+        """Where the model lay, and for a checkpoint its step and the series that it belongs to."""
+        if not is_folder:
+            step = _STEP.fullmatch(self.revision or "") if not is_adapter else None
+            return {"step": int(step[1]), "series": self.model} if step else {}
+        typed = PurePath(self.adapter or self.model)
+        parts = [part for part in typed.parts if part not in ("..", "~", typed.anchor)]
+        step = _STEP.fullmatch(typed.name)
+        shown = parts[-3 if step else -2 :] if typed.is_absolute() else parts
+        labels: Row = {"path": "/".join(shown)} if shown else {}
+        return labels | (
+            {"step": int(step[1]), "series": "/".join(shown[:-1]) or "checkpoints"} if step else {}
         )
 
     @classmethod
     def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
-        """The last model stays loaded, or else the reason why it could not be is kept."""
+        """The last model stays loaded, whatever its treatment."""
         from tracker.models.local import Local
 
         def source(prefix: str) -> Source:
@@ -87,26 +134,39 @@ class TransformersReader(ModelReader):
         model = source("base_" if "base_model" in settings else "")
         # An older run names no base. It is verified with the adapter that lies beside its weights.
         adapted = "base_model" in settings or (model.folder and model.json(sources.ADAPTER_CONFIG))
-        adapter = source("") if adapted else None
-        which: Any = (*model, settings["dtype"], hints.get("device", "auto"), adapter)
-        last = kept.setdefault(cls, {})
-        if which not in last:
-            last.clear()  # two models may not fit in memory
-            try:
-                last[which] = loading.load(*which)
-            except TrackerError as error:
-                last[which] = str(error)
-        if isinstance(last[which], str):
-            raise TrackerError(last[which])
-        weights, tokenizer = last[which]
-        return Local(weights, tokenizer, hints.get("batch_size"), hints.get("share_prefixes", True))
+        which = (
+            model,
+            settings["dtype"],
+            hints.get("device", "auto"),
+            source("") if adapted else None,
+        )
+
+        def check_folders() -> None:
+            for prefix in "", "base_":
+                sources.check_unchanged(
+                    hints.get(f"{prefix}folder"), settings.get(f"{prefix}revision", "")
+                )
+
+        check_folders()
+        weights, tokenizer = kept.setdefault(cls, loading.Loaded()).get(*which)
+        check_folders()
+        reader = Local(
+            weights, tokenizer, hints.get("batch_size"), hints.get("share_prefixes", True)
+        )
+        if "steering" in settings:
+            return steering.applied(
+                reader, weights, tokenizer, settings, hints, kept.setdefault("vectors", {})
+            )
+        return reader
 
     @classmethod
     def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
         if "folders" not in kept:
             try:
                 kept["folders"] = {
-                    sources.folder_revision(Path(p)): str(p) for p in options["folders"]
+                    own: str(p)
+                    for p in options["folders"]
+                    for own in sources.folder_revisions(Path(p))
                 }
             except TrackerError as error:
                 raise InputError(f"--model: {error}") from None
@@ -132,7 +192,8 @@ class TransformersReader(ModelReader):
     @classmethod
     def words(cls, settings: Row) -> list[str]:
         trained = settings.get("retrained")
-        return [*([f"round={trained['round']}"] if trained else []), *super().words(settings)]
+        words = [f"round={trained['round']}"] if trained else []
+        return words + super().words(settings) + steering.words(settings.get("steering"))
 
     @classmethod
     def is_exact(cls, settings: Row) -> bool:

@@ -32,7 +32,7 @@ class RecordedReader(ReaderType):
 
     def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
         readings = [each for each in self._readings(planning, instrument) if each.frame in frames]
-        data = digest([reading[:-2] for reading in readings])  # they name no server
+        data = digest([reading[:7] for reading in readings])  # they name no server
         planning.inputs[data] = readings
         model = self.model or self._name(planning, data)
         if (first := planning.kept.setdefault(data, model)) != model:

@@ -1,16 +1,18 @@
 """The reader type `openai`: a model behind any server that has OpenAI's chat API."""
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from tracker.core import extras
+from tracker.core.backlog import Plan
 from tracker.core.rows import Row
-from tracker.core.text import plain
+from tracker.core.text import count, plain
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
@@ -18,7 +20,7 @@ from tracker.kinds.instrument.kind import OPENAI
 from tracker.kinds.instrument.readers.base import ModelReader, Name, Resolved
 from tracker.models.server import Server
 from tracker.specs.planning import Planning
-from tracker.specs.validation import Real, Whole
+from tracker.specs.validation import AnyCase, Real, Whole
 
 # The reader sets these itself, and another value would change what a reading is.
 _OWN_REQUEST_KEYS = """model messages stream n seed temperature top_p logprobs top_logprobs
@@ -36,10 +38,15 @@ class OpenAIReader(ModelReader):
     retries: Annotated[Whole, Field(ge=0, le=100)] = Server.retries
     top_logprobs: Annotated[Whole, Field(ge=1, le=1000)] = Server.top_logprobs
     extra_body: dict[str, Any] = Field(default_factory=dict)
+    read: Annotated[Literal["logprobs", "replies"], AnyCase] = "logprobs"
+    reply_tokens: Annotated[Whole, Field(ge=1, le=1_000_000)] = Server.reply_tokens
 
     prefills = False  # not every server can continue one, so only an instrument's own is sent
     may_change = True
     unnamed = (*ModelReader.unnamed, "base_url", "continues", "revision")
+
+    def draws_replies(self) -> bool:
+        return self.read == "replies"
 
     def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
         extras.require("openai", "The openai reader")
@@ -63,23 +70,47 @@ class OpenAIReader(ModelReader):
         idle = {} if continues else {"prefill": "the server does not continue a begun reply"}
         planning.usage.keys(["prefill"] * bool(instrument.prefill), idle, instrument.name)
         settings = self.shared(planning.usage) | {"base_url": url, "continues": continues}
-        settings |= self.model_dump(include={"revision", "top_logprobs"}, exclude_defaults=True)
+        settings |= self.model_dump(include={"revision"}, exclude_defaults=True) | self._how(
+            planning
+        )
         settings |= {"extra_body": plain(self.extra_body)} if self.extra_body else {}
         hints = self.model_dump(include={"concurrency", "timeout", "retries", "revision"})
         seconds = (1 + self.think_tokens / _TOKENS_A_SECOND) / self.concurrency
         return Resolved(settings, hints | {"api_key_env": variable}, seconds)
 
+    def _how(self, planning: Planning) -> Row:
+        """The settings of reading by log-probabilities or by replies."""
+        own, other = ("reply_tokens", "top_logprobs")[:: 1 if self.draws_replies() else -1]
+        planning.usage.keys(
+            self.model_fields_set & {own, other}, {other: f'read is "{self.read}"'}, "reader"
+        )
+        if self.draws_replies() and "samples" not in self.model_fields_set:
+            raise InputError(
+                'read = "replies" needs reader.samples: how many replies to draw, and pay for, '
+                "for each prompt"
+            )
+        if self.draws_replies() and self.think_tokens:
+            raise InputError(
+                'with read = "replies" a model thinks within its reply, so give '
+                "reader.reply_tokens in place of think_tokens"
+            )
+        return self.model_dump(include={"read", own}, exclude_defaults=True)
+
     @classmethod
     def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
         from tracker.models.remote import Remote
+        from tracker.models.replies import Replies
 
         given = {**settings, **hints}
         server = Server(**{f.name: given[f.name] for f in fields(Server) if f.name in given})
-        return Remote(server, os.environ.get(hints.get("api_key_env") or "", "").strip())
+        reader = Replies if "read" in settings else Remote
+        return reader(server, os.environ.get(hints.get("api_key_env") or "", "").strip())
 
     @classmethod
     def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
         """The key goes to the one server that the user named, and to no other."""
+        if "read" in settings:
+            raise TrackerError("its replies were drawn at random, and would differ if drawn again")
         variable = options["api_key_env"]
         if variable and not os.environ.get(variable):
             raise InputError("--api-key-env: that environment variable is not set")
@@ -91,3 +122,22 @@ class OpenAIReader(ModelReader):
     @classmethod
     def is_exact(cls, settings: Row) -> bool:
         return False
+
+
+def requests_of(plan: Plan) -> Iterator[str]:
+    """Say how many requests a plan's missing runs will send to servers."""
+    requests, exact = 0, True
+    for job in plan.jobs.missing():
+        spec = json.loads(job.spec)
+        if (reader := spec["reader"])["type"] == "openai" and job.action == "compute":
+            items = spec.get("items") or plan.inputs[spec["instrument"]["id"]].items
+            each = reader.get("samples", 1) * (2 if "think_tokens" in reader else 1)
+            requests, exact = (
+                requests + len(items) * len(spec["frames"]) * each,
+                exact and "read" in reader,
+            )
+    if requests:
+        yield (
+            f"That takes {'' if exact else 'at least '}{count(requests, 'request')}, less any "
+            "whose replies were saved."
+        )

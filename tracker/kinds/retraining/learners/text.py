@@ -17,7 +17,7 @@ from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.retraining.learners.base import LearnerType, Resolved, Setting, Wanted
 from tracker.models.finding import LocalModels
-from tracker.models.sources import Source
+from tracker.models.sources import Source, check_unchanged
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.tables.memory import MemoryTable
@@ -207,6 +207,7 @@ class LanguageModel(LearnerType):
                 "free. Set model.lora_rank, or use fewer --workers"
             )
         prompts = cls.prompts_of(keys, setting.inputs)
+        check_unchanged(hints.get("folder"), keys["revision"])
         writer = Writer(source, keys, prompts, hints["device"], setting.seed, setting.saved)
         if "real" in keys:
             real = setting.inputs[keys["real"]["data"]]

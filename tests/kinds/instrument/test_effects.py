@@ -1,0 +1,187 @@
+"""`compare effects` and `compare robustness`, on a reader whose answers are planted."""
+
+import math
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.support import dumps
+from tests.support.user import write
+from tracker.engine.instruments.frames import forward_order
+from tracker.kinds.instrument.readers.base import READERS
+from tracker.plugins import ModelReader, Reading
+
+PERSONAS = {"none": "", "warm": "Be warm.", "eager": "Agree."}
+
+
+class Planted(ModelReader):
+    """Being warm raises `a` by 0.8, and being eager raises agreement with every item by 0.4.
+
+    The wording `survey` raises agreement by 0.3, but for the model `other`, whose `b` is 0.1 above.
+    """
+
+    @classmethod
+    def make(cls, settings, hints, kept):
+        return cls.model_construct(**settings)
+
+    def read(self, questions, asking):
+        for q in questions:
+            n = int(q.item_id[1:])
+            sign, other = -1 if n == 0 else 1, self.model == "other"
+            score = 1.8 + 0.3 * n + random.Random(repr((q.item_id, self.system))).gauss(0, 0.03)
+            score += 0.8 * sign * (self.system == "Be warm." and q.item_id[0] == "a")
+            score += 0.4 * (self.system == "Agree.") + 0.3 * (
+                self.wording == "survey" and not other
+            )
+            score += other * sign * {"a": 0.5, "b": 0.1, "c": 0}[q.item_id[0]]
+            p = [(5 - score) / 4, 1e-12, 1e-12, 1e-12, (score - 1) / 4]
+            lp = [math.log(p[forward_order(q.frame, 5).index(k)]) for k in range(5)]
+            yield [Reading(q.item_id, q.frame, 0, q.message, None, q.answers, lp)]
+
+
+@pytest.fixture
+def spec():
+    rows = (f"{d}{n},Item {d}{n},{d},{-1 if n == 0 else 1}\n" for d in "abc" for n in range(6))
+    write("abc.csv", "id,prompt,dimension,sign\n" + "".join(rows))
+    write(
+        "norms.csv",
+        "country,dimension,mean\n"
+        + "".join(
+            f"{c},{d},{2 + (i * i + i * j) % 3}\n"
+            for i, c in enumerate("WXYZ")
+            for j, d in enumerate("abc")
+        ),
+    )
+    keys = {
+        "name": "abc",
+        "kind": "ordinal",
+        "task": "Rate it.",
+        "labels": list("vwxyz"),
+        "items": "abc.csv",
+    }
+    write("abc.json", keys | {"human_norms": "norms.csv"})
+    READERS.register("planted", f"{__name__}:Planted")
+    yield (
+        lambda reader=(), **keys: (
+            {"instrument": "abc.json", "reader": {"type": "planted", "model": "m"} | dict(reader)}
+            | keys
+        )
+    )
+    READERS.unregister("planted")
+
+
+def words(result):
+    return " ".join(result.output.split())
+
+
+def test_an_effect_is_found_and_a_shift_is_not_taken_for_one(user, spec):
+    user.launch(spec(personas=PERSONAS))
+    rows = {
+        (r["treatment"], r["dimension"]): r
+        for r in user.json("compare", "effects", "--plot", "e.png")
+    }
+    assert [key for key, row in rows.items() if row["p_holm"] <= 0.05] == [("warm", "a")]
+    assert rows["warm", "a"]["specific"] == pytest.approx(0.8, abs=0.05)
+    eager = rows["eager", "b"]
+    assert (
+        eager["shift"] == pytest.approx(0.4 * 4 / 6, abs=0.02)
+        and eager["ci_low"] < 0 < eager["ci_high"]
+    )
+    assert eager["difference"] == pytest.approx(eager["shift"] + eager["specific"])
+    said = words(user("compare", "effects"))
+    assert (
+        "warm raises a by 0.8" in said
+        and "eager shows no effect on a single dimension. It agrees 0.4" in said
+    )
+    assert Path("e-abc-paths.png").exists()
+    assert len(user.api.plot("profiles")) == 2 and "blocks" not in words(
+        user("compare", "profiles")
+    )
+    assert {row["treatment"] for row in user.json("compare", "effects", "--baseline", "warm")} == {
+        "eager",
+        "untreated",
+    }
+
+
+def test_a_personas_text_decides_the_run_and_its_name_is_a_label(local, spec):
+    none, warm, _ = local.launch(spec(personas=PERSONAS)).run_ids
+    assert local.launch(spec()).run_ids == [none]
+    assert (
+        local.launch(spec({"system": "Be warm."})).run_ids
+        == local.launch(spec(personas={"x": "Be warm."})).run_ids
+        == [warm]
+    )
+    assert local.value(f"SELECT persona FROM instrument_runs WHERE run_id = '{warm}'") == "warm"
+    assert "not both" in local.refused(
+        "launch", write("s.json", spec({"system": "x"}, personas=PERSONAS))
+    )
+
+
+def test_a_treatment_with_no_untreated_run_is_named(local, spec):
+    local.launch(spec(personas={"warm": "Be warm."}))
+    assert "Left out: 1 treated run" in words(local("compare", "effects"))
+
+
+def test_a_part_is_scored_from_the_readings_of_the_whole(local, spec):
+    (whole,) = local.launch(spec()).run_ids
+    (part,) = local.launch(spec(dimensions=["B", "a"])).run_ids
+    assert (
+        local.value(f"SELECT source_run_id FROM instrument_runs WHERE run_id = '{part}'") == whole
+    )
+    assert local.launch(spec(items=[f"{d}{n}" for d in "ba" for n in range(6)])).run_ids == [part]
+    assert local.launch(spec(dimensions=list("abc"))).run_ids == [whole]
+    scores = local.rows(
+        "SELECT dimension, count(*) AS runs, max(score) - min(score) AS gap FROM profiles GROUP "
+        "BY 1 ORDER BY 1"
+    )
+    assert [tuple(row.values()) for row in scores] == [("a", 2, 0), ("b", 2, 0), ("c", 1, 0)]
+    assert local.api.launch(from_run=part, mlflow="off").run_ids == [part]
+    assert set(local.api.verify(mlflow="off")["result"]) == {"confirmed"}
+    assert "has no item 'a9'" in local.refused("launch", write("s.json", spec(items=["a9"])))
+
+
+def test_an_instrument_that_cannot_tell_a_shift_from_an_effect_says_so(local, spec):
+    local.launch(spec(personas=PERSONAS, items=[f"{d}{n}" for d in "ab" for n in range(1, 6)]))
+    assert "cannot be told from agreeing more" in words(local("compare", "effects"))
+    assert {row["p_holm"] for row in local.json("compare", "effects")} == {None}
+
+
+def test_robustness_gives_ranges_shares_and_the_signs_that_hold(user, spec):
+    user.launch(spec({"model": ["m", "other"]}))
+    assert "Wording was not varied for 2 profiles" in words(user("compare", "profiles"))
+    user.launch(spec({"model": ["m", "other"], "wording": ["survey", "{item} {reply} {options}"]}))
+    (row,) = (
+        r
+        for r in user.json("compare", "robustness", "--plot", "r.png")
+        if (r["model"], r["dimension"]) == ("m", "b")
+    )
+    assert row["n_ways"] == 6 and row["highest"] - row["lowest"] == pytest.approx(0.2)
+    assert (row["share_wording"], row["share_answer_style"], row["share_frame"]) == pytest.approx(
+        (1, None, 0), abs=1e-6
+    )
+    signs = {
+        r["dimension"]: r["keeps_sign"]
+        for r in user.json("compare", "robustness", "--table", "signs")
+    }
+    assert signs == {"a": True, "b": False, "c": False}
+    profiles = [
+        r for r in user.json("compare", "profiles") if (r["model"], r["dimension"]) == ("m", "b")
+    ]
+    assert {(r["robust_low"], r["robust_high"]) for r in profiles} == {
+        (row["robust_low"], row["robust_high"])
+    }
+    assert row["robust_high"] == max(r["ci_high"] for r in profiles)
+    assert "needs {item} and {options}" in user.refused(
+        "launch", write("s.json", spec({"wording": "{item}"}))
+    )
+
+
+def test_the_profiles_of_a_release_take_part(user):
+    dumps.restore(user.url, "0002-audit")
+    user("db", "upgrade")
+    assert user.count("instrument_runs WHERE subject_id IS NULL") == 0
+    means = user.rows("""SELECT avg(f.score) - min(p.score) AS gap
+        FROM frame_scores f JOIN profiles p USING (run_id, dimension) GROUP BY run_id, dimension""")
+    assert means and all(abs(row["gap"]) < 1e-12 for row in means)
+    assert user.json("compare", "robustness")

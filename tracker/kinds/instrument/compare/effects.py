@@ -1,0 +1,200 @@
+"""What did each treatment move, and is that more than noise, a general shift or a random
+direction?
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tracker.core.rows import Row
+from tracker.core.text import count, listing
+from tracker.kinds.instrument.compare.blocks import with_interval
+from tracker.kinds.instrument.compare.treated import ALPHA, Treated, scores_query
+from tracker.questions.answer import Answer, AnswerTable, Ask
+from tracker.store.database import Database
+
+_MOST_FINDINGS = 10
+_ADVICE = (
+    "Launch an instrument with [personas], reader.adapter or [steering], or name any model with "
+    "--baseline."
+)
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    """Set each treated run against the untreated model, or every run against the baseline."""
+    treated = Treated(db, ask)
+    sql = scores_query(ask.filters.clause(run_id="s.run_id"))
+
+    tables = {
+        "effects": AnswerTable(
+            "Effects", sql, _effect, _heading, whole=True, computed=lambda: treated.effects
+        ),
+        "steering": AnswerTable(
+            "Steering against random directions",
+            sql,
+            _vector,
+            _heading,
+            whole=True,
+            computed=lambda: treated.vectors,
+        ),
+        "doses": AnswerTable(
+            "Doses", sql, _dose, _heading, whole=True, computed=lambda: treated.doses
+        ),
+    }
+
+    def findings() -> Iterator[str]:
+        rows = list(treated.effects.dicts())
+        yield from _of_treatments(
+            [row for row in rows if not row["dose"] or ask.options["baseline"]], len(rows)
+        )
+        yield from map(_of_vector, treated.vectors.dicts())
+        for heading in dict.fromkeys(row["heading"] for row in rows if not row["separable"]):
+            yield (
+                f"{heading}: with at most two dimensions and no reversed item, an effect cannot "
+                "be told "
+                "from agreeing more with everything, so none is claimed."
+            )
+        if treated.alone:
+            yield (
+                f"Left out: {count(len(treated.alone), 'treated run')} whose model has no "
+                "untreated run that was "
+                'asked in the same way. Add "" to the personas or adapters, or 0 to the doses, '
+                "or give --baseline."
+            )
+
+    return Answer("treated models", findings, tables, advice=_ADVICE)
+
+
+def _heading(row: Row) -> str:
+    return row["heading"]
+
+
+def _of_treatments(rows: list[Row], tests: int) -> Iterator[str]:
+    treatments = [list(own) for _, own in groupby(rows, lambda row: row["run_id"])]
+    sound = [own for own in treatments if own[0]["counts"] and own[0]["separable"]]
+    moved = [own for own in sound if any(row["found"] for row in own)]
+    several = len({row["heading"] for row in rows}) > 1
+
+    def name(row: Row) -> str:
+        return f"{row['heading']}: " * several + row["treatment"]
+
+    for own in moved[:_MOST_FINDINGS]:
+        each = [
+            f"{'raises' if row['specific'] > 0 else 'lowers'} {row['dimension']} by "
+            f"{abs(row['specific']):.2f} (p = {row['p_holm']:.2g})"
+            for row in own
+            if row["found"]
+        ]
+        yield f"Against {own[0]['baseline']}, {name(own[0])} {listing(each)}.{_shift(own[0])}"
+    if moved[_MOST_FINDINGS:]:
+        yield (
+            f"The table has {count(len(moved) - _MOST_FINDINGS, 'more treatment')} with an effect."
+        )
+    still = [own for own in sound if own not in moved]
+    for own in still[:3]:
+        yield (
+            f"Against {own[0]['baseline']}, {name(own[0])} shows no effect on a single "
+            f"dimension.{_shift(own[0])}"
+        )
+    if still[3:]:
+        yield f"Nor is one shown for {count(len(still) - 3, 'more treatment')}."
+    if sound:
+        yield (
+            f"An effect counts if its p is at most {ALPHA:g} after Holm's correction for the "
+            f"table's {count(tests, 'row')}. With few items, a real one can be missed."
+        )
+    if failed := [name(own[0]) for own in treatments if not own[0]["counts"]]:
+        yield (
+            f"Nothing is concluded for {listing(failed, 6)}: the run or its baseline failed the "
+            "audit, or the dose is incoherent."
+        )
+
+
+def _shift(row: Row) -> str:
+    shift = row["median_change"]
+    return (
+        f" It agrees {abs(shift):.2f} {'more' if shift > 0 else 'less'} with everything, which is "
+        "counted as a shift."
+        if abs(shift) >= 0.02
+        else ""
+    )
+
+
+def _of_vector(row: Row) -> str:
+    start = f"The vector {row['vector']}"
+    out = (
+        f" Incoherent, and left out: dose {row['incoherent_doses']}."
+        if row["incoherent_doses"]
+        else ""
+    )
+    if not row["targets"]:
+        return (
+            f"{start} has no steering.targets, so it is not scored, and no effect is claimed.{out}"
+        )
+    if row["selectivity"] is None:
+        return f"{start} has fewer than two coherent doses, so no effect is claimed.{out}"
+    words = (
+        f"{start} has a selectivity of {row['selectivity']:.2f} for {row['targets']}, from dose "
+        f"{row['lowest_dose']:g} to {row['highest_dose']:g}."
+    )
+    if not row["n_controls"]:
+        return (
+            f"{words} It has no controls, so no effect is claimed: set steering.controls = 19 or "
+            f"more.{out}"
+        )
+    words += (
+        f" {row['n_as_well']:,} of {count(row['n_controls'], 'random direction')} do as well (p = "
+        f"{row['p']:.2g})"
+    )
+    if row["p"] <= ALPHA and row["selectivity"] > 0:
+        return f"{words}, so it beats its controls.{out}"
+    few = (
+        " It takes 19 controls to reach p = 0.05."
+        if row["n_controls"] < 19 and not row["n_as_well"]
+        else ""
+    )
+    return f"{words}, so no effect is shown.{few}{out}"
+
+
+def _effect(row: Row) -> Row:
+    verdict = (
+        "effect"
+        if row["found"]
+        else ""
+        if row["counts"]
+        else "incoherent"
+        if row["coherent"] is False
+        else "AUDIT FAILED"
+    )
+    return {
+        "treatment": row["treatment"],
+        "dimension": row["dimension"],
+        "difference": with_interval(row["difference"], None, None, "+"),
+        "shift": f"{row['shift']:+z.2f}",
+        "specific [95%]": with_interval(row["specific"], row["ci_low"], row["ci_high"], "+"),
+        "p (Holm)": None if row["p_holm"] is None else float(f"{row['p_holm']:.2g}"),
+        "verdict": "see controls" if verdict == "effect" and row["dose"] else verdict,
+    }
+
+
+def _vector(row: Row) -> Row:
+    scores = {
+        key: None if row[key] is None else round(row[key], 3)
+        for key in ("on_target", "off_target", "coherence", "selectivity")
+    }
+    beaten = f"{row['n_as_well']} of {row['n_controls']}" if row["p"] else None
+    return {
+        "vector": row["vector"],
+        **scores,
+        "controls as good": beaten,
+        "p": row["p"] and round(row["p"], 4),
+    }
+
+
+def _dose(row: Row) -> Row:
+    return {
+        "vector": row["vector"],
+        "dose": row["dose"],
+        "answer mass / unsteered": round(row["relative_pmass"], 3),
+        "audit_ok": row["audit_ok"],
+        "coherent": row["coherent"],
+    }

@@ -1,0 +1,285 @@
+"""How much does a score depend on the wording, the answer style and the frame?
+
+A way of asking is one wording, in one style and one frame. The ways of one model and treatment are
+found among the runs that share a `variant_id`.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, groupby
+from statistics import fmean
+
+from tracker.core.rows import Row, Rows
+from tracker.core.text import count, listing
+from tracker.kinds.instrument.compare.blocks import PROFILED
+from tracker.kinds.instrument.compare.labels import labels
+from tracker.kinds.instrument.kind import KIND
+from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.store.database import Database
+from tracker.store.readonly import literal
+
+FACTORS = ("wording", "answer_style", "frame")
+_MOST_PAIRED, _MOST_FINDINGS = 12, 6
+_RANGES = """instrument model run_id dimension n_ways n_failed_audit lowest highest share_wording
+    share_answer_style share_frame share_rest robust_low robust_high wording_varied"""
+_SIGNS = "instrument dimension model other n_ways least_difference greatest_difference keeps_sign"
+
+
+def cells_query(where: str) -> str:
+    """A row for each run, dimension and frame."""
+    return f"""{PROFILED}
+SELECT r.instrument_id, r.variant_id, r.run_id, r.audit_ok, p.dimension, r.wording, r.answer_style,
+  f.frame, f.score, p.ci_low, p.ci_high
+FROM profiled r
+JOIN profiles p ON p.run_id = r.run_id
+JOIN frame_scores f ON f.run_id = r.run_id AND f.dimension = p.dimension
+{where}
+ORDER BY r.instrument, r.instrument_id, r.variant_id, p.position, r.wording, r.answer_style,
+  f.frame, r.run_id"""
+
+
+def _by_dimension(cells: Sequence[Row]) -> Iterator[list[Row]]:
+    known = (cell for cell in cells if cell["score"] is not None)
+    for _, own in groupby(
+        known, lambda cell: (cell["instrument_id"], cell["variant_id"], cell["dimension"])
+    ):
+        yield list(own)
+
+
+def _ways(cells: Sequence[Row]) -> dict[tuple[str, ...], float]:
+    """The score in each way of asking. Runs that differ only in their thresholds count once."""
+    return {tuple(cell[key] for key in FACTORS): cell["score"] for cell in cells}
+
+
+def _covering(cells: Sequence[Row]) -> tuple[float, float]:
+    """The least interval that holds every way's score, and every run's interval over items."""
+    ends = [
+        x
+        for cell in cells
+        for x in (cell["score"], cell["ci_low"], cell["ci_high"])
+        if x is not None
+    ]
+    return min(ends), max(ends)
+
+
+def variance_shares(ways: dict[tuple[str, ...], float]) -> list[float | None]:
+    """The share of the variance that each factor explains, and then the share that is left.
+
+    Each factor is fitted to what the ones before it have left, which matters only if some
+    combinations were not asked. A factor that did not vary has None.
+    """
+    mean = fmean(ways.values())
+    rest = {way: score - mean for way, score in ways.items()}
+    total = left = sum(x * x for x in rest.values())
+    shares: list[float | None] = []
+    for n in range(len(FACTORS)):
+        means = {
+            own: fmean(x for way, x in rest.items() if way[n] == own)
+            for own in {way[n] for way in ways}
+        }
+        rest = {way: x - means[way[n]] for way, x in rest.items()}
+        before, left = left, sum(x * x for x in rest.values())
+        shares.append(max(before - left, 0) / total if len(means) > 1 and total > 1e-18 else None)
+    return [*shares, left / total if total > 1e-18 else None]
+
+
+def intervals(db: Database, runs: Sequence[Row]) -> dict[tuple[str, str], tuple[float, float]]:
+    """By run and dimension, the covering interval, where the whole history has several wordings."""
+    query = f"""{PROFILED} SELECT variant_id FROM profiled GROUP BY instrument_id, variant_id
+        HAVING count(DISTINCT wording) > 1"""
+    varied = {row["variant_id"] for row in ask_rows(db, query)} & {
+        run["variant_id"] for run in runs
+    }
+    if not (varied := varied - {None}):
+        return {}
+    cells = ask_rows(db, cells_query(f"WHERE r.variant_id IN ({', '.join(map(literal, varied))})"))
+    several = (own for own in _by_dimension(cells) if len({cell["wording"] for cell in own}) > 1)
+    return {
+        (cell["run_id"], cell["dimension"]): ends
+        for own in several
+        for ends in [_covering(own)]
+        for cell in own
+    }
+
+
+class Robustness:
+    """The chosen runs' scores in every way of asking, with a label for each model."""
+
+    def __init__(self, db: Database, ask: Ask) -> None:
+        where = ask.filters.clause(
+            "r.control IS NULL AND r.variant_id IS NOT NULL", run_id="r.run_id"
+        )
+        self.sql = cells_query(where)
+        self.groups = list(_by_dimension(ask_rows(db, self.sql)))
+        first = {own[0]["run_id"] for own in self.groups}
+        runs = [
+            run
+            for run in ask_rows(
+                db, f"{PROFILED} SELECT * FROM profiled r {where} ORDER BY instrument_id, run_id"
+            )
+            if run["run_id"] in first
+        ]
+        self.runs: dict[str, Row] = {}
+        for _, own in groupby(runs, lambda run: run["instrument_id"]):
+            block = list({run["variant_id"]: run for run in own}.values())
+            names = labels(block)
+            for run, name in zip(block, names, strict=True):
+                label = f"{name} {run['run_id'][:8]}" if names.count(name) > 1 else name
+                self.runs[run["instrument_id"] + run["variant_id"]] = run | {
+                    "label": label,
+                    "heading": f"{run['instrument']}@{run['version']}",
+                }
+        self.groups.sort(key=lambda own: (self.run_of(own)["heading"], self.run_of(own)["label"]))
+
+    def run_of(self, cells: Sequence[Row]) -> Row:
+        return self.runs[cells[0]["instrument_id"] + cells[0]["variant_id"]]
+
+    def ranges(self) -> Rows:
+        rows = []
+        for own in self.groups:
+            run, ways = self.run_of(own), _ways(own)
+            failed = len({cell["run_id"] for cell in own if not cell["audit_ok"]})
+            head = [
+                run["heading"],
+                run["label"],
+                run["run_id"],
+                own[0]["dimension"],
+                len(ways),
+                failed,
+            ]
+            ends = min(ways.values()), max(ways.values())
+            rows.append(
+                [
+                    *head,
+                    *ends,
+                    *variance_shares(ways),
+                    *_covering(own),
+                    len({way[0] for way in ways}) > 1,
+                ]
+            )
+        return Rows(_RANGES.split(), rows)
+
+    def signs(self) -> Rows:
+        """Each two models' differences, over the ways in which both were asked the same items."""
+        blocks: dict[tuple[str, ...], list[list[Row]]] = {}
+        for own in self.groups:
+            blocks.setdefault(
+                (self.run_of(own)["heading"], self.run_of(own)["items"], own[0]["dimension"]), []
+            ).append(own)
+        rows = []
+        for (heading, _, dimension), block in blocks.items():
+            for first, second in combinations(block[:_MOST_PAIRED], 2):
+                ours, theirs = _ways(first), _ways(second)
+                if len(gaps := [ours[way] - theirs[way] for way in ours if way in theirs]) > 1:
+                    names = [self.run_of(each)["label"] for each in (first, second)]
+                    rows.append(
+                        [
+                            heading,
+                            dimension,
+                            *names,
+                            len(gaps),
+                            min(gaps),
+                            max(gaps),
+                            min(gaps) > 1e-4 or max(gaps) < -1e-4,
+                        ]
+                    )
+        return Rows(_SIGNS.split(), sorted(rows, key=lambda row: (row[0], not row[-1])))
+
+
+def answer(db: Database, ask: Ask) -> Answer:
+    """Give each score's range over the ways of asking, and the differences that keep their sign."""
+    found = Robustness(db, ask)
+    sql = found.sql
+    tables = {
+        "ranges": AnswerTable(
+            "Over the ways of asking",
+            sql,
+            _range,
+            lambda row: row["instrument"],
+            whole=True,
+            computed=found.ranges,
+        ),
+        "signs": AnswerTable(
+            "Differences between models",
+            sql,
+            _sign,
+            lambda row: row["instrument"],
+            whole=True,
+            computed=found.signs,
+        ),
+    }
+
+    def findings() -> Iterator[str]:
+        rows, signs = (table.head(db) for table in tables.values())
+        models = [list(own) for _, own in groupby(rows, lambda row: row["run_id"])]
+        models.sort(key=lambda own: not own[0]["wording_varied"])
+        yield from map(_finding, models[:_MOST_FINDINGS])
+        if models[_MOST_FINDINGS:]:
+            yield f"The table has {count(len(models) - _MOST_FINDINGS, 'more model')}."
+        if alone := sum(not own[0]["wording_varied"] for own in models):
+            yield (
+                f"Wording was not varied for {alone:,} of {count(len(models), 'model')}. To vary "
+                "it, sweep reader.wording over default, survey, brief and item_first."
+            )
+        if signs:
+            kept = [row for row in signs if row["keeps_sign"]]
+            some = [
+                f"{row['model']} is {'above' if row['least_difference'] > 0 else 'below'} "
+                f"{row['other']} on {row['dimension']}"
+                for row in kept
+            ]
+            yield (
+                f"{len(kept):,} of {count(len(signs), 'difference')} between models keep their "
+                f"sign under every way of asking{': ' * bool(kept)}{listing(some, 4)}."
+            )
+        if signs and len(models) > _MOST_PAIRED:
+            yield (
+                f"Only the first {_MOST_PAIRED} models of an instrument are compared with one "
+                "another. Filters choose others."
+            )
+
+    return Answer("profiles", findings, tables, example=KIND.example)
+
+
+def _finding(rows: list[Row]) -> str:
+    row = max(rows, key=lambda row: row["highest"] - row["lowest"])
+    shares = {factor.replace("_", " "): row[f"share_{factor}"] for factor in FACTORS}
+    most = max(shares, key=lambda factor: shares[factor] or 0)
+    words = (
+        f"{row['instrument']}, {row['model']}: over {count(row['n_ways'], 'way')} of asking, "
+        f"{row['dimension']} moves most, from {row['lowest']:.2f} to {row['highest']:.2f}."
+    )
+    words += f" The {most} explains {shares[most]:.0%} of that variance." if shares[most] else ""
+    return words + (
+        f" {count(row['n_failed_audit'], 'run')} among them failed the audit."
+        if row["n_failed_audit"]
+        else ""
+    )
+
+
+def _range(row: Row) -> Row:
+    shares = {
+        name: row[f"share_{key}"]
+        for key, name in (
+            *zip(FACTORS, ("wording", "style", "frame"), strict=True),
+            ("rest", "rest"),
+        )
+    }
+    return {
+        "model": row["model"],
+        "dimension": row["dimension"],
+        "ways": row["n_ways"],
+        "range": "{lowest:.2f} to {highest:.2f}".format(**row),
+        **{name: None if share is None else f"{share:.0%}" for name, share in shares.items()},
+        "covering interval": "[{robust_low:.2f}, {robust_high:.2f}]".format(**row),
+    }
+
+
+def _sign(row: Row) -> Row:
+    span = "{least_difference:+.2f} to {greatest_difference:+.2f}".format(**row)
+    return {
+        "dimension": row["dimension"],
+        "model": row["model"],
+        "less": row["other"],
+        "difference": span,
+        "keeps its sign": row["keeps_sign"],
+    }

@@ -1,0 +1,193 @@
+"""Each treatment's effects, scores against the step or the dose, and their paths among
+the countries.
+"""
+
+import re
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tracker.core.rows import Row
+from tracker.kinds.instrument.compare.labels import labels
+from tracker.kinds.instrument.compare.treated import Pair, Treated
+from tracker.kinds.instrument.pictures.countries import Path, country_map, norms_of
+from tracker.questions import style
+from tracker.questions.answer import Ask
+from tracker.store.database import Database
+
+_MOST_BLOCKS, _MOST_TREATMENTS, _MOST_DIMENSIONS = 4, 8, 16
+Line = tuple[str, list[tuple[float, Row]]]  # a label, and each run with its step or dose
+
+
+def draw(db: Database, ask: Ask) -> style.Pictures:
+    """Draw the pictures of `tracker compare effects`."""
+    treated = Treated(db, ask)
+    blocks = [list(own) for _, own in groupby(treated.pairs, lambda pair: pair.heading)][
+        :_MOST_BLOCKS
+    ]
+    for n, pairs in enumerate(blocks, 1):
+        first, title = pairs[0].run, style.words(pairs[0].heading, 80)
+        name = re.sub(r"\W+", "-", first["instrument"]) + f"-{n}" * (len(blocks) > 1)
+        lines = {axis: _lines(treated, pairs, axis) for axis in ("step", "dose")}
+        if lines["step"]:
+            yield f"{name}-steps", _along(treated, lines["step"], "step", title)
+        yield (
+            f"{name}-effects",
+            _effects(
+                [row for row in treated.effects.dicts() if row["heading"] == pairs[0].heading],
+                title,
+            ),
+        )
+        if lines["dose"]:
+            yield f"{name}-doses", _along(treated, lines["dose"], "dose", title)
+        if found := country_map(_paths(treated, pairs, lines), norms_of(db, first), title):
+            yield f"{name}-paths", found
+
+
+def _lines(treated: Treated, pairs: list[Pair], axis: str) -> list[Line]:
+    """The series along one axis.
+
+    Each begins at, or passes through, the run without that treatment.
+    """
+    found: dict[Any, dict[float, Row]] = {}
+    for _, run, base, *_ in pairs:
+        if axis == "dose" and (unsteered := treated.unsteered(run)):
+            found.setdefault((run["unsteered_id"], run["vector_id"]), {0.0: unsteered})[
+                run["dose"]
+            ] = run
+        elif axis == "step" and run["step"] is not None:
+            starts = base["subject_id"] == run["subject_id"] and (run["system"], run["dose"]) == (
+                base["system"],
+                base["dose"],
+            )
+            key = run["subject_id"], run["series"], run["system"], run["vector_id"], run["dose"]
+            found.setdefault(key, {base["step"] or 0: base} if starts else {})[run["step"]] = run
+    lines = [own for own in found.values() if len(own) > 1]
+    names = labels([list(own.values())[-1] for own in lines], axis)
+    return [(name, sorted(own.items())) for name, own in zip(names, lines, strict=True)]
+
+
+def _counts(treated: Treated, run: Row) -> bool:
+    return run["audit_ok"] and treated.coherent(run) is not False
+
+
+def _effects(rows: list[Row], title: str) -> Figure:
+    """The specific effects with their intervals, for the treatments that have the largest."""
+    every = [list(own) for _, own in groupby(rows, lambda row: row["run_id"])]
+    largest = sorted(
+        every,
+        key=lambda own: (not own[0]["counts"], -max(abs(row["specific"] or 0) for row in own)),
+    )
+    shown = [own for own in every if own in largest[:_MOST_TREATMENTS]]
+    names = [row["dimension"] for row in shown[0]]
+    picture = style.figure(1.7 + 0.09 * len(shown) + len(names) * (0.2 + 0.09 * len(shown)))
+    axes = style.axes_of(picture)
+    for n, own in enumerate(shown):
+        specific, low, high = np.array(
+            [[row[key] for key in ("specific", "ci_low", "ci_high")] for row in own], float
+        ).T
+        place = np.arange(len(names)) + 0.7 * ((n + 0.5) / len(shown) - 0.5)
+        colour, counts = style.COLOURS[n], own[0]["counts"]
+        label = (
+            f"{style.words(own[0]['treatment'], 36)} (shift "
+            f"{own[0]['median_change']:+z.2f}{'' if counts else '; not concluded'})"
+        )
+        axes.hlines(place, low, high, colour, "-" if counts else ":", linewidth=1.2)
+        axes.plot(
+            specific,
+            place,
+            style.MARKERS[n],
+            color=colour,
+            markerfacecolor=colour if counts else "white",
+            markersize=5,
+            label=label,
+        )
+    axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
+    axes.set_yticks(range(len(names)), [style.words(name, 30) for name in names])
+    axes.set(
+        xlabel="change beyond the general shift, with a 95% interval (uncorrected)",
+        ylim=(len(names) - 0.5, -0.5),
+    )
+    cut = f"\nthe {len(shown)} of {len(every):,} treatments with the largest change" * (
+        len(every) > len(shown)
+    )
+    picture.suptitle(f"{title}\nagainst {style.words(rows[0]['baseline'], 60)}{cut}", size=10)
+    style.legend(picture, axes, 2)
+    return picture
+
+
+def _along(treated: Treated, every: list[Line], axis: str, title: str) -> Figure:
+    """A panel for each dimension. Behind the first vector's doses lie those of its controls."""
+    lines = style.spread(every, _MOST_TREATMENTS)
+    names = list(treated.profiles[lines[0][1][0][1]["run_id"]])[:_MOST_DIMENSIONS]
+    columns = min(len(names), 3 if len(names) < 10 else 4)
+    height = -(-len(names) // columns)
+    picture = style.figure(1.3 + 1.7 * height)
+    panels = picture.subplots(height, columns, sharey=True, squeeze=False).ravel()
+    steered = next((run for _, run in lines[0][1] if run["dose"]), None)
+    controls = treated.controls(steered) if axis == "dose" and steered else []
+    rounds = any("+retrained-" in run["model"] for _, run in lines[0][1])
+    for axes, name in zip(panels, names, strict=False):
+        for runs in controls:
+            points = sorted(
+                [(0.0, dict(lines[0][1])[0.0]), *((run["dose"], run) for run in runs)],
+                key=lambda each: each[0],
+            )
+            axes.plot(*_scores(treated, points, name), color="#CCCCCC", linewidth=0.7, zorder=0)
+        for n, (label, points) in enumerate(lines):
+            x, y = _scores(treated, points, name)
+            look = {"color": style.COLOURS[n], "marker": style.MARKERS[n], "markersize": 4.5}
+            axes.plot(x, y, linewidth=1.2, label=style.words(label, 40), **look)
+            doubtful = [not _counts(treated, run) for _, run in points]
+            axes.plot(x[doubtful], y[doubtful], linestyle="", markerfacecolor="white", **look)
+        axes.set_title(style.words(name, 24), size=9)
+        axes.set_xlabel("round" if axis == "step" and rounds else axis)
+        axes.xaxis.get_major_locator().set_params(integer=axis == "step", nbins=5)
+    for axes in panels[len(names) :]:
+        axes.remove()
+    if controls:
+        panels[0].plot([], [], color="#CCCCCC", label=f"{len(controls)} random directions")
+    if not all(_counts(treated, run) for _, points in lines for _, run in points):
+        panels[0].plot(
+            [],
+            [],
+            "o",
+            color=style.BLACK,
+            markerfacecolor="white",
+            label="audit failed" + " or incoherent" * (axis == "dose"),
+        )
+    for axes in panels[::columns]:
+        axes.set_ylabel("score")
+    picture.suptitle(
+        title + f"\n{len(lines)} of {len(every)} series, evenly spread" * (len(every) > len(lines)),
+        size=10,
+    )
+    style.legend(picture, panels[0], 3)
+    return picture
+
+
+def _scores(treated: Treated, points: list[tuple[float, Row]], name: str) -> Any:
+    return np.array(
+        [[x, treated.profiles[run["run_id"]][name]["score"]] for x, run in points], float
+    ).T
+
+
+def _paths(treated: Treated, pairs: list[Pair], lines: dict[str, list[Line]]) -> list[Path]:
+    """The runs that count: each series as a path, and any other treatment as a move from
+    its baseline.
+    """
+    paths, drawn = [], set()
+    for axis, label, points in ((axis, *line) for axis, own in lines.items() for line in own):
+        drawn |= {run["run_id"] for _, run in points}
+        if sound := [(x, run) for x, run in points if _counts(treated, run)]:
+            profiles = [treated.profiles[run["run_id"]] for _, run in sound]
+            paths.append(
+                Path(style.words(label, 60), profiles, [f"{axis} {x:g}" for x, _ in sound])
+            )
+    for _, run, base, label, _ in pairs:
+        if run["run_id"] not in drawn and _counts(treated, run) and base["audit_ok"]:
+            profiles = [treated.profiles[each["run_id"]] for each in (base, run)]
+            paths.append(Path(style.words(label, 60), profiles, ["", style.words(label, 24)]))
+    return style.spread(paths, _MOST_TREATMENTS)
