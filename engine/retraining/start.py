@@ -72,7 +72,8 @@ class Start:
         p = np.exp(scores.log_p0) if p is None else p
         prompt, centred = _prompts(scores), self.centred(scores)
         spread = np.square(centred - _by_prompt(centred, p, prompt)[:, prompt])
-        return np.stack([np.minimum(self.basins(scores) @ p, 1), centred @ p, spread @ p], axis=1)
+        inside, outside = (basins := self.basins(scores)) @ p, (1 - basins) @ p
+        return np.stack([inside / (inside + outside), centred @ p, spread @ p], axis=1)
 
     def covariance(self, scores: Scores) -> Floats:
         """That of the groups' rewards in some samples."""

@@ -58,7 +58,7 @@ def _measure(
     """Fill in one round's measures, and return each sample's chance of being picked."""
     chances = np.zeros(drawn.size)
     for g in range(shares.size):
-        Z = mass = mean = variance = 0.0
+        Z = mass = outside = mean = variance = 0.0
         for i, atom in enumerate(drawn):
             Z, mass, mean = (
                 Z + p[i] * U[atom, g],
@@ -66,9 +66,10 @@ def _measure(
                 mean + p[i] * r[atom, g],
             )
         for i, atom in enumerate(drawn):
+            outside += p[i] * (1 - basins[atom, g])
             variance += p[i] * (r[atom, g] - mean) ** 2
             chances[i] += p[i] * U[atom, g] * (shares[g] / Z)
-        out[g, 0], out[g, 1], out[g, 2] = min(mass, 1.0), mean, variance
+        out[g, 0], out[g, 1], out[g, 2] = mass / (mass + outside), mean, variance
     for g in range(shares.size):
         for i, atom in enumerate(drawn):
             out[g, 3] += chances[i] * basins[atom, g]

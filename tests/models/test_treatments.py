@@ -56,7 +56,7 @@ def loads(monkeypatch):
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "bloom"])
 @pytest.mark.parametrize("think_tokens", [0, 3])
 def test_a_steered_reading_equals_a_plain_pass_with_the_same_hook(architecture, think_tokens):
-    model, tokenizer = pair = tiny(architecture)
+    model, _ = pair = tiny(architecture)
     before, vector = read(pair, think_tokens=think_tokens), vectors.random_vector([0, 1], 32, 1)
     reader = steering.Steered(Local(*pair), model, vector, 4.0, -0.5)
     readings = sorted(
@@ -104,9 +104,8 @@ def test_a_sweep_of_doses_and_personas_loads_once_and_dose_0_is_the_untreated_ru
     assert len(runs) == 6 and len(loads) == 1 and not runs["error"].any()
     untreated = user.value("SELECT run_id FROM instrument_runs WHERE dose = 0 AND persona = 'none'")
     assert user.launch(spec()).run_ids == [untreated]
-    assert logprobs(user, untreated) == logprobs(
-        fresh := User("fresh.db"), fresh.launch(spec()).run_ids[0]
-    )
+    fresh = User("fresh.db")
+    assert logprobs(user, untreated) == logprobs(fresh, fresh.launch(spec()).run_ids[0])
     assert set(user.api.verify(mlflow="off", folders="base")["how"]) == {
         "rescored, and read 3 of 6 items again"
     }
@@ -130,6 +129,21 @@ def test_a_sweep_of_doses_and_personas_loads_once_and_dose_0_is_the_untreated_ru
     )
     (from_file,) = user.launch(spec(steering={"vector": ["v.safetensors", "v.gguf"]})).run_ids
     assert logprobs(user, from_file) == logprobs(user, steered)
+
+
+def balanced(user):
+    """Save the tiny model with no liking for any digit, so that it can pass a lenient audit."""
+    model, tokenizer = tiny()
+    with torch.no_grad():
+        contexts = (row["context"] for row in user.rows("SELECT context FROM reader_calls"))
+        encoded = (
+            tokenizer(text, add_special_tokens=False, return_tensors="pt") for text in contexts
+        )
+        usual = sum(model.model(**each).last_hidden_state[0, -1] for each in encoded)
+        digits, weights = tokenizer.convert_tokens_to_ids(list("12345")), model.lm_head.weight
+        weights[digits] -= torch.outer(weights[digits] @ usual, usual) / (usual @ usual)
+    model.save_pretrained("base")
+    return model, tokenizer
 
 
 def planted(model, tokenizer, user):
@@ -156,8 +170,8 @@ def planted(model, tokenizer, user):
 
 def test_a_planted_direction_beats_its_controls_and_random_ones_do_not(local):
     save_tiny("base")
-    local.launch(spec())
-    save_file({"layer.0": planted(*tiny(), local)}, "planted.safetensors")
+    (first := User("first.db")).launch(spec())
+    save_file({"layer.0": planted(*balanced(first), first)}, "planted.safetensors")
     keys = {
         "vector": "planted.safetensors",
         "dose": [-1, 0, 1],

@@ -91,7 +91,7 @@ def test_an_effect_is_found_and_a_shift_is_not_taken_for_one(user, spec):
     assert eager["difference"] == pytest.approx(eager["shift"] + eager["specific"])
     said = words(user("compare", "effects"))
     assert (
-        "warm raises a by 0.8" in said
+        "warm raises a by 0.79" in said
         and "eager shows no effect on a single dimension. It agrees 0.4" in said
     )
     assert Path("e-abc-paths.png").exists()
