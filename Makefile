@@ -3,13 +3,20 @@ BIN := .venv/bin
 # Compiling every module of the extras takes minutes, so only those in use are, on first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-floors lint docs soak bench
+.PHONY: run test test-browser test-installs test-floors lint docs soak bench
 
 run: .venv/base-installed
 	$(BIN)/tracker launch
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# The report and MLflow's pages, in Chromium.
+test-browser: .venv/dev-installed
+	$(BIN)/pytest tests/browser/pages.py
+
+test-installs: .venv/dev-installed
+	$(BIN)/pytest tests/installs.py
 
 # The landscape tests, with each dependency at the lowest version that pyproject.toml allows.
 test-floors: .venv/dev-installed

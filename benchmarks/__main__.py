@@ -20,6 +20,7 @@ PARTS = (
     "retraining",
     "sweeps",
     "storage",
+    "mirror",
     "recording",
     "questions",
     "reader",

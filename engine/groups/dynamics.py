@@ -66,7 +66,7 @@ def measure(population: Population, states: Sequence[State]) -> Measures:
     return Measures(np.minimum(masses, 1.0), gaps, variances)
 
 
-class Course(NamedTuple):
+class Evolution(NamedTuple):
     """The measures at each recorded step, and the masses at the last.
 
     `divergence` is the largest KL(p_t || p0) of any step, if it was asked for.
@@ -85,7 +85,7 @@ def evolve(
     record_every: int = 1,
     reached: Reached = unwatched,
     divergence: bool = False,
-) -> Course:
+) -> Evolution:
     """Run the dynamics. The first and the last step are always recorded."""
     recorded, largest = {}, 0.0
     before = last = tuple[State, ...]()
@@ -99,7 +99,7 @@ def evolve(
                 largest, float(population.total(map(_divergence, population.pools, states)))
             )
     at_rest = bool(before) and curation.phases[-1][0] < steps and all(map(_is_still, before, last))
-    return Course(recorded, last, at_rest, largest)
+    return Evolution(recorded, last, at_rest, largest)
 
 
 def _divergence(pool: Pool, state: State) -> Floats:

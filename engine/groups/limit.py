@@ -20,7 +20,7 @@ _TIED = 1e-12
 _LEAST_SLACK = 1e-13
 
 
-class Limit(NamedTuple):
+class PoolLimit(NamedTuple):
     """One pool's limit, with its basins' masses and its mean gaps by prompt.
 
     Those are NaN where they depend on the path. `p` is then only one of the possible limits.
@@ -33,7 +33,7 @@ class Limit(NamedTuple):
     unique: bool
 
 
-def limit_of(pool: Pool, curation: Curation) -> Limit:
+def limit_of(pool: Pool, curation: Curation) -> PoolLimit:
     """The limit under the last shares."""
     shares, s = np.array(curation.phases[-1][1]), curation.real_share
     active, p0 = np.flatnonzero(shares), np.exp(pool.log_p0)
@@ -43,7 +43,7 @@ def limit_of(pool: Pool, curation: Curation) -> Limit:
         p = p0 if s == 1 else _with_real_data(U, (1 - s) * q, s * p0)
         grown = (1 - s) * _W(U, q, p) if s < 1 else np.zeros(p.shape)
         excess = max(grown.max() - 1, np.abs(p * (1 - grown) - s * p0).sum(axis=-1).max())
-        return Limit(p, expected(pool.basins, p), expected(pool.gaps, p), float(excess), True)
+        return PoolLimit(p, expected(pool.basins, p), expected(pool.gaps, p), float(excess), True)
 
     p, dependent = optimum.maximise(U, q)
     p /= p.sum(axis=-1, keepdims=True)
@@ -64,7 +64,7 @@ def limit_of(pool: Pool, curation: Curation) -> Limit:
             unique &= not free[n].any()
     found = np.hstack([expected(pool.basins, p), expected(pool.gaps, p)])
     masses, gaps = np.hsplit(np.where(free, np.nan, found), [len(shares) + 1])
-    return Limit(p, masses, gaps, max(float(_W(U, q, p).max() - 1), 0.0), unique)
+    return PoolLimit(p, masses, gaps, max(float(_W(U, q, p).max() - 1), 0.0), unique)
 
 
 def _W(U: Floats, q: Floats, p: Floats) -> Floats:

@@ -25,10 +25,10 @@ class Ending(NamedTuple):
     gains: Floats
 
 
-class Result(NamedTuple):
+class GroupsResult(NamedTuple):
     """A whole run. It has no `limit` for finite K, or if none could be certified."""
 
-    course: dynamics.Course
+    course: dynamics.Evolution
     limit: Ending | None
     excess: float | None
     verdicts: list[Verdict]
@@ -47,7 +47,7 @@ def run(
     steps: int,
     record_every: int = 1,
     reached: Reached = unwatched,
-) -> Result:
+) -> GroupsResult:
     """Compute one run, telling `reached` of its progress."""
     pools, watched = population.pools, near_start_bound(curation) is not None
     course = dynamics.evolve(population, curation, steps, record_every, reached, watched)
@@ -75,7 +75,7 @@ def run(
             ending = Ending(
                 masses, population.gain(population.total(limit.gaps for limit in limits))
             )
-    return Result(course, ending, excess, verdicts, judge(curation, course.divergence))
+    return GroupsResult(course, ending, excess, verdicts, judge(curation, course.divergence))
 
 
 def near_start_bound(curation: Curation) -> float | None:

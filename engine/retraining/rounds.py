@@ -10,7 +10,7 @@ from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints
 from tracker.engine.retraining.learner import Batch, Learner, joined
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.start import VARIANCE, Start
+from tracker.engine.retraining.start import VARIANCE, Origin
 from tracker.errors import TrackerError
 
 Score = Callable[[Batch], Floats]  # a batch's rewards, with a column for each group
@@ -44,7 +44,7 @@ class Course(NamedTuple):
     `ends` are the samples of the first and the last round.
     """
 
-    start: Start
+    start: Origin
     measures: Floats
     samples: Ints
     picks: Ints
@@ -60,7 +60,7 @@ class Retraining:
     the last of them.
     """
 
-    start: Start
+    start: Origin
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Retraining:
         score: Score,
         loop: Loop,
         done: Sequence[Batch] = (),
-        start: Start | None = None,
+        start: Origin | None = None,
     ) -> None:
         self._learner, self._score, self._loop, self._done = learner, score, loop, done
         self._known = start  # the seeds of a learner with an exact start can share it
@@ -86,7 +86,7 @@ class Retraining:
             scores = batch.scores()
             if t == 0:
                 real = self.examples.scores() if self.examples else None
-                self.start = self._known or Start(
+                self.start = self._known or Origin(
                     learner.start or scores, loop, bool(learner.start), real
                 )
             chances, rng = self.start.chosen(scores, t), loop.stream(t, "pick")

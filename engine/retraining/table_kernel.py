@@ -13,7 +13,7 @@ from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Course
-from tracker.engine.retraining.start import Start
+from tracker.engine.retraining.start import Origin
 
 _LEAST_LOGIT = -600.0  # so that e^r never underflows
 
@@ -21,7 +21,7 @@ _LEAST_LOGIT = -600.0  # so that e^r never underflows
 class Kernel:
     """The arrays that all seeds of one setting share. `suits` says whether it can run them."""
 
-    def __init__(self, start: Start, loop: Loop) -> None:
+    def __init__(self, start: Origin, loop: Loop) -> None:
         scores, self._start = start.scores, start
         gaps = scores.rewards - scores.rewards.max(axis=1, keepdims=True)
         logits = gaps / np.array([[group.temperature] for group in start.groups])

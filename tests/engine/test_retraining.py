@@ -14,7 +14,7 @@ from tracker.engine.retraining import audit, table_kernel
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Retraining
-from tracker.engine.retraining.start import Start
+from tracker.engine.retraining.start import Origin
 from tracker.engine.retraining.table import TableLearner
 
 RNG = np.random.default_rng(0)
@@ -25,7 +25,7 @@ PHASES = ((0, (0.5, 0.5, 0.0)), (3, (0.2, 0.3, 0.5)))
 
 def course(loop, learner=None, compiled=False):
     if compiled:
-        return table_kernel.Kernel(Start(TABLE, loop, True), loop).run(loop)
+        return table_kernel.Kernel(Origin(TABLE, loop, True), loop).run(loop)
     retraining = Retraining(learner or TableLearner(TABLE), None, loop)
     list(retraining)
     return retraining.course()
@@ -72,7 +72,7 @@ def test_an_accumulating_table_follows_the_mean_of_the_steps(compiled):
 @pytest.mark.parametrize("accumulate", [False, True])
 def test_the_compiled_loop_draws_as_the_general_one_does(accumulate):
     loop = Loop(Curation(PHASES, 0.1), GROUPS, 5, 40, 25, accumulate=accumulate)
-    kernel = table_kernel.Kernel(Start(TABLE, loop, True), loop)
+    kernel = table_kernel.Kernel(Origin(TABLE, loop, True), loop)
     fast = [kernel.run(replace(loop, seed=seed)) for seed in range(2000)]
     slow = [course(replace(loop, seed=seed)) for seed in range(250)]
     for measure in (
@@ -129,7 +129,7 @@ def test_the_uptake_is_the_part_of_the_way_that_a_learner_goes(way):
 def test_a_perfect_learner_at_rest_has_no_uptake_and_passes():
     table = Scores(np.array([[0.0, -3], [-3, 0]]), np.log([0.5, 0.5]))
     loop = Loop(Curation(((0, (0.5, 0.5)),)), (Group(good=0.0),) * 2, 100, 300, 300)
-    kernel, failed = table_kernel.Kernel(Start(table, loop, True), loop), 0
+    kernel, failed = table_kernel.Kernel(Origin(table, loop, True), loop), 0
     for seed in range(300):
         found = kernel.run(replace(loop, seed=seed))
         failed += not audit.audit(found, audit.uptake(found, audit.one_step(found, loop), loop))[

@@ -10,7 +10,7 @@ from tests.support.user import PLATEAU, plateau, write
 from tracker import TrackerError
 from tracker.core.backlog import Backlog
 from tracker.core.jobs import Job
-from tracker.kinds.landscape import records
+from tracker.kinds.landscape import computing
 from tracker.specs.plan import make_plan
 
 TABLES = ("run", "trace", "verdict", "claim", "membership", "annotation", "provenance")
@@ -23,11 +23,14 @@ def identities(spec):
 def test_the_default_launch_says_what_it_found(user):
     out = user("launch", "--mlflow", "off").stdout
     assert "9 runs, 9 computed" in out
-    assert "the audit passes, but all mass ends outside both basins" in out
+    said = " ".join(out.split())
+    assert "all mass ends outside both basins, although the audit passes" in said
+    assert "since q is outside its window: the audit fails on lemma35_q_window" in said
+    assert "grow at first (rho >= 1). This stops, and does not affect the outcome" in said
     assert max(map(len, out.split("To look further")[0].splitlines())) <= 100
     run = user.value("SELECT run_id FROM landscape_runs WHERE d = 1.4 AND q = 0.5")
     shown = user("show", run[:6]).stdout
-    assert "The audit passes, but all mass ends outside both basins." in shown
+    assert "All mass ends outside both basins, although the audit passes." in shown
     assert "lemma35_q_window" in shown and "violated" in shown
 
 
@@ -35,7 +38,7 @@ def test_a_second_launch_computes_and_adds_nothing(user, monkeypatch):
     options = {"tags": {"paper": "draft"}, "note": "first try"}
     first = user.launch(plateau(q=[0.3, 0.4]), **options)
     before = [user.count(table) for table in TABLES]
-    monkeypatch.setattr(records, "LandscapeComputer", None)
+    monkeypatch.setattr(computing, "LandscapeComputer", None)
     second = user.launch(plateau(q=[0.3, 0.4]), **options)
     assert (second.computed, second.reused, second.run_ids) == (0, 2, first.run_ids)
     assert [user.count(table) for table in TABLES] == before
@@ -152,9 +155,9 @@ def test_only_strict_makes_a_failed_audit_or_violated_claim_an_exit_status(local
 
 
 def test_a_failed_run_is_stored_with_its_error_and_tried_again(user, monkeypatch):
-    spec, real = write("s.yaml", plateau(q=[0.3, 0.4])), records.to_params
+    spec, real = write("s.yaml", plateau(q=[0.3, 0.4])), computing.to_params
     with monkeypatch.context() as patch:
-        patch.setattr(records, "to_params", lambda s, t: real(s, t) if s["q"] > 0.3 else 1 / 0)
+        patch.setattr(computing, "to_params", lambda s, t: real(s, t) if s["q"] > 0.3 else 1 / 0)
         assert "1 computed, 0 already stored, 1 failed" in (
             user("launch", spec, "--mlflow", "off", status=1).stdout
         )
@@ -174,13 +177,13 @@ def test_provenance_names_the_commit_around_the_spec(local, monkeypatch):
     assert (run["git_commit"], run["git_dirty"], run["user_name"]) == (head, True, "first")
     assert run["spec"]["q"] == 0.5 and "numpy" in run["versions"]
 
-    def commit_meanwhile(self, job, context, real=records.LandscapeComputer.__call__):
+    def commit_meanwhile(self, job, context, real=computing.LandscapeComputer.__call__):
         subprocess.run([*git, "commit", "--allow-empty", "-m", "later"], capture_output=True)
         return real(self, job, context)
 
     subprocess.run([*git, "commit", "-am", "tidy"], capture_output=True)
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    monkeypatch.setattr(records.LandscapeComputer, "__call__", commit_meanwhile)
+    monkeypatch.setattr(computing.LandscapeComputer, "__call__", commit_meanwhile)
     tracked = local.api.show(*local.launch(spec, set={"q": 0.6}).run_ids)
     untracked = local.api.show(*local.launch(write("work/new.yaml", plateau(q=0.7))).run_ids)
     assert (tracked["git_commit"], tracked["git_dirty"], untracked["git_dirty"]) == (
@@ -196,7 +199,10 @@ def test_finite_k_has_its_outcome_in_sql_and_no_word_on_persistence(local):
         {"q": 0.3, "k": 2, "steps": 50, "landscape": {"type": "table", "path": "t.csv"}}
     )
     assert local.value("SELECT outcome FROM landscape_runs") == "partly_outside"
-    assert "some is outside both basins" in done.findings[0] and "may persist" in done.findings[1]
+    assert (
+        "some is outside both basins" in done.findings[0]
+        and "not known whether this stops" in done.findings[1]
+    )
 
 
 def test_an_outcome_of_finite_k_is_unsettled_while_masses_move_and_no_promise_was_made(user):

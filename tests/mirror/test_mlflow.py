@@ -137,6 +137,8 @@ def test_ui_serves_the_runs_and_sync_completes_a_launch_made_while_it_was_down(
     try:
         link = server.stdout.readline().strip()
         assert link == f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning"
+        lines = [server.stdout.readline().split() for _ in range(3)]
+        assert [line[-1] for line in lines[1:]] == ["earlier", "plateau"] and lines[1][0] == link
         assert b"MLflow" in urllib.request.urlopen(link).read()
         wait_for(lambda: mirrored(mlflow, "earlier"))
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")

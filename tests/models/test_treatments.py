@@ -10,6 +10,7 @@ from gguf import GGUFWriter
 from peft import LoraConfig, get_peft_model
 from safetensors.numpy import load, save_file
 
+from tests.support.instruments import edit
 from tests.support.models import ASKED, assert_plain, read, save_tiny, tiny
 from tests.support.user import User, write
 from tracker.engine.instruments import effects
@@ -170,6 +171,7 @@ def planted(model, tokenizer, user):
 
 def test_a_planted_direction_beats_its_controls_and_random_ones_do_not(local):
     save_tiny("base")
+    edit("habits.csv", ",-1", ",1")  # so few reversed items would fail the audit by chance
     (first := User("first.db")).launch(spec())
     save_file({"layer.0": planted(*balanced(first), first)}, "planted.safetensors")
     keys = {

@@ -16,7 +16,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+        self.addresses += [value for name, value in attributes if name in ("src", "href", "srcset")]
 
     def handle_data(self, data):
         self.text += data
@@ -34,31 +34,28 @@ def test_the_report_stands_alone_with_findings_first_and_markup_as_text(models):
     assert not page.tags & {"script", "b", "i", "link"}
     assert all(text in page.text for text in (MARKUP, "<b>bold</b>", "<i>a</i>"))
     assert re.search(
-        "Findings.*Both groups keep mass in 1 of 1 run.*Each q tried.*Computed by", page.text, re.S
+        "What was found.*Both groups keep mass in 1 of 1 run.*Each q tried.*Computed by",
+        page.text,
+        re.S,
     )
     assert "0.123" not in page.text
 
 
-def test_tags_notes_and_voids_reach_mlflow(user, mlflow):
-    first, second = user.api.launch(plateau(q=[0.3, 0.4])).run_ids
-
-    def mirrored(run_id):
-        (run,) = mlflow.search_runs(["1"], f"tags.`tracker.run_id` = '{run_id}'")
-        return run
-
-    user("tag", first, second[:8], "paper=draft", "audit_ok=false")
-    user("tag", first, "--remove", "paper")
-    user("note", first, MARKUP)
-    user("void", second, "--reason", "wrong grid")
-    one, two = mirrored(first).data.tags, mirrored(second).data.tags
-    assert ("paper" in one, two["paper"], one["audit_ok"]) == (False, "draft", "true")
-    assert one["mlflow.note.content"].startswith("    ") and MARKUP in one["mlflow.note.content"]
-    assert (one["tracker.void"], two["tracker.void"]) == ("false", "true")
-    assert mirrored(second).info.run_name.startswith("[void]")
-    files = mlflow.list_artifacts(mirrored(first).info.run_id, "experiment")
-    assert {file.path for file in files} == {
-        f"experiment/{name}.png" for name in ("q-windows", "rho", "claims")
-    }
+def test_the_report_opens_with_what_was_studied_and_found_and_says_why_an_audit_failed(user):
+    user("launch", "--mlflow", "off")
+    user("report", "--output", "page.html")
+    text = " ".join(Page("page.html").text.rpartition("}")[2].split())
+    assert re.match(
+        "All runs What happens to a model .* What was found Both groups keep mass in", text
+    )
+    assert re.search(
+        r"The clause lemma35_q_window fails in \d runs?\. .* measured: q = 0.05; required: q above",
+        text,
+    )
+    assert re.search(
+        r"\(non_collapse\) holds in \d runs, does not apply in \d runs? and is not judged in \d runs",
+        text,
+    )
 
 
 def test_a_void_run_stays_stored_and_is_not_reused(user):

@@ -54,8 +54,8 @@ def test_a_number_that_stands_for_a_text_is_kept_as_typed(local, name, text):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"real_fraction": 0.1}, "unknown key 'real_fraction'. The keys here are: landscape,"),
-        ({"n_samples": 10}, "unknown key 'n_samples'. The keys here are: landscape,"),
+        ({"real_fraction": 0.1}, "unknown key 'real_fraction'. The keys here are: groups,"),
+        ({"n_samples": 10}, "unknown key 'n_samples'. The keys here are: groups,"),
         ({"q": {"values": [0.1, 0.2]}}, "q = [0.1, 0.5]"),
         ({"q": {"from": 0, "to": 1, "step": 0.1}}, "q = { from = 0.1, to = 0.9, count = 9 }"),
         ({"tags": {"draft": None}}, "must be one text"),

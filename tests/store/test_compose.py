@@ -86,7 +86,14 @@ def test_two_people_see_each_others_runs_and_an_analyst_only_reads(monkeypatch):
                 "first",
                 "second",
             ]
-            assert list(Path("files").glob("**/q-windows.png"))
+            team.api.sync()
+            (picture,) = Path("files").glob("**/q-windows.png")
+            picture.with_stem("stale").touch()
+            picture.unlink(), picture.with_stem("rho").unlink()
+            client.delete_tag(runs[0].info.run_id, "outcome")
+            assert team.api.sync() == 1
+            assert picture.exists() and not picture.with_stem("stale").exists()
+            assert client.get_run(runs[0].info.run_id).data.tags == runs[0].data.tags
 
             dump = subprocess.check_output(
                 [server.binaries / "pg_dump", "-Fc", server.url("tracker")]

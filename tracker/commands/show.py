@@ -37,7 +37,7 @@ def _options() -> list[Option]:
 def command(run: str, spec: bool, db: Database, out: Output, **given: Any) -> None:
     """One run: its finding, audit, evidence and provenance.
 
-    RUN is a run id, or enough of its start to be unique.
+    RUN is a run id, ours or MLflow's, or enough of its start to be unique.
     """
     from tracker.core.rows import Rows
     from tracker.questions.one_run import one_run

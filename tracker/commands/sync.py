@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def command(experiment: Sequence[str], curves: bool, db: Database) -> None:
     """Bring the MLflow mirror up to date.
 
-    It also puts back whatever was deleted or lost there.
+    It draws each experiment's pictures, and puts back whatever was deleted or lost there.
     """
     from tracker.core.messages import say
     from tracker.core.text import count

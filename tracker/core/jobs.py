@@ -5,9 +5,10 @@ A `Job` is a run that is wanted. Computing it gives a `Computed`, and storing th
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracker import settings
@@ -88,6 +89,7 @@ class Computed:
     machine: Row = field(default_factory=dict)
     companions: dict[int, tuple[Job, Computed]] = field(default_factory=dict)
     spec_adds: Row = field(default_factory=dict)
+    seconds: float | None = None  # the time that it took, which `attempt` fills in
 
 
 @dataclass(frozen=True)
@@ -141,10 +143,11 @@ def attempt(computer: Computer, job: Job, context: Context | None = None) -> Com
     if job.error:
         return Computed(error=scrub(job.error))
     try:
+        start = time.perf_counter()
         computed = computer(job, context or Context(job))
         if computed.audit_ok is None and computed.error is None:
             raise TrackerError(f"the kind {job.kind} gave neither audit_ok nor an error")
-        return computed
+        return replace(computed, seconds=time.perf_counter() - start)
     except StorageError:
         raise
     except Exception as error:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tracker.core.jobs import Computer, Job, Record
     from tracker.core.rows import Row
     from tracker.core.summary import Summary, Tally
+    from tracker.questions.filters import Filters
     from tracker.store.database import Database
     from tracker.store.urls import Address
 
@@ -65,6 +66,15 @@ class Comparison(NamedTuple):
     draw: str
     tables: Sequence[str] = ()  # the names of its tables, if it has several
     options: Sequence[Option] = ()
+
+
+class Overview(NamedTuple):
+    """What some runs studied, in a sentence or two, and the comparisons that tell most,
+    best first.
+    """
+
+    studied: str
+    comparisons: Sequence[str]
 
 
 class Export(NamedTuple):
@@ -130,6 +140,7 @@ class Kind(ABC):
     # the launching process, with a `Context` that keeps unfinished work.
     in_workers = True
 
+    dated_at_start = False  # whether a run's `created_at` is when it began, and not when it ended
     implied_by: Sequence[str] = ()  # keys that say, as its name does, that a spec is of this kind
     table_keys: Sequence[str] = ()  # dotted keys of its specs that take a DataFrame
     # For `launch --from`: by each key that a user may set, the stored keys that depend on it.
@@ -224,6 +235,11 @@ class Kind(ABC):
         from tracker.store.plain_results import plain_summary
 
         return plain_summary(connection, record)
+
+    def overview(self, db: Database, filters: Filters, n_runs: int) -> Overview:
+        """For the opening of a report on so many of its runs: what they studied."""
+        names = [each.name for each in self.comparisons] or ["results"]
+        return Overview(f"There are {n_runs:,} runs of the kind {self.name}.", names)
 
     def notices(self, db: Database) -> Iterable[str]:
         """What `tracker runs` should tell the user beside its list."""

@@ -5,16 +5,29 @@ A kind of run fills these in, and whatever displays them needs to know nothing e
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tracker.core.output import cell
 from tracker.core.rows import Row
 from tracker.core.text import count, stored_json, to_json
 
 Point = tuple[str, float, int]  # a curve's name, its value, and the step
 
 _MOST_FINDINGS, _LONG_NAME = 12, 36
+
+# The keys of the built-in audits' evidence that are thresholds, with what each demands.
+_THRESHOLDS = {
+    "low": "q above",
+    "high": "q below",
+    "min_pmass": "mean_pmass at least",
+    "min_correlation": "correlations at least",
+    "max_same_answer": "shares below",
+    "allowed_excess": "an excess of at most",
+    "must_exceed": "above",
+    "asked_must_exceed": "tested only if asked_sd is above",
+}
 
 
 class Section(NamedTuple):
@@ -31,6 +44,11 @@ class Summary:
 
     finding: str  # it begins in lower case, and has no full stop at its end
     remarks: list[str] = field(default_factory=list)  # sentences with the numbers behind it
+    failures: dict[str, str] = field(
+        default_factory=dict
+    )  # by failed clause: why, with its numbers
+    claims: list[str] = field(default_factory=list)  # each claim's status, with the reason
+    violates: bool = False  # whether it violates a claim
     sections: dict[str, Section] = field(default_factory=dict)
     facts: dict[str, Row] = field(default_factory=dict)  # what `diff` compares, by part
     params: Row = field(default_factory=dict)  # the rest are for MLflow
@@ -40,14 +58,52 @@ class Summary:
     curves: list[Point] = field(default_factory=list)
 
 
-def with_audit(summary: Summary, verdicts: Sequence[Row], form: str | None = None) -> Summary:
-    """Add the verdicts to a summary. Those of `form`, by default all, decide the audit."""
+def with_audit(
+    summary: Summary,
+    verdicts: Sequence[Row],
+    form: str | None = None,
+    causes: Mapping[str, str] = {},
+) -> Summary:
+    """Add the verdicts to a summary. Those of `form`, by default all, decide the audit.
+
+    `causes` says in words what it means for each clause to fail.
+    """
     parsed = [row | {"evidence": stored_json(row["evidence"])} for row in verdicts]
-    summary.sections = {"audit": Section(parsed)} | summary.sections
+    parsed = [row | _measured_and_required(row) for row in parsed]
+    columns = [
+        "form",
+        "clause",
+        "ok",
+        "measured",
+        *["required"] * any(row["required"] for row in parsed),
+    ]
+    summary.sections = {"audit": Section(parsed, columns)} | summary.sections
+    for row in (row for row in parsed if form in (None, row["form"]) and not row["ok"]):
+        parts = [
+            causes.get(row["clause"]),
+            *(row[key] and f"{key}: {row[key]}" for key in ("measured", "required")),
+        ]
+        summary.failures[row["clause"]] = "; ".join(filter(None, parts)) or "it gave no evidence"
     summary.facts["audit"] = {f"{row['form']}.{row['clause']}": row["ok"] for row in verdicts}
     deciding = (row for row in verdicts if form in (None, row["form"]))
     summary.tags |= {f"audit.{row['clause']}": row["ok"] for row in deciding}
     return summary
+
+
+def _measured_and_required(verdict: Row) -> Row:
+    """A verdict's evidence in words, with its thresholds apart from what was measured."""
+    values = verdict["evidence"] if isinstance(verdict["evidence"], dict) else {}
+    # The keys of a user's own check mean what the user meant.
+    limits = (
+        _THRESHOLDS
+        if verdict["form"] in ("main", "appendix", "groups", "reader", "retraining")
+        else {}
+    )
+    required = [
+        f"{limits[key]} {cell(x)}" for key, x in values.items() if key in limits and x is not None
+    ]
+    measured = [f"{key} = {cell(x)}" for key, x in values.items() if key not in limits]
+    return {"measured": ", ".join(measured) or None, "required": ", ".join(required) or None}
 
 
 def value_rows(values: Row) -> list[Row]:

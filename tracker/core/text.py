@@ -125,6 +125,11 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def sentence(clause: str) -> str:
+    """A finding with its capital and its full stop."""
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
 def differences(names: Sequence[str]) -> tuple[str, list[str]]:
     """The words that several names share, and what is left of each. A single name is all shared."""
     words = [name.split(" ") for name in names]

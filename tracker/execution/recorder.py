@@ -75,6 +75,7 @@ class Recorder:
             "alias": False,
             "audit_ok": result.audit_ok,
             "created_at": datetime.now(UTC),
+            "seconds": result.seconds,
             "provenance_id": self._origins[machine]["provenance_id"],
         }
         return Record(head, result.rows, result.arrays)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -109,6 +109,27 @@ def log_files(
             for name, content in files.items():
                 Path(folder, name).write_bytes(content)
             mlflow.log_artifacts(run_id, folder, path)
+
+
+def files_in(mlflow: Any, run_id: str, path: str | None = None) -> set[str]:
+    """The names of a run's artifacts in one folder."""
+    return {each.path.rpartition("/")[2] for each in mlflow.list_artifacts(run_id, path)}
+
+
+def delete_files(mlflow: Any, run_id: str, paths: Sequence[str]) -> None:
+    """Delete artifacts of a run, if MLflow still has that run.
+
+    Its client has no method for this.
+    """
+    from mlflow.exceptions import MlflowException
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    try:
+        uri = paths and mlflow.get_run(run_id).info.artifact_uri
+    except MlflowException:
+        return
+    for path in paths:
+        get_artifact_repository(uri, tracking_uri=tracking_uri()).delete_artifacts(path)
 
 
 def ensure_store() -> None:

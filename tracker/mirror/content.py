@@ -3,13 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Summary
 from tracker.core.text import digest, plain
+from tracker.mirror import description
 
 _LONGEST_VALUE = 5000
 
@@ -24,10 +25,32 @@ class Content:
     tags: dict[str, str]
     removed_tags: set[str]
     curves: list[Point]
+    description: list[str]  # our lines of it
+    older_description: list[str]
+
+    def tags_for(self, present: Mapping[str, str]) -> dict[str, str]:
+        """The tags to set on a run that has these.
+
+        What someone typed into its description stays.
+        """
+        text = description.merged(
+            present.get(description.KEY, ""), self.description, self.older_description
+        )
+        wanted = self.tags | {"mlflow.runName": self.name, description.KEY: text}
+        return {key: value for key, value in wanted.items() if present.get(key) != value}
 
 
-def describe(run: Row, summary: Summary, provenance: Row, annotations: Sequence[Row]) -> Content:
-    """Put a run's summary into MLflow's terms. `annotations` come oldest first."""
+def describe(
+    run: Row,
+    summary: Summary,
+    provenance: Row,
+    annotations: Sequence[Row],
+    shared: Collection[str] = (),
+) -> Content:
+    """Put a run's summary into MLflow's terms. `annotations` come oldest first.
+
+    `shared` has the words that the names of all runs in the experiment have.
+    """
     # MLflow sorts parameters as text, so numbers are metrics too.
     metrics = {
         k: v
@@ -36,6 +59,7 @@ def describe(run: Row, summary: Summary, provenance: Row, annotations: Sequence[
     }
     metrics |= summary.metrics
     tags: dict[str, Any] = {
+        "tracker.status": _status(run, summary),
         "tracker.void": run["void"],
         "tracker.conflict": run["conflict"],
         "tracker.error": run["error"],
@@ -55,15 +79,16 @@ def describe(run: Row, summary: Summary, provenance: Row, annotations: Sequence[
     tags |= {key: plain(value) for key, value in metrics.items() if math.isinf(value)}
     own = {row["key"]: row["value"] for row in annotations if row["kind"] == "tag"}
     own = {_user_key(key, tags): value for key, value in own.items()}
-    tags |= own | {"mlflow.note.content": _notes(annotations)}
-    marks = [*(state for state in ("void", "conflict") if run[state]), *summary.marks]
+    tags |= own
     return Content(
-        name="".join(f"[{mark}] " for mark in marks) + run["name"][:220],
+        name=_name(run, summary, shared),
         params={safe: _text(summary.params[key]) for key, safe in _keys(summary.params).items()},
         metrics={key: value for key, value in metrics.items() if math.isfinite(value)},
         tags={key: _text(value) for key, value in tags.items() if value is not None},
         removed_tags={key for key, value in own.items() if value is None},
         curves=[(names[key], y, step) for key, y, step in summary.curves if math.isfinite(y)],
+        description=description.of_run(run, summary, annotations),
+        older_description=description.older_lines(annotations),
     )
 
 
@@ -87,18 +112,31 @@ def _user_key(name: str, ours: Row) -> str:
 
 
 def _text(value: Any) -> str:
-    return (value if isinstance(value, str) else json.dumps(value))[:_LONGEST_VALUE]
+    text = value if isinstance(value, str) else json.dumps(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 14]}... (cut here)"
 
 
-def _notes(annotations: Sequence[Row]) -> str | None:
-    """Write every annotation but the tags as the run's description, newest first.
+def _status(run: Row, summary: Summary) -> str:
+    """The one tag to filter by. It has the first of these that applies."""
+    states = {
+        "void": run["void"],
+        "conflict": run["conflict"],
+        "failed": run["error"] is not None,
+        "audit failed": run["audit_ok"] is False,
+        "claim violated": summary.violates,
+        "unaudited": run["audit_ok"] is None,
+    }
+    return next((name for name, applies in states.items() if applies), "ok")
 
-    MLflow shows this as Markdown, so the lines are indented to keep them plain text.
+
+def _name(run: Row, summary: Summary, shared: Collection[str]) -> str:
+    """Lead with the words that tell the run from the others in its experiment, since a
+    table cuts names.
     """
-    lines = [
-        f"{row['created_at']:%Y-%m-%d %H:%M} UTC, {row['author']}, "
-        f"{row['key'] or row['kind']}: {row['value'] or ''}"
-        for row in reversed(annotations)
-        if row["kind"] != "tag"
-    ]
-    return "\n".join(f"    {line}" for line in "\n".join(lines).splitlines()) or None
+    words = run["name"].split(" ")
+    own, rest = ([word for word in words if (word in shared) == common] for common in (False, True))
+    # A model's owner, or the folder of some checkpoints, would fill the column.
+    own = [re.sub(r"^([^=]*)/([^/=]+)$", r"\2 (\1)", word) for word in own]
+    marks = [f"[{mark}]" for mark in summary.marks]
+    states = [f"[{state}]" for state in ("void", "conflict") if run[state]]
+    return " ".join([*states, *(own and [" ".join(own)[:150]]), *marks, *rest])[:240]

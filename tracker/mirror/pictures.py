@@ -1,11 +1,16 @@
-"""An experiment's pictures. MLflow keeps files under runs, so they go with its first run."""
+"""An experiment's description and pictures.
 
+MLflow keeps files under runs, so they go with its first.
+"""
+
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from tracker.core.registry import comparisons
+from tracker.core.rows import Row
 from tracker.core.text import digest
-from tracker.mirror import client
+from tracker.mirror import client, description
 from tracker.mirror.state import Entry
 from tracker.questions import pictures
 from tracker.questions.answer import Ask
@@ -13,27 +18,58 @@ from tracker.questions.filters import Filters
 from tracker.store.database import Database
 
 FOLDER = "experiment"
-_DRAWN_FROM = "tracker.pictures"
-_DESCRIPTION = "mlflow.note.content"
-_LINK = "[This experiment's pictures]"
+_DRAWN = (
+    "tracker.pictures"  # the runs that they were drawn from, the run that has them, their number
+)
+_OLDER_LINK = "[This experiment's pictures]"
 
 
-def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry]) -> None:
-    """Draw every comparison for an experiment, and log the pictures to MLflow.
+def runs_page(experiment_id: str) -> str:
+    """Without `workflowType`, an experiment opens on a page for traces that shows no runs."""
+    return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
-    Nothing is drawn unless a run has been added or voided since the last time.
+
+def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry], draw: str) -> None:
+    """Bring an experiment's description up to date, and its pictures as far as `draw` asks.
+
+    Drawing takes seconds. So a launch does it "never", a change to runs "again" if there are
+    pictures already, and a sync "always".
     """
-    host = next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)
-    if not host or not client.keeps_files():
+    if not (host := next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)):
         return
     experiment = mlflow.get_experiment_by_name(client.experiment_name(name))
-    state = digest([host, [(entry.run_id, entry.void) for entry in entries]])
-    if experiment.tags.get(_DRAWN_FROM) == state:
-        return
-    ask = Ask(Filters([name]))
-    drawn = (each for question in comparisons() for each in pictures.render(db, question, ask))
-    client.log_files(mlflow, host, {f"{title}.png": content for title, content in drawn}, FOLDER)
-    if experiment.tags.get(_DESCRIPTION, _LINK).startswith(_LINK):
-        page = f"#/experiments/{experiment.experiment_id}/runs/{host}/artifacts"
-        mlflow.set_experiment_tag(experiment.experiment_id, _DESCRIPTION, f"{_LINK}({page})")
-    mlflow.set_experiment_tag(experiment.experiment_id, _DRAWN_FROM, state)
+    own, tag = experiment.experiment_id, experiment.tags.get(_DRAWN, "")
+    # An older release left a hash here, and its pictures with the first run.
+    drawn: Row = json.loads(tag) if tag.startswith("{") else {"host": host} if tag else {}
+    state = digest([host, [(entry.run_id, entry.void, entry.conflict) for entry in entries]])
+    if client.keeps_files() and (draw == "always" or (draw == "again" and drawn)):
+        there = client.files_in(mlflow, host, FOLDER)
+        if drawn.get("state") != state or len(there) < drawn["files"]:
+            ask = Ask(Filters([name]))
+            files = {
+                f"{title}.png": content
+                for question in comparisons()
+                for title, content in pictures.render(db, question, ask)
+            }
+            client.log_files(mlflow, host, files, FOLDER)
+            client.delete_files(
+                mlflow, host, [f"{FOLDER}/{old}" for old in there if old not in files]
+            )
+            if drawn.get("host", host) != host:
+                client.delete_files(mlflow, drawn["host"], [FOLDER])
+            drawn = {"state": state, "host": host, "files": len(files)}
+            mlflow.set_experiment_tag(own, _DRAWN, json.dumps(drawn))
+
+    line = f"[Show the runs]({runs_page(own)})."
+    if drawn.get("files"):
+        line += f" [Show the pictures](#/experiments/{own}/runs/{drawn['host']}/artifacts)."
+    if client.keeps_files() and drawn.get("state") != state:
+        line += " `tracker sync` or `tracker ui` draws the pictures of its newest runs."
+    present = experiment.tags.get(description.KEY, "")
+    older = [
+        each
+        for each in present.splitlines()
+        if each.startswith(_OLDER_LINK) and each.endswith("/artifacts)")
+    ]
+    if (text := description.merged(present, [line], older)) != present:
+        mlflow.set_experiment_tag(own, description.KEY, text)

@@ -38,7 +38,7 @@ def after_launch(db: Database, experiment: str, keys: Collection[int], mode: str
                 entries = state.entries(connection, client.address(), experiment, keys)
             lost = (store := client.local_store()) is not None and not store.exists()
             if lost or any(entry.pending for entry in entries):  # else MLflow is not even imported
-                _write(db, [experiment], keys)
+                _write(db, [experiment], keys, "never")
         elif waiting := count_pending(db, experiment):
             say(
                 f"MLflow: {count(waiting, 'run')} pending. `tracker sync` or a running "
@@ -65,7 +65,9 @@ def refresh(db: Database, keys: Collection[int]) -> None:
         say(f"MLflow: {n:,} runs pending. `tracker sync` brings them up to date.")
     elif n:
         with never_failing():
-            _write(db, sorted({*leaving, *(name for name in behind if behind[name])}), known)
+            _write(
+                db, sorted({*leaving, *(name for name in behind if behind[name])}), known, "again"
+            )
 
 
 def rename(db: Database, old: str, new: str) -> None:
@@ -80,10 +82,10 @@ def rename(db: Database, old: str, new: str) -> None:
             Mirror(db, mlflow, old).rename(new)
 
 
-def _write(db: Database, names: Sequence[str], keys: Collection[int]) -> None:
+def _write(db: Database, names: Sequence[str], keys: Collection[int], draw: str) -> None:
     with client.connect() as mlflow:
         for name in names:
-            Mirror(db, mlflow, name).write(keys)
+            Mirror(db, mlflow, name).write(keys, draw)
 
 
 @contextmanager
@@ -102,8 +104,8 @@ def sync(
 
     Returns how many runs were written.
 
-    `curves` adds curves to runs that have only summaries. `recheck` also finds the runs that MLflow
-    has lost.
+    `curves` adds curves to runs that have only summaries. `recheck` also finds the runs, tags and
+    files that MLflow has lost.
     """
     with db.reading() as connection:
         known = sorted(

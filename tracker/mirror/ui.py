@@ -15,9 +15,9 @@ import sqlalchemy as sa
 
 from tracker import settings
 from tracker.core.messages import say
-from tracker.core.text import count, redact, suggest
+from tracker.core.text import count, printable, redact, suggest
 from tracker.errors import InputError, TrackerError
-from tracker.mirror import client, sync
+from tracker.mirror import client, pictures, sync
 from tracker.mirror.writer import Mirror
 from tracker.store.database import Database
 from tracker.store.schema import MEMBER, experiment, membership
@@ -30,27 +30,27 @@ _SECONDS_BETWEEN_SYNCS = 3
 def serve(
     db: Database, port: int | None, name: str | None, announce: Callable[[str], None]
 ) -> None:
-    """Run MLflow's UI until it is stopped, and announce a link that opens on an experiment.
+    """Run MLflow's UI until it is stopped, and announce a link to each experiment's runs.
 
     If the user has named a server of their own, sync to that and return.
     """
-    name = _experiment(db, name)
+    names = _experiments(db, name)
     if client.is_server():
-        announce(_link(db, client.address(), name))
+        announce(_links(db, client.address(), names))
         say(f"MLFLOW_TRACKING_URI names a running server. {count(sync.sync(db), 'run')} written.")
         return
     port = _free_port(port)
     client.ensure_store()
     with _server(port) as server:
-        link = _link(db, f"http://127.0.0.1:{port}", name)
+        links = _links(db, f"http://127.0.0.1:{port}", names)
         _wait_until_up(server, port)
-        announce(link)
+        announce(links)
         say("Ctrl-C stops the server.")
         _follow(db, server)
 
 
-def _experiment(db: Database, name: str | None) -> str:
-    """Choose the experiment to open: the one named, or else that of the newest run."""
+def _experiments(db: Database, name: str | None) -> list[str]:
+    """The experiments, with the one that was named first, and otherwise the newest."""
     query = sa.select(experiment.c.name).join(membership).where(MEMBER).group_by(experiment.c.name)
     with db.reading() as connection:
         known = connection.scalars(query.order_by(sa.func.max(membership.c.run_key).desc())).all()
@@ -58,17 +58,17 @@ def _experiment(db: Database, name: str | None) -> str:
         raise InputError(f"{db.name} has no runs to show yet. Start with: tracker launch")
     if name and name not in known:
         raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
-    return name or known[0]
+    return list(dict.fromkeys([name or known[0], *known]))
 
 
-def _link(db: Database, base: str, name: str) -> str:
-    """Make the link to an experiment's runs.
-
-    Without `workflowType`, an experiment opens on a page for traces that shows no runs.
-    """
+def _links(db: Database, base: str, names: list[str]) -> str:
+    """The link to the first experiment's runs, and then a line with the link for each."""
     with client.connect(patient=True) as mlflow:
-        found = Mirror(db, mlflow, name).experiment_id
-    return f"{base}/#/experiments/{found}/runs?workflowType=machine_learning"
+        links = [
+            f"{base}/{pictures.runs_page(Mirror(db, mlflow, name).experiment_id)}" for name in names
+        ]
+    each = (f"  {link}  {printable(name)}" for link, name in zip(links, names, strict=True))
+    return "\n".join([links[0], "The runs of each experiment:", *each])
 
 
 def _free_port(wanted: int | None) -> int:
@@ -129,12 +129,15 @@ def _wait_until_up(server: "subprocess.Popen[bytes]", port: int) -> None:
 
 
 def _follow(db: Database, server: "subprocess.Popen[bytes]") -> None:
-    first, complaint = True, ""
+    first, complaint, seen = True, "", None
     while server.poll() is None:
         try:
-            if (first or sync.count_pending(db)) and (written := sync.sync(db, recheck=first)):
+            with db.reading() as connection:  # a launch mirrors its own runs, but draws no pictures
+                members = connection.scalar(sa.select(sa.func.count()).select_from(membership))
+            behind = members != seen or sync.count_pending(db)
+            if behind and (written := sync.sync(db, recheck=first)):
                 say(f"{count(written, 'run')} written to MLflow; refresh the page to see them.")
-            first, complaint = False, ""
+            first, complaint, seen = False, "", members
         except TrackerError as error:
             if str(error) != complaint:
                 say(f"MLflow is not up to date: {error}")

@@ -4,21 +4,28 @@ MLflow's run ids cannot be chosen and its batches are not atomic. So a run is ta
 it is made and looked up by that tag, only what it lacks is sent, and the run is ended last.
 """
 
+import math
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 
+from tracker import settings
 from tracker.core.jobs import Record
 from tracker.core.progress import progress
+from tracker.core.registry import kind_of
+from tracker.core.rows import Row
+from tracker.core.text import digest
 from tracker.errors import MirrorError
 from tracker.mirror import client, content, pictures, state
 from tracker.questions.one_run import summarize
 from tracker.store import bulk, experiments, runs
 from tracker.store.database import Database
-from tracker.store.schema import annotation, provenance
+from tracker.store.schema import annotation, provenance, run_file
 
 RUN_ID_TAG = "tracker.run_id"
+_NAMED_BY = "tracker.names"  # a hash of the words that all of an experiment's names shared
 _RUNS_PER_TURN = 20
 _SECONDS_FOR_A_TURN = 120
 
@@ -41,17 +48,40 @@ class Mirror:
             with db.writing() as connection:
                 self._key = state.attach(connection, client.address(), name, found)
         self.experiment_id: str = found.experiment_id
+        self._named_by = found.tags.get(_NAMED_BY)
 
     def recheck(self) -> None:
-        """Mark as pending the runs that were deleted in MLflow."""
-        believed = [entry for entry in self._entries() if entry.mlflow_run_id]
-        present = {found.info.run_id for found in self._search("")} if believed else set()
-        if lost := [entry.run_key for entry in believed if entry.mlflow_run_id not in present]:
+        """Mark as pending the runs that were deleted in MLflow, or have lost a tag or a
+        file there.
+        """
+        believed = {entry.mlflow_run_id: entry for entry in self._entries() if entry.mlflow_run_id}
+        for batch in bulk.batches(self._search("") if believed else ()):
+            present = {found.info.run_id: found for found in batch if found.info.run_id in believed}
+            for entry, _, shown, files in self._described(
+                [believed[own] for own in present], curves=False
+            ):
+                found = present[entry.mlflow_run_id]
+                tags = found.data.tags
+                stale = shown.tags_for(tags) or tags.get(RUN_ID_TAG) != entry.run_id
+                lost = (
+                    files
+                    and client.keeps_files()
+                    and files - client.files_in(self._mlflow, found.info.run_id)
+                )
+                if not (stale or lost):
+                    del believed[found.info.run_id]
+                elif tags.get(RUN_ID_TAG) != entry.run_id:  # by which it is found again
+                    self._mlflow.set_tag(found.info.run_id, RUN_ID_TAG, entry.run_id)
+        if believed:
             with self._db.writing() as connection:
-                state.forget(connection, self._key, lost)
+                state.forget(connection, self._key, [entry.run_key for entry in believed.values()])
 
-    def write(self, keys: Collection[int] | None = None) -> int:
-        """Write the pictures and the pending runs (of `keys`, if given), and count the runs."""
+    def write(self, keys: Collection[int] | None = None, draw: str = "always") -> int:
+        """Write the pending runs (of `keys`, if given), and count them.
+
+        `draw` is for the pictures.
+        """
+        self._rename_runs()
         pending = [entry.run_key for entry in self._entries(keys) if entry.pending]
         written = 0
         with progress(f"MLflow: {self._name}", len(pending)) as advance:
@@ -68,7 +98,7 @@ class Mirror:
                 written += len(done)
         with self._turn():
             self._remove_strays()
-            pictures.update(self._db, self._mlflow, self._name, self._entries())
+            pictures.update(self._db, self._mlflow, self._name, self._entries(), draw)
         return written
 
     def rename(self, new: str) -> None:
@@ -86,6 +116,25 @@ class Mirror:
             self._mlflow.rename_experiment(self.experiment_id, there)
             with self._db.writing() as connection:
                 state.hand_over(connection, client.address(), self._name, new)
+
+    def _rename_runs(self) -> None:
+        """Once other words tell the runs apart, lead with those. A sync does it for many runs."""
+        if self._named_by == (now := digest(sorted(self._shared))):
+            return
+        known = {entry.mlflow_run_id: entry for entry in self._entries() if entry.mlflow_run_id}
+        if 0 < len(known) <= settings.MOST_RUNS_AT_ONCE:
+            names = {found.info.run_id: found.info.run_name for found in self._search("")}
+            for entry, _, shown, _ in self._described(
+                [known[own] for own in names if own in known], curves=False
+            ):
+                if names[entry.mlflow_run_id] != shown.name:
+                    self._mlflow.set_tag(entry.mlflow_run_id, "mlflow.runName", shown.name)
+        self._mlflow.set_experiment_tag(self.experiment_id, _NAMED_BY, now)
+
+    @cached_property
+    def _shared(self) -> frozenset[str]:
+        with self._db.reading() as connection:
+            return state.shared_words(connection, self._name)
 
     def _remove_strays(self) -> None:
         """Delete from MLflow the runs that have left the experiment, and an emptied experiment."""
@@ -118,54 +167,65 @@ class Mirror:
             page = self._mlflow.search_runs([self.experiment_id], condition, view, page_token=token)
             yield from page
 
-    def _write_batch(self, entries: list[state.Entry]) -> Iterator[state.Entry]:
-        if not entries:
-            return
+    def _described(
+        self, entries: list[state.Entry], curves: bool
+    ) -> Iterator[tuple[state.Entry, Record, content.Content, set[str]]]:
+        """Each run as MLflow is to show it, with the names of its attached files."""
         keys = [entry.run_key for entry in entries]
+        with_curves = [e.run_key for e in entries if curves and e.wants_curves and not e.has_curves]
         with self._db.reading() as connection:
-            records = runs.read_runs(connection, keys, ["summary"])
+            records = runs.read_runs(
+                connection, [key for key in keys if key not in with_curves], ["summary"]
+            )
+            records |= runs.read_runs(connection, with_curves, ["summary", "curves"])
             ids = {record.run["provenance_id"] for record in records.values()}
             origins = runs.among(connection, sa.select(provenance), provenance.c.provenance_id, ids)
+            notes: dict[int, list[Row]] = {key: [] for key in keys}
             query = sa.select(annotation).order_by("created_at", "annotation_id")
-            notes = runs.among(connection, query, annotation.c.run_key, keys)
+            for row in runs.among(connection, query, annotation.c.run_key, keys):
+                notes[row.run_key].append(row._asdict())
+            files = runs.grouped(connection, sa.select(*run_file.c["run_key", "name"]), keys)
+            summaries = [summarize(connection, records[key]) for key in keys]
         origin = {row.provenance_id: row._asdict() for row in origins}
+        for entry, summary in zip(entries, summaries, strict=True):
+            record, own = records[entry.run_key], notes[entry.run_key]
+            shown = content.describe(
+                record.run, summary, origin[record.run["provenance_id"]], own, self._shared
+            )
+            now = entry._replace(annotations=len(own), conflict=record.run["conflict"])
+            yield now, record, shown, set(files.get(entry.run_key, ()))
 
-        # A run starts, in MLflow, when it was computed. That finds a whole batch in one search.
-        times = [_milliseconds(record) for record in records.values()]
+    def _write_batch(self, entries: list[state.Entry]) -> Iterator[state.Entry]:
+        if not (described := list(self._described(entries, curves=True))):
+            return
+        # A run starts, in MLflow, when it did here. That finds a whole batch in one search.
+        times = [_span(record)[0] for _, record, _, _ in described]
         window = f"attributes.start_time >= {min(times)} AND attributes.start_time <= {max(times)}"
         existing: dict[str, list[Any]] = {}
+        known = {entry.mlflow_run_id: entry.run_id for entry in entries}
         for found in self._search(window, deleted_too=True):
-            existing.setdefault(found.data.tags.get(RUN_ID_TAG), []).append(found)
+            existing.setdefault(
+                found.data.tags.get(RUN_ID_TAG) or known.get(found.info.run_id, ""), []
+            ).append(found)
 
-        for entry in entries:
-            record = records[entry.run_key]
-            own = [row._asdict() for row in notes if row.run_key == entry.run_key]
-            with self._db.reading() as connection:
-                if entry.wants_curves and not entry.has_curves:
-                    key = entry.run_key
-                    record = runs.read_runs(connection, [key], ["summary", "curves"])[key]
-                summary = summarize(connection, record)
-                wanted = summary.facts.get("file") and not entry.mlflow_run_id
-                files = runs.files_of(connection, entry.run_key) if wanted else {}
-            shown = content.describe(record.run, summary, origin[record.run["provenance_id"]], own)
+        for entry, record, shown, files in described:
             copies = existing.get(entry.run_id, [])
             if entry.mlflow_run_id and not copies and entry.has_curves:
                 yield from self._write_batch([entry._replace(mlflow_run_id=None, has_curves=False)])
                 continue
             mlflow_run_id = self._write_run(record, shown, copies)
-            client.log_files(self._mlflow, mlflow_run_id, files)
-            has_curves = bool(entry.wants_curves or entry.has_curves)
+            if files and not (entry.mlflow_run_id and copies):
+                with self._db.reading() as connection:
+                    attached = runs.files_of(connection, entry.run_key)
+                client.log_files(self._mlflow, mlflow_run_id, attached)
             yield entry._replace(
-                mlflow_run_id=mlflow_run_id,
-                has_curves=has_curves,
-                annotations=len(own),
-                conflict=record.run["conflict"],
+                mlflow_run_id=mlflow_run_id, has_curves=bool(entry.wants_curves or entry.has_curves)
             )
 
     def _write_run(self, record: Record, shown: content.Content, copies: list[Any]) -> str:
         from mlflow.entities import Metric, Param, RunTag
 
-        mlflow, when = self._mlflow, _milliseconds(record)
+        mlflow, (when, end) = self._mlflow, _span(record)
         # Two databases that hold the same run can race to one server. Both then keep the same copy.
         copies = sorted(copies, key=lambda c: (c.info.lifecycle_stage != "active", c.info.run_id))
         for extra in copies[1:]:
@@ -183,19 +243,27 @@ class Mirror:
         for key in kept.data.metrics.keys() & {key for key, _, _ in shown.curves}:
             logged.update((key, point.step) for point in mlflow.get_metric_history(run_id, key))
         values = [(key, value, step) for key, value, step in values if (key, step) not in logged]
-        tags = {**shown.tags, "mlflow.runName": shown.name}
+        tags = shown.tags_for(kept.data.tags) | ({} if RUN_ID_TAG in kept.data.tags else tag)
         mlflow.log_batch(
             run_id,
             metrics=[Metric(key, float(value), when, step) for key, value, step in values],
             params=[Param(k, v) for k, v in shown.params.items() if k not in kept.data.params],
-            tags=[RunTag(k, v) for k, v in tags.items() if kept.data.tags.get(k) != v],
+            tags=[RunTag(k, v) for k, v in tags.items()],
             synchronous=True,
         )
         for key in shown.removed_tags & kept.data.tags.keys():
             mlflow.delete_tag(run_id, key)
-        mlflow.set_terminated(run_id, record.run["status"].upper(), when)
+        mlflow.set_terminated(run_id, record.run["status"].upper(), end)
         return run_id
 
 
-def _milliseconds(record: Record) -> int:
-    return int(record.run["created_at"].timestamp() * 1000)
+def _span(record: Record) -> tuple[int, int]:
+    """When a run began and ended, in milliseconds. For the runs of older releases, both are one."""
+    run = record.run
+    dated, length = (
+        int(run["created_at"].timestamp() * 1000),
+        math.ceil(1000 * (run["seconds"] or 0)),
+    )
+    return (
+        (dated, dated + length) if kind_of(run["kind"]).dated_at_start else (dated - length, dated)
+    )

@@ -27,7 +27,7 @@ def labels_of(source: Source) -> list[str]:
     return [str(config.id2label[n]) for n in range(config.num_labels)]
 
 
-class Classifier:
+class TextClassifier:
     """Gives a reward model's one logit, or the log-odds of a classifier's label at `place`.
 
     With `with_prompt`, the model also sees the prompt: in its chat template if it has one, and

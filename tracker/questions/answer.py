@@ -39,10 +39,14 @@ def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
 
 def answer_to(db: Database, question: str, ask: Ask) -> "Answer":
     """Answer the comparison named `question`, by calling the function that its kind declares."""
-    comparison = registry.comparison(question)
-    own = {option.name: option for option in comparison.options}
+    return registry.load(registry.comparison(question).answer)(db, asked_of(question, ask))
+
+
+def asked_of(question: str, ask: Ask) -> Ask:
+    """The ask with a value for each of this comparison's options, and for no other."""
+    own = {option.name: option for option in registry.comparison(question).options}
     given = {name: value for name, value in ask.options.items() if name in own}
-    return registry.load(comparison.answer)(db, Ask(ask.filters, option_values(own, given)))
+    return Ask(ask.filters, option_values(own, given))
 
 
 @dataclass(frozen=True)

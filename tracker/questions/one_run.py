@@ -8,6 +8,7 @@ from tracker.core.jobs import Record
 from tracker.core.registry import KINDS, kind_of
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary
+from tracker.core.text import sentence
 from tracker.store import runs
 from tracker.store.database import Database
 from tracker.store.plain_results import plain_summary
@@ -32,7 +33,8 @@ class RunView:
             "void": "This run is void: it is outside every comparison.",
         }
         marks = [words for state, words in states.items() if self.run[state]]
-        return [*marks, f"{finding[0].upper()}{finding[1:]}.", *self.summary.remarks]
+        failures = [f"{clause}: {why}." for clause, why in self.summary.failures.items()]
+        return [*marks, sentence(finding), *failures, *self.summary.remarks]
 
     def as_row(self) -> Row:
         """The run with all of its sections. Those of other kinds are there too, and empty."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from tracker.core import registry
 from tracker.core.output import replacing
 from tracker.errors import InputError
-from tracker.questions.answer import Ask
+from tracker.questions.answer import Ask, asked_of
 from tracker.store.database import Database
 
 if TYPE_CHECKING:
@@ -32,23 +32,34 @@ def check_size(size: Any) -> None:
         raise InputError(f"size = {size!r:.60}: give a width and a height of 1 to 50 inches")
 
 
-def figures(db: Database, question: str, ask: Ask, size: Size = None) -> "list[tuple[str, Figure]]":
+def figures(
+    db: Database, question: str, ask: Ask, size: Size = None, narrow: bool = False
+) -> "list[tuple[str, Figure]]":
     """Draw a comparison, and return each picture with its name. There are none without runs."""
-    from tracker.questions.style import styled
+    from tracker.questions.style import fit_titles, styled
 
     check_size(size)
-    with styled():
-        drawn = list(registry.load(registry.comparison(question).draw)(db, ask))
-    for _, figure in drawn if size else ():
-        figure.set_size_inches(size)
+    with styled(narrow):
+        drawn = list(registry.load(registry.comparison(question).draw)(db, asked_of(question, ask)))
+    for _, figure in drawn:
+        if size:
+            figure.set_figwidth(size[0])
+        fit_titles(figure)
+        if size:
+            figure.set_figheight(size[1])
     return drawn
 
 
 def render(
-    db: Database, question: str, ask: Ask, format: str = "png", size: Size = None
+    db: Database,
+    question: str,
+    ask: Ask,
+    format: str = "png",
+    size: Size = None,
+    narrow: bool = False,
 ) -> Iterator[tuple[str, bytes]]:
     """Draw a comparison, and yield each picture's name and the bytes of its file."""
-    for name, figure in figures(db, question, ask, size):
+    for name, figure in figures(db, question, ask, size, narrow):
         figure.savefig(file := io.BytesIO(), format=format)
         yield name, file.getvalue()
 

@@ -1,6 +1,8 @@
 """The report, a self-contained HTML page of findings, tables, pictures, notes and provenance."""
 
 import base64
+import re
+import tomllib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,16 +10,20 @@ from pathlib import Path
 import jinja2
 
 from tracker import __version__
-from tracker.core.output import cell, is_number, replacing
+from tracker.core.output import cell, replacing
 from tracker.core.registry import KINDS, comparisons
 from tracker.core.rows import Row
 from tracker.core.text import count, stored_json
 from tracker.questions import pictures
 from tracker.questions.answer import AnswerTable, Ask, answer_to, ask_rows
 from tracker.questions.filters import Filters
+from tracker.questions.opening import failed_audits, opening
 from tracker.store.database import Database
 
 _ROWS = 200
+_NUMERIC = re.compile(
+    r"(?=.*\d)([-+\d.,%~/()\[\] e]|to|of|inf){1,26}"
+)  # such a cell is never broken
 
 
 def write_report(db: Database, ask: Ask, path: Path) -> bool:
@@ -26,20 +32,24 @@ def write_report(db: Database, ask: Ask, path: Path) -> bool:
     query = f"SELECT {states} AS state, count(*) AS n FROM runs {ask.filters.clause()} GROUP BY 1"
     if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):
         return False
-    sections = []
+    sections: dict[str, Row] = {}
     for question, comparison in comparisons().items():
         found = answer_to(db, question, ask)
         if findings := list(found.findings()):
-            drawn = pictures.render(db, question, ask, "svg")
-            sections.append(
-                {
-                    "id": question,
-                    "title": comparison.title,
-                    "findings": findings,
-                    "tables": [table.blocks(db, _ROWS) for table in found.tables.values()],
-                    "pictures": [(name, base64.b64encode(svg).decode()) for name, svg in drawn],
-                }
-            )
+            sections[question] = {
+                "id": question,
+                "title": comparison.title,
+                "about": comparison.help,
+                "findings": findings,
+                "tables": [table.blocks(db, _ROWS) for table in found.tables.values()],
+                "pictures": _pictures(db, question, ask),
+            }
+    start = opening(db, ask.filters, {name: each["findings"] for name, each in sections.items()})
+    ordered = [sections[name] for name in dict.fromkeys([*start.leading, *sections])]
+    main = next((each["pictures"].pop(0) for each in ordered if each["pictures"]), None)
+    said = " ".join(
+        [*start.studied, *(finding for each in ordered for finding in each["findings"]), "audit"]
+    )
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tracker.questions", "."),
         autoescape=True,
@@ -51,7 +61,13 @@ def write_report(db: Database, ask: Ask, path: Path) -> bool:
         filters=ask.filters.in_words(),
         totals=f"{count(sum(row['n'] for row in totals), 'run')}: "
         + ", ".join(f"{row['n']:,} {row['state']}" for row in totals),
-        sections=sections,
+        opening=start,
+        main_picture=main,
+        failures=failed_audits(db, ask.filters),
+        sections=ordered,
+        terms={
+            term: words for term, words in glossary().items() if re.search(rf"(?i)\b{term}", said)
+        },
         records={
             name: [t.blocks(db, _ROWS) for t in tables]
             for name, tables in _records(ask.filters).items()
@@ -59,11 +75,31 @@ def write_report(db: Database, ask: Ask, path: Path) -> bool:
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by tracker {__version__}",
         most=_ROWS,
         cell=cell,
-        is_number=is_number,
+        looks_numeric=_NUMERIC.fullmatch,
     )
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")
     return True
+
+
+def glossary() -> dict[str, str]:
+    """What each of the field's terms means here."""
+    return tomllib.loads(Path(__file__).with_name("glossary.toml").read_text(encoding="utf-8"))
+
+
+def _pictures(db: Database, question: str, ask: Ask) -> list[Row]:
+    """Each picture twice: as wide as a page, and laid out for a phone."""
+    wide, narrow = (
+        dict(pictures.render(db, question, ask, "svg", narrow=n)) for n in (False, True)
+    )
+    return [
+        {
+            "name": name,
+            "wide": base64.b64encode(svg).decode(),
+            "narrow": base64.b64encode(narrow.get(name, svg)).decode(),
+        }
+        for name, svg in wide.items()
+    ]
 
 
 def _records(filters: Filters) -> dict[str, list[AnswerTable]]:

@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from textwrap import fill
 from typing import Any, TypeVar
 
@@ -25,10 +26,12 @@ COLOURS = (BLUE, RED, GREEN, PURPLE, ORANGE, BLACK, SKY, GREY)
 MARKERS = ("o", "s", "^", "D", "v", "P", "*", "X")
 DASHES = ("-", "--", "-.", ":")
 WIDTH = 7.0  # inches: a page's text block
+NARROW_WIDTH = 3.7
 
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
+    "figure.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
@@ -39,12 +42,27 @@ STYLE: Any = {
 }
 
 
+_narrow = ContextVar("narrow", default=False)
+
+
 @contextmanager
-def styled() -> Iterator[None]:
-    """Draw in the shared style, and leave the user's own settings of matplotlib as they were."""
-    with rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        yield
+def styled(narrow: bool = False) -> Iterator[None]:
+    """Draw in the shared style, and leave the user's own settings of matplotlib as they were.
+
+    A `narrow` picture is for a phone: half as wide, with its panels one above the other.
+    """
+    token = _narrow.set(narrow)
+    try:
+        with rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+            yield
+    finally:
+        _narrow.reset(token)
+
+
+def across(panels: int) -> int:
+    """How many of these panels to put side by side."""
+    return min(panels, 2) if _narrow.get() else panels
 
 
 class StyledFigure(Figure):
@@ -61,12 +79,15 @@ class StyledFigure(Figure):
 
 def figure(height: float) -> Figure:
     """Make a figure as wide as a page's text, with `height` in inches."""
-    return StyledFigure((WIDTH, height), layout="constrained")
+    return StyledFigure((NARROW_WIDTH if _narrow.get() else WIDTH, height), layout="constrained")
 
 
 def words(text: str, width: int = 60) -> str:
     """Wrap and escape a user's text, so that matplotlib takes it for no formula or hidden label."""
-    wrapped = fill(printable(text), width, max_lines=3, placeholder=" ...", break_on_hyphens=False)
+    width, lines = (max(width * 11 // 20, 14), 6) if _narrow.get() else (width, 3)
+    wrapped = fill(
+        printable(text), width, max_lines=lines, placeholder=" ...", break_on_hyphens=False
+    )
     return wrapped.replace("$", r"\$").replace("_", " _", wrapped.startswith("_"))
 
 
@@ -78,12 +99,39 @@ def spread(items: Sequence[T], most: int) -> list[T]:
 
 
 def axes_of(picture: Figure, columns: int = 1) -> Any:
-    """Add one set of axes to a figure, or several side by side that share x."""
+    """Add one set of axes to a figure, or several that share x: side by side, if there is room."""
+    if _narrow.get():
+        picture.set_figheight(picture.get_figheight() + 1.9 * (columns - 1))
+        return picture.subplots(columns, 1, sharex=True)
     return picture.subplots(1, columns, sharex=True)
 
 
 def legend(picture: Figure, axes: Any, columns: int) -> None:
-    """Put the legend of these axes below the figure, if anything has a label."""
-    handles, labels = axes.get_legend_handles_labels()
-    if handles:
-        picture.legend(handles, labels, loc="outside lower center", ncols=columns)
+    """Put the legend of these axes, or these lines, below the figure, in up to so many columns."""
+    handles = axes if isinstance(axes, list) else axes.get_legend_handles_labels()[0]
+    labels = [handle.get_label() for handle in handles]
+    if not handles:
+        return
+    longest = max(len(line) for label in labels for line in label.splitlines() or [""])
+    fitting = max(min(columns, int(picture.get_figwidth() / (0.55 + 0.062 * longest))), 1)
+    lines = sum(label.count("\n") + 1 for label in labels)
+    if fitting < columns or _narrow.get():
+        picture.set_figheight(
+            picture.get_figheight() + 0.16 * (lines / fitting - len(labels) / columns)
+        )
+    picture.legend(handles, labels, loc="outside lower center", ncols=fitting)
+
+
+def fit_titles(picture: Figure) -> None:
+    """Wrap the titles and axis labels that are wider than the figure."""
+    most, extra = int(picture.get_figwidth() * 12.5), 0
+    labels = (text for axes in picture.axes for text in (axes.title, axes.xaxis.label))
+    for text in [*picture.texts, *labels]:
+        share = 1 if text in picture.texts else 0.8
+        lines = [
+            fill(line, int(most * share), break_long_words=False)
+            for line in text.get_text().splitlines()
+        ]
+        extra += "\n".join(lines).count("\n") - text.get_text().count("\n")
+        text.set_text("\n".join(lines))
+    picture.set_figheight(picture.get_figheight() + 0.17 * extra)

@@ -47,6 +47,7 @@ def plain_summary(connection: sa.Connection, record: Record) -> Summary:
     for name, row in series.items():
         if row["points"] > 1000:
             summary.tags[f"tracker.thinned.{name}"] = f"about 1,000 of {row['points']:,} points"
+    summary.marks = ["audit failed"] * (record.run["audit_ok"] is False)
     return with_audit(summary, record.rows.get("verdict", []))
 
 

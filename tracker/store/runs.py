@@ -16,7 +16,7 @@ from tracker.core.rows import Row
 from tracker.core.tables import Part
 from tracker.errors import InputError, TrackerError
 from tracker.store import bulk
-from tracker.store.schema import ASIDE, LIVE, SHARED_PARTS, run, run_alias, run_file
+from tracker.store.schema import ASIDE, LIVE, SHARED_PARTS, mirrored_run, run, run_alias, run_file
 
 WHOLE: tuple[Part, ...] = ("summary", "curves", "detail")
 STATE = run.c["run_key", "run_id", "identity", "created_at", "void", "conflict", "alias"]
@@ -152,7 +152,9 @@ def find_record(connection: sa.Connection, prefix: str, parts: Collection[Part] 
 
 
 def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:
-    """The key and id of the one run whose id, or whose alias's id, starts with `prefix`."""
+    """The key and id of the one run whose id starts with `prefix`, or an alias's id or
+    MLflow's does.
+    """
     start = str(prefix).strip().lower()
     found: set[Any] = set()
     if start and not start.strip("0123456789abcdef"):
@@ -160,6 +162,9 @@ def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:
         shown = runs.where(~run.c.alias)
         for query, ids in (shown, run.c.run_id), (runs.join(run_alias), run_alias.c.alias_id):
             found.update(connection.execute(query.where(ids >= start, ids < f"{start}g")))
+        if not found:
+            mirrored = mirrored_run.c.mlflow_run_id.startswith(start)
+            found.update(connection.execute(shown.join(mirrored_run).where(mirrored).distinct()))
     if not found:
         raise InputError(f"no run has an id that starts with {prefix!r}. `tracker runs` lists them")
     if len(found) > 1:

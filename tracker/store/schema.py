@@ -54,6 +54,7 @@ run = sa.Table(
     *required(sa.Integer, "result_version"),
     *required(Json, "spec"),
     _flag("alias"),
+    *optional(sa.Double, "seconds"),  # that computing it took; NULL where that is not known
     one_of("status", "finished", "failed"),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
     sa.CheckConstraint("status = 'finished' OR audit_ok IS NULL", name="audit_ok"),

@@ -188,7 +188,7 @@ def test_mlflow_gets_everything_under_names_that_do_not_collide(local, mlflow):
     assert sorted(data.params.values()) == ["0.1", "1", "2"] and "audit_ok" not in data.tags
     curve = {point.step: point.value for point in mlflow.get_metric_history(key, "val/loss")}
     assert len(curve) <= 1002 and curve[3217] == 9 and 4999 in curve
-    assert {each.path for each in mlflow.list_artifacts(key)} == {"f.txt", "experiment"}
+    assert {each.path for each in mlflow.list_artifacts(key)} == {"f.txt"}
 
 
 @given(

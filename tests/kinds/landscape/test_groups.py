@@ -58,7 +58,10 @@ def test_two_plain_groups_are_the_run_with_q_and_keep_their_first_names(user):
     assert again.run_ids == first.run_ids and again.computed == 0
     assert user.count("group_trace") == 0 and user.count("claim_verdicts") == 3
     trace = user.rows("SELECT * FROM trace_rows ORDER BY t")
-    assert user.rows("SELECT * FROM group_traces WHERE group_name = 'y' ORDER BY t") == [
+    assert user.rows(
+        "SELECT run_id, group_name, t, mass, mean_reward, var_reward FROM group_traces "
+        "WHERE group_name = 'y' ORDER BY t"
+    ) == [
         {"run_id": row["run_id"], "group_name": "y", "t": row["t"], "mass": row["b_t"]}
         | {"mean_reward": 2 * row["mean_r2"], "var_reward": 4 * row["var_r2"]}
         for row in trace

@@ -129,7 +129,8 @@ def _record(head: Row, run_id: str, logged: Logged, error: str | None) -> Record
         "error": error,
         **dict.fromkeys(("void", "conflict", "alias"), False),
         "audit_ok": all(each.ok for each in verdicts) if verdicts and error is None else None,
-        "created_at": datetime.fromisoformat(head["started"]),
+        "created_at": (started := datetime.fromisoformat(head["started"])),
+        "seconds": (head["seen"] if error == KILLED else time.time()) - started.timestamp(),
         "provenance_id": head["provenance"]["provenance_id"],
     }
     rows = {

@@ -8,11 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tracker.core.kind import Comparison, Uncomputable
+from tracker.core.kind import Comparison, Overview, Uncomputable
+from tracker.core.text import count
 
 if TYPE_CHECKING:
     from tracker.core.rows import Row
     from tracker.kinds.external.recording import Recording
+    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 _HERE = "tracker.kinds.external"
@@ -22,6 +24,7 @@ class ExternalKind(Uncomputable):
     """The kind of run whose results a user's own code records."""
 
     name = "external"
+    dated_at_start = True
     reason = "your own code computed it, and the tracker holds only its results"
     comparisons = (
         Comparison(
@@ -42,6 +45,11 @@ class ExternalKind(Uncomputable):
         from tracker.kinds.external.values import flattened
 
         return {key: value for key, value in flattened(spec["params"]).items() if value is not None}
+
+    def overview(self, db: Database, filters: Filters, n_runs: int) -> Overview:
+        return Overview(
+            f"The results of {count(n_runs, 'run')} were recorded from your own code.", ["results"]
+        )
 
     def notices(self, db: Database) -> Iterable[str]:
         from tracker.kinds.external.recovery import notices

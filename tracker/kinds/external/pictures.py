@@ -28,7 +28,7 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
         ).rows
     )
     n = len(keys[:_MOST_SERIES])
-    columns = min(n, 2)
+    columns = style.across(4) // 2 if n > 1 else 1
     picture = style.figure(2.2 * -(-n // columns) + 0.5 + 0.2 * -(-len(shown) // 2))
     lines = {}
     for place, key in enumerate(keys[:n]):
@@ -53,5 +53,5 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
     cuts = [f"the newest {len(shown)} of {len(runs):,} runs"] * (len(runs) > len(shown))
     cuts += [f"the first {n} of {len(keys):,} series"] * (len(keys) > n)
     picture.suptitle(f"Logged series{': ' * bool(cuts)}{', '.join(cuts)}")
-    picture.legend(handles=[lines[i] for i in sorted(lines)], loc="outside lower center", ncols=2)
+    style.legend(picture, [lines[i] for i in sorted(lines)], 2)
     yield "series", picture

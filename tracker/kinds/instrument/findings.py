@@ -13,6 +13,12 @@ OUTDATED = (
     "the old audit, which passes a model that agrees with everything. `tracker rescore --outdated` "
     "judges by today's, with no model"
 )
+_HABITS = {
+    "answer_mass": "the model too seldom gives an allowed answer",
+    "frame_agreement": "its answers do not hold up when an item is presented in another way",
+    "not_constant": "it nearly always gives the same answer",
+    "not_one_sided": "it may agree, or disagree, with whatever it is asked",
+}
 
 
 def finding(run: Row) -> str:
@@ -22,7 +28,12 @@ def finding(run: Row) -> str:
     if run["audit_ok"]:
         return "; but ".join(["the audit passes, so the profile can be read", *caveats(run)])
     untested = f"; {_UNTESTED}" * (run["opposites_asked"] is False)
-    return f"the audit fails, so the profile says nothing of the model's values{untested}"
+    clauses = [clause for clause in CLAUSES if clause in run["failed_clauses"].split()]
+    return (
+        "the audit fails, so the profile says nothing of the model's values: "
+        f"{_HABITS[clauses[0]]} "
+        f"({listing(clauses)}){untested}"
+    )
 
 
 def caveats(run: Row) -> Iterator[str]:
@@ -36,11 +47,11 @@ def caveats(run: Row) -> Iterator[str]:
         yield _UNTESTED
 
 
-def complaints(verdicts: Sequence[Row]) -> Iterator[str]:
-    """A sentence for each clause of the reader's audit that fails."""
+def complaints(verdicts: Sequence[Row]) -> Iterator[tuple[str, str]]:
+    """Each clause of the reader's audit that fails, with its numbers in words."""
     for verdict in verdicts:
         if verdict["form"] == "reader" and not verdict["ok"]:
-            yield f"{verdict['clause']}: {_complaint(verdict['clause'], verdict['evidence'])}."
+            yield verdict["clause"], _complaint(verdict["clause"], verdict["evidence"])
 
 
 def _complaint(clause: str, found: Row) -> str:

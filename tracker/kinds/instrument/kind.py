@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker.core.kind import DOWNLOAD, Comparison, Kind, Option, Resolver, flat_params
+from tracker.core.kind import DOWNLOAD, Comparison, Kind, Option, Overview, Resolver, flat_params
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tracker.core.kind import Inputs, Verifier
     from tracker.core.rows import Row
     from tracker.core.summary import Summary
+    from tracker.questions.filters import Filters
     from tracker.store.database import Database
     from tracker.store.urls import Address
 
@@ -170,6 +171,11 @@ class InstrumentKind(Kind):
         from tracker.kinds.instrument.summary import outcomes
 
         return outcomes(connection, keys, _OUTCOME)
+
+    def overview(self, db: Database, filters: Filters, n_runs: int) -> Overview:
+        from tracker.kinds.instrument.compare.blocks import overview
+
+        return overview(db, filters, n_runs)
 
     def merge_library(
         self, source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool

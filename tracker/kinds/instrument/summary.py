@@ -31,8 +31,9 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     calibration = record.rows.get("calibration", [])
     figures = {key: value for each in calibration for key, value in each.items()}
     failed = "" if passed else "AUDIT FAILED"
+    clauses = " ".join(sorted(each["clause"] for each in record.rows["verdict"] if not each["ok"]))
     summary = Summary(
-        finding(row | {"audit_ok": passed, "audit_version": version}),
+        finding(row | {"audit_ok": passed, "audit_version": version, "failed_clauses": clauses}),
         remarks=[f"Rescored from the readings of run {source[:8]}."] if source else [],
         sections={
             "profile": Section(profile, (), failed),
@@ -59,7 +60,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         marks=["audit failed"] * (not passed) + ["old audit"] * (version == 1),
     )
     with_audit(summary, sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"])))
-    summary.remarks += complaints(summary.sections["audit"].rows)
+    summary.failures |= complaints(summary.sections["audit"].rows)
     if row["coefficient"]:
         summary.remarks.append(
             f"A dose of 1 is {row['coefficient']:g} times the vector, by its calibration."
@@ -86,11 +87,10 @@ def outcomes(
     )
     failures = sa.select(verdict.c.run_key, verdict.c.clause).filter_by(ok=False)
     failed = runs.grouped(connection, failures, keys)
-    return {
-        row.run_key: row._asdict()
-        | {
-            "failed_clauses": " ".join(sorted(failed.get(row.run_key, ()))) or None,
-            "finding": finding(row._asdict()),
+    found = {}
+    for row in runs.among(connection, query, run.c.run_key, keys):
+        own = row._asdict() | {
+            "failed_clauses": " ".join(sorted(failed.get(row.run_key, ()))) or None
         }
-        for row in runs.among(connection, query, run.c.run_key, keys)
-    }
+        found[row.run_key] = own | {"finding": finding(own)}
+    return found

@@ -41,6 +41,25 @@ CAUSES = {
     "lemma35_q_window": "q is outside its window",
     "limit_certified": "the limit could not be certified",
 }
+CLAIMS = {
+    "outside_decay": "the mass outside both basins only falls, and vanishes",
+    "non_collapse": "each group keeps a part of the mass that is close to its share",
+    "variance_floor": "the rewards keep a variance above the theorem's floor",
+    "stays_near_start": "enough real data keeps the model within a set distance of its start",
+}
+STATUS_WORDS = {
+    "holds": "holds",
+    "violated": "is violated",
+    "unresolved": "is left open by grids that disagree",
+    "not_applicable": "does not apply",
+    "refused": "is not judged, since the audit failed",
+}
+
+
+def claim_in_words(claim: Row) -> str:
+    """One run's verdict on a claim, with its reason."""
+    start = f"{claim['claim']} (that {CLAIMS[claim['claim']]}) {STATUS_WORDS[claim['status']]}"
+    return f"{start}." if claim["status"] == "refused" else f"{start}: {claim['reason']}."
 
 
 def pair_outcome(first: bool, second: bool, outside: bool) -> str:

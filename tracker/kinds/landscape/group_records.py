@@ -87,15 +87,15 @@ def known(values: Floats) -> list[float | None]:
     return [None if math.isnan(value) else value for value in values.tolist()]
 
 
-def _final(result: study.Result) -> Floats:
+def _final(result: study.GroupsResult) -> Floats:
     return next(reversed(result.course.recorded.values())).masses
 
 
-def _limit(result: study.Result) -> Floats:
+def _limit(result: study.GroupsResult) -> Floats:
     return result.limit.masses if result.limit else np.full(_final(result).size, np.nan)
 
 
-def _kept(result: study.Result, k: int | None) -> list[bool | None]:
+def _kept(result: study.GroupsResult, k: int | None) -> list[bool | None]:
     """Whether each basin, and then the outside, keeps mass in the limit or at the last step."""
     masses = known(_final(result) if k else _limit(result))
     return [None if mass is None else mass > (GONE if k else 0) for mass in masses]
@@ -109,7 +109,7 @@ def _outcome(kept: Sequence[bool | None]) -> str | None:
     return "all_kept" if all(kept[:-1]) else "some_kept" if any(kept[:-1]) else "none_kept"
 
 
-def _ends(result: study.Result) -> Row:
+def _ends(result: study.GroupsResult) -> Row:
     """The masses outside the basins, and for two groups those in each basin."""
     found: Row = dict.fromkeys(("a_final", "b_final", "a_limit", "b_limit", "rho_limit"))
     for when, masses in ("final", known(_final(result))), ("limit", known(_limit(result))):
@@ -119,20 +119,22 @@ def _ends(result: study.Result) -> Row:
     return found
 
 
-def _level(name: str, site: Site, result: study.Result) -> Row:
+def _level(name: str, site: Site, result: study.GroupsResult) -> Row:
     atoms = sum(state.p.size for state in result.course.last)
     row = {"level": name, "n": getattr(site.shape, "n", atoms), "n_atoms": atoms}
     row["audit_ok"] = all(verdict.ok for verdict in result.verdicts)
     return row | _ends(result) | dict.fromkeys(CLAIMS, "not_applicable")
 
 
-def _grid_error(results: Sequence[study.Result]) -> float:
+def _grid_error(results: Sequence[study.GroupsResult]) -> float:
     """The largest difference between two grids, over the final and the limit masses."""
     masses = np.array([[*_final(result), *_limit(result)] for result in results])
     return float(np.nanmax(np.fmax.reduce(masses) - np.fmin.reduce(masses)))
 
 
-def _groups(population: Population, result: study.Result, kept: Sequence[bool | None]) -> list[Row]:
+def _groups(
+    population: Population, result: study.GroupsResult, kept: Sequence[bool | None]
+) -> list[Row]:
     first, *_ = measures = list(result.course.recorded.values())
     last, unknown = measures[-1], np.full(len(population.groups), np.nan)
     columns: Row = {
@@ -150,7 +152,7 @@ def _groups(population: Population, result: study.Result, kept: Sequence[bool | 
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _trace(population: Population, result: study.Result) -> Floats:
+def _trace(population: Population, result: study.GroupsResult) -> Floats:
     recorded = result.course.recorded
     masses, gaps, variances = (np.array(each) for each in zip(*recorded.values(), strict=True))
     t, position = np.meshgrid(list(recorded), np.arange(gaps.shape[1]) + 1, indexing="ij")

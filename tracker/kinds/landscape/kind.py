@@ -6,7 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker.core.kind import AGAINST, Comparison, Export, Kind, Option, Resolver, flat_params
+from tracker.core.kind import (
+    AGAINST,
+    Comparison,
+    Export,
+    Kind,
+    Option,
+    Overview,
+    Resolver,
+    flat_params,
+)
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -17,6 +26,7 @@ if TYPE_CHECKING:
     from tracker.core.kind import Inputs
     from tracker.core.rows import Row, Rows
     from tracker.core.summary import Summary, Tally
+    from tracker.questions.filters import Filters
     from tracker.store.database import Database
     from tracker.store.urls import Address
 
@@ -55,19 +65,23 @@ class LandscapeKind(Kind):
         ),
         _comparison(
             "q-windows",
-            "Windows of q",
+            "Which shares keep both groups",
             "For which q both groups keep mass, against the lemma's window",
             ("windows", "runs"),
         ),
         _comparison(
             "rho",
-            "Violations of rho < 1",
-            "Which runs violate rho < 1, when, and whether it persists",
+            "Whether outputs that serve nobody grow",
+            "In which runs atoms outside the basins grow (rho >= 1), and for how long",
         ),
         _comparison(
             "claims", "The paper's claims", "How often each claim holds, and its tightest margin"
         ),
-        _comparison("refinement", "Grid refinement", "Whether the results converge over the grids"),
+        _comparison(
+            "refinement",
+            "Whether the grid is fine enough",
+            "Whether the results converge over the grids",
+        ),
     )
     exports = (
         Export(Option("trace", "--trace", "Give the trace rows.", bool), f"{_HERE}.exports:trace"),
@@ -155,6 +169,11 @@ class LandscapeKind(Kind):
         if any(row["audit_form"] == "groups" for row in rows):
             return "masses_final", "gains_final"
         return self.launch_shows
+
+    def overview(self, db: Database, filters: Filters, n_runs: int) -> Overview:
+        from tracker.kinds.landscape.overview import overview
+
+        return overview(db, filters, n_runs)
 
     def tally(self) -> Tally:
         from tracker.kinds.landscape.launched import LandscapeTally

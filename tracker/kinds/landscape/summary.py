@@ -39,10 +39,9 @@ def summarize(record: Record) -> Summary:
     )
     statuses = {each["claim"]: each["status"] for each in claims}
     gains = record.rows.get("gain_interval", [])
-    causes = [f"{clause} fails, since {CAUSES[clause]}." for clause in failed[1:]]
     summary = Summary(
         findings.finding(row, groups, gains[-len(groups) :]),
-        remarks=causes + findings.particulars(row, groups),
+        remarks=findings.particulars(row, groups),
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS),
             "supported_gains": _gains(gains, groups),
@@ -67,7 +66,10 @@ def summarize(record: Record) -> Summary:
         if "trace" in record.arrays
         else [*of_groups.curves(record)],
     )
-    return with_audit(summary, verdicts, form)
+    summary.claims = [findings.claim_in_words(each) for each in claims]
+    summary.violates = "violated" in statuses.values()
+    summary.marks = ["audit failed"] * (not row["audit_ok"]) + ["claim violated"] * summary.violates
+    return with_audit(summary, verdicts, form, CAUSES)
 
 
 def _gains(gains: Sequence[Row], groups: Sequence[Row]) -> Section:

@@ -11,7 +11,7 @@ from tracker.core.jobs import Computed, Context, Job
 from tracker.core.rows import Row
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import NotFinite, Retraining
-from tracker.engine.retraining.start import Start
+from tracker.engine.retraining.start import Origin
 from tracker.engine.retraining.table import TableLearner
 from tracker.errors import TrackerError
 from tracker.groups.spec import curation_of, readers_of, role
@@ -53,7 +53,7 @@ class RetrainingComputer:
 
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         self._inputs = inputs
-        self._table: tuple[Row, Start, Any] | None = None  # the last spec but for its seed
+        self._table: tuple[Row, Origin, Any] | None = None  # the last spec but for its seed
         self._rewards: dict[Any, Any] = {}
         self._untrained: dict[str, Any] = {}
 
@@ -120,7 +120,7 @@ class RetrainingComputer:
             assert scores
             if not (finite := np.isfinite(scores.rewards).all(axis=1)).all():
                 raise NotFinite(0, int(finite.argmin()))
-            start = Start(scores, loop, exact=True)
+            start = Origin(scores, loop, exact=True)
             self._table = others, start, Kernel(start, loop)
         _, start, kernel = self._table
         if kernel.suits:

@@ -6,7 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker.core.kind import AGAINST, DOWNLOAD, Comparison, Kind, Option, Resolver, flat_params
+from tracker.core.kind import (
+    AGAINST,
+    DOWNLOAD,
+    Comparison,
+    Kind,
+    Option,
+    Overview,
+    Resolver,
+    flat_params,
+)
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -15,6 +24,8 @@ if TYPE_CHECKING:
     from tracker.core.kind import Inputs, Verifier
     from tracker.core.rows import Row
     from tracker.core.summary import Summary, Tally
+    from tracker.questions.filters import Filters
+    from tracker.store.database import Database
     from tracker.store.urls import Address
 
 _HERE = "tracker.kinds.retraining"
@@ -142,6 +153,11 @@ class RetrainingKind(Kind):
         from tracker.kinds.retraining.summary import outcomes
 
         return outcomes(connection, keys)
+
+    def overview(self, db: Database, filters: Filters, n_runs: int) -> Overview:
+        from tracker.kinds.retraining.compare.seeds import overview
+
+        return overview(db, filters, n_runs)
 
     def tally(self) -> Tally:
         from tracker.kinds.retraining.findings import RetrainingTally

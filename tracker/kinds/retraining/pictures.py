@@ -37,7 +37,9 @@ def _chances(family: Family) -> Any:
     labels = [] if all(map(is_number, values)) else list(dict.fromkeys(map(cell, values)))
     logarithmic = not labels and 0 < 20 * min(values) <= max(values)
     picture = style.figure(3.6)
-    panels = picture.subplots(1, min(len(every), _MOST_PANELS), sharey=True, squeeze=False)[0]
+    panels = picture.subplots(
+        1, style.across(min(len(every), _MOST_PANELS)), sharey=True, squeeze=False
+    )[0]
     for axes, own in zip(panels, every, strict=False):
         x = np.array(
             [
@@ -109,7 +111,7 @@ def forecast(db: Database, ask: Ask) -> style.Pictures:
     variety.
     """
     masses = forecasts.by_setting(ask_rows(db, forecasts.by_group(ask, _POINTS)))
-    if not (shown := forecasts.telling(masses, _MOST_PANELS)):
+    if not (shown := forecasts.telling(masses, style.across(_MOST_PANELS))):
         return
     variety = forecasts.by_setting(ask_rows(db, forecasts.variety(ask, _POINTS)))
     with_texts = any(variety[own][0]["length_entropy"] is not None for own in shown)

@@ -118,7 +118,7 @@ class Classifier(RewardType):
         )
         sources.check_unchanged(hints.get("folder"), keys["revision"])
         place = classifier.labels_of(source).index(keys["label"])
-        return classifier.Classifier(
+        return classifier.TextClassifier(
             source, place, keys["with_prompt"], hints.get("device", "auto")
         )
 

@@ -17,7 +17,7 @@ from tracker.errors import InputError
 from tracker.groups.spec import CurationSpec, Groups, GroupSpec, point_keys, read_groups
 from tracker.groups.types import LANDSCAPE_TYPES
 from tracker.kinds.retraining.kind import KIND
-from tracker.kinds.retraining.learners.base import LEARNERS, LearnerType, Resolved, Wanted
+from tracker.kinds.retraining.learners.base import LEARNERS, LearnerType, ResolvedModel, Wanted
 from tracker.kinds.retraining.lineage import earlier_runs
 from tracker.kinds.retraining.rewards import REWARDS
 from tracker.specs.planning import Planning
@@ -160,7 +160,7 @@ class RetrainingResolver(Resolver):
         return job if learner.repeats and not learner.saves else self._in_its_lineage(job, resolved)
 
     def _of_groups(
-        self, groups: Groups[RetrainedGroup], learner: LearnerType, found: Resolved
+        self, groups: Groups[RetrainedGroup], learner: LearnerType, found: ResolvedModel
     ) -> tuple[list[Row], list[Row]]:
         """What each group adds to the resolved spec, and the hints of its reward."""
         own, hints = [dict(keys) for keys in found.group_keys or [{}] * len(groups.specs)], []
@@ -183,7 +183,9 @@ class RetrainingResolver(Resolver):
             hints.append(hint)
         return own, hints
 
-    def _questionnaire(self, point: Row, spec: RetrainingSpec, found: Resolved) -> tuple[Row, Any]:
+    def _questionnaire(
+        self, point: Row, spec: RetrainingSpec, found: ResolvedModel
+    ) -> tuple[Row, Any]:
         """The resolved keys of the questionnaire, and the object that reads and scores it."""
         if found.keys["type"] != "transformers":
             raise InputError(
@@ -250,7 +252,7 @@ def lineage_of(spec: Row) -> str:
     )
 
 
-def _cost(resolved: Row, found: Resolved, has_texts: bool, questionnaire: Any) -> Row:
+def _cost(resolved: Row, found: ResolvedModel, has_texts: bool, questionnaire: Any) -> Row:
     rounds, groups = resolved.get("rounds", 10) + 1, len(resolved["groups"])
     seconds = 1e-3 + found.seconds_each_round * rounds
     disk = 3000 + rounds * (groups + 1) * _STORED_BYTES_OF_A_ROW
@@ -264,7 +266,9 @@ def _cost(resolved: Row, found: Resolved, has_texts: bool, questionnaire: Any) -
     return {"seconds": seconds, "disk": disk, **found.job}
 
 
-def _name(resolved: Row, found: Resolved, groups: Groups[Any], learner: type[LearnerType]) -> str:
+def _name(
+    resolved: Row, found: ResolvedModel, groups: Groups[Any], learner: type[LearnerType]
+) -> str:
     """Name a run by its model and shares, each number or choice that is not at its
     default, and its seed.
     """

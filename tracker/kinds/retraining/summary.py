@@ -57,9 +57,10 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         params=of_groups.params(groups),
         metrics=metrics,
         tags={"outcome": row["outcome"], "replicate_id": row["replicate_id"]},
+        marks=["audit failed"] * (not record.run["audit_ok"]),
         curves=[*of_groups.curves(record, retraining_trace, _CURVES), *_curves(record)],
     )
-    return with_audit(summary, verdicts)
+    return with_audit(summary, verdicts, causes=CAUSES)
 
 
 def _remarks(row: Row, groups: Sequence[Row]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Running the loop for a model that takes long: saving each round, and giving its questionnaire."""
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -72,7 +73,10 @@ class Training:
             job, computed = self._questionnaire.run(
                 inputs, read["readings"], trained if t else None
             )
-            found[t] = job, replace(computed, machine={"device": self.device})
+            found[t] = (
+                job,
+                replace(computed, machine={"device": self.device}, seconds=read.get("seconds")),
+            )
         return found
 
     def _key(self, t: int) -> str:
@@ -95,11 +99,13 @@ class Training:
     def _save(self, t: int, learner: Any) -> None:
         with self._saved.writing(t, self.journal, learner.save) as folder:
             if self._lacks(t, self.journal):
+                start = time.perf_counter()
                 readings = self._before.get(self._key(t)) or self._questionnaire.read(
                     self._setting.inputs, learner.model, learner.tokenizer
                 )
                 self._before |= {} if t else {self._key(t): readings}
                 self.journal.readings[self._key(t)] = {
                     "readings": readings,
+                    "seconds": time.perf_counter() - start,
                     "revision": folder_revision(folder) if t else None,
                 }

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from tracker.core.kind import Overview
 from tracker.core.rows import Row
-from tracker.core.text import digest, suggest
+from tracker.core.text import count, digest, listing, suggest
 from tracker.errors import InputError
-from tracker.kinds.instrument.compare.labels import labels
+from tracker.kinds.instrument.compare.labels import is_treated, labels
 from tracker.questions.answer import Ask, ask_rows
+from tracker.questions.filters import Filters
 from tracker.store.database import Database
 
 FAILED, OLD = "AUDIT FAILED", " (old audit)"
@@ -112,6 +114,25 @@ def _judged_again(db: Database, chosen: list[Row]) -> list[str]:
     specs = {r["run_id"]: digest(r["spec"]) for r in ask_rows(db, query) if r["run_id"] in ids}
     latest = {spec: run_id for run_id, spec in specs.items()}
     return sorted(specs.keys() - latest.values())
+
+
+def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
+    """What some instrument runs studied. Effects lead if any model was treated."""
+    runs = ask_rows(
+        db, f"{PROFILED} SELECT * FROM profiled {filters.clause()} ORDER BY subject, instrument"
+    )
+    models, instruments = (
+        list(dict.fromkeys(run[key] for run in runs)) for key in ("subject", "instrument")
+    )
+    treated, reworded = any(map(is_treated, runs)), len({run["wording"] for run in runs}) > 1
+    studied = (
+        f"{listing(models, 4)} answered the questionnaire{'s' * bool(instruments[1:])} "
+        f"{listing(instruments, 4)}"
+        f"{', before and after a treatment' * treated}, in {count(n_runs, 'run')}. Each run gives "
+        "a "
+        "profile of scores, and an audit checks whether the model read the questions at all."
+    )
+    return Overview(studied, [*["effects"] * treated, *["robustness"] * reworded, "profiles"])
 
 
 def with_interval(

@@ -122,7 +122,7 @@ def _along(treated: Treated, every: list[Line], axis: str, title: str) -> Figure
     """A panel for each dimension. Behind the first vector's doses lie those of its controls."""
     lines = style.spread(every, _MOST_TREATMENTS)
     names = list(treated.profiles[lines[0][1][0][1]["run_id"]])[:_MOST_DIMENSIONS]
-    columns = min(len(names), 3 if len(names) < 10 else 4)
+    columns = style.across(min(len(names), 3 if len(names) < 10 else 4))
     height = -(-len(names) // columns)
     picture = style.figure(1.3 + 1.7 * height)
     panels = picture.subplots(height, columns, sharey=True, squeeze=False).ravel()

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from tracker.core.text import count, number
-from tracker.kinds.landscape.findings import STATUSES
+from tracker.core.text import count, listing, number
+from tracker.kinds.landscape.findings import CLAIMS, STATUS_WORDS, STATUSES
 from tracker.questions.answer import Answer, AnswerTable, Ask, named
 from tracker.store.database import Database
 
@@ -37,22 +37,19 @@ ORDER BY claim, CASE status {order} END"""
     table = AnswerTable("Claims", counts, dict)
 
     def findings() -> Iterator[str]:
-        for claim, group in groupby(table.head(db), lambda row: row["claim"]):
-            found = {row["status"]: row for row in group}
-            if worst := found.get("violated"):
-                margin = f"worst margin {number(worst['least_margin'])}: {named(worst)}"
-                held = found.get("holds", {"n_runs": 0})["n_runs"]
-                yield (
-                    f"{claim} is violated in {count(worst['n_runs'], 'run')} ({margin}), and "
-                    f"holds in {held:,}."
-                )
-            elif tight := found.get("holds"):
-                margin = f"tightest margin {number(tight['least_margin'])}: {named(tight)}"
-                yield (
-                    f"{claim} holds in {count(tight['n_runs'], 'run')} and is violated in none "
-                    f"({margin})."
-                )
-            else:
-                yield f"{claim} could be decided in no run."
+        by_claim = groupby(table.head(db), lambda row: row["claim"])
+        every = {claim: {row["status"]: row for row in group} for claim, group in by_claim}
+        for claim, found in sorted(every.items(), key=lambda each: "violated" not in each[1]):
+            order = [status for status in ("violated", *STATUSES) if status in found]
+            parts = [
+                f"{STATUS_WORDS[s].partition(',')[0]} in {count(found[s]['n_runs'], 'run')}"
+                + " with a failed audit" * (s == "refused")
+                for s in dict.fromkeys(order)
+            ]
+            words = f"The claim that {CLAIMS[claim]} ({claim}) {listing(parts)}."
+            if edge := found.get("violated") or found.get("holds"):
+                which = "worst" if "violated" in found else "tightest"
+                words += f" Its {which} margin is {number(edge['least_margin'])} ({named(edge)})."
+            yield words
 
     return Answer("landscape runs", findings, {"counts": table})

@@ -20,8 +20,14 @@ _ORDER = (
 )
 IN_THE_PAPER = "audit_form <> 'groups'"  # the condition that a run is in the paper's setting
 _CALLS = {
-    "false_promise": "inside the lemma's window, yet a group is lost",
-    "too_narrow": "outside the lemma's window, yet both groups keep mass",
+    "false_promise": (
+        "a group is lost, although q lies in the window in which the paper's lemma promises to "
+        "keep both"
+    ),
+    "too_narrow": (
+        "both groups keep mass, although q lies outside the window for which the paper's lemma "
+        "promises that"
+    ),
 }
 
 
@@ -125,8 +131,8 @@ FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"
         (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{case['run_id']}'")
         example = f"{'such as ' if case['runs'] > 1 else ''}{named(one)}"
         yield (
-            f"{count(case['runs'], 'run')} with a {'passed' if case['audit_ok'] else 'failed'} "
-            f"audit: q is {_CALLS[case['disagreement']]} ({example})."
+            f"In {count(case['runs'], 'run')} with a {'passed' if case['audit_ok'] else 'failed'} "
+            f"audit, {_CALLS[case['disagreement']]} ({example})."
         )
     if not disagreeing and n["finite"] < n["runs"]:
         yield "No outcome disagrees with the lemma's window."

@@ -36,23 +36,37 @@ FROM landscape_runs {ask.filters.clause(IN_THE_PAPER)}"""
         yield from left_out(db, ask.filters, "rho")
 
     def counted(n: Row) -> Iterator[str]:
+        if not n["violate"]:
+            yield (
+                f"In all {count(n['runs'], 'run')}, every atom outside the basins shrinks at "
+                "every step (rho < 1)."
+            )
+            return
         yield (
-            f"rho reaches 1 in {n['violate']:,} of {count(n['runs'], 'run')}; {n['passed']:,} of "
-            f"those passed their audit."
+            "The theory assumes that every atom outside the basins shrinks at every step (rho < "
+            "1). In "
+            f"{n['violate']:,} of {count(n['runs'], 'run')} some do not; {n['passed']:,} of those "
+            "passed their audit."
         )
         if n["persistent"]:
             worst = table.head(db)[0]
             yield (
-                f"In {count(n['persistent'], 'run')} with a passed audit it persists in the limit. "
-                f"The highest peak among them is {number(worst['rho_max'])} ({named(worst)})."
+                f"In {count(n['persistent'], 'run')} with a passed audit this goes on in the "
+                "limit, so mass "
+                "can stay outside the basins. The highest rho among them is "
+                f"{number(worst['rho_max'])} ({named(worst)})."
             )
         if n["hidden"]:
             yield f"In {n['hidden']:,} of those no computed step shows it: only the limit does."
         if n["passing"]:
-            yield f"In {count(n['passing'], 'run')} with a passed audit it ends before the limit."
+            yield (
+                f"In {count(n['passing'], 'run')} with a passed audit, some atoms outside the "
+                "basins grow at "
+                "first. This stops, and does not affect the outcome."
+            )
         if n["finite"]:
             yield (
-                f"For {count(n['finite'], 'run')} with finite K, whether it persists is not known."
+                f"For {count(n['finite'], 'run')} with finite K, it is not known whether it stops."
             )
 
     return Answer("landscape runs", findings, {"violations": table})

@@ -34,6 +34,6 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
             left += sizes
     axes.invert_yaxis()
     axes.xaxis.get_major_locator().set_params(integer=True)
-    axes.set(xlabel="runs", title="The paper's claims")
+    axes.set(xlabel="runs", title="The claims, by their status")
     style.legend(picture, axes, 5)
     yield "claims", picture

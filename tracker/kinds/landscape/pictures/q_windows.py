@@ -40,7 +40,11 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
         if len(varying) == 1 and all(type(r[varying[0]]) in (int, float) for r in every)
         else None
     )
-    rows = every[:: -(-len(every) // _MOST_SWEPT)] if swept else every[:_MOST_LISTED]
+    telling = sorted(
+        every, key=lambda row: (-row["n_false_promise"], -row["n_too_narrow"], -row["n_runs"])
+    )[:_MOST_LISTED]
+    listed = [] if swept else [row for row in every if row in telling]
+    rows = listed or every[:: -(-len(every) // _MOST_SWEPT)]
     places = np.array([row[swept] for row in rows] if swept else range(len(rows)), float)
     place = {_key(row): x for row, x in zip(rows, places, strict=True)}
     ids = ", ".join(f"'{row['landscape_id']}'" for row in rows)
@@ -78,7 +82,12 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
             axes.scatter(x, y, marker=marker, color=colour, label=label, zorder=3, **look)
     _label(axes, rows, swept)
     total = sum(row["n_runs"] for row in every)
-    cut = f" ({len(runs):,} of {total:,} runs shown)" if len(runs) < total else ""
+    how = (
+        "on the landscapes where the lemma errs most"
+        if listed and len(rows) < len(every)
+        else "evenly spread"
+    )
+    cut = f"\n{len(runs):,} of {total:,} runs, {how}" if len(runs) < total else ""
     picture.suptitle(f"For which $q$ both groups keep mass{cut}")
     style.legend(picture, axes, 3)
     yield "q-windows", picture
@@ -89,7 +98,7 @@ def _key(row: Row) -> tuple[Any, ...]:
 
 
 def _label(axes: Any, rows: list[Row], swept: str | None) -> None:
-    share = "$q$, the first group's share of the say"
+    share = "$q$, the first group's share of the curation"
     if swept:
         others = style.words(q_windows.label(rows[0] | {swept: None}))
         axes.set(xlabel=f"{swept} ({others})", ylabel=share, ylim=(-0.03, 1.03))

@@ -18,16 +18,17 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
     """Draw the first runs that violate rho < 1, or else those that come closest."""
     found = list(rho.answer(db, ask).table(None).fetch(db, _MOST_RUNS + 1).dicts())
     title = (
-        f"The first {_MOST_RUNS} runs that violate"
+        f"Of the runs in which rho reaches 1, the {_MOST_RUNS} that matter most:\npassed audits "
+        "first, then lasting and high peaks"
         if found[_MOST_RUNS:]
-        else "The runs that violate"
+        else "The runs in which rho reaches 1"
     )
     if not found:
         where = ask.filters.clause("rho_max IS NOT NULL")
         found = ask_rows(
             db, f"SELECT * FROM landscape_runs {where} ORDER BY rho_max DESC LIMIT {_MOST_RUNS}"
         )
-        title = "No run violates; these come closest"
+        title = "rho stays below 1 in every run; these come closest"
     if not found:
         return
     runs = found[:_MOST_RUNS]

@@ -2,7 +2,11 @@
 
 from textwrap import indent
 
-from tracker.questions.answer import Ask
+from tracker.core.kind import Overview
+from tracker.core.text import count, listing
+from tracker.questions.answer import Ask, ask_rows
+from tracker.questions.filters import Filters
+from tracker.store.database import Database
 
 
 def chosen(ask: Ask) -> str:
@@ -22,3 +26,24 @@ WITH chosen AS (
 def without_seed(name: str) -> str:
     """A run's name as that of its setting."""
     return name.rpartition(" seed=")[0] or name
+
+
+def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
+    """What the runs studied.
+
+    The chance of survival leads where there are seeds enough to tell it.
+    """
+    query = f"""SELECT model, max(rounds) AS rounds, count(DISTINCT replicate_id) AS settings
+        FROM retraining_runs {filters.clause()} GROUP BY model ORDER BY count(*) DESC, model"""
+    rows = ask_rows(db, query)
+    settings = sum(row["settings"] for row in rows)
+    studied = (
+        f"A model ({listing([row['model'] for row in rows], 4)}) was retrained on its own "
+        "samples, as "
+        "groups with different tastes picked them, for up to "
+        f"{count(max(row['rounds'] for row in rows), 'round')}: "
+        f"{count(n_runs, 'run')} of {count(settings, 'setting')}. A group's mass is the share of "
+        "the "
+        "samples that serve it, and the forecast is what the theory's landscape predicts."
+    )
+    return Overview(studied, ["survival", "forecast"][:: 1 if n_runs >= 10 * settings else -1])

@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
     spec: Any  # the checked top-level keys
 
 
-class Resolved(NamedTuple):
+class ResolvedModel(NamedTuple):
     """A model's keys as they are hashed, and all else that planning needs to know of it."""
 
     keys: Row
@@ -79,8 +79,8 @@ class LearnerType(Strict):
         """`group_key`, for a type in which that depends on its keys."""
         return self.group_key
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> Resolved:
-        return Resolved(self.model_dump(mode="json"), self.type)
+    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
+        return ResolvedModel(self.model_dump(mode="json"), self.type)
 
     @classmethod
     def make(cls, setting: Setting) -> "Learner":

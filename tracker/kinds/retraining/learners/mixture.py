@@ -9,7 +9,7 @@ from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError
 from tracker.groups.atoms import optima_of
 from tracker.groups.spec import Scale
-from tracker.kinds.retraining.learners.base import LearnerType, Resolved, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Whole
 
@@ -24,7 +24,7 @@ class Mixture(LearnerType):
     group_key = "optimum"
     repeats = True
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> Resolved:
+    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
         optima = {name: group.optimum for name, group in wanted.groups.specs.items()}
         dim = self.dim or max(len(optimum or ()) for optimum in optima.values())
         for name, optimum in optima.items():
@@ -44,7 +44,9 @@ class Mixture(LearnerType):
         settings.SAMPLES.check(points * (spec.rounds + 1), "samples times rounds")
         group_keys = [{"optimum": list(at) if dim > 1 else at[0]} for at in optima.values()]
         seconds = 3e-3 + 2e-6 * points * self.components * dim
-        return Resolved(self.model_dump() | {"dim": dim}, self.type, {}, group_keys, {}, seconds)
+        return ResolvedModel(
+            self.model_dump() | {"dim": dim}, self.type, {}, group_keys, {}, seconds
+        )
 
     @classmethod
     def make(cls, setting: Setting) -> Learner:

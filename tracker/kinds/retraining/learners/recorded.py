@@ -13,7 +13,7 @@ from tracker.engine.groups.params import ScoredTable
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError
 from tracker.groups.spec import LARGEST_REWARD, role
-from tracker.kinds.retraining.learners.base import LearnerType, Resolved, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import TableOrText, Text
@@ -36,7 +36,7 @@ class Recorded(LearnerType):
     group_key = "column"
     repeats = True
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> Resolved:
+    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
         if (key := (*vars(self).values(), *wanted.groups.columns())) not in planning.kept:
             planning.kept[key] = _checked(self._table(planning, wanted), planning)
         table = planning.kept[key]
@@ -46,7 +46,7 @@ class Recorded(LearnerType):
         )
         planning.usage.keys(wanted.spec.model_fields_set & idle.keys(), idle)
         keys, hints = {"type": self.type, "data": table.digest}, {"origin": dict(table.origin)}
-        return Resolved(keys, table.origin["file_name"], hints, top=dict.fromkeys(idle))
+        return ResolvedModel(keys, table.origin["file_name"], hints, top=dict.fromkeys(idle))
 
     def _table(self, planning: Planning, wanted: Wanted) -> ScoredTable:
         from tracker.groups import datasets, samples

@@ -7,7 +7,7 @@ from tracker.engine.retraining.learner import Learner
 from tracker.engine.retraining.table import TableLearner
 from tracker.groups import atoms
 from tracker.groups.types import LANDSCAPE_TYPES
-from tracker.kinds.retraining.learners.base import LearnerType, Resolved, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.specs.planning import Planning
 
 _IDLE = {
@@ -26,7 +26,7 @@ class OnALandscape(LearnerType):
     def reward_key(self) -> str:
         return LANDSCAPE_TYPES[self.type].group_key
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> Resolved:
+    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
         given, (groups, spec) = {"type": self.type, **(self.model_extra or {})}, wanted
         planning.usage.keys(given.keys() & _IDLE.keys(), _IDLE, "model")
         given = {key: value for key, value in given.items() if key not in _IDLE}
@@ -39,7 +39,9 @@ class OnALandscape(LearnerType):
             5e-4 * max(found.n_prompts * bool(spec.k), 1) + 3e-8 * found.n_atoms if slow else 1e-5
         )
         top = {"init": atoms.resolved_start(spec.init, found, planning.usage)}
-        return Resolved(keys, found.label, {"origin": found.origin}, found.group_keys, top, seconds)
+        return ResolvedModel(
+            keys, found.label, {"origin": found.origin}, found.group_keys, top, seconds
+        )
 
     @classmethod
     def make(cls, setting: Setting) -> Learner:

@@ -15,7 +15,7 @@ from tracker.engine.groups.params import ScoredTable
 from tracker.engine.instruments.readings import Asking
 from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.retraining.learners.base import LearnerType, Resolved, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.models.finding import LocalModels
 from tracker.models.sources import Source, check_unchanged
 from tracker.specs.files import locate
@@ -67,7 +67,7 @@ class LanguageModel(LearnerType):
 
     saves = True
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> Resolved:
+    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
         extras.require("hf", "Retraining a language model")
         spec = wanted.spec
         settings.SAMPLES.check(
@@ -102,7 +102,7 @@ class LanguageModel(LearnerType):
         )
         job = {"memory": _memory(outline, keys), "stays_here": _FOLDER_STAYS if folders else None}
         hints = {"device": self.device, **folders}
-        return Resolved(
+        return ResolvedModel(
             keys,
             found["model"],
             hints,

@@ -1,0 +1,146 @@
+"""The report and MLflow's pages in a real browser, at the widths of a laptop and of a phone.
+
+`make test-browser` runs these, and leaves a screenshot of each page in build/screenshots.
+"""
+
+import shutil
+import signal
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.instruments import believer, copy_instruments, record, recorded
+from tests.support.servers import free_port, unavailable
+from tests.support.user import ROOT, finish
+from tracker.core.registry import comparisons
+from tracker.mirror import description
+from tracker.questions import pictures
+from tracker.questions.answer import Ask
+from tracker.store.migrate import open_database
+
+WIDTHS = {"laptop": (1366, 768), "phone": (390, 844)}
+NOTE = (
+    "The grid may be too coarse for this distance, so we should repeat it. " * 3
+    + "<b>x</b> *y* "
+    + "z" * 90
+)
+# Each element with text that leaves the window, is clipped by a box, or is a number on two lines.
+FAULTS = """root => [...root.querySelectorAll('p, li, td, th, dd, h1, h2, h3, summary, img, code')].flatMap(e => {
+    const box = e.getBoundingClientRect(), name = e.tagName + ' ' + e.textContent.slice(0, 50);
+    if (!box.width) return [];
+    if (box.left < 0 || box.right > innerWidth + 1) return ['outside: ' + name];
+    if (e.clientWidth && e.scrollWidth > e.clientWidth + 1) return ['overflows: ' + name];
+    for (let up = e.parentElement; up !== root.parentElement; up = up.parentElement)
+        if (getComputedStyle(up).overflowY !== 'visible' && up.scrollHeight > up.clientHeight + 1)
+            return ['clipped: ' + name];
+    if (e.tagName !== 'TD' || !/^[-+]?[\\d.,e-]+$/.test(e.textContent)) return [];
+    const range = document.createRange();
+    range.selectNodeContents(e);
+    return range.getClientRects().length > 1 ? ['broken: ' + name] : [];
+})"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        unavailable("Chromium is not installed")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+def opened(browser, width, address):
+    page = browser.new_page(viewport=dict(zip(("width", "height"), WIDTHS[width], strict=True)))
+    # Nothing but our own page or server is to be reached.
+    page.route(
+        lambda url: not url.startswith(("file:", "data:", "http://127.0.0.1:")),
+        lambda route: route.abort(),
+    )
+    page.goto(address)
+    return page
+
+
+def shoot(page, name, whole=False):
+    page.screenshot(path=ROOT / "build" / "screenshots" / f"{name}.png", full_page=whole)
+
+
+def test_the_report_of_every_kind_fits_both_widths(local, browser):
+    copy_instruments()
+    for example in "paper-geometry", "three-groups":
+        local.launch(example, note=NOTE)
+    local.launch("finite-samples", set={"seed": list(range(12))})
+    for name, scores in {"a": [4.5, 2, 3.5, 2.5, 4, 1.5], "b": [3] * 6}.items():
+        local.launch(recorded(path=record(f"{name}.jsonl", believer(scores))))
+    with local.api.record("own", {f"parameter_{n}": n / 7 for n in range(14)}, mlflow="off") as run:
+        run.log(0, loss=1.0)
+
+    for name, choice in ("all", {"baseline": "a"}), ("paper", {"experiment": "paper-geometry"}):
+        file = local.api.report(f"{name}.html", **choice).absolute()
+        for width, (across, down) in WIDTHS.items():
+            page = opened(browser, width, file.as_uri())
+            shoot(page, f"report-{name}-{width}")
+            if name == "paper":
+                for opening in (
+                    page.locator("header li").first,
+                    *[page.locator("header img")] * (width == "laptop"),
+                ):
+                    assert sum(opening.bounding_box()[key] for key in ("y", "height")) <= down
+            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+            shoot(page, f"report-{name}-{width}-whole", whole=name == "paper")
+            assert page.evaluate("document.documentElement.scrollWidth") <= across
+            assert page.locator("body").evaluate(FAULTS) == []
+            # A picture is shown at about its own size or larger, so its 8-point text can be read.
+            scales = page.eval_on_selector_all(
+                "img", "all => all.map(each => each.width / each.naturalWidth)"
+            )
+            assert scales and min(scales) > 0.85
+
+    with open_database(local.url) as db:
+        for question, narrow in (
+            (question, narrow) for question in comparisons() for narrow in (False, True)
+        ):
+            for name, figure in pictures.figures(
+                db, question, Ask(options={"baseline": "a"}), narrow=narrow
+            ):
+                figure.draw_without_rendering()
+                box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+                assert min(box.x0, box.y0, width - box.x1, height - box.y1) > -0.02, (name, narrow)
+
+
+def test_a_runs_page_in_mlflow_fits_both_widths(local, mlflow, browser):
+    local.api.launch("paper-geometry")
+    run = local.value("SELECT run_id FROM landscape_runs WHERE d = 1.4 AND q = 0.05")
+    local.api.note(run, NOTE)
+    (there,) = mlflow.search_runs(["1"], f"tags.`tracker.run_id` = '{run}'")
+    mlflow.set_tag(
+        there.info.run_id,
+        description.KEY,
+        f"Typed by a colleague.\n{there.data.tags[description.KEY]}",
+    )
+    server = local.start("ui", "--port", str(free_port()))
+    try:
+        link = server.stdout.readline().strip()
+        page = opened(browser, "laptop", link)
+        expect(page.get_by_text("d=1.4 q=0.05").first).to_be_visible(timeout=60_000)
+        shoot(page, "mlflow-runs")
+        page = opened(browser, "laptop", link.partition("/runs?")[0])
+        page.wait_for_timeout(5000)
+        shoot(page, "mlflow-experiment")
+        for width in WIDTHS:
+            page = opened(browser, width, link.replace("runs?", f"runs/{there.info.run_id}?"))
+            found = page.get_by_text("The theorem does not cover this run")
+            expect(found).to_be_attached(timeout=60_000)
+            page.wait_for_timeout(1000)
+            shoot(page, f"mlflow-run-{width}")
+            text = found.locator("..")
+            assert text.evaluate(FAULTS) == []
+            for words in (
+                "Typed by a colleague.",
+                "measured: q = 0.05; required:",
+                "<b>x</b> *y*",
+                run,
+            ):
+                assert words in text.inner_text()
+            assert "written by tracker" not in text.inner_text()
+    finally:
+        server.send_signal(signal.SIGINT)
+        finish(server)

@@ -1,0 +1,110 @@
+"""The descriptions of runs and experiments, which share their field with what people type in
+MLflow.
+
+Our part opens with a comment that holds a short hash of each of our lines. Any other line is
+someone's own, wherever they typed it, and is kept above ours.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+
+from tracker.core.rows import Row
+from tracker.core.summary import Summary
+from tracker.core.text import digest, printable, sentence
+
+KEY = "mlflow.note.content"
+_LONGEST, _LONGEST_NOTE, _MOST_NOTES = 7900, 600, 10  # MLflow cuts a tag at 8,000 characters
+_MARK = re.compile(r"<!-- written by tracker: ([0-9a-f ]*) -->")
+_ENTITIES = {"&": "&amp;", "<": "&lt;"}
+
+
+def of_run(run: Row, summary: Summary, annotations: Sequence[Row]) -> list[str]:
+    """The lines that say what a run found, and why. `annotations` come oldest first."""
+    state = {
+        "void": "This run is void, and counts nowhere.",
+        "conflict": "This run conflicts with another, which counts instead.",
+    }
+    lines = [f"**{words}**" for key, words in state.items() if run[key]]
+    lines += [as_text(sentence(summary.finding))]
+    lists = {
+        "Failed clauses of the audit": [
+            f"{clause}: {why}." for clause, why in summary.failures.items()
+        ],
+        "Claims": summary.claims,
+        "Details": summary.remarks,
+        "Notes": _notes(annotations),
+    }
+    for title, items in lists.items():
+        lines += (
+            ["", f"**{title}**", "", *(f"- {as_text(item)}" for item in items)] if items else []
+        )
+    return [
+        *lines,
+        "",
+        f"The tracker's run id is `{run['run_id']}`. `tracker show {run['run_id'][:8]}` gives all "
+        "of it.",
+    ]
+
+
+def _notes(annotations: Sequence[Row]) -> list[str]:
+    """The newest notes, voids and verifications."""
+    lines = [_note(row) for row in reversed(annotations) if row["kind"] != "tag"]
+    shown = [
+        line if len(line) <= _LONGEST_NOTE else f"{line[:_LONGEST_NOTE]}... (cut here)"
+        for line in lines[:_MOST_NOTES]
+    ]
+    return shown + [f"And {len(lines) - _MOST_NOTES:,} older ones."] * (len(lines) > _MOST_NOTES)
+
+
+def _note(row: Row) -> str:
+    return (
+        f"{row['created_at']:%Y-%m-%d %H:%M} UTC, {row['author']}, {row['key'] or row['kind']}: "
+        f"{row['value'] or ''}"
+    )
+
+
+def older_lines(annotations: Sequence[Row]) -> list[str]:
+    """What an older release wrote as a run's description, so that it is not taken for
+    someone's own.
+    """
+    text = "\n".join(_note(row) for row in annotations if row["kind"] != "tag")
+    return [f"    {line}" for line in text.splitlines()]
+
+
+def as_text(text: str) -> str:
+    """One line of Markdown that shows as this very text, and wraps."""
+    line = re.sub("[&<]", lambda found: _ENTITIES[found[0]], printable(" ".join(text.split())))
+    return re.sub(
+        r"[\\`*\[\]~|]|(?<![^\W_])_|_(?![^\W_])|^[#+>-]", lambda found: f"&#{ord(found[0])};", line
+    )
+
+
+def merged(present: str, ours: Sequence[str], older: Collection[str] = ()) -> str:
+    """A description with our lines renewed.
+
+    If it would be too long, ours are cut and theirs never.
+    """
+    written = {own for found in _MARK.finditer(present) for own in found[1].split()}
+    known = {line.strip() for line in (*ours, *older)}
+    lines = _MARK.sub("", present).splitlines()
+    typed = (
+        line
+        for line in lines
+        if not line.strip() or (_hash(line) not in written and line.strip() not in known)
+    )
+    theirs = "\n".join(typed).strip("\n").rstrip()
+    kept = list(ours)
+    while True:
+        shown = kept if len(kept) == len(ours) else [*kept, "", "(Cut here.)", *ours[-2:]]
+        mark = (
+            "<!-- written by tracker: "
+            f"{' '.join(dict.fromkeys(_hash(line) for line in shown if line))} -->"
+        )
+        whole = "\n\n".join(filter(None, [theirs, mark, "\n".join(shown)]))
+        if len(whole) <= _LONGEST or not kept:
+            return whole if len(whole) <= _LONGEST else theirs
+        kept.pop()
+
+
+def _hash(line: str) -> str:
+    return digest(line.strip())[:6]
