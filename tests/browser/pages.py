@@ -25,7 +25,9 @@ NOTE = (
     + "z" * 90
 )
 # Each element with text that leaves the window, is clipped by a box, or is a number on two lines.
-FAULTS = """root => [...root.querySelectorAll('p, li, td, th, dd, h1, h2, h3, summary, img, code')].flatMap(e => {
+FAULTS = """root => [
+    ...root.querySelectorAll('p, li, td, th, dd, h1, h2, h3, summary, img, code')
+].flatMap(e => {
     const box = e.getBoundingClientRect(), name = e.tagName + ' ' + e.textContent.slice(0, 50);
     if (!box.width) return [];
     if (box.left < 0 || box.right > innerWidth + 1) return ['outside: ' + name];
@@ -129,6 +131,10 @@ def test_a_runs_page_in_mlflow_fits_both_widths(local, mlflow, browser):
             page = opened(browser, width, link.replace("runs?", f"runs/{there.info.run_id}?"))
             found = page.get_by_text("The theorem does not cover this run")
             expect(found).to_be_attached(timeout=60_000)
+            if width == "phone":  # MLflow's own two side panels leave a phone no room for the run
+                page.get_by_label("Toggle sidebar").click()
+                page.get_by_label("Close", exact=True).last.dispatch_event("click")
+            found.scroll_into_view_if_needed()
             page.wait_for_timeout(1000)
             shoot(page, f"mlflow-run-{width}")
             text = found.locator("..")

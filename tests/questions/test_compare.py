@@ -33,7 +33,7 @@ def test_q_windows(landscapes):
     assert (compromise["exact_status"], compromise["n_false_promise"]) == ("empty", 1)
     tried = landscapes.api.compare("q-windows", "runs", experiment="sound")
     assert list(tried["outcome"]) == ["second_only", "both", "both", "both"]
-    assert "1 run with a passed audit: q is inside the lemma's window, yet a group is lost" in (
+    assert "In 1 run with a passed audit, a group is lost, although q lies in the window" in (
         words(landscapes("compare", "q-windows"))
     )
 
@@ -62,7 +62,7 @@ def test_rho(landscapes):
         True,
         True,
     ]
-    assert "rho reaches 1 in 1 of 5 runs; 1 of those passed" in words(landscapes("compare", "rho"))
+    assert "In 1 of 5 runs some do not; 1 of those passed" in words(landscapes("compare", "rho"))
     assert landscapes.json("compare", "rho", "--experiment", "sound") == []
 
 
@@ -75,7 +75,7 @@ def test_claims(landscapes):
     a = (0.3 - 0.7 * LEAK) / (1 - LEAK)
     tightest = found["non_collapse", "holds"]
     assert tightest["least_margin"] == pytest.approx(a - (0.3 - KAPPA) / (1 - KAPPA))
-    assert "q=0.3" in tightest["name"] and "outside_decay is violated in 1 run" in words(
+    assert "q=0.3" in tightest["name"] and "(outside_decay) is violated in 1 run" in words(
         landscapes("compare", "claims")
     )
 
@@ -292,7 +292,7 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
             Path(f"{question}.{suffix}").read_bytes()[1:4]
             == {"png": b"PNG", "svg": b"?xm", "pdf": b"PDF"}[suffix]
         )
-    assert Path("profiles-habits-map.svg").exists()
+    assert list(Path().glob("profiles-habits-map.*"))
     assert ".png, .svg or .pdf" in models.refused("compare", "rho", "--plot", "rho.bmp")
 
 

@@ -25,7 +25,7 @@ def labels(runs: Sequence[Row], without: str = "") -> list[str]:
         for run in runs
     ]
     known = {run["subject_id"]: path for run, path in zip(runs, own, strict=True) if path}
-    models = _ends([known.get(run["subject_id"], run["subject"]) for run in runs])
+    models = _ends([known.get(run["subject_id"]) or run["subject"] for run in runs])
     series = [(run["series"] if run["step"] is not None else run["adapter"]) or "" for run in runs]
     retrained = list(
         dict.fromkeys(name for name, run in zip(series, runs, strict=True) if _is_retrained(run))
