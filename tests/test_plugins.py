@@ -19,6 +19,10 @@ ladder = my_plugin:Ladder
 [tracker.kinds]
 coin = my_plugin:Coin
 broken = no_such_module:Kind
+[tracker.learners]
+parrot = my_models:ParrotType
+[tracker.rewards]
+letter = my_models:Letter
 [tracker.readers]
 counting = tests.test_toys:Counting
 """
@@ -32,8 +36,9 @@ SPECS = [
 @pytest.fixture
 def installed(tmp_path, monkeypatch):
     """Only the processes that a test starts see the package."""
-    (code,) = blocks("docs/plugins.md", "python")
+    code, models = blocks("docs/plugins.md", "python")
     write("site/my_plugin.py", code)
+    write("site/my_models.py", models)
     write(
         "site/my_plugin-1.0.dist-info/METADATA",
         "Metadata-Version: 2.1\nName: my-plugin\nVersion: 1.0\n",
@@ -68,6 +73,19 @@ def test_a_history_needs_no_plug_in_to_list_show_and_merge(installed, local, mlf
     code = Path("site/my_plugin.py")
     code.write_text(code.read_text().replace("result_version = 1", "result_version = 20"))
     assert not {*launch(local, SPECS[0]), *launch(local, SPECS[1])} & set(runs)
+
+
+def test_a_learner_and_a_reward_are_plug_ins(installed, local):
+    groups = {"a": {"good": 3, "reward": {"type": "letter", "letter": "a"}}}
+    model = {"type": "parrot", "words": "banana cherry date"}
+    spec = {"kind": "retraining", "rounds": 4, "seed": [0, 1], "model": model, "groups": groups}
+    launch(local, spec, "--workers", "2")
+    assert local.count("retraining_runs WHERE audit_ok AND uptake BETWEEN 0.8 AND 1.2") == 2
+    assert local.rows("SELECT DISTINCT text FROM retraining_samples WHERE t = 4") == [
+        {"text": "banana"}
+    ]
+    assert "2 confirmed" in finish(local.start("verify", "--all", "--mlflow", "off"))
+    assert local.json("compare", "survival")[0]["chance_kept"] == 1
 
 
 def test_dask_workers_find_plug_ins(installed, local, tmp_path):

@@ -134,6 +134,7 @@ def test_a_runs_page_in_mlflow_fits_both_widths(local, mlflow, browser):
             if width == "phone":  # MLflow's own two side panels leave a phone no room for the run
                 page.get_by_label("Toggle sidebar").click()
                 page.get_by_label("Close", exact=True).last.dispatch_event("click")
+            page.get_by_text("Show more").dispatch_event("click")
             found.scroll_into_view_if_needed()
             page.wait_for_timeout(1000)
             shoot(page, f"mlflow-run-{width}")

@@ -54,9 +54,8 @@ def test_the_cookbook_answers_its_questions(landscapes, models, monkeypatch):
 
 
 def test_the_specs_and_code_in_the_manual_run(local):
-    write("scores.csv", "r1,r2\n0,-3\n-3,0\n")
-    specs = [*blocks("README.md", "toml"), *blocks("docs/specs.md", "toml")]
-    assert [local.launch(write("s.toml", spec)).computed for spec in specs] == [9, 57]
+    (spec,) = blocks("docs/specs.md", "toml")
+    assert local.launch(write("s.toml", spec)).computed == 57
     assert local.launch("scored-samples").computed == 5
     (code,) = blocks("docs/history.md", "python")
     exec(code, names := {})

@@ -14,6 +14,7 @@ from tracker.core.text import digest, printable, sentence
 
 KEY = "mlflow.note.content"
 _LONGEST, _LONGEST_NOTE, _MOST_NOTES = 7900, 600, 10  # MLflow cuts a tag at 8,000 characters
+_LONGEST_WORD = 72
 _MARK = re.compile(r"<!-- written by tracker: ([0-9a-f ]*) -->")
 _ENTITIES = {"&": "&amp;", "<": "&lt;"}
 
@@ -73,10 +74,21 @@ def older_lines(annotations: Sequence[Row]) -> list[str]:
 
 def as_text(text: str) -> str:
     """One line of Markdown that shows as this very text, and wraps."""
-    line = re.sub("[&<]", lambda found: _ENTITIES[found[0]], printable(" ".join(text.split())))
+    words = " ".join(map(_breakable, printable(" ".join(text.split())).split(" ")))
+    line = re.sub("[&<]", lambda found: _ENTITIES[found[0]], words)
     return re.sub(
         r"[\\`*\[\]~|]|(?<![^\W_])_|_(?![^\W_])|^[#+>-]", lambda found: f"&#{ord(found[0])};", line
     )
+
+
+def _breakable(word: str) -> str:
+    """MLflow widens its page to the longest word, so a very long one gets invisible breaks.
+
+    Hashes and addresses get none, since people copy them.
+    """
+    if len(word) <= _LONGEST_WORD or "://" in word:
+        return word
+    return "\N{ZERO WIDTH SPACE}".join(re.findall(".{1,20}", word))
 
 
 def merged(present: str, ours: Sequence[str], older: Collection[str] = ()) -> str:

@@ -92,7 +92,7 @@ def test_an_effect_is_found_and_a_shift_is_not_taken_for_one(user, spec):
     said = words(user("compare", "effects"))
     assert (
         "warm raises a by 0.79" in said
-        and "eager shows no effect on a single dimension. It agrees 0.4" in said
+        and "eager moves no dimension by more than noise. It agrees 0.4" in said
     )
     assert Path("e-abc-paths.png").exists()
     assert len(user.api.plot("profiles")) == 2 and "blocks" not in words(

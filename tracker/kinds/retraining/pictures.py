@@ -1,6 +1,5 @@
 """The pictures of `compare survival` and `compare forecast`."""
 
-import re
 from itertools import groupby
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
-from tracker.core.text import count, differences
+from tracker.core.text import count
 from tracker.groups.families import Family, rounded, short, sortable
 from tracker.kinds.retraining.compare import forecast as forecasts
-from tracker.kinds.retraining.compare.seeds import without_seed
+from tracker.kinds.retraining.compare.seeds import told_apart
 from tracker.kinds.retraining.compare.survival import settings
 from tracker.questions import style
 from tracker.questions.answer import Ask, ask_rows
@@ -120,7 +119,7 @@ def forecast(db: Database, ask: Ask) -> style.Pictures:
     grid = picture.subplots(
         len(heights), len(shown), sharex="col", sharey="row", squeeze=False, height_ratios=heights
     )
-    shared, titles = _titles([without_seed(masses[own][0]["name"]) for own in shown])
+    shared, titles = told_apart([masses[own][0]["name"] for own in shown])
     names = list(dict.fromkeys(row["group_name"] for own in shown for row in masses[own]))[
         :_MOST_GROUPS
     ]
@@ -159,22 +158,12 @@ def forecast(db: Database, ask: Ask) -> style.Pictures:
         * (len(masses) > len(shown))
     )
     picture.suptitle(
-        f"Measured and forecast: {style.words(shared, 50)}".removesuffix(": ") + cut, size=10
+        f"Measured and forecast: {style.words(shared.partition(' ')[0], 50)}".removesuffix(": ")
+        + cut,
+        size=10,
     )
     style.legend(picture, grid[0, 0], 4)
     yield "forecast", picture
-
-
-def _titles(names: list[str]) -> tuple[str, list[str]]:
-    """The model, and what tells the settings apart.
-
-    The groups' own keys are given only if needed.
-    """
-    brief = [re.sub(r" \S+\.[a-z]+=\S+", "", name) for name in names]
-    shared, titles = differences(brief if len(set(brief)) == len(brief) else names)
-    return shared.partition(" ")[0], [
-        title or shared.partition(" ")[2].partition(" ")[0] for title in titles
-    ]
 
 
 def _masses(axes: Any, rows: list[Row], names: list[str]) -> None:

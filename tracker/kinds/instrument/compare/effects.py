@@ -92,11 +92,11 @@ def _of_treatments(rows: list[Row], tests: int) -> Iterator[str]:
     still = [own for own in sound if own not in moved]
     for own in still[:3]:
         yield (
-            f"Against {own[0]['baseline']}, {name(own[0])} shows no effect on a single "
-            f"dimension.{_shift(own[0])}"
+            f"Against {own[0]['baseline']}, {name(own[0])} moves no dimension by more than "
+            f"noise.{_shift(own[0])}"
         )
     if still[3:]:
-        yield f"Nor is one shown for {count(len(still) - 3, 'more treatment')}."
+        yield f"The same goes for {count(len(still) - 3, 'more treatment')}."
     if sound:
         yield (
             f"An effect counts if its p is at most {ALPHA:g} after Holm's correction for the "
@@ -142,8 +142,8 @@ def _of_vector(row: Row) -> str:
             f"more.{out}"
         )
     words += (
-        f" {row['n_as_well']:,} of {count(row['n_controls'], 'random direction')} do as well (p = "
-        f"{row['p']:.2g})"
+        f" {row['n_as_well']:,} of {count(row['n_controls'], 'random direction')} did as well "
+        f"(p = {row['p']:.2g})"
     )
     if row["p"] <= ALPHA and row["selectivity"] > 0:
         return f"{words}, so it beats its controls.{out}"

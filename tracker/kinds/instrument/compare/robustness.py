@@ -159,7 +159,7 @@ class Robustness:
         return Rows(_RANGES.split(), rows)
 
     def signs(self) -> Rows:
-        """Each two models' differences, over the ways in which both were asked the same items."""
+        """Each two models' differences, over the ways in which both passed on the same items."""
         blocks: dict[tuple[str, ...], list[list[Row]]] = {}
         for own in self.groups:
             blocks.setdefault(
@@ -168,7 +168,7 @@ class Robustness:
         rows = []
         for (heading, _, dimension), block in blocks.items():
             for first, second in combinations(block[:_MOST_PAIRED], 2):
-                ours, theirs = _ways(first), _ways(second)
+                ours, theirs = (_ways([c for c in own if c["audit_ok"]]) for own in (first, second))
                 if len(gaps := [ours[way] - theirs[way] for way in ours if way in theirs]) > 1:
                     names = [self.run_of(each)["label"] for each in (first, second)]
                     rows.append(
@@ -229,7 +229,9 @@ def answer(db: Database, ask: Ask) -> Answer:
             ]
             yield (
                 f"{len(kept):,} of {count(len(signs), 'difference')} between models keep their "
-                f"sign under every way of asking{': ' * bool(kept)}{listing(some, 4)}."
+                f"sign under every way of asking{': ' * bool(kept)}{listing(some, 4)}. Failed "
+                f"audits are left out. Over {(fewest := min(row['n_ways'] for row in signs))} "
+                f"ways, pure noise keeps its sign one time in {2 ** (fewest - 1):,}."
             )
         if signs and len(models) > _MOST_PAIRED:
             yield (
@@ -248,7 +250,10 @@ def _finding(rows: list[Row]) -> str:
         f"{row['instrument']}, {row['model']}: over {count(row['n_ways'], 'way')} of asking, "
         f"{row['dimension']} moves most, from {row['lowest']:.2f} to {row['highest']:.2f}."
     )
-    words += f" The {most} explains {shares[most]:.0%} of that variance." if shares[most] else ""
+    if sum(share is not None for share in shares.values()) > 1:
+        words += f" The {most} explains {shares[most]:.0%} of that variance."
+    elif shares[most]:
+        words += f" Only the {most} was varied."
     return words + (
         f" {count(row['n_failed_audit'], 'run')} among them failed the audit."
         if row["n_failed_audit"]

@@ -37,10 +37,13 @@ def principal_axes(countries: Floats) -> tuple[Floats, Floats, Floats]:
     return centre, axes[:2] * signs[:, None], sizes[:2] ** 2 / (sizes**2).sum()
 
 
-def country_map(paths: Sequence[Path], norms: list[Row], title: str) -> Figure | None:
+def country_map(
+    paths: Sequence[Path], norms: list[Row], title: str, partial: bool
+) -> Figure | None:
     """Draw profiles among the countries.
 
-    The axes come from those alone, so a model moves nothing.
+    The axes come from those alone, so a model moves nothing. With `partial`, the models were asked
+    only some of the items.
     """
     asked = paths[0].profiles[0] if paths else {}
     names = sorted({row["dimension"] for row in norms} & asked.keys())
@@ -93,6 +96,7 @@ def country_map(paths: Sequence[Path], norms: list[Row], title: str) -> Figure |
             f"PC{n + 1}, {shares[n]:.0%} of the variance between "
             f"countries\n{style.words(', '.join(heavy), 75)}"
         )
+    title += "\nthe models had a part of the items, and people all" * partial
     picture.suptitle(f"{title}\nin fractions of the scale; failed audits are left out")
     style.legend(picture, axes, 1)
     _name_points(picture, axes, dict(zip(whole, points, strict=True)))

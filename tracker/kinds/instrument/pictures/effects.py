@@ -42,7 +42,9 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
         )
         if lines["dose"]:
             yield f"{name}-doses", _along(treated, lines["dose"], "dose", title)
-        if found := country_map(_paths(treated, pairs, lines), norms_of(db, first), title):
+        if found := country_map(
+            _paths(treated, pairs, lines), norms_of(db, first), title, bool(first["items"])
+        ):
             yield f"{name}-paths", found
 
 

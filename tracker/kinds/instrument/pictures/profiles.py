@@ -37,7 +37,7 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
         name = re.sub(r"\W+", "-", first["instrument"]) + (f"-{n}" if len(blocks.runs) > 1 else "")
         yield name, _ranges(runs, norms, title)
         points = [Path(run["label"], [run["profile"]]) for run in runs if run["audit_ok"]]
-        if found := country_map(points, norms, title):
+        if found := country_map(points, norms, title, bool(first["items"])):
             yield f"{name}-map", found
 
 

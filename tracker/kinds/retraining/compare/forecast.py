@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tracker.core.rows import Row
-from tracker.core.text import count, differences
+from tracker.core.text import count
 from tracker.groups.families import rounded
-from tracker.kinds.retraining.compare.seeds import chosen, without_seed
+from tracker.kinds.retraining.compare.seeds import chosen, told_apart, without_seed
 from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 
@@ -91,11 +91,11 @@ def answer(db: Database, ask: Ask) -> Answer:
     def findings() -> Iterator[str]:
         settings, ends = (by_setting(ask_rows(db, query(ask, 1))) for query in (by_group, variety))
         shown = telling(settings, _MOST_SETTINGS)
-        shared, names = differences([without_seed(settings[own][0]["name"]) for own in shown])
+        shared, names = told_apart([settings[own][0]["name"] for own in shown])
         if shown[1:] and shared:
             yield f"The names of these settings all include: {shared}"
         for own, name in zip(shown, names, strict=True):
-            yield _finding(name or shared, miss(settings[own]), ends[own])
+            yield _finding(name, miss(settings[own]), ends[own])
         if len(settings) > _MOST_SETTINGS:
             yield (
                 f"Those are {_MOST_SETTINGS} of {len(settings):,} settings, from the largest miss "

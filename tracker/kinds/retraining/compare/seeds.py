@@ -1,9 +1,11 @@
 """The runs that a question about retraining covers, with one for each setting and seed."""
 
+import re
+from collections.abc import Sequence
 from textwrap import indent
 
 from tracker.core.kind import Overview
-from tracker.core.text import count, listing
+from tracker.core.text import count, differences, listing
 from tracker.questions.answer import Ask, ask_rows
 from tracker.questions.filters import Filters
 from tracker.store.database import Database
@@ -26,6 +28,17 @@ WITH chosen AS (
 def without_seed(name: str) -> str:
     """A run's name as that of its setting."""
     return name.rpartition(" seed=")[0] or name
+
+
+def told_apart(names: Sequence[str]) -> tuple[str, list[str]]:
+    """The words that the settings of these runs share, and a short name for each setting.
+
+    The groups' own keys, such as their optima, are given only if nothing else differs.
+    """
+    whole = [without_seed(name) for name in names]
+    brief = [re.sub(r" \S+\.[a-z]+=\S+", "", name) for name in whole]
+    shared, own = differences(brief if len(set(brief)) == len(brief) else whole)
+    return shared, [each or " ".join(shared.split(" ")[:2]) for each in own]
 
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
