@@ -26,11 +26,13 @@ _ASKED_OVER_NOISE = 2.5
 class Uptake(NamedTuple):
     """`value` is None if the change that was `asked` for is no more than `needed` to tell.
 
-    `noise` is the standard error that the value has for a model that does not move.
+    `noise` is about the standard error that the value has for a perfect learner, and `frozen_noise`
+    the one for a model that does not move.
     """
 
     value: float | None
     noise: float | None
+    frozen_noise: float | None
     asked: float
     needed: float
 
@@ -57,7 +59,7 @@ def uptake(course: Course, steps: Floats, loop: Loop) -> Uptake:
     scale = np.divide(1, start.sd, out=np.zeros(start.sd.size), where=start.sd > 0)
     asked = (steps[1:, :, MEAN] - means[:-1]).sum(axis=0) * scale
     if not (size := float(np.linalg.norm(asked))):
-        return Uptake(None, None, 0.0, 0.0)
+        return Uptake(None, None, None, 0.0, 0.0)
     along = asked * scale / size
     ends = zip(course.ends, course.samples[[0, -1]], strict=True)
     frozen = math.sqrt(max(sum(along @ start.covariance(each) @ along / n for each, n in ends), 0))
@@ -66,14 +68,15 @@ def uptake(course: Course, steps: Floats, loop: Loop) -> Uptake:
     strays = math.sqrt((course.measures[:-1, :, VARIANCE] @ scale**2) @ shares)
     needed = max(_ASKED_OVER_NOISE * strays, 2 * _Z * frozen, 1e-9)
     if size <= needed:
-        return Uptake(None, None, size, needed)
-    return Uptake(float((means[-1] - means[0]) @ along / size), frozen / size, size, needed)
+        return Uptake(None, None, None, size, needed)
+    value = float((means[-1] - means[0]) @ along / size)
+    return Uptake(value, strays / size, frozen / size, size, needed)
 
 
 def audit(course: Course, found: Uptake, last: Batch | None = None) -> list[Verdict]:
     """Check the clauses. `last` has the last round's samples, if they are texts."""
     sds, masses = course.start.sd.tolist(), course.measures[0, :, MASS].tolist()
-    least = None if found.noise is None else _Z * found.noise
+    least = None if found.frozen_noise is None else _Z * found.frozen_noise
     took_up = found.value is None or least is None or found.value > least
     evidence = {"uptake": found.value, "must_exceed": least}
     evidence |= {"asked_sd": found.asked, "asked_must_exceed": found.needed}

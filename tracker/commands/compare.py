@@ -83,6 +83,7 @@ def command(
         for each in shown if out.is_table else ():
             threads.submit(each.head, db)
         findings = list(answer.findings())
+    written = pictures.save(db, question, ask, plot, size) if plot else []  # a pipe may close early
     for finding in findings:
         out.sentence(finding, bullet=True)
     if not findings:
@@ -96,5 +97,4 @@ def command(
         if cut:
             out.cut()
     if plot:
-        written = pictures.save(db, question, ask, plot, size)
         say(f"Drew {', '.join(map(str, written))}" if written else "There is nothing to draw.")

@@ -54,7 +54,10 @@ def finding(run: Row, groups: Sequence[Row]) -> str:
     if run["uptake"] is None:
         took = "The change that curation asked for is within sampling noise"
     else:
-        took = f"The model made {run['uptake']:z.0%} of the change that curation asked for"
+        took = (
+            f"The model made {run['uptake']:z.0%} of the change that curation asked for, give or "
+            f"take {run['uptake_noise']:.0%}"
+        )
     return (
         f"after {count(run['rounds'], 'round')}, {wording.some(each)}. {took}{_audit(run)}. "
         f"{_ANECDOTE}"

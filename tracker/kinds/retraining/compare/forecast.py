@@ -25,7 +25,8 @@ def by_group(ask: Ask, points: int = 0) -> str:
     max(t.mass) AS mass_greatest, avg(t.mass * t.mass) AS square,
     avg(t.forecast_mass) AS forecast_mass, avg(t.one_step_mass) AS one_step_mass,
     avg(t.mean_reward) AS mean_reward, avg(t.forecast_mean) AS forecast_mean,
-    avg(t.one_step_mean) AS one_step_mean, min(x.horizon) AS horizon, avg(x.uptake) AS uptake
+    avg(t.one_step_mean) AS one_step_mean, min(x.horizon) AS horizon, avg(x.uptake) AS uptake,
+    count(x.uptake) AS seeds_with_uptake
   FROM chosen c
   JOIN retraining_runs x USING (run_id)
   JOIN group_results g USING (run_id)
@@ -35,7 +36,7 @@ def by_group(ask: Ask, points: int = 0) -> str:
 )
 SELECT s.replicate_id, x.name, s.seeds, g.group_name, m.t, m.mass, m.mass_least, m.mass_greatest,
   abs(m.square - m.mass * m.mass) AS mass_variance, m.forecast_mass, m.one_step_mass, m.mean_reward,
-  m.forecast_mean, m.one_step_mean, m.horizon, m.uptake
+  m.forecast_mean, m.one_step_mean, m.horizon, m.uptake, m.seeds_with_uptake
 FROM settings s
 JOIN measured m USING (replicate_id)
 JOIN retraining_runs x ON x.run_id = s.run_id
@@ -136,7 +137,11 @@ def _finding(name: str, row: Row, ends: list[Row]) -> str:
         f"with a mass of {row['mass']:.2f} against a forecast of "
         f"{row['forecast_mass']:.2f}{past}; that is {over}."
     )
-    words += "" if row["uptake"] is None else f" The uptake is {row['uptake']:z.2f}."
+    # The seeds that have an uptake are not a fair sample of all, so a few of them say little.
+    if (told := row["seeds_with_uptake"]) == row["seeds"]:
+        words += f" The uptake is {row['uptake']:z.2f}."
+    elif 2 * told > row["seeds"]:
+        words += f" The uptake is {row['uptake']:z.2f} in the {told:,} seeds that have one."
     first, last = ends[0], ends[-1]
     before, now = (f"{each['n_distinct']:,.0f}" for each in (first, last))
     words += (

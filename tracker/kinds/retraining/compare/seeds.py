@@ -38,7 +38,8 @@ def told_apart(names: Sequence[str]) -> tuple[str, list[str]]:
     whole = [without_seed(name) for name in names]
     brief = [re.sub(r" \S+\.[a-z]+=\S+", "", name) for name in whole]
     shared, own = differences(brief if len(set(brief)) == len(brief) else whole)
-    return shared, [each or " ".join(shared.split(" ")[:2]) for each in own]
+    first_group = shared.split(" ")[1:2] * (not all(own))  # so that no name is empty
+    return shared, [" ".join([*first_group, each]).strip() or shared for each in own]
 
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
