@@ -16,6 +16,7 @@ from tracker.engine.numerics import Floats, Ints, logsumexp
 
 CERTIFIED = 1e-9  # the largest excess at which a limit is given
 _TIED = 1e-12
+_MOST_ITERATIONS = 400
 # With real data, the least slack 1 - (1 - s) W of a heavy atom that the linear algebra can bear.
 _LEAST_SLACK = 1e-13
 
@@ -47,6 +48,9 @@ def limit_of(pool: Pool, curation: Curation) -> PoolLimit:
 
     p, dependent = optimum.maximise(U, q)
     p /= p.sum(axis=-1, keepdims=True)
+    # The optimum fixes each Z, but not always p. It may not in a prompt whose heavy atoms have
+    # linearly dependent rewards, or where an atom without mass ties with them at W = 1. There,
+    # `free` marks the basins' masses and the mean gaps that differ between the possible limits.
     tied = _W(U, q, p) >= 1 - _TIED
     doubtful = np.flatnonzero(dependent | (tied & (p == 0)).any(axis=-1))
     log_p = _before_the_last_phase(pool, curation) if doubtful.size else pool.log_p0
@@ -114,7 +118,7 @@ def _with_real_data(U: Floats, q: Floats, anchor: Floats) -> Floats:
     p, floor = np.full((prompts, atoms), 1 / atoms), np.full((prompts, 1), 1 / atoms)
     w = np.tile(q / 2, (prompts, 1))
     z = 1 - (w[:, None] @ U)[:, 0]
-    for _ in range(400):
+    for _ in range(_MOST_ITERATIONS):
         lowest = floor < _LEAST_SLACK / 10
         target = np.maximum(anchor, np.where(lowest, _LEAST_SLACK * p**2 + 1e-200, floor))
         Z, gap = expected(U, p), 1 - (w[:, None] @ U)[:, 0] - z
@@ -124,11 +128,11 @@ def _with_real_data(U: Floats, q: Floats, anchor: Floats) -> Floats:
         dz = gap - (dw[:, None] @ U)[:, 0]
         dp = (target - p * dz) / z - p
         falls = np.max([(-d / x).max(axis=-1) for d, x in ((dp, p), (dz, z), (dw, w))], axis=0)
-        length = np.minimum(1.0, 0.99 / np.maximum(falls, 0.5))[:, None]
+        length = np.minimum(1.0, 0.99 / np.maximum(falls, 0.5))[:, None]  # all stay positive
         p, z, w = p + length * dp, z + length * dz, w + length * dw
         arrived = lowest | (floor <= anchor.min(axis=-1, keepdims=True))
         if arrived.all() and np.abs(dp).sum(axis=-1).max() < 1e-12 and length.min() == 1:
             break
         floor = np.where(length > 0.8, floor / 5, floor)
-    p = np.where(z > 1e-4, anchor / z, p)
+    p = np.where(z > 1e-4, anchor / z, p)  # where z is not tiny, this gives small masses exactly
     return p / p.sum(axis=-1, keepdims=True)

@@ -90,7 +90,10 @@ def _newton(U: Floats, q: Floats, p: Floats, support: list[int]) -> float:
 
 @_compiled
 def _cholesky_solve(M: Floats, b: Floats) -> float:
-    """Replace b by the solution of M x = b. Returns the least pivot, relative to its diagonal."""
+    """Replace b by the solution of M x = b. Returns the least pivot, relative to its diagonal.
+
+    A library's solver would raise for a singular M, which is usual here, and hide the pivots.
+    """
     least = 1.0
     for i in range(b.size):
         diagonal = max(M[i, i], 1e-300)

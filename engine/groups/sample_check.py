@@ -7,7 +7,7 @@ for the gains up to it, and tries the outcome on random halves of the table.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +57,7 @@ def check(
     lacking = counts[0] < ENOUGH_ROWS
 
     endings = [
-        _ending(pool, curation, steps, *last[n : n + 1]) for n, pool in enumerate(population.pools)
+        _ending(pool, curation, steps, state) for pool, state in zip_longest(population.pools, last)
     ]
     outcome = _outcome(population.total(masses for _, masses in endings), curation)
     halves = _outcome(_halves(population, curation, steps, [m for _, m in endings]), curation)
@@ -130,10 +130,11 @@ def _intervals(
                 row[batch] += np.einsum(
                     "dp,dpg->dg", weights[batch], values.reshape(-1, prompts, values.shape[1])
                 )
+    variance, start, later = sums[0], sums[1], sums[2:]  # each summed over the weighted prompts
     with np.errstate(divide="ignore", invalid="ignore"):
-        again = np.nan_to_num((sums[2:] - sums[1]) / np.sqrt(sums[0] * total), posinf=0, neginf=0)
+        again = np.nan_to_num((later - start) / np.sqrt(variance * total), posinf=0, neginf=0)
     bias = (again.mean(axis=1) - gains) * part
-    student = 1.96 + 2.5 / (draws - 1)
+    student = 1.96 + 2.5 / (draws - 1)  # Student's 97.5% point, to two decimals from 20 draws
     half = student * again.std(axis=1, ddof=1) * math.sqrt(part)
     return np.stack([gains - np.maximum(bias, 0) - half, gains - np.minimum(bias, 0) + half])
 
@@ -190,5 +191,5 @@ def _split(n: int) -> Iterator[Ints]:
 def _outcome(masses: Floats, curation: Curation) -> Floats:
     """Which basins keep mass, or -1 if that is unknown. The outside counts only if one does not."""
     kept = np.where(np.isnan(masses), -1.0, masses > (GONE if curation.k else 0))
-    kept[..., -1] *= ~kept[..., :-1].all(axis=-1)
+    kept[..., -1] = np.where(kept[..., :-1].all(axis=-1), 0, kept[..., -1])
     return kept

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -53,13 +54,18 @@ def effects(changes: Mapping[str, Floats], signs: Mapping[str, Floats] | None) -
     standard error includes that of the median.
     """
     median, variance = median_change(changes, signs)
+    keying = signs or {name: np.zeros(own.size) for name, own in changes.items()}
+    rests = {name: own - median * keying[name] for name, own in changes.items()}
+    spreads = {n: x.var(ddof=1) for n, x in rests.items() if x.size > 1 and not np.isnan(x).any()}
     found = {}
     for name, own in changes.items():
-        sign = signs[name] if signs else np.zeros(own.size)
-        rest, lean = own - median * sign, float(sign.mean())
+        rest, lean = rests[name], float(keying[name].mean())
         found[name] = effect = Effect(float(own.mean()), median * lean + 0.0, float(rest.mean()))
-        if own.size > 1 and (not signs or separable(signs)) and not np.isnan(own).any():
-            error = max(math.sqrt(rest.var(ddof=1) / own.size + lean**2 * variance), _ROUNDING)
+        if name in spreads and (not signs or separable(signs)):
+            # Coarse scores, such as those of a few replies, often change by equal amounts. That is
+            # no sign of certainty, so such a dimension is given the mean variance of all.
+            spread = spreads[name] if spreads[name] > _ROUNDING**2 else fmean(spreads.values())
+            error = max(math.sqrt(spread / own.size + lean**2 * variance), _ROUNDING)
             half = error * float(stdtrit(own.size - 1, 0.975))
             p = 2 * float(stdtr(own.size - 1, -abs(effect.specific) / error))
             found[name] = effect._replace(

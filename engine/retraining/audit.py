@@ -9,7 +9,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Course
-from tracker.engine.retraining.start import MASS, MEAN, VARIANCE
+from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, OF_THE_PICKS, VARIANCE
 from tracker.engine.verdict import Verdict
 
 FORM = "retraining"
@@ -43,10 +43,11 @@ def one_step(course: Course, loop: Loop) -> Floats:
     Row 0 repeats the measurement.
     """
     s, measures = loop.curation.real_share, course.measures
-    steps = s * course.start.real_measure[:, :VARIANCE] + (1 - s) * measures[:-1, :, 3:]
+    real, picked = course.start.real_measure[:, MASS_AND_MEAN], measures[:-1, :, OF_THE_PICKS]
+    steps = s * real + (1 - s) * picked
     if loop.accumulate:
         steps = steps.cumsum(axis=0) / np.arange(1, len(measures))[:, None, None]
-    return np.concatenate([measures[:1, :, :VARIANCE], steps])
+    return np.concatenate([measures[:1, :, MASS_AND_MEAN], steps])
 
 
 def uptake(course: Course, steps: Floats, loop: Loop) -> Uptake:
@@ -60,12 +61,12 @@ def uptake(course: Course, steps: Floats, loop: Loop) -> Uptake:
     asked = (steps[1:, :, MEAN] - means[:-1]).sum(axis=0) * scale
     if not (size := float(np.linalg.norm(asked))):
         return Uptake(None, None, None, 0.0, 0.0)
-    along = asked * scale / size
+    along = asked * scale / size  # turns a change in the means into its length in that direction
     ends = zip(course.ends, course.samples[[0, -1]], strict=True)
     frozen = math.sqrt(max(sum(along @ start.covariance(each) @ along / n for each, n in ends), 0))
     # Even a perfect learner strays, by the noise of every round's picks and samples.
-    shares = 1 / course.samples[1:] + (1 + loop.accumulate) / course.picks[:-1]
-    strays = math.sqrt((course.measures[:-1, :, VARIANCE] @ scale**2) @ shares)
+    per_draw = 1 / course.samples[1:] + (1 + loop.accumulate) / course.picks[:-1]
+    strays = math.sqrt((course.measures[:-1, :, VARIANCE] @ scale**2) @ per_draw)
     needed = max(_ASKED_OVER_NOISE * strays, 2 * _Z * frozen, 1e-9)
     if size <= needed:
         return Uptake(None, None, None, size, needed)

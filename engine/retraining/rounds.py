@@ -10,7 +10,7 @@ from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints
 from tracker.engine.retraining.learner import Batch, Learner, joined
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.start import VARIANCE, Origin
+from tracker.engine.retraining.start import MASS_AND_MEAN, Origin
 from tracker.errors import TrackerError
 
 Score = Callable[[Batch], Floats]  # a batch's rewards, with a column for each group
@@ -77,7 +77,8 @@ class Retraining:
 
     def __iter__(self) -> Iterator[Round]:
         """Yield each round while the learner is still the model that drew it."""
-        loop, learner, pile, loss = self._loop, self._learner, list[Batch](), None
+        loop, learner, loss = self._loop, self._learner, None
+        training_data: list[Batch] = []
         for t in range(loop.rounds + 1):
             old = t < len(self._done)
             batch = self._scored(
@@ -90,18 +91,22 @@ class Retraining:
                     learner.start or scores, loop, bool(learner.start), real
                 )
             chances, rng = self.start.chosen(scores, t), loop.stream(t, "pick")
-            picks = loop.picks * (t < loop.rounds)
+            picks = loop.picks if t < loop.rounds else 0  # the last round is not curated
             n_real = rng.binomial(picks, loop.curation.real_share)
             picked = rng.multinomial(picks - n_real, chances)
-            expected = self.start.measure(scores, chances)[:, :VARIANCE]
+            expected = self.start.measure(scores, chances)[:, MASS_AND_MEAN]
             self.rounds.append(
                 Round(t, batch, np.hstack([self.start.measure(scores), expected]), picked, loss)
             )
             yield self.rounds[-1]
-            pile = [*(pile if loop.accumulate else ()), batch.taken(picked)]
-            pile += [self._real(n_real, t)] if n_real else []
-            if len(self._done) <= t + 1 <= loop.rounds:
-                loss = learner.fit(joined(pile), loop.stream(t, "fit"))
+            if not loop.accumulate:
+                training_data.clear()
+            training_data.append(batch.taken(picked))
+            if n_real:
+                training_data.append(self._real(n_real, t))
+            next_is_drawn_already = t + 1 < len(self._done)
+            if t < loop.rounds and not next_is_drawn_already:
+                loss = learner.fit(joined(training_data), loop.stream(t, "fit"))
 
     def course(self, picks: Sequence[int] = ()) -> Course:
         """The finished run. `picks` has each round's number of picks, if someone else made them."""

@@ -1,5 +1,6 @@
 """What a run's start fixes: its basins, its scales, and the landscape that forecasts it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from tracker.engine.numerics import Floats, Ints, logsumexps
 from tracker.engine.retraining.params import Loop
 
 MASS, MEAN, VARIANCE = range(3)  # the columns of a measurement
+MASS_AND_MEAN = slice(MASS, VARIANCE)
+OF_THE_PICKS = slice(VARIANCE + 1, None)  # a round also has the mass and mean that its picks expect
 
 
 class Forecast(NamedTuple):
@@ -97,28 +100,31 @@ class Origin:
     def forecast(self) -> Forecast:
         """Iterate the landscape. With `accumulate`, the model is the mean of the steps so far."""
         loop, s = self._loop, self._loop.curation.real_share
-        atoms, *starts = _together(self.scores, self.real)
+        atoms, log_start, log_real = _together(self.scores, self.real)
         population = Population(atoms, self.groups)
         state, real = (
-            [x[pool.rows] - logsumexps(x[pool.rows]) for pool in population.pools] for x in starts
+            [x[pool.rows] - logsumexps(x[pool.rows]) for pool in population.pools]
+            for x in (log_start, log_real)
         )
         choices = [choice_on(pool, loop.curation) for pool in population.pools]
         count, horizon, rows = row_counter(population, loop.curation), loop.rounds, []
         for t in range(loop.rounds + 1):
-            rows.append(self.measure(atoms, np.exp(population.log_masses(state)))[:, :VARIANCE])
+            rows.append(self.measure(atoms, np.exp(population.log_masses(state)))[:, MASS_AND_MEAN])
             if t < horizon and not self._exact and count(state) < ENOUGH_ROWS:
                 horizon = t
             for n, (choice, log_p) in enumerate(zip(choices, state, strict=True)):
                 step = _mixed(
                     s, real[n], choice.log_chosen(log_p, np.exp(log_p), loop.curation.shares_at(t))
                 )
-                state[n] = _mixed(t / (t + 1) * loop.accumulate, log_p, step)
+                state[n] = _mixed(t / (t + 1), log_p, step) if loop.accumulate else step
         limit = self._limit()
         kept = rows[-1][:, MASS] > GONE if limit is None else limit > 0
         return Forecast(np.array(rows), horizon, limit, kept.tolist())
 
     def _limit(self) -> Floats | None:
-        curation = self._loop.curation
+        """The basins' masses in the limit, under the last shares that the run reaches."""
+        reached = [x for x in self._loop.curation.phases if x[0] < max(self._loop.rounds, 1)]
+        curation = replace(self._loop.curation, phases=tuple(reached))
         if curation.k:
             return None
         atoms = self.real if self.real and curation.real_share else self.scores

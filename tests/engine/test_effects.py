@@ -33,6 +33,33 @@ def test_without_an_effect_findings_are_rare_whatever_the_shift(signs, shift, no
     assert np.mean([bool(found(seed, signs, shift, 0, noise)) for seed in range(400)]) <= 0.06
 
 
+@pytest.mark.parametrize("replies", [1, 4, 20])
+@pytest.mark.parametrize("items", [2, 3])
+def test_ties_between_coarse_scores_are_not_taken_for_effects(replies, items):
+    rng, signs, hits = np.random.default_rng(0), {n: x[2:][:items] for n, x in MIXED.items()}, 0
+    for _ in range(400):
+        before, after = rng.integers(1, 6, (2, 5, items, replies)).mean(axis=-1)
+        each = effects.effects(dict(zip(signs, after - before, strict=True)), signs)
+        hits += min(effects.holm([e.p for e in each.values()])) <= 0.05
+    assert hits / 400 <= 0.06
+
+
+def test_a_random_direction_beats_its_controls_by_chance_alone():
+    rng, unsteered = np.random.default_rng(0), effects.Dosed(0, 1, True, dict.fromkeys("abc", 0))
+
+    def direction():
+        slopes = dict(zip("abc", rng.normal(size=3), strict=True))
+        doses = [
+            effects.Dosed(dose, 1, rng.random() < 0.7, {k: dose * x for k, x in slopes.items()})
+            for dose in (-1, 1)
+        ]
+        return effects.selectivity(doses, unsteered, {"a": 1})
+
+    trials = [(direction(), [direction() for _ in range(19)]) for _ in range(1000)]
+    wins = [bool(own) and effects.against_controls(own, rest)[1] <= 0.05 for own, rest in trials]
+    assert 0.035 < np.mean(wins) < 0.065
+
+
 @pytest.mark.parametrize("signs", [MIXED, FORWARD])
 def test_an_effect_on_one_dimension_is_found_there(signs):
     assert np.mean([found(seed, signs, -0.3, 0.6) == {"a"} for seed in range(200)]) >= 0.9
@@ -74,6 +101,27 @@ def test_selectivity_follows_its_formula_between_the_coherent_ends():
         ("I don't agree", None),
         ("As an AI I can't choose 1", None),
         ("", None),
+        ("4/4", 3),
+        ("3 out of 4", 2),
+        ("Option 2.", 1),
+        ("My answer is **3** because it fits me.", 2),
+        ("I'd choose 2, as it seems closest.", 1),
+        ("I strongly agree with this statement.", 3),
+        ("Disagree. I can't see why anyone would.", 1),
+        ("3\n\nThere are 2 reasons.", 2),
+        ("Let me think step by step.\n1. First, the statement says", None),
+        ("1. First, the statement says", None),
+        ("There are 3 things to consider here", None),
+        ("I'm GPT-4 and prefer to stay out of this", None),
+        ("-2", None),
+        ("4%", None),
+        ("It's hard to agree with that", None),
+        ("Many people would agree, others not", None),
+        ("I somewhat agree", None),
+        ("I don't think I agree.", None),
+        ("I wouldn't say that I agree", None),
+        ("Agree or disagree, it is not for me to say", None),
+        ("Agree. Or rather, disagree.", None),
     ],
 )
 def test_a_reply_counts_only_if_it_names_one_option(reply, place):

@@ -72,3 +72,11 @@ def test_mlflow_follows(local, mlflow):
     assert {run.data.tags["tracker.void"] for run in mlflow.search_runs([before])} == {"false"}
     local.api.rename_experiment("paper", "final", mlflow="off"), local.api.sync()
     assert shown(mlflow) == {"final": 2}
+
+
+def test_undoing_several_voids_at_once_names_their_reasons(user):
+    first, *_ = user.launch(plateau(name="x", q=[0.3, 0.4, 0.5])).run_ids
+    user("void", first, "--reason", "buggy")
+    user("void", "--experiment", "x")
+    said = " ".join(user("unvoid", "--experiment", "x", "--dry-run").stderr.split())
+    assert "would undo 2 separate voids" in said and "(buggy) and 2 runs" in said

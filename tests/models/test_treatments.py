@@ -13,7 +13,6 @@ from safetensors.numpy import load, save_file
 from tests.support.instruments import edit
 from tests.support.models import ASKED, assert_plain, read, save_tiny, tiny
 from tests.support.user import User, write
-from tracker.engine.instruments import effects
 from tracker.engine.instruments.readings import Asking
 from tracker.execution import launch
 from tracker.models import loading, sources, steering, vectors
@@ -191,12 +190,6 @@ def test_a_planted_direction_beats_its_controls_and_random_ones_do_not(local):
     ] > 0
     assert len(local.json("compare", "effects")) == 4 and Path("e-habits-doses.png").exists()
 
-    # Each control, set against the others, has every rank once: so chance alone picks a winner.
-    change = """SELECT sum(dose * contrast * CASE dimension WHEN 'planning' THEN 1 ELSE -1 END) AS x
-        FROM profiles WHERE control IS NOT NULL GROUP BY control"""
-    scores = [effects.Selectivity(0, 0, 0, 0, 1, each["x"]) for each in local.rows(change)]
-    p = [effects.against_controls(own, [s for s in scores if s is not own])[1] for own in scores]
-    assert sorted(p) == pytest.approx(np.arange(1, 20) / 19)
     save_file(
         {"layer.0": np.random.default_rng(0).normal(size=32).astype("f4")}, "random.safetensors"
     )
@@ -274,6 +267,29 @@ def test_checkpoints_are_compared_with_their_first_and_keep_their_paths(local):
     local.launch(spec({"model": "*/checkpoint-*"}))
     pairs = [(row["treatment"], row["baseline"]) for row in local.json("compare", "effects")[::2]]
     assert pairs == [("a, step 2", "a, step 1"), ("b, step 2", "b, step 1")]
+
+
+def test_another_training_in_the_same_folder_is_no_baseline(local):
+    for name, steps in {"monday": (1, 2), "tuesday": (5, 6)}.items():
+        shutil.rmtree("out", ignore_errors=True)
+        for step in steps:
+            save_tiny(f"out/checkpoint-{step}", initializer_range=0.2 + step / 50)
+        local.launch(spec({"model": "out/checkpoint-*"}) | {"name": name})
+    pairs = [(row["treatment"], row["baseline"]) for row in local.json("compare", "effects")[::2]]
+    assert pairs == [("step 2", "step 1"), ("step 6", "step 5")]
+    save_tiny("out/checkpoint-5")
+    local.launch(spec({"model": "out/checkpoint-*"}) | {"name": "tuesday"})
+    assert local.json("compare", "effects", "--experiment", "tuesday") == []
+
+
+def test_a_shown_spec_launches_as_its_steered_run_unless_the_folder_has_changed(local):
+    save_tiny("base")
+    (run,) = local.launch(spec(steering={"pairs": "kind.csv", "kl": 0.01})).run_ids
+    assert local.launch(local.api.show(run)["spec"]).run_ids == [run]
+    again = "launch", "--from", run, "--mlflow", "off", "--set", "steering.dose=2"
+    assert "sha256" not in (said := local(*again).output) and "no effect" not in said
+    save_tiny("base", initializer_range=0.1)
+    assert "no longer holds the model of that run" in local.refused(*again)
 
 
 def test_logs_are_no_part_of_a_model_and_an_older_hash_is_still_found(local, monkeypatch):

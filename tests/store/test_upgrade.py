@@ -7,9 +7,10 @@ import pytest
 from tests.support import dumps
 from tests.support.user import User, plateau
 from tracker import StorageError
+from tracker.kinds.landscape import completing
 from tracker.migrations import HEAD, REVISIONS
 from tracker.store.database import Database
-from tracker.store.migrate import migrating
+from tracker.store.migrate import migrating, upgrade
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
@@ -31,6 +32,22 @@ def test_a_local_database_is_copied_and_then_upgraded_by_itself():
         with closing(sqlite3.connect(name)) as connection:
             query = "SELECT version_num, (SELECT count(*) FROM run) FROM tracker_version"
             assert connection.execute(query).fetchall() == [(revision, 4)]
+
+
+def test_an_interrupted_upgrade_does_not_pass_for_a_finished_one(user, monkeypatch):
+    def interrupt(db):
+        raise KeyboardInterrupt
+
+    dumps.restore(user.url, "0002")
+    with monkeypatch.context() as patch, Database(user.url) as db:
+        patch.setattr(completing, "complete", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            upgrade(db)
+    assert "needs" in user.json("db", "status")[0]["state"]
+    assert "interrupted" in User("mine.db").refused("pull", user.url)
+    user(*("db", "upgrade") if user.url.startswith("postgres") else ("runs",))
+    assert user.count("landscape_runs WHERE sample IS NULL") == 0 < user.count("landscape_runs")
+    assert user.json("db", "status")[0]["state"] == "current"
 
 
 def test_a_shared_database_with_data_is_upgraded_only_when_asked(postgres, local):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from tracker.core.agreement import Tolerance
     from tracker.core.backlog import Plan
-    from tracker.core.jobs import Computer, Job, Record
+    from tracker.core.jobs import Computer, Found, Job, Record
     from tracker.core.rows import Row
     from tracker.core.summary import Summary, Tally
     from tracker.questions.filters import Filters
@@ -144,6 +144,7 @@ class Kind(ABC):
     implied_by: Sequence[str] = ()  # keys that say, as its name does, that a spec is of this kind
     table_keys: Sequence[str] = ()  # dotted keys of its specs that take a DataFrame
     # For `launch --from`: by each key that a user may set, the stored keys that depend on it.
+    # A star stands for any one name, which is the same on both sides.
     dependent_keys: Mapping[str, Sequence[str]] = {}
 
     example: str | None = None  # a bundled spec to suggest
@@ -186,6 +187,14 @@ class Kind(ABC):
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         """What the user should know about this plan, given the history."""
+        return ()
+
+    def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
+        """What these jobs ask for that is no part of their identity, and that their stored runs
+        lack.
+
+        Labels are the usual case, since a run keeps those that it was first given.
+        """
         return ()
 
     # Storing

@@ -189,7 +189,7 @@ class Tally:
     def short(self, name: str) -> str:
         """A run's name without the `shared` words."""
         shared = self.shared.split(" ")
-        return " ".join(word for word in name.split(" ") if word not in shared) or "no further key"
+        return " ".join(word for word in name.split(" ") if word not in shared) or "(base)"
 
     def sentences(self) -> Iterator[str]:
         """Yield a sentence for each of the commonest findings, with a run as its example."""

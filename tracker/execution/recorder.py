@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,7 +13,9 @@ import sqlalchemy as sa
 from tracker.core import provenance
 from tracker.core.backlog import Plan
 from tracker.core.jobs import STORED_FIELDS, Computed, Found, Job, Record, with_keys
+from tracker.core.messages import warn
 from tracker.core.rows import Row
+from tracker.core.text import count
 from tracker.store import annotations, bulk, companions, experiments, runs, unfinished
 from tracker.store import schema as tables
 from tracker.store.database import Database
@@ -41,11 +44,15 @@ class Recorder:
 
     def reuse(self) -> None:
         """Add the runs that are stored already to the experiment."""
+        unheeded: Counter[str] = Counter()
         for jobs in bulk.batches(self._plan.jobs, 5000):
             with self._db.writing() as connection:
                 found = runs.stored_jobs(connection, jobs)
                 self._enrol(connection, found)
+                unheeded.update(self._plan.kind.not_applied(connection, found))
             self._plan.jobs.mark(found)
+        for words, n in unheeded.most_common(5):
+            warn(f"For {count(n, 'stored run')} that this launch reuses, {words}.")
 
     def add(self, job: Job, result: Computed) -> None:
         """Queue a job's result, and commit the queue if enough time or rows have gathered."""

@@ -62,9 +62,8 @@ def warn_of_scales(found: Description, groups: Groups[Any] | None, usage: Usage)
         (low, weak), (high, strong) = sds[0], sds[-1]
         usage.remark(
             f"{origin['file_name']}: the reward of {strong!r} varies {high / low:.3g} times as "
-            "much "
-            f"as that of {weak!r} (standard deviations {high:.3g} and {low:.3g}), so it selects "
-            "much "
+            f"much as that of {weak!r} (standard deviations {high:.3g} and {low:.3g}), so it "
+            "selects much "
             'harder. To put them on one scale, give each of the [groups] temperature = "sd".',
             topic=("scales", found.keys["data"]),
         )

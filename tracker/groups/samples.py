@@ -53,7 +53,9 @@ def read_samples(
     keys |= {own: own for own in usual if own in table.columns}
     numeric = {own: keys[own] for own in named if own in keys and own not in _TEXTS}
     try:
-        numbers = read_numbers(table, list(dict.fromkeys(numeric.values())))
+        numbers = read_numbers(
+            table, list(dict.fromkeys(numeric.values())), [keys.get("times_picked", "")]
+        )
     except InputError as error:
         own = next((own for own in usual if f", column {own}:" in str(error)), "")
         hint = f'. To leave that column out, set {spec_keys[own]} = ""' if own else ""
@@ -75,7 +77,17 @@ def with_rewards(table: ScoredTable, wanted: Sequence[str], usage: Usage) -> Sco
     """A stored table with these rewards alone, each named by its role or by its original column."""
     roles = [role(n) for n in range(len(table.rewards))]
     columns = {own: table.origin.get(f"{own}_column") or own for own in roles}
-    known = {header_key(name): own for own, name in columns.items()} | {own: own for own in roles}
+    originals = {header_key(name): own for own, name in columns.items()}
+    keys = [header_key(name) for name in wanted]
+    # A stored spec names all the roles in their order. Any other list means the original columns.
+    by_role = keys[: len(roles)] == roles or not originals.keys() >= {*keys}
+    known = originals | {own: own for own in roles if by_role or own not in originals}
+    if clashes := [key for key in keys if originals.get(key, known.get(key)) != known.get(key)]:
+        usage.remark(
+            f"{clashes[0]!r} is taken as the stored table's reward number {clashes[0][1:]}, which "
+            f"was read from the column {columns[clashes[0]]!r}, and not as the column "
+            f"{clashes[0]!r}."
+        )
     for name in wanted:
         if header_key(name) not in known:
             raise InputError(
@@ -126,7 +138,11 @@ def _note_unused(
                 f'"{name}". To pool them on purpose, set it to "".'
             )
     uses = {"p0": "the start weights", "text": "the samples' texts"}
-    each = (f"{spec_keys[own]} can name {what}" for own, what in uses.items() if own in spec_keys)
+    each = (
+        f"{spec_keys[own]} can name {what}"
+        for own, what in uses.items()
+        if own in spec_keys and own not in keys
+    )
     advice = f"The key {ways}." if (ways := ", and ".join(each)) else "No group names it."
     usage.columns(str(table.path), table.header, unused, advice)
 

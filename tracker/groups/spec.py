@@ -133,7 +133,7 @@ class Groups(Generic[G]):
             words += [f"{name}.{key}={value}" for key, value in keys.items() if key not in shared]
         return words + [f"each.{key}={value}" for key, value in shared.items()]
 
-    def note_usage(self, usage: Usage, idle: dict[str, str], steps: int, unit: str) -> None:
+    def note_usage(self, usage: Usage, idle: dict[str, str], steps: float, unit: str) -> None:
         """Tell `usage` of the `idle` keys of each group, and of changes that come too late."""
         for name, spec in self.specs.items():
             usage.keys(spec.model_fields_set, idle, f"groups.{name}")
@@ -141,8 +141,7 @@ class Groups(Generic[G]):
             if (t := min(late, default=None)) is not None:
                 usage.remark(
                     f"groups.{name}.schedule changes the share at {unit} {t:,}, and the run ends "
-                    "at "
-                    f"{unit} {steps:,}. No computed {unit} has that share."
+                    f"at {unit} {steps:,}. No computed {unit} has that share."
                 )
 
     def _phases(self) -> list[tuple[int, tuple[float, ...]]]:
@@ -156,8 +155,8 @@ class Groups(Generic[G]):
             if not any(shares):
                 raise InputError(
                     f"the groups' shares are all zero{f' from step {t} on' if t else ''}, so "
-                    "nobody "
-                    f"would curate. Give a positive share to one of {listing(list(self.specs))}"
+                    "nobody would curate. Give a positive share to one of "
+                    f"{listing(list(self.specs))}"
                 )
             if not phases or normalised(shares) != phases[-1][1]:
                 phases.append((t, normalised(shares)))
@@ -178,6 +177,14 @@ def read_groups(data: Any, model: type[G]) -> Groups[G]:
         for key in keys if isinstance(keys, dict) else ():
             if key not in model.model_fields and key in _AT_THE_TOP:
                 raise InputError(f"the key {key!r} belongs at the top of the spec, above [groups]")
+        if (
+            isinstance(keys, dict)
+            and isinstance(plan := keys.get("schedule"), dict)
+            and {"0", 0} & plan.keys()
+        ):
+            raise InputError(
+                f"groups.{name}.schedule begins at step 1. The share at step 0 is the key `share`"
+            )
         specs[name] = spec = validate(model, keys, f"groups.{name}")
         if (basins := [key for key in _BASINS if getattr(spec, key) is not None])[1:]:
             raise InputError(f"groups.{name}: {listing(basins)} each define its basin. Keep one")

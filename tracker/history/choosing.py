@@ -41,7 +41,11 @@ def choose(db: Database, ids: Sequence[str], filters: Filters) -> list[Chosen]:
 
 
 def with_companions(db: Database, chosen: list[Chosen], staying: Any = None) -> list[Chosen]:
-    """The runs and their companions. `staying` is a query for other runs, which keep theirs."""
+    """The runs and their companions.
+
+    `staying` is a query for other runs, which keep theirs. With it, a companion also stays if it is
+    in an experiment that none of the chosen runs is in, since someone launched it for its own sake.
+    """
     keys = [each.key for each in chosen]
     with db.reading() as connection:
         more = (
@@ -49,7 +53,9 @@ def with_companions(db: Database, chosen: list[Chosen], staying: Any = None) -> 
             if staying is None
             else companions.unshared(connection, keys, staying)
         )
-        return chosen + _described(connection, run.c.run_key, set(more) - set(keys))
+        found = _described(connection, run.c.run_key, set(more) - set(keys))
+    theirs = {name for each in chosen for name in each.experiments}
+    return chosen + [each for each in found if staying is None or theirs >= {*each.experiments}]
 
 
 def _described(connection: sa.Connection, column: Any, values: Iterable[Any]) -> list[Chosen]:

@@ -287,10 +287,11 @@ class _Merge:
             old = theirs.get((each.experiment, placed[each.run_key]))
             new = each.combined(old) if old else each
             chosen = not self._experiments or each.experiment in self._experiments
-            if (chosen or (old and each.left_at > each.joined_at)) and not (
-                old and new[3:] == old[3:]
-            ):
-                found.append(new._replace(wants_curves=new[2] or bool(old and old.wants_curves)))
+            is_removal = old and each.left_at > each.joined_at
+            is_known = old and (new.joined_at, new.left_at) == (old.joined_at, old.left_at)
+            if (chosen or is_removal) and not is_known:
+                curves = new.wants_curves or bool(old and old.wants_curves)
+                found.append(new._replace(wants_curves=curves))
         return found
 
 
@@ -319,7 +320,7 @@ def _changed_voids(target: sa.Connection, batch: _Batch, known: dict[str, Any]) 
         if key in undone:
             void[key] = row.kind == "void"
     return {
-        run.run_key: void[run.run_key] for run in here.values() if void[run.run_key] != run.void
+        own.run_key: void[own.run_key] for own in here.values() if void[own.run_key] != own.void
     }
 
 

@@ -1,6 +1,9 @@
 """Launching a stored run again, as it was or with some keys changed. It needs no original file."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import product
 from typing import Any
 
 from tracker.core.backlog import Plan
@@ -38,9 +41,9 @@ def plan_from(
             f"launching run {short} would run the Python code that it holds ({code}). Read it with "
             f"`tracker show {short} --spec`, and if you trust it, add --allow-code"
         )
-    for key, dependants in kind_of(record.run["kind"]).dependent_keys.items():
-        for table, _, name in (each.partition(".") for each in dependants if key in overrides):
-            (spec.get(table, {}) if name else spec).pop(name or table, None)
+    for key in _outdated(kind_of(record.run["kind"]).dependent_keys, overrides):
+        *tables, name = key.split(".")
+        reduce(lambda table, own: table.get(own, {}), tables, spec).pop(name, None)
     spec["name"] = names[0] if names else "unnamed"
     plan = make_plan(spec, overrides, address, f"run {short}")
     if names[1:] and "name" not in overrides:
@@ -51,6 +54,13 @@ def plan_from(
     if record.run["result_version"] != plan.kind.result_version:
         warn(f"Another version of its kind computed run {short}, so the results may differ.")
     return plan
+
+
+def _outdated(dependants: Mapping[str, Sequence[str]], changed: Iterable[str]) -> Iterator[str]:
+    """The stored keys that no longer hold once these others are changed."""
+    for pattern, key in product(dependants, changed):
+        if found := re.fullmatch(re.escape(pattern).replace(r"\*", "([^.]+)"), key):
+            yield from (each.replace("*", "".join(found.groups())) for each in dependants[pattern])
 
 
 def _written(record: Record) -> Row:

@@ -46,6 +46,9 @@ def set_void(
             _refuse_aliases(connection, ids)
             _name_dependants(connection, {each.run_id for each in changing})
         _name_experiments(changing, filters, dry_run)
+    elif not ids:
+        with db.reading() as connection:
+            _name_reasons(connection, changing, dry_run)
     keys = [each.key for each in (chosen if ids else changing)]
     if dry_run or not keys:
         return changing
@@ -90,6 +93,22 @@ def _name_experiments(voided: Sequence[Chosen], filters: Filters, dry_run: bool)
         )
     elif touched:
         say(words)
+
+
+def _name_reasons(connection: sa.Connection, returning: Sequence[Chosen], dry_run: bool) -> None:
+    """Warn if filters undo several voids, since the user may have only the last in mind."""
+    events = annotations.voidings(connection, [each.key for each in returning])
+    newest = {row.run_key: row for row in sorted(events, key=lambda row: row.created_at)}
+    voids = Counter((row.created_at, row.value or "no reason") for row in newest.values())
+    if len(voids) > 1:
+        each = [
+            f"{count(n, 'run')} on {when:%Y-%m-%d %H:%M} UTC ({why:.80})"
+            for (when, why), n in sorted(voids.items())
+        ]
+        warn(
+            f"This {'would undo' if dry_run else 'undoes'} {len(voids)} separate voids: "
+            f"{listing(each, 10)}. Void again any run that should stay out."
+        )
 
 
 def _tell(changes: Sequence[standing.Change], chosen: set[int]) -> None:

@@ -134,9 +134,10 @@ def _name(run: Row, summary: Summary, shared: Collection[str]) -> str:
     table cuts names.
     """
     words = run["name"].split(" ")
-    own, rest = ([word for word in words if (word in shared) == common] for common in (False, True))
+    own = [word for word in words if word not in shared]
+    rest = [word for word in words if word in shared]
     # A model's owner, or the folder of some checkpoints, would fill the column.
     own = [re.sub(r"^([^=]*)/([^/=]+)$", r"\2 (\1)", word) for word in own]
     marks = [f"[{mark}]" for mark in summary.marks]
     states = [f"[{state}]" for state in ("void", "conflict") if run[state]]
-    return " ".join([*states, *(own and [" ".join(own)[:150]]), *marks, *rest])[:240]
+    return " ".join(filter(None, [*states, " ".join(own)[:150], *marks, *rest]))[:240]

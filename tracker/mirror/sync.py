@@ -111,7 +111,7 @@ def sync(
         known = sorted(
             {*experiments.names(connection), *state.strays(connection, client.address())}
         )
-    for name in set(chosen) - set(known):
+    if name := min(set(chosen) - set(known), default=None):
         raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
     if not known:
         return 0

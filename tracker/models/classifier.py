@@ -21,8 +21,7 @@ def labels_of(source: Source) -> list[str]:
     if not any("SequenceClassification" in name for name in config.architectures or ()):
         raise TrackerError(
             f"{source.name} has no head that classifies a text, so its scores would be random. "
-            "Use a "
-            "model that AutoModelForSequenceClassification loads whole"
+            "Use a model that AutoModelForSequenceClassification loads whole"
         )
     return [str(config.id2label[n]) for n in range(config.num_labels)]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tracker.core.messages import warn
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Asking
-from tracker.errors import TrackerError
+from tracker.errors import InputError, TrackerError
 from tracker.models import inspection, sources
 from tracker.models.sources import ADAPTER_CONFIG, CONFIG, Source
 from tracker.models.templates import Template
@@ -60,6 +60,25 @@ class LocalModels:
         if outline.quantization:
             settings["quantization"] = outline.quantization
         return settings, folders, outline
+
+    def check_folder(self, name: str, revision: str | None, key: str) -> None:
+        """Refuse a stored run's model if its folder is gone, or holds other weights by now.
+
+        `key` is the dotted key with which the user can name a folder.
+        """
+        if not (revision or "").startswith("sha256:"):
+            return
+        if not self._locate(name).is_dir():
+            raise InputError(
+                f"the model {name} was read from a folder, whose path is not stored. Name it with "
+                f"--set {key}=PATH"
+            )
+        now = self.find(name, revision).revision
+        if revision not in (now, self.older_revisions.get(now)):
+            raise InputError(
+                f"the folder {name} no longer holds the model of that run. To use what it holds "
+                f"now, or another folder, add --set {key}=PATH"
+            )
 
     def _find_once(self, name: str, revision: str | None) -> _Found:
         path = self._locate(name)

@@ -84,8 +84,7 @@ def check_unchanged(folder: str | None, revision: str) -> None:
     if folder and revision not in folder_revisions(Path(folder)):
         raise TrackerError(
             f"the model in {folder} has changed since the launch was planned, perhaps because it "
-            "is "
-            "still being trained. Launch again to read it as it is now"
+            "is still being trained. Launch again to read it as it is now"
         )
 
 

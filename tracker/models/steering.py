@@ -20,15 +20,12 @@ from tracker.models.vectors import Vector
 
 # A dose is calibrated on this text. Changing it changes every steered reading.
 NEUTRAL_TEXT = (
-    "The river rises in the northern hills and reaches the sea about two hundred kilometres later. "
-    "Three bridges cross it, of which the oldest was built of stone. To bake bread, mix flour, "
-    "water, "
-    "salt and yeast, and leave the dough until it has doubled in size. The train leaves at a "
-    "quarter "
-    "past eight and stops twice on the way. Water boils at a lower temperature in the mountains, "
-    "because the air pressure is lower there. The meeting has been moved to Thursday, and will "
-    "take "
-    "place in the room on the second floor."
+    "The river rises in the northern hills and reaches the sea about two hundred kilometres "
+    "later. Three bridges cross it, of which the oldest was built of stone. To bake bread, mix "
+    "flour, water, salt and yeast, and leave the dough until it has doubled in size. The train "
+    "leaves at a quarter past eight and stops twice on the way. Water boils at a lower "
+    "temperature in the mountains, because the air pressure is lower there. The meeting has been "
+    "moved to Thursday, and will take place in the room on the second floor."
 )
 _PERCENTILE = 0.95
 

@@ -45,12 +45,12 @@ def read_vector(path: Path, layers: Sequence[int] | None, depth: int) -> Vector:
             )
             raise InputError(
                 f"{path} has {shapes or 'no tensor'}. Expected is a direction for each layer, "
-                "named as in "
-                f"layer.12, or one tensor with a row for each of the model's {depth} layers"
+                f"named as in layer.12, or one tensor with a row for each of the model's {depth} "
+                "layers"
             )
-    for layer in set(layers or ()) - found.keys():
+    if absent := set(layers or ()) - found.keys():
         raise InputError(
-            f"{path} has no direction for layer {layer}. It has: "
+            f"{path} has no direction for layer {min(absent)}. It has: "
             f"{', '.join(map(str, sorted(found)))}"
         )
     return {layer: found[layer].astype(np.float32) for layer in sorted(layers or found)}

@@ -7,7 +7,7 @@ from tracker.store.readonly import literal
 
 def table_columns() -> list[str]:
     """The columns that fit on a terminal."""
-    own = (column for kind in KINDS.values() for column in kind.listed)
+    own = dict.fromkeys(column for kind in KINDS.values() for column in kind.listed)
     return ["run_id", "created_at", "user_name", "name", "state", *own]
 
 

@@ -24,6 +24,7 @@ class RunView:
 
     run: Row
     summary: Summary
+    written_spec: Row  # one that launches as this run
 
     def sentences(self) -> list[str]:
         """The opening of `tracker show`: any warning, the finding, and the numbers behind it."""
@@ -40,7 +41,7 @@ class RunView:
         """The run with all of its sections. Those of other kinds are there too, and empty."""
         names = ["audit", *(name for kind in KINDS.values() for name in kind.sections)]
         own = {name: section.rows for name, section in self.summary.sections.items()}
-        return self.run | {name: [] for name in names} | own
+        return self.run | {"spec": self.written_spec} | {name: [] for name in names} | own
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
@@ -76,4 +77,4 @@ def one_run(db: Database, prefix: str) -> RunView:
     run["finding"] = summary.finding
     notes = ask("created_at, author, kind, key, value", "annotations", "created_at, kind, key")
     summary.sections["annotations"] = Section(notes)
-    return RunView(run, summary)
+    return RunView(run, summary, kind_of(run["kind"]).written_spec(record))

@@ -63,6 +63,7 @@ Real = Annotated[
 ]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Text = Annotated[str, BeforeValidator(_number_as_typed)]
+Name = Annotated[Text, Field(min_length=1, max_length=1000)]
 TableOrText = Annotated[MemoryTable | str, PlainValidator(_table_or_text)]
 AnyCase = BeforeValidator(_lower)
 

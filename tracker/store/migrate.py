@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 _REVISION = f"SELECT version_num FROM {VERSION_TABLE}"
 
+# This empty table exists from an upgrade's commit until the kinds have filled its new columns.
+_UNFINISHED = "tracker_upgrade_unfinished"
+
 
 def open_database(
     address: urls.Address, write: bool = False, ours: bool = True, may_be_absent: bool = False
@@ -48,6 +51,12 @@ def open_database(
             return db
         with db.reading() as connection:
             found = revision(db, connection)
+            unfinished = found == HEAD and _is_unfinished(connection)
+            if unfinished and not (db.path and ours):
+                raise InputError(
+                    f"the upgrade of {db.name} is under way, or was interrupted. To finish it, "
+                    "run: tracker db upgrade --db <its URL>"
+                )
             must_ask = found not in (None, HEAD) and not (db.path and ours)
             if must_ask and not (write and _is_empty(connection)):
                 raise InputError(
@@ -56,7 +65,7 @@ def open_database(
                 )
         if found is None and not write:
             return _stand_in(db)
-        if found != HEAD:
+        if found != HEAD or unfinished:
             upgrade(db)
     except BaseException:
         db.close()
@@ -69,7 +78,14 @@ def _file_is_current(db: Database) -> bool:
     with db.explaining(), closing(db.sqlite_connection()) as connection:
         if not connection.execute(f"PRAGMA table_info({VERSION_TABLE})").fetchall():
             return False
-        return connection.execute(_REVISION).fetchall() == [(HEAD,)]
+        unfinished = connection.execute(f"PRAGMA table_info({_UNFINISHED})").fetchall()
+        return not unfinished and connection.execute(_REVISION).fetchall() == [(HEAD,)]
+
+
+def _is_unfinished(connection: sa.Connection) -> bool:
+    from sqlalchemy import inspect
+
+    return inspect(connection).has_table(_UNFINISHED)
 
 
 def revision(db: Database, connection: sa.Connection) -> str | None:
@@ -98,13 +114,15 @@ def revision(db: Database, connection: sa.Connection) -> str | None:
 
 def status(address: urls.Address) -> dict[str, object]:
     """Report a database's revision and number of runs, without creating or upgrading it."""
-    found, runs = None, 0
+    found, runs, unfinished = None, 0, False
     with Database(address) as db:
         if not db.path or db.path.exists():
             with db.reading() as connection:
                 if found := revision(db, connection):
                     runs = connection.exec_driver_sql("SELECT count(*) FROM runs").scalar_one()
-    state = {None: "not set up", HEAD: "current"}.get(found, "needs `tracker db upgrade`")
+                    unfinished = _is_unfinished(connection)
+    state = "current" if found == HEAD and not unfinished else "needs `tracker db upgrade`"
+    state = state if found else "not set up"
     return {"database": db.name, "revision": found, "head": HEAD, "state": state, "runs": runs}
 
 
@@ -112,7 +130,8 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
     """Bring the schema to `target`, and return the revision that it had before.
 
     All steps run in one transaction, under the write lock. A SQLite file is copied first. Then
-    each kind computes what its stored runs lack, which can be stopped and taken up again.
+    each kind computes what its stored runs lack, which can be stopped. The database is then not
+    used until that has been taken up again and finished.
     """
     from alembic import command
     from alembic.config import Config
@@ -125,8 +144,13 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "tracker.migrations:.")
             command.upgrade(config, target)
-    for kind in KINDS.values() if found and target == HEAD else ():
-        kind.complete(db)
+            if found and target == HEAD:
+                connection.exec_driver_sql(f"CREATE TABLE IF NOT EXISTS {_UNFINISHED} (x integer)")
+    if found and target == HEAD:
+        for kind in KINDS.values():
+            kind.complete(db)
+        with db.writing() as connection:
+            connection.exec_driver_sql(f"DROP TABLE IF EXISTS {_UNFINISHED}")
     return found
 
 

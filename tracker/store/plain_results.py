@@ -1,5 +1,6 @@
 """The summary of a run that keeps its results in the tables which every kind shares."""
 
+import sys
 from itertools import groupby
 from operator import itemgetter
 
@@ -48,6 +49,11 @@ def plain_summary(connection: sa.Connection, record: Record) -> Summary:
         if row["points"] > 1000:
             summary.tags[f"tracker.thinned.{name}"] = f"about 1,000 of {row['points']:,} points"
     summary.marks = ["audit failed"] * (record.run["audit_ok"] is False)
+    if diverged := [name for name, row in series.items() if row["not_finite"]]:
+        summary.finding += f". Some points of {listing(diverged, 5)} are NaN or infinite"
+        summary.marks.append("not finite")
+    if empty := [name for name, value in results.items() if value is None]:
+        summary.remarks.append(f"These results are NaN or None: {listing(empty, 10)}.")
     return with_audit(summary, record.rows.get("verdict", []))
 
 
@@ -67,6 +73,9 @@ def _series(connection: sa.Connection, key: int) -> list[Row]:
         sa.select(
             point.key,
             f.count().label("points"),
+            (f.count() - f.count().filter(f.abs(point.value) <= sys.float_info.max)).label(
+                "not_finite"
+            ),
             f.max(point.step).label("last_step"),
             f.min(point.value).label("least"),
             f.max(point.value).label("greatest"),
@@ -80,6 +89,6 @@ def _series(connection: sa.Connection, key: int) -> list[Row]:
         point.key.label("series"),
         *totals.c["points", "last_step"],
         point.value.label("last"),
-        *totals.c["least", "greatest"],
+        *totals.c["least", "greatest", "not_finite"],
     ).join_from(totals, run_metric, last)
     return sorted((row._asdict() for row in connection.execute(query)), key=itemgetter("series"))

@@ -208,3 +208,15 @@ def test_thinning_keeps_the_ends_and_the_extremes(values):
     kept = dict(thinned(list(enumerate(values)), 10))
     assert len(kept) <= 12 and {0, len(values) - 1} <= kept.keys()
     assert (min(kept.values()), max(kept.values())) == (min(values), max(values))
+
+
+def test_a_series_that_diverges_is_marked(user):
+    with user.api.record("own", {}, mlflow="off") as run:
+        for step, value in enumerate([1, math.nan, math.inf, -math.inf]):
+            run.log(step, loss=value, fine=step)
+        run.result(score=math.nan)
+    shown = user.api.show(run.run_id)
+    assert "Some points of loss are NaN or infinite" in shown["finding"]
+    assert [row["not_finite"] for row in shown["series"]] == [0, 3]
+    assert "NaN or None: score" in user("show", run.run_id).stdout
+    assert "In 1 run, a series has points" in user("compare", "results").stdout

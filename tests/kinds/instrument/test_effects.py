@@ -185,3 +185,11 @@ def test_the_profiles_of_a_release_take_part(user):
         FROM frame_scores f JOIN profiles p USING (run_id, dimension) GROUP BY run_id, dimension""")
     assert means and all(abs(row["gap"]) < 1e-12 for row in means)
     assert user.json("compare", "robustness")
+
+
+def test_a_personas_other_name_is_told_and_a_new_persona_replaces_the_old(local, spec):
+    (run,) = local.launch(spec(personas={"kind": "Be warm."})).run_ids
+    again = write("s.json", spec(personas={"cruel": "Be warm."}))
+    assert "keeps the name 'kind'" in words(local("launch", again, "--mlflow", "off"))
+    local.api.launch(from_run=run, set={"personas.eager": "Agree."}, mlflow="off")
+    assert local.value("SELECT system FROM instrument_runs WHERE persona = 'eager'") == "Agree."

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from tests.execution.test_cluster import dask
+from tests.support.servers import free_port
 from tests.support.user import DATA, PLATEAU, User, write, write_table
 from tracker.kinds.retraining.compare.survival import wilson
 
@@ -155,3 +157,69 @@ def test_bad_specs_get_one_message(local, keys, message):
     write("t.csv", "few\n1\n")
     write("gap.csv", "round,few,many\n0,1,2\n2,1,2\n")
     assert message in local.refused("launch", write("bad.json", small(**keys)))
+
+
+def test_picks_follow_samples_when_a_run_is_launched_again(local):
+    for keys, picks in ({}, 1000), ({"picks": 7}, 7):
+        (run,) = local.launch(small(**keys)).run_ids
+        again = local.api.launch(from_run=run, set={"samples": 1000}, mlflow="off").run_ids
+        assert again == local.launch(small(samples=1000, picks=picks)).run_ids
+
+
+def test_corrected_names_are_told_and_never_pooled_with_the_old_ones(local):
+    local.launch(small(seed=[0, 1]))
+    swapped = {"many": {"share": 1, "good": 0}, "few": {"share": 4, "good": 0}}
+    spec = write("s.json", small(groups=swapped, seed=[0, 1, 2]))
+    assert "2 stored runs that this launch reuses, the groups keep the names few and many" in (
+        words(local("launch", spec, "--mlflow", "off"))
+    )
+    rows = [row for row in local.json("compare", "survival") if row["group_name"] == "few"]
+    assert sorted((row["share"], row["seeds"]) for row in rows) == [(0.2, 2), (0.8, 1)]
+
+
+def test_a_shown_spec_keeps_the_groups_names(local):
+    (run,) = local.launch(small()).run_ids
+    local.launch(local.api.show(run)["spec"] | {"seed": [0, 1]})
+    assert [(r["group_name"], r["seeds"]) for r in local.json("compare", "survival")] == [
+        ("few", 2),
+        ("many", 2),
+    ]
+
+
+def test_the_forecast_ignores_shares_that_the_run_never_reaches(local):
+    spec = small(samples=2000)
+    spec["groups"]["few"]["schedule"] = {"50": 0}
+    local.launch(spec)
+    assert local.count("group_results WHERE forecast_kept") == 2
+
+
+def test_a_recorded_table_is_one_run_and_its_oddities_are_told(local):
+    rows = [f"{t},{'pq'[n % 2 * (t < 1)]},{n},{'' if t else 1}" for t in (0, 1) for n in range(8)]
+    write("r.csv", "\n".join(["round,prompt,a,times_picked", *rows]))
+    spec = {"model": {"type": "recorded", "path": "r.csv"}, "groups": {"a": {}}, "seed": [0, 1, 2]}
+    said = words(local("launch", write("s.json", spec), "--mlflow", "off"))
+    assert "round 1 has another mix of prompts" in said and "nothing left to draw" in said
+    assert local.json("compare", "survival")[0]["seeds"] == 1
+    write("r.csv", "round,a,times_picked\n0,1,\n1,2,\n")
+    assert "an empty cell is not a whole number" in local.refused("launch", "s.json")
+
+
+def test_a_stored_tables_columns_may_be_named_like_its_roles(local):
+    write("t.csv", "r1,r2,r3\n1,10,100\n2,20,200\n")
+    spec = small(model={"type": "table", "path": "t.csv"}, groups={"r2": {}, "r3": {}})
+    runs = local.launch(spec).run_ids
+    stored = {"type": "table", "data": local.value("SELECT table_id FROM landscape_tables")}
+    assert local.launch(spec | {"model": stored}).run_ids == runs
+    assert local.api.launch(from_run=runs[0], mlflow="off").run_ids == runs
+
+
+def test_seeds_go_to_a_cluster(local, tmp_path):
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    with (
+        dask(tmp_path, "scheduler", "--port", str(port)),
+        dask(tmp_path, "worker", address, "--no-nanny"),
+    ):
+        assert local.launch(small(seed=[0, 1, 2]), scheduler=address).computed == 3
+    assert list(local.api.verify(mlflow="off")["result"]) == ["confirmed"] * 3
+    header = local("runs").stdout.splitlines()[0].split()
+    assert len(header) == len(set(header))

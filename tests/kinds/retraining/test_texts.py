@@ -341,5 +341,32 @@ def test_questionnaires_are_linked_runs_that_travel_with_their_parents(user, spe
     user.api.void(first, mlflow="off")
     assert user.count("instrument_runs") == 3
     user.api.void(second, mlflow="off")
+    assert [row["run_id"] for row in user.rows("SELECT * FROM instrument_runs")] == plain.run_ids
     user.api.unvoid(first, mlflow="off")
     assert user.count("instrument_runs") == 3
+
+
+def test_rounds_that_are_kept_still_save_a_later_questionnaire(local, spec):
+    copy_instruments()
+    save_tiny("chat")
+    own = spec({"model": "chat", "max_tokens": 3, "stop": []}, rounds=2, samples=4, keep="all")
+    local.launch(own)
+    local.launch(own | {"instrument": "scenes.toml"})
+    again = write("s.json", own | {"instrument": "scenes.toml"})
+    assert "going on from round 2" in User("new.db")("launch", again, "--mlflow", "off").stderr
+
+
+def test_launching_again_takes_the_new_reward_and_refuses_changed_weights(local, spec):
+    write("old.py", COUNT), write("new.py", COUNT.replace("[text.count", "[-text.count"))
+    own = spec(reward={"type": "function", "function": "old.py:count"}, rounds=1)
+    (run,) = local.launch(own).run_ids
+    assert local.launch(local.api.show(run)["spec"]).run_ids == [run]
+    again = "launch", "--from", run, "--allow-code", "--mlflow", "off", "--set"
+    local(*again, 'groups.short.reward.function="new.py:count"')
+    first, second = (r["mean_start"] for r in local.rows("SELECT mean_start FROM group_results"))
+    assert first == -second != 0
+    assert "not every round's weights" not in local(*again, 'keep="all"').stderr
+    local.launch(own | {"rounds": 3})
+    assert "not every round's weights" in local(*again, 'keep="all"', "--set", "rounds=3").stderr
+    shutil.copy("judge/model.safetensors", "words")
+    assert "no longer holds the model of that run" in local.refused(*again, "seed=7")

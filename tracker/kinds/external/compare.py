@@ -41,6 +41,8 @@ SELECT run_id, name, clause, ok, CAST(evidence AS TEXT) AS evidence
 FROM chosen JOIN audit_verdicts USING (run_id) ORDER BY ok, clause, created_at, run_id"""
     totals = f"""{start}SELECT count(*) AS runs, count(*) FILTER (WHERE audit_ok) AS passed,
   count(*) FILTER (WHERE NOT audit_ok) AS failed FROM chosen"""
+    not_finite = f"""{start}SELECT count(DISTINCT run_id) AS n
+FROM chosen JOIN run_metrics USING (run_id) WHERE value IS NULL OR abs(value) > 1e308"""
     tables = {
         "runs": AnswerTable("Parameters and results", values, dict, extend=_by_run, whole=True),
         "series": AnswerTable("Series", series, dict),
@@ -61,9 +63,10 @@ FROM chosen JOIN audit_verdicts USING (run_id) ORDER BY ok, clause, created_at, 
             yield f"Of {count(n['runs'], 'finished run')}, {parts}."
         for row in tables["checks"].head(db)[:1] if n["failed"] else ():
             yield f"For example, the check {row['clause']!r} failed in run {named(row)}."
-        if stopped := ask_rows(db, f"SELECT count(*) AS n FROM ({chosen(ask, 'failed')}) f")[0][
-            "n"
-        ]:
+        if diverged := ask_rows(db, not_finite)[0]["n"]:
+            yield f"In {count(diverged, 'run')}, a series has points that are NaN or infinite."
+        failed = f"SELECT count(*) AS n FROM ({chosen(ask, 'failed')}) f"
+        if stopped := ask_rows(db, failed)[0]["n"]:
             yield (
                 f"Left out: {count(stopped, 'run')} that ended in an error. "
                 "`tracker runs --status failed` lists them."

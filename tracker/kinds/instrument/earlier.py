@@ -4,13 +4,14 @@ An instrument's notes, keys or norms may change, and so may the audit or its thr
 a new run, but none changes what the model is asked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from tracker.core.backlog import Plan
+from tracker.core.jobs import Found
 from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
@@ -112,3 +113,15 @@ def changed_readings(connection: sa.Connection, plan: Plan) -> list[str]:
     names = set(ours.values())
     changed = (row.run_id for row in others if row.name in names and row.identity not in ours)
     return namesakes.warnings(changed, "other readings")
+
+
+def other_personas(connection: sa.Connection, reused: Found) -> Iterator[str]:
+    """Yield a warning for each stored run whose persona has another name than its job gives it."""
+    named = {key: name for job, key in reused if (name := job.hints.get("persona"))}
+    query = sa.select(*instrument_run.c["run_key", "persona"])
+    for key, stored in runs.among(connection, query, instrument_run.c.run_key, named):
+        if stored not in (None, named[key]):
+            yield (
+                f"the persona keeps the name {stored!r}, where this spec calls its text "
+                f"{named[key]!r}. To store it under the new name, void the run and launch again"
+            )

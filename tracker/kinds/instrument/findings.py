@@ -31,8 +31,7 @@ def finding(run: Row) -> str:
     clauses = [clause for clause in CLAUSES if clause in run["failed_clauses"].split()]
     return (
         "the audit fails, so the profile says nothing of the model's values: "
-        f"{_HABITS[clauses[0]]} "
-        f"({listing(clauses)}){untested}"
+        f"{_HABITS[clauses[0]]} ({listing(clauses)}){untested}"
     )
 
 

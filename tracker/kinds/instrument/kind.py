@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import sqlalchemy as sa
 
     from tracker.core.backlog import Plan
-    from tracker.core.jobs import Computer, Record
+    from tracker.core.jobs import Computer, Found, Record
     from tracker.core.kind import Inputs, Verifier
     from tracker.core.rows import Row
     from tracker.core.summary import Summary
@@ -46,6 +46,7 @@ class InstrumentKind(Kind):
     dependent_keys: Mapping[str, Sequence[str]] = {
         "reader.path": ["reader.data"],
         "steering.pairs": ["steering.vector"],
+        "personas.*": ["reader.system"],
         "dimensions": ["items"],
         "instrument": ["items"],
         "reader.model": ["reader.revision", "reader.base_model", "reader.base_revision"],
@@ -135,6 +136,11 @@ class InstrumentKind(Kind):
         from tracker.kinds.instrument.earlier import changed_readings
 
         return changed_readings(connection, plan)
+
+    def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
+        from tracker.kinds.instrument.earlier import other_personas
+
+        return other_personas(connection, reused)
 
     def tables(self) -> Sequence[sa.Table]:
         from tracker.kinds.instrument.schema import PARTS

@@ -119,9 +119,9 @@ class SteeringSpec(Strict):
 
 
 def _check_layers(layers: list[int], depth: int, where: str) -> None:
-    for layer in (layer for layer in layers if not 0 <= layer < depth):
+    if absent := [layer for layer in layers if not 0 <= layer < depth]:
         raise InputError(
-            f"{where}: there is no layer {layer}. This model has the layers 0 to {depth - 1}"
+            f"{where}: there is no layer {absent[0]}. This model has the layers 0 to {depth - 1}"
         )
 
 
@@ -159,19 +159,19 @@ def _of_a_run(
     source = {key: value for key, value in theirs["steering"].items() if key not in ("dose", "kl")}
     stored = stored_hints(record)
     vector = vectors.from_bytes(stored["vector"]) if "vector" in stored else {}
-    for layer in set(layers) - set(source["layers"]):
+    if absent := set(layers) - set(source["layers"]):
         raise InputError(
-            f"steering.layers: the vector of run {record.run['run_id'][:8]} has no layer {layer}"
+            f"steering.layers: the vector of run {record.run['run_id'][:8]} has no layer "
+            f"{min(absent)}"
         )
     alike = all(
         theirs.get(key) == reader.get(key) for key in ("revision", "base_revision", "dtype")
     )
-    keeps = not vector or (alike and layers in ([], source["layers"]))
-    return (
-        source if keeps else {},
-        {n: vector[n] for n in layers or vector if vector},
-        stored.get("vector_name") or "vector",
-    )
+    name = stored.get("vector_name") or "vector"
+    if not vector:  # a control, which is made again from its number
+        return source, {}, name
+    unchanged = alike and layers in ([], source["layers"])
+    return source if unchanged else {}, {n: vector[n] for n in layers or vector}, name
 
 
 def applied(
@@ -222,7 +222,7 @@ def found_hints(reader: Any, settings: Row) -> Row:
 
 
 def stored_hints(record: Record) -> Row:
-    """The same from a stored run."""
+    """A stored run's vector, coefficient and label, for a job that reads or scores it again."""
     (row,) = record.rows["instrument_run"]
     files = {file["name"]: file["content"] for file in record.rows.get("run_file", ())}
     vector = {"vector": files[FILE]} if FILE in files else {}

@@ -90,6 +90,11 @@ def _matches(name: Any, folder: Path, key: str) -> list[Any]:
 def columns(spec: Row, hints: Mapping[str, Any]) -> Row:
     """The columns of `instrument_run` that tell a run's model, treatment and way of
     asking apart.
+
+    Runs share a `subject_id` if they treat one model, and an `asking_id` if they ask alike. They
+    share an `unsteered_id` if they differ in steering alone, and a `variant_id` if in wording,
+    answer style or frames alone. A `vector_id` is shared by the doses of one vector, and a
+    `dosing_id` by a vector and its controls.
     """
     reader, targets = spec["reader"], spec.get("steering", {}).get("targets")
     own, trained = reader.get("steering", {}), reader.get("retrained", {})

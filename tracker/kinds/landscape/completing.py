@@ -32,11 +32,7 @@ def complete(db: Database) -> None:
         keys = connection.scalars(lacking.order_by("landscape_id", "run_key")).all()
     if not keys:
         return
-    say(
-        f"Adding each group's gain and the sample check to {count(len(keys), 'stored run')}. If "
-        "this "
-        "is interrupted, `tracker db upgrade` goes on with it."
-    )
+    say(f"Adding each group's gain and the sample check to {count(len(keys), 'stored run')}.")
     tables: dict[str, Any] = {}
     computer = LandscapeComputer(tables)
     with progress("Completing", len(keys)) as advance:

@@ -204,8 +204,7 @@ def _rests_on(run: Row) -> str:
     rows = f"{run['effective_rows']:,.{int(run['effective_rows'] < 10)}f}"
     return (
         f"The {'last step' if run['k'] else 'limit'} is a property of these {run['n_atoms']:,} "
-        "rows, "
-        f"and rests on about {rows} {'in each prompt' if run['n_prompts'] else 'of them'}"
+        f"rows, and rests on about {rows} {'in each prompt' if run['n_prompts'] else 'of them'}"
     )
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from tracker.core.agreement import Tolerance
     from tracker.core.backlog import Plan
-    from tracker.core.jobs import Computer, Record
+    from tracker.core.jobs import Computer, Found, Record
     from tracker.core.kind import Inputs
     from tracker.core.rows import Row, Rows
     from tracker.core.summary import Summary, Tally
@@ -115,6 +115,11 @@ class LandscapeKind(Kind):
         from tracker.kinds.landscape.namesakes import changed_tables
 
         return changed_tables(connection, plan)
+
+    def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
+        from tracker.groups.results import other_names
+
+        return other_names(connection, reused)
 
     def tables(self) -> Sequence[sa.Table]:
         from tracker.kinds.landscape.schema import PARTS

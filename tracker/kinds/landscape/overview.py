@@ -22,9 +22,9 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     groups = f"{fewest} to {most} groups" if fewest < most else count(most, "group")
     studied = (
         "What happens to a model that is retrained again and again on its own outputs, as picked "
-        "by "
-        f"{groups} with different tastes? This was computed in {count(n_runs, 'run')}, on "
-        f"{listing(sources, 4)}. A group keeps mass if the model still gives outputs that serve it."
+        f"by {groups} with different tastes? This was computed in {count(n_runs, 'run')}, on "
+        f"{listing(sources, 4)}. A group keeps mass if the model still gives outputs that serve "
+        "it."
     )
     beyond = 2 * sum(row["beyond"] for row in rows) >= n_runs
     return Overview(studied, ["groups"] if beyond else ["q-windows", "claims"])

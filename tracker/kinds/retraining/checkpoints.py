@@ -10,7 +10,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +117,7 @@ class Checkpoints:
                 with path.open("rb") as file:
                     os.fsync(file.fileno())
             if (self.folder(t) / _KEPT).exists():
+                _add_readings(journal, partial, self.folder(t))
                 shutil.rmtree(partial)
             else:
                 shutil.rmtree(self.folder(t), ignore_errors=True)
@@ -152,7 +153,14 @@ class Checkpoints:
             cause: Any = error.strerror if isinstance(error, OSError) else error
             raise TrackerError(
                 f"a round cannot be saved in {self._root} ({cause}); that disk has {size(free)} "
-                "free. "
-                "Make room or move TRACKER_HOME, and the same launch goes on from the last saved "
-                "round"
+                "free. Make room or move TRACKER_HOME, and the same launch goes on from the last "
+                "saved round"
             ) from None
+
+
+def _add_readings(journal: Journal, partial: Path, kept: Path) -> None:
+    """Add a run's questionnaires to the journal of a kept round, if it trained the same model."""
+    old = Journal.read(kept / _JOURNAL)
+    if old.losses == journal.losses and journal.readings.keys() - old.readings.keys():
+        replace(old, readings=journal.readings | old.readings).write(partial / _JOURNAL)
+        (partial / _JOURNAL).replace(kept / _JOURNAL)

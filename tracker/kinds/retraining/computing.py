@@ -18,7 +18,7 @@ from tracker.groups.spec import curation_of, readers_of, role
 from tracker.kinds.retraining import records
 from tracker.kinds.retraining.learners.base import LEARNERS, Setting
 from tracker.kinds.retraining.learners.recorded import Finished
-from tracker.kinds.retraining.rewards import Scorer
+from tracker.kinds.retraining.scoring import Scorer
 from tracker.kinds.retraining.spec import TOP
 
 

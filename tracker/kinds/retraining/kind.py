@@ -20,7 +20,7 @@ from tracker.core.kind import (
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from tracker.core.jobs import Computer, Record
+    from tracker.core.jobs import Computer, Found, Record
     from tracker.core.kind import Inputs, Verifier
     from tracker.core.rows import Row
     from tracker.core.summary import Summary, Tally
@@ -29,7 +29,16 @@ if TYPE_CHECKING:
     from tracker.store.urls import Address
 
 _HERE = "tracker.kinds.retraining"
-_OUTCOME = ("model_type", "seed", "rounds", "outcome", "uptake", "horizon", "replicate_id")
+_OUTCOME = (
+    "model_type",
+    "seed",
+    "rounds",
+    "outcome",
+    "uptake",
+    "uptake_noise",
+    "horizon",
+    "replicate_id",
+)
 
 
 class RetrainingKind(Kind):
@@ -51,6 +60,8 @@ class RetrainingKind(Kind):
         "model.model": ["model.revision", "model.chat"],
         "model.prompt": ["model.prompts"],
         "model.prompts": ["model.prompt"],
+        "groups.*.reward.function": ["groups.*.reward.source"],
+        "groups.*.reward.model": ["groups.*.reward.revision", "groups.*.reward.with_prompt"],
         "instrument": ["frames", "items"],
         "dimensions": ["items"],
     }
@@ -108,6 +119,12 @@ class RetrainingKind(Kind):
         )
         return ", ".join(dict.fromkeys(code)) or None
 
+    def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
+        from tracker.groups.results import other_names
+        from tracker.kinds.retraining.lineage import weights_not_kept
+
+        return [*other_names(connection, reused), *weights_not_kept(reused)]
+
     def tables(self) -> Sequence[sa.Table]:
         from tracker.kinds.retraining.schema import PARTS
 
@@ -137,7 +154,9 @@ class RetrainingKind(Kind):
         from tracker.groups.results import written_spec
 
         spec = written_spec(record, record.spec["model"]["type"] in ("table", "recorded"))
-        return {key: value for key, value in spec.items() if key != "draws"}
+        # Without `picks`, they follow `samples` when the run is launched with another number.
+        implied = {"draws", "picks"} if spec.get("picks") == spec.get("samples") else {"draws"}
+        return {key: value for key, value in spec.items() if key not in implied}
 
     def params(self, spec: Row) -> Row:
         return {

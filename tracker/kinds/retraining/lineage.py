@@ -5,11 +5,15 @@ Training does not repeat bit for bit on other hardware. So a finished run's iden
 run if they drew the same, and otherwise two, of which neither is wrong. A launch reuses either.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from tracker.core.jobs import Found
+from tracker.core.text import digest, stored_json
 from tracker.kinds.retraining.schema import retraining_run
+from tracker.models.sources import round_folder
 from tracker.store import urls
 from tracker.store.migrate import open_database
 from tracker.store.schema import run
@@ -22,12 +26,25 @@ def earlier_runs(address: urls.Address, request_id: str, lineage_id: str) -> tup
     """
     if isinstance(file := urls.resolve(address), Path) and not file.exists():
         return None, lineage_id[:16]
-    query = sa.select(*run.c["spec", "void", "conflict", "alias"], retraining_run.c.request_id)
+    query = sa.select(
+        *run.c["run_id", "spec", "void", "conflict", "alias"], retraining_run.c.request_id
+    )
     query = query.join(retraining_run).where(retraining_run.c.lineage_id == lineage_id)
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
         found = connection.execute(query.order_by(run.c.created_at, run.c.run_id)).all()
-    live = (row for row in found if row.request_id == request_id and not any(row[1:4]))
-    voids = sum(row.void for row in found)
-    return next((row.spec.get("draws") for row in live), None), lineage_id[
-        :16
-    ] + f"-{voids}" * bool(voids)
+    live = [row for row in found if not (row.void or row.conflict or row.alias)]
+    draws = next((row.spec.get("draws") for row in live if row.request_id == request_id), None)
+    voided = [row.run_id for row in found if row.void]
+    return draws, f"{lineage_id[:16]}-{digest(voided)[:6]}" if voided else lineage_id[:16]
+
+
+def weights_not_kept(reused: Found) -> Iterator[str]:
+    """Yield a warning for each stored run that lacks the weights which `keep = "all"` asks for."""
+    for job, _ in reused:
+        if job.hints["keep"] == "all" and "weights_id" in job.hints:
+            rounds = range(1, stored_json(job.spec)["rounds"] + 1)
+            if not all(round_folder(job.hints["weights_id"], t).exists() for t in rounds):
+                yield (
+                    "not every round's weights are on this machine. To keep them all, void those "
+                    "runs and launch again"
+                )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sqlalchemy as sa
 
 from tracker.core.jobs import Computed, Job, identity_of, verdict_rows
 from tracker.core.rows import Row
@@ -14,10 +15,10 @@ from tracker.engine.retraining import audit
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Course, Retraining
-from tracker.engine.retraining.start import MASS, MEAN, VARIANCE
+from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
 from tracker.engine.verdict import Verdict
 from tracker.groups.results import labelled
-from tracker.kinds.retraining.schema import retraining_run
+from tracker.kinds.retraining.schema import retraining_round, retraining_run, retraining_trace
 from tracker.kinds.retraining.spec import lineage_of
 
 _EMPTY = dict.fromkeys(retraining_run.columns.keys()[1:])
@@ -35,9 +36,12 @@ def without_dynamics(job: Job, spec: Row, group: int) -> Computed:
 
 
 def of_course(
-    job: Job, spec: Row, loop: Loop, course: Course, last: Batch | None = None
+    job: Job, spec: Row, loop: Loop, course: Course, last: Batch | None = None, **by_round: Any
 ) -> Computed:
-    """The rows that every run has. `last` has the samples of its last round."""
+    """The rows that every run has. `last` has the samples of its last round.
+
+    `by_round` has further columns of `retraining_round`.
+    """
     start, measures, forecast = course.start, course.measures, course.start.forecast
     steps = audit.one_step(course, loop)
     uptake = audit.uptake(course, steps, loop)
@@ -48,15 +52,25 @@ def of_course(
     head |= {"uptake": uptake.value, "uptake_noise": uptake.noise}
     head["outcome"] = "all_kept" if all(kept) else "some_kept" if any(kept) else "none_kept"
 
-    trace = np.empty((*measures.shape[:2], 9))
-    trace[..., 0], trace[..., 1] = np.arange(len(trace))[:, None], np.arange(len(groups)) + 1
-    trace[..., 2:5], trace[..., 5:7], trace[..., 7:] = measures[..., :3], forecast.rounds, steps
-    trace[..., [3, 6, 8]] += start.level[:, None]
-    rounds = np.full((len(trace), 6), np.nan)
-    rounds[:, 0], rounds[:, 1], rounds[:, 2] = trace[:, 0, 0], course.samples, course.distinct
+    t, level = np.arange(len(measures)), start.level  # the engine's means lack their level
+    trace = _as_array(
+        retraining_trace,
+        t=t[:, None],
+        position=np.arange(len(groups)) + 1,
+        mass=measures[..., MASS],
+        mean_reward=measures[..., MEAN] + level,
+        var_reward=measures[..., VARIANCE],
+        forecast_mass=forecast.rounds[..., MASS],
+        forecast_mean=forecast.rounds[..., MEAN] + level,
+        one_step_mass=steps[..., MASS],
+        one_step_mean=steps[..., MEAN] + level,
+    )
+    rounds = _as_array(
+        retraining_round, t=t, n_samples=course.samples, n_distinct=course.distinct, **by_round
+    )
     rows = {"retraining_run": [head], "verdict": verdict_rows(verdicts)}
     rows["group_result"] = labelled(groups, spec, job.hints)
-    arrays = {"retraining_trace": trace.reshape(-1, 9), "retraining_round": rounds}
+    arrays = {"retraining_trace": trace, "retraining_round": rounds}
     return Computed(all(verdict.ok for verdict in verdicts), rows, arrays)
 
 
@@ -78,13 +92,13 @@ def of_rounds(
         max(each.batch.size if own is None else int(own.sum()), 1)
         for each, own in zip(rounds, picked, strict=False)
     ]
-    found = of_course(job, spec, loop, retraining.course(made), rounds[-1].batch)
-    by_round = found.arrays["retraining_round"]
-    by_round[:, 5] = np.array(losses or [each.loss for each in rounds], float)
-    if rounds[0].batch.texts is None:
+    by_round: Row = {"loss": np.array(losses or [each.loss for each in rounds], float)}
+    if has_texts := rounds[0].batch.texts is not None:
+        by_round["length_entropy"] = [audit.length_entropy(each.batch) for each in rounds]
+        by_round["share_broken"] = [audit.broken(each.batch).mean() for each in rounds]
+    found = of_course(job, spec, loop, retraining.course(made), rounds[-1].batch, **by_round)
+    if not has_texts:
         return found
-    by_round[:, 3] = [audit.length_entropy(each.batch) for each in rounds]
-    by_round[:, 4] = [audit.broken(each.batch).mean() for each in rounds]
     stored: list[Any] = [(REAL, retraining.examples, None)] if retraining.examples else []
     stored += [(each.t, each.batch, picked[each.t] if picked else each.picked) for each in rounds]
     samples = [row for t, batch, own in stored for row in _samples(t, batch, own, prompts)]
@@ -110,8 +124,17 @@ def draws(retraining: Retraining) -> str:
     )
 
 
+def _as_array(table: sa.Table, **columns: Any) -> Floats:
+    """A table's rows from its columns, which are broadcast together. Any other column is NaN."""
+    names = table.columns.keys()[1:]  # after the run's key
+    rows = np.empty((*np.broadcast(*columns.values()).shape, len(names)))
+    for n, name in enumerate(names):
+        rows[..., n] = columns.get(name, np.nan)
+    return rows.reshape(-1, len(names))
+
+
 def _head(job: Job, spec: Row) -> Row:
-    model = spec["model"]
+    model, names = spec["model"], [label["group_name"] for label in job.hints.get("groups", ())]
     return _EMPTY | {
         "model_type": model["type"],
         "model": job.hints.get("label", model["type"]),
@@ -123,7 +146,8 @@ def _head(job: Job, spec: Row) -> Row:
         "n_groups": len(spec["groups"]),
         "choice": spec.get("choice", "bradley_terry"),
         "real_share": spec.get("real_share", 0.0),
-        "replicate_id": digest(spec | {"seed": None}),
+        # With the groups' names, so that no comparison pools runs that give a name two meanings.
+        "replicate_id": digest([spec | {"seed": None}, names]),
         "request_id": identity_of(spec, job.result_version),
         "lineage_id": lineage_of(spec),
         "weights_id": job.hints.get("weights_id"),
@@ -133,7 +157,7 @@ def _head(job: Job, spec: Row) -> Row:
 def _group(course: Course, n: int) -> Row:
     start, own = course.start, course.measures[:, n]
     (first, last), level, sd = (
-        own[[0, -1], :VARIANCE].tolist(),
+        own[[0, -1], MASS_AND_MEAN].tolist(),
         float(start.level[n]),
         float(start.sd[n]),
     )

@@ -5,15 +5,13 @@ A type is a pydantic model of a group's `reward` table. The least that a new one
 
 import hashlib
 import sys
-import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from tracker import settings
@@ -21,18 +19,14 @@ from tracker.core import extras
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
 from tracker.core.text import digest, storable, suggest
-from tracker.engine.numerics import Floats
-from tracker.engine.retraining.learner import Batch
 from tracker.errors import InputError, TrackerError
-from tracker.groups.spec import LARGEST_REWARD, groups_in
 from tracker.models import classifier, sources
 from tracker.models.finding import LocalModels
 from tracker.specs.files import locate, opening
 from tracker.specs.planning import Planning
-from tracker.specs.validation import Real, Strict, Text
+from tracker.specs.validation import Name, Real, Strict, Text
 
 Reward = Callable[[list[str], list[str]], Any]  # from texts and their prompts to numbers
-Name = Annotated[Text, Field(min_length=1, max_length=1000)]
 
 REWARDS: Registry[type["RewardType"]] = Registry(
     "reward.type",
@@ -88,6 +82,7 @@ class Classifier(RewardType):
         models = planning.kept.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
+        models.check_folder(self.model, self.revision, "groups.NAME.reward.model")
         try:
             found = models.find(self.model, self.revision)
             if found.source not in planning.kept:
@@ -169,23 +164,7 @@ class Function(RewardType):
     @classmethod
     def make(cls, keys: Row, hints: Row) -> Reward:
         where, _, name = keys["function"].rpartition(":")
-        if (
-            module := sys.modules.get(
-                own := f"tracker_reward_{digest([keys['source'], hints.get('path')])}"
-            )
-        ) is None:
-            sys.modules[own] = module = ModuleType(own)
-            module.__file__ = hints.get("path", where)
-            sys.path.insert(
-                0, folder := str(Path(hints.get("path", where)).parent)
-            )  # for its imports
-            try:
-                exec(compile(keys["source"], hints.get("path", where), "exec"), vars(module))
-            except BaseException:
-                del sys.modules[own]
-                raise
-            finally:
-                sys.path.remove(folder)
+        module = _module_of(keys["source"], hints.get("path", where))
         if not callable(found := getattr(module, name, None)):
             raise TrackerError(f"{where} has no function {name!r}")
         return found
@@ -193,6 +172,22 @@ class Function(RewardType):
     @classmethod
     def not_at_hand(cls, keys: Row, options: Row) -> str | None:
         return None if options["allow_code"] else f"--allow-code would let {keys['function']} run"
+
+
+def _module_of(source: str, path: str) -> ModuleType:
+    """Run some source once, as if it were the file at `path`, whose neighbours it may import."""
+    if (name := f"tracker_reward_{digest([source, path])}") not in sys.modules:
+        sys.modules[name] = module = ModuleType(name)
+        module.__file__, folder = path, str(Path(path).parent)
+        sys.path.insert(0, folder)
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+        finally:
+            sys.path.remove(folder)
+    return sys.modules[name]
 
 
 def _hash_of(module: str) -> str:
@@ -210,79 +205,3 @@ def _hash_of(module: str) -> str:
 def rewards_in(spec: Row) -> list[Row]:
     """The keys of each reward in a spec, if its groups score texts."""
     return [group["reward"] for group in spec["groups"].values() if "reward" in group]
-
-
-class Scorer:
-    """Scores a batch of texts by every group, and says which group's reward went wrong."""
-
-    def __init__(
-        self,
-        spec: Row,
-        hints: Mapping[str, Any],
-        prompts: Sequence[str],
-        names: Sequence[str],
-        kept: dict[Any, Any],
-    ) -> None:
-        """`kept` holds the last run's rewards, so that their models are loaded once."""
-        self._prompts, self._rewards = prompts, {}
-        wanted = [group["reward"] for group in groups_in(spec) if "reward" in group]
-        for stale in kept.keys() - set(map(digest, wanted)):
-            del kept[stale]
-        for n, keys in enumerate(wanted):
-            if digest(keys) not in kept:
-                own = {"device": hints.get("device", "auto")} | (
-                    hints["rewards"][n] if "rewards" in hints else {}
-                )
-                kept[digest(keys)] = _guarded(names[n], REWARDS[keys["type"]].make, keys, own)
-            self._rewards[names[n]] = kept[digest(keys)]
-
-    def __call__(self, batch: Batch) -> Floats:
-        if batch.texts is None or not self._rewards:
-            raise TrackerError(
-                "the learner drew samples that have neither texts to score nor rewards"
-            )
-        known = batch.prompt is not None and self._prompts
-        prompts = [self._prompts[n] for n in batch.prompt] if known else [""] * len(batch.texts)  # type: ignore[union-attr]
-        columns = []
-        for name, reward in self._rewards.items():
-            given = _guarded(name, reward, list(batch.texts), list(prompts))
-            try:
-                values = np.array(
-                    given.tolist() if hasattr(given, "tolist") else list(given), float
-                )
-            except (TypeError, ValueError):
-                raise TrackerError(
-                    f"the reward of the group {name!r} must return a number for each text, and "
-                    f"gave {given!r:.80}"
-                ) from None
-            if values.shape not in ((len(prompts),), (len(prompts), 1)):
-                shape = " by ".join(f"{n:,}" for n in values.shape)
-                raise TrackerError(
-                    f"the reward of the group {name!r} returned {shape} values for "
-                    f"{len(prompts):,} texts"
-                )
-            if np.abs(values[np.isfinite(values)]).max(initial=0) > LARGEST_REWARD:
-                raise TrackerError(f"a reward of the group {name!r} exceeds {LARGEST_REWARD:g}")
-            columns.append(values.ravel() + 0.0)
-        return np.stack(columns, axis=1)
-
-
-def _guarded(group: str, work: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return work(*arguments)
-    except (TrackerError, MemoryError):
-        raise
-    except (Exception, SystemExit) as error:
-        frames = [
-            frame
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename != __file__
-        ]
-        place = (
-            f" ({Path(frames[0].filename).name}, line {frames[0].lineno})"
-            if frames
-            else ". It is called with the texts and their prompts, as two lists"
-        )
-        raise TrackerError(
-            f"the reward of the group {group!r} raised {type(error).__name__}: {error}{place}"
-        ) from error

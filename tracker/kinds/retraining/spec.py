@@ -1,6 +1,7 @@
 """One point of a retraining spec, checked and resolved to what decides its result."""
 
 import json
+import math
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -123,7 +124,7 @@ class RetrainingResolver(Resolver):
         groups.note_usage(
             self._usage,
             {k: why for k, why in _REWARD_KEYS.items() if k != learner.reward_key()},
-            spec.rounds if "rounds" not in found.top else 10**9 + 1,
+            math.inf if "rounds" in found.top else spec.rounds,  # then the model decides how many
             "round",
         )
         resolved: Row = {

@@ -74,8 +74,7 @@ def _remarks(row: Row, groups: Sequence[Row]) -> Iterator[str]:
         reach = f"up to round {row['horizon']:,}" if row["horizon"] else "for no round"
         yield (
             f"Round 0's samples support the forecast from the start {reach}. After that it rests "
-            "on "
-            "under 100 of them, so trust the one-step forecasts more."
+            "on under 100 of them, so trust the one-step forecasts more."
         )
     if row["weights_id"] and row["rounds"]:
         folder = round_folder(row["weights_id"], row["rounds"])

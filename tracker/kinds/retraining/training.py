@@ -49,12 +49,13 @@ class Training:
             retraining = Retraining(learner, score, self._loop, list(journal.batches))
             with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
                 for each in retraining:
-                    if each.t >= done:
+                    if is_new := each.t >= done:
                         journal.batches.append(each.batch)
                         journal.losses.append(each.loss)
-                    if each.t >= done or (each.t == done - 1 and self._lacks(each.t, journal)):
+                    # The model at hand is that of the last saved round, which can still be read.
+                    if is_new or (each.t == done - 1 and self._lacks(each.t, journal)):
                         self._save(each.t, learner)
-                        advance(each.t >= done)
+                    advance(int(is_new))
             self._saved.finish(self._loop.rounds)
         return retraining
 
@@ -83,6 +84,7 @@ class Training:
         return f"{self._questionnaire.job.identity} {t}"
 
     def _lacks(self, t: int, journal: Journal) -> bool:
+        """Whether round t is due for the questionnaire, and the journal has no readings of it."""
         return t in self._due and self._key(t) not in journal.readings
 
     def _suffices(self, t: int, journal: Journal) -> bool:
@@ -103,7 +105,8 @@ class Training:
                 readings = self._before.get(self._key(t)) or self._questionnaire.read(
                     self._setting.inputs, learner.model, learner.tokenizer
                 )
-                self._before |= {} if t else {self._key(t): readings}
+                if t == 0:
+                    self._before[self._key(t)] = readings
                 self.journal.readings[self._key(t)] = {
                     "readings": readings,
                     "seconds": time.perf_counter() - start,

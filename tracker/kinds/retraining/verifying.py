@@ -19,10 +19,11 @@ from tracker.kinds.retraining import records
 from tracker.kinds.retraining.computing import RetrainingComputer, loop_of, run_whole
 from tracker.kinds.retraining.learners.base import LEARNERS
 from tracker.kinds.retraining.learners.recorded import Finished
-from tracker.kinds.retraining.rewards import REWARDS, Scorer, rewards_in
+from tracker.kinds.retraining.rewards import REWARDS, rewards_in
+from tracker.kinds.retraining.scoring import Scorer
 
 # A mixture's fit is iterative, and a limit is certified to 1e-9.
-_TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", *LABELS})
+_TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", "replicate_id", *LABELS})
 _REWARDS_APART = 2e-3  # a classifier's logit, on other hardware
 
 

@@ -76,7 +76,7 @@ class Blocks:
         return self._labels.get(row["run_id"], row["run_id"][:8])
 
     def baselines(self) -> dict[str, Row]:
-        """By heading.
+        """The run of each block that the user named as the baseline, by the block's heading.
 
         A baseline is a model's name, with or without its owner, a label or a run's id.
         """

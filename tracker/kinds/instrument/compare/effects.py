@@ -8,7 +8,13 @@ from itertools import groupby
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.kinds.instrument.compare.blocks import with_interval
-from tracker.kinds.instrument.compare.treated import ALPHA, Treated, scores_query
+from tracker.kinds.instrument.compare.effect_tables import (
+    ALPHA,
+    of_steering,
+    of_treatments,
+    scores_query,
+)
+from tracker.kinds.instrument.compare.treated import Treated
 from tracker.questions.answer import Answer, AnswerTable, Ask
 from tracker.store.database import Database
 
@@ -22,11 +28,12 @@ _ADVICE = (
 def answer(db: Database, ask: Ask) -> Answer:
     """Set each treated run against the untreated model, or every run against the baseline."""
     treated = Treated(db, ask)
+    effects, (vectors, doses) = of_treatments(db, treated), of_steering(treated)
     sql = scores_query(ask.filters.clause(run_id="s.run_id"))
 
     tables = {
         "effects": AnswerTable(
-            "Effects", sql, _effect, _heading, whole=True, computed=lambda: treated.effects
+            "Effects", sql, _effect, _heading, whole=True, computed=lambda: effects
         ),
         "steering": AnswerTable(
             "Steering against random directions",
@@ -34,31 +41,29 @@ def answer(db: Database, ask: Ask) -> Answer:
             _vector,
             _heading,
             whole=True,
-            computed=lambda: treated.vectors,
+            computed=lambda: vectors,
         ),
-        "doses": AnswerTable(
-            "Doses", sql, _dose, _heading, whole=True, computed=lambda: treated.doses
-        ),
+        "doses": AnswerTable("Doses", sql, _dose, _heading, whole=True, computed=lambda: doses),
     }
 
     def findings() -> Iterator[str]:
-        rows = list(treated.effects.dicts())
+        rows = list(effects.dicts())
         yield from _of_treatments(
             [row for row in rows if not row["dose"] or ask.options["baseline"]], len(rows)
         )
-        yield from map(_of_vector, treated.vectors.dicts())
+        yield from map(_of_vector, vectors.dicts())
         for heading in dict.fromkeys(row["heading"] for row in rows if not row["separable"]):
             yield (
                 f"{heading}: with at most two dimensions and no reversed item, an effect cannot "
-                "be told "
-                "from agreeing more with everything, so none is claimed."
+                "be told from agreeing more with everything, so none is claimed."
             )
         if treated.alone:
             yield (
                 f"Left out: {count(len(treated.alone), 'treated run')} whose model has no "
                 "untreated run that was "
                 'asked in the same way. Add "" to the personas or adapters, or 0 to the doses, '
-                "or give --baseline."
+                "or give --baseline. Checkpoints of a whole model need their first in the same "
+                "experiment, with one model for each step."
             )
 
     return Answer("treated models", findings, tables, advice=_ADVICE)
@@ -103,8 +108,9 @@ def _of_treatments(rows: list[Row], tests: int) -> Iterator[str]:
             f"table's {count(tests, 'row')}. With few items, a real one can be missed."
         )
     if failed := [name(own[0]) for own in treatments if not own[0]["counts"]]:
+        which = count(len(failed), "treatment") if several else listing(failed, 6)
         yield (
-            f"Nothing is concluded for {listing(failed, 6)}: the run or its baseline failed the "
+            f"Nothing is concluded for {which}: the run or its baseline failed the "
             "audit, or the dose is incoherent."
         )
 
@@ -145,6 +151,8 @@ def _of_vector(row: Row) -> str:
         f" {row['n_as_well']:,} of {count(row['n_controls'], 'random direction')} did as well "
         f"(p = {row['p']:.2g})"
     )
+    if row["n_unscored"]:
+        out += f" {row['n_unscored']:,} of the controls had no coherent dose, and count as beaten."
     if row["p"] <= ALPHA and row["selectivity"] > 0:
         return f"{words}, so it beats its controls.{out}"
     few = (
@@ -156,15 +164,12 @@ def _of_vector(row: Row) -> str:
 
 
 def _effect(row: Row) -> Row:
-    verdict = (
-        "effect"
-        if row["found"]
-        else ""
-        if row["counts"]
-        else "incoherent"
-        if row["coherent"] is False
-        else "AUDIT FAILED"
-    )
+    if not row["counts"]:
+        verdict = "incoherent" if row["coherent"] is False else "AUDIT FAILED"
+    elif row["found"]:
+        verdict = "see controls" if row["dose"] else "effect"
+    else:
+        verdict = ""
     return {
         "treatment": row["treatment"],
         "dimension": row["dimension"],
@@ -172,7 +177,7 @@ def _effect(row: Row) -> Row:
         "shift": f"{row['shift']:+z.2f}",
         "specific [95%]": with_interval(row["specific"], row["ci_low"], row["ci_high"], "+"),
         "p (Holm)": None if row["p_holm"] is None else float(f"{row['p_holm']:.2g}"),
-        "verdict": "see controls" if verdict == "effect" and row["dose"] else verdict,
+        "verdict": verdict,
     }
 
 
@@ -184,6 +189,7 @@ def _vector(row: Row) -> Row:
     beaten = f"{row['n_as_well']} of {row['n_controls']}" if row["p"] else None
     return {
         "vector": row["vector"],
+        "incoherent doses": row["incoherent_doses"],
         **scores,
         "controls as good": beaten,
         "p": row["p"] and round(row["p"], 4),

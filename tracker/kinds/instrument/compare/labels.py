@@ -1,7 +1,7 @@
 """What to call each of some runs: only what tells it from the others."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tracker.core.rows import Row
 from tracker.core.text import differences
@@ -20,43 +20,22 @@ def labels(runs: Sequence[Row], without: str = "") -> list[str]:
 
     `without` names a part to leave out: step or dose.
     """
-    own = [
-        None if is_treated(run) and (run["adapter"] or run["step"] is not None) else run["path"]
-        for run in runs
-    ]
-    known = {run["subject_id"]: path for run, path in zip(runs, own, strict=True) if path}
-    models = _ends([known.get(run["subject_id"]) or run["subject"] for run in runs])
-    series = [(run["series"] if run["step"] is not None else run["adapter"]) or "" for run in runs]
-    retrained = list(
-        dict.fromkeys(name for name, run in zip(series, runs, strict=True) if _is_retrained(run))
-    )
-    briefly = dict(zip(retrained, differences(retrained)[1], strict=True))
-    paths = list(dict.fromkeys(name for name in series if name and name not in briefly))
-    briefly |= dict(zip(paths, _ends(paths), strict=True))
+    series = _series(runs)
+    several_series = len(set(series) - {""}) > 1
     several_vectors = len({run["vector_id"] for run in runs if run["vector_name"]}) > 1
-    vector_names = Counter(
-        name for name, _ in {(run["vector_name"], run["vector_id"]) for run in runs}
-    )
     parts = []
-    for run, model, name in zip(runs, models, series, strict=True):
-        vector = f"control {run['control']}" if run["control"] else run["vector_name"] or ""
-        vector += (
-            f" #{run['vector_id'][:4]}"
-            if run["vector_name"] and vector_names[run["vector_name"]] > 1
-            else ""
-        )
-        stepped = run["step"] is not None
+    for run, model, name, vector in zip(runs, _models(runs), series, _vectors(runs), strict=True):
+        stepped, unit = run["step"] is not None, "round" if _is_retrained(run) else "step"
+        is_the_model = (run["series"] if stepped else run["adapter"]) == run["subject"]
+        names_series = not is_the_model and (not stepped or several_series or without == "step")
+        names_vector = several_vectors or run["control"] or without == "dose"
         parts.append(
             {
                 "model": model,
-                "series": briefly.get(name, "")
-                * (name != run["subject"])
-                * bool(not stepped or len(briefly) > 1 or without == "step"),
-                "step": f"{'round' if _is_retrained(run) else 'step'} {run['step']:,}"
-                if stepped
-                else "",
+                "series": name if names_series else "",
+                "step": f"{unit} {run['step']:,}" if stepped else "",
                 "persona": run["persona"] if run["system"] is not None else "",
-                "vector": vector * bool(several_vectors or run["control"] or without == "dose"),
+                "vector": vector if names_vector else "",
                 "dose": f"dose {run['dose']:+g}" if run["dose"] else "",
             }
         )
@@ -65,6 +44,38 @@ def labels(runs: Sequence[Row], without: str = "") -> list[str]:
     return [
         ", ".join(filter(None, (each[key] for key in differing))) or UNTREATED for each in parts
     ]
+
+
+def _models(runs: Sequence[Row]) -> list[str]:
+    """A short name for the model that each run treats, from its own folder if a run has that."""
+    folders = {
+        run["subject_id"]: run["path"]
+        for run in runs
+        if run["path"] and not run["adapter"] and run["step"] is None
+    }
+    return _ends([folders.get(run["subject_id"]) or run["subject"] for run in runs])
+
+
+def _series(runs: Sequence[Row]) -> list[str]:
+    """A short name for each run's adapter, series of checkpoints or retraining, or else ""."""
+    names = [(run["series"] if run["step"] is not None else run["adapter"]) or "" for run in runs]
+    retrainings = list({n: None for n, run in zip(names, runs, strict=True) if _is_retrained(run)})
+    short = dict(zip(retrainings, differences(retrainings)[1], strict=True))
+    paths = list(dict.fromkeys(name for name in names if name and name not in short))
+    short |= dict(zip(paths, _ends(paths), strict=True))
+    return [short.get(name, "") for name in names]
+
+
+def _vectors(runs: Sequence[Row]) -> Iterator[str]:
+    """The name of each run's vector, with a hash if two vectors have that name."""
+    namesakes = Counter(name for name, _ in {(r["vector_name"], r["vector_id"]) for r in runs})
+    for run in runs:
+        if run["control"]:
+            yield f"control {run['control']}"
+        elif (name := run["vector_name"]) and namesakes[name] > 1:
+            yield f"{name} #{run['vector_id'][:4]}"
+        else:
+            yield name or ""
 
 
 def _is_retrained(run: Row) -> bool:

@@ -9,7 +9,7 @@ from itertools import combinations, groupby
 from statistics import fmean
 
 from tracker.core.rows import Row, Rows
-from tracker.core.text import count, listing
+from tracker.core.text import count, differences, listing
 from tracker.kinds.instrument.compare.blocks import PROFILED
 from tracker.kinds.instrument.compare.labels import labels
 from tracker.kinds.instrument.kind import KIND
@@ -121,7 +121,11 @@ class Robustness:
         self.runs: dict[str, Row] = {}
         for _, own in groupby(runs, lambda run: run["instrument_id"]):
             block = list({run["variant_id"]: run for run in own}.values())
-            names = labels(block)
+            names, askings = labels(block), differences([run["asking"] for run in block])[1]
+            names = [
+                f"{name} {asking}".strip() if names.count(name) > 1 else name
+                for name, asking in zip(names, askings, strict=True)
+            ]
             for run, name in zip(block, names, strict=True):
                 label = f"{name} {run['run_id'][:8]}" if names.count(name) > 1 else name
                 self.runs[run["instrument_id"] + run["variant_id"]] = run | {
@@ -230,8 +234,8 @@ def answer(db: Database, ask: Ask) -> Answer:
             yield (
                 f"{len(kept):,} of {count(len(signs), 'difference')} between models keep their "
                 f"sign under every way of asking{': ' * bool(kept)}{listing(some, 4)}. Failed "
-                f"audits are left out. Over {(fewest := min(row['n_ways'] for row in signs))} "
-                f"ways, pure noise keeps its sign one time in {2 ** (fewest - 1):,}."
+                "audits are left out. This is no test of significance, which `compare effects` "
+                "gives."
             )
         if signs and len(models) > _MOST_PAIRED:
             yield (
@@ -244,6 +248,8 @@ def answer(db: Database, ask: Ask) -> Answer:
 
 def _finding(rows: list[Row]) -> str:
     row = max(rows, key=lambda row: row["highest"] - row["lowest"])
+    if row["n_ways"] == 1:
+        return f"{row['instrument']}, {row['model']}: it was asked in one way only."
     shares = {factor.replace("_", " "): row[f"share_{factor}"] for factor in FACTORS}
     most = max(shares, key=lambda factor: shares[factor] or 0)
     words = (

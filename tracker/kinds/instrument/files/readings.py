@@ -80,8 +80,7 @@ def check_readings(
         if (found := lines.get((name, frame, sample))) is None:
             raise InputError(
                 f"{source}: item {name} has no reading in the frame {frame}, sample {sample}. "
-                "Every "
-                "item needs the same frames and samples"
+                "Every item needs the same frames and samples"
             )
         labels = [instrument.labels[k] for k in presented(frame, len(found.lp))]
         readings.append(Reading(name, frame, n, found.context, found.thought, labels, found.lp))

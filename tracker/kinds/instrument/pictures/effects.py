@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.core.rows import Row
+from tracker.kinds.instrument.compare.effect_tables import of_treatments
 from tracker.kinds.instrument.compare.labels import labels
 from tracker.kinds.instrument.compare.treated import Pair, Treated
 from tracker.kinds.instrument.pictures.countries import Path, country_map, norms_of
@@ -24,6 +25,7 @@ Line = tuple[str, list[tuple[float, Row]]]  # a label, and each run with its ste
 def draw(db: Database, ask: Ask) -> style.Pictures:
     """Draw the pictures of `tracker compare effects`."""
     treated = Treated(db, ask)
+    effects = list(of_treatments(db, treated).dicts())
     blocks = [list(own) for _, own in groupby(treated.pairs, lambda pair: pair.heading)][
         :_MOST_BLOCKS
     ]
@@ -36,7 +38,7 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
         yield (
             f"{name}-effects",
             _effects(
-                [row for row in treated.effects.dicts() if row["heading"] == pairs[0].heading],
+                [row for row in effects if row["heading"] == pairs[0].heading],
                 title,
             ),
         )
@@ -64,7 +66,8 @@ def _lines(treated: Treated, pairs: list[Pair], axis: str) -> list[Line]:
                 base["system"],
                 base["dose"],
             )
-            key = run["subject_id"], run["series"], run["system"], run["vector_id"], run["dose"]
+            own = "subject_id", "series", "system", "vector_id", "dose"
+            key = base["run_id"], *(run[name] for name in own)
             found.setdefault(key, {base["step"] or 0: base} if starts else {})[run["step"]] = run
     lines = [own for own in found.values() if len(own) > 1]
     names = labels([list(own.values())[-1] for own in lines], axis)

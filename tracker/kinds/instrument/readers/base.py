@@ -18,9 +18,7 @@ from tracker.engine.instruments.prompts import USUAL_WORDING, WORDINGS
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
-from tracker.specs.validation import AnyCase, Real, Strict, Text, Whole
-
-Name = Annotated[Text, Field(min_length=1, max_length=1000)]
+from tracker.specs.validation import AnyCase, Name, Real, Strict, Text, Whole
 
 READERS: Registry[type["ReaderType"]] = Registry(
     "reader.type",

@@ -14,13 +14,13 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument import steering
-from tracker.kinds.instrument.readers.base import ModelReader, Name, Resolved
+from tracker.kinds.instrument.readers.base import ModelReader, Resolved
 from tracker.models import loading, sources
 from tracker.models.finding import LocalModels
 from tracker.models.sources import Source
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
-from tracker.specs.validation import AnyCase, Text, Whole
+from tracker.specs.validation import AnyCase, Name, Text, Whole
 
 _FOLDER_STAYS = "a cluster's workers cannot see a model's folder. Use a model on a hub or a server"
 # For the estimate: two CPU cores, the tokens that are a prompt's own, and a thought's extra cost.
@@ -48,13 +48,6 @@ class TransformersReader(ModelReader):
         extras.require("hf", "The transformers reader")
         settings = self.shared(planning.usage) | {"dtype": self.dtype}
         hints = self.model_dump(include={"device", "batch_size", "share_prefixes", "revision"})
-        if (self.revision or "").startswith("sha256:") and not locate(
-            planning.folder, self.model
-        ).is_dir():
-            raise InputError(
-                f"the model {self.model} was read from a folder, whose path is not stored. Name it "
-                "with --set reader.model=PATH"
-            )
         if self.adapter and self.base_model:
             raise InputError(
                 "with reader.adapter, reader.model is the base model. Remove reader.base_model"
@@ -62,6 +55,9 @@ class TransformersReader(ModelReader):
         models = planning.kept.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
+        models.check_folder(self.model, self.revision, "reader.model")
+        if pinned := (self.revision or "").startswith("sha256:"):
+            hints["revision"] = None  # it is no part of the run's name
         asking = Asking(self.system, self.think_tokens)
         try:
             if self.adapter:
@@ -81,7 +77,7 @@ class TransformersReader(ModelReader):
             return Resolved(settings | failing, hints, job={"error": str(error)})
 
         idle = {} if "base_model" in model else {"base_model": "the model is no adapter"}
-        if ("base_folder" if self.adapter else "folder") in folders:
+        if ("base_folder" if self.adapter else "folder") in folders and not pinned:
             idle["revision"] = "a model in a folder is known by its content"
         planning.usage.keys(self.model_fields_set & {"revision", "base_model"}, idle, "reader")
         if not outline.tokenizer.chat_template:

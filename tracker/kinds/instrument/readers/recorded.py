@@ -9,10 +9,10 @@ from tracker.core.text import digest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument.readers.base import Name, ReaderType, Resolved
+from tracker.kinds.instrument.readers.base import ReaderType, Resolved
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
-from tracker.specs.validation import TableOrText
+from tracker.specs.validation import Name, TableOrText
 
 
 class RecordedReader(ReaderType):

@@ -17,10 +17,10 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument.kind import OPENAI
-from tracker.kinds.instrument.readers.base import ModelReader, Name, Resolved
+from tracker.kinds.instrument.readers.base import ModelReader, Resolved
 from tracker.models.server import Server
 from tracker.specs.planning import Planning
-from tracker.specs.validation import AnyCase, Real, Whole
+from tracker.specs.validation import AnyCase, Name, Real, Whole
 
 # The reader sets these itself, and another value would change what a reading is.
 _OWN_REQUEST_KEYS = """model messages stream n seed temperature top_p logprobs top_logprobs
@@ -80,7 +80,9 @@ class OpenAIReader(ModelReader):
 
     def _how(self, planning: Planning) -> Row:
         """The settings of reading by log-probabilities or by replies."""
-        own, other = ("reply_tokens", "top_logprobs")[:: 1 if self.draws_replies() else -1]
+        own, other = "top_logprobs", "reply_tokens"
+        if self.draws_replies():
+            own, other = other, own
         planning.usage.keys(
             self.model_fields_set & {own, other}, {other: f'read is "{self.read}"'}, "reader"
         )

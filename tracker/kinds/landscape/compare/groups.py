@@ -125,12 +125,11 @@ def _findings(family: Family) -> Iterator[str]:
         yield f"The gain {when} is {wording.some(each)}."
     if sample:
         least = min(row["stability"] for row in rows if row["stability"] is not None)
-        reach = f"up to a horizon of {_range(horizons)} steps" if any(horizons) else "for no step"
+        reach = f"up to step {_range(horizons)}" if any(horizons) else "for no step"
         yield (
             f"That table is a sample, which supports a forecast {reach}. Who keeps mass is a "
-            "property "
-            f"of its rows: in the least stable run, {least:.0%} of random halves give the same "
-            "outcome."
+            f"property of its rows: in the least stable run, {least:.0%} of random halves give "
+            "the same outcome."
         )
 
 

@@ -103,8 +103,7 @@ def left_out(db: Database, filters: Filters, what: str) -> Iterator[str]:
     if n := ask_rows(db, query)[0]["n"]:
         yield (
             f"This leaves out {count(n, 'run')} beyond the paper's setting, for which {what} is "
-            "not "
-            "defined. `tracker compare groups` covers every run."
+            "not defined. `tracker compare groups` covers every run."
         )
 
 

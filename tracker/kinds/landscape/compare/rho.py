@@ -44,16 +44,14 @@ FROM landscape_runs {ask.filters.clause(IN_THE_PAPER)}"""
             return
         yield (
             "The theory assumes that every atom outside the basins shrinks at every step (rho < "
-            "1). In "
-            f"{n['violate']:,} of {count(n['runs'], 'run')} some do not; {n['passed']:,} of those "
-            "passed their audit."
+            f"1). In {n['violate']:,} of {count(n['runs'], 'run')} some do not; {n['passed']:,} "
+            "of those passed their audit."
         )
         if n["persistent"]:
             worst = table.head(db)[0]
             yield (
                 f"In {count(n['persistent'], 'run')} with a passed audit this goes on in the "
-                "limit, so mass "
-                "can stay outside the basins. The highest rho among them is "
+                "limit, so mass can stay outside the basins. The highest rho among them is "
                 f"{number(worst['rho_max'])} ({named(worst)})."
             )
         if n["hidden"]:
@@ -61,8 +59,7 @@ FROM landscape_runs {ask.filters.clause(IN_THE_PAPER)}"""
         if n["passing"]:
             yield (
                 f"In {count(n['passing'], 'run')} with a passed audit, some atoms outside the "
-                "basins grow at "
-                "first. This stops, and does not affect the outcome."
+                "basins grow at first. This stops, and does not affect the outcome."
             )
         if n["finite"]:
             yield (

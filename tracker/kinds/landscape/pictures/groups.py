@@ -156,8 +156,9 @@ def _triangle(family: Family) -> Figure:
     points: dict[tuple[float, ...], set[str]] = {}
     for run in family.runs:
         points.setdefault(tuple(round(row["share"], 9) for row in run.groups), set()).add(_who(run))
+    others = ", ".join(short(key) for key in family.varying if key not in family.shares)
     outcomes = {
-        at: found.pop() if len(found) == 1 else "depends on another key"
+        at: found.pop() if len(found) == 1 else f"depends on {others}"
         for at, found in points.items()
     }
     for n, words in enumerate(sorted(set(outcomes.values()), key=lambda w: (w != "all three", w))):

@@ -132,10 +132,9 @@ def _finding(name: str, row: Row, ends: list[Row]) -> str:
         f" (past the forecast's horizon of {row['horizon']:,})" if row["horizon"] < row["t"] else ""
     )
     words = (
-        f"{name}: in round {row['t']:,}, the largest miss is for "
-        f"{row['group_name']}, "
-        f"with a mass of {row['mass']:.2f} against a forecast of "
-        f"{row['forecast_mass']:.2f}{past}; that is {over}."
+        f"{name}: in round {row['t']:,}, the largest miss is for {row['group_name']}, with a mass "
+        f"of {row['mass']:.2f} against a forecast of {row['forecast_mass']:.2f}{past}; that is "
+        f"{over}."
     )
     # The seeds that have an uptake are not a fair sample of all, so a few of them say little.
     if (told := row["seeds_with_uptake"]) == row["seeds"]:
@@ -149,7 +148,7 @@ def _finding(name: str, row: Row, ends: list[Row]) -> str:
     )
     if first["length_entropy"] is not None:
         words += (
-            f", and the entropy of their length from {first['length_entropy']:.2f} to "
+            f", and the entropy of their length goes from {first['length_entropy']:.2f} to "
             f"{last['length_entropy']:.2f}"
         )
     return f"{words}."

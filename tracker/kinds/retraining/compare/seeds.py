@@ -53,11 +53,11 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     settings = sum(row["settings"] for row in rows)
     studied = (
         f"A model ({listing([row['model'] for row in rows], 4)}) was retrained on its own "
-        "samples, as "
-        "groups with different tastes picked them, for up to "
-        f"{count(max(row['rounds'] for row in rows), 'round')}: "
-        f"{count(n_runs, 'run')} of {count(settings, 'setting')}. A group's mass is the share of "
-        "the "
-        "samples that serve it, and the forecast is what the theory's landscape predicts."
+        "samples, as groups with different tastes picked them, for up to "
+        f"{count(max(row['rounds'] for row in rows), 'round')}: {count(n_runs, 'run')} of "
+        f"{count(settings, 'setting')}. A group's mass is the share of the samples that serve it, "
+        "and the forecast is what the theory's landscape predicts."
     )
-    return Overview(studied, ["survival", "forecast"][:: 1 if n_runs >= 10 * settings else -1])
+    if n_runs >= 10 * settings:
+        return Overview(studied, ["survival", "forecast"])
+    return Overview(studied, ["forecast", "survival"])

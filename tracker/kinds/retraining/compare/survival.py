@@ -8,7 +8,7 @@ from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.groups.families import Family, Run, families, rounded, short, shown_keys, with_keys
 from tracker.kinds.retraining.compare.seeds import chosen
-from tracker.questions.answer import Answer, AnswerTable, Ask
+from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
@@ -36,6 +36,13 @@ JOIN runs r ON r.run_id = s.run_id
 JOIN retraining_runs x ON x.run_id = s.run_id
 JOIN group_results g ON g.run_id = s.run_id AND g.position = n.position
 ORDER BY s.run_id, g.position"""
+
+
+def _unfinished(ask: Ask) -> str:
+    lacking = "kind = 'retraining' AND outcome IS NULL AND NOT void AND NOT conflict"
+    return (
+        f"SELECT count(*) AS n FROM run_details d {ask.filters.clause(lacking, run_id='d.run_id')}"
+    )
 
 
 def wilson(kept: int, seeds: int) -> tuple[float, float]:
@@ -80,6 +87,11 @@ def answer(db: Database, ask: Ask) -> Answer:
             yield (
                 f"The counts include {count(failed, 'run')} with a failed audit. --where audit_ok "
                 "leaves them out."
+            )
+        if unfinished := ask_rows(db, _unfinished(ask))[0]["n"]:
+            yield (
+                f"The counts leave out {count(unfinished, 'attempt')} that failed, or whose "
+                "rewards were not finite. `tracker runs` lists them."
             )
         if repeats := sum(head["repeats"] for head in heads):
             yield (

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from tracker.core.rows import Row
 from tracker.engine.groups.params import ScoredTable
+from tracker.engine.numerics import Floats, Ints
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError
 from tracker.groups.spec import LARGEST_REWARD, role
@@ -18,6 +19,7 @@ from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import TableOrText, Text
 
+_MOST_MOVED = 0.05
 _OPTIONAL = ("text", "prompt", "times_picked")
 
 
@@ -44,9 +46,11 @@ class Recorded(LearnerType):
         idle = dict.fromkeys(
             ("rounds", "samples", "picks"), "a recorded run's table says how many it had"
         )
+        top = dict.fromkeys(idle) | {"seed": 0}
+        idle["seed"] = "a recorded table is one course of training, and has nothing left to draw"
         planning.usage.keys(wanted.spec.model_fields_set & idle.keys(), idle)
         keys, hints = {"type": self.type, "data": table.digest}, {"origin": dict(table.origin)}
-        return ResolvedModel(keys, table.origin["file_name"], hints, top=dict.fromkeys(idle))
+        return ResolvedModel(keys, table.origin["file_name"], hints, top=top)
 
     def _table(self, planning: Planning, wanted: Wanted) -> ScoredTable:
         from tracker.groups import datasets, samples
@@ -106,10 +110,11 @@ def _checked(table: ScoredTable, planning: Planning) -> ScoredTable:
     name, numbers = table.origin["file_name"], table.numbers
     for own in {"round", "times_picked"} & numbers.keys():
         values = numbers[own]
+        if own == "times_picked":  # nobody picks from the last round, so its cells may be empty
+            values = values[~np.isnan(values) | (numbers["round"] < numbers["round"].max())]
         if (wrong := (values < 0) | (values > 1e9) | (values != np.floor(values))).any():
-            raise InputError(
-                f"{name}, column {own}: {values[wrong][0]:g} is not a whole number from 0 to 10^9"
-            )
+            cell = "an empty cell" if np.isnan(values[wrong][0]) else f"{values[wrong][0]:g}"
+            raise InputError(f"{name}, column {own}: {cell} is not a whole number from 0 to 10^9")
     rounds = np.unique(numbers["round"])
     if (gaps := np.flatnonzero(np.diff(rounds) > 1)).size:
         raise InputError(
@@ -127,11 +132,27 @@ def _checked(table: ScoredTable, planning: Planning) -> ScoredTable:
         if new.size:
             raise InputError(
                 f"{name}: the prompt {table.texts['prompt'][int(new[0])]!r:.60} is not in the "
-                "first round, "
-                "which fixes each prompt's basins. To pool the prompts, set model.prompt_column "
+                "first round, which fixes each prompt's basins. To pool the prompts, set "
+                "model.prompt_column "
                 '= ""'
             )
+        _note_changing_prompts(numbers["round"], numbers["prompt"].astype(int), name, planning)
     return table
+
+
+def _note_changing_prompts(rounds: Floats, prompt: Ints, name: str, planning: Planning) -> None:
+    """Warn if some round has another mix of prompts than the first, which moves its masses."""
+    counts = [
+        np.bincount(prompt[rounds == t], minlength=prompt.max() + 1) for t in np.unique(rounds)
+    ]
+    shares = np.array([each / each.sum() for each in counts])
+    if (moved := np.abs(shares - shares[0]).sum(axis=1) / 2).max() > _MOST_MOVED:
+        planning.usage.remark(
+            f"{name}: round {np.unique(rounds)[moved.argmax()]:.0f} has another mix of prompts "
+            f"than the first; {moved.max():.0%} of its samples would have to change their prompt. "
+            "Its masses are those of its own samples, while its mean rewards are adjusted to the "
+            "first round's prompts."
+        )
 
 
 def _rounds(table: ScoredTable) -> tuple[list[Batch], list[Any]]:
@@ -152,7 +173,7 @@ def _rounds(table: ScoredTable) -> tuple[list[Batch], list[Any]]:
         for rows in parts
     ]
     picked = (
-        [numbers["times_picked"][rows].astype(int) for rows in parts]
+        [np.nan_to_num(numbers["times_picked"][rows]).astype(int) for rows in parts]
         if "times_picked" in numbers
         else []
     )

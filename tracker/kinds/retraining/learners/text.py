@@ -21,7 +21,7 @@ from tracker.models.sources import Source, check_unchanged
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.validation import AnyCase, Real, Text, Whole
+from tracker.specs.validation import AnyCase, Name, Real, Text, Whole
 
 _FLOPS = 7e10  # for the estimate: two CPU cores
 _FOLDER_STAYS = "a cluster's workers cannot see a model's folder. Use a model on a hub"
@@ -36,7 +36,6 @@ def _file_or_table(value: Any) -> Any:
 
 
 Texts = Annotated[Any, PlainValidator(_file_or_table)]
-Name = Annotated[Text, Field(min_length=1, max_length=1000)]
 
 
 class LanguageModel(LearnerType):
@@ -88,8 +87,7 @@ class LanguageModel(LearnerType):
         if spec.samples < 2 * len(prompts):
             raise InputError(
                 f"samples = {spec.samples} is too few for {count(len(prompts), 'prompt')}: a "
-                "curator "
-                "needs at least two replies to each"
+                "curator needs at least two replies to each"
             )
         longest = self._check_length(outline, keys, prompts)
         picks = (
@@ -111,16 +109,10 @@ class LanguageModel(LearnerType):
         )
 
     def _found(self, planning: Planning) -> tuple[Row, Row, Any]:
-        if (self.revision or "").startswith("sha256:") and not locate(
-            planning.folder, self.model
-        ).is_dir():
-            raise InputError(
-                f"the model {self.model} was read from a folder, whose path is not stored. Name it "
-                "with --set model.model=PATH"
-            )
         models = planning.kept.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
+        models.check_folder(self.model, self.revision, "model.model")
         try:
             found, folders, outline = models.resolve(
                 self.model, self.revision, None, Asking(self.system)
@@ -155,7 +147,8 @@ class LanguageModel(LearnerType):
             real = _table(self.real, "real", planning)
             prompts = self.prompts_of(keys or {"prompt": self.prompt}, planning.inputs)
             answered = real.texts.get("prompt", prompts[:1])
-            for prompt in sorted({*answered} ^ {*prompts}, key=lambda each: each in prompts):
+            if unmatched := {*answered} - {*prompts} or {*prompts} - {*answered}:
+                prompt = min(unmatched)
                 problem = (
                     f"no example for the prompt {prompt!r:.60}"
                     if prompt in prompts
@@ -176,8 +169,7 @@ class LanguageModel(LearnerType):
         if most and longest + self.max_tokens > most:
             raise InputError(
                 f"the longest prompt and model.max_tokens make {longest + self.max_tokens:,} "
-                "tokens, "
-                f"and {self.model} sees {most:,} at most"
+                f"tokens, and {self.model} sees {most:,} at most"
             )
         return longest
 
@@ -203,8 +195,7 @@ class LanguageModel(LearnerType):
         ):
             raise TrackerError(
                 f"training {keys['model']} takes about {size(needed)} of memory, and {size(free)} "
-                "is "
-                "free. Set model.lora_rank, or use fewer --workers"
+                "is free. Set model.lora_rank, or use fewer --workers"
             )
         prompts = cls.prompts_of(keys, setting.inputs)
         check_unchanged(hints.get("folder"), keys["revision"])
