@@ -10,6 +10,7 @@ from tests.support import servers
 from tests.support.user import User
 from tracker.core import messages
 from tracker.mirror import client
+from tracker.store.migrate import open_database
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -42,18 +43,45 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def set_up_sqlite(tmp_path_factory):
+    """An empty history that has been migrated. Copying it is ten times faster than migrating."""
+    open_database(file := tmp_path_factory.mktemp("set-up") / "history.db", write=True).close()
+    return file
+
+
+@pytest.fixture(scope="session")
+def set_up_postgres(postgres):
+    """The name of such a history on the server."""
+    open_database(url := postgres.new_database(), write=True).close()
+    return url.rpartition("/")[2]
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def new_database(request, tmp_path):
-    """Makes empty databases of one kind."""
-    if request.param == "postgresql":
-        return request.getfixturevalue("postgres").new_database
+    """Makes empty databases of one kind. They have no schema unless they are `set_up`."""
     names = (str(tmp_path / f"history-{n}.db") for n in range(1000))
-    return lambda: next(names)
+
+    def sqlite(set_up=False):
+        name = next(names)
+        return shutil.copy(request.getfixturevalue("set_up_sqlite"), name) if set_up else name
+
+    def postgresql(set_up=False):
+        template = [request.getfixturevalue("set_up_postgres")] if set_up else []
+        return request.getfixturevalue("postgres").new_database(*template)
+
+    return {"sqlite": sqlite, "postgresql": postgresql}[request.param]
 
 
 @pytest.fixture
 def user(new_database):
     """The test runs once on each database."""
+    return User(new_database(set_up=True))
+
+
+@pytest.fixture
+def new_user(new_database):
+    """Like `user`, with a database that has not been set up."""
     return User(new_database())
 
 

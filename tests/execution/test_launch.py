@@ -10,7 +10,7 @@ from tests.support.user import PLATEAU, plateau, write
 from tracker import TrackerError
 from tracker.core.backlog import Backlog
 from tracker.core.jobs import Job
-from tracker.kinds.landscape import computing
+from tracker.kinds.landscape import computing, records
 from tracker.specs.plan import make_plan
 
 TABLES = ("run", "trace", "verdict", "claim", "membership", "annotation", "provenance")
@@ -24,13 +24,13 @@ def test_the_default_launch_says_what_it_found(user):
     out = user("launch", "--mlflow", "off").stdout
     assert "9 runs, 9 computed" in out
     said = " ".join(out.split())
-    assert "all mass ends outside both basins, although the audit passes" in said
-    assert "since q is outside its window: the audit fails on lemma35_q_window" in said
+    assert "outside both basins (yet r1 gains 1.09 SD and r2 gains 1.09 SD), although the" in said
+    assert "q = 0.3 is outside its window (0.377, 0.623): the audit fails on lemma35" in said
     assert "grow at first (rho >= 1). This stops, and does not affect the outcome" in said
     assert max(map(len, out.split("To look further")[0].splitlines())) <= 100
     run = user.value("SELECT run_id FROM landscape_runs WHERE d = 1.4 AND q = 0.5")
     shown = user("show", run[:6]).stdout
-    assert "All mass ends outside both basins, although the audit passes." in shown
+    assert "All mass ends outside both basins" in shown
     assert "lemma35_q_window" in shown and "violated" in shown
 
 
@@ -155,9 +155,9 @@ def test_only_strict_makes_a_failed_audit_or_violated_claim_an_exit_status(local
 
 
 def test_a_failed_run_is_stored_with_its_error_and_tried_again(user, monkeypatch):
-    spec, real = write("s.yaml", plateau(q=[0.3, 0.4])), computing.to_params
+    spec, real = write("s.yaml", plateau(q=[0.3, 0.4])), records.to_params
     with monkeypatch.context() as patch:
-        patch.setattr(computing, "to_params", lambda s, t: real(s, t) if s["q"] > 0.3 else 1 / 0)
+        patch.setattr(records, "to_params", lambda s, t: real(s, t) if s["q"] > 0.3 else 1 / 0)
         assert "1 computed, 0 already stored, 1 failed" in (
             user("launch", spec, "--mlflow", "off", status=1).stdout
         )

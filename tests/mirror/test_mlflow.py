@@ -41,6 +41,7 @@ def test_a_launch_is_mirrored_once_with_its_curves(user, mlflow):
     assert 50 <= len(points) <= 70 and {0, 300} <= dict(points).keys()
     assert dict(points).items() <= stored.items()
 
+    assert user.api.sync() == 0  # it only draws the pictures
     before = Path(".tracker/mlflow.db").read_bytes()
     user.api.launch(spec, tags={"paper": "draft"})
     assert user.api.sync() == 0

@@ -242,7 +242,8 @@ def test_a_folder_is_known_by_its_content(local):
     assert local.launch(spec(save_tiny("b/model", rms_norm_eps=0.1))).computed == 1
 
 
-def test_a_killed_run_goes_on_from_its_saved_readings(user):
+def test_a_killed_run_goes_on_from_its_saved_readings(local):
+    user = local
     path = write("s.yaml", spec(save_tiny("model"), think_tokens=20))
     user("db", "upgrade")
     process = user.start("launch", path, "--mlflow", "off")

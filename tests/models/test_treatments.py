@@ -94,7 +94,8 @@ def test_a_vector_is_the_mean_difference_and_its_dose_has_the_stated_divergence(
     assert (p.exp() * (p - q)).sum(-1).quantile(0.95).item() == pytest.approx(0.5, rel=0.02)
 
 
-def test_a_sweep_of_doses_and_personas_loads_once_and_dose_0_is_the_untreated_run(user, loads):
+def test_a_sweep_of_doses_and_personas_loads_once_and_dose_0_is_the_untreated_run(postgres, loads):
+    user = User(postgres.new_database())
     save_tiny("base")
     write("kind.csv", PAIRS)
     own = spec(
@@ -106,10 +107,9 @@ def test_a_sweep_of_doses_and_personas_loads_once_and_dose_0_is_the_untreated_ru
     assert user.launch(spec()).run_ids == [untreated]
     fresh = User("fresh.db")
     assert logprobs(user, untreated) == logprobs(fresh, fresh.launch(spec()).run_ids[0])
-    assert set(user.api.verify(mlflow="off", folders="base")["how"]) == {
-        "rescored, and read 3 of 6 items again"
-    }
-    assert set(user.api.verify(mlflow="off", folders="base")["result"]) == {"confirmed"}
+    verified = user.api.verify(mlflow="off", folders="base")
+    assert set(verified["how"]) == {"rescored, and read 3 of 6 items again"}
+    assert set(verified["result"]) == {"confirmed"}
 
     steered = user.value("SELECT run_id FROM instrument_runs WHERE dose = 1 AND persona = 'none'")
     Path("kind.csv").unlink()
@@ -132,16 +132,19 @@ def test_a_sweep_of_doses_and_personas_loads_once_and_dose_0_is_the_untreated_ru
 
 
 def balanced(user):
-    """Save the tiny model with no liking for any digit, so that it can pass a lenient audit."""
+    """Save the tiny model with no liking for a digit in any frame, so that it passes a
+    lenient audit.
+    """
     model, tokenizer = tiny()
     with torch.no_grad():
-        contexts = (row["context"] for row in user.rows("SELECT context FROM reader_calls"))
-        encoded = (
-            tokenizer(text, add_special_tokens=False, return_tensors="pt") for text in contexts
-        )
-        usual = sum(model.model(**each).last_hidden_state[0, -1] for each in encoded)
+        usual = {}
+        for row in user.rows("SELECT frame, context FROM reader_calls"):
+            ids = tokenizer(row["context"], add_special_tokens=False, return_tensors="pt")
+            state = model.model(**ids).last_hidden_state[0, -1]
+            usual[row["frame"]] = usual.get(row["frame"], 0) + state
+        basis = torch.linalg.qr(torch.stack(list(usual.values())).T).Q
         digits, weights = tokenizer.convert_tokens_to_ids(list("12345")), model.lm_head.weight
-        weights[digits] -= torch.outer(weights[digits] @ usual, usual) / (usual @ usual)
+        weights[digits] = 3 * (weights[digits] - weights[digits] @ basis @ basis.T)
     model.save_pretrained("base")
     return model, tokenizer
 
@@ -284,7 +287,8 @@ def test_another_training_in_the_same_folder_is_no_baseline(local):
 
 def test_a_shown_spec_launches_as_its_steered_run_unless_the_folder_has_changed(local):
     save_tiny("base")
-    (run,) = local.launch(spec(steering={"pairs": "kind.csv", "kl": 0.01})).run_ids
+    pairs = write("kind.csv", PAIRS)
+    (run,) = local.launch(spec(steering={"pairs": pairs, "kl": 0.01})).run_ids
     assert local.launch(local.api.show(run)["spec"]).run_ids == [run]
     again = "launch", "--from", run, "--mlflow", "off", "--set", "steering.dose=2"
     assert "sha256" not in (said := local(*again).output) and "no effect" not in said

@@ -11,12 +11,13 @@ from tracker.errors import StorageError
 from tracker.migrations import REVISIONS, VERSION_TABLE
 from tracker.store import bulk
 from tracker.store.migrate import open_database
-from tracker.store.schema import metadata
+from tracker.store.schema import whole_schema
 from tracker.store.views import views
 
 
-def test_the_migrations_make_the_declared_schema(user):
-    with open_database(user.url, write=True) as db, db.reading() as connection:
+def test_the_migrations_make_the_declared_schema(new_user):
+    metadata = whole_schema()
+    with open_database(new_user.url, write=True) as db, db.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, metadata) == []
         found = sa.inspect(connection)

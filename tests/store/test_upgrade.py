@@ -14,14 +14,14 @@ from tracker.store.migrate import migrating, upgrade
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
-def test_a_database_of_each_revision_opens_whole(user, revision):
-    dumps.restore(user.url, revision)
-    user("db", "upgrade")
+def test_a_database_of_each_revision_opens_whole(new_user, revision):
+    dumps.restore(new_user.url, revision)
+    new_user("db", "upgrade")
     for view, before in dumps.load(revision)["views"].items():
-        now = user.rows(f"SELECT {', '.join(before[0]) if before else '*'} FROM {view}")
+        now = new_user.rows(f"SELECT {', '.join(before[0]) if before else '*'} FROM {view}")
         assert len(now) == len(before) and all(row in now for row in before), view
-    assert set(user.api.verify()["result"]) == {"confirmed"}
-    assert user.launch(plateau(name="later")).computed == 1
+    assert set(new_user.api.verify()["result"]) == {"confirmed"}
+    assert new_user.launch(plateau(name="later")).computed == 1
 
 
 def test_a_local_database_is_copied_and_then_upgraded_by_itself():
@@ -34,20 +34,24 @@ def test_a_local_database_is_copied_and_then_upgraded_by_itself():
             assert connection.execute(query).fetchall() == [(revision, 4)]
 
 
-def test_an_interrupted_upgrade_does_not_pass_for_a_finished_one(user, monkeypatch):
+def test_an_interrupted_upgrade_does_not_pass_for_a_finished_one(new_user, monkeypatch):
     def interrupt(db):
         raise KeyboardInterrupt
 
-    dumps.restore(user.url, "0002")
-    with monkeypatch.context() as patch, Database(user.url) as db:
+    dumps.restore(new_user.url, "0002")
+    with monkeypatch.context() as patch, Database(new_user.url) as db:
         patch.setattr(completing, "complete", interrupt)
         with pytest.raises(KeyboardInterrupt):
             upgrade(db)
-    assert "needs" in user.json("db", "status")[0]["state"]
-    assert "interrupted" in User("mine.db").refused("pull", user.url)
-    user(*("db", "upgrade") if user.url.startswith("postgres") else ("runs",))
-    assert user.count("landscape_runs WHERE sample IS NULL") == 0 < user.count("landscape_runs")
-    assert user.json("db", "status")[0]["state"] == "current"
+    assert "needs" in new_user.json("db", "status")[0]["state"]
+    assert "interrupted" in User("mine.db").refused("pull", new_user.url)
+    new_user(*("db", "upgrade") if new_user.url.startswith("postgres") else ("runs",))
+    assert (
+        new_user.count("landscape_runs WHERE sample IS NULL")
+        == 0
+        < new_user.count("landscape_runs")
+    )
+    assert new_user.json("db", "status")[0]["state"] == "current"
 
 
 def test_a_shared_database_with_data_is_upgraded_only_when_asked(postgres, local):
@@ -63,27 +67,27 @@ def test_a_shared_database_with_data_is_upgraded_only_when_asked(postgres, local
     assert shared.json("db", "status")[0]["revision"] == REVISIONS[0]
 
 
-def test_finite_k_runs_of_an_older_release_are_marked_if_they_were_still_moving(user):
-    dumps.restore(user.url, "0002-audit")
-    user("db", "upgrade")
-    settled = user.rows("SELECT steps, settled FROM landscape_runs ORDER BY steps")
+def test_finite_k_runs_of_an_older_release_are_marked_if_they_were_still_moving(new_user):
+    dumps.restore(new_user.url, "0002-audit")
+    new_user("db", "upgrade")
+    settled = new_user.rows("SELECT steps, settled FROM landscape_runs ORDER BY steps")
     assert [tuple(row.values()) for row in settled] == [(5, False), (2000, True)]
 
 
-def test_a_rebuilt_table_keeps_its_rules_and_the_views_that_users_made_on_it(user):
-    dumps.restore(user.url, "0002")
-    with Database(user.url) as db, db.writing() as connection:
+def test_a_rebuilt_table_keeps_its_rules_and_the_views_that_users_made_on_it(new_user):
+    dumps.restore(new_user.url, "0002")
+    with Database(new_user.url) as db, db.writing() as connection:
         connection.exec_driver_sql("CREATE VIEW mine AS SELECT run_id FROM run")
-    user("db", "upgrade")
-    assert user.count("mine") == user.count("run") > 0
-    user.tamper("UPDATE run SET kind = 'other'")
+    new_user("db", "upgrade")
+    assert new_user.count("mine") == new_user.count("run") > 0
+    new_user.tamper("UPDATE run SET kind = 'other'")
     for statement in (
         "UPDATE run SET identity = 'same'",
         "UPDATE run SET status = 'other'",
         "UPDATE verdict SET run_key = -run_key",
     ):
         with pytest.raises(StorageError):
-            user.tamper(statement)
+            new_user.tamper(statement)
 
 
 def test_a_revision_that_would_leave_a_dangling_row_changes_nothing():

@@ -13,16 +13,16 @@ from tests.support.user import SLOW, User, finish, plateau, write
 from tracker.store import database
 
 
-def test_eight_overlapping_first_launches_give_each_run_once(user):
+def test_eight_overlapping_first_launches_give_each_run_once(new_user):
     sweeps = [plateau(q=[n / 100 for n in range(first, first + 30)]) for first in range(10, 50, 5)]
     paths = [write(f"{n}.yaml", sweep) for n, sweep in enumerate(sweeps)]
     for process in [
-        user.start("launch", path, "--mlflow", "off", "--tag", "a=1") for path in paths
+        new_user.start("launch", path, "--mlflow", "off", "--tag", "a=1") for path in paths
     ]:
         finish(process)
     alone = User("alone.db")
     alone.launch(plateau(q=[n / 100 for n in range(10, 75)]), tags={"a": "1"})
-    assert content(user) == content(alone)
+    assert content(new_user) == content(alone)
 
 
 def test_racing_launches_and_syncs_give_each_run_once_in_a_new_mlflow(user, request):

@@ -1,5 +1,7 @@
 """What a history holds, apart from its random ids and times."""
 
+import re
+
 from tracker.store.views import views
 
 _ACCIDENTAL = {"run_id", "created_at", "added_at", "source_run_id"}
@@ -28,6 +30,8 @@ def mirror_content(mlflow):
     """Every run that MLflow has, deleted ones too."""
     from mlflow.entities import ViewType
 
+    from tracker.mirror.description import KEY
+
     found = []
     for experiment in mlflow.search_experiments():
         for run in mlflow.search_runs([experiment.experiment_id], run_view_type=ViewType.ALL):
@@ -35,6 +39,7 @@ def mirror_content(mlflow):
                 (m.step, m.value) for m in mlflow.get_metric_history(run.info.run_id, "rho_t")
             )
             tags = {k: v for k, v in run.data.tags.items() if k != "tracker.run_id"}
+            tags[KEY] = re.sub(r"\b[0-9a-f]{6,32}\b", "ID", tags[KEY])  # run ids, and lines' hashes
             state = run.info.status, run.info.lifecycle_stage, run.data.params, run.data.metrics
             found.append((experiment.name, run.info.run_name, *state, tags, points))
     return sorted(found, key=lambda run: run[:2])

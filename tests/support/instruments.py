@@ -1,3 +1,4 @@
+import functools
 import json
 import math
 import shutil
@@ -47,6 +48,7 @@ def edit(path, old, new):
     write(path, text.replace(old, new))
 
 
+@functools.cache
 def need_model(name):
     from huggingface_hub import snapshot_download
 

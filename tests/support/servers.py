@@ -85,12 +85,12 @@ class Postgres:
     def url(self, name, user="admin", password=PASSWORD):
         return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         import psycopg
 
         name = f"history_{next(self.numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _run(self, program, *arguments):

@@ -171,32 +171,33 @@ def test_what_could_not_be_tested_is_in_the_finding(local):
     assert "A pass is weak here" in local("compare", "profiles").stdout
 
 
-def test_profiles_of_the_old_audit_are_marked_verified_and_brought_up_to_date(user):
-    dumps.restore(user.url, "0002-audit")
-    user("db", "upgrade")
-    old = {row["model"]: row for row in user.rows("SELECT * FROM instrument_runs")}
+def test_profiles_of_the_old_audit_are_marked_verified_and_brought_up_to_date(new_user):
+    dumps.restore(new_user.url, "0002-audit")
+    new_user("db", "upgrade")
+    old = {row["model"]: row for row in new_user.rows("SELECT * FROM instrument_runs")}
     assert old["yes"]["audit_ok"] and old["reader"]["audit_ok"]
     ids = ", ".join(f"'{row['run_id']}'" for row in old.values())
 
     def stored():
         views = "runs", "profiles", "audit_verdicts", "reader_outputs"
         return [
-            sorted(map(str, user.rows(f"SELECT * FROM {v} WHERE run_id IN ({ids})"))) for v in views
+            sorted(map(str, new_user.rows(f"SELECT * FROM {v} WHERE run_id IN ({ids})")))
+            for v in views
         ]
 
     before = stored()
-    said = " ".join(user("compare", "profiles").stdout.split())
+    said = " ".join(new_user("compare", "profiles").stdout.split())
     assert "yes (old audit)" in said and "tracker rescore --outdated" in said
 
-    new = {row["model"]: row for row in user.json("rescore", "--outdated", "--mlflow", "off")}
+    new = {row["model"]: row for row in new_user.json("rescore", "--outdated", "--mlflow", "off")}
     assert (new["yes"]["audit_ok"], new["reader"]["audit_ok"]) == (False, True)
-    shown = user.api.show(new["reader"]["run_id"])
+    shown = new_user.api.show(new["reader"]["run_id"])
     assert (shown["tags"], shown["experiments"]) == ({"paper": "draft"}, ["again", "survey"])
-    assert stored() == before and set(user.api.verify(mlflow="off")["result"]) == {"confirmed"}
-    assert "old audit" not in user("compare", "profiles", "--baseline", "reader").stdout
-    assert {row["run_id"] for row in user.json("compare", "profiles")} == {
+    assert stored() == before and set(new_user.api.verify(mlflow="off")["result"]) == {"confirmed"}
+    assert "old audit" not in new_user("compare", "profiles", "--baseline", "reader").stdout
+    assert {row["run_id"] for row in new_user.json("compare", "profiles")} == {
         row["run_id"] for row in new.values()
     }
-    assert "already" in user("rescore", "--outdated").stdout
-    assert user.api.rescore(outdated=True).computed == 0
-    assert "--outdated" in user.refused("rescore")
+    assert "already" in new_user("rescore", "--outdated").stdout
+    assert new_user.api.rescore(outdated=True).computed == 0
+    assert "--outdated" in new_user.refused("rescore")

@@ -177,14 +177,14 @@ def test_robustness_gives_ranges_shares_and_the_signs_that_hold(user, spec):
     )
 
 
-def test_the_profiles_of_a_release_take_part(user):
-    dumps.restore(user.url, "0002-audit")
-    user("db", "upgrade")
-    assert user.count("instrument_runs WHERE subject_id IS NULL") == 0
-    means = user.rows("""SELECT avg(f.score) - min(p.score) AS gap
+def test_the_profiles_of_a_release_take_part(new_user):
+    dumps.restore(new_user.url, "0002-audit")
+    new_user("db", "upgrade")
+    assert new_user.count("instrument_runs WHERE subject_id IS NULL") == 0
+    means = new_user.rows("""SELECT avg(f.score) - min(p.score) AS gap
         FROM frame_scores f JOIN profiles p USING (run_id, dimension) GROUP BY run_id, dimension""")
     assert means and all(abs(row["gap"]) < 1e-12 for row in means)
-    assert user.json("compare", "robustness")
+    assert new_user.json("compare", "robustness")
 
 
 def test_a_personas_other_name_is_told_and_a_new_persona_replaces_the_old(local, spec):

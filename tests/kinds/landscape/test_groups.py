@@ -200,15 +200,18 @@ def test_stored_runs_gain_the_check_and_no_verdicts(user, new_database):
     assert before == {view: user.rows(f"SELECT * FROM {view} ORDER BY 2, 3") for view in views}
 
 
-def test_the_runs_of_a_release_appear_in_the_group_views(user):
-    dumps.restore(user.url, "0002")
-    user("db", "upgrade")
-    runs = user.count("landscape_runs")
-    assert user.count("group_results WHERE gain_final IS NOT NULL AND kept IS NOT NULL") == 2 * runs
-    assert user.count("group_results WHERE gain_limit IS NOT NULL") == 2 * user.count(
+def test_the_runs_of_a_release_appear_in_the_group_views(new_user):
+    dumps.restore(new_user.url, "0002")
+    new_user("db", "upgrade")
+    runs = new_user.count("landscape_runs")
+    assert (
+        new_user.count("group_results WHERE gain_final IS NOT NULL AND kept IS NOT NULL")
+        == 2 * runs
+    )
+    assert new_user.count("group_results WHERE gain_limit IS NOT NULL") == 2 * new_user.count(
         "landscape_runs WHERE k IS NULL"
     )
-    assert user.count("group_traces") == 2 * 4 * runs > 0
+    assert new_user.count("group_traces") == 2 * 4 * runs > 0
 
 
 def test_comparisons_keep_old_and_new_settings_apart(user):

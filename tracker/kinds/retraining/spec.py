@@ -234,7 +234,7 @@ class RetrainingResolver(Resolver):
             idle |= dict.fromkeys(
                 ("read_every", "reader", *_OF_THE_QUESTIONNAIRE), "no instrument is named"
             )
-        self._usage.keys(spec.model_fields_set - {"rounds", "samples", "picks"}, idle)
+        self._usage.keys(spec.model_fields_set - {"rounds", "samples", "picks", "seed"}, idle)
 
     def _in_its_lineage(self, job: Job, resolved: Row) -> Job:
         """Give a job the folder of its weights, and the identity of any stored run that
