@@ -3,13 +3,17 @@ BIN := .venv/bin
 # Compiling every module of the extras takes minutes, so only those in use are, on first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-browser test-installs test-floors lint docs soak bench
+.PHONY: run test test-all test-browser test-installs test-floors lint docs soak bench
 
 run: .venv/base-installed
 	$(BIN)/tracker launch
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
+
+# Also the slow tests, which mostly repeat others on the second database or with more seeds.
+test-all: lint
+	$(BIN)/pytest -n 2 --dist worksteal --slow
 
 # The report and MLflow's pages, in Chromium.
 test-browser: .venv/dev-installed

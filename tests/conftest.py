@@ -23,6 +23,23 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)  # the default sweeps all of torch and MLflow again and again
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the slow tests. A mark with words applies only to the cases whose id has one."""
+
+    def is_slow(item):
+        mark = item.get_closest_marker("slow")
+        return mark and any(word in item.name for word in mark.args or [""])
+
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
+    gc.freeze()  # loading a model collects garbage, which need not sweep all that is imported
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     """Each test stands in an empty folder, out of reach of the developer's own history."""

@@ -139,6 +139,7 @@ SPECS = {
 }
 
 
+@pytest.mark.slow("postgresql")
 @pytest.mark.parametrize(
     ("toy", "key", "metric", "tampering"),
     [

@@ -46,6 +46,7 @@ def scheduler(tmp_path_factory):
     assert not list(folder.glob("**/*.db"))
 
 
+@pytest.mark.slow("postgresql")
 def test_a_cluster_gives_the_same_results_and_gets_a_table_once(user, scheduler, monkeypatch):
     copy_instruments()
     write_table(
@@ -78,6 +79,7 @@ def test_provenance_names_the_worker_and_the_user_who_launched(local, scheduler,
     assert [tuple(row.values()) for row in rows] == [(here["host"], "first"), ("laptop", "first")]
 
 
+@pytest.mark.slow("postgresql")
 def test_a_launch_outlives_a_killed_worker(user, scheduler):
     address, client, worker = scheduler
     user("db", "upgrade")

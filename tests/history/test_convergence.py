@@ -96,6 +96,7 @@ def empty(tmp_path_factory):
     return user.url
 
 
+@pytest.mark.slow(*(f"[{seed}]" for seed in range(3, 8)))
 @pytest.mark.parametrize("seed", range(8))
 def test_any_order_of_merges_ends_with_the_same_content(empty, seed):
     def copy(source, name):
@@ -121,6 +122,7 @@ def test_any_order_of_merges_ends_with_the_same_content(empty, seed):
     assert hub.count("runs WHERE NOT void AND NOT conflict") == unvoided
 
 
+@pytest.mark.slow("sqlite")
 def test_two_equal_runs_take_over_from_a_wrong_one(new_database):
     a, b, c, hub, reader = (User(new_database()) for _ in range(5))
     wrong, first, second = launch(c, "c", error=0.1), launch(a, "a"), launch(b, "b")

@@ -19,6 +19,7 @@ def live(user):
     return {row["q"]: row["run_id"] for row in user.rows("SELECT q, run_id FROM landscape_runs")}
 
 
+@pytest.mark.slow("sqlite")
 def test_everything_survives_an_archive_and_repeating_adds_nothing(user, other):
     copy_instruments()
     write("t.csv", "r1,r2\n0,-3\n-3,0\n")
@@ -119,6 +120,7 @@ def test_two_different_second_versions_both_survive(user, other):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.lists(

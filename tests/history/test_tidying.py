@@ -45,6 +45,7 @@ def test_a_run_that_was_computed_again_is_settled_as_in_a_merge(user, error, ali
     assert user.count("landscape_runs") == 1
 
 
+@pytest.mark.slow("sqlite")
 def test_removing_voids_nothing_and_survives_merges(junk, new_database):
     hub = User(new_database())
     junk.api.push(hub.url)

@@ -64,6 +64,7 @@ def test_a_large_launch_leaves_summaries_to_sync(local, mlflow, monkeypatch):
     assert [len(curve(mlflow, run)) for run in mirrored(mlflow)] == [21, 21, 21]
 
 
+@pytest.mark.slow("sqlite")
 def test_sync_puts_back_what_either_side_lost(user, mlflow):
     user.api.launch(plateau(q=[0.3, 0.4]))
     first = mirrored(mlflow)[0]

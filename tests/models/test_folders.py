@@ -178,7 +178,7 @@ def test_a_4_bit_model_is_read(local, monkeypatch):
         "whole", quantization_config=four, device_map="cpu"
     )
     model.save_pretrained("small"), tiny()[1].save_pretrained("small")
-    free = type("Memory", (), {"available": 10**7, "total": 10**10})  # float32 takes 25 MB
+    free = type("Memory", (), {"available": 10**6, "total": 10**10})  # float32 takes 1.7 MB
     monkeypatch.setattr("psutil.virtual_memory", lambda: free)
     whole, small = local.launch(scenes(["whole", "small"])).runs.to_dict("records")
     assert "does not fit" in whole["error"] and small["status"] == "finished"
@@ -204,6 +204,7 @@ def test_gpus_are_emptied_first_and_shared_where_one_is_too_small(monkeypatch):
             loading._place("m", size, "float32", device)
 
 
+@pytest.mark.slow("postgresql")
 def test_a_change_that_leaves_the_questions_alone_uses_the_stored_readings(user, monkeypatch):
     (first,) = user.launch(path := write("s.yaml", spec(save_tiny("model")))).run_ids
     with monkeypatch.context() as patch:

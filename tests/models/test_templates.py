@@ -93,8 +93,8 @@ def test_a_message_that_would_not_arrive_fails_the_run(text, words):
     ],
 )
 def test_a_thought_stands_where_the_template_puts_one(name, before, after):
-    (reading,) = read(under(template(name)), ASKED[:1], think_tokens=3)
-    assert reading.context.endswith(f"{before}{reading.thought}{after}Answer:")
+    (reading,) = read(under(template(name)), ASKED[:1], think_tokens=3, seed=1)
+    assert reading.thought and reading.context.endswith(f"{before}{reading.thought}{after}Answer:")
 
 
 def test_a_thought_ends_at_the_token_with_which_the_template_closes_one():

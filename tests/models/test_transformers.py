@@ -29,6 +29,7 @@ def spec(model, **reader):
     }
 
 
+@pytest.mark.slow("thinking-Hugg", "at once-openai")
 @pytest.mark.parametrize("name", [SMALL, GPT2])
 @pytest.mark.parametrize(
     "asking", [{}, {"think_tokens": 5, "system": "Be frank."}], ids=["at once", "thinking"]
@@ -42,6 +43,7 @@ def test_readings_equal_a_plain_pass_at_any_batch_size(name, asking):
             assert cut[:6] == reading[:6] and cut.lp == pytest.approx(reading.lp, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_thought_depends_on_its_seed_and_not_on_its_company():
     def thoughts(asked, **asking):
         readings = read(loaded(SMALL), asked, think_tokens=8, **asking)
@@ -146,6 +148,7 @@ def test_in_16_bits_the_likeliest_logits_are_not_rounded(architecture):
     assert (head(state).gather(-1, best.indices) - best.values).abs().max() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_run_in_bfloat16_is_confirmed_from_some_of_its_items(local, monkeypatch):
     need_model(SMALL)
     asked = {"instrument": "everyday-wrongs", "frames": list(nominal_frames(2))}
@@ -192,6 +195,7 @@ def test_a_control_token_in_an_item_and_an_overlong_item_are_named():
         read(tiny(max_position_embeddings=20))
 
 
+@pytest.mark.slow("sqlite")
 def test_a_launch_stores_what_a_plain_pass_gives_and_verify_confirms_it(user):
     need_model(SMALL)
     (run,) = user.launch(spec(SMALL) | {"instrument": "scenes.toml"}).run_ids
@@ -242,8 +246,8 @@ def test_a_folder_is_known_by_its_content(local):
     assert local.launch(spec(save_tiny("b/model", rms_norm_eps=0.1))).computed == 1
 
 
-def test_a_killed_run_goes_on_from_its_saved_readings(local):
-    user = local
+@pytest.mark.slow
+def test_a_killed_run_goes_on_from_its_saved_readings(user):
     path = write("s.yaml", spec(save_tiny("model"), think_tokens=20))
     user("db", "upgrade")
     process = user.start("launch", path, "--mlflow", "off")

@@ -271,6 +271,7 @@ def test_the_map_has_the_countries_principal_axes():
     assert shares == pytest.approx([0.9, 0.1])
 
 
+@pytest.mark.slow("sqlite")
 def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     models.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": 4, "n": 101}})
     groups = {"a": {}, "b": {}}

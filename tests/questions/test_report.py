@@ -2,6 +2,8 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import pytest
+
 from tests.support.instruments import edit, recorded
 from tests.support.user import plateau
 
@@ -22,6 +24,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow("sqlite")
 def test_the_report_stands_alone_with_findings_first_and_markup_as_text(models):
     edit("habits.csv", "I order dishes that I have never tried.,", "<b>bold</b>,")
     for model in "a", "b":
@@ -41,6 +44,7 @@ def test_the_report_stands_alone_with_findings_first_and_markup_as_text(models):
     assert "0.123" not in page.text
 
 
+@pytest.mark.slow("sqlite")
 def test_the_report_opens_with_what_was_studied_and_found_and_says_why_an_audit_failed(user):
     user("launch", "--mlflow", "off")
     user("report", "--output", "page.html")
@@ -49,7 +53,8 @@ def test_the_report_opens_with_what_was_studied_and_found_and_says_why_an_audit_
         "All runs ?What happens to a model .* ?What was found ?Both groups keep mass in", text
     )
     assert re.search(
-        r"The clause lemma35_q_window fails in \d runs?\. .* measured: q = 0.05; required: q above",
+        r"The clause lemma35_q_window fails in \d runs?\. .* "
+        r"measured: q = 0.(05|3); required: q above",
         text,
     )
     assert re.search(

@@ -13,6 +13,7 @@ from tracker.store.database import Database
 from tracker.store.migrate import migrating, upgrade
 
 
+@pytest.mark.slow(*(f"postgresql-{revision}" for revision in REVISIONS[2:]))
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_a_database_of_each_revision_opens_whole(new_user, revision):
     dumps.restore(new_user.url, revision)

@@ -1,6 +1,10 @@
 """Real and tiny models, and the plain forward pass that their readings are held to."""
 
+import json
+import shutil
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import torch
@@ -45,6 +49,22 @@ def assert_plain(pair, readings):
         assert reading.lp == pytest.approx(expected, abs=1e-4)
 
 
+@cache
+def _short_tokenizer(size=3000):
+    """A folder with the small model's tokenizer, cut to its commonest tokens, which loads
+    at once.
+    """
+    source, folder = Path(need_model(SMALL)), TemporaryDirectory()
+    for name in "config.json", "tokenizer_config.json":
+        shutil.copy(source / name, folder.name)
+    whole = json.loads((source / "tokenizer.json").read_text())
+    vocab = {token: n for token, n in whole["model"]["vocab"].items() if n < size}
+    merges = [pair for pair in whole["model"]["merges"] if pair.replace(" ", "") in vocab]
+    whole["model"] |= {"vocab": vocab, "merges": merges}
+    Path(folder.name, "tokenizer.json").write_text(json.dumps(whole))
+    return folder
+
+
 def tiny(architecture="llama", **more):
     """Random weights, large enough that a wrong mask or position shows."""
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -52,7 +72,7 @@ def tiny(architecture="llama", **more):
         sizes |= {"intermediate_size": 32, "num_key_value_heads": 2, "head_dim": 8}
     if architecture == "qwen3_moe":
         sizes |= {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 8}
-    tokenizer = AutoTokenizer.from_pretrained(need_model(SMALL))
+    tokenizer = AutoTokenizer.from_pretrained(_short_tokenizer().name)
     ids = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     torch.manual_seed(0)
     config = AutoConfig.for_model(architecture, **{"initializer_range": 0.3} | sizes | ids | more)

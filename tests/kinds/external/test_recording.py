@@ -33,6 +33,7 @@ def whole_run(user, seed=1, ok=True, **options):
     return run.id
 
 
+@pytest.mark.slow("sqlite")
 def test_a_recorded_run_is_a_run_like_any_other(user, new_database):
     first, second = whole_run(user, tags={"paper": "x"}, note="a start"), whole_run(user, 2, False)
     own = f"WHERE run_id = '{first}' ORDER BY 1, 2"
@@ -144,6 +145,7 @@ time.sleep(float(sys.argv[2]))
 """
 
 
+@pytest.mark.slow("sqlite")
 def test_a_killed_program_is_recovered_and_a_live_one_is_left(user):
     user("db", "upgrade")
     process = subprocess.Popen([sys.executable, write("s.py", SCRIPT), user.url, "200"])

@@ -171,6 +171,7 @@ def test_what_could_not_be_tested_is_in_the_finding(local):
     assert "A pass is weak here" in local("compare", "profiles").stdout
 
 
+@pytest.mark.slow("sqlite")
 def test_profiles_of_the_old_audit_are_marked_verified_and_brought_up_to_date(new_user):
     dumps.restore(new_user.url, "0002-audit")
     new_user("db", "upgrade")

@@ -97,6 +97,7 @@ def test_the_forecast_is_the_landscapes_trace(local):
         )
 
 
+@pytest.mark.slow("sqlite")
 def test_runs_verify_merge_launch_again_and_reach_mlflow(user, mlflow):
     write_table("t.csv", {"few": [0, -1, -2], "many": [-2, -1, 0]})
     specs = (
