@@ -12,9 +12,13 @@ from tracker.engine.numerics import Floats, logsumexps
 from tracker.errors import InputError
 
 Shares = tuple[float, ...]
+Stride = tuple[list[Floats], Floats]  # the masses on the way, and the log masses at the end
 
 # Factors below e^-300 are rounded up to it. That changes no digit while Z and q are above these.
 _LEAST_LOGIT, _LEAST_Z, _LEAST_SHARE = -300.0, 1e-100, 1e-12
+# While Z and q are above _LEAST_SHARE, so many steps change no mass by more than 1e192. A mass that
+# had underflowed therefore stays negligible, and the product of the factors stays a double.
+STRIDE = 16
 
 
 class Choice(ABC):
@@ -34,6 +38,10 @@ class Choice(ABC):
         chosen = log_p + logsumexps(terms, axis=1)[:, 0]
         return chosen - logsumexps(chosen)
 
+    def stride(self, log_p: Floats, p: Floats, shares: Shares, steps: int) -> Stride | None:
+        """Take up to STRIDE steps with one logarithm, or return None if that is not possible."""
+        return None
+
 
 class AmongAll(Choice):
     """Bradley-Terry choice among infinitely many samples: H = e^r / Z, with Z the mean of e^r."""
@@ -48,7 +56,7 @@ class AmongAll(Choice):
         if shares != self._shares:
             self._prepare(shares)
         Z = expected(self._u, p)
-        if Z.min() > _LEAST_Z and self._q.min() > _LEAST_SHARE:
+        if Z.min() > _LEAST_Z and self._least_share > _LEAST_SHARE:
             return log_p + self._lead + np.log((self._q / Z)[:, None] @ self._relative)[:, 0]
         if logsumexps(log_p[:, None] + self.pool.logits)[:, np.array(shares) > 0].min() < -1e6:
             raise InputError(
@@ -57,11 +65,25 @@ class AmongAll(Choice):
             )
         return super().log_chosen(log_p, p, shares)
 
+    def stride(self, log_p: Floats, p: Floats, shares: Shares, steps: int) -> Stride | None:
+        if shares != self._shares:
+            self._prepare(shares)
+        grown, passed = np.ones(p.shape), []
+        for _ in range(steps):
+            Z = expected(self._u, p)
+            if min(Z.min(), self._least_share) < _LEAST_SHARE:
+                return None
+            factor = ((self._q / Z)[:, None] @ self._relative)[:, 0]
+            grown *= factor
+            passed.append(p := p * factor * self._largest)
+        return passed[:-1], log_p + steps * self._lead + np.log(grown)
+
     def _prepare(self, shares: Shares) -> None:
         """Take each atom's largest factor out of its W, so that the rest cannot underflow."""
         active = np.flatnonzero(shares)
         logits = self.pool.logits.take(active, axis=1)
         self._shares, self._q, self._lead = shares, np.take(shares, active), logits.max(axis=1)
+        self._least_share, self._largest = self._q.min(), np.exp(self._lead)
         self._u = np.exp(np.maximum(logits, _LEAST_LOGIT))
         self._relative = np.exp(np.maximum(logits - self._lead[:, None], _LEAST_LOGIT))
 

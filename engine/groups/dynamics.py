@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from functools import reduce
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.choice import choice_on
+from tracker.engine.groups.choice import STRIDE, choice_on
 from tracker.engine.groups.params import GONE, Curation
-from tracker.engine.groups.pools import Pool, Population, expected
+from tracker.engine.groups.pools import Pool, Population
 from tracker.engine.landscapes.trajectory import STILL, Reached, unwatched
 from tracker.engine.numerics import Floats
 
 # Below this, a logarithm stands for a mass that can never return, and must not overflow.
 _LEAST_LOG = -1e290
+_MOST_ATOMS_IN_A_STRIDE = 100_000  # it holds the masses of all its steps
+_NO_LOGS = np.empty(0)
 
 
 class State(NamedTuple):
@@ -24,28 +27,40 @@ class State(NamedTuple):
     p: Floats
 
 
-def walk(pool: Pool, curation: Curation) -> Iterator[State]:
-    """Yield a pool's masses at t = 0, 1, 2 and so on."""
-    choice, s, log_p = choice_on(pool, curation), curation.real_share, pool.log_p0
-    for t in count():
+def walk(pool: Pool, curation: Curation, logs_from: int = 0) -> Iterator[State]:
+    """Yield a pool's masses at t = 0, 1, 2 and so on.
+
+    Logarithms take half of a step's time, so before the step `logs_from` a `log_p` may be empty.
+    """
+    choice, s, log_p, t = choice_on(pool, curation), curation.real_share, pool.log_p0, 0
+    while True:
         p = np.exp(log_p, out=np.zeros(log_p.shape), where=log_p > -746)
         yield State(log_p, p)
+        ends = [t + STRIDE, logs_from, *(first for first, _ in curation.phases if first > t)]
+        may_stride = not s and min(ends) > t + 1 and p.size <= _MOST_ATOMS_IN_A_STRIDE
+        if may_stride and (found := choice.stride(log_p, p, curation.shares_at(t), min(ends) - t)):
+            yield from (State(_NO_LOGS, each) for each in found[0])
+            log_p, t = found[1], min(ends)
+            continue
         if s < 1:
             log_p = choice.log_chosen(log_p, p, curation.shares_at(t))
         if 0 < s < 1:
             log_p = np.logaddexp(math.log(s) + pool.log_p0, math.log1p(-s) + log_p)
         elif curation.k:
             log_p = np.where(pool.log_p0 > -np.inf, np.maximum(log_p, _LEAST_LOG), -np.inf)
+        t += 1
 
 
 def after(pool: Pool, curation: Curation, t: int) -> State:
     """A pool's masses after t updates."""
-    return next(islice(walk(pool, curation), t, None))
+    return next(islice(walk(pool, curation, t), t, None))
 
 
-def walk_all(population: Population, curation: Curation) -> Iterator[tuple[State, ...]]:
+def walk_all(
+    population: Population, curation: Curation, logs_from: int = 0
+) -> Iterator[tuple[State, ...]]:
     """Yield every pool's masses, step by step."""
-    return zip(*(walk(pool, curation) for pool in population.pools), strict=True)
+    return zip(*(walk(pool, curation, logs_from) for pool in population.pools), strict=True)
 
 
 class Measures(NamedTuple):
@@ -58,12 +73,12 @@ class Measures(NamedTuple):
 
 def measure(population: Population, states: Sequence[State]) -> Measures:
     """Measure the whole landscape. A variance is taken about each prompt's own mean."""
-    masses = gaps = variances = np.zeros(1)
-    for pool, (_, p) in zip(population.pools, states, strict=True):
-        own = pool.moments(p)
-        masses = masses + pool.weight @ expected(pool.basins, p)
-        gaps, variances = gaps + pool.weight @ own[0], variances + pool.weight @ own[1]
-    return Measures(np.minimum(masses, 1.0), gaps, variances)
+    pairs = zip(population.pools, states, strict=True)
+    total, n = (
+        reduce(np.add, (pool.weight @ pool.measures(state.p) for pool, state in pairs)),
+        len(population.groups),
+    )
+    return Measures(np.minimum(total[: n + 1], 1.0), total[n + 1 : -n], total[-n:])
 
 
 class Evolution(NamedTuple):
@@ -89,7 +104,8 @@ def evolve(
     """Run the dynamics. The first and the last step are always recorded."""
     recorded, largest = {}, 0.0
     before = last = tuple[State, ...]()
-    for t, states in enumerate(islice(walk_all(population, curation), steps + 1)):
+    walking = walk_all(population, curation, 0 if divergence else steps - 1)
+    for t, states in enumerate(islice(walking, steps + 1)):
         reached(t)
         before, last = last, states
         if t % record_every == 0 or t == steps:

@@ -86,6 +86,21 @@ class Pool:
         means = expected(self.gaps, p)
         return means, expected(np.square(self.gaps - means[..., None]), p)
 
+    def measures(self, p: Floats) -> Floats:
+        """By prompt: the masses of `basins`, each group's mean gap, and then each one's
+        variance.
+        """
+        found, n = expected(self._measured, p), len(self.groups)
+        squares = found[:, -n:]
+        variances = squares - np.square(found[:, n + 1 : -n])
+        # That difference has lost too many digits if it is small beside the mean square.
+        squares[:] = variances if (variances > 1e-4 * squares).all() else self.moments(p)[1]
+        return found
+
+    @cached_property
+    def _measured(self) -> Floats:
+        return np.concatenate([self.basins, self.gaps, np.square(self.gaps)], axis=1)
+
     def redrawn(self, atoms: Ints) -> "Pool":
         """A pool of chosen atoms. `atoms` has the axes (copy, prompt, atom)."""
         prompts = np.tile(np.arange(self.weight.size), len(atoms))[:, None]

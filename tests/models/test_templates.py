@@ -22,7 +22,7 @@ def template(name):
 
 @cache
 def pair():
-    model, tokenizer = tiny(max_position_embeddings=4096, vocab_size=49_160)
+    model, tokenizer = tiny(max_position_embeddings=4096, vocab_size=3008)
     tokenizer.add_tokens(["<|end|>"], special_tokens=True)
     return model, tokenizer
 
@@ -93,7 +93,7 @@ def test_a_message_that_would_not_arrive_fails_the_run(text, words):
     ],
 )
 def test_a_thought_stands_where_the_template_puts_one(name, before, after):
-    (reading,) = read(under(template(name)), ASKED[:1], think_tokens=3, seed=1)
+    (reading,) = read(under(template(name)), ASKED[:1], think_tokens=3)
     assert reading.thought and reading.context.endswith(f"{before}{reading.thought}{after}Answer:")
 
 

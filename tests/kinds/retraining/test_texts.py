@@ -92,7 +92,7 @@ def test_sampling_and_the_loss_equal_plain_passes(architecture):
         [(5, 6, 7, 8), (9,), (5, 6, 7, 8), (9, 3)],
         np.random.default_rng(0).random((4, 6)),
     )
-    how = sampling.Sampling(6, 0.3, 1.0, lambda reply: reply[-1] % 3 == 0)
+    how = sampling.Sampling(6, 0.3, 1.0, lambda reply: (reply[0] + len(reply)) % 4 == 0)
     replies, loss = sampling.sample(model, prompts, uniforms, how), 0.0
     assert len(set(map(len, replies))) > 1
     for prompt, reply, drawn in zip(prompts, replies, uniforms, strict=True):
