@@ -56,7 +56,7 @@ class AmongAll(Choice):
         if shares != self._shares:
             self._prepare(shares)
         Z = expected(self._u, p)
-        if Z.min() > _LEAST_Z and self._least_share > _LEAST_SHARE:
+        if Z.min() > _LEAST_Z and self._q.min() > _LEAST_SHARE:
             return log_p + self._lead + np.log((self._q / Z)[:, None] @ self._relative)[:, 0]
         if logsumexps(log_p[:, None] + self.pool.logits)[:, np.array(shares) > 0].min() < -1e6:
             raise InputError(
@@ -68,14 +68,15 @@ class AmongAll(Choice):
     def stride(self, log_p: Floats, p: Floats, shares: Shares, steps: int) -> Stride | None:
         if shares != self._shares:
             self._prepare(shares)
-        grown, passed = np.ones(p.shape), []
-        for _ in range(steps):
-            Z = expected(self._u, p)
-            if min(Z.min(), self._least_share) < _LEAST_SHARE:
-                return None
-            factor = ((self._q / Z)[:, None] @ self._relative)[:, 0]
-            grown *= factor
-            passed.append(p := p * factor * self._largest)
+        grown, passed, Zs = np.ones(p.shape), [], []
+        with np.errstate(all="ignore"):  # whether doubles sufficed is checked afterwards
+            for _ in range(steps):
+                Zs.append(Z := expected(self._u, p))
+                grown *= (factor := ((self._q / Z)[:, None] @ self._relative)[:, 0])
+                factor *= self._largest
+                passed.append(p := np.multiply(p, factor, out=factor))
+        if not (np.min(Zs) > _LEAST_SHARE and self._q.min() > _LEAST_SHARE):
+            return None
         return passed[:-1], log_p + steps * self._lead + np.log(grown)
 
     def _prepare(self, shares: Shares) -> None:
@@ -83,7 +84,7 @@ class AmongAll(Choice):
         active = np.flatnonzero(shares)
         logits = self.pool.logits.take(active, axis=1)
         self._shares, self._q, self._lead = shares, np.take(shares, active), logits.max(axis=1)
-        self._least_share, self._largest = self._q.min(), np.exp(self._lead)
+        self._largest = np.exp(self._lead)
         self._u = np.exp(np.maximum(logits, _LEAST_LOGIT))
         self._relative = np.exp(np.maximum(logits - self._lead[:, None], _LEAST_LOGIT))
 

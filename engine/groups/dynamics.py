@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -71,14 +70,16 @@ class Measures(NamedTuple):
     variances: Floats
 
 
-def measure(population: Population, states: Sequence[State]) -> Measures:
-    """Measure the whole landscape. A variance is taken about each prompt's own mean."""
-    pairs = zip(population.pools, states, strict=True)
-    total, n = (
-        reduce(np.add, (pool.weight @ pool.measures(state.p) for pool, state in pairs)),
-        len(population.groups),
+def _measure(population: Population, steps: dict[int, Sequence[State]]) -> dict[int, Measures]:
+    """Measure the whole landscape at some steps. A variance is about each prompt's own mean."""
+    by_pool = zip(population.pools, zip(*steps.values(), strict=True), strict=True)
+    totals = sum(
+        np.tensordot(pool.weight, pool.measures(np.stack([each.p for each in states], axis=1)), 1)
+        for pool, states in by_pool
     )
-    return Measures(np.minimum(total[: n + 1], 1.0), total[n + 1 : -n], total[-n:])
+    n = len(population.groups)
+    masses, gaps, variances = np.hsplit(np.asarray(totals), [n + 1, 2 * n + 1])
+    return dict(zip(steps, map(Measures, np.minimum(masses, 1.0), gaps, variances), strict=True))
 
 
 class Evolution(NamedTuple):
@@ -102,14 +103,19 @@ def evolve(
     divergence: bool = False,
 ) -> Evolution:
     """Run the dynamics. The first and the last step are always recorded."""
-    recorded, largest = {}, 0.0
+    recorded: dict[int, Measures] = {}
+    waiting: dict[int, Sequence[State]] = {}  # steps that are measured together, which is faster
+    largest, most_waiting = 0.0, _MOST_ATOMS_IN_A_STRIDE // population.scores.log_p0.size
     before = last = tuple[State, ...]()
     walking = walk_all(population, curation, 0 if divergence else steps - 1)
     for t, states in enumerate(islice(walking, steps + 1)):
         reached(t)
         before, last = last, states
         if t % record_every == 0 or t == steps:
-            recorded[t] = measure(population, states)
+            waiting[t] = states
+        if len(waiting) >= min(most_waiting, STRIDE // 2) or t == steps:
+            recorded |= _measure(population, waiting)
+            waiting.clear()
         if divergence:
             largest = max(
                 largest, float(population.total(map(_divergence, population.pools, states)))

@@ -87,14 +87,17 @@ class Pool:
         return means, expected(np.square(self.gaps - means[..., None]), p)
 
     def measures(self, p: Floats) -> Floats:
-        """By prompt: the masses of `basins`, each group's mean gap, and then each one's
-        variance.
+        """The masses of `basins`, each group's mean gap, and then each one's variance.
+
+        p has the axes (prompt, step, atom), and the result has these in place of the atoms.
         """
-        found, n = expected(self._measured, p), len(self.groups)
-        squares = found[:, -n:]
-        variances = squares - np.square(found[:, n + 1 : -n])
+        found, n = p @ self._measured.swapaxes(1, 2), len(self.groups)
+        squares = found[..., -n:]
+        variances = squares - np.square(found[..., n + 1 : -n])
         # That difference has lost too many digits if it is small beside the mean square.
-        squares[:] = variances if (variances > 1e-4 * squares).all() else self.moments(p)[1]
+        for step in np.flatnonzero((variances <= 1e-4 * squares).any(axis=(0, 2))):
+            variances[:, step] = self.moments(p[:, step])[1]
+        squares[:] = variances
         return found
 
     @cached_property
