@@ -33,9 +33,8 @@ class MixtureLearner(Learner):
             components, init_params="k-means++", random_state=rng.integers(2**31)
         )
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", ConvergenceWarning
-            )  # an imperfect fit is part of the study
+            # An imperfect fit is part of the study.
+            warnings.simplefilter("ignore", ConvergenceWarning)
             model.fit(points)
         self._now = model.weights_, model.means_, np.linalg.cholesky(model.covariances_)
         return -float(model.lower_bound_)

@@ -44,9 +44,8 @@ class Summary:
 
     finding: str  # it begins in lower case, and has no full stop at its end
     remarks: list[str] = field(default_factory=list)  # sentences with the numbers behind it
-    failures: dict[str, str] = field(
-        default_factory=dict
-    )  # by failed clause: why, with its numbers
+    # By failed clause: why, with its numbers.
+    failures: dict[str, str] = field(default_factory=dict)
     claims: list[str] = field(default_factory=list)  # each claim's status, with the reason
     violates: bool = False  # whether it violates a claim
     sections: dict[str, Section] = field(default_factory=dict)

@@ -21,9 +21,8 @@ from tracker.questions.opening import failed_audits, opening
 from tracker.store.database import Database
 
 _ROWS = 200
-_NUMERIC = re.compile(
-    r"(?=.*\d)([-+\d.,%~/()\[\] e]|to|of|inf){1,26}"
-)  # such a cell is never broken
+# Such a cell is never broken.
+_NUMERIC = re.compile(r"(?=.*\d)([-+\d.,%~/()\[\] e]|to|of|inf){1,26}")
 
 
 def write_report(db: Database, ask: Ask, path: Path) -> bool:

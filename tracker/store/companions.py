@@ -14,9 +14,8 @@ from tracker.store.schema import run, run_alias, run_link
 ROLE = "companion"
 
 _IS_ONE = run_link.c.role == ROLE
-_shown = sa.func.coalesce(
-    run_alias.c.run_key, run.c.run_key
-)  # a companion may have become an alias
+# A companion may have become an alias.
+_shown = sa.func.coalesce(run_alias.c.run_key, run.c.run_key)
 _LINKS = (
     sa.select(run_link.c.run_key.label("parent"), _shown.label("companion"))
     .join_from(run_link, run, run.c.run_id == run_link.c.linked_id)

@@ -51,9 +51,8 @@ def _chances(family: Family) -> Any:
         for n, name in enumerate(names):
             rows = [run.groups[n] for run in own]
             chance, low, high = _columns(rows, "chance_kept", "ci_low", "ci_high")
-            shift = 0.012 * (
-                n - (len(names) - 1) / 2
-            )  # so that equal chances do not hide each other
+            # So that equal chances do not hide each other.
+            shift = 0.012 * (n - (len(names) - 1) / 2)
             at = x * (x.max() / x.min()) ** shift if logarithmic else x + shift * (np.ptp(x) or 8)
             look = {
                 "color": style.COLOURS[n],

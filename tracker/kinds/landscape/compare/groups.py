@@ -140,7 +140,8 @@ def _span(key: str, values: list[object]) -> str:
 
 
 def _range(values: list[Any]) -> str:
-    return " to ".join(f"{x:.3g}" for x in sorted({min(values), max(values)}))
+    ends = sorted({min(values), max(values)})
+    return " to ".join(f"{x:,}" if isinstance(x, int) else f"{x:.3g}" for x in ends)
 
 
 def _shown(row: Row) -> Row:
