@@ -96,7 +96,7 @@ def empty(tmp_path_factory):
     return user.url
 
 
-@pytest.mark.slow(*(f"[{seed}]" for seed in range(3, 8)))
+@pytest.mark.slow(*(f"[{seed}]" for seed in range(2, 8)))
 @pytest.mark.parametrize("seed", range(8))
 def test_any_order_of_merges_ends_with_the_same_content(empty, seed):
     def copy(source, name):

@@ -126,6 +126,7 @@ def test_a_server_that_never_answers_does_not_fail_a_launch(local, monkeypatch):
     assert local.count("runs") == 1
 
 
+@pytest.mark.slow
 def test_ui_serves_the_runs_and_sync_completes_a_launch_made_while_it_was_down(
     local, mlflow, monkeypatch
 ):

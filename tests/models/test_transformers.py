@@ -29,7 +29,7 @@ def spec(model, **reader):
     }
 
 
-@pytest.mark.slow("thinking-Hugg", "at once-openai")
+@pytest.mark.slow("thinking", "openai")
 @pytest.mark.parametrize("name", [SMALL, GPT2])
 @pytest.mark.parametrize(
     "asking", [{}, {"think_tokens": 5, "system": "Be frank."}], ids=["at once", "thinking"]

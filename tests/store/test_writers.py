@@ -13,7 +13,7 @@ from tests.support.user import SLOW, User, finish, plateau, write
 from tracker.store import database
 
 
-@pytest.mark.slow("postgresql")
+@pytest.mark.slow
 def test_eight_overlapping_first_launches_give_each_run_once(new_user):
     sweeps = [plateau(q=[n / 100 for n in range(first, first + 30)]) for first in range(10, 50, 5)]
     paths = [write(f"{n}.yaml", sweep) for n, sweep in enumerate(sweeps)]

@@ -36,6 +36,7 @@ def words(result):
     return " ".join(result.output.split())
 
 
+@pytest.mark.slow("case2")
 @pytest.mark.parametrize("case", CASES)
 def test_the_reference_chances_of_keeping_both_groups(local, case):
     write_table("table.csv", case["table"])
@@ -214,6 +215,7 @@ def test_a_stored_tables_columns_may_be_named_like_its_roles(local):
     assert local.api.launch(from_run=runs[0], mlflow="off").run_ids == runs
 
 
+@pytest.mark.slow
 def test_seeds_go_to_a_cluster(local, tmp_path):
     address = f"tcp://127.0.0.1:{(port := free_port())}"
     with (

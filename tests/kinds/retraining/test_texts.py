@@ -347,6 +347,7 @@ def test_questionnaires_are_linked_runs_that_travel_with_their_parents(user, spe
     assert user.count("instrument_runs") == 3
 
 
+@pytest.mark.slow
 def test_rounds_that_are_kept_still_save_a_later_questionnaire(local, spec):
     copy_instruments()
     save_tiny("chat")
