@@ -1,5 +1,7 @@
-"""Alembic revisions. They are listed here so that checking a database needs no Alembic."""
+"""Alembic revisions. Their numbers come from the files' names, so a check needs no Alembic."""
 
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009")
+from pathlib import Path
+
+REVISIONS = tuple(sorted(file.name[1:5] for file in Path(__file__).parent.glob("versions/r*.py")))
 HEAD = REVISIONS[-1]
 VERSION_TABLE = "tracker_version"  # MLflow has taken `alembic_version`

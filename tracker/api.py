@@ -90,12 +90,12 @@ class Tracker:
         """Run a spec, and compute only the runs that are not stored.
 
         `spec` is a file's path, a bundled example's name or a dict. In its place, `from_run` takes
-        the spec of a stored run; if that holds Python code, it needs `allow_code`. `set` overrides
-        dotted keys, as in `{"landscape.d": 3}`.
+        the spec of a stored run. A spec that holds Python source needs `allow_code`. `set`
+        overrides dotted keys, as in `{"landscape.d": 3}`.
         """
         options = LaunchOptions(tags or {}, note, workers, scheduler, mlflow)
         if from_run is None:
-            return self._run([make_plan(spec, set, self._url)], options)
+            return self._run([make_plan(spec, set, self._url, allow_code=allow_code)], options)
         if spec is not None:
             raise InputError("give a spec or from_run, not both")
         return self._run([rerun.plan_from(self._url, from_run, set, allow_code)], options)

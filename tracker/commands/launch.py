@@ -42,7 +42,7 @@ def _help() -> dict[str, str]:
 @click.command("launch", cls=Extensible, more_help=_help)
 @click.argument("spec", required=False, shell_complete=_specs)
 @click.option("--from", "origin", metavar="RUN", help="Take the spec of this stored run.")
-@click.option("--allow-code", is_flag=True, help="With --from: let the run's own Python code run.")
+@click.option("--allow-code", is_flag=True, help="Run the Python source that the spec holds.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a spec key.")
 @click.option("--tag", multiple=True, metavar="K=V", help="Tag every run of the launch.")
 @click.option("--note", help="Add a note to every run of the launch.")
@@ -86,10 +86,8 @@ def command(
     keys = dict(map(parse_override, settings))
     if spec and origin is not None:
         raise click.UsageError("give a SPEC or --from RUN, not both")
-    if allow_code and origin is None:
-        raise click.UsageError("--allow-code goes with --from")
     plan = (
-        make_plan(spec, keys, address)
+        make_plan(spec, keys, address, allow_code=allow_code)
         if origin is None
         else plan_from(address, origin, keys, allow_code)
     )

@@ -101,6 +101,7 @@ class Resolver(ABC):
 
     slowest: Sequence[str] = ()  # keys that vary slowest, so that neighbours can share their work
     whole: Sequence[str] = ()  # dotted keys whose one value is a list or a table
+    allow_code = False  # whether the user lets Python source that the spec itself holds be run
     takes_every_core = False  # set it if a job does, so that workers start only when asked for
 
     def __init__(self, folder: Path, address: Address) -> None:
@@ -187,6 +188,14 @@ class Kind(ABC):
 
     def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
         """What the user should know about this plan, given the history."""
+        return ()
+
+    def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
+        """The keys of the runs in the plan's experiment whose input has changed since.
+
+        They were computed from an input with the same name as one of this plan's, and with other
+        content. It is called once the plan's runs are stored, and those take their place.
+        """
         return ()
 
     def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:

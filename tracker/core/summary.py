@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from tracker.core.output import cell
 from tracker.core.rows import Row
 from tracker.core.text import count, stored_json, to_json
+from tracker.engine.verdict import CANNOT_TELL
 
 Point = tuple[str, float, int]  # a curve's name, its value, and the step
 
@@ -68,30 +69,44 @@ def with_audit(
     `causes` says in words what it means for each clause to fail.
     """
     parsed = [row | {"evidence": stored_json(row["evidence"])} for row in verdicts]
-    parsed = [row | _measured_and_required(row) for row in parsed]
+    parsed = [row | {"outcome": _outcome(row)} | _measured_and_required(row) for row in parsed]
     columns = [
         "form",
         "clause",
-        "ok",
+        "outcome",
         "measured",
         *["required"] * any(row["required"] for row in parsed),
     ]
     summary.sections = {"audit": Section(parsed, columns)} | summary.sections
     for row in (row for row in parsed if form in (None, row["form"]) and not row["ok"]):
         parts = [
-            causes.get(row["clause"]),
+            f"cannot tell, since {why}" if (why := undecided(row)) else causes.get(row["clause"]),
             *(row[key] and f"{key}: {row[key]}" for key in ("measured", "required")),
         ]
         summary.failures[row["clause"]] = "; ".join(filter(None, parts)) or "it gave no evidence"
     summary.facts["audit"] = {f"{row['form']}.{row['clause']}": row["ok"] for row in verdicts}
     deciding = (row for row in verdicts if form in (None, row["form"]))
-    summary.tags |= {f"audit.{row['clause']}": row["ok"] for row in deciding}
+    summary.tags |= {
+        f"audit.{row['clause']}": "cannot tell" if undecided(row) else row["ok"] for row in deciding
+    }
     return summary
+
+
+def undecided(verdict: Row) -> str | None:
+    """Why the check behind a row of `verdict` could not be made, or None if it was made."""
+    evidence = verdict["evidence"]
+    evidence = stored_json(evidence) if isinstance(evidence, str) else evidence
+    return evidence.get(CANNOT_TELL) if isinstance(evidence, dict) and not verdict["ok"] else None
+
+
+def _outcome(verdict: Row) -> str:
+    return "passed" if verdict["ok"] else "cannot tell" if undecided(verdict) else "failed"
 
 
 def _measured_and_required(verdict: Row) -> Row:
     """A verdict's evidence in words, with its thresholds apart from what was measured."""
     values = verdict["evidence"] if isinstance(verdict["evidence"], dict) else {}
+    values = {key: x for key, x in values.items() if key != CANNOT_TELL}
     # The keys of a user's own check mean what the user meant.
     limits = (
         _THRESHOLDS

@@ -45,7 +45,7 @@ def plan_from(
         *tables, name = key.split(".")
         reduce(lambda table, own: table.get(own, {}), tables, spec).pop(name, None)
     spec["name"] = names[0] if names else "unnamed"
-    plan = make_plan(spec, overrides, address, f"run {short}")
+    plan = make_plan(spec, overrides, address, f"run {short}", allow_code)
     if names[1:] and "name" not in overrides:
         say(
             f"Run {short} is in {listing([repr(name) for name in names])}. This launch goes to the "

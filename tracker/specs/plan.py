@@ -33,10 +33,12 @@ def make_plan(
     overrides: Mapping[str, Any] | None = None,
     address: Address = None,
     source: str = "the spec",
+    allow_code: bool = False,
 ) -> Plan:
     """Check a spec's whole grid, and list its jobs. The history at `address` is only read.
 
     `overrides` has dotted keys, and applies to every part. Messages call a dict `source`.
+    A spec that holds Python source is refused without `allow_code`.
     """
     if not isinstance(spec, Mapping | str | PathLike | None):
         raise InputError(
@@ -50,7 +52,7 @@ def make_plan(
         path = _find(spec or DEFAULT_EXAMPLE)
         source, document = str(spec or DEFAULT_EXAMPLE), read_document(path)
     try:
-        return _plan(document, checked(overrides or {}, "--set"), path, address)
+        return _plan(document, checked(overrides or {}, "--set"), path, address, allow_code)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 
@@ -70,6 +72,7 @@ def _plan(
     overrides: dict[str, Any],
     path: Path,
     address: Address,
+    allow_code: bool,
 ) -> Plan:
     parts = _parts(document)
     for key, value in overrides.items():
@@ -77,6 +80,7 @@ def _plan(
     name = check_experiment(parts[0].get("name", path.stem))
     kind = _kind(parts[0])
     resolver = kind.resolver(path.parent, address)
+    resolver.allow_code = allow_code
     expanded = [(part, grid) for part in parts for grid in resolver.grids(_grid(part, resolver))]
     grids = [grid for _, grid in expanded]
     points = sum(sweep.size(grid, resolver.whole_keys(grid)) for grid in grids)

@@ -8,12 +8,42 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker.core.provenance import user_name
+from tracker.core.text import digest
 from tracker.store import unfinished
 from tracker.store.bulk import batches
 from tracker.store.runs import among
 from tracker.store.schema import annotation, run
 
 VOIDINGS = ("void", "unvoid")
+
+# An upgrade puts this tag on the runs whose audit or finding is now known to be wrong.
+OUTDATED = "outdated"
+IS_OUTDATED = sa.exists().where(
+    annotation.c.run_key == run.c.run_key, annotation.c.kind == "tag", annotation.c.key == OUTDATED
+)
+
+
+def mark_outdated(connection: sa.Connection, keys: Iterable[int], reason: str) -> int:
+    """Tag runs whose audit or finding is known to be wrong, and return how many were new.
+
+    `reason` is a sentence that says what is wrong and what to do. Copies of one history get the
+    same rows wherever they are upgraded, so merging them doubles nothing.
+    """
+    query = sa.select(*run.c["run_key", "run_id", "created_at"]).where(~IS_OUTDATED)
+    shared = {"kind": "tag", "key": OUTDATED, "value": reason, "author": "upgrade"}
+    rows = [
+        {"annotation_id": digest([run_id, reason])[:32], "run_key": key, "created_at": at, **shared}
+        for key, run_id, at in among(connection, query, run.c.run_key, keys)
+    ]
+    if rows:
+        connection.execute(annotation.insert(), rows)
+    return len(rows)
+
+
+def outdated(connection: sa.Connection, keys: Iterable[int]) -> dict[int, str]:
+    """The reason for each of these runs that an upgrade has marked as outdated, by its key."""
+    query = sa.select(*annotation.c["run_key", "value"]).filter_by(kind="tag", key=OUTDATED)
+    return dict(among(connection, query, annotation.c.run_key, keys))
 
 
 def set_tags(connection: sa.Connection, keys: Sequence[int], tags: Mapping[str, str | None]) -> int:
