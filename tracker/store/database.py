@@ -12,11 +12,13 @@ need only the driver.
 
 from __future__ import annotations
 
+import os
+import re
 import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -24,7 +26,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tracker.core.messages import say, waiting
 from tracker.core.text import redact, stored_json
 from tracker.errors import RESUME, ConnectionLost, InputError, StorageError, TrackerError
-from tracker.store import patience, urls
+from tracker.store import forks, patience, urls
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -33,10 +35,16 @@ T = TypeVar("T")
 
 SECONDS_TO_RECONNECT = 30
 _WRITE_LOCK = 0x747261636B6572  # "tracker"
+# A server that answers so is up, and will answer so again.
+_REFUSAL = re.compile(r"does not exist|pg_hba\.conf|permission denied for|authentication failed")
 # The timeout frees the write lock from a client that fell asleep holding it.
 _SETTINGS = f"""SET LOCAL TIME ZONE 'UTC'; SET LOCAL standard_conforming_strings = on;
     SET LOCAL extra_float_digits = 3; SET LOCAL jit = off;
     SET LOCAL idle_in_transaction_session_timeout = '{patience.SECONDS}s'"""
+
+
+class Unreachable(InputError):
+    """The database cannot be opened. Its address may be wrong, or it may be down for a while."""
 
 
 class Database:
@@ -51,6 +59,7 @@ class Database:
         self.name = str(found) if isinstance(found, Path) else redact(str(found.set("postgresql")))
         self.stand_in = False  # an empty database, for reading where there is none yet
         self.intended_path = self.path  # for a stand-in, that of the file that is not there
+        self.caught_up: list[str] = []  # the ids of waiting runs that were stored on opening it
         self._create = create
         self._connected = False
 
@@ -112,6 +121,9 @@ class Database:
                     connection.exec_driver_sql(f"PRAGMA {pragma}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
+                if patience.is_short():
+                    most = int(1000 * patience.limit(patience.SECONDS))
+                    connection.exec_driver_sql(f"SET LOCAL lock_timeout = {most}")
                 with waiting(f"another writer of {self.name}"):
                     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
             yield connection
@@ -129,8 +141,9 @@ class Database:
                     return work(connection)
             except ConnectionLost:
                 if deadline is None:
-                    deadline = time.monotonic() + SECONDS_TO_RECONNECT
-                    say(f"Lost {self.name}; trying again for {SECONDS_TO_RECONNECT} s")
+                    seconds = patience.limit(SECONDS_TO_RECONNECT)
+                    deadline = time.monotonic() + seconds
+                    say(f"Lost {self.name}; trying again for {seconds:g} s")
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
@@ -166,10 +179,14 @@ class Database:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """Turn the drivers' errors into messages that say what to do."""
+        """Turn the drivers' errors into messages that say what to do.
+
+        Every use of a connection lies in such a block, so it also delays other threads' forks.
+        """
         driver: Any = sqlite3 if self.path else self.engine.dialect.loaded_dbapi
         try:
-            yield
+            with forks.delayed() if self.path else nullcontext():
+                yield
         except Exception as error:
             cause = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's
             if isinstance(cause, driver.Error):
@@ -186,20 +203,22 @@ class Database:
             return StorageError(f"{self.name}: {cause}. Is the disk or a quota full? {RESUME}")
         if code.startswith("SQLITE_BUSY"):
             return StorageError(
-                f"{self.name}: another program has kept the file locked for {patience.SECONDS} s. "
-                f"End its query or transaction. {RESUME}"
+                f"{self.name}: another program has kept the file locked for "
+                f"{patience.limit(patience.SECONDS):g} s. End its query or transaction. {RESUME}"
             )
         if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
             return InputError(f"{self.name}: not a readable SQLite database ({cause})")
         if code.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")) or code in ("42501", "25006"):
-            return InputError(f"{self.name}: {cause}. Check that you may read and write there")
+            kind = Unreachable if self.path and os.path.isfile(self.path) else InputError
+            return kind(f"{self.name}: {cause}. Check that you may read and write there")
         if "password authentication failed" in str(error) or "no password supplied" in str(error):
             return InputError(
                 f"{self.name}: the server refused the user name or password. Correct the URL, "
                 "PGPASSWORD or ~/.pgpass"
             )
         if lost and not self._connected:
-            return InputError(f"{self.name}: cannot connect ({cause}). Check the URL and server")
+            kind = InputError if _REFUSAL.search(str(error)) else Unreachable
+            return kind(f"{self.name}: cannot connect ({cause}). Check the URL and server")
         if lost or code.startswith(("08", "57P", "25P03")):
             return ConnectionLost(f"{self.name}: the connection was lost ({cause}). {RESUME}")
         return StorageError(f"{self.name}: {cause}")

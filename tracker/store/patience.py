@@ -6,13 +6,36 @@ and the statement is tried again from here.
 
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tracker.core.messages import SECONDS_TO_WONDER, say
 
 SECONDS = 120
 _MOMENT = 0.2
+_most: ContextVar[float | None] = ContextVar("most", default=None)
+
+
+@contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Shorten each wait for a lock or a lost server in this block, for work that can be retried."""
+    token = _most.set(limit(seconds))
+    try:
+        yield
+    finally:
+        _most.reset(token)
+
+
+def limit(usual: float) -> float:
+    """How long to wait here, in place of the usual number of seconds."""
+    return usual if (most := _most.get()) is None else min(most, usual)
+
+
+def is_short() -> bool:
+    """Whether this is a block of `at_most`."""
+    return _most.get() is not None
 
 
 class _Connection(sqlite3.Connection):
@@ -34,7 +57,7 @@ class _Connection(sqlite3.Connection):
                 return work(*arguments)
             except sqlite3.OperationalError as error:
                 waited = time.monotonic() - start
-                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > SECONDS:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > limit(SECONDS):
                     raise
             if waited > SECONDS_TO_WONDER and not told:
                 told = True
