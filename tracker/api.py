@@ -59,7 +59,8 @@ class Tracker:
 
     Each view is an attribute that gives a DataFrame: `tracker.open().landscape_runs`.
 
-    No connection is held between calls, and nothing is created until something is written.
+    An empty list of runs or of experiments selects nothing. No connection is held between calls,
+    and nothing is created until something is written.
     """
 
     def __init__(self, url: urls.Address = None) -> None:
@@ -169,7 +170,7 @@ class Tracker:
         with self._open(write=True) as db:
             outcomes = [launching.execute(db, plan, options) for plan in plans]
             for plan, outcome in zip(plans, outcomes, strict=True):
-                mirroring.after_launch(db, plan.experiment, outcome.keys, options.mlflow)
+                launching.mirror(db, plan, outcome, options.mlflow)
             plan, outcome = launching.together(plans, outcomes)
             tally = plan.kind.tally()
             rows = [tally.add(row) for row in launched.launched_rows(db, plan.kind, outcome.keys)]
@@ -303,9 +304,7 @@ class Tracker:
         choice: Row,
     ) -> int:
         with self._open() as db:
-            ids, filters = [] if runs is None else _several(runs), _filters(db, **choice)
-            if runs is not None and not ids:  # an empty list must never mean every run
-                return 0
+            ids, filters = _chosen(runs), _filters(db, **choice)
             return len(voiding.set_void(db, void, ids, filters, reason, dry_run, mlflow))
 
     def experiments(self) -> "pd.DataFrame":
@@ -337,49 +336,53 @@ class Tracker:
         Nothing is voided or deleted.
         """
         with self._open() as db:
-            ids = None if runs is None else _several(runs)
-            return len(tidying.remove(db, name, ids, _filters(db, **filters), dry_run, mlflow))
+            ids, chosen = _chosen(runs), _filters(db, **filters)
+            return len(tidying.remove(db, name, ids, chosen, dry_run, mlflow))
 
     def add_to_experiment(
-        self, name: str, runs: Runs = (), *, mlflow: str = "auto", **filters: Any
+        self, name: str, runs: Runs | None = None, *, mlflow: str = "auto", **filters: Any
     ) -> int:
         """Put stored runs into an experiment, and return how many it did not hold yet."""
         with self._open() as db:
-            return tidying.add(db, name, _several(runs), _filters(db, **filters), mlflow)
+            return tidying.add(db, name, _chosen(runs), _filters(db, **filters), mlflow)
 
     def verify(
-        self, runs: Runs = (), *, sample: int | None = None, mlflow: str = "auto", **models: Any
+        self,
+        runs: Runs | None = None,
+        *,
+        sample: int | None = None,
+        mlflow: str = "auto",
+        **models: Any,
     ) -> "pd.DataFrame":
         """Compute stored runs again, and compare.
 
-        With no runs named, and so with an empty list too, it verifies every live run, or a `sample`
-        of them. Keywords: `items`, `folders`, `download`, `api_key_env`, `base_url` and
-        `allow_code`, as on the command line.
+        Without `runs`, it verifies every live run, or a `sample` of them. Keywords: `items`,
+        `folders`, `download`, `api_key_env`, `base_url` and `allow_code`, as on the command line.
         """
-        ids = _several(runs)
+        ids = _chosen(runs)
         check_count("sample", sample)
         option_values(verify_options(), models)
         with self._open() as db:
-            keys = verify.choose(db, ids, not ids, sample, Filters())
+            keys = verify.choose(db, ids, ids is None, sample, Filters())
             found = list(verify.verify(db, keys, models, mlflow))
         return Rows(verify.Verified._fields, found).frame()
 
     def push(
-        self, url: urls.Address, experiment: Runs = (), dry_run: bool = False
+        self, url: urls.Address, experiment: Runs | None = None, dry_run: bool = False
     ) -> dict[str, int]:
         """Copy this history into another database. Returns the counts of what was new there."""
         return self._merge(url, True, experiment, dry_run)
 
     def pull(
-        self, url: urls.Address, experiment: Runs = (), dry_run: bool = False
+        self, url: urls.Address, experiment: Runs | None = None, dry_run: bool = False
     ) -> dict[str, int]:
         """Copy another database's history into this one. Returns the counts of what was new."""
         return self._merge(url, False, experiment, dry_run)
 
     def _merge(
-        self, url: urls.Address, push: bool, experiment: Runs, dry_run: bool
+        self, url: urls.Address, push: bool, experiment: Runs | None, dry_run: bool
     ) -> dict[str, int]:
-        done = merge.transfer(self._url, url, push, _several(experiment), dry_run)
+        done = merge.transfer(self._url, url, push, _chosen(experiment), dry_run)
         return {key: done.counts[key] for key in merge.counted()}
 
     def sync(self, curves: bool = False) -> int:
@@ -400,6 +403,11 @@ def _several(given: Runs) -> list[str]:
     return found
 
 
+def _chosen(given: Runs | None) -> list[str] | None:
+    """None makes no choice, whereas an empty list chooses nothing."""
+    return None if given is None else _several(given)
+
+
 def _kind(name: str) -> Any:
     """A built-in kind, for the methods of `Tracker` that only its runs have."""
     return KINDS[name]
@@ -414,10 +422,10 @@ def _ask(db: Database, question: str | None, **choice: Any) -> Ask:
     return Ask(_filters(db, **choice), given)
 
 
-def _filters(db: Database, experiment: Runs = (), **choice: Any) -> Filters:
+def _filters(db: Database, experiment: Runs | None = None, **choice: Any) -> Filters:
     check_keywords(choice, ["experiment", *Filters.KEYWORDS])
     if not isinstance(choice.get("tags", {}), Mapping):
         raise InputError('tags must be a dict, such as {"paper": "draft"}')
-    filters = Filters(_several(experiment), **choice)
+    filters = Filters(_chosen(experiment), **choice)
     filters.check(db)
     return filters

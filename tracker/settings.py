@@ -61,6 +61,8 @@ ITEMS = InputLimit("TRACKER_MAX_ITEMS", 20_000, "items in an instrument")
 READINGS = InputLimit("TRACKER_MAX_READINGS", 1_000_000, "readings in a run")
 COLUMNS = InputLimit("TRACKER_MAX_COLUMNS", 1000, "columns read from a table")
 TABLE_BYTES = InputLimit("TRACKER_MAX_TABLE_BYTES", 4_000_000_000, "bytes in a table file")
+LINE_BYTES = InputLimit("TRACKER_MAX_LINE_BYTES", 10_000_000, "bytes in a table's cell or line")
+JSON_BYTES = InputLimit("TRACKER_MAX_JSON_BYTES", 500_000_000, "bytes in one JSON value")
 SPEC_BYTES = InputLimit("TRACKER_MAX_SPEC_BYTES", 1_000_000, "bytes in a spec")
 SPEC_DEPTH = InputLimit("TRACKER_MAX_SPEC_DEPTH", 20, "levels of nesting")
 POINTS = InputLimit("TRACKER_MAX_POINTS", 5_000_000, "points logged in one run")
@@ -68,5 +70,5 @@ ATTACHED_BYTES = InputLimit("TRACKER_MAX_ATTACHED_BYTES", 20_000_000, "bytes att
 DAYS = InputLimit("TRACKER_MAX_DAYS", 30, "days of estimated computing")
 LIMITS = (
     *(ATOMS, GROUPS, STEPS, RUNS, DRAWS, SAMPLES, ITEMS, READINGS, POINTS, ATTACHED_BYTES),
-    *(COLUMNS, TABLE_BYTES, SPEC_BYTES, SPEC_DEPTH, DAYS),
+    *(COLUMNS, TABLE_BYTES, LINE_BYTES, JSON_BYTES, SPEC_BYTES, SPEC_DEPTH, DAYS),
 )

@@ -1,5 +1,6 @@
 """Exit status 2, one message that names the cause, and nothing stored."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,26 @@ def test_a_file_that_is_not_our_database_is_left_alone(mlflow):
 
 def test_output_never_overwrites_a_database(local):
     local.launch(plateau())
-    assert "will not be overwritten" in local.refused("runs", "--output", local.url)
+    database = shutil.copy(local.url, "history")
+    assert "will not be overwritten" in local.refused("runs", "--output", database)
     assert ".csv or .json" in local.refused("runs", "--output", "runs.xlsx")
     assert local.count("runs") == 1
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "runs --output t.tex",
+        "runs --output t.tsv",
+        "runs --output t.anything",
+        "runs --output t.json --format csv",
+        "runs --output t.csv --format table",
+        "runs --output t.csv --show-sql",
+        "report --output t.pdf",
+    ],
+)
+def test_no_file_is_written_under_the_name_of_another_format(local, command):
+    local.launch(plateau())
+    assert "t." in local.refused(*command.split()) and not list(Path().glob("t.*"))
+    local("runs", "--output", "rows.dat", "--format", "csv")
+    assert Path("rows.dat").read_text().startswith("run_id,name")

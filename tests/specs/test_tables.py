@@ -1,5 +1,7 @@
 """A table as people save it gives the clean file's numbers, or a message with the cause."""
 
+import gzip
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from tests.support.user import write
 from tracker import InputError
 from tracker.groups.samples import read_samples
-from tracker.specs.tables.reader import Format
+from tracker.specs.tables.reader import Format, read_table
 from tracker.specs.usage import Usage
 
 CLEAN = {"r1": [0.5, -1.25, 1500.0], "r2": [-3.0, 0.0, 0.1]}
@@ -74,3 +76,55 @@ def test_any_double_is_read_to_the_last_bit_with_either_decimal_mark(values):
 def test_what_is_ambiguous_or_wrong_is_named(text, words):
     with pytest.raises(InputError, match=words):
         read(write("t.csv", text))
+
+
+def prompts(path, **options):
+    return read_table(Path(path), ["prompt"], bool, Format()).texts("prompt", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'prompt\nHello, world\n"Hi," she said; twice\n',
+        'Prompt\r\n"Hello, world"\r\n\r\n"""Hi,"" she said; twice"\r\n',
+        'My prompts\n\nprompt\nHello, world\n"Hi," she said; twice',
+        '"prompt"\n"1","Hello, world"\n"2","""Hi,"" she said; twice"\n',
+    ],
+)
+def test_a_file_of_one_column_may_hold_separators(text):
+    assert prompts(write("p.csv", text)) == ["Hello, world", '"Hi," she said; twice']
+
+
+def test_a_text_can_be_read_exactly_and_a_list_comes_as_json():
+    assert prompts(write("p.csv", 'prompt\n"A:\n\n"\n b \n'), exact=True) == ["A:\n\n", " b "]
+    messages = [{"role": "user", "content": "It's é"}]
+    pd.DataFrame({"prompt": [messages]}).to_parquet("p.parquet")
+    for path in "p.parquet", write("p.jsonl", {"prompt": messages}):
+        assert json.loads(*prompts(path)) == messages
+
+
+@pytest.mark.parametrize("sep", "\t,;")
+def test_row_names_are_never_taken_for_the_first_column(sep):
+    rows = "1 0.5 -3 \n2 -1.25 0 \n4 1500 0.1 \n"
+    with pytest.raises(InputError, match="one cell more than the header"):
+        read(write("t.csv", f"r1 r2 remark\n{rows}".replace(" ", sep)))
+    assert read(write("t.csv", f"id r1 r2\n{rows}".replace(" ", sep))) == CLEAN
+    quoted = '"r1" "r2" "remark"\n"1" 0.5 -3 \n"2" -1.25 0 \n"3" 1500 0.1 \n'
+    assert read(write("t.csv", quoted.replace(" ", sep))) == CLEAN
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet", "t.jsonl"])
+def test_a_huge_cell_is_refused(name, monkeypatch):
+    monkeypatch.setenv("TRACKER_MAX_LINE_BYTES", "1000")
+    frame = pd.DataFrame({"prompt": ["x" * 2000]})
+    save = {".parquet": frame.to_parquet, ".jsonl": lambda to: frame.to_json(to, orient="records")}
+    save.get(Path(name).suffix, frame.to_csv)(name)
+    with pytest.raises(InputError, match="TRACKER_MAX_LINE_BYTES"):
+        prompts(name)
+
+
+def test_an_endless_line_is_refused_before_it_is_unpacked():
+    whole = gzip.compress(b"prompt\n") + gzip.compress(b"x" * 2**24, 1) * 3
+    Path("t.csv.gz").write_bytes(whole + b"what follows is damaged, and is never reached")
+    with pytest.raises(InputError, match=r"unpacked: .* TRACKER_MAX_LINE_BYTES"):
+        prompts("t.csv.gz")

@@ -24,6 +24,8 @@ def tag(words: Sequence[str], remove: Sequence[str], mlflow: str, db: Database) 
 
     tags = dict.fromkeys(remove) | options.pairs((word for word in words if "=" in word), "tag")
     ids = [word for word in words if "=" not in word]
+    if not ids:
+        raise click.UsageError("name at least one run. `tracker runs` lists them")
     _say(annotate.tag(db, ids, tags, mlflow), "tag", "changed")
 
 

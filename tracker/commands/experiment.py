@@ -89,4 +89,5 @@ def add(name: str, runs: Sequence[str], mlflow: str, db: Database, filters: Filt
     from tracker.core.text import count
     from tracker.history import tidying
 
-    say(f"{count(tidying.add(db, name, runs, filters, mlflow), 'run')} added to {name!r}.")
+    added = tidying.add(db, name, runs or None, filters, mlflow)
+    say(f"{count(added, 'run')} added to {name!r}.")

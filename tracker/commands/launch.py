@@ -77,7 +77,6 @@ def command(
     from tracker.core.choices import LaunchOptions
     from tracker.execution import launch
     from tracker.history.rerun import plan_from
-    from tracker.mirror import sync
     from tracker.specs.documents import parse_override
     from tracker.specs.plan import make_plan
     from tracker.store.migrate import open_database
@@ -97,7 +96,7 @@ def command(
         outcome = launch.execute(db, plan, chosen)
         unsound = report(db, plan, outcome, out)
         out.file.flush()
-        sync.after_launch(db, plan.experiment, outcome.keys, chosen.mlflow)
+        launch.mirror(db, plan, outcome, chosen.mlflow)
     return bool(outcome.failed or (strict and unsound))
 
 

@@ -30,7 +30,7 @@ def _command(name: str, summary: str) -> click.Command:
         from tracker.core.rows import Rows
         from tracker.history.merge import counted, transfer
 
-        done = transfer(address, url, name == "push", experiment, dry_run)
+        done = transfer(address, url, name == "push", experiment or None, dry_run)
         out.rows(Rows(counted(), [[done.counts[key] for key in counted()]]))
         for conflict, standing, run, difference in done.conflicts[: out.most]:
             out.sentence(

@@ -15,6 +15,8 @@ Command = Callable[..., Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
 # For text that may be a path. Once completion is on, a shell offers no files unless it is told to.
 FILES = click.Path().shell_complete
+# The flags that make a command write something other than rows, with the suffixes that fit it.
+_DOCUMENTS = {"spec": (".toml", ".yaml", ".yml", ".json"), "show_sql": (".sql",)}
 
 
 def _with(options: Sequence[Any], command: Command) -> Command:
@@ -60,7 +62,10 @@ def output(command: Command) -> Command:
     def wrapper(format: str | None, output: Path | None, limit: int | None, **rest: Any) -> None:
         from tracker.core.output import opened
 
-        with opened(format, output, limit) as out:
+        documents = [
+            own for flag in _DOCUMENTS if rest.get(flag) is True for own in _DOCUMENTS[flag]
+        ]
+        with opened(format, output, limit, documents) as out:
             status = command(out=out, **rest)
         if status:
             click.get_current_context().exit(int(status))
@@ -93,7 +98,7 @@ def filters(command: Command) -> Command:
         from tracker.questions.filters import Filters
 
         chosen = {key: rest.pop(key) for key in Filters.KEYWORDS[1:]}
-        found = Filters(experiment, pairs(tag, "--tag", bare=True), **chosen)
+        found = Filters(experiment or None, pairs(tag, "--tag", bare=True), **chosen)
         found.check(rest["db"])
         return command(filters=found, **rest)
 

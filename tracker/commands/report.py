@@ -32,7 +32,7 @@ def command(name: str | None, output: Path, db: Database, filters: Filters, **gi
     from tracker.questions.report import write_report
 
     if name:
-        filters = replace(filters, experiments=[name, *filters.experiments])
+        filters = replace(filters, experiments=[name, *(filters.experiments or ())])
         filters.check(db)
     written = write_report(db, Ask(filters, given), output)
     say(f"Wrote {output}" if written else filters.nothing("runs"))

@@ -44,7 +44,7 @@ def command(
     from tracker.core.rows import Rows
     from tracker.history.verify import Verified, choose, verify
 
-    keys = choose(db, runs, every, sample, filters)
+    keys = choose(db, runs or None, every, sample, filters)
     found = sorted(verify(db, keys, given, mlflow), key=lambda v: v.result != "differs")
     out.rows(Rows(Verified._fields, found), only=Verified._fields[:4])
     for run in found[: out.most]:

@@ -35,7 +35,7 @@ def _command(name: str, done: str, help: str) -> click.Command:
     ) -> None:
         from tracker.history.voiding import set_void
 
-        changed = set_void(db, name == "void", runs, filters, reason, dry_run, mlflow)
+        changed = set_void(db, name == "void", runs or None, filters, reason, dry_run, mlflow)
         kept = "; the reason is kept as a note" if reason and not dry_run else "; nothing changed"
         nothing = f"That was {'void' if name == 'void' else 'so'} already{kept}."
         options.report_change(

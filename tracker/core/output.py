@@ -28,6 +28,12 @@ _WIDTH_OFF_TERMINAL = 100
 _NARROWEST_TEXT, _WIDEST_NUMBER, _FEW_COLUMNS = 12, 24, 6
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _BY_SUFFIX = {".csv": "csv", ".json": "json"}
+_PLAIN_TEXT = ("", ".txt", ".text", ".log", ".out")
+_NAMES_A_FORMAT = (
+    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".xml", ".html"),
+    *(".htm", ".md", ".tex", ".rst", ".xlsx", ".xls", ".ods", ".docx", ".parquet", ".feather"),
+    *(".arrow", ".pkl", ".npy", ".npz", ".db", ".pdf", ".png", ".svg", ".jpg", ".gz", ".zip"),
+)
 
 
 @dataclass
@@ -97,21 +103,28 @@ class Output:
 
 
 @contextmanager
-def opened(format: str | None, path: Path | None, limit: int | None) -> Iterator[Output]:
+def opened(
+    format: str | None, path: Path | None, limit: int | None, documents: Sequence[str] = ()
+) -> Iterator[Output]:
     """Open the output of a command, which is stdout or else the file at `path`.
 
-    A file is replaced only once the whole answer is written.
+    A file's name must fit its content. `documents` has the suffixes of what the command writes in
+    place of rows, if it does. A file is replaced only once the whole answer is written.
     """
-    if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".pdf", ".png", ".svg"):
+    suffix = path.suffix.lower() if path else ""
+    fitting = documents or [own for own, named in _BY_SUFFIX.items() if format in (None, named)]
+    names_no_format = suffix in _PLAIN_TEXT or (format and suffix not in _NAMES_A_FORMAT)
+    if suffix not in fitting and not names_no_format:
         raise InputError(
-            f"--output {path}: rows are written as text. End the name in .csv or .json"
+            f"--output {path}: this is not written as {suffix}. End the name in "
+            f"{' or '.join(fitting) or '.txt'}"
         )
-    format = format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "table")
+    format = format or _BY_SUFFIX.get(suffix, "table")
     if path is None:
         yield Output(format, sys.stdout, limit)
         return
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        yield Output(format, file, limit, path.suffix.lower())
+        yield Output(format, file, limit, suffix)
 
 
 @contextmanager

@@ -10,10 +10,12 @@ from tracker.core.backlog import Plan
 from tracker.core.choices import LaunchOptions
 from tracker.core.messages import say, warn
 from tracker.core.progress import progress
-from tracker.core.text import count
+from tracker.core.text import count, listing
 from tracker.errors import StorageError
 from tracker.execution import estimate, pool, workers
 from tracker.execution.recorder import Recorder
+from tracker.history.replacing import replace_outdated
+from tracker.mirror import sync
 from tracker.store.database import Database
 from tracker.store.unfinished import StoredContext
 
@@ -26,6 +28,7 @@ class Outcome:
     computed: int
     reused: int
     failed: int
+    replaced: Sequence[int] = ()  # the keys of the outdated runs that left the experiment
 
 
 def execute(db: Database, plan: Plan, options: LaunchOptions) -> Outcome:
@@ -44,7 +47,27 @@ def execute(db: Database, plan: Plan, options: LaunchOptions) -> Outcome:
         say(f"Interrupted with {stored} stored. The same command goes on from here.")
         raise
     reused = len(keys) - recorder.computed - recorder.failed
-    return Outcome(keys, recorder.computed, reused, recorder.failed)
+    replaced = _replace_outdated(db, plan) if recorder.failed < len(keys) else ()
+    return Outcome(keys, recorder.computed, reused, recorder.failed, replaced)
+
+
+def _replace_outdated(db: Database, plan: Plan) -> list[int]:
+    replaced = db.write(lambda connection: replace_outdated(connection, plan))
+    if replaced:
+        ids = listing([run_id[:8] for run_id in replaced.values()], 10)
+        warn(
+            f"The input or the method has changed, so this launch takes the place of "
+            f"{count(len(replaced), 'earlier run')} in {plan.experiment!r} ({ids}). Those stay "
+            "stored, and `tracker experiment add` brings them back."
+        )
+    return list(replaced)
+
+
+def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:
+    """Copy a launch's runs to MLflow, and withdraw there the runs that they replaced."""
+    sync.after_launch(db, plan.experiment, outcome.keys, mode)
+    if outcome.replaced and mode != "off":
+        sync.refresh(db, outcome.replaced)
 
 
 def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, Outcome]:

@@ -35,7 +35,7 @@ def _apply(
     """Make a change to all of the named runs or to none, and return how many changed."""
     check_mlflow(mlflow)
     if not ids:
-        raise InputError("name at least one run. `tracker runs` lists them")
+        return 0
     with db.writing() as connection:
         keys = list(dict.fromkeys(runs.find_run(connection, prefix)[0] for prefix in ids))
         changed = change(connection, keys)

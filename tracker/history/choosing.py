@@ -24,20 +24,22 @@ class Chosen(NamedTuple):
     experiments: list[str]
 
 
-def choose(db: Database, ids: Sequence[str], filters: Filters) -> list[Chosen]:
+def choose(db: Database, ids: Sequence[str] | None, filters: Filters) -> list[Chosen]:
     """The runs that are named, or else all that pass the filters, in the order of their storing."""
     if ids and filters.conditions():
         raise InputError("name some runs, or choose them with filters; not both")
-    if not ids and not filters.conditions():
+    if ids is None and not filters.conditions():
         raise InputError(
             "name at least one run, or choose runs with a filter such as --experiment. "
             "`tracker runs` lists them"
         )
-    passing = () if ids else fetch(db, f"SELECT run_id FROM runs {filters.clause()}").rows
+    passing = (
+        () if ids is not None else fetch(db, f"SELECT run_id FROM runs {filters.clause()}").rows
+    )
     with db.reading() as connection:
-        wanted = {runs.find_run(connection, prefix)[1] for prefix in ids}
+        wanted = {runs.find_run(connection, prefix)[1] for prefix in ids or ()}
         wanted.update(run_id for (run_id,) in passing)
-        return _described(connection, run.c.run_id, wanted)
+        return described(connection, run.c.run_id, wanted)
 
 
 def with_companions(db: Database, chosen: list[Chosen], staying: Any = None) -> list[Chosen]:
@@ -53,12 +55,13 @@ def with_companions(db: Database, chosen: list[Chosen], staying: Any = None) -> 
             if staying is None
             else companions.unshared(connection, keys, staying)
         )
-        found = _described(connection, run.c.run_key, set(more) - set(keys))
+        found = described(connection, run.c.run_key, set(more) - set(keys))
     theirs = {name for each in chosen for name in each.experiments}
     return chosen + [each for each in found if staying is None or theirs >= {*each.experiments}]
 
 
-def _described(connection: sa.Connection, column: Any, values: Iterable[Any]) -> list[Chosen]:
+def described(connection: sa.Connection, column: Any, values: Iterable[Any]) -> list[Chosen]:
+    """The runs whose `column` has one of these values."""
     query = sa.select(*run.c["run_key", "run_id", "name", "void"])
     found = sorted(runs.among(connection, query, column, values))
     joined = sa.select(membership.c.run_key, experiment.c.name).join(experiment).where(MEMBER)

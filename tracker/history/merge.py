@@ -19,7 +19,7 @@ from tracker.core.kind import Kind
 from tracker.core.progress import progress
 from tracker.core.registry import KINDS, kind_of
 from tracker.errors import InputError
-from tracker.history import standing
+from tracker.history import rescored, standing
 from tracker.history.standing import Place
 from tracker.questions.filters import Filters
 from tracker.store import annotations, bulk, companions, experiments, runs, urls
@@ -60,11 +60,15 @@ class Merged:
 
 
 def transfer(
-    own: urls.Address, other: urls.Address, push: bool, experiments: Sequence[str], dry_run: bool
+    own: urls.Address,
+    other: urls.Address,
+    push: bool,
+    experiments: Sequence[str] | None,
+    dry_run: bool,
 ) -> Merged:
     """Copy the history at `own` into `other` if `push` is set, and otherwise the other way.
 
-    If `experiments` names any, only their runs are copied. A dry run counts and writes nothing.
+    With `experiments`, only their runs are copied. A dry run counts and writes nothing.
     """
     if not other:
         raise InputError("the other database's URL is empty")
@@ -89,7 +93,7 @@ class _Batch:
 
 class _Merge:
     def __init__(
-        self, source: Database, target: Database, experiments: Sequence[str], dry_run: bool
+        self, source: Database, target: Database, experiments: Sequence[str] | None, dry_run: bool
     ) -> None:
         self._source, self._target = source, target
         self._experiments, self._dry_run = experiments, dry_run
@@ -97,7 +101,7 @@ class _Merge:
     def run(self) -> Merged:
         query, members = sa.select(*run.c["identity", "run_key", "kind", "spec"]), None
         with self._source.reading() as connection:
-            if self._experiments:
+            if self._experiments is not None:
                 ever = sa.select(membership.c.run_key).join(experiment)
                 ever = ever.where(experiment.c.name.in_(self._experiments))
                 inside = ever.where(MEMBER)
@@ -124,6 +128,8 @@ class _Merge:
                 total.counts.update(done.counts)
                 total.conflicts += done.conflicts
                 advance(len(keys))
+        if not self._dry_run:
+            total.counts["voids"] += len(self._target.write(rescored.follow_voids)[0])
         return total
 
     def _known_to_target(self, removed: Sequence[Any]) -> list[Any]:
@@ -286,7 +292,7 @@ class _Merge:
         for each in batch.memberships:
             old = theirs.get((each.experiment, placed[each.run_key]))
             new = each.combined(old) if old else each
-            chosen = not self._experiments or each.experiment in self._experiments
+            chosen = self._experiments is None or each.experiment in self._experiments
             is_removal = old and each.left_at > each.joined_at
             is_known = old and (new.joined_at, new.left_at) == (old.joined_at, old.left_at)
             if (chosen or is_removal) and not is_known:

@@ -79,10 +79,12 @@ def remove(
     Filters([name]).check(db)
     if ids is None:
         found = choose(
-            db, (), filters if filters.experiments else replace(filters, experiments=[name])
+            db,
+            None,
+            replace(filters, experiments=[name]) if filters.experiments is None else filters,
         )
     else:
-        found = choose(db, ids, filters) if ids else []
+        found = choose(db, ids, filters)
     chosen = [each for each in found if name in each.experiments]
     if ids and (outsider := next((each for each in found if each not in chosen), None)):
         raise InputError(f"run {outsider.run_id[:8]} is not in the experiment {name!r}")
@@ -104,7 +106,7 @@ def remove(
     return chosen
 
 
-def add(db: Database, name: str, ids: Sequence[str], filters: Filters, mlflow: str) -> int:
+def add(db: Database, name: str, ids: Sequence[str] | None, filters: Filters, mlflow: str) -> int:
     """Put stored runs into an experiment, and return how many it did not hold yet."""
     check_mlflow(mlflow)
     name = labels.check_experiment(name)

@@ -33,22 +33,23 @@ class Verified(NamedTuple):
 
 
 def choose(
-    db: Database, ids: Sequence[str], every: bool, sample: int | None, filters: Filters
+    db: Database, ids: Sequence[str] | None, every: bool, sample: int | None, filters: Filters
 ) -> list[int]:
     """Return the keys of the runs to verify.
 
     They are the named runs, or else the live runs that pass the filters, or a random sample of
     those.
     """
-    if bool(ids) == bool(every or sample or filters.conditions()):
+    if (ids is not None) == bool(every or sample or filters.conditions()):
         raise InputError(
             "name some runs, or choose them with --all, --sample N or filters; not both"
         )
     live = filters.clause("status = 'finished' AND NOT void AND NOT conflict")
-    chosen = [] if ids else [own for (own,) in fetch(db, f"SELECT run_id FROM runs {live}").rows]
+    passing = fetch(db, f"SELECT run_id FROM runs {live}").rows if ids is None else ()
+    chosen = [own for (own,) in passing]
     chosen = random.sample(chosen, min(sample, len(chosen))) if sample else chosen
     with db.reading() as connection:
-        named = {runs.find_run(connection, prefix)[0] for prefix in ids}
+        named = {runs.find_run(connection, prefix)[0] for prefix in ids or ()}
         found = runs.among(connection, sa.select(run.c.run_key), run.c.run_id, chosen)
     return sorted(named | {key for (key,) in found})
 

@@ -10,8 +10,8 @@ from tracker.core.choices import check_mlflow
 from tracker.core.messages import say, warn
 from tracker.core.text import count, listing
 from tracker.errors import InputError
-from tracker.history import standing
-from tracker.history.choosing import Chosen, choose, with_companions
+from tracker.history import rescored, standing
+from tracker.history.choosing import Chosen, choose, described, with_companions
 from tracker.mirror import sync
 from tracker.questions.filters import Filters
 from tracker.store import annotations, companions, runs
@@ -24,7 +24,7 @@ _MOST_NAMED = 20
 def set_void(
     db: Database,
     void: bool,
-    ids: Sequence[str],
+    ids: Sequence[str] | None,
     filters: Filters,
     reason: str | None,
     dry_run: bool,
@@ -32,8 +32,9 @@ def set_void(
 ) -> list[Chosen]:
     """Void the chosen runs, or undo their voids. Returns the runs that this changes.
 
-    Their companions go with them, unless another run shares them. Where another run has the same
-    identity, the rule of a merge then decides which one counts.
+    The runs that were scored from their readings go with them. So do their companions, unless
+    another run shares them. Where another run has the same identity, the rule of a merge then
+    decides which one counts.
     """
     check_mlflow(mlflow)
     if reason is not None:
@@ -41,24 +42,32 @@ def set_void(
     staying = sa.select(run.c.run_key).where(~run.c.void) if void else None
     chosen = with_companions(db, choose(db, ids, filters), staying)
     changing = [each for each in chosen if each.void != void]
+    with db.reading() as connection:
+        more = rescored.copies_of(connection, [each.key for each in changing])
+        found = described(connection, run.c.run_key, more - {each.key for each in chosen})
+    copies = [each for each in found if each.void != void]
     if void:
         with db.reading() as connection:
-            _refuse_aliases(connection, ids)
-            _name_dependants(connection, {each.run_id for each in changing})
-        _name_experiments(changing, filters, dry_run)
+            _refuse_aliases(connection, ids or ())
+            _name_dependants(connection, {each.run_id for each in changing + copies})
+        _name_experiments(changing + copies, filters, dry_run)
     elif not ids:
         with db.reading() as connection:
             _name_reasons(connection, changing, dry_run)
     keys = [each.key for each in (chosen if ids else changing)]
     if dry_run or not keys:
-        return changing
+        return changing + copies
     with db.writing() as connection:
         (annotations.void if void else annotations.unvoid)(connection, keys, reason)
         changes = standing.settle(connection, runs.identities_of(connection, keys))
-    _tell([change for change in changes if not change.now.void], set(keys))
+        followed, further = rescored.follow_voids(connection)
+    copies, changes = [each for each in copies if each.key in followed], changes + further
+    if copies:
+        say(f"That includes {count(len(copies), 'run')} that had the same readings.")
+    _tell([change for change in changes if not change.now.void], {*keys, *followed})
     if mlflow != "off":
-        sync.refresh(db, {*keys, *(change.now.run_key for change in changes)})
-    return changing
+        sync.refresh(db, {*keys, *followed, *(change.now.run_key for change in changes)})
+    return changing + copies
 
 
 def _refuse_aliases(connection: sa.Connection, ids: Sequence[str]) -> None:
@@ -78,6 +87,14 @@ def _name_dependants(connection: sa.Connection, voided: set[str]) -> None:
         if run_id not in voided:
             how = "has as its companion" if role == companions.ROLE else f"was {role}"
             say(f"Run {run_id[:8]} {how} run {other[:8]}, and stands unless you void it.")
+    query = sa.select(links).join(run, run.c.run_id == links.c.linked_run_id)
+    query = query.where(LIVE, links.c.role == rescored.ROLE)
+    for run_id, _, source in runs.among(connection, query, links.c.run_id, voided):
+        if source not in voided:
+            warn(
+                f"Run {run_id[:8]} has the readings of run {source[:8]}, which still counts. If "
+                "the readings are at fault, void that run too."
+            )
 
 
 def _name_experiments(voided: Sequence[Chosen], filters: Filters, dry_run: bool) -> None:
@@ -85,7 +102,9 @@ def _name_experiments(voided: Sequence[Chosen], filters: Filters, dry_run: bool)
     touched = Counter(name for each in voided for name in each.experiments)
     losses = listing([f"{count(n, 'run')} in {name!r}" for name, n in touched.most_common()], 30)
     words = f"This {'would void' if dry_run else 'voids'} {losses}."
-    if touched.keys() - set(filters.experiments) and (filters.experiments or len(touched) > 1):
+    if touched.keys() - set(filters.experiments or ()) and (
+        filters.experiments or len(touched) > 1
+    ):
         undo = "" if dry_run else " `tracker unvoid` undoes this."
         warn(
             f"{words} A void run leaves every experiment's comparisons.{undo} To take runs out of "

@@ -15,12 +15,13 @@ from tracker.store.readonly import fetch, literal
 class Filters:
     """Conditions that choose runs.
 
-    A run must pass all of them. A tag whose value is None matches any value.
+    A run must pass all of them. None is no condition, and an empty list of experiments matches no
+    run. A tag whose value is None matches any value.
     """
 
     KEYWORDS: ClassVar = ("tags", "user", "since", "until", "where")  # as Python takes them
 
-    experiments: Sequence[str] = ()
+    experiments: Sequence[str] | None = None
     tags: Mapping[str, str | None] = field(default_factory=dict)
     user: str | None = None
     since: str | date | None = None
@@ -37,21 +38,23 @@ class Filters:
             return f"EXISTS (SELECT 1 FROM ({chosen}) AS f WHERE chosen = {run_id})"
 
         found = []
-        if self.experiments:
-            names = ", ".join(map(literal, self.experiments))
+        if self.experiments is not None:
+            names = ", ".join(map(literal, self.experiments)) or "NULL"
             found.append(among("experiment_runs", f"experiment IN ({names})"))
         for key, value in self.tags.items():
             valued = "" if value is None else f" AND value = {literal(str(value))}"
             found.append(among("run_tags", f"key = {literal(key)}{valued}"))
-        if self.user:
+        if self.user is not None:
             found.append(among("runs", f"user_name = {literal(self.user)}"))
-        if self.since:
+        if self.since is not None:
             found.append(among("runs", f"created_at >= {literal(_moment(self.since, 'since'))}"))
-        if self.until:
+        if self.until is not None:
             found.append(among("runs", f"created_at < {literal(_moment(self.until, 'until'))}"))
         if self.without:
             found.append(f"{run_id} NOT IN ({', '.join(map(literal, self.without))})")
-        if self.where:
+        if self.where is not None:
+            if not self.where.strip():
+                raise InputError("--where is empty. Give a condition, such as 'q > 0.5'")
             closing = "\n" if "--" in self.where else ""  # a comment runs to the end of its line
             found.append(among("run_details", f"({self.where}{closing})"))
         return found

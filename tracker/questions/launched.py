@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from tracker.core.kind import Kind
 from tracker.core.rows import Row
-from tracker.questions.one_run import failure
-from tracker.store import bulk, runs
+from tracker.questions.one_run import failure, outdated
+from tracker.store import annotations, bulk, runs
 from tracker.store.database import Database
 from tracker.store.schema import run
 
@@ -31,6 +31,8 @@ def launched_rows(db: Database, kind: Kind, keys: Sequence[int]) -> Iterator[Row
             outcomes = kind.outcomes(connection, batch)
             if outcomes is None:
                 outcomes = _from_summaries(connection, kind, batch)
+            for key in annotations.outdated(connection, batch).keys() & outcomes.keys():
+                outcomes[key]["finding"] = outdated(outcomes[key]["finding"])
         for key in batch:
             head = dict(zip(_HEAD, heads[key], strict=True))
             outcome = outcomes.get(key) or {"finding": failure(head["error"])}

@@ -9,7 +9,7 @@ from tracker.core.registry import KINDS, kind_of
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary
 from tracker.core.text import sentence
-from tracker.store import runs
+from tracker.store import annotations, runs
 from tracker.store.database import Database
 from tracker.store.plain_results import plain_summary
 from tracker.store.readonly import fetch, literal
@@ -51,8 +51,17 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         summary = kind.summarize(connection, record)
     else:
         summary = replace(plain_summary(connection, record), finding=failure(error))
+    for reason in annotations.outdated(connection, [record.run["run_key"]]).values():
+        summary.finding = outdated(summary.finding)
+        summary.remarks.insert(0, f"This result is outdated. {reason}")
+        summary.marks.insert(0, "outdated")
     summary.params = kind.params(record.spec) | summary.params
     return summary
+
+
+def outdated(finding: str) -> str:
+    """The finding of a run that an upgrade has marked."""
+    return f"outdated, and not to be relied on: {finding}"
 
 
 def failure(error: str) -> str:

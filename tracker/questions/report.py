@@ -14,6 +14,7 @@ from tracker.core.output import cell, replacing
 from tracker.core.registry import KINDS, comparisons
 from tracker.core.rows import Row
 from tracker.core.text import count, stored_json
+from tracker.errors import InputError
 from tracker.questions import pictures
 from tracker.questions.answer import AnswerTable, Ask, answer_to, ask_rows
 from tracker.questions.filters import Filters
@@ -27,6 +28,11 @@ _NUMERIC = re.compile(r"(?=.*\d)([-+\d.,%~/()\[\] e]|to|of|inf){1,26}")
 
 def write_report(db: Database, ask: Ask, path: Path) -> bool:
     """Write the report to `path`. If there are no runs, write nothing and return False."""
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(
+            f"{path}: the report is a web page, so its name must end in .html. For a PDF, print "
+            "that page from a browser"
+        )
     states = "CASE WHEN void THEN 'void' WHEN conflict THEN 'in conflict' ELSE status END"
     query = f"SELECT {states} AS state, count(*) AS n FROM runs {ask.filters.clause()} GROUP BY 1"
     if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):
@@ -56,7 +62,7 @@ def write_report(db: Database, ask: Ask, path: Path) -> bool:
         undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("report.html").render(
-        title=", ".join(ask.filters.experiments) or "All runs",
+        title=", ".join(ask.filters.experiments or ()) or "All runs",
         filters=ask.filters.in_words(),
         totals=f"{count(sum(row['n'] for row in totals), 'run')}: "
         + ", ".join(f"{row['n']:,} {row['state']}" for row in totals),

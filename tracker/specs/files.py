@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TextIO
 
 from tracker import settings
 from tracker.errors import InputError
@@ -30,6 +30,21 @@ class File:
 
     def __str__(self) -> str:
         return str(self.path)
+
+    @property
+    def line_limit(self) -> InputLimit:
+        """The limit on a line. A JSON or binary file may hold a whole table without a break."""
+        is_delimited = self.suffix in ("", ".csv", ".tsv", ".txt", ".tab", ".dat")
+        return settings.LINE_BYTES if is_delimited else settings.JSON_BYTES
+
+    def lines(self, text: TextIO) -> Iterator[str]:
+        """The lines of the opened content. One that is too long is refused before it is whole."""
+        limit = self.line_limit
+        most = limit.value
+        while line := text.readline(most + 1):
+            if len(line) > most:
+                limit.check(len(line), f"{self}, a line")
+            yield line
 
 
 def locate(folder: Path, name: str) -> Path:
@@ -69,11 +84,15 @@ def table_file(path: Path) -> Iterator[File]:
             with TemporaryDirectory(prefix="tracker-unpacked-") as folder:
                 content = Path(folder) / "table"
                 with unpack(path) as (name, source), content.open("wb") as target:
+                    inner = [s for s in Path(name.lower()).suffixes if s not in _UNPACKERS]
+                    file = File(path, content, inner[-1] if inner else "")
+                    line = 0  # the bytes of the last blocks that had no line break
                     while block := source.read(1 << 24):
                         settings.TABLE_BYTES.check(target.tell() + len(block), f"{path}, unpacked")
+                        line = 0 if b"\n" in block or b"\r" in block else line + len(block)
+                        file.line_limit.check(line, f"{path}, unpacked")
                         target.write(block)
-                inner = [s for s in Path(name.lower()).suffixes if s not in _UNPACKERS]
-                yield File(path, content, inner[-1] if inner else "")
+                yield file
 
 
 def _single(open_: Callable[[Path], Any]) -> Callable[[Path], Any]:

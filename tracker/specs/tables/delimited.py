@@ -11,11 +11,17 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from tracker import settings
 from tracker.core.messages import warn
+from tracker.errors import InputError
 from tracker.specs.files import File
 from tracker.specs.tables.grids import Grid, Line
 
 SEPARATORS = ",;\t| "
+_NONE = "\x1f"  # a separator that no text has, for a file of one column
+_NAMES_ITS_ROWS = re.compile(
+    r"(?i)(.*[_ .-])?(id|idx|index|row|no|n|#|x|step|round|item|prompt|text)"
+)
 
 _AS_WRITTEN = "If quotation marks in this file are ordinary text, set the key quotes = false"
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
@@ -26,19 +32,38 @@ _NUMBER_OR_NONE = re.compile(rf"{_NUMBER.pattern}|\s*(?i:na|nan|n/a|null|none)\s
 _Record = tuple[list[str], Sequence[str], bool]
 
 
-def grids(file: File, quotes: bool | None) -> Iterator[Grid]:
+def grids(file: File, quotes: bool | None, may_be_one_column: bool) -> Iterator[Grid]:
     """Read a text file as a grid of cells, once for each separator that it might have.
 
     `quotes` says whether quotation marks enclose cells. With None, each row is checked.
     """
+    if may_be_one_column:
+        yield Grid(_whole_lines(file, quotes))
     for separator in SEPARATORS:
         doubts: dict[int, str] = {}
         yield Grid(_rows(file, separator, quotes, doubts), separator, doubts=doubts)
 
 
-def _rows(file: File, sep: str, quotes: bool | None, doubts: dict[int, str]) -> Iterator[Line]:
+def _whole_lines(file: File, quotes: bool | None) -> Iterator[Line]:
+    """The rows of a file with one column, in which commas and spaces are ordinary text."""
+    head = next((cells[0] for cells, _, _ in _records(file, _NONE, False) if cells), "")
+    if re.search(r"[,;\t|]", head) or any(_has_row_names(file, s, quotes) for s in ",;\t "):
+        return
+    if quotes is None:
+        fits = _well_quoted(_NONE).fullmatch
+        quotes = all(fits("".join(lines)) for _, lines, _ in _records(file, _NONE, None) if lines)
+    for number, (cells, _, _) in enumerate(_records(file, _NONE, quotes), 1):
+        yield number, cells
+
+
+def _well_quoted(sep: str) -> re.Pattern[str]:
+    """Matches a record whose quotation marks a CSV writer could have made."""
     cell = rf'(?: *+"(?:[^"]++|"")*+"[^\S{re.escape(sep)}]*+|(?! *")[^{re.escape(sep)}]*+)'
-    well_quoted = re.compile(rf"{cell}(?:{re.escape(sep)}{cell})*+")
+    return re.compile(rf"{cell}(?:{re.escape(sep)}{cell})*+")
+
+
+def _rows(file: File, sep: str, quotes: bool | None, doubts: dict[int, str]) -> Iterator[Line]:
+    well_quoted = _well_quoted(sep)
     named_rows = _has_row_names(file, sep, quotes)
     for number, (cells, lines, closed) in enumerate(_records(file, sep, quotes), 1):
         if not closed:
@@ -71,7 +96,8 @@ def _is_commented_header(file: File, sep: str, first: Sequence[str]) -> bool:
 
 
 def _records(file: File, sep: str, quotes: bool | None) -> Iterator[_Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+    most = settings.LINE_BYTES.value
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * most))
     quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
     quoted: list[str] = []
     closed = True
@@ -79,13 +105,19 @@ def _records(file: File, sep: str, quotes: bool | None) -> Iterator[_Record]:
 
         def lines() -> Iterator[str]:
             nonlocal closed
-            for line in text:
+            length = 0
+            for line in file.lines(text):
                 if quoted or '"' in line:
+                    length = len(line) + (length if quoted else 0)
+                    if length > most:  # the record ends here, as one that was never closed
+                        break
                     quoted.append(line)
                 yield line
             closed = False  # a record that comes after this ran off the end, inside a quotation
 
-        for cells in csv.reader(lines(), delimiter=sep, skipinitialspace=True, quoting=quoting):
+        for cells in csv.reader(
+            lines(), delimiter=sep, skipinitialspace=sep != _NONE, quoting=quoting
+        ):
             yield cells, quoted, closed
             if quoted:
                 quoted = []
@@ -112,16 +144,25 @@ def _has_row_names(file: File, sep: str, quotes: bool | None) -> bool:
     header, lines, _ = next(records, ([], [], True))
     in_quotes, counting = bool(lines) and lines[0][0] == '"', True
     names: set[str] = set()
-    filled = False
+    filled, numbered = False, True
     for n, (cells, lines, _) in enumerate(records, 1):
         in_quotes = in_quotes and bool(lines) and lines[0][0] == '"'
         counting = counting and cells[0] == str(n)
-        like_r = in_quotes or (counting and sep != ",")
+        numbered = numbered and cells[0].isdigit()
+        filled = filled or bool(cells[-1].strip())
+        like_r = in_quotes or (counting and sep != ",") or (numbered and not filled)
         if len(cells) != len(header) + 1 or cells[0] in names or not like_r:
             return False
         names.add(cells[0])
-        filled = filled or bool(cells[-1].strip())
-    if filled and not (in_quotes and counting):
+    if names and in_quotes and counting:
+        return True
+    if len(names) > 1 and not filled and not _NAMES_ITS_ROWS.fullmatch(header[0].strip()):
+        raise InputError(
+            f"{file}: every row has one cell more than the header, and its last cell is empty. "
+            "If the rows begin with their names, as R writes them, add a name for that column to "
+            f"the header. Otherwise remove the {sep!r} at the end of each row"
+        )
+    if filled:
         warn(
             f"{file}: every row has one cell more than the header. Its first cell is taken as "
             "the row's name, as R writes it. If that is wrong, name the last column, or put quotes "

@@ -1,5 +1,6 @@
 """What the readers of each file format give: cells as text, before their meaning is known."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,7 +35,13 @@ class Columns:
 
 
 def as_text(value: Any) -> str:
-    """A typed cell as a CSV file would hold it."""
+    """A typed cell as a CSV file would hold it. A list or a dict becomes JSON."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
+    if isinstance(value, list | tuple | dict) or getattr(value, "ndim", 0):
+        return json.dumps(value, ensure_ascii=False, default=_nested)
     return "" if value is None else str(value)
+
+
+def _nested(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

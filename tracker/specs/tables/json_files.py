@@ -70,14 +70,16 @@ def columns(file: File) -> Iterator[Columns]:
 def _values(file: File) -> Iterator[tuple[int, Any]]:
     """Each JSON value of the file, with the line on which it starts."""
     with file.content.open(encoding="utf-8-sig") as lines:
-        for number, text in enumerate(lines, 1):
+        for number, text in enumerate(file.lines(lines), 1):
             start = end = 0
             while found := _NOT_SPACE.search(text, end):
                 number, start = number + text.count("\n", start, found.start()), found.start()
                 try:
                     value, end = _decode(text, start)
                 except json.JSONDecodeError as error:
-                    if not _NOT_SPACE.search(text, error.pos) and (rest := lines.read()):
+                    cut_short = not _NOT_SPACE.search(text, error.pos)
+                    if cut_short and (rest := lines.read(settings.JSON_BYTES.value + 1)):
+                        settings.JSON_BYTES.check(len(rest), str(file))
                         text += rest  # the value goes on past its line
                         continue
                     number += text.count("\n", start, error.pos)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tracker import settings
 from tracker.core.messages import warn
@@ -64,12 +65,14 @@ class UserTable:
         """The names of the columns whose keys are not among those used."""
         return [name for name in self.header if header_key(name) not in used]
 
-    def texts(self, column: str) -> list[str]:
-        """Trimmed cells; all empty if the column is absent."""
+    def texts(self, column: str, exact: bool = False) -> list[str]:
+        """A column's cells, trimmed unless they are to be `exact`. An absent one is empty."""
         if column not in self.columns:
             return [""] * len(self)
         cells = enumerate(self.columns[column].to_pylist())
-        return [storable(cell.strip(), self.place(i, column)) for i, cell in cells]
+        return [
+            storable(cell if exact else cell.strip(), self.place(i, column)) for i, cell in cells
+        ]
 
     def place(self, index: int, column: str) -> str:
         return f"{self.path}, row {self.row_numbers[index]}, column {column}"
@@ -87,7 +90,7 @@ def read_table(
     """
     needed = {header_key(name): name for name in required}
     with nullcontext(path) if isinstance(path, MemoryTable) else table_file(path) as file:
-        found = _choose(file, _readings(file, format), needed)
+        found = _choose(file, _readings(file, format, len(needed) == 1), needed)
         places: dict[str, int] = {}
         for place, key in enumerate(map(header_key, found.names)):
             if key in places:
@@ -108,6 +111,8 @@ def read_table(
                     chunks[key].append(pa.array([cells[place] for _, cells in batch], pa.string()))
                 except UnicodeEncodeError:
                     raise InputError(f"{path}, column {key}: a broken character") from None
+                longest = pc.max(pc.binary_length(chunks[key][-1])).as_py()
+                settings.LINE_BYTES.check(longest, f"{path}, column {key}")
     if not total:
         raise InputError(f"{path}: there are no rows under the header")
     return UserTable(
@@ -120,7 +125,9 @@ def read_table(
     )
 
 
-def _readings(file: File | MemoryTable, format: Format) -> Iterator[Grid | Columns]:
+def _readings(
+    file: File | MemoryTable, format: Format, may_be_one_column: bool
+) -> Iterator[Grid | Columns]:
     """Each way in which the file might be read."""
     readings: Iterator[Grid | Columns]
     if isinstance(file, MemoryTable):
@@ -134,7 +141,7 @@ def _readings(file: File | MemoryTable, format: Format) -> Iterator[Grid | Colum
     elif file.suffix in arrow_files.SUFFIXES:
         readings, used = arrow_files.columns(file), ""
     else:
-        readings, used = delimited.grids(file, format.quotes), "quotes"
+        readings, used = delimited.grids(file, format.quotes, may_be_one_column), "quotes"
     for key, value in format._asdict().items():
         if value is not None and key != used:
             warn(f"{file}: the key {key} has no effect on a table of this format.")

@@ -1,0 +1,60 @@
+"""Which runs a call selects, and which runs follow a void."""
+
+import pytest
+
+from tests.support.instruments import copy_instruments, recorded
+from tests.support.user import User, plateau
+
+
+def test_an_empty_list_selects_nothing(user):
+    user.launch(plateau(q=[0.3, 0.5]))
+    api, off = user.api, {"mlflow": "off"}
+    assert api.verify([], **off).empty and len(api.verify(**off)) == 2
+    assert not any(api.push("public.db", experiment=[]).values())
+    assert not any(User("mine.db").api.pull(user.url, experiment=[]).values())
+    assert api.compare("groups", experiment=[]).empty and api.report(experiment=[]) is None
+    assert api.void(experiment=[], where="q > 0", **off) == api.void([], **off) == 0
+    assert api.remove_experiment("plateau", [], **off) == 0
+    assert api.remove_experiment("plateau", experiment=[], **off) == 0
+    assert api.add_to_experiment("other", [], **off) == api.tag([], {"a": "b"}, **off) == 0
+    assert user.count("landscape_runs") == user.count("experiment_runs") == 2
+
+
+@pytest.mark.parametrize("option", ["--user", "--where", "--since", "--experiment"])
+def test_an_empty_shell_variable_never_widens_a_choice(local, option):
+    local.launch(plateau())
+    status = 0 if option == "--user" else 2
+    local("void", "--experiment=plateau", option, "", "--mlflow=off", status=status)
+    assert local.count("runs WHERE void") == 0
+
+
+def voided(user):
+    return set(user.api.sql("SELECT run_id FROM runs WHERE void")["run_id"])
+
+
+def rescore(user, run, min_pmass):
+    return user.api.rescore(run, set={"audit.min_pmass": min_pmass}, mlflow="off").run_ids[0]
+
+
+def test_a_void_reaches_the_runs_scored_from_its_readings_and_is_undone_with_them(user):
+    copy_instruments()
+    (read,) = user.launch(recorded("scenes")).run_ids
+    copy = rescore(user, read, 0.8)
+    second, own = rescore(user, copy, 0.7), rescore(user, read, 0.6)
+    assert "which still counts" in user("void", own, "--mlflow=off").stderr
+    assert user.api.void(read, dry_run=True) == user.api.void(read, mlflow="off") == 3
+    assert voided(user) == {read, copy, second, own}
+    assert user.api.unvoid(read, mlflow="off") == 3 and voided(user) == {own}
+
+
+def test_a_void_reaches_a_colleagues_copy_in_a_merge(local):
+    copy_instruments()
+    (read,) = local.launch(recorded("scenes")).run_ids
+    local.api.push((other := User("other.db")).url)
+    copy = rescore(other, read, 0.8)
+    local.api.void(read, mlflow="off")
+    local.api.pull(other.url), local.api.push(other.url)
+    assert voided(local) == voided(other) == {read, copy}
+    other.api.unvoid(copy, mlflow="off"), local.api.pull(other.url)
+    assert voided(local) == voided(other) == {read}
+    assert not any(local.api.push(other.url).values())

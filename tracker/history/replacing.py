@@ -1,0 +1,39 @@
+"""Letting a launch's runs take the place of its experiment's outdated runs.
+
+A run is outdated once its input has been corrected, or its method has. It leaves the experiment and
+stays stored. Where no other experiment holds it, the views of results leave it out too.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.core.backlog import Plan
+from tracker.history import standing
+from tracker.store import annotations, companions, experiments, runs
+from tracker.store.schema import run
+
+TAG = "replaced"  # the views of results know it by this name
+
+
+def replace_outdated(connection: sa.Connection, plan: Plan) -> dict[int, str]:
+    """Take outdated runs out of the plan's experiment. Returns their ids, by their keys."""
+    own = set(plan.jobs.keys)
+    keys = {*plan.kind.outdated_runs(connection, plan), *_of_older_methods(connection, plan)} - own
+    if not keys:
+        return {}
+    keys.update(companions.unshared(connection, keys, experiments.members(plan.experiment)))
+    annotations.set_tags(connection, sorted(keys), {TAG: f"in {plan.experiment}"})
+    experiments.leave(connection, plan.experiment, keys)
+    standing.pass_on(connection, runs.identities_of(connection, keys))
+    query = sa.select(*run.c["run_key", "run_id"]).order_by(run.c.run_key)
+    return dict(runs.among(connection, query, run.c.run_key, keys))
+
+
+def _of_older_methods(connection: sa.Connection, plan: Plan) -> list[int]:
+    """The experiment's runs that an older method computed, and whose names the plan has too."""
+    older = (run.c.result_version < plan.kind.result_version) | annotations.IS_OUTDATED
+    query = experiments.members(plan.experiment).add_columns(run.c.name)
+    found: Any = connection.execute(query.where(run.c.kind == plan.kind.name, older)).all()
+    names = {job.name for job in plan.jobs} if found else ()
+    return [key for key, name in found if name in names]
