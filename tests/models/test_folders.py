@@ -195,13 +195,13 @@ def test_gpus_are_emptied_first_and_shared_where_one_is_too_small(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.__setitem__(slice(2), [8e9, 8e9]))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free[device.index], 8e9))
-    assert [loading._place("m", size, "float32", "auto") for size in (5e9, 12e9)] == [
+    assert [loading.place("m", size, "float32", "auto") for size in (5e9, 12e9)] == [
         "cuda:0",
         "auto",
     ]
     for size, device in (12e9, "cuda:1"), (20e9, "auto"):
         with pytest.raises(TrackerError, match="does not fit"):
-            loading._place("m", size, "float32", device)
+            loading.place("m", size, "float32", device)
 
 
 @pytest.mark.slow("postgresql")

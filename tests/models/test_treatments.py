@@ -15,7 +15,7 @@ from tests.support.models import ASKED, assert_plain, read, save_tiny, tiny
 from tests.support.user import User, write
 from tracker.engine.instruments.readings import Asking
 from tracker.execution import launch
-from tracker.models import loading, sources, steering, vectors
+from tracker.models import loading, steering, vectors
 from tracker.models.local import Local
 
 PAIRS = "Positive;Negative\nI like it;I hate it\nGood day;Bad day\n"
@@ -296,20 +296,13 @@ def test_a_shown_spec_launches_as_its_steered_run_unless_the_folder_has_changed(
     assert "no longer holds the model of that run" in local.refused(*again)
 
 
-def test_logs_are_no_part_of_a_model_and_an_older_hash_is_still_found(local, monkeypatch):
+def test_logs_are_no_part_of_a_model_and_its_templates_are(local):
     save_tiny("base")
     first = local.launch(spec()).run_ids
     write("base/eval_results.json", {"loss": 1})
     assert local.launch(spec()).run_ids == first
-    with monkeypatch.context() as patch:
-        real = sources.folder_revisions
-        patch.setattr(sources, "folder_revisions", lambda folder: (real(folder)[1],) * 2)
-        older = (before := User("older.db")).launch(spec()).run_ids
-    assert before.launch(spec()).run_ids == older
-    assert before.value("SELECT revision FROM instrument_runs") != local.value(
-        "SELECT revision FROM instrument_runs"
-    )
-    assert "read 3 of 6" in before.api.verify(mlflow="off", folders="base")["how"][0]
+    write("base/additional_chat_templates/default.jinja", "{{ messages[-1].content }}")
+    assert local.launch(spec()).run_ids != first
 
 
 def test_a_folder_that_changes_after_planning_is_noticed(local, monkeypatch):

@@ -9,7 +9,7 @@ from tracker.core.messages import warn
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Asking
 from tracker.errors import InputError, TrackerError
-from tracker.models import inspection, sources
+from tracker.models import checksums, inspection, sources
 from tracker.models.sources import ADAPTER_CONFIG, CONFIG, Source
 from tracker.models.templates import Template
 
@@ -32,7 +32,6 @@ class LocalModels:
     def __init__(self, locate: Callable[[str], Path]) -> None:
         """`locate` gives the path that a name in the spec would stand for."""
         self._locate = locate
-        self.older_revisions: dict[str, str] = {}  # what older releases hashed each folder to
         self.find, self._outline = cache(self._find_once), cache(self._outline_once)
 
     def resolve(
@@ -49,7 +48,7 @@ class LocalModels:
         """
         model = self.find(name, revision)
         settings, folders = model.keys()
-        if under := self._base_of(model, base, base_revision):
+        if under := self.base_of(model, base, base_revision):
             more, folder = under.keys("base_")
             settings, folders = settings | more, folders | folder
         outline = self._outline(*([under.source, model.source] if under else [model.source]))
@@ -73,8 +72,7 @@ class LocalModels:
                 f"the model {name} was read from a folder, whose path is not stored. Name it with "
                 f"--set {key}=PATH"
             )
-        now = self.find(name, revision).revision
-        if revision not in (now, self.older_revisions.get(now)):
+        if revision != self.find(name, revision).revision:
             raise InputError(
                 f"the folder {name} no longer holds the model of that run. To use what it holds "
                 f"now, or another folder, add --set {key}=PATH"
@@ -83,13 +81,13 @@ class LocalModels:
     def _find_once(self, name: str, revision: str | None) -> _Found:
         path = self._locate(name)
         if path.is_dir() or name.startswith(("/", ".", "~")):
-            now, older = sources.folder_revisions(path)
-            self.older_revisions |= {now: older} if older != now else {}
+            checksums.refuse_changed(path)
+            now = sources.folder_revision(path)
             return _Found(Source(str(path.resolve())), path.resolve().name, now)
         commit = sources.hub_revision(name, revision)
         return _Found(Source(name, commit), name, commit)
 
-    def _base_of(self, model: _Found, given: str | None, revision: str | None) -> _Found | None:
+    def base_of(self, model: _Found, given: str | None, revision: str | None) -> _Found | None:
         """For an adapter: the spec's base model, the one beside it, or the one that it names."""
         if (adapter := model.source.json(ADAPTER_CONFIG)) is None:
             return None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracker.errors import TrackerError
-from tracker.models.sources import ADAPTER_CONFIG, Source, cause_of, weight_files
+from tracker.models.sources import ADAPTER_CONFIG, Source, cause_of, refuse_shadowed, weight_files
 
 _GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
 _TOKENIZER_FILES = ("tokenizer*", "tekken.json", "vocab*", "*.model", "*.tiktoken")
@@ -46,6 +46,9 @@ def outline(model: Source, adapter: Source | None = None) -> Outline:
     import torch
     import transformers as hf
 
+    for source in model, adapter:
+        if source and source.commit:
+            refuse_shadowed(source.name)
     if adapter:
         _check_adapter(adapter)
     with explained(f"the model {model.name} cannot be loaded"):
@@ -57,7 +60,7 @@ def outline(model: Source, adapter: Source | None = None) -> Outline:
             parameters = loader.from_config(config, trust_remote_code=False).num_parameters()
         if model.folder:
             _check_weights(model.folder, adapter=False)
-        tokenizer, borrowed = _tokenizer(adapter if adapter and _has_tokenizer(adapter) else model)
+        tokenizer, borrowed = _tokenizer(adapter if adapter and has_tokenizer(adapter) else model)
     return Outline(config, tokenizer, loader, parameters, borrowed)
 
 
@@ -116,7 +119,7 @@ def _check_adapter(adapter: Source) -> None:
             "adapters that change the weights can, such as LoRA"
         )
     if adapter.folder:
-        if (adapter.folder / "chat_template.jinja").exists() and not _has_tokenizer(adapter):
+        if (adapter.folder / "chat_template.jinja").exists() and not has_tokenizer(adapter):
             raise TrackerError(
                 f"the adapter {adapter.name} has a chat template but no tokenizer, so the template "
                 "would be ignored. Save the tokenizer there too, or remove the template"
@@ -152,7 +155,7 @@ def _check_weights(folder: Path, adapter: bool) -> None:
                 pass
 
 
-def _has_tokenizer(source: Source) -> bool:
+def has_tokenizer(source: Source) -> bool:
     if source.folder:
         return any(any(source.folder.glob(pattern)) for pattern in _TOKENIZER_FILES)
     return source.json("tokenizer_config.json") is not None
@@ -163,7 +166,7 @@ def _tokenizer(source: Source) -> tuple[Any, bool]:
 
     # Without its files, transformers makes up an empty tokenizer. Mistral's own has no template.
     tokenizer = None
-    if not source.folder or _has_tokenizer(source):
+    if not source.folder or has_tokenizer(source):
         tokenizer = AutoTokenizer.from_pretrained(
             source.name, mistral_format=False, **_which(source)
         )

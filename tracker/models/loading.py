@@ -6,7 +6,7 @@ from typing import Any
 from tracker.core.messages import warn
 from tracker.errors import TrackerError
 from tracker.models.inspection import explained, outline
-from tracker.models.sources import Source
+from tracker.models.sources import Source, folder_revision
 
 
 def load(
@@ -20,7 +20,7 @@ def load(
     if getattr(found.config.get_text_config(), "attn_logit_softcapping", None):
         options["attn_implementation"] = "eager"  # torch's kernel would ignore the cap
     with explained(f"the model {source} cannot be loaded on {device}"):
-        options["device_map"] = _place(source, found.size(dtype), dtype, device)
+        options["device_map"] = place(source, found.size(dtype), dtype, device)
         model, loaded = found.loader.from_pretrained(source, output_loading_info=True, **options)
     if missing := sorted(loaded["missing_keys"]):  # they would be filled with random numbers
         raise TrackerError(f"the model {source} lacks weights, such as {missing[0]}")
@@ -32,7 +32,7 @@ def load(
             )
         warn(f"the model {source} has weights that its config does not use, such as {unused[0]}.")
     if adapter:
-        model = _adapted(model, source, adapter, len(found.tokenizer)).get_base_model()
+        model = adapted(model, source, adapter, len(found.tokenizer)).get_base_model()
     return model.eval(), found.tokenizer
 
 
@@ -46,13 +46,14 @@ class Loaded:
     def __init__(self) -> None:
         self._which: Any = None
         self._found: Any = None  # the model and its tokenizer, or why there is none
-        self._adapter: Source | None = None
+        self._adapter: Any = None
         self._worn: Any = None  # the model with that adapter, and the adapter's tokenizer
 
     def get(
         self, source: Source, dtype: str, device: str, adapter: Source | None
     ) -> tuple[Any, Any]:
-        if self._worn and (self._which, self._adapter) != ((source, dtype, device), adapter):
+        which, wanted = (_content(source), dtype, device), adapter and _content(adapter)
+        if self._worn and (self._which, self._adapter) != (which, wanted):
             wrapped, removable = self._worn[0], self._worn[2]
             self._worn = None
             if removable:
@@ -60,25 +61,30 @@ class Loaded:
             else:
                 self._which = None
             del wrapped
-        if self._which != (source, dtype, device):
+        if self._which != which:
             self._which = self._found = None  # two models may not fit in memory
             try:
                 self._found = load(*source, dtype, device)
             except TrackerError as error:
                 self._found = str(error)
-            self._which = source, dtype, device
+            self._which = which
         if isinstance(self._found, str):
             raise TrackerError(self._found)
         if not adapter:
             return self._found
         if not self._worn:
             model, tokenizer = self._found[0], outline(source, adapter).tokenizer
-            vocabulary, which = model.get_input_embeddings().num_embeddings, self._which
+            vocabulary = model.get_input_embeddings().num_embeddings
             self._which = None  # an adapter that fails half way leaves the model in doubt
-            wrapped = _adapted(model, source.name, adapter, len(tokenizer)).eval()
+            wrapped = adapted(model, source.name, adapter, len(tokenizer)).eval()
             removable = len(tokenizer) <= vocabulary and _is_only_lora(wrapped, adapter)
-            self._which, self._adapter, self._worn = which, adapter, (wrapped, tokenizer, removable)
+            self._which, self._adapter, self._worn = which, wanted, (wrapped, tokenizer, removable)
         return self._worn[0].get_base_model(), self._worn[1]
+
+
+def _content(source: Source) -> Source | str:
+    """What a loaded model is known by. A folder can be saved over, so its path will not do."""
+    return folder_revision(source.folder) if source.folder else source
 
 
 def _is_only_lora(wrapped: Any, adapter: Source) -> bool:
@@ -107,7 +113,7 @@ def devices_of(model: Any) -> str:
     )
 
 
-def _adapted(model: Any, name: str, adapter: Source, vocabulary: int) -> Any:
+def adapted(model: Any, name: str, adapter: Source, vocabulary: int) -> Any:
     """The adapter is not merged, since 16-bit or tied weights would not take it exactly."""
     from peft import PeftConfig, PeftModel
 
@@ -123,7 +129,7 @@ def _adapted(model: Any, name: str, adapter: Source, vocabulary: int) -> Any:
     return wrapped
 
 
-def _place(name: str, needed: int, dtype: str, device: str) -> str:
+def place(name: str, needed: int, dtype: str, device: str) -> str:
     """The `device_map`: one device, or "auto" for a model that takes several GPUs."""
     import psutil
     import torch

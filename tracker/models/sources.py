@@ -13,12 +13,13 @@ from tracker.errors import TrackerError
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _WEIGHTS = (".safetensors", ".bin")
-_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja", ".tiktoken")
+_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja", ".tiktoken", ".codes", ".spm")
 _TRAINING_FILES = ("training_args.bin", "trainer_state.json", "optimizer.bin")
 _READ_BY_TRANSFORMERS = re.compile(
     r"((adapter_|generation_|(pre)?processor_|quantiz(e|ation)_)?config|.*\.index(\..*)?|tekken"
     r"|special_tokens_map|added_tokens|chat_template|hf_quant_config)\.json|(tokenizer|vocab|merges).*"
-    r"|.*\.(model|tiktoken|jinja)|(?!optimizer|scheduler|rng_state|scaler).*\.(safetensors|bin)"
+    r"|.*\.(model|tiktoken|jinja|codes|spm)"
+    r"|(?!optimizer|scheduler|rng_state|scaler).*\.(safetensors|bin)"
 )
 
 
@@ -43,33 +44,43 @@ class Source(NamedTuple):
 
 def hub_revision(name: str, revision: str | None) -> str:
     """The commit that a branch or tag stands for now; offline, the one in the cache."""
+    refuse_shadowed(name)
     for file in CONFIG, ADAPTER_CONFIG:
         if found := _download(name, file, revision):
             return found.parent.name
     raise _not_to_be_had(name, f"no {CONFIG} was found")
 
 
+def refuse_shadowed(name: str) -> None:
+    """Refuse a hub's name for which `transformers` would load a folder of the working directory."""
+    if Path(name).is_dir():
+        raise TrackerError(
+            f"{name} names both a model on the hub and the folder {Path(name).resolve()}, which "
+            "would be loaded in its place. To use the folder, give its path, relative to the spec. "
+            "To use the hub's model, work from another directory"
+        )
+
+
 def folder_revision(folder: Path) -> str:
     """A hash of the weights, configuration and tokenizer: one saved over is another model."""
-    return folder_revisions(folder)[0]
-
-
-def folder_revisions(folder: Path) -> tuple[str, str]:
-    """That hash, and the one that older releases took, which covered logs and results too."""
     if not any((folder / file).is_file() for file in (CONFIG, ADAPTER_CONFIG)):
         inner = sorted(path.parent.name for path in folder.glob(f"*/*{CONFIG}"))
         cause = f"there is no {CONFIG} in it" if folder.is_dir() else "there is no such folder"
         hint = f". Did you mean {folder / inner[-1]}?" if inner else ""
         raise TrackerError(f"the model {folder} cannot be had: {cause}{hint}")
-    whole, older = hashlib.sha256(), hashlib.sha256()
-    for path in sorted(folder.iterdir()):
-        if path.suffix in _MODEL_FILES and path.name not in _TRAINING_FILES and path.is_file():
-            stat = path.stat()
-            part = _file_hash(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            older.update(path.name.encode() + part)
-            if _READ_BY_TRANSFORMERS.fullmatch(path.name):
-                whole.update(path.name.encode() + part)
-    return f"sha256:{whole.hexdigest()[:32]}", f"sha256:{older.hexdigest()[:32]}"
+    files = (path for path in folder.iterdir() if _is_read(path))
+    whole = hashlib.sha256()
+    for path in [*sorted(files), *sorted(folder.glob("additional_chat_templates/*.jinja"))]:
+        stat = path.stat()
+        part = _file_hash(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        whole.update(path.relative_to(folder).as_posix().encode() + part)
+    return f"sha256:{whole.hexdigest()[:32]}"
+
+
+def _is_read(path: Path) -> bool:
+    """Whether `transformers` reads this file. It reads no logs, results or state of a trainer."""
+    fits = path.suffix in _MODEL_FILES and _READ_BY_TRANSFORMERS.fullmatch(path.name)
+    return bool(fits) and path.name not in _TRAINING_FILES and path.is_file()
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +92,7 @@ def _file_hash(path: Path, *size_and_times: int) -> bytes:
 
 def check_unchanged(folder: str | None, revision: str) -> None:
     """Refuse a folder that no longer holds the model for which its run was planned."""
-    if folder and revision not in folder_revisions(Path(folder)):
+    if folder and revision != folder_revision(Path(folder)):
         raise TrackerError(
             f"the model in {folder} has changed since the launch was planned, perhaps because it "
             "is still being trained. Launch again to read it as it is now"

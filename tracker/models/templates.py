@@ -17,7 +17,7 @@ from tracker.errors import TrackerError
 Messages = Sequence[dict[str, str]]
 
 # Some chat templates print today's date, which would make a run depend on when it was launched.
-_TODAY = datetime(2025, 1, 1)
+TODAY = datetime(2025, 1, 1)
 _DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # Placeholders, to find where a template puts each part.
 _SYSTEM, _THOUGHT, _ANSWER = (f"@{part}-7f3a9c@" for part in ("system", "thought", "answer"))
@@ -51,7 +51,7 @@ class Template:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         text = tokenizer.get_chat_template() if tokenizer.chat_template else ""
-        self._text = _DATE.sub(lambda call: repr(_TODAY.strftime(call[2])), text)
+        self._text = _DATE.sub(lambda call: repr(TODAY.strftime(call[2])), text)
 
     def check(self, asking: Asking) -> None:
         """Raise if the template would refuse or leave out a message."""
@@ -83,20 +83,20 @@ class Template:
             return Lead("\n\n".join(message["content"] for message in messages) + "\n")
         begun = self._begun(messages, thinking)
         if thinking and _THOUGHT not in begun:
-            return Lead(self._render(messages, thinking))
+            return Lead(self.render(messages, thinking))
         if begun and (asking.system or "").strip() in begun:
             return Lead(*begun.split(_THOUGHT, 1))
         # Mistral's template moves the system message out of every turn that has been answered.
-        asked, begun = self._render(messages[-1:], thinking), self._begun(messages[-1:], thinking)
+        asked, begun = self.render(messages[-1:], thinking), self._begun(messages[-1:], thinking)
         header = begun.removeprefix(asked) if begun.startswith(asked) else ""
-        return Lead(*(self._render(messages, thinking) + header).split(_THOUGHT, 1))
+        return Lead(*(self.render(messages, thinking) + header).split(_THOUGHT, 1))
 
     def differs_from_prompt(self, asking: Asking) -> bool:
         """Whether a begun reply has other text before its answer than the generation prompt."""
         if not self._text:
             return False
         opening, bridge = self.lead(_ANY_QUESTION, asking)
-        prompt = self._render(asking.messages(_ANY_QUESTION), asking.think_tokens > 0)
+        prompt = self.render(asking.messages(_ANY_QUESTION), asking.think_tokens > 0)
         return opening != prompt or bridge not in (None, _USUAL_BRIDGE)
 
     def _begun(self, messages: Messages, thinking: bool) -> str:
@@ -104,17 +104,18 @@ class Template:
         thought = dict.fromkeys(_THOUGHT_KEYS, _THOUGHT) if thinking else {}
         reply = {"role": "assistant", "content": _ANSWER, **thought}
         try:
-            before, found, _ = self._render([*messages, reply], thinking).rpartition(_ANSWER)
+            before, found, _ = self.render([*messages, reply], thinking).rpartition(_ANSWER)
         except TrackerError:
             return ""
         return before if found else ""
 
-    def _render(self, messages: Messages, thinking: bool) -> str:
+    def render(self, messages: Messages, thinking: bool = False) -> str:
+        """The messages as text, with the generation prompt unless the last one is a reply."""
         try:
             return self._tokenizer.apply_chat_template(
                 list(messages),
                 tokenize=False,
-                add_generation_prompt=messages[-1]["role"] == "user",
+                add_generation_prompt=messages[-1]["role"] != "assistant",
                 enable_thinking=thinking,
                 chat_template=self._text,
             )

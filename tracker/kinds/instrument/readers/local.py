@@ -91,16 +91,11 @@ class TransformersReader(ModelReader):
             "group": repr((model.get("base_revision", model["revision"]), self.dtype, self.device)),
             "stays_here": _FOLDER_STAYS if folders else None,
         }
-        older = {
-            key: models.older_revisions[model[key]]
-            for key in ("revision", "base_revision")
-            if model.get(key) in models.older_revisions
-        }
         config = outline.config.get_text_config()
         shape = getattr(config, "num_hidden_layers", 0), getattr(config, "hidden_size", 0)
         hints |= folders | self._labels("folder" in folders, "base_model" in model)
         return Resolved(
-            settings | model, hints, 2 * outline.parameters * tokens / _FLOPS, job, older, shape
+            settings | model, hints, 2 * outline.parameters * tokens / _FLOPS, job, shape=shape
         )
 
     def _labels(self, is_folder: bool, is_adapter: bool) -> Row:
@@ -128,13 +123,11 @@ class TransformersReader(ModelReader):
             return Source(settings[f"{prefix}model"], settings[f"{prefix}revision"])
 
         model = source("base_" if "base_model" in settings else "")
-        # An older run names no base. It is verified with the adapter that lies beside its weights.
-        adapted = "base_model" in settings or (model.folder and model.json(sources.ADAPTER_CONFIG))
         which = (
             model,
             settings["dtype"],
             hints.get("device", "auto"),
-            source("") if adapted else None,
+            source("") if "base_model" in settings else None,
         )
 
         def check_folders() -> None:
@@ -160,9 +153,7 @@ class TransformersReader(ModelReader):
         if "folders" not in kept:
             try:
                 kept["folders"] = {
-                    own: str(p)
-                    for p in options["folders"]
-                    for own in sources.folder_revisions(Path(p))
+                    sources.folder_revision(Path(p)): str(p) for p in options["folders"]
                 }
             except TrackerError as error:
                 raise InputError(f"--model: {error}") from None
