@@ -10,10 +10,9 @@ from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
+from tracker.core.secrets import masked
 from tracker.errors import InputError, StorageError
 
-_URL_PASSWORD = re.compile(r"(://[^/\s:]*:)\S*@")
-_URL_SECRET = re.compile(r"(?i)((?:password|passwd|secret|token|api[_-]?key)=)[^&\s]+")
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
@@ -21,8 +20,8 @@ _strict = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",",
 
 
 def redact(text: str) -> str:
-    """Hide the passwords and keys of any URLs."""
-    return _URL_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+    """Mask the secrets in a message."""
+    return masked(text)
 
 
 def printable(text: str) -> str:
@@ -42,7 +41,7 @@ def storable(text: str, what: str) -> str:
 
 def scrub(text: str) -> str:
     """Make a message from elsewhere fit to store: hide secrets and replace bad characters."""
-    return _UNSTORABLE.sub("?", redact(text))
+    return _UNSTORABLE.sub("?", masked(text))
 
 
 def plain(value: Any) -> Any:

@@ -1,0 +1,169 @@
+"""Masking keys, tokens and passwords, so that they are never stored or shown.
+
+A secret is recognised by the name that it stands under (`hf_token`, `Authorization`), by its shape
+(`sk-...`, the password of a URL), or by being the value of an environment variable with such a
+name. Every secret becomes the same `MASK`, so a rotated key changes no run's identity.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Literal, TypeVar, cast
+
+T = TypeVar("T")
+
+MASK = "***"
+
+# Names are matched as lower-case words with one space between them.
+_ABOUT_A_SECRET = re.compile(
+    r"\b(env|var|variable|file|path|dir|name|id|type|len|length|url|header|prompt|word|manager)s?$"
+)
+_SERVICES = (
+    "api|access|auth|secret|private|license|subscription|account|master|admin|client|service|app"
+    "|signing|encryption|ssh|functions|bearer|refresh|session|security|bot|hf|hub|huggingface|wandb"
+    "|openai|anthropic|claude|gemini|google|azure|aws|openrouter|together|groq|mistral|cohere"
+    "|deepseek|github|gh|gitlab|slack|comet|neptune|tracking|litellm|virtual"
+)
+_ALWAYS = re.compile(
+    r"(pass(word|wd|phrase)|api ?keys?)\b|\b(authorization|(access|secret|private) keys?)\b"
+    rf"|\b({_SERVICES}) ?(key|token|secret)s?$|\b(db|database|smtp|redis|user) (pass|pwd)$"
+    r"|(^|\b(basic|http|proxy) )auth$|\b(secret|credential|cookie)s?$|^bearer$"
+)
+_NO_SECRET = re.compile(
+    r"\b(eos|bos|eot|eom|eod|pad|padding|unk|sep|cls|mask|special|stop|start|end|image|video|audio"
+    r"|think|answer|target|next|first|last|prefix|suffix|placeholder|trigger|per|max|min) token$"
+    r"|\b(cache|sort|run|group|primary|partition|dedup|hash|data|dataset|model|config) key$"
+)
+_VOCABULARY_TOKEN = re.compile(r"(?s).{0,5}|[<\[].*|.*\s.*|[A-Z]?[a-z]{0,14}")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{16})[\w.~+/=-]+", re.ASCII)
+
+_SHAPES = re.compile(
+    r"""(?<![A-Za-z0-9])(?:
+        sk-(?!learn)(?=[\w-]{0,99}[A-Z]{2}|(?=[\w-]{16})[\w-]{0,99}\d|[\w-]{0,20}[A-Za-z]{20})
+            [\w-]{8,}
+      | (?:hf_|gh[pousr]_|github_pat_|glpat-|gsk_|xai-|pplx-|nvapi-|r8_|tgp_v1_|csk-|fw_|dapi
+          |wandb_v1_|[sr]k_live_|[sr]k_test_|xox[abeprs]-|pypi-AgE)
+            (?=[\w-]{0,40}[A-Za-z0-9]{16})[\w-]+
+      | (?:AIza|ya29\.)[\w-]{30,}
+      | (?:AKIA|ASIA)[A-Z0-9]{16}\b
+      | (?<![_-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+
+    )
+    | -----BEGIN[A-Z\ ]{0,20}PRIVATE\ KEY-----[^-]*(?:-----END[A-Z\ ]{0,20}PRIVATE\ KEY-----)?""",
+    re.VERBOSE | re.ASCII,
+)
+# In each of these the first group is kept, and the rest of the match is the secret.
+_AFTER = [
+    re.compile(pattern)
+    for pattern in (
+        r"(://[^/\s:]{0,200}:)(?!\d{1,5}/)[^\s\"]{1,500}(?=@)",
+        r"(://)(?=[\w-]{0,99}\d)[\w-]{20,200}(?=@)",
+        r"(?i)([?&](?:key|token|sig|code|(?:x-\w+-)?(?:signature|credential))=)[^&\s\"'#]+",
+        r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
+        r"(?i)(authorization[\"']?\s?[:=]\s?[\"']?(?:bearer|basic|token) )[\w.~+/=-]+",
+        r"(\bBearer )(?=[\w.~+/=-]{0,99}[\d_-])[\w.~+/=-]{8,}",
+    )
+]
+_NAME = re.compile(
+    r"""(?<![\w.-])(?P<name>[\w.-]{3,80}+)
+    (?P<link>["']?[ ]?=[ ]?|["']?:[ ]?|[ ](?!-))""",
+    re.VERBOSE,
+)
+_VALUE = re.compile(r"""(["'])(?P<quoted>.{1,1000}?)\1|(?P<bare>[^\s&"']{0,999}[^\s&"',;)}])""")
+_HINT = re.compile(r"(?i)key|token|pass|pwd|secret|auth|credential|cookie|bearer")
+
+
+def masked(value: T) -> T:
+    """A copy of a text or a JSON-like value, with `MASK` in place of each secret.
+
+    To have a value judged by its name too, give both: `masked({name: value})`.
+    """
+    known = [
+        secret
+        for name, secret in os.environ.items()
+        if _rule(name) and _RANDOM.fullmatch(secret) and is_secret(name, secret)
+    ]
+    return cast("T", _masked(value, "", sorted(known, key=len, reverse=True)))
+
+
+def is_secret(name: str, value: Any) -> bool:
+    """Whether a text or a number is a secret, given the name that it stands under."""
+    rule = _rule(name)
+    if not isinstance(value, str):
+        return rule == "always" and type(value) is int and "pass" in name.lower()
+    if rule == "token":
+        return not _VOCABULARY_TOKEN.fullmatch(value)
+    return looks_random(value) if rule == "key" else bool(rule and value)
+
+
+def looks_random(text: str) -> bool:
+    """Whether a text is one long word of letters and digits, as generated keys are."""
+    return bool(_RANDOM.fullmatch(text))
+
+
+@lru_cache(maxsize=4096)
+def _rule(name: str) -> Literal["always", "token", "key"] | None:
+    """Under names that end in "token" or "key", the value decides whether it is a secret."""
+    if not _HINT.search(name):
+        return None
+    words = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    if _NO_SECRET.search(words) or (_ABOUT_A_SECRET.search(words) and "access key" not in words):
+        return None
+    if _ALWAYS.search(words):
+        return "always"
+    last = words.rpartition(" ")[2]
+    return "token" if last == "token" else "key" if last in ("key", "pwd", "pass") else None
+
+
+def _masked(value: Any, name: str, known: list[str]) -> Any:
+    if isinstance(value, Mapping):
+        # Within a table such as `credentials`, every text is a secret.
+        outer = name if _rule(name) == "always" else None
+        return {
+            _masked(key, "", known): _masked(item, outer or str(key), known)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        # The name may be the item before, as in ["--api-key", KEY] and ("Authorization", KEY).
+        names = (
+            before if isinstance(before, str) and _names_the_next(before, len(value)) else name
+            for before in (None, *value)
+        )
+        items = [_masked(item, own, known) for item, own in zip(value, names, strict=False)]
+        return items if isinstance(value, list) else tuple(items)
+    if is_secret(name, value):
+        return MASK
+    return _in_text(value, known) if isinstance(value, str) else value
+
+
+def _names_the_next(item: str, length: int) -> bool:
+    flag, header = r"--[\w-]{1,80}", r"(?i:authorization|[\w-]{0,40}api-key)"
+    return bool(re.fullmatch(f"{flag}|{header}" if length == 2 else flag, item) and _rule(item))
+
+
+def _in_text(text: str, known: list[str]) -> str:
+    for secret in known:
+        text = text.replace(secret, MASK)
+    for pattern in _AFTER:
+        text = pattern.sub(rf"\1{MASK}", text)
+    text = _SHAPES.sub(MASK, text)
+    return _after_names(text) if _HINT.search(text) else text
+
+
+def _after_names(text: str) -> str:
+    """Mask the values in NAME=VALUE, "NAME": "VALUE", NAME: VALUE and --NAME VALUE."""
+    parts, done = [], 0
+    for found in _NAME.finditer(text):
+        name, link = found["name"], found["link"]
+        if found.start() < done or not _rule(name) or (link == " " and name[:2] != "--"):
+            continue
+        if not (value := _VALUE.match(text, found.end())):
+            continue
+        part = "quoted" if value["quoted"] else "bare"
+        # In a sentence, such as "password: none was given", only a word with a digit or a mark is.
+        in_prose = part == "bare" and "=" not in link and not re.search(r"\d|.[_-].", value[part])
+        setting = part == "bare" and re.fullmatch(r"(?i)true|false|none|null|[\[{].*", value[part])
+        if is_secret(name, value[part]) and not (in_prose or setting):
+            parts += [text[done : value.start(part)], MASK]
+            done = value.end(part)
+    return "".join([*parts, text[done:]])
