@@ -92,6 +92,11 @@ class LearnerType(Strict):
         """The prompts that its batches number, if it has any."""
         return ()
 
+    @classmethod
+    def columns_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
+        """Further values of each prompt, which a reward function may ask for."""
+        return {}
+
 
 def tables_in(spec: Row) -> list[str]:
     """The ids of the stored tables that a resolved spec's model needs."""
