@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
+def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Each test stands in an empty folder, out of reach of the developer's own history."""
     for name in list(os.environ):
         if name.startswith(("TRACKER_", "PG", "OPENAI_")) and "_TESTS_" not in name:
@@ -49,6 +49,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setenv("TRACKER_USER", "first")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.chdir(tmp_path)
     # As in a program that has not set up logging, whatever an imported library did to it.
     monkeypatch.setattr(messages.logger, "propagate", False)

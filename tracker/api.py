@@ -113,8 +113,9 @@ class Tracker:
     ) -> "Recording":
         """Start recording a run that your own code computes. Use it in a `with` block.
 
-        `params` is a dict, a dataclass or argparse's namespace. The run's `name` defaults to its
-        parameters. Its git commit is that of the repository around the calling script.
+        `params` is a dict or a configuration object, such as a dataclass or argparse's namespace.
+        Secrets in it are masked. The run's `name` defaults to its parameters. Its git commit is
+        that of the repository around the calling script.
         """
         options = LaunchOptions(tags or {}, note, mlflow=mlflow)
         script = Path(inspect.stack(0)[1].frame.f_globals.get("__file__") or "").absolute()

@@ -116,7 +116,7 @@ def test_tables_with_row_names_as_r_writes_them(capsys):
     assert "taken as the row's name" in capsys.readouterr().err
     assert read(write("t.tsv", "r1\tr2\n1\t2\t-1\n2\t-1\t2\n")) == expected
     assert "taken as the row's name" in capsys.readouterr().err
-    assert read(write("t.tsv", "r1\tr2\n1\t2\t\n2\t-1\t\n")) == {"r1": [1, 2], "r2": [2, -1]}
+    assert read(write("t.tsv", "r1\tr2\n3\t2\t\n2\t-1\t\n")) == {"r1": [3, 2], "r2": [2, -1]}
 
 
 def test_an_open_quotation_mark_loses_no_row(local):

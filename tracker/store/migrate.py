@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from shutil import rmtree
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from tracker.core.messages import say
 from tracker.core.registry import KINDS
 from tracker.errors import InputError, StorageError
 from tracker.migrations import HEAD, REVISIONS, VERSION_TABLE
-from tracker.store import urls
+from tracker.store import local_journals, urls
 from tracker.store.database import Database
 from tracker.store.views import views
 
@@ -38,7 +38,18 @@ def open_database(
     empty history.
 
     An older SQLite file is copied and upgraded, unless it is the far end of a merge (not `ours`).
+    Recorded runs that ended while the database was out of reach are stored first.
     """
+    db = _open(address, write, ours, may_be_absent)
+    if ours and local_journals.find(address):
+        if db.stand_in and not db.intended_path:  # a server's database that is not set up yet
+            db = _open(address, True, ours, may_be_absent)
+        if not db.stand_in:
+            cast(Any, KINDS["external"]).store_waiting(db)
+    return db
+
+
+def _open(address: urls.Address, write: bool, ours: bool, may_be_absent: bool) -> Database:
     db = Database(address, create=write)
     try:
         if db.path and not db.path.exists():

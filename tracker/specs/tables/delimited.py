@@ -144,11 +144,11 @@ def _has_row_names(file: File, sep: str, quotes: bool | None) -> bool:
     header, lines, _ = next(records, ([], [], True))
     in_quotes, counting = bool(lines) and lines[0][0] == '"', True
     names: set[str] = set()
-    filled, numbered = False, True
+    filled, numbered, last = False, True, 0
     for n, (cells, lines, _) in enumerate(records, 1):
         in_quotes = in_quotes and bool(lines) and lines[0][0] == '"'
         counting = counting and cells[0] == str(n)
-        numbered = numbered and cells[0].isdigit()
+        numbered = numbered and cells[0].isdecimal() and last < (last := int(cells[0][:18]))
         filled = filled or bool(cells[-1].strip())
         like_r = in_quotes or (counting and sep != ",") or (numbered and not filled)
         if len(cells) != len(header) + 1 or cells[0] in names or not like_r:
