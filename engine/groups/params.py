@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 GONE = 1e-6
 # A sample supports a forecast for as long as each group's choice rests on this many rows.
 ENOUGH_ROWS = 100
+# On a sample, a basin is by default this best share of the start.
+TOP = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,15 @@ class ScoredTable:
 
     `numbers` has a column for each group (r1, r2, r3 and so on), and may have p0, x, volume and
     prompt, which numbers the prompts from 0. `texts` may have each row's text, and each prompt's.
-    `origin` has labels: the names of its file and its columns.
+    `origin` has labels: the names of its file and its columns. `fresh` is set if it was just read
+    from the user's file, and not from the history.
     """
 
     digest: str
     numbers: Mapping[str, Floats] = field(compare=False)
     texts: Mapping[str, Sequence[str]] = field(compare=False, default_factory=dict)
     origin: Mapping[str, Any] = field(compare=False, default_factory=dict)
+    fresh: bool = field(compare=False, default=False)
 
     @property
     def rewards(self) -> list[Floats]:
@@ -74,13 +78,15 @@ class Group(NamedTuple):
 class Curation:
     """Who chooses, and how.
 
-    `phases` has the groups' shares, each with the step from which they hold.
+    `phases` has the groups' shares, each with the step from which they hold. With `distinct`, the
+    rows are a sample, and in the first step a curator sees k different rows.
     """
 
     phases: tuple[tuple[int, tuple[float, ...]], ...]
     real_share: float = 0.0
     k: int | None = None
     choice: str = "bradley_terry"
+    distinct: bool = False
 
     def shares_at(self, t: float) -> tuple[float, ...]:
         """The shares in the update that leads from step t to the next."""

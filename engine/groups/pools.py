@@ -43,6 +43,7 @@ class Pool:
     log_p0: Floats
     rewards: Floats
     groups: Sequence[Group]  # with their whole temperatures, as numbers
+    constant: Sequence[int] = ()  # the groups whose reward varies in no prompt of the landscape
 
     @cached_property
     def best(self) -> Floats:
@@ -73,13 +74,32 @@ class Pool:
         if group.good is not None:
             return r >= group.good
         if group.top is not None:
-            _, _, above = Ranks(r[:, None]).log_masses(self.log_p0)
-            # Fifty masses of 1/500 must count as 0.1, however their sum was rounded.
-            return (np.exp(above[:, 0]) < group.top * (1 - 1e-10)) | (group.top == 1)
+            return self._top(i, group.top)
         r = r / float(group.temperature)
         best = r.max(axis=-1, keepdims=True)
         slack = 4 * sys.float_info.epsilon * (abs(best) + group.eps) * bool(group.eps)
         return best - r <= group.eps + slack
+
+    def _top(self, i: int, top: float) -> Mask:
+        """The best share of each prompt's start. Atoms that tie are in or out together.
+
+        The best level is in, unless it is the only one. A lower level is in if its middle rank is
+        within the share, and if it leaves the basin no larger than twice the share.
+        """
+        r, started = self.rewards[:, [i]], self.log_p0 > -np.inf
+        if top == 1 or i in self.constant:
+            return (r[:, 0] >= self.best[:, [i]]) | (top == 1)
+        ranks = Ranks(r)
+        level, _, above = (np.exp(each[:, 0]) for each in ranks.log_masses(self.log_p0))
+        tied = np.exp(ranks.log_masses(np.where(started, 0.0, -np.inf))[0][:, 0])
+        middle = above + level * (1 - 1 / np.maximum(tied, 1)) / 2
+        # Fifty masses of 1/500 must count as 0.1, however their sum was rounded.
+        within = (middle < top * (1 - 1e-10)) & (above + level <= 2 * top * (1 + 1e-10))
+        best = r[:, 0] >= self.best[:, [i]]
+        varies = (started & ~best).any(axis=-1, keepdims=True)
+        inside = (within & (level > 0)) | best
+        least = np.where(inside, r[:, 0], np.inf).min(axis=-1, keepdims=True)
+        return (r[:, 0] >= least) & varies
 
     def moments(self, p: Floats) -> tuple[Floats, Floats]:
         """The mean gap and its variance, by prompt and group."""
@@ -112,9 +132,8 @@ class Pool:
         log_p0[log_p0.max(axis=-1) == -np.inf] = 0.0
         rewards = np.ascontiguousarray(self.rewards[prompts, :, atoms].swapaxes(1, 2))
         log_p0 -= logsumexps(log_p0)
-        return Pool(
-            self.rows[prompts, atoms], self.weight[prompts[:, 0]], log_p0, rewards, self.groups
-        )
+        rows, weight = self.rows[prompts, atoms], self.weight[prompts[:, 0]]
+        return replace(self, rows=rows, weight=weight, log_p0=log_p0, rewards=rewards)
 
 
 def expected(values: Floats, p: Floats) -> Floats:
@@ -134,7 +153,9 @@ class Population:
         self.gap_start = self.total(means for means, _ in start)
         self.sd = np.sqrt(self.total(variances for _, variances in start))
         self.groups = [_tempered(*each, temperature) for each in zip(groups, self.sd, strict=True)]
-        self.pools = [replace(pool, groups=self.groups) for pool in pools]
+        self.by_sd = np.array([group.temperature == "sd" for group in groups])
+        constant = np.flatnonzero(self.sd == 0).tolist()
+        self.pools = [replace(pool, groups=self.groups, constant=constant) for pool in pools]
 
     def total(self, by_pool: Iterable[Floats]) -> Floats:
         """The mean, by the prompts' masses, of values whose first axis is a pool's prompts."""
@@ -164,7 +185,8 @@ class Population:
 def _tempered(group: Group, sd: float, temperature: float) -> Group:
     if group.temperature == "sd" and not sd > 0:
         raise InputError(
-            'temperature = "sd" needs a reward that varies, within prompts if there are any'
+            'temperature = "sd" needs a reward that varies at the start, within prompts if there '
+            "are any. Give that group a number as its temperature"
         )
     return group._replace(
         temperature=temperature * float(sd if group.temperature == "sd" else group.temperature)

@@ -1,6 +1,7 @@
 """A spec's landscape and start: checked while planning, and built for the engine."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -16,6 +17,7 @@ from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
 from tracker.specs.validation import AnyCase, Real, Strict, validate, validate_by_type
 
+UNEQUAL_SCALES = 3  # the ratio of two standard deviations from which one reward dominates
 _GAUSSIAN_NEEDS = dict.fromkeys(("mean", "sd"), 'only init.type = "gaussian" has a mean and an sd')
 _GROUP_NEEDS = {
     "column": "only a table has columns",
@@ -40,6 +42,9 @@ def described(
     type_ = validate_by_type(LANDSCAPE_TYPES, keys, planning.table, planning.usage)
     found = type_.describe_for(groups, planning) if groups else type_.describe(planning)
     settings.ATOMS.check(found.n_atoms, "the landscape")
+    if groups and found.is_sample:  # scores have arbitrary scales, and a constant one needs none
+        pairs = zip(groups.specs.values(), found.sds, strict=True)
+        found = found._replace(group_keys=[s.default_scale() if sd > 0 else {} for s, sd in pairs])
     own = [spec.temperature or 1.0 for spec in groups.specs.values()] if groups else [1.0]
     if found.largest_reward / (temperature * min(own)) > LARGEST_REWARD:
         raise InputError(f"{found.label}: a reward over the temperature exceeds {LARGEST_REWARD:g}")
@@ -51,22 +56,29 @@ def idle_group_keys(type_: LandscapeType) -> dict[str, str]:
     return {key: why for key, why in _GROUP_NEEDS.items() if key != type_.group_key}
 
 
-def warn_of_scales(found: Description, groups: Groups[Any] | None, usage: Usage) -> None:
-    """Warn if one reward of a table varies three times as much as another, after temperature."""
+def unequal_scales(found: Description, groups: Groups[Any] | None) -> str | None:
+    """Say so if one reward of a table varies three times as much as another, after temperature."""
     origin = found.origin or {}
-    own = {name: spec.temperature for name, spec in groups.specs.items()} if groups else {}
-    own = own or {origin.get(f"{role}_column") or role: 1.0 for role in ("r1", "r2")}
+    own: dict[str, float | None]
+    own = {origin.get(f"{role}_column") or role: 1.0 for role in ("r1", "r2")}
+    if groups:
+        defaults = zip_longest(groups.specs.items(), found.group_keys)
+        own = {name: None if by_sd else spec.temperature for (name, spec), by_sd in defaults}
     pairs = zip(own.items(), found.sds, strict=False)
     sds = sorted((sd / (t or sd), name) for (name, t), sd in pairs if sd > 0)
-    if sds and sds[-1][0] >= 3 * sds[0][0]:
-        (low, weak), (high, strong) = sds[0], sds[-1]
-        usage.remark(
-            f"{origin['file_name']}: the reward of {strong!r} varies {high / low:.3g} times as "
-            f"much as that of {weak!r} (standard deviations {high:.3g} and {low:.3g}), so it "
-            "selects much "
-            'harder. To put them on one scale, give each of the [groups] temperature = "sd".',
-            topic=("scales", found.keys["data"]),
-        )
+    if not sds or sds[-1][0] < UNEQUAL_SCALES * sds[0][0]:
+        return None
+    (low, weak), (high, strong) = sds[0], sds[-1]
+    return (
+        f"{origin['file_name']}: the reward of {strong!r} varies {high / low:.3g} times as much "
+        f"as that of {weak!r} (standard deviations {high:.3g} and {low:.3g}), so it selects much "
+        'harder. To put them on one scale, give each of the [groups] temperature = "sd".'
+    )
+
+
+def warn_of_scales(found: Description, groups: Groups[Any] | None, usage: Usage) -> None:
+    if words := unequal_scales(found, groups):
+        usage.remark(words, topic=("scales", found.keys["data"]))
 
 
 def resolved_start(data: Any, found: Description, usage: Usage) -> Row:

@@ -14,7 +14,7 @@ from tracker.core.rows import Row, Rows, dotted
 from tracker.core.text import digest, stored_json, suggest
 from tracker.errors import InputError
 from tracker.groups import wording
-from tracker.groups.spec import groups_in
+from tracker.groups.spec import UNWRITTEN, groups_in
 
 _DEFAULTS: Row = {"real_share": 0.0, "choice": "bradley_terry", "k": "inf"}
 _NOT_KEYS = ("kind", "q", "groups", "audit_form", "k_method", "record_every", "refine", "draws")
@@ -129,7 +129,7 @@ def rounded(value: Any) -> Any:
 
 
 def _keys(spec: Row, names: Sequence[str]) -> Row:
-    own = {key: value for key, value in spec.items() if key not in _NOT_KEYS}
+    own = {key: value for key, value in spec.items() if key not in (*_NOT_KEYS, *UNWRITTEN)}
     if own.get("picks") == own.get("samples"):  # its default, which is no key of its own
         own.pop("picks", None)
     groups = {

@@ -26,6 +26,7 @@ def labelled(results: Sequence[Row], spec: Row, hints: Mapping[str, Any]) -> lis
     for n, (result, column) in enumerate(zip(results, columns, strict=True)):
         row = _EMPTY | result | {"position": n + 1, "column_name": column}
         row["group_name"] = column if column and columns.count(column) == 1 else role(n)
+        row["group_name"] = spec.get("names", {}).get(role(n), row["group_name"])
         row["share"], row["share_last"] = phases[0][1][n], phases[-1][1][n]
         if labels := hints.get("groups"):
             row |= labels[n] | {"written": to_json(labels[n]["written"])}

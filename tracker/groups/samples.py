@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,14 @@ from tracker.specs.tables.numbers import read_numbers, refuse
 from tracker.specs.tables.reader import Format, MissingColumn, UserTable, header_key, read_table
 from tracker.specs.usage import Usage
 
-_FOUND_BY_NAME = ("p0", "x", "volume")  # used, if present, without a key that names them
+_OF_THE_START = ("p0", "x", "volume")
+_FOUND_BY_NAME = (*_OF_THE_START, "prompt")  # used, if present, without a key that names them
+# Without a column `prompt`, the first of these whose values repeat holds the prompts.
+_OTHER_NAMES_OF_PROMPTS = tuple(
+    f"{name}{ending}"
+    for name in ("prompt", "question", "instruction", "query")
+    for ending in ("", "_id", "_idx", "_index", "_text", "s", "id")
+)[1:]
 _TEXTS = ("prompt", "text")
 _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|avg):?")
 
@@ -43,14 +50,20 @@ def read_samples(
         if (other := spellings.setdefault(key, named[own])) != named[own]:
             raise InputError(f"{path}: {other!r} and {named[own]!r} name the same column")
     usual = {own for own in found_by_name if named.get(own, "") is None and own not in spellings}
+    others = [key for key in _OTHER_NAMES_OF_PROMPTS if "prompt" in usual and key not in spellings]
     try:
         table = read_table(
-            path, [name for name in named.values() if name], usual.__contains__, format
+            path, [name for name in named.values() if name], {*usual, *others}.__contains__, format
         )
     except MissingColumn as error:
         own = next(own for own, name in named.items() if name == error.column)
         raise InputError(f"{error} (the key {spec_keys[own]} names the column)") from None
-    keys |= {own: own for own in usual if own in table.columns}
+    keys |= _implied(table, usual, keys)
+    repeating = (k for k in others if k in table.columns and _repeats(table, k))
+    if "prompt" not in keys and (other_name := next(repeating, None)):
+        keys["prompt"] = other_name
+    if "prompt" in usual and "prompt" in keys and len(table) > 1:
+        _refuse_lone_replies(table, keys["prompt"], spec_keys["prompt"])
     numeric = {own: keys[own] for own in named if own in keys and own not in _TEXTS}
     try:
         numbers = read_numbers(
@@ -70,7 +83,31 @@ def read_samples(
         columns["prompt"], texts["prompt"] = _prompts(table, keys["prompt"], usage)
     spelling = {header_key(name): name for name in table.header}
     origin = {f"{own}_column": spelling[key] for own, key in keys.items()}
-    return ScoredTable(digest_of(columns, texts), columns, texts, origin)
+    return ScoredTable(digest_of(columns, texts), columns, texts, origin, isinstance(path, Path))
+
+
+def _implied(table: UserTable, usual: Collection[str], keys: Mapping[str, str]) -> dict[str, str]:
+    """The columns that are used for their names alone.
+
+    `x` and `volume` count only in the paper's own format: spelled so, and beside `r1` and `r2`.
+    """
+    rewards = {key for own, key in keys.items() if re.fullmatch(r"r\d+", own)}
+    exact = table.header if rewards == {"r1", "r2"} else ()
+    present = (own for own in usual if own in table.columns)
+    return {own: own for own in present if own not in ("x", "volume") or own in exact}
+
+
+def _repeats(table: UserTable, key: str) -> bool:
+    return len(table.columns[key].unique()) < len(table)
+
+
+def _refuse_lone_replies(table: UserTable, key: str, spec_key: str) -> None:
+    if not _repeats(table, key):
+        raise InputError(
+            f"{table.path}: every row has a prompt of its own in the column {key!r}, so a curator "
+            "has nothing to choose between. To let replies to different prompts compete, set "
+            f'{spec_key} = ""'
+        )
 
 
 def with_rewards(table: ScoredTable, wanted: Sequence[str], usage: Usage) -> ScoredTable:
@@ -107,7 +144,7 @@ def with_rewards(table: ScoredTable, wanted: Sequence[str], usage: Usage) -> Sco
 
 def _check_start(table: UserTable, keys: Mapping[str, str], columns: dict[str, Floats]) -> None:
     """Check the columns that shape the start, and scale its weights to add up to 1."""
-    for own in columns.keys() & _FOUND_BY_NAME:
+    for own in columns.keys() & _OF_THE_START:
         refuse(table, keys[own], np.abs(columns[own]) > 1e100, "is too large")
     if "volume" in columns:
         refuse(table, keys["volume"], columns["volume"] <= 0, "is not a positive volume")
@@ -129,14 +166,6 @@ def _note_unused(
     usage: Usage,
 ) -> None:
     unused = table.others({*keys.values(), *(own for own, name in named.items() if name == "")})
-    for name in unused if named.get("prompt", "") is None and "prompt" not in keys else ():
-        if header_key(name) == "prompt":
-            unused = [other for other in unused if other != name]
-            usage.remark(
-                f"{table.path} has a column {name!r}, which is not used, so replies to different "
-                f"prompts compete. To curate each prompt by itself, set {spec_keys['prompt']} = "
-                f'"{name}". To pool them on purpose, set it to "".'
-            )
     uses = {"p0": "the start weights", "text": "the samples' texts"}
     each = (
         f"{spec_keys[own]} can name {what}"

@@ -21,6 +21,8 @@ LARGEST_REWARD = 1e100
 
 Size = Annotated[Real, Field(ge=0, le=LARGEST_REWARD)]
 Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
+# The keys of a resolved spec that a spec with [groups] does not give.
+UNWRITTEN = ("names", "method_version")
 _WRITTEN = {"schedule", "optimum"}
 _AT_THE_TOP = ("q", "steps", "rounds", "samples", "picks", "seed", "k", "choice", "real_share")
 _BASINS = ("eps", "good", "top")
@@ -76,6 +78,10 @@ class GroupSpec(Strict):
         found: Row = {} if self.temperature == 1 else {"temperature": self.temperature or "sd"}
         return found | {key: v for key in _BASINS if (v := getattr(self, key)) is not None}
 
+    def default_scale(self) -> Row:
+        """What a reward on an arbitrary scale adds to its resolved keys: "sd", unless it is set."""
+        return {} if "temperature" in self.model_fields_set else {"temperature": "sd"}
+
 
 G = TypeVar("G", bound=GroupSpec)
 
@@ -102,8 +108,12 @@ class Groups(Generic[G]):
             found[role(n)] = {"share": first[n]} | schedule | own
         return found
 
+    def names(self) -> Row:
+        """The key `names` of a resolved spec, which makes the names part of a run's identity."""
+        return resolved_names(list(self.specs))
+
     def labels(self) -> list[Row]:
-        """Each group's name and some keys as written. Neither is part of a run's identity."""
+        """Each group's name, and some keys as they were written."""
         return [
             {
                 "group_name": name,
@@ -122,6 +132,7 @@ class Groups(Generic[G]):
         own = [
             {key: v if isinstance(v, str) else f"{v:.12g}" for key, v in spec.own_keys().items()}
             | ({"optimum": ",".join(f"{x:.12g}" for x in spec.optimum)} if spec.optimum else {})
+            | ({"temperature": "1"} if spec.temperature == 1 and not spec.default_scale() else {})
             for spec in self.specs.values()
         ]
         shared = {
@@ -213,6 +224,12 @@ def role(n: int) -> str:
     return f"r{n + 1}"
 
 
+def resolved_names(names: Sequence[str]) -> Row:
+    """The groups' names as a resolved spec has them. Those of the paper, r1 and r2, need no key."""
+    by_role = {role(n): name for n, name in enumerate(names)}
+    return {} if all(own == name.lower() for own, name in by_role.items()) else {"names": by_role}
+
+
 def groups_in(spec: Row) -> list[Row]:
     """The keys of each group of a resolved spec, whether it has `groups` or `q`."""
     if "q" in spec:
@@ -243,14 +260,19 @@ def as_written(spec: Row, results: Sequence[Row], from_columns: bool) -> Row:
 
     `results` are the run's rows of `group_result`, with their JSON parsed.
     """
+    groups, spec = {}, {key: value for key, value in spec.items() if key not in UNWRITTEN}
     if not results or results[0]["written"] is None:
-        return spec
-    groups, spec = {}, dict(spec)
+        return spec | resolved_names([row["group_name"] for row in results])
     for n, (row, keys) in enumerate(zip(results, groups_in(spec), strict=True)):
         own = {key: value for key, value in keys.items() if key != "schedule"} | row["written"]
         if len(at := row["written"].get("optimum", ())) == 1:
             own["optimum"] = at[0]
+        if from_columns or "reward" in own:  # where the default may be "sd"
+            own.setdefault("temperature", 1.0)
         groups[row["group_name"]] = own | ({"column": role(n)} if from_columns else {})
     if all("optimum" in own for own in groups.values()) and "d" in spec.get("landscape", ()):
         spec["landscape"] = {key: value for key, value in spec["landscape"].items() if key != "d"}
+    own_basins = all(own.keys() & {"good", "top"} for own in groups.values())
+    if from_columns and own_basins and "landscape" in spec:
+        spec["landscape"] = {key: v for key, v in spec["landscape"].items() if key != "eps"}
     return {key: value for key, value in spec.items() if key != "q"} | {"groups": groups}

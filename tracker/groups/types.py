@@ -40,7 +40,7 @@ class Description(NamedTuple):
     has_own_start: bool
     has_coordinates: bool
     origin: Row | None = None  # where in a file it was found
-    group_keys: Sequence[Row] = ()  # what each group adds to the resolved spec: its optimum
+    group_keys: Sequence[Row] = ()  # what each group adds to the resolved spec: optimum or scale
     n_prompts: int = 0
     is_sample: bool = False
     sds: Sequence[float] = ()  # of a table's rewards

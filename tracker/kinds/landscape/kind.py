@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from tracker.core.agreement import Tolerance
     from tracker.core.backlog import Plan
-    from tracker.core.jobs import Computer, Found, Record
+    from tracker.core.jobs import Computer, Record
     from tracker.core.kind import Inputs
     from tracker.core.rows import Row, Rows
     from tracker.core.summary import Summary, Tally
@@ -53,7 +53,10 @@ class LandscapeKind(Kind):
     views = Path(__file__).with_name("views.toml")
     table_keys = ("landscape.data",)
     dependent_keys: Mapping[str, Sequence[str]] = {
-        "landscape.path": ["landscape.data"],
+        "landscape.path": ["landscape.data", "names"],
+        "groups.*.eps": ["groups.*.good", "groups.*.top"],
+        "groups.*.good": ["groups.*.eps", "groups.*.top"],
+        "groups.*.top": ["groups.*.eps", "groups.*.good"],
     }
     comparisons = (
         _comparison(
@@ -111,15 +114,11 @@ class LandscapeKind(Kind):
 
         return LANDSCAPE_TYPES.lacks(spec["landscape"])
 
-    def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
-        from tracker.kinds.landscape.namesakes import changed_tables
+    def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
+        from tracker.groups.outdated import outdated_runs
+        from tracker.kinds.landscape.schema import landscape_run
 
-        return changed_tables(connection, plan)
-
-    def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
-        from tracker.groups.results import other_names
-
-        return other_names(connection, reused)
+        return outdated_runs(connection, plan, landscape_run.c.file_name, "landscape")
 
     def tables(self) -> Sequence[sa.Table]:
         from tracker.kinds.landscape.schema import PARTS

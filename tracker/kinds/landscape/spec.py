@@ -11,15 +11,27 @@ from tracker import settings
 from tracker.core.jobs import Job, make_job
 from tracker.core.kind import Resolver
 from tracker.core.rows import Row
+from tracker.engine.groups.params import TOP
 from tracker.engine.landscapes.params import EPS, FiniteK, Params
 from tracker.errors import InputError
 from tracker.groups import atoms
-from tracker.groups.spec import CurationSpec, Groups, GroupSpec, point_keys, read_groups
+from tracker.groups.spec import (
+    CurationSpec,
+    Groups,
+    GroupSpec,
+    point_keys,
+    read_groups,
+    resolved_names,
+)
 from tracker.groups.types import LANDSCAPE_TYPES, Description, LandscapeType
 from tracker.kinds.landscape.kind import KIND
 from tracker.specs.planning import Planning
-from tracker.specs.validation import AnyCase, Real, Whole, refuse_misplaced, validate
+from tracker.specs.validation import AnyCase, Real, Text, Whole, refuse_misplaced, validate
 from tracker.store.urls import Address
+
+# It is in the resolved spec of a run on a sample or with a basin by `top`, and is raised when a
+# correction changes such runs. The kind's `result_version` would change the paper's runs too.
+METHOD_VERSION = 2
 
 # Rough costs, for a launch's estimate. A step is held for each of three grids, and as a row.
 _BYTES_FOR_AN_ATOM, _BYTES_FOR_A_STEP = 260, 700
@@ -45,6 +57,7 @@ class LandscapeSpec(CurationSpec):
     landscape: Any
     init: Any = None
     q: Annotated[Real, Field(ge=0, le=1)] | None = None
+    names: dict[Literal["r1", "r2"], Annotated[Text, Field(min_length=1)]] | None = None
     steps: Annotated[Whole, Field(ge=0)] = Params.steps
     record_every: Annotated[Whole, Field(ge=1)] = Params.record_every
     audit_form: Annotated[Literal["main", "appendix"], AnyCase] = Params.audit_form
@@ -86,6 +99,12 @@ class LandscapeResolver(Resolver):
         settings.STEPS.check(spec.steps, "steps")
         type_, found = atoms.described(spec.landscape, groups, spec.temperature, self._planning)
         if found.sds and spec.choice != "best":
+            unscaled = found.is_sample and not groups and "temperature" not in point
+            if unscaled and (words := atoms.unequal_scales(found, None)):
+                raise InputError(
+                    f"{words} That is the default if [groups] takes the place of q. If the scales "
+                    "are meant, say so with temperature = 1"
+                )
             atoms.warn_of_scales(found, groups, self._usage)
 
         resolved: Row = {
@@ -98,6 +117,9 @@ class LandscapeResolver(Resolver):
             "steps": spec.steps,
             "record_every": min(spec.record_every, max(spec.steps, 1)),
         }
+        resolved |= groups.names() if groups else _names_of_two(spec, found)
+        if found.is_sample or any("top" in each for each in resolved.get("groups", {}).values()):
+            resolved["method_version"] = METHOD_VERSION
         in_paper = "q" in resolved and not extensions and not found.n_prompts
         if in_paper:
             resolved["audit_form"] = spec.audit_form
@@ -125,6 +147,9 @@ class LandscapeResolver(Resolver):
         """
         groups.note_usage(self._usage, atoms.idle_group_keys(type_), steps, "step")
         each, shape = groups.resolved(found.group_keys), found.keys
+        if found.is_sample and "eps" not in type_.model_fields_set:
+            for group in each.values():
+                group |= {} if group.keys() & {"eps", "good", "top"} else {"top": TOP}
         if "eps" in shape and not LANDSCAPE_TYPES.stamp(type_.type):
             plain = [group for group in each.values() if not group.keys() & {"good", "top"}]
             idle = (
@@ -150,7 +175,19 @@ def _groups(spec: LandscapeSpec) -> Groups[GroupSpec] | None:
         )
     if spec.groups is not None and spec.q is not None:
         raise InputError("give q or [groups], not both: each group's `share` takes the place of q")
+    if spec.groups is not None and spec.names is not None:
+        raise InputError("`names` goes with q. Each of the [groups] has the name of its table")
     return None if spec.groups is None else read_groups(spec.groups, GroupSpec)
+
+
+def _names_of_two(spec: LandscapeSpec, found: Description) -> Row:
+    """The resolved `names` of a spec with q: those that it gives, or else its columns'."""
+    given = {str(own): name for own, name in (spec.names or {}).items()}
+    origin, roles = found.origin or {}, ("r1", "r2")
+    names = [given.get(own) or origin.get(f"{own}_column") or own for own in roles]
+    if given and names[0] == names[1]:
+        raise InputError(f"names: both groups are called {names[0]!r}")
+    return resolved_names(roles if names[0] == names[1] else names)
 
 
 def _cost(resolved: Row, found: Description) -> Row:
@@ -187,7 +224,7 @@ def _name(
     found: Description, resolved: Row, shape: type[BaseModel], groups: Groups[Any] | None
 ) -> str:
     """Name a run by its landscape, and by each parameter that is not at its default."""
-    init, unnamed = resolved["init"], ["type", "data", "landscape", "init", "groups"]
+    init, unnamed = resolved["init"], ["type", "data", "landscape", "init", "groups", "names"]
     unnamed += ["q"] if groups else []
     chosen = [
         (key, value)
