@@ -58,3 +58,12 @@ def test_a_void_reaches_a_colleagues_copy_in_a_merge(local):
     other.api.unvoid(copy, mlflow="off"), local.api.pull(other.url)
     assert voided(local) == voided(other) == {read}
     assert not any(local.api.push(other.url).values())
+
+
+def test_a_secret_in_a_tag_a_note_or_a_reason_is_not_stored(local):
+    key = "sk-proj-" + "a1B2" * 8
+    (run,) = local.launch(plateau(), tags={"api_key": "hunter2"}, note=f"with {key}").run_ids
+    local.api.note(run, f"postgresql://me:hunter2@db/x {key}", mlflow="off")
+    local.api.void(run, f"wrong key {key}", mlflow="off")
+    stored = " ".join(local.api.annotations["value"])
+    assert stored.count("***") == 5 and key not in stored and "hunter2" not in stored

@@ -91,4 +91,4 @@ def test_the_python_interface_checks_its_arguments(local):
         with pytest.raises(tracker.InputError):
             call()
     assert local.count("annotations") == 0
-    assert list(api.verify([])["run_id"]) == [run]
+    assert list(api.verify()["run_id"]) == [run]

@@ -55,7 +55,7 @@ class LaunchOptions:
     def __post_init__(self) -> None:
         object.__setattr__(self, "tags", labels.check_tags(self.tags))
         if self.note is not None:
-            labels.check_note(self.note)
+            object.__setattr__(self, "note", labels.check_note(self.note))
         check_mlflow(self.mlflow)
         check_count("workers", self.workers)
         if self.scheduler:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
+from tracker.core.secrets import masked
 from tracker.core.text import storable
 from tracker.errors import InputError
 
@@ -12,7 +13,7 @@ LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
 
 
 def check_tags(tags: Any) -> dict[str, str]:
-    """Check a user's tags, and return them with every value as text.
+    """Check a user's tags, and return them with every value as text and any secret masked.
 
     Keys may use only the characters that MLflow allows.
     """
@@ -30,16 +31,15 @@ def check_tags(tags: Any) -> dict[str, str]:
             )
         if isinstance(value, Mapping | list | None) or len(str(value)) > LONGEST_TAG:
             raise InputError(f"the tag {key!r} must be one text of up to {LONGEST_TAG} characters")
-    return {
-        key: storable(str(value).lower() if isinstance(value, bool) else str(value), f"tag {key!r}")
-        for key, value in tags.items()
-    }
+    texts = {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in tags.items()}
+    return {key: storable(text, f"tag {key!r}") for key, text in masked(texts).items()}
 
 
 def check_note(text: str) -> str:
+    """Check a note, and return it with any secret masked."""
     if not isinstance(text, str) or not text.strip() or len(text) > LONGEST_NOTE:
         raise InputError(f"a note must be a text of 1 to {LONGEST_NOTE:,} characters")
-    return storable(text, "the note")
+    return storable(masked(text), "the note")
 
 
 def check_experiment(name: Any) -> str:
@@ -50,7 +50,7 @@ def check_experiment(name: Any) -> str:
         or not 0 < len(str(name).strip()) <= 200
     ):
         raise InputError(f"name = {name!r:.80}: it must be one text, of 1 to 200 characters")
-    return storable(str(name).strip(), "name")
+    return storable(masked(str(name).strip()), "name")
 
 
 def check_file_name(name: Any) -> str:

@@ -25,7 +25,7 @@ def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow
 
 def note(db: Database, ids: Sequence[str], text: str, mlflow: str) -> int:
     """Add a note to runs, and return how many did not have it yet."""
-    labels.check_note(text)
+    text = labels.check_note(text)
     return _apply(db, ids, mlflow, lambda c, keys: annotations.add_note(c, keys, text))
 
 

@@ -38,7 +38,7 @@ def set_void(
     """
     check_mlflow(mlflow)
     if reason is not None:
-        labels.check_note(reason)
+        reason = labels.check_note(reason)
     staying = sa.select(run.c.run_key).where(~run.c.void) if void else None
     chosen = with_companions(db, choose(db, ids, filters), staying)
     changing = [each for each in chosen if each.void != void]
