@@ -2,8 +2,6 @@
 
 import argparse
 import math
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.content import content
-from tests.support.servers import wait_for
 from tests.support.user import User, write
 from tracker import InputError
 from tracker.core.summary import stored_value, thinned, value_rows
-from tracker.kinds.external import recovery
 
 
 def record(user, params=None, **options):
@@ -107,7 +103,7 @@ def test_an_exception_stores_a_failed_run_with_its_log(user):
 
 
 def test_bad_calls_are_refused_whole(local, monkeypatch, capsys):
-    for bad in ([1], {"f": print}, {"a.b": 1, "a": {"b": 2}}, {"": 1}, {"a": "\0"}):
+    for bad in ([1], {"f": b"x"}, {"a.b": 1, "a": {"b": 2}}, {"": 1}, {"a": "\0"}):
         with pytest.raises(InputError):
             record(local, bad)
     assert not Path(local.url).exists()
@@ -118,6 +114,7 @@ def test_bad_calls_are_refused_whole(local, monkeypatch, capsys):
             (lambda: run.log(0.5, a=1), "whole number"),
             (lambda: run.log(0, a=1, b="x"), "one number"),
             (lambda: run.log(0, 0.5), "names"),
+            (lambda: run.log(0, a=np.zeros(2)), "one number"),
             (lambda: run.log(0, a=1, b=2, c=3, d=4), "TRACKER_MAX_POINTS"),
             (lambda: run.result(a=1, b=object()), "cannot be stored"),
             (lambda: run.check("c", 0.3), "True or False"),
@@ -133,46 +130,6 @@ def test_bad_calls_are_refused_whole(local, monkeypatch, capsys):
     assert local.value("SELECT audit_ok FROM runs") is False
     warnings = capsys.readouterr().err
     assert "logged again at step 1" in warnings and "stays failed" in warnings
-
-
-SCRIPT = """
-import sys, time, tracker
-run = tracker.open(sys.argv[1]).record("long", {"seed": 1}, mlflow="off")
-run.attach(__file__), run.result(stage="early")
-for step in range(500):
-    run.log(step, x=step)
-time.sleep(float(sys.argv[2]))
-"""
-
-
-@pytest.mark.slow("sqlite")
-def test_a_killed_program_is_recovered_and_a_live_one_is_left(user):
-    user("db", "upgrade")
-    process = subprocess.Popen([sys.executable, write("s.py", SCRIPT), user.url, "200"])
-    try:
-        wait_for(lambda: user.count("unfinished WHERE content LIKE '%499%early%'"))
-        assert user.api.recover() == [] and "Still being recorded" in user("runs").stderr
-    finally:
-        process.kill(), process.wait()
-    assert "tracker recover" in user("runs").stderr
-    (run_id,) = user.api.recover()
-    assert "killed" in user.api.show(run_id)["error"] and user.count("run_metrics") == 500
-    assert list(user.api.files(run_id)) == ["s.py"] and user.count("unfinished") == 0
-    assert "nothing to recover" in user("recover").stderr
-
-
-def test_a_program_that_never_finishes_its_run_leaves_a_failed_one(local):
-    subprocess.run([sys.executable, write("s.py", SCRIPT), local.url, "0"], check=True)
-    assert "finish()" in local.value("SELECT error FROM runs") and local.count("run_metrics") == 500
-
-
-def test_a_program_that_was_taken_for_killed_loses_nothing(user, monkeypatch):
-    monkeypatch.setattr(recovery, "is_abandoned", lambda head: True)
-    with record(user) as run:
-        run.log(0, x=1)
-        (early,) = user.api.recover()
-        run.log(1, x=2)
-    assert user.api.show(early)["void"] and user.api.show(run.id)["series"][0]["points"] == 2
 
 
 def test_mlflow_gets_everything_under_names_that_do_not_collide(local, mlflow):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -13,18 +14,19 @@ if TYPE_CHECKING:
 
 
 @click.command("recover")
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.mlflow
 @options.database
-def recover(mlflow: str, db: Database) -> None:
+def recover(files: tuple[Path, ...], mlflow: str, db: Database) -> None:
     """Store what killed programs had recorded.
 
-    Each becomes a failed run, with all that it logged up to its last seconds. A program that is
-    still recording is left alone.
+    Each becomes a failed run, with all that it logged. A program that is still recording is left
+    alone. FILES are local journals to store instead, such as one from another machine.
     """
     from tracker.core.messages import say
     from tracker.kinds.external import recovery
 
-    if not recovery.recover(db, mlflow):
+    if not recovery.recover(db, mlflow, files):
         say("There is nothing to recover.")
     for notice in recovery.notices(db):
         say(notice)

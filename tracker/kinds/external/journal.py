@@ -2,7 +2,8 @@
 
 While a program records, it appends what is new to a journal in the table `unfinished`. The journal
 has a head, which says whose run it is and when its program was last alive, and numbered parts.
-Storing the run and dropping its journal are one transaction.
+Storing the run and dropping its journal are one transaction. `journal_file` keeps the same on the
+program's own machine.
 """
 
 import base64
@@ -92,25 +93,26 @@ def read(connection: sa.Connection, head: Row) -> Logged:
     return logged
 
 
-def store(
-    connection: sa.Connection, head: Row, logged: Logged, error: str | None
-) -> tuple[list[int], str]:
+def store(connection: sa.Connection, head: Row, logged: Logged) -> tuple[list[int], str]:
     """Store a recording as a run, and drop its journal. Returns the keys of the runs that this
     changed, the new one last, and its id.
+
+    The head of a run that has ended has its `error`, which is None for a finished run. Any other
+    program was killed. Storing a run twice stores it once.
 
     A program that only slept may have been taken for killed. The run that was recovered from it is
     then voided, and the whole one gets another id.
     """
     clear(connection, [run_id := head["run_id"]])
-    query, changed = sa.select(*run.c["run_key", "error"]), []
+    query, changed = sa.select(*run.c["run_key", "error", "seconds"]), []
     while earlier := connection.execute(query.filter_by(run_id=run_id)).first():
         changed.append(earlier.run_key)
-        if earlier.error != KILLED:  # this transaction was repeated after a lost connection
+        if earlier.error != KILLED or ("error" not in head and _seconds(head) == earlier.seconds):
             return changed, run_id
         run_id = digest(run_id)
     annotations.void(connection, changed, f"its program went on, and is stored as run {run_id[:8]}")
     runs.insert_missing(connection, provenance, head["provenance"])
-    keys = runs.insert_runs(connection, [_record(head, run_id, logged, error)])
+    keys = runs.insert_runs(connection, [_record(head, run_id, logged)])
     experiments.join(connection, head["experiment"], keys, head["mlflow"] != "summary")
     annotations.set_tags(connection, keys, head["tags"])
     if head["note"]:
@@ -118,7 +120,12 @@ def store(
     return changed + keys, run_id
 
 
-def _record(head: Row, run_id: str, logged: Logged, error: str | None) -> Record:
+def _seconds(head: Row) -> float:
+    return max(head["seen"] - datetime.fromisoformat(head["started"]).timestamp(), 0)
+
+
+def _record(head: Row, run_id: str, logged: Logged) -> Record:
+    error = head.get("error", KILLED)
     job = make_job({"kind": "external", "params": head["params"]}, 1, head["name"])
     verdicts = [Verdict("own", name, *check) for name, check in logged.checks.items()]
     row = {key: getattr(job, key) for key in STORED_FIELDS} | {
@@ -129,8 +136,8 @@ def _record(head: Row, run_id: str, logged: Logged, error: str | None) -> Record
         "error": error,
         **dict.fromkeys(("void", "conflict", "alias"), False),
         "audit_ok": all(each.ok for each in verdicts) if verdicts and error is None else None,
-        "created_at": (started := datetime.fromisoformat(head["started"])),
-        "seconds": (head["seen"] if error == KILLED else time.time()) - started.timestamp(),
+        "created_at": datetime.fromisoformat(head["started"]),
+        "seconds": _seconds(head),
         "provenance_id": head["provenance"]["provenance_id"],
     }
     rows = {

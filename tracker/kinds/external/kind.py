@@ -62,6 +62,12 @@ class ExternalKind(Uncomputable):
 
         return Recording(*arguments)
 
+    def store_waiting(self, db: Database) -> None:
+        """Store the runs that wait in local journals. `open_database` calls this."""
+        from tracker.kinds.external.recovery import store_waiting
+
+        store_waiting(db)
+
     def recover(self, db: Database, mlflow: str) -> list[str]:
         """Store the recordings of killed programs. `Tracker.recover` calls this."""
         from tracker.kinds.external.recovery import recover

@@ -1,9 +1,6 @@
 """The object through which a user's code records one run."""
 
-import atexit
 import os
-import threading
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,37 +9,35 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
-
 from tracker import settings
 from tracker.core import labels, provenance
 from tracker.core.choices import LaunchOptions
 from tracker.core.messages import warn
 from tracker.core.output import cell
-from tracker.core.text import scrub, storable
+from tracker.core.secrets import masked
+from tracker.core.text import storable
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.external import journal, recovery
+from tracker.kinds.external import exits, recovery
 from tracker.kinds.external.journal import Logged
+from tracker.kinds.external.session import Session, warn_not_stored
 from tracker.kinds.external.values import (
-    as_number,
+    as_points,
     as_step,
     as_table,
+    as_verdict,
     check_name,
     flattened,
     named_values,
+    step_and_values,
 )
-from tracker.mirror import sync
 from tracker.store import urls
-from tracker.store.migrate import open_database
-
-_SECONDS_BETWEEN_SAVES, _SECONDS_BETWEEN_SIGNS_OF_LIFE = 1, 30
 
 
 class Recording:
     """A run that your own code is computing. `Tracker.record` starts one.
 
-    Use it in a `with` block, or call `finish` when you are done. What you log is saved every
-    second, and the run appears in the history when it ends. `id` is the run's id.
+    Use it in a `with` block, or call `finish` when you are done. What you log is saved at once,
+    with any secrets masked, and the run appears in the history when it ends.
     """
 
     def __init__(
@@ -54,34 +49,33 @@ class Recording:
         options: LaunchOptions,
         script: Path | None,
     ) -> None:
-        experiment = labels.check_experiment(experiment)
-        params = as_table({} if params is None else params, "the parameters")
+        experiment = masked(labels.check_experiment(experiment))
+        params = as_table({} if params is None else params, "the parameters", described=True)
         described = " ".join(f"{key}={cell(value)}" for key, value in flattened(params).items())
-        self.id = uuid.uuid4().hex
-        self._head = {
-            "run_id": self.id,
+        head = {
+            "run_id": uuid.uuid4().hex,
             "experiment": experiment,
             "name": (described[:200] or experiment)
             if name is None
-            else storable(check_name(name, "a run"), "the name"),
+            else masked(storable(check_name(name, "a run"), "the name")),
             "params": params,
-            "tags": options.tags,
-            "note": options.note,
+            "tags": masked(options.tags),
+            "note": masked(options.note),
             "mlflow": options.mlflow,
             "started": datetime.now(UTC).isoformat(),
             "provenance": provenance.row(provenance.of_launch(script), {}),
             "process": recovery.this_process(),
         }
-        self._all, self._unsaved = Logged(), Logged()
         self._points, self._most_points = 0, settings.POINTS.value
+        self._names: dict[str, str] = {}  # the stored name of each series
+        self._next_step = 0
         self._warned: set[str] = set()
-        self._pid, self._stored = os.getpid(), False
-        self._lock, self._ending = threading.RLock(), threading.Event()
-        self._db = open_database(address, write=True)
-        self._db.write(lambda connection: journal.touch(connection, self._head))
-        self._saver = threading.Thread(target=self._keep_saving, daemon=True)
-        self._saver.start()
-        atexit.register(self._at_exit)
+        self._pid, self._session = os.getpid(), Session(address, head)
+
+    @property
+    def id(self) -> str:
+        """The run's id."""
+        return self._session.run_id
 
     @property
     def run_id(self) -> str:
@@ -89,33 +83,35 @@ class Recording:
         return self.id
 
     def __repr__(self) -> str:
-        return f"<Recording {self.id[:8]} in {self._head['experiment']!r}>"
+        return f"<Recording {self.id[:8]} in {self._session.head['experiment']!r}>"
 
-    def log(self, /, step: int, *dicts: Mapping[str, float], **values: float) -> None:
-        """Add a point to each named series: `log(3, loss=0.5)` or `log(3, {"val/loss": 0.6})`.
+    def log(self, /, *given: Any, step: int | None = None, **values: float | None) -> None:
+        """Add a point to each named series: `log(3, loss=0.5)` or `log({"loss": 0.6}, step=3)`.
 
-        If a series has a point at this step already, the new value replaces it.
+        Without a step, it takes the one after the highest so far. A nested dict gives dotted names,
+        and None gives no point. If a series has a point at this step, the new value replaces it.
         """
-        step = step if type(step) is int and abs(step) < 2**63 else as_step(step)
-        if not (given := named_values(dicts, values, "log") if dicts else values):
-            raise InputError("log needs a value, as in log(3, loss=0.5)")
-        numbers = {k: v if type(v) is float else as_number(k, v) for k, v in given.items()}
-        with self._lock:
-            self._check_open()
-            series = self._all.series
-            for name in numbers.keys() - series.keys():
-                check_name(name, "a series")
-            if self._points + len(numbers) > self._most_points:
-                settings.POINTS.check(self._points + len(numbers), "the run's series")
-            for name, value in numbers.items():
-                if step not in (points := series.setdefault(name, {})):
-                    self._points += 1
-                elif repr(points[step]) != repr(value):
+        at, named = step_and_values(given, step, values)
+        at = at if at is None or (type(at) is int and abs(at) < 2**63) else as_step(at)
+        points = as_points(named)
+        with self._locked():
+            at, series = self._next_step if at is None else at, self._session.logged.series
+            for name in points.keys() - self._names.keys():
+                self._names[name] = masked(check_name(name, "a series"))
+            numbers = {self._names[k]: v for k, v in points.items() if v is not None}
+            new = sum(at not in series.get(name, ()) for name in numbers)
+            if self._points + new > self._most_points:
+                settings.POINTS.check(self._points + new, "the run's series")
+            for name in (self._names[k] for k, v in points.items() if v is None):
+                self._warn(f"none {name}", f"{name} is None at step {at}. None gives no point.")
+            for name, value in numbers.items() if new < len(numbers) else ():
+                if repr(series.get(name, {}).get(at, value)) != repr(value):
                     self._warn(
                         name,
-                        f"{name} was logged again at step {step}. Each step keeps its last value.",
+                        f"{name} was logged again at step {at}. Each step keeps its last value.",
                     )
-                points[step] = self._unsaved.series.setdefault(name, {})[step] = value
+            self._session.add_points(at, numbers)
+            self._points, self._next_step = self._points + new, max(self._next_step, at + 1)
 
     def result(self, /, *dicts: Mapping[str, Any], **values: Any) -> None:
         """Set results that sum up the run: numbers, booleans, texts or lists.
@@ -132,12 +128,11 @@ class Recording:
 
         The audit passes if every check does. A check that has failed stays failed.
         """
-        check_name(name, "a check")
-        if not isinstance(verdict := ok.tolist() if hasattr(ok, "tolist") else ok, bool):
-            raise InputError(f"the check {name!r} must be True or False, not {ok!r:.60}")
+        name = masked(check_name(name, "a check"))
+        verdict = as_verdict(name, ok)
         with self._adding() as new:
             numbers = as_table(evidence, "the evidence")
-            if self._all.checks.get(name, (True,))[0]:
+            if self._session.logged.checks.get(name, (True,))[0]:
                 new.checks[name] = verdict, numbers
             elif verdict:
                 self._warn(f"check {name}", f"The check {name!r} failed earlier, and stays failed.")
@@ -152,15 +147,17 @@ class Recording:
             raise InputError(
                 f"{file}: {'that is not a file' if os.path.exists(file) else 'no such file'}"
             )
-        name = labels.check_file_name(file.name if name is None else name)
+        name = masked(labels.check_file_name(file.name if name is None else name))
         with self._adding() as new:
-            others = sum(len(each) for key, each in self._all.files.items() if key != name)
+            others = sum(
+                len(each) for key, each in self._session.logged.files.items() if key != name
+            )
             settings.ATTACHED_BYTES.check(others + file.stat().st_size, f"with {file}")
             try:
                 new.files[name] = file.read_bytes()
             except OSError as error:
                 raise InputError(f"{file}: cannot be read: {error.strerror}") from None
-            if self._all.files.get(name, new.files[name]) != new.files[name]:
+            if self._session.logged.files.get(name, new.files[name]) != new.files[name]:
                 self._warn(f"file {name}", f"{file} replaces the file that was attached as {name}.")
 
     def finish(self) -> None:
@@ -168,84 +165,47 @@ class Recording:
         self._end(None)
 
     def __enter__(self) -> "Recording":
-        self._check_open()
-        return self
+        with self._locked():
+            return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None or (isinstance(error, SystemExit) and not error.code):
+        if error is None:
             self._end(None)
             return
-        self._fail(f"{type(error).__name__}: {error}".removesuffix(": "))
-
-    def _at_exit(self) -> None:
-        self._fail("its program ended without calling finish()", mirrored=False)
-
-    def _fail(self, cause: str, mirrored: bool = True) -> None:
+        cause: str | None = exits.cause(error)
+        if isinstance(error, SystemExit):
+            stopped = self._session.stopped_by or exits.raised_by_handler(error)
+            cause = stopped or (cause if error.code else None)
         try:
-            self._end(scrub(cause)[:5000], mirrored)
-        except TrackerError as error:  # the user's own exception matters more
-            warn(f"The run was not stored ({error}). `tracker recover` stores what was saved.")
+            self._end(cause)
+        except TrackerError as failure:  # the user's own exception matters more
+            warn_not_stored(failure)
 
-    def _end(self, error: str | None, mirrored: bool = True) -> None:
-        if self._stored or os.getpid() != self._pid:
-            return
-        self._ending.set()
-        self._saver.join()
-        with self._lock, self._db as db:
-            keys, self.id = db.write(lambda c: journal.store(c, self._head, self._all, error))
-            self._stored, self._all, self._unsaved = True, Logged(), Logged()
-            atexit.unregister(self._at_exit)
-            if mirrored:
-                sync.after_launch(db, self._head["experiment"], keys, self._head["mlflow"])
+    def _end(self, error: str | None) -> None:
+        if os.getpid() == self._pid:
+            self._session.close(error)
+            self._session.store()
 
-    def _check_open(self) -> None:
-        if self._stored:
-            raise InputError(
-                f"run {self.id[:8]} is stored, and cannot be changed. Record a new run"
-            )
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Hold the recording for one call, which only an open one takes."""
         if os.getpid() != self._pid:
             raise InputError("only the process that started a recording can log to it")
+        with self._session.lock:
+            if self._session.ended.is_set():
+                raise InputError(
+                    f"run {self.id[:8]} is stored, and cannot be changed. Record a new run"
+                )
+            yield
 
     @contextmanager
     def _adding(self) -> Iterator[Logged]:
         """Yield a log to fill in, and add it to the run if the block succeeds."""
-        with self._lock:
-            self._check_open()
+        with self._locked():
             yield (new := Logged())
-            self._all.update(new)
-            self._unsaved.update(new)
+            self._session.add(new)
 
     def _warn(self, topic: str, message: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
             warn(message)
-
-    def _keep_saving(self) -> None:
-        """Append what is new to the journal until the run ends.
-
-        This runs in a thread of its own.
-        """
-        saved = time.monotonic()
-        while not self._ending.wait(_SECONDS_BETWEEN_SAVES):
-            if self._unsaved or time.monotonic() - saved > _SECONDS_BETWEEN_SIGNS_OF_LIFE:
-                self._save()
-                saved = time.monotonic()
-
-    def _save(self) -> None:
-        with self._lock:
-            part, self._unsaved = self._unsaved, Logged()
-
-        def write(connection: sa.Connection) -> None:
-            if not journal.touch(connection, self._head):  # it was recovered while this slept
-                with self._lock:
-                    part.update(self._all)
-            if part:
-                journal.append(connection, self._head, part.to_text())
-
-        try:
-            self._db.write(write)
-        except TrackerError as error:
-            with self._lock:
-                part.update(self._unsaved)
-                self._unsaved = part
-            self._warn("", f"The run cannot be saved just now, and is kept in memory: {error}.")
