@@ -36,11 +36,6 @@ def plan_from(
     with open_database(address, may_be_absent=True) as db:
         record, names = _stored(db, prefix)
     spec, short, overrides = _written(record), record.run["run_id"][:8], overrides or {}
-    if (code := kind_of(record.run["kind"]).code_in(spec)) and not allow_code:
-        raise InputError(
-            f"launching run {short} would run the Python code that it holds ({code}). Read it with "
-            f"`tracker show {short} --spec`, and if you trust it, add --allow-code"
-        )
     for key in _outdated(kind_of(record.run["kind"]).dependent_keys, overrides):
         *tables, name = key.split(".")
         reduce(lambda table, own: table.get(own, {}), tables, spec).pop(name, None)

@@ -1,72 +1,106 @@
-"""The rounds that a long run has finished, kept as files so that it can go on from them.
+"""The checkpoints of a long run: its finished rounds, kept as files so that it can resume.
 
 A round's folder has the model that drew it, and a journal of the run so far. It is written under
-another name and then renamed, so it is whole or absent. A folder that a finished run keeps is
-marked, and is never replaced.
+another name and then renamed, so it is whole or absent. The journal begins with its own hash and
+holds that of the weights, so damage to either is noticed. A folder that a finished run keeps is
+marked, and is replaced only if it is damaged.
 """
 
+import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from tracker.core.messages import say
+from tracker.core.messages import say, warn
 from tracker.core.rows import Row
 from tracker.core.text import size
 from tracker.engine.retraining.learner import Batch
 from tracker.errors import TrackerError
+from tracker.models import checksums
 from tracker.models.sources import round_folder
 
 _JOURNAL, _KEPT = "journal.jsonl", "KEPT"
+_LITTLE_ROOM = 100_000_000  # bytes
+
+
+class Damaged(TrackerError):
+    """A checkpoint is not as it was saved."""
 
 
 @dataclass
 class Journal:
-    """Every round's scored samples and loss, and by questionnaire and round its readings."""
+    """Every round's scored samples and loss, and by questionnaire and round its readings.
+
+    `spacing` has each round's `Scorer.spacing`. `weights` is the hash of the last round's weights,
+    or None if they are not kept.
+    """
 
     batches: list[Batch] = field(default_factory=list)
     losses: list[float | None] = field(default_factory=list)
+    spacing: list[list[str] | None] = field(default_factory=list)
     readings: dict[str, Row] = field(default_factory=dict)
+    weights: str | None = None
 
     def write(self, file: Path) -> None:
-        with file.open("w", encoding="utf-8") as lines:
-            print(json.dumps({"losses": self.losses, "readings": self.readings}), file=lines)
-            for batch in self.batches:
-                print(
-                    json.dumps({k: v.tolist() for k, v in vars(batch).items() if v is not None}),
-                    file=lines,
-                )
+        head = {key: value for key, value in vars(self).items() if key != "batches"}
+        rounds = (
+            {key: values.tolist() for key, values in vars(batch).items() if values is not None}
+            for batch in self.batches
+        )
+        body = "".join(f"{json.dumps(line)}\n" for line in (head, *rounds)).encode()
+        file.write_bytes(_seal(body) + b"\n" + body)
 
     @classmethod
     def read(cls, file: Path) -> "Journal":
-        head, *rounds = map(json.loads, file.read_text(encoding="utf-8").splitlines())
+        if not file.is_file():
+            raise Damaged(f"{file.name} is missing")
+        seal, _, body = file.read_bytes().partition(b"\n")
+        if seal != _seal(body):
+            raise Damaged(f"{file.name} has changed")
+        head, *rounds = map(json.loads, body.splitlines())
         return cls(
             [Batch(**each | {"rewards": np.array(each["rewards"])}) for each in rounds], **head
         )
 
 
+def _seal(body: bytes) -> bytes:
+    return json.dumps({"sha256": hashlib.sha256(body).hexdigest()}).encode()
+
+
 class Checkpoints:
     """The folders of one lineage of runs. `keep` is "last", "all" or "none"."""
 
-    def __init__(self, weights_id: str, keep: str) -> None:
-        self._id, self._keep = weights_id, keep
+    def __init__(self, weights_id: str, keep: str = "last") -> None:
+        self.id, self._keep = weights_id, keep
         self._root = round_folder(weights_id, 0).parent
 
     def folder(self, t: int) -> Path:
-        return round_folder(self._id, t)
+        return round_folder(self.id, t)
 
-    def has_weights(self, t: int) -> bool:
-        """Round 0 needs none, since its model is the one that the spec names."""
-        return t == 0 or any(
-            path.name not in (_JOURNAL, _KEPT) for path in self.folder(t).iterdir()
-        )
+    def rounds(self) -> list[int]:
+        """The rounds that have a folder, from the last to the first."""
+        names = (folder.name.removeprefix("round-") for folder in self._root.glob("round-*"))
+        return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
+    def journal(self, t: int) -> Journal:
+        """Read round t's journal, or raise Damaged."""
+        journal = Journal.read(self.folder(t) / _JOURNAL)
+        if len(journal.batches) != t + 1:
+            raise Damaged(f"{_JOURNAL} is that of another round")
+        return journal
+
+    def check_weights(self, t: int, journal: Journal) -> None:
+        """Raise Damaged unless round t's weights are those that its journal names."""
+        if journal.weights and (change := checksums.change_in(self.folder(t), journal.weights)):
+            raise Damaged(change)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -84,18 +118,28 @@ class Checkpoints:
         finally:
             lock.release()
 
+    def any_journal(self) -> Journal:
+        """The longest journal that is sound, or an empty one."""
+        for t in self.rounds():
+            with suppress(Damaged):
+                return self.journal(t)
+        return Journal()
+
     def latest(self, rounds: int, suffices: Callable[[int, Journal], bool]) -> Journal:
-        """The journal of the last round up to `rounds` that a run can go on from; it may
-        be empty.
+        """The journal of the last sound round up to `rounds` from which a run can resume.
+
+        It is empty if there is none. A damaged round is reported, and passed over.
         """
-        saved = (int(folder.name.removeprefix("round-")) for folder in self._root.glob("round-*"))
-        for t in sorted((t for t in saved if t <= rounds), reverse=True):
+        for t in (t for t in self.rounds() if t <= rounds):
             try:
-                journal = Journal.read(self.folder(t) / _JOURNAL)
-            except (OSError, ValueError):
-                continue
-            if suffices(t, journal):
-                return journal
+                if suffices(t, journal := self.journal(t)):
+                    self.check_weights(t, journal)
+                    return journal
+            except Damaged as damage:
+                warn(
+                    f"The checkpoint {self.folder(t)} is damaged: {damage}. Training starts again "
+                    "from the last sound round."
+                )
         return Journal()
 
     @contextmanager
@@ -104,42 +148,55 @@ class Checkpoints:
 
         The block is given the folder with the weights, and may add to the journal.
         """
-        partial = self._root / "partial"
+        partial, folder = self._root / "partial", self.folder(t)
         with self._explained():
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             if t:
                 save(partial)
+            journal.weights = checksums.write(partial) if t else None
         yield partial
         with self._explained():
             journal.write(partial / _JOURNAL)
-            for path in partial.iterdir():  # so that a power cut cannot leave empty files in place
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-            if (self.folder(t) / _KEPT).exists():
-                _add_readings(journal, partial, self.folder(t))
+            is_kept = (folder / _KEPT).exists()
+            if is_kept and (old := self._sound_or_set_aside(t)):
+                _add_readings(journal, old, partial, folder)
                 shutil.rmtree(partial)
             else:
-                shutil.rmtree(self.folder(t), ignore_errors=True)
-                partial.rename(self.folder(t))
+                if is_kept:
+                    (partial / _KEPT).touch()
+                _move_into_place(partial, folder)
             if self._keep == "all" and t:
-                (self.folder(t) / _KEPT).touch()
+                (folder / _KEPT).touch()
             if t and not (self.folder(t - 1) / _KEPT).exists():
                 shutil.rmtree(self.folder(t - 1), ignore_errors=True)
 
-    def finish(self, t: int) -> None:
+    def _sound_or_set_aside(self, t: int) -> Journal | None:
+        """A kept round's journal. A damaged round is moved, since its change may be wanted."""
+        try:
+            self.check_weights(t, journal := self.journal(t))
+        except Damaged:
+            aside = self._root / f"damaged-round-{t}"
+            shutil.rmtree(aside, ignore_errors=True)
+            self.folder(t).rename(aside)
+            say(f"Round {t} was trained again. Its damaged files are in {aside}, to be deleted.")
+            return None
+        return journal
+
+    def finish(self, t: int, journal: Journal) -> None:
         """Keep the last round's weights, or drop them.
 
-        Its journal stays, since it is not stored yet.
+        Its journal stays, since the run is not stored yet.
         """
         folder = self.folder(t)
-        if self._keep != "none" and self.has_weights(t):
-            (folder / _KEPT).touch()
-        elif not (folder / _KEPT).exists():
-            (bare := self._root / "partial").mkdir(exist_ok=True)
-            shutil.copy(folder / _JOURNAL, bare)
-            shutil.rmtree(folder)
-            bare.rename(folder)
+        with self._explained():
+            if self._keep != "none":
+                (folder / _KEPT).touch()
+            elif not (folder / _KEPT).exists():
+                shutil.rmtree(bare := self._root / "partial", ignore_errors=True)
+                bare.mkdir()
+                replace(journal, weights=None).write(bare / _JOURNAL)
+                _move_into_place(bare, folder)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -150,17 +207,34 @@ class Checkpoints:
                 next(folder for folder in self._root.parents if folder.exists())
             ).free
             shutil.rmtree(self._root / "partial", ignore_errors=True)
-            cause: Any = error.strerror if isinstance(error, OSError) else error
+            cause = str(getattr(error, "strerror", None) or error)
+            advice = (
+                f"; that disk has {size(free)} free. Make room or move TRACKER_HOME, and the same"
+                if free < _LITTLE_ROOM or re.search("space|quota", cause, re.IGNORECASE)
+                else ". Once that is put right, the same"
+            )
             raise TrackerError(
-                f"a round cannot be saved in {self._root} ({cause}); that disk has {size(free)} "
-                "free. Make room or move TRACKER_HOME, and the same launch goes on from the last "
-                "saved round"
+                f"a round cannot be saved in {self._root} ({cause}){advice} launch goes on from "
+                "the last saved round"
             ) from None
 
 
-def _add_readings(journal: Journal, partial: Path, kept: Path) -> None:
+def _move_into_place(partial: Path, folder: Path) -> None:
+    for path in filter(Path.is_file, partial.rglob("*")):
+        _flush(path)
+    shutil.rmtree(folder, ignore_errors=True)
+    partial.rename(folder)
+
+
+def _flush(path: Path) -> None:
+    """Write a file through to the disk, so that a power cut cannot leave it empty."""
+    with path.open("r+b") as file:  # Windows flushes only a file that is open for writing
+        os.fsync(file.fileno())
+
+
+def _add_readings(journal: Journal, old: Journal, partial: Path, kept: Path) -> None:
     """Add a run's questionnaires to the journal of a kept round, if it trained the same model."""
-    old = Journal.read(kept / _JOURNAL)
     if old.losses == journal.losses and journal.readings.keys() - old.readings.keys():
         replace(old, readings=journal.readings | old.readings).write(partial / _JOURNAL)
+        _flush(partial / _JOURNAL)
         (partial / _JOURNAL).replace(kept / _JOURNAL)

@@ -18,6 +18,7 @@ from tracker.groups.spec import curation_of, readers_of, role
 from tracker.kinds.retraining import records
 from tracker.kinds.retraining.learners.base import LEARNERS, Setting
 from tracker.kinds.retraining.learners.recorded import Finished
+from tracker.kinds.retraining.samples import token_rows, tokens_of
 from tracker.kinds.retraining.scoring import Scorer
 from tracker.kinds.retraining.spec import TOP
 
@@ -76,18 +77,21 @@ class RetrainingComputer:
         setting = Setting(spec, job.hints, self._inputs, seed)
         if "init" in spec:
             return self._on_a_table(job, setting, loop, context)
-        prompts = type_.prompts_of(setting.keys, self._inputs)
-        score = Scorer(spec, job.hints, prompts, names_of(job, spec), self._rewards)
+        score = Scorer(spec, job.hints, self._inputs, names_of(job, spec), self._rewards)
+        score.load()
+        prompts = score.prompts
         if type_.saves:
             from tracker.kinds.retraining.training import Training
 
             training = Training(type_, setting, loop, self._untrained)
             retraining = training.run(score, context)
+            job = job._replace(hints={**job.hints, "weights_id": training.weights_id})
             found = records.of_rounds(
                 job, spec, loop, retraining, prompts, losses=training.journal.losses
             )
             found = replace(
                 found,
+                rows=found.rows | _tokens(retraining, score),
                 machine={"device": training.device},
                 companions=training.companions(self._inputs, job.name),
             )
@@ -103,7 +107,8 @@ class RetrainingComputer:
                 picked=learner.picked or [None] * len(learner.done),
             )
         else:
-            retraining = run_whole(Retraining(learner, score, loop), loop, context)
+            score.retraining = Retraining(learner, score, loop)
+            retraining = run_whole(score.retraining, loop, context)
             found = records.of_rounds(job, spec, loop, retraining, prompts)
         return (
             found
@@ -135,6 +140,16 @@ def run_whole(retraining: Retraining, loop: Loop, context: Context) -> Retrainin
         for _ in retraining:
             advance(1)
     return retraining
+
+
+def _tokens(retraining: Retraining, score: Scorer) -> dict[str, list[Row]]:
+    """The samples' tokens, which are stored if a reward may need them to score again."""
+    if all(keys["type"] == "length" for keys in score.rewards):
+        return {}
+    batches = {records.REAL: retraining.examples} if retraining.examples else {}
+    batches |= {each.t: each.batch for each in retraining.rounds}
+    rows = token_rows((t, tokens_of(batch, score.spacing(batch))) for t, batch in batches.items())
+    return {"sample_tokens": rows} if rows else {}
 
 
 def _never(batch: Any) -> Any:

@@ -4,29 +4,33 @@ A type is a pydantic model of a group's `reward` table. The least that a new one
 """
 
 import hashlib
-import sys
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
-from types import ModuleType
-from typing import Annotated, Any, ClassVar
+from pathlib import Path, PurePath
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from tracker import settings
 from tracker.core import extras
+from tracker.core.messages import say
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
-from tracker.core.text import digest, storable, suggest
+from tracker.core.text import storable, suggest
 from tracker.errors import InputError, TrackerError
+from tracker.groups.spec import groups_in
+from tracker.kinds.retraining import user_code
+from tracker.kinds.retraining.calling import call
+from tracker.kinds.retraining.samples import Samples
 from tracker.models import classifier, sources
 from tracker.models.finding import LocalModels
 from tracker.specs.files import locate, opening
 from tracker.specs.planning import Planning
-from tracker.specs.validation import Name, Real, Strict, Text
+from tracker.specs.validation import AnyCase, Name, Real, Strict, Text
 
-Reward = Callable[[list[str], list[str]], Any]  # from texts and their prompts to numbers
+Reward = Callable[..., Any]  # from texts and their prompts, or from TRL's keywords, to numbers
+Scoring = Callable[[Samples], Any]
 
 REWARDS: Registry[type["RewardType"]] = Registry(
     "reward.type",
@@ -35,12 +39,20 @@ REWARDS: Registry[type["RewardType"]] = Registry(
     {name.lower(): f"{__name__}:{name}" for name in ("Length", "Classifier", "Function")},
 )
 
+FINGERPRINT = "fingerprint"
+_IMPORT = re.compile(r"from \S+ import \S+  # from a file with the hash [0-9a-f]{32}\n")
+
 
 class RewardType(Strict):
     """One value of `reward.type`. Its keys are part of a run's identity."""
 
     type: str
+    # In a stored spec, it tells apart rewards of the same keys that gave other scores. A launch
+    # works it out anew.
+    fingerprint: Annotated[Name | None, Field(exclude=True)] = None
+
     result_version: ClassVar[int] = 1  # a plug-in raises it when a correction changes rewards
+    pinned: ClassVar[bool] = False  # whether its keys name, by content, all the files that it reads
 
     def resolve(self, planning: Planning) -> tuple[Row, Row]:
         """Its keys as they are hashed, and hints, such as a path, that change no reward."""
@@ -51,9 +63,24 @@ class RewardType(Strict):
         raise NotImplementedError
 
     @classmethod
+    def scoring(cls, keys: Row, hints: Row) -> Scoring:
+        """The reward as a function of whole samples."""
+        return partial(call, cls.make(keys, hints))
+
+    @classmethod
     def not_at_hand(cls, keys: Row, options: Row) -> str | None:
         """For verifying: why this reward cannot or may not be computed here."""
         return None
+
+    @classmethod
+    def is_checked(cls, keys: Row, hints: Row) -> bool:
+        """Whether stored samples are scored again before their run is reused or resumed."""
+        return True
+
+    @classmethod
+    def precision(cls, keys: Row) -> float:
+        """How far other hardware may move a reward, as a share of the rewards' spread."""
+        return 2e-3
 
 
 class Length(RewardType):
@@ -65,17 +92,27 @@ class Length(RewardType):
     def make(cls, keys: Row, hints: Row) -> Reward:
         return lambda texts, prompts: [-abs(len(text.split()) - keys["target"]) for text in texts]
 
+    @classmethod
+    def is_checked(cls, keys: Row, hints: Row) -> bool:
+        return False
+
 
 class Classifier(RewardType):
     """The log-odds of a classifier's `label`, or the one output of a reward model.
 
     By default a model with one output sees the prompt too, and a classifier the text alone.
+    `model` may be an adapter, and `base_model` then replaces the model that the adapter names.
     """
 
     model: Name
     revision: Name | None = None
+    base_model: Name | None = None
+    base_revision: Name | None = None
     label: Name | None = None
     with_prompt: bool | None = None
+    dtype: Annotated[Literal["float32", "bfloat16"], AnyCase] = "float32"
+
+    pinned = True
 
     def resolve(self, planning: Planning) -> tuple[Row, Row]:
         extras.require("hf", "A classifier as a reward")
@@ -83,13 +120,29 @@ class Classifier(RewardType):
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
         models.check_folder(self.model, self.revision, "groups.NAME.reward.model")
+        if self.base_model:
+            models.check_folder(
+                self.base_model, self.base_revision, "groups.NAME.reward.base_model"
+            )
         try:
             found = models.find(self.model, self.revision)
-            if found.source not in planning.kept:
-                planning.kept[found.source] = classifier.labels_of(found.source)
+            keys, hints = found.keys()
+            if base := models.base_of(found, self.base_model, self.base_revision):
+                more, folder = base.keys("base_")
+                keys, hints = keys | more, hints | folder
+            if (which := _sources(keys, hints)) not in planning.kept:
+                planning.kept[which] = classifier.labels_of(*which)
         except TrackerError as error:
-            raise InputError(str(error)) from None
-        labels = planning.kept[found.source]
+            message = str(error).replace("reader.base_model", "groups.NAME.reward.base_model")
+            raise InputError(message) from None
+        idle = {} if base else {"base_model": "the model is no adapter"}
+        planning.usage.keys(self.model_fields_set & {"base_model"}, idle, "groups.NAME.reward")
+        labels = planning.kept[which]
+        keys |= {"label": self._label(labels), "dtype": self.dtype}
+        keys["with_prompt"] = len(labels) == 1 if self.with_prompt is None else self.with_prompt
+        return {"type": self.type, **keys}, hints
+
+    def _label(self, labels: list[str]) -> str:
         fitting = [name for name in labels if name.lower() == (self.label or name).lower()]
         if len(fitting) != 1:
             problem = (
@@ -100,41 +153,72 @@ class Classifier(RewardType):
             raise InputError(
                 f"the classifier {self.model} {problem}. {suggest(self.label or '', labels)}"
             )
-        keys, hints = found.keys()
-        with_prompt = len(labels) == 1 if self.with_prompt is None else self.with_prompt
-        return {"type": self.type, **keys, "label": fitting[0], "with_prompt": with_prompt}, hints
+        return fitting[0]
 
     @classmethod
-    def make(cls, keys: Row, hints: Row) -> Reward:
-        source = (
-            sources.Source(hints["folder"])
-            if "folder" in hints
-            else sources.Source(keys["model"], keys["revision"])
+    def scoring(cls, keys: Row, hints: Row) -> Scoring:
+        for part in _parts(keys):
+            sources.check_unchanged(hints.get(f"{part}folder"), keys[f"{part}revision"])
+        model = classifier.TextClassifier(
+            *_sources(keys, hints),
+            keys["label"],
+            keys.get("dtype", "float32"),
+            hints.get("device", "auto"),
         )
-        sources.check_unchanged(hints.get("folder"), keys["revision"])
-        place = classifier.labels_of(source).index(keys["label"])
-        return classifier.TextClassifier(
-            source, place, keys["with_prompt"], hints.get("device", "auto")
-        )
+
+        def score(samples: Samples) -> list[float]:
+            prompts = samples.prompts if keys["with_prompt"] else [None] * len(samples.texts)
+            spacing = [each.spacing for each in samples.tokens or ()] or [None] * len(prompts)
+            return model(list(map(classifier.Reply, samples.texts, prompts, spacing)))
+
+        return score
 
     @classmethod
     def not_at_hand(cls, keys: Row, options: Row) -> str | None:
         if not extras.installed("hf"):
             return "the extra 'hf' is not installed"
-        if keys["revision"].startswith("sha256:"):
-            return f"the classifier {keys['model']} was a folder"
-        here = options["download"] or sources.is_cached(keys["model"], keys["revision"])
-        return (
-            None
-            if here
-            else f"the classifier {keys['model']} is not on this machine; --download fetches it"
+        for part in _parts(keys):
+            name, revision = keys[f"{part}model"], keys[f"{part}revision"]
+            if revision.startswith("sha256:"):
+                return f"the classifier {name} was a folder"
+            if not (options["download"] or sources.is_cached(name, revision)):
+                return f"the classifier {name} is not on this machine; --download fetches it"
+        return None
+
+    @classmethod
+    def is_checked(cls, keys: Row, hints: Row) -> bool:
+        """A hub's commit names its weights, so they are not downloaded only to be checked."""
+        return all(
+            f"{part}folder" in hints
+            or sources.is_cached(keys[f"{part}model"], keys[f"{part}revision"])
+            for part in _parts(keys)
         )
+
+    @classmethod
+    def precision(cls, keys: Row) -> float:
+        return 0.1 if keys.get("dtype") == "bfloat16" else super().precision(keys)
+
+
+def _parts(keys: Row) -> list[str]:
+    """The prefixes of a classifier's keys: that of the model, and then that of any adapter."""
+    return ["base_", ""] if "base_model" in keys else [""]
+
+
+def _sources(keys: Row, hints: Row) -> tuple[sources.Source, sources.Source | None]:
+    """A classifier's model, and its adapter if it has one."""
+    model, *adapter = (
+        sources.Source(hints[f"{part}folder"])
+        if f"{part}folder" in hints
+        else sources.Source(keys[f"{part}model"], keys[f"{part}revision"])
+        for part in _parts(keys)
+    )
+    return model, adapter[0] if adapter else None
 
 
 class Function(RewardType):
     """The user's Python, as "file.py:name" or "module:name".
 
-    A file's `source` is stored with the run.
+    A file's `source` is stored with the run. For a module, it is an import with the file's hash.
     """
 
     function: Name
@@ -147,14 +231,27 @@ class Function(RewardType):
                 f'function = {self.function!r}: write it as "rewards.py:score" or '
                 '"package.module:score"'
             )
+        if self.source is not None and not planning.allow_code:
+            raise InputError(
+                f"launching it would run the Python code that it holds ({self.function}). Read the "
+                "reward's `source` in the spec, or in `tracker show RUN --spec`, and if you trust "
+                "it, add --allow-code"
+            )
         source, hints = self.source, {}
-        if source is None and where.endswith(".py"):
+        if not where.endswith(".py") and (source is None or _IMPORT.fullmatch(source)):
+            source, _ = _import_of(where, name)
+            if self.source not in (None, source) and source not in planning.kept:
+                planning.kept[source] = True
+                say(f"The module {where} has changed since that run. It runs as it is now.")
+        else:
             path = locate(planning.folder, where)
-            with opening(path, settings.SPEC_BYTES):
-                source = storable(path.read_text(encoding="utf-8-sig"), str(path))
-            where, hints = path.name, {"path": str(path.resolve())}
-        elif source is None:
-            source = f"from {where} import {name}  # from a file with the hash {_hash_of(where)}\n"
+            if source is None:
+                with opening(path, settings.SPEC_BYTES):
+                    source = storable(path.read_text(encoding="utf-8-sig"), str(path))
+            hints = {"path": str(path.resolve())}
+            where = (
+                path.name if Path(where).expanduser().is_absolute() else PurePath(where).as_posix()
+            )
         try:
             compile(source, where, "exec")
         except SyntaxError as error:
@@ -162,46 +259,43 @@ class Function(RewardType):
         return {"type": self.type, "function": f"{where}:{name}", "source": source}, hints
 
     @classmethod
-    def make(cls, keys: Row, hints: Row) -> Reward:
+    def scoring(cls, keys: Row, hints: Row) -> Scoring:
         where, _, name = keys["function"].rpartition(":")
-        module = _module_of(keys["source"], hints.get("path", where))
-        if not callable(found := getattr(module, name, None)):
-            raise TrackerError(f"{where} has no function {name!r}")
-        return found
+        if not where.endswith(".py") and _IMPORT.fullmatch(keys["source"]):
+            source, file = _import_of(where, name)
+            if source != keys["source"]:
+                raise TrackerError(f"the module {where} has changed since the run was planned")
+            code = user_code.Code.of_module(where, file)
+        else:
+            code = user_code.Code.of_source(
+                keys["source"], Path(hints.get("path", where)).resolve()
+            )
+        with code.running():
+            if not callable(function := getattr(code.module, name, None)):
+                raise TrackerError(f"{where} has no function {name!r}")
+
+        def score(samples: Samples) -> Any:
+            with code.running():
+                given = call(function, samples)
+                return list(given) if isinstance(given, Iterator) else given
+
+        return score
 
     @classmethod
     def not_at_hand(cls, keys: Row, options: Row) -> str | None:
         return None if options["allow_code"] else f"--allow-code would let {keys['function']} run"
 
 
-def _module_of(source: str, path: str) -> ModuleType:
-    """Run some source once, as if it were the file at `path`, whose neighbours it may import."""
-    if (name := f"tracker_reward_{digest([source, path])}") not in sys.modules:
-        sys.modules[name] = module = ModuleType(name)
-        module.__file__, folder = path, str(Path(path).parent)
-        sys.path.insert(0, folder)
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        finally:
-            sys.path.remove(folder)
-    return sys.modules[name]
-
-
-def _hash_of(module: str) -> str:
-    try:
-        found = find_spec(module) if all(map(str.isidentifier, module.split("."))) else None
-    except ImportError:
-        found = None
-    if not (found and found.has_location and found.origin):
+def _import_of(module: str, name: str) -> tuple[str, Path]:
+    """The `source` of a function in a module as it is now, and the module's file."""
+    if not (file := user_code.file_of(module)):
         raise InputError(
             f"there is no module {module!r} to take the reward from. A file's name must end in .py"
         )
-    return hashlib.sha256(Path(found.origin).read_bytes()).hexdigest()[:32]
+    own = hashlib.sha256(file.read_bytes()).hexdigest()[:32]
+    return f"from {module} import {name}  # from a file with the hash {own}\n", file
 
 
 def rewards_in(spec: Row) -> list[Row]:
-    """The keys of each reward in a spec, if its groups score texts."""
-    return [group["reward"] for group in spec["groups"].values() if "reward" in group]
+    """The keys of each reward in a spec, in the order of its groups, if they score texts."""
+    return [group["reward"] for group in groups_in(spec) if "reward" in group]

@@ -56,6 +56,16 @@ sample_reward = part_of_run(
     as_array=True,
 )
 
+# A language model's token ids as JSON, and the white space that was trimmed from before each text.
+sample_tokens = part_of_run(
+    "sample_tokens",
+    *primary(sa.Integer, "t", "sample"),
+    *required(sa.Text, "spacing", "ids"),
+    part="detail",
+    compared=False,
+    long_rows=True,
+)
+
 PARTS = (
     retraining_run,
     group_result,
@@ -63,4 +73,5 @@ PARTS = (
     retraining_round,
     retraining_sample,
     sample_reward,
+    sample_tokens,
 )

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,82 +12,133 @@ from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
+from tracker.engine.retraining.rounds import Retraining
 from tracker.errors import TrackerError
-from tracker.groups.spec import LARGEST_REWARD, groups_in
-from tracker.kinds.retraining.rewards import REWARDS
+from tracker.groups.spec import LARGEST_REWARD
+from tracker.kinds.retraining.calling import Unsuited
+from tracker.kinds.retraining.learners.base import LEARNERS
+from tracker.kinds.retraining.rewards import REWARDS, Scoring, rewards_in
+from tracker.kinds.retraining.samples import Samples, Tokens, spacing_of, tokens_of
 
 
 class Scorer:
-    """Scores a batch of texts by every group, and says which group's reward went wrong."""
+    """Scores a batch of texts by every group, and says which group's reward went wrong.
+
+    A run sets `retraining`, which tells the round, and `tokenizer` if its model has one.
+    """
+
+    retraining: Retraining | None = None
+    tokenizer: Any = None
 
     def __init__(
         self,
         spec: Row,
         hints: Mapping[str, Any],
-        prompts: Sequence[str],
+        inputs: Mapping[str, Any],
         names: Sequence[str],
-        kept: dict[Any, Any],
+        kept: dict[Any, Scoring],
     ) -> None:
         """`kept` holds the last run's rewards, so that their models are loaded once."""
-        self._prompts, self._rewards = prompts, {}
-        wanted = [group["reward"] for group in groups_in(spec) if "reward" in group]
-        for stale in kept.keys() - set(map(digest, wanted)):
+        self._spec, self._kept, self.names = spec, kept, names
+        type_ = LEARNERS[spec["model"]["type"]]
+        self.prompts = type_.prompts_of(spec["model"], inputs)
+        self._columns = type_.columns_of(spec["model"], inputs)
+        self.rewards = rewards_in(spec)
+        own = hints.get("rewards") or [{}] * len(self.rewards)
+        self.hints = [{"device": hints.get("device", "auto")} | each for each in own]
+        self._ids = [digest(pair) for pair in zip(self.rewards, self.hints, strict=True)]
+        for stale in kept.keys() - set(self._ids):
             del kept[stale]
-        for n, keys in enumerate(wanted):
-            if digest(keys) not in kept:
-                own = {"device": hints.get("device", "auto")} | (
-                    hints["rewards"][n] if "rewards" in hints else {}
-                )
-                kept[digest(keys)] = _guarded(names[n], REWARDS[keys["type"]].make, keys, own)
-            self._rewards[names[n]] = kept[digest(keys)]
+
+    def load(self) -> None:
+        """Make every reward now, so that a faulty one is found before any training."""
+        for n in range(len(self.rewards)):
+            self._scoring(n)
 
     def __call__(self, batch: Batch) -> Floats:
-        if batch.texts is None or not self._rewards:
+        t = len(self.retraining.rounds) if self.retraining else 0
+        return self.of_samples(self.samples(t, batch, tokens_of(batch, self.spacing(batch))))
+
+    def spacing(self, batch: Batch) -> list[str] | None:
+        """What stands between each prompt and its text, if the model has a tokenizer."""
+        if self.tokenizer is None:
+            return None
+        if self._spec["model"].get("chat"):  # a turn of its own
+            return ["\n\n"] * len(batch.items)
+        return spacing_of(batch, self.tokenizer)
+
+    def samples(self, t: int, batch: Batch, tokens: Sequence[Tokens] | None) -> Samples:
+        if batch.texts is None or not self.rewards:
             raise TrackerError(
                 "the learner drew samples that have neither texts to score nor rewards"
             )
-        known = batch.prompt is not None and self._prompts
-        prompts = [self._prompts[n] for n in batch.prompt] if known else [""] * len(batch.texts)  # type: ignore[union-attr]
-        columns = []
-        for name, reward in self._rewards.items():
-            given = _guarded(name, reward, list(batch.texts), list(prompts))
-            try:
-                values = np.array(
-                    given.tolist() if hasattr(given, "tolist") else list(given), float
-                )
-            except (TypeError, ValueError):
-                raise TrackerError(
-                    f"the reward of the group {name!r} must return a number for each text, and "
-                    f"gave {given!r:.80}"
-                ) from None
-            if values.shape not in ((len(prompts),), (len(prompts), 1)):
-                shape = " by ".join(f"{n:,}" for n in values.shape)
-                raise TrackerError(
-                    f"the reward of the group {name!r} returned {shape} values for "
-                    f"{len(prompts):,} texts"
-                )
-            if np.abs(values[np.isfinite(values)]).max(initial=0) > LARGEST_REWARD:
-                raise TrackerError(f"a reward of the group {name!r} exceeds {LARGEST_REWARD:g}")
-            columns.append(values.ravel() + 0.0)
-        return np.stack(columns, axis=1)
+        places = batch.prompt.tolist() if batch.prompt is not None and self.prompts else []
+        prompts = [self.prompts[n] for n in places] or [""] * len(batch.texts)
+        columns = {name: [values[n] for n in places] for name, values in self._columns.items()}
+        return Samples(t, self._spec.get("rounds", 0), list(batch.texts), prompts, columns, tokens)
+
+    def of_samples(self, samples: Samples) -> Floats:
+        return np.stack([self.of_group(n, samples) for n in range(len(self.rewards))], axis=1)
+
+    def of_group(self, n: int, samples: Samples) -> Floats:
+        """The finite rewards that the group at place n gives."""
+        whose, size = f"the reward of the group {self.names[n]!r}", len(samples.texts)
+        given = _guarded(whose, partial(self._scoring(n), samples))
+        try:
+            listed = given.tolist() if hasattr(given, "tolist") else list(given)
+            values = np.array([x.tolist() if hasattr(x, "tolist") else x for x in listed], float)
+        except (TypeError, ValueError, OverflowError):
+            values = None
+        if values is None or isinstance(given, Mapping | str):
+            raise TrackerError(
+                f"{whose} must return a number for each text, and gave {given!r:.80}"
+            )
+        if values.shape not in ((size,), (size, 1)):
+            shape = " by ".join(f"{n:,}" for n in values.shape)
+            raise TrackerError(f"{whose} returned {shape} values for {size:,} texts")
+        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise TrackerError(
+                f"{whose} gave {listed[row]} for the text {samples.texts[row]!r:.200}. Every text "
+                "needs a finite number. The next launch tries again"
+            )
+        if np.abs(values).max(initial=0) > LARGEST_REWARD:
+            raise TrackerError(
+                f"a reward of the group {self.names[n]!r} exceeds {LARGEST_REWARD:g}"
+            )
+        return values.ravel() + 0.0
+
+    def _scoring(self, n: int) -> Scoring:
+        if self._ids[n] not in self._kept:
+            keys = self.rewards[n]
+            self._kept[self._ids[n]] = _guarded(
+                f"the reward of the group {self.names[n]!r}",
+                partial(REWARDS[keys["type"]].scoring, keys, self.hints[n]),
+            )
+        return self._kept[self._ids[n]]
 
 
-def _guarded(group: str, work: Callable[..., Any], *arguments: Any) -> Any:
+def _guarded(whose: str, work: Callable[[], Any]) -> Any:
     try:
-        return work(*arguments)
+        return work()
     except (TrackerError, MemoryError):
         raise
+    except Unsuited as error:
+        raise TrackerError(f"{whose} {error}") from None
     except (Exception, SystemExit) as error:
-        frames = [
-            frame
+        places = (
+            f" ({path.name}, line {frame.lineno})"
             for frame in traceback.extract_tb(error.__traceback__)
-            if Path(frame.filename).parent != Path(__file__).parent
-        ]
-        place = (
-            f" ({Path(frames[0].filename).name}, line {frames[0].lineno})"
-            if frames
-            else ". It is called with the texts and their prompts, as two lists"
+            if not _is_ours(path := Path(frame.filename))
         )
         raise TrackerError(
-            f"the reward of the group {group!r} raised {type(error).__name__}: {error}{place}"
+            f"{whose} raised {type(error).__name__}: {error}{next(places, '')}"
         ) from error
+
+
+def _is_ours(file: Path) -> bool:
+    """Whether a frame is one of those through which the tracker reaches the user's code."""
+    return (
+        file.parent == Path(__file__).parent
+        or file.name.startswith(("<", "tracker_reward_"))
+        or file.parent.name in ("importlib", "futures")
+    )

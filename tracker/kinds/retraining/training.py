@@ -4,21 +4,25 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from tracker.core.jobs import Computed, Context, Job
 from tracker.core.messages import say
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.rounds import Retraining, Score
+from tracker.engine.retraining.rounds import Retraining
 from tracker.kinds.retraining.checkpoints import Checkpoints, Journal
 from tracker.kinds.retraining.learners.base import LearnerType, Setting
+from tracker.kinds.retraining.rescoring import change_of
+from tracker.kinds.retraining.samples import tokens_of
+from tracker.kinds.retraining.scoring import Scorer
 from tracker.models.sources import folder_revision
 
 
 class Training:
     """One run of a learner that can be saved.
 
-    It goes on from the last round that is on this machine.
+    It resumes from the last sound round on this machine, if its rewards still score that alike.
     """
 
     def __init__(
@@ -33,30 +37,45 @@ class Training:
         self.journal = Journal()
         self.device: str | None = None
 
-    def run(self, score: Score, context: Context) -> Retraining:
-        with self._saved.held():
-            self.journal = journal = self._saved.latest(self._loop.rounds, self._suffices)
-            done = len(journal.batches)
-            weights = (
-                self._saved.folder(done - 1)
-                if done > 1 and self._saved.has_weights(done - 1)
-                else None
-            )
-            if done:
-                say(f"{context.job.name}: going on from round {done - 1}, which was saved")
-            learner: Any = self._type.make(self._setting._replace(saved=weights))
-            self.device = getattr(learner, "device", None)
-            retraining = Retraining(learner, score, self._loop, list(journal.batches))
-            with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
-                for each in retraining:
-                    if is_new := each.t >= done:
-                        journal.batches.append(each.batch)
-                        journal.losses.append(each.loss)
-                    # The model at hand is that of the last saved round, which can still be read.
-                    if is_new or (each.t == done - 1 and self._lacks(each.t, journal)):
-                        self._save(each.t, learner)
-                    advance(int(is_new))
-            self._saved.finish(self._loop.rounds)
+    @property
+    def weights_id(self) -> str:
+        """The folder that holds its checkpoints."""
+        return self._saved.id
+
+    def run(self, score: Scorer, context: Context) -> Retraining:
+        """Train in the lineage's first folder that has no rounds of a reward that has changed."""
+        first, others = self._saved.id, count(2)
+        while True:
+            with self._saved.held():
+                if not (change := _changed_reward(self._saved.any_journal(), score)):
+                    return self._train(score, context)
+            say(f"{context.job.name}: saved rounds are not resumed, because {change}.")
+            self._saved = Checkpoints(f"{first}-{next(others)}", self._setting.hints["keep"])
+
+    def _train(self, score: Scorer, context: Context) -> Retraining:
+        self.journal = journal = self._saved.latest(self._loop.rounds, self._suffices)
+        done = len(journal.batches)
+        if done:
+            say(f"{context.job.name}: going on from round {done - 1}, which was saved")
+        weights = self._saved.folder(done - 1) if journal.weights else None
+        learner: Any = self._type.make(self._setting._replace(saved=weights))
+        self.device = getattr(learner, "device", None)
+        if self._setting.keys["type"] == "transformers":
+            score.tokenizer = learner.tokenizer
+        score.retraining = retraining = Retraining(
+            learner, score, self._loop, list(journal.batches)
+        )
+        with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
+            for each in retraining:
+                if is_new := each.t >= done:
+                    journal.batches.append(each.batch)
+                    journal.losses.append(each.loss)
+                    journal.spacing.append(score.spacing(each.batch))
+                # The model at hand is that of the last saved round, which can still be read.
+                if is_new or (each.t == done - 1 and self._lacks(each.t, journal)):
+                    self._save(each.t, learner)
+                advance(int(is_new))
+        self._saved.finish(self._loop.rounds, journal)
         return retraining
 
     def companions(self, inputs: Mapping[str, Any], name: str) -> dict[int, tuple[Job, Computed]]:
@@ -65,7 +84,7 @@ class Training:
         for t in self._due:
             read = self.journal.readings[self._key(t)]
             trained = {
-                "weights": self._setting.hints["weights_id"],
+                "weights": self.weights_id,
                 "round": t,
                 "revision": read["revision"],
             }
@@ -94,7 +113,7 @@ class Training:
             and self._setting.hints["keep"] == "none"
             and not self._lacks(t, journal)
         )
-        return (finished or self._saved.has_weights(t)) and not any(
+        return (finished or t == 0 or bool(journal.weights)) and not any(
             self._lacks(n, journal) for n in range(t)
         )
 
@@ -112,3 +131,18 @@ class Training:
                     "seconds": time.perf_counter() - start,
                     "revision": folder_revision(folder) if t else None,
                 }
+
+
+def _changed_reward(journal: Journal, score: Scorer) -> str | None:
+    """Say which reward no longer gives the scores in a journal, if any."""
+    if not score.rewards:
+        return None
+    rounds = [
+        (score.samples(t, batch, tokens_of(batch, spacing)), batch.rewards)
+        for t, (batch, spacing) in enumerate(zip(journal.batches, journal.spacing, strict=True))
+        if batch.rewards is not None
+    ]
+    for n, name in enumerate(score.names):
+        if change := change_of(score, n, [(samples, own[:, n]) for samples, own in rounds]):
+            return f"the reward of the group {name!r} has changed: {change}"
+    return None

@@ -1,8 +1,6 @@
 """Checking a stored retraining run, and comparing two people's runs of one identity."""
 
-from collections.abc import Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,20 +9,24 @@ from tracker.core.agreement import Tolerance, between, recomputed
 from tracker.core.jobs import Computed, Context, Job, Record
 from tracker.core.kind import Check
 from tracker.core.rows import Row
+from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.rounds import Retraining
 from tracker.errors import TrackerError
 from tracker.groups.schema import LABELS
 from tracker.kinds.retraining import records
+from tracker.kinds.retraining.checkpoints import Checkpoints, Damaged
 from tracker.kinds.retraining.computing import RetrainingComputer, loop_of, run_whole
+from tracker.kinds.retraining.kind import KIND
 from tracker.kinds.retraining.learners.base import LEARNERS
 from tracker.kinds.retraining.learners.recorded import Finished
-from tracker.kinds.retraining.rewards import REWARDS, rewards_in
+from tracker.kinds.retraining.rescoring import apart, tolerance
+from tracker.kinds.retraining.rewards import REWARDS, RewardType, rewards_in
+from tracker.kinds.retraining.samples import stored_rounds
 from tracker.kinds.retraining.scoring import Scorer
 
 # A mixture's fit is iterative, and a limit is certified to 1e-9.
 _TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", "replicate_id", *LABELS})
-_REWARDS_APART = 2e-3  # a classifier's logit, on other hardware
 
 
 def between_runs(first: Record, second: Record) -> str | None:
@@ -32,13 +34,18 @@ def between_runs(first: Record, second: Record) -> str | None:
     if "draws" not in first.spec:
         return between(first, second, _TOLERANCE)
     ours, theirs = (each.arrays.get("sample_reward", np.zeros((0, 4))) for each in (first, second))
-    return _other_reward(ours, theirs[:, 3])
+    return _other_reward(ours, theirs[:, 3], first.spec)
 
 
-def _other_reward(stored: Any, again: Any) -> str | None:
+def _other_reward(stored: Floats, again: Floats, spec: Row) -> str | None:
     if len(stored) != len(again):
         return "sample_reward: not the same samples"
-    for n in np.flatnonzero(~np.isclose(stored[:, 3], again, _REWARDS_APART, _REWARDS_APART))[:1]:
+    differs = np.zeros(len(stored), bool)
+    for position, keys in enumerate(rewards_in(spec), 1):
+        if (own := stored[:, 2] == position).any():
+            precision = (REWARDS.get(keys["type"]) or RewardType).precision(keys)
+            differs[own] = apart(stored[own, 3], again[own], tolerance(stored[own, 3], precision))
+    for n in np.flatnonzero(differs)[:1]:
         t, sample, position, reward = stored[n].tolist()
         return (
             f"the reward of group {position:.0f} for sample {sample:.0f} of round {t:.0f}: "
@@ -50,7 +57,7 @@ def _other_reward(stored: Any, again: Any) -> str | None:
 class RetrainingVerifier:
     """Computes a run again if that would repeat it.
 
-    Otherwise it scores and picks its samples again.
+    Otherwise it scores and picks its samples again, and checks any weights that are kept here.
     """
 
     def __init__(self, inputs: Mapping[str, Any], options: Row) -> None:
@@ -58,32 +65,32 @@ class RetrainingVerifier:
         self._computer, self._rewards = RetrainingComputer(inputs), dict[Any, Any]()
 
     def __call__(self, record: Record) -> Check:
+        if record.run["result_version"] < KIND.result_version:
+            return Check("an earlier method gave its audit and its uptake", None, skipped=True)
         spec = record.spec
         type_, rewards = LEARNERS[spec["model"]["type"]], rewards_in(spec)
         absent = next(
             filter(None, (REWARDS[r["type"]].not_at_hand(r, self._options) for r in rewards)), None
         )
+        prompts, misscored = type_.prompts_of(spec["model"], self._inputs), None
+        has_samples = "retraining_sample" in record.rows
+        if rewards and has_samples and not absent:
+            try:
+                misscored = self._misscored(record)
+            except TrackerError as error:
+                absent = str(error)
         if type_.repeats and not type_.saves and not absent:
             return Check(
-                "computed again", recomputed(self._computer, record.job(), record, _TOLERANCE)
+                "computed again",
+                misscored or recomputed(self._computer, record.job(), record, _TOLERANCE),
             )
-        if "retraining_sample" not in record.rows:
+        if not has_samples:
             return Check(
                 absent or "it stores no samples, and its training would not repeat",
                 None,
                 skipped=True,
             )
-        prompts = type_.prompts_of(spec["model"], self._inputs)
-        batches = _stored_batches(record, prompts)
-        misscored = None
-        if not absent:
-            names = [row["group_name"] for row in record.rows["group_result"]]
-            try:
-                score = Scorer(spec, {}, prompts, names, self._rewards)
-                again = np.concatenate([score(batch).ravel() for batch in batches.values()])
-                misscored = _other_reward(record.arrays["sample_reward"], again)
-            except TrackerError as error:
-                absent = str(error)
+        batches = {t: batch for t, batch, _ in stored_rounds(record, prompts)}
 
         def pick_again(job: Job, context: Context) -> Computed:
             own, loop = {key: value for key, value in spec.items() if key != "draws"}, loop_of(spec)
@@ -102,28 +109,37 @@ class RetrainingVerifier:
             if absent
             else "scored and picked again"
         )
-        return Check(how, misscored or recomputed(pick_again, record.job(), record, _TOLERANCE))
+        difference = misscored or recomputed(pick_again, record.job(), record, _TOLERANCE)
+        return Check(how, difference or _changed_weights(record, batches))
+
+    def _misscored(self, record: Record) -> str | None:
+        names = [row["group_name"] for row in record.rows["group_result"]]
+        score = Scorer(record.spec, {}, self._inputs, names, self._rewards)
+        again = [
+            score.of_samples(score.samples(*each)).ravel()
+            for each in stored_rounds(record, score.prompts)
+        ]
+        return _other_reward(record.arrays["sample_reward"], np.concatenate(again), record.spec)
+
+
+def _changed_weights(record: Record, batches: Mapping[int, Batch]) -> str | None:
+    """Check the run's checkpoints on this machine, if it has any.
+
+    The folder may be that of a run of the same spec which drew other samples, and is then left out.
+    """
+    if not (weights_id := record.rows["retraining_run"][0]["weights_id"]):
+        return None
+    saved = Checkpoints(weights_id)
+    for t in (t for t in saved.rounds() if t in batches):
+        try:
+            journal = saved.journal(t)
+            if np.array_equal(journal.batches[t].texts, batches[t].texts):
+                saved.check_weights(t, journal)
+        except Damaged as damage:
+            if saved.folder(t).exists():  # a run that is under way deletes its earlier rounds
+                return f"the checkpoint of round {t} is damaged: {damage}"
+    return None
 
 
 def _stored(batch: Batch) -> Any:
     return batch.rewards
-
-
-def _stored_batches(record: Record, prompts: Sequence[str]) -> dict[int, Batch]:
-    places, rewards = (
-        {prompt: n for n, prompt in enumerate(prompts)},
-        record.arrays["sample_reward"],
-    )
-    found = {}
-    for t, group in groupby(record.rows["retraining_sample"], itemgetter("t")):
-        rows = list(group)
-        found[t] = Batch(
-            np.arange(len(rows)),
-            prompt=np.array([places.get(row["prompt"], 0) for row in rows]),
-            texts=[row["text"] for row in rows],
-            cut_off=None
-            if rows[0]["cut_off"] is None
-            else np.array([row["cut_off"] for row in rows]),
-            rewards=rewards[rewards[:, 0] == t, 3].reshape(len(rows), -1),
-        )
-    return found

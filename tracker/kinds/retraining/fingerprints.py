@@ -1,0 +1,155 @@
+"""Telling apart, while a launch is planned, rewards that have the same keys and other scores.
+
+The first reward with some keys has no fingerprint. If it stops giving the stored scores, as when a
+file that it reads is edited, it gets one. That makes every run with it a new run, whatever its
+seed, and keeps the two from being pooled. If the edit is undone, the old runs are reused.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tracker.core.messages import say
+from tracker.core.rows import Row
+from tracker.core.text import digest
+from tracker.errors import InputError, TrackerError
+from tracker.groups.spec import role
+from tracker.kinds.retraining.rescoring import Change, change_of
+from tracker.kinds.retraining.rewards import FINGERPRINT, REWARDS, Length, rewards_in
+from tracker.kinds.retraining.samples import stored_rounds
+from tracker.kinds.retraining.schema import retraining_run
+from tracker.kinds.retraining.scoring import Scorer
+from tracker.specs.planning import Planning
+from tracker.store import runs, urls
+from tracker.store.migrate import open_database
+from tracker.store.schema import LIVE, run
+
+# Beside the runs that a launch may reuse, so many others are checked, and more while that is quick.
+_FEWEST_OTHERS, _SECONDS_FOR_OTHERS = 2, 2.0
+
+
+class _Stored(NamedTuple):
+    key: int
+    run_id: str
+    spec: Row
+
+
+@dataclass
+class _Reward:
+    """The stored runs of one reward by fingerprint, the newest first, and what checks found."""
+
+    runs: dict[str | None, list[_Stored]]
+    checked: set[int] = field(default_factory=set)
+    changes: dict[str | None, tuple[str, Change]] = field(default_factory=dict)
+    new: str | None = None
+
+
+def with_fingerprints(resolved: Row, hints: Mapping[str, Any], planning: Planning) -> Row:
+    """Add its fingerprint to each reward of a resolved spec that needs one.
+
+    The code that runs is the spec's own, and never that of a stored run.
+    """
+    names = [label["group_name"] for label in hints["groups"]]
+    loaded = planning.kept.setdefault(Scorer, {})
+    score, groups = (
+        Scorer(resolved, hints, planning.inputs, names, loaded),
+        dict(resolved["groups"]),
+    )
+    for n, keys in enumerate(score.rewards):
+        if REWARDS[keys["type"]] is not Length and (
+            own := _fingerprint(resolved, score, n, planning)
+        ):
+            groups[role(n)] = groups[role(n)] | {"reward": keys | {FINGERPRINT: own}}
+    return resolved | {"groups": groups}
+
+
+def _fingerprint(resolved: Row, score: Scorer, n: int, planning: Planning) -> str | None:
+    reward = _stored_with(resolved, score, n, planning)
+    for fingerprint, stored in reward.runs.items():
+        if fingerprint not in reward.changes:
+            if not (found := _first_change(resolved, score, n, stored, reward.checked, planning)):
+                return fingerprint
+            reward.changes[fingerprint] = found
+    if reward.changes and not reward.new:
+        reward.new = digest([[old, own.scores] for old, (_, own) in reward.changes.items()])[:12]
+        run_id, change = next(iter(reward.changes.values()))
+        say(
+            f"The reward of the group {score.names[n]!r} has changed since run {run_id[:8]}: "
+            f"{change}. Runs with it are new runs."
+        )
+    return reward.new
+
+
+def _first_change(
+    resolved: Row,
+    score: Scorer,
+    n: int,
+    stored: list[_Stored],
+    checked: set[int],
+    planning: Planning,
+) -> tuple[str, Change] | None:
+    is_first = not any(each.key in checked for each in stored)
+    deadline = time.perf_counter() + _SECONDS_FOR_OTHERS
+    for place, each in enumerate(stored):
+        may_be_reused = all(each.spec[key] == resolved[key] for key in ("seed", "model"))
+        in_time = is_first and (place < _FEWEST_OTHERS or time.perf_counter() < deadline)
+        if each.key not in checked and (may_be_reused or in_time):
+            checked.add(each.key)
+            if change := _change_since(each, score, n, planning):
+                return each.run_id, change
+    return None
+
+
+def _change_since(stored: _Stored, score: Scorer, n: int, planning: Planning) -> Change | None:
+    with open_database(planning.address) as db, db.reading() as connection:
+        record = runs.read_runs(connection, [stored.key], ["detail"])[stored.key]
+    if "retraining_sample" not in record.rows:
+        return None
+    rounds = [
+        (
+            replace(score.samples(t, batch, tokens), rounds=stored.spec["rounds"]),
+            batch.rewards[:, n],
+        )
+        for t, batch, tokens in stored_rounds(record, score.prompts)
+        if batch.rewards is not None
+    ]
+    try:
+        return change_of(score, n, rounds)
+    except TrackerError as error:
+        raise InputError(
+            f"the samples of run {stored.run_id[:8]} cannot be scored again, to check that its "
+            f"reward is unchanged: {error}"
+        ) from None
+
+
+def _stored_with(resolved: Row, score: Scorer, n: int, planning: Planning) -> _Reward:
+    """The stored runs whose group at place n had these keys, for replies to these prompts."""
+
+    def what_is_scored(spec: Row) -> Any:
+        keys = [{k: v for k, v in own.items() if k != FINGERPRINT} for own in rewards_in(spec)]
+        return [n, keys[n : n + 1], *map(spec["model"].get, ("type", "prompt", "prompts"))]
+
+    wanted = what_is_scored(resolved)
+    if (key := (_Reward, digest([wanted, score.hints[n]]))) not in planning.kept:
+        found: dict[str | None, list[_Stored]] = {}
+        for each in _runs_of(resolved["model"]["type"], planning):
+            if what_is_scored(each.spec) == wanted:
+                found.setdefault(rewards_in(each.spec)[n].get(FINGERPRINT), []).append(each)
+        planning.kept[key] = _Reward(found)
+    return planning.kept[key]
+
+
+def _runs_of(model_type: str, planning: Planning) -> list[_Stored]:
+    if isinstance(file := urls.resolve(planning.address), Path) and not file.exists():
+        return []
+    if (key := (_Stored, model_type)) not in planning.kept:
+        query = sa.select(*run.c["run_key", "run_id", "spec"]).join(retraining_run)
+        query = query.where(LIVE, retraining_run.c.model_type == model_type)
+        query = query.order_by(run.c.created_at.desc(), run.c.run_id)
+        with open_database(planning.address, may_be_absent=True) as db, db.reading() as connection:
+            planning.kept[key] = [_Stored(*row) for row in connection.execute(query)]
+    return planning.kept[key]
