@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.engine.groups.params import Scores
-from tracker.engine.numerics import Floats, Ints
+from tracker.engine.numerics import Floats, Ints, Mask
+from tracker.engine.retraining.asking import PerfectLearner, restocked
 from tracker.engine.retraining.learner import Batch, Learner, joined
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.start import MASS_AND_MEAN, Origin
+from tracker.engine.retraining.table import TableLearner
 from tracker.errors import TrackerError
 
 Score = Callable[[Batch], Floats]  # a batch's rewards, with a column for each group
@@ -41,7 +43,10 @@ class Round(NamedTuple):
 class Course(NamedTuple):
     """A whole run: every round's `measures`, numbers of samples and picks, and distinct samples.
 
-    `ends` are the samples of the first and the last round.
+    `asked` has the changes in each MASS and MEAN that a perfect learner would make, by round.
+    `noise` has the sampling variances of the next round's measures, under the start's `emphasis`.
+    `held` says which basins can be drawn again even if the last round has no sample of them.
+    `drawn` has each round's samples. It is empty for a table, whose fit is perfect by definition.
     """
 
     start: Origin
@@ -49,7 +54,10 @@ class Course(NamedTuple):
     samples: Ints
     picks: Ints
     distinct: Ints
-    ends: tuple[Scores, Scores]
+    asked: Floats
+    noise: Floats
+    held: Mask
+    drawn: Sequence[Scores] = ()
 
 
 class Retraining:
@@ -74,6 +82,7 @@ class Retraining:
         self._known = start  # the seeds of a learner with an exact start can share it
         self.examples = learner.examples and self._scored(learner.examples, 0)
         self.rounds: list[Round] = []
+        self._asked: list[Floats] = []
 
     def __iter__(self) -> Iterator[Round]:
         """Yield each round while the learner is still the model that drew it."""
@@ -90,10 +99,13 @@ class Retraining:
                 self.start = self._known or Origin(
                     learner.start or scores, loop, bool(learner.start), real
                 )
+                perfect = PerfectLearner(self.start, loop)
             chances, rng = self.start.chosen(scores, t), loop.stream(t, "pick")
             picks = loop.picks if t < loop.rounds else 0  # the last round is not curated
             n_real = rng.binomial(picks, loop.curation.real_share)
             picked = rng.multinomial(picks - n_real, chances)
+            if t < loop.rounds:
+                self._asked.append(perfect.change(scores, chances, picked, n_real, rng))
             expected = self.start.measure(scores, chances)[:, MASS_AND_MEAN]
             self.rounds.append(
                 Round(t, batch, np.hstack([self.start.measure(scores), expected]), picked, loss)
@@ -112,13 +124,24 @@ class Retraining:
         """The finished run. `picks` has each round's number of picks, if someone else made them."""
         batches = [each.batch for each in self.rounds]
         distinct = [len(b.items) if b.texts is None else len(set(b.texts)) for b in batches]
+        start, drawn = self.start, [batch.scores() for batch in batches]
+        later = zip(drawn[1:], batches[1:], start.emphasis, strict=True)
+        held = restocked(start, self._loop)
+        for scores, each in zip(drawn, self.rounds if self._loop.accumulate else (), strict=False):
+            # Where someone else made the picks, any of the samples may be among them.
+            held |= start.basins(scores)[:, each.picked >= bool(self._loop.picks)].any(axis=1)
+        if table := self._learner if isinstance(self._learner, TableLearner) else None:
+            held |= start.basins(start.scores)[:, table.outside(batches[-1])].any(axis=1)
         return Course(
-            self.start,
+            start,
             np.array([each.measures for each in self.rounds]),
             np.array([batch.size for batch in batches]),
             np.array(picks or [self._loop.picks] * len(batches)),
             np.array(distinct),
-            (batches[0].scores(), batches[-1].scores()),
+            np.reshape(self._asked, start.emphasis.shape),
+            np.reshape([start.noise(x, batch.size, w) for x, batch, w in later], (-1, 2)),
+            held,
+            () if table else drawn,
         )
 
     def _scored(self, batch: Batch, t: int) -> Batch:

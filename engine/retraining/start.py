@@ -11,7 +11,7 @@ from tracker.engine.groups.limit import CERTIFIED, limit_of
 from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Scores
 from tracker.engine.groups.pools import Population
 from tracker.engine.groups.sample_check import row_counter
-from tracker.engine.numerics import Floats, Ints, logsumexps
+from tracker.engine.numerics import Floats, Ints, Mask, logsumexps
 from tracker.engine.retraining.params import Loop
 
 MASS, MEAN, VARIANCE = range(3)  # the columns of a measurement
@@ -36,16 +36,18 @@ class Origin:
     """Measures any samples against the start, which is a table or else round 0's samples.
 
     A mean is taken about each prompt's mean at the start, so that the prompts which happen to be
-    drawn cannot move it. `real` is the real data, where that is not the start itself.
+    drawn cannot move it. An `exact` start draws its prompts by their own masses. Any other samples
+    are weighted to the start's mix of prompts. `real` is the real data, where that is not the start
+    itself.
     """
 
     def __init__(self, scores: Scores, loop: Loop, exact: bool, real: Scores | None = None) -> None:
-        self.scores, self._loop, self._exact = scores, loop, exact
+        self.scores, self._loop, self.exact = scores, loop, exact
         population = Population(scores, loop.groups, loop.temperature)
         self.groups, self.sd = population.groups, population.sd
         self.level = population.level + population.gap_start
         prompt, p = _prompts(scores), np.exp(scores.log_p0)
-        self._weights = np.bincount(prompt, p)
+        self.prompt_masses = np.bincount(prompt, p)
         self._centres = _by_prompt(scores.rewards, p, prompt)
         self._bars = np.full(self._centres.shape, np.inf)  # the least reward in each basin
         for n, (group, bars) in enumerate(zip(self.groups, self._bars, strict=True)):
@@ -54,13 +56,15 @@ class Origin:
             else:
                 inside = population.by_atom(pool.basins[:, n] for pool in population.pools) > 0
                 np.minimum.at(bars, prompt[inside], scores.rewards[n, inside])
+        self._basin_masses = _by_prompt(self.basins(scores), p, prompt)
+        self.masses = self.measure(scores)[:, MASS]
         self.real = real and self._with_our_prompts(real)
         self.real_measure = self.measure(self.real or scores)
 
     def _with_our_prompts(self, real: Scores) -> Scores:
         """Weigh real examples so that each prompt has the mass that it has at the start."""
         prompt = _prompts(real)
-        factors = self._weights / np.bincount(prompt, np.exp(real.log_p0))
+        factors = self.prompt_masses / np.bincount(prompt, np.exp(real.log_p0))
         return real._replace(log_p0=real.log_p0 + np.log(factors[prompt]))
 
     def centred(self, scores: Scores) -> Floats:
@@ -70,19 +74,86 @@ class Origin:
     def basins(self, scores: Scores) -> Floats:
         return (scores.rewards >= self._bars[:, _prompts(scores)]).astype(float)
 
+    def values(self, scores: Scores) -> Floats:
+        """What each sample adds to a MASS and to a MEAN, by group, measure and sample."""
+        return np.stack([self.basins(scores), self.centred(scores)], axis=1)
+
+    def by_prompt(self, scores: Scores, p: Floats | None = None) -> tuple[Floats, Floats]:
+        """Each prompt's mass under p, and the means of `values` within each prompt."""
+        p, prompt = np.exp(scores.log_p0) if p is None else p, _prompts(scores)
+        size, values = self.prompt_masses.size, self.values(scores)
+        masses = np.bincount(prompt, p, size)
+        sums = np.array([[np.bincount(prompt, p * x, size) for x in own] for own in values])
+        return masses, sums / np.maximum(masses, 1e-300)
+
     def measure(self, scores: Scores, p: Floats | None = None) -> Floats:
         """Each group's MASS, MEAN (less `level`) and VARIANCE, under p or the atoms' own masses."""
-        p = np.exp(scores.log_p0) if p is None else p
+        p = self._weighted(scores, np.exp(scores.log_p0) if p is None else p)
         prompt, centred = _prompts(scores), self.centred(scores)
         spread = np.square(centred - _by_prompt(centred, p, prompt)[:, prompt])
         inside, outside = (basins := self.basins(scores)) @ p, (1 - basins) @ p
+        if self._reweighs and not (seen := np.bincount(prompt, p, self._centres.shape[1])).all():
+            inside = self._with_absent(inside, self._basin_masses, seen > 0)
+            outside = self._with_absent(outside, 1 - self._basin_masses, seen > 0)
         return np.stack([inside / (inside + outside), centred @ p, spread @ p], axis=1)
 
-    def covariance(self, scores: Scores) -> Floats:
-        """That of the groups' rewards in some samples."""
-        p, centred = np.exp(scores.log_p0), self.centred(scores)
-        centred -= (centred @ p)[:, None]
-        return (centred * p) @ centred.T
+    @property
+    def _reweighs(self) -> bool:
+        return not self.exact and self.prompt_masses.size > 1
+
+    def _weighted(self, scores: Scores, p: Floats) -> Floats:
+        """The masses p, with the prompts that they cover in the proportions of the start."""
+        if not self._reweighs:
+            return p
+        prompt = _prompts(scores)
+        p = p / np.maximum(np.bincount(prompt, p), 1e-300)[prompt] * self.prompt_masses[prompt]
+        return p / p.sum()
+
+    def _with_absent(self, now: Floats, at_start: Floats, present: Mask) -> Floats:
+        """A mass over all prompts, if the absent ones changed by the factor of the present ones."""
+        share = self.prompt_masses @ present
+        before, rest = (at_start @ (self.prompt_masses * own) for own in (present, ~present))
+        growth = np.divide(now * share, before, out=np.ones(now.size), where=before > 1e-12)
+        return now * share + growth * rest
+
+    def noise(self, scores: Scores, n: int, weights: Floats) -> Floats:
+        """The sampling variance of a weighted sum of the groups' masses, and one of their means.
+
+        `scores` are n samples, and `weights` has the axes (group, measure).
+        """
+        shares, values = np.exp(scores.log_p0), self.values(scores)
+        if self._reweighs:
+            values[:, MASS] -= self._basin_masses[:, _prompts(scores)]
+        p, sums = self._weighted(scores, shares), np.einsum("gm,gms->ms", weights, values)
+        return np.square(sums - (sums @ p)[:, None]) @ (p * p / shares) / max(n - 1, 1)
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The factors that turn each group's MASS and MEAN into standard deviations at the start."""
+        sds = np.stack([np.sqrt(self.masses * (1 - self.masses)), self.sd], axis=1)
+        return np.divide(1, sds, out=np.zeros(sds.shape), where=sds > 0)
+
+    @cached_property
+    def excess(self) -> Floats:
+        """How far round 0's MASS and MEAN exceed those of fresh samples from the same model.
+
+        A `top` basin ends at one of the n samples of a prompt. If it has k of them and no other
+        ties with that one, it has k / (n + 1) of fresh samples.
+        """
+        found, prompt = np.zeros((len(self.groups), 2)), _prompts(self.scores)
+        times = np.exp(self.scores.log_p0) * (self._loop.samples or prompt.size)
+        n = np.bincount(prompt, times)
+        for g, group in enumerate(() if self.exact else self.groups):
+            if group.good is None and group.top != 1:
+                at_bar = self.scores.rewards[g] == self._bars[g, prompt]
+                alone = np.bincount(prompt, times * at_bar) < 1.5
+                found[g, MASS] = self.prompt_masses @ (alone * self._basin_masses[g] / (n + 1))
+        return found
+
+    @cached_property
+    def emphasis(self) -> Floats:
+        """The weights of the uptake, by round, group and measure: the forecast's own changes."""
+        return np.diff(self.forecast.rounds, axis=0) * self.scale**2
 
     def chosen(self, scores: Scores, t: int) -> Floats:
         """The chance that a curator of round t picks each of these samples: one landscape step."""
@@ -110,7 +181,7 @@ class Origin:
         count, horizon, rows = row_counter(population, loop.curation), loop.rounds, []
         for t in range(loop.rounds + 1):
             rows.append(self.measure(atoms, np.exp(population.log_masses(state)))[:, MASS_AND_MEAN])
-            if t < horizon and not self._exact and count(state) < ENOUGH_ROWS:
+            if t < horizon and not self.exact and count(state) < ENOUGH_ROWS:
                 horizon = t
             for n, (choice, log_p) in enumerate(zip(choices, state, strict=True)):
                 step = _mixed(

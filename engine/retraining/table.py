@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from tracker.engine.groups.params import Scores
-from tracker.engine.numerics import Floats
+from tracker.engine.numerics import Floats, Mask
 from tracker.engine.retraining.learner import Batch, Learner
 
 
@@ -33,6 +33,10 @@ class TableLearner(Learner):
         totals = np.bincount(self._prompt, counts)
         scale = (self._weights / np.maximum(totals, 1))[self._prompt]
         self._p = np.where(totals[self._prompt] > 0, counts * scale, self._p)
+
+    def outside(self, batch: Batch) -> Mask:
+        """The rows that have mass, in the prompts that have no sample in the batch."""
+        return (self._p > 0) & ~np.isin(self._prompt, self._prompt[batch.items])
 
     def _drawn(self, n: int, p: Floats, rng: Generator) -> Batch:
         live = np.flatnonzero(p)

@@ -9,11 +9,11 @@ import numpy as np
 from numba import njit
 from numpy.random import Generator
 
-from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints
+from tracker.engine.retraining.asking import one_step, restocked
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Course
-from tracker.engine.retraining.start import Origin
+from tracker.engine.retraining.start import MASS_AND_MEAN, Origin
 
 _LEAST_LOGIT = -600.0  # so that e^r never underflows
 
@@ -32,12 +32,18 @@ class Kernel:
         self._shares = np.array([loop.curation.shares_at(t) for t in range(loop.rounds + 1)])
 
     def run(self, loop: Loop) -> Course:
-        rng, rewards = loop.stream(0, "whole run"), self._start.scores.rewards
+        rng, start = loop.stream(0, "whole run"), self._start
         sizes = loop.samples, loop.picks, loop.curation.real_share, loop.accumulate
-        measures, distinct, ends = _run(rng, self._p0, *self._atoms, self._shares, *sizes)
-        first, last = (Scores(rewards[:, c > 0], np.log(c[c > 0] / loop.samples)) for c in ends)
+        measures, distinct, noise, picked = _run(
+            rng, self._p0, *self._atoms, self._shares, start.emphasis, *sizes
+        )
         samples, picks = (np.full(loop.rounds + 1, n) for n in sizes[:2])
-        return Course(self._start, measures, samples, picks, distinct, (first, last))
+        asked = one_step(start, measures, loop)[1:] - measures[:-1, :, MASS_AND_MEAN]
+        held = restocked(start, loop)
+        if loop.accumulate:
+            held |= self._atoms[-1][picked > 0].any(axis=0)
+        noise /= max(loop.samples - 1, 1)
+        return Course(start, measures, samples, picks, distinct, asked, noise, held)
 
 
 @njit(cache=True)
@@ -78,6 +84,18 @@ def _measure(
 
 
 @njit(cache=True)
+def _variance(drawn: Ints, p: Floats, values: Floats, weights: Floats) -> float:
+    """The variance of a weighted sum of the groups' values."""
+    mean = square = 0.0
+    for i, atom in enumerate(drawn):
+        x = 0.0
+        for g in range(weights.size):
+            x += weights[g] * values[atom, g]
+        mean, square = mean + p[i] * x, square + p[i] * x * x
+    return max(square - mean * mean, 0.0)
+
+
+@njit(cache=True)
 def _run(
     rng: Generator,
     p0: Floats,
@@ -85,28 +103,27 @@ def _run(
     r: Floats,
     basins: Floats,
     shares: Floats,
+    emphasis: Floats,
     samples: int,
     picks: int,
     real_share: float,
     accumulate: bool,
-) -> tuple[Floats, Ints, Ints]:
+) -> tuple[Floats, Ints, Floats, Ints]:
     rounds, every, cumulative = len(shares) - 1, np.arange(p0.size), np.cumsum(p0)
     measures, distinct = np.zeros((rounds + 1, shares.shape[1], 5)), np.zeros(rounds + 1, np.int64)
-    ends, counts, picked = (
-        np.zeros((2, p0.size), np.int64),
-        np.zeros_like(every),
-        np.zeros_like(every),
-    )
+    noise, counts, picked = np.zeros((rounds, 2)), np.zeros_like(every), np.zeros_like(every)
     live, weights = every, p0
     for t in range(rounds + 1):
         _add_counts(rng, samples, live, weights, counts)
         drawn = live[counts[live] > 0]
-        chances = _measure(drawn, counts[drawn] / samples, U, r, basins, shares[t], measures[t])
+        p = counts[drawn] / samples
+        chances = _measure(drawn, p, U, r, basins, shares[t], measures[t])
         distinct[t] = drawn.size
-        if t == 0:
-            ends[0] = counts
+        if t:
+            noise[t - 1, 0] = _variance(drawn, p, basins, emphasis[t - 1, :, 0])
+            noise[t - 1, 1] = _variance(drawn, p, r, emphasis[t - 1, :, 1])
         if t == rounds:
-            ends[1] = counts
+            break
         counts[drawn] = 0
         if not accumulate:
             picked[live] = 0
@@ -119,4 +136,4 @@ def _run(
                 picked[np.searchsorted(cumulative, rng.random() * cumulative[-1], "right")] += 1
         live = np.flatnonzero(picked) if n_real else live[picked[live] > 0]
         weights = picked[live].astype(np.float64)
-    return measures, distinct, ends
+    return measures, distinct, noise, picked

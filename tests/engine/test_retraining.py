@@ -11,7 +11,7 @@ from tracker.engine.groups import dynamics
 from tracker.engine.groups.params import Curation, Group, Scores
 from tracker.engine.groups.pools import Population
 from tracker.engine.retraining import audit, table_kernel
-from tracker.engine.retraining.learner import Batch, Learner
+from tracker.engine.retraining.asking import one_step
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Retraining
 from tracker.engine.retraining.start import Origin
@@ -51,7 +51,9 @@ def test_with_very_many_samples_a_table_follows_the_landscape(keys, prompts, com
     right = right.swapaxes(1, 2)
     np.testing.assert_allclose(found.start.forecast.rounds, right[..., :2], atol=1e-10)
     np.testing.assert_allclose(found.measures[..., :3], right, atol=1e-3)
-    np.testing.assert_allclose(audit.one_step(found, loop), right[..., :2], atol=1e-3)
+    np.testing.assert_allclose(
+        one_step(found.start, found.measures, loop), right[..., :2], atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("compiled", [True, False])
@@ -66,7 +68,9 @@ def test_an_accumulating_table_follows_the_mean_of_the_steps(compiled):
         steps.append(0.1 * p0 + 0.9 * p * ((0.5 / (U @ p)) @ U))
     np.testing.assert_allclose(found.start.forecast.rounds[..., 1], means, atol=1e-10)
     np.testing.assert_allclose(found.measures[..., 1], means, atol=1e-3)
-    np.testing.assert_allclose(audit.one_step(found, loop)[..., 1], means, atol=1e-3)
+    np.testing.assert_allclose(
+        one_step(found.start, found.measures, loop)[..., 1], means, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("accumulate", [False, True])
@@ -79,6 +83,7 @@ def test_the_compiled_loop_draws_as_the_general_one_does(accumulate):
         lambda c: c.measures[-1, 0, 1],
         lambda c: c.measures[-1, 2, 4],
         lambda c: c.distinct[-1],
+        lambda c: c.noise[1, 1],
     ):
         assert stats.ks_2samp([*map(measure, fast)], [*map(measure, slow)]).pvalue > 0.002
     longer = replace(loop, rounds=9)
@@ -96,46 +101,18 @@ def test_compiled_counts_are_binomial(n, p):
     assert (counts.sum(axis=1) == n).all() and stats.kstest(places, "uniform").pvalue > 0.002
 
 
-class Partial(Learner):
-    """A Gaussian whose mean goes part of the way to that of the picks."""
-
-    def __init__(self, way):
-        self.way, self.mean = way, np.zeros(2)
-
-    def draw(self, n, rng):
-        points = self.mean + rng.normal(size=(n, 2))
-        return Batch(points, rewards=points)
-
-    def fit(self, picks, rng):
-        self.mean += self.way * (picks.times @ picks.items / picks.size - self.mean)
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(
+    ("real_share", "accumulate", "held"), [(0, False, False), (0.01, False, True), (0, True, True)]
+)
+def test_real_data_and_earlier_picks_hold_a_basin(compiled, real_share, accumulate, held):
+    loop = Loop(Curation(PHASES, real_share), GROUPS, 3, 200, 200, accumulate=accumulate)
+    assert list(course(loop, compiled=compiled).held) == [held] * 3
 
 
-@pytest.mark.parametrize("way", [0, 0.3, 1])
-def test_the_uptake_is_the_part_of_the_way_that_a_learner_goes(way):
-    loop, values, passed = (
-        Loop(Curation(((0, (0.6, 0.4)),)), (Group(top=0.1),) * 2, 6, 192, 192),
-        [],
-        0,
-    )
-    for seed in range(60):
-        found = course(own := replace(loop, seed=seed), Partial(way))
-        uptake = audit.uptake(found, audit.one_step(found, own), own)
-        values.append(uptake.value)
-        passed += audit.audit(found, uptake)[2].ok
-    assert np.mean(values) == pytest.approx(way, abs=0.03)
-    assert passed == 60 if way else passed <= 3
-
-
-def test_a_perfect_learner_at_rest_has_no_uptake_and_passes():
-    table = Scores(np.array([[0.0, -3], [-3, 0]]), np.log([0.5, 0.5]))
-    loop = Loop(Curation(((0, (0.5, 0.5)),)), (Group(good=0.0),) * 2, 100, 300, 300)
-    kernel, failed = table_kernel.Kernel(Origin(table, loop, True), loop), 0
-    for seed in range(300):
-        found = kernel.run(replace(loop, seed=seed))
-        failed += not audit.audit(found, audit.uptake(found, audit.one_step(found, loop), loop))[
-            2
-        ].ok
-    assert failed <= 6
+def test_a_prompt_that_was_not_drawn_holds_its_basins():
+    table = TABLE._replace(prompt=np.arange(12) % 6)
+    assert course(Loop(Curation(PHASES), GROUPS, 1, 1, 1), TableLearner(table)).held[0]
 
 
 def test_a_group_is_lost_from_the_first_round_of_its_last_absence():

@@ -45,6 +45,7 @@ class RetrainingKind(Kind):
     """The kind of run that retrains a model on its own curated samples."""
 
     name = "retraining"
+    result_version = 2
     example = "finite-samples"
     views = Path(__file__).with_name("views.toml")
     implied_by = ("model", "rounds")

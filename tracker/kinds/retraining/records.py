@@ -11,11 +11,13 @@ from tracker.core.jobs import Computed, Job, identity_of, verdict_rows
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
-from tracker.engine.retraining import audit
+from tracker.engine.retraining import audit, texts
+from tracker.engine.retraining.asking import one_step
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Course, Retraining
 from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
+from tracker.engine.retraining.uptake import uptake
 from tracker.engine.verdict import Verdict
 from tracker.groups.results import labelled
 from tracker.kinds.retraining.schema import retraining_round, retraining_run, retraining_trace
@@ -43,13 +45,12 @@ def of_course(
     `by_round` has further columns of `retraining_round`.
     """
     start, measures, forecast = course.start, course.measures, course.start.forecast
-    steps = audit.one_step(course, loop)
-    uptake = audit.uptake(course, steps, loop)
-    verdicts = audit.audit(course, uptake, last)
+    steps, taken_up = one_step(start, measures, loop), uptake(course, loop)
+    verdicts = audit.audit(course, loop, last)
     groups = [_group(course, n) for n in range(len(start.groups))]
     kept = [group["kept"] for group in groups]
     head = _head(job, spec) | {"rounds": loop.rounds, "horizon": forecast.horizon}
-    head |= {"uptake": uptake.value, "uptake_noise": uptake.noise}
+    head |= {"uptake": taken_up.value, "uptake_noise": taken_up.noise}
     head["outcome"] = "all_kept" if all(kept) else "some_kept" if any(kept) else "none_kept"
 
     t, level = np.arange(len(measures)), start.level  # the engine's means lack their level
@@ -94,8 +95,10 @@ def of_rounds(
     ]
     by_round: Row = {"loss": np.array(losses or [each.loss for each in rounds], float)}
     if has_texts := rounds[0].batch.texts is not None:
-        by_round["length_entropy"] = [audit.length_entropy(each.batch) for each in rounds]
-        by_round["share_broken"] = [audit.broken(each.batch).mean() for each in rounds]
+        by_round["length_entropy"] = [texts.length_entropy(each.batch) for each in rounds]
+        by_round["share_broken"] = [
+            texts.share(each.batch, texts.broken(each.batch)) for each in rounds
+        ]
     found = of_course(job, spec, loop, retraining.course(made), rounds[-1].batch, **by_round)
     if not has_texts:
         return found
@@ -161,7 +164,7 @@ def _group(course: Course, n: int) -> Row:
         float(start.level[n]),
         float(start.sd[n]),
     )
-    forecast = start.forecast
+    forecast, lost_at = start.forecast, None if course.held[n] else audit.lost_at(own[:, MASS])
     return {
         "temperature": start.groups[n].temperature,
         "mass_start": first[MASS],
@@ -170,8 +173,8 @@ def _group(course: Course, n: int) -> Row:
         "sd_start": sd,
         "mean_final": level + last[MEAN],
         "gain_final": last[MEAN] / sd if sd else None,
-        "kept": last[MASS] > 0,
-        "lost_at": audit.lost_at(own[:, MASS]),
+        "kept": lost_at is None,
+        "lost_at": lost_at,
         "forecast_kept": forecast.kept[n],
         "forecast_limit": None if forecast.limit is None else float(forecast.limit[n]),
     }

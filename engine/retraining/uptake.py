@@ -1,0 +1,96 @@
+"""How much of the curation a learner took up, and whether a frozen model could have done as much."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from tracker.engine.numerics import Floats
+from tracker.engine.retraining.params import Loop
+from tracker.engine.retraining.rounds import Course
+from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
+
+_LEVEL = 0.01  # the chance that a frozen model passes
+_OVER_NOISE = 2.5  # how many standard errors a change that was asked for must have to be told
+_LEAST_CHANGE = 1e-9  # anything smaller is rounding
+
+
+class Uptake(NamedTuple):
+    """The uptake, and its standard error. Both are None if too little was asked for to tell."""
+
+    value: float | None = None
+    noise: float | None = None
+
+
+def uptake(course: Course, loop: Loop) -> Uptake:
+    """sum w_t (x_{t+1} - x_t) / sum w_t a_t, for the measures x and the changes a asked of them.
+
+    x has the groups' mean rewards or, if those are not asked to move, their basins' masses. The
+    weights w are the changes in the forecast from the start, which no later round's noise enters.
+    Weights taken from a itself would bias the ratio, since curation undoes part of that noise.
+    """
+    w, changes = course.start.emphasis, np.diff(_measured(course), axis=0)
+    made, asked = ((w * each).sum(axis=(0, 1)) for each in (changes, course.asked))
+    foreseen = (w * np.diff(course.start.forecast.rounds, axis=0)).sum(axis=(0, 1))
+    strays = _with_picks(course, loop) @ course.noise
+    for m in MEAN, MASS:
+        if min(asked[m], foreseen[m]) > max(_OVER_NOISE * np.sqrt(strays[m]), _LEAST_CHANGE):
+            value = float(made[m] / asked[m])
+            # The noise of round 0 stays in the changes of a learner that does not follow it.
+            variance = strays[m] + (1 - value) ** 2 * course.noise[0, m]
+            return Uptake(value, float(np.sqrt(variance) / asked[m]))
+    return Uptake()
+
+
+class Movement(NamedTuple):
+    """How far some measures had `moved` by a `round`, in the direction in which they were `asked`.
+
+    Both are in standard deviations at the start. A frozen model rarely moves by `least`. With less
+    asked than `needed`, even a perfect learner could fail to.
+    """
+
+    round: int
+    asked: float
+    needed: float
+    moved: float
+    least: float
+
+    @property
+    def tells(self) -> bool:
+        return self.asked > self.needed
+
+
+def movements(course: Course, loop: Loop) -> dict[int, Movement]:
+    """The movement of the groups' MEAN and of their MASS, which opposed groups change alone.
+
+    Each is taken at the round by which the change asked for stands out most from the noise. That is
+    the last one for a model that lags, and an early one for a model that soon comes to rest.
+    """
+    start, x = course.start, _measured(course)
+    asked = course.asked.cumsum(axis=0) * start.scale
+    variances = course.measures[:-1, :, [MASS, VARIANCE]]
+    variances[..., MASS] *= 1 - variances[..., MASS]
+    # Even a perfect learner strays, by the noise of every round's picks and samples.
+    per_draw = (_with_picks(course, loop) / course.samples[1:])[:, None]
+    strays = np.sqrt(((variances * start.scale**2).sum(axis=1) * per_draw).cumsum(axis=0))
+    sizes, found = np.linalg.norm(asked, axis=1), {}
+    for m in MEAN, MASS:
+        t = int(np.argmax(sizes[:, m] / np.maximum(strays[:, m], _LEAST_CHANGE))) + 1
+        size, n = float(sizes[t - 1, m]), course.samples[[0, t]]
+        along = asked[t - 1] * start.scale / max(size, _LEAST_CHANGE)
+        noise = sum(start.noise(course.drawn[i], course.samples[i], along)[m] for i in (0, t))
+        least = float(stdtrit(max(n.min() - 1, 1), 1 - _LEVEL / 2) * np.sqrt(noise))
+        needed = max(_OVER_NOISE * float(strays[t - 1, m]), 2 * least, _LEAST_CHANGE)
+        found[m] = Movement(t, size, needed, float((x[t] - x[0])[:, m] @ along[:, m]), least)
+    return found
+
+
+def _measured(course: Course) -> Floats:
+    x = course.measures[..., MASS_AND_MEAN].copy()
+    x[0] -= course.start.excess
+    return x
+
+
+def _with_picks(course: Course, loop: Loop) -> Floats:
+    """By round, the factor by which the noise of the picks raises the variance of the samples."""
+    return 1 + (1 + loop.accumulate) * course.samples[1:] / course.picks[:-1]
