@@ -1,4 +1,4 @@
-"""What each round's curation asks of a model: the next round, as a perfect learner would draw it."""
+"""What each round's curation asks of a model: the change that a perfect learner would make."""
 
 import numpy as np
 from numpy.random import Generator

@@ -1,5 +1,6 @@
 """What a run's start fixes: its basins, its scales, and the landscape that forecasts it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from tracker.engine.groups.choice import choice_on
 from tracker.engine.groups.limit import CERTIFIED, limit_of
-from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Scores
+from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Group, Scores
 from tracker.engine.groups.pools import Population
 from tracker.engine.groups.sample_check import row_counter
 from tracker.engine.numerics import Floats, Ints, Mask, logsumexps
@@ -43,7 +44,7 @@ class Origin:
 
     def __init__(self, scores: Scores, loop: Loop, exact: bool, real: Scores | None = None) -> None:
         self.scores, self._loop, self.exact = scores, loop, exact
-        population = Population(scores, loop.groups, loop.temperature)
+        population = Population(scores, _scalable(scores, loop.groups), loop.temperature)
         self.groups, self.sd = population.groups, population.sd
         self.level = population.level + population.gap_start
         prompt, p = _prompts(scores), np.exp(scores.log_p0)
@@ -56,6 +57,9 @@ class Origin:
             else:
                 inside = population.by_atom(pool.basins[:, n] for pool in population.pools) > 0
                 np.minimum.at(bars, prompt[inside], scores.rewards[n, inside])
+                # Where all of a prompt's replies tie, only a better one is in the basin.
+                tied = np.isinf(bars)
+                bars[tied] = np.nextafter(_best(scores.rewards[n], p, prompt), np.inf)[tied]
         self._basin_masses = _by_prompt(self.basins(scores), p, prompt)
         self.masses = self.measure(scores)[:, MASS]
         self.real = real and self._with_our_prompts(real)
@@ -129,7 +133,7 @@ class Origin:
 
     @cached_property
     def scale(self) -> Floats:
-        """The factors that turn each group's MASS and MEAN into standard deviations at the start."""
+        """The factors that put each group's MASS and MEAN in standard deviations at the start."""
         sds = np.stack([np.sqrt(self.masses * (1 - self.masses)), self.sd], axis=1)
         return np.divide(1, sds, out=np.zeros(sds.shape), where=sds > 0)
 
@@ -206,6 +210,22 @@ class Origin:
         pairs = zip(population.pools, limits, strict=True)
         p = population.by_atom(pool.weight[:, None] * limit.p for pool, limit in pairs)
         return self.measure(atoms, p)[:, MASS]
+
+
+def _scalable(scores: Scores, groups: Sequence[Group]) -> Sequence[Group]:
+    """The groups, with a temperature of 1 where "sd" would be 0. The audit then names the cause."""
+    if all(group.temperature != "sd" for group in groups):
+        return groups
+    plain = [group._replace(temperature=1.0) for group in groups]
+    every = zip(groups, plain, Population(scores, plain).sd, strict=True)
+    return [own if sd > 0 or own.temperature != "sd" else other for own, other, sd in every]
+
+
+def _best(rewards: Floats, p: Floats, prompt: Ints) -> Floats:
+    """Each prompt's best reward, among the atoms with mass."""
+    found = np.full(prompt.max() + 1, -np.inf)
+    np.maximum.at(found, prompt[p > 0], rewards[p > 0])
+    return found
 
 
 def _prompts(scores: Scores) -> Ints:

@@ -1,4 +1,4 @@
-"""How much of the curation a learner took up, and whether a frozen model could have done as much."""
+"""How much of the curation a learner took up, and whether a frozen model could do as much."""
 
 from typing import NamedTuple
 

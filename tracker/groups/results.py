@@ -1,16 +1,13 @@
 """What every run's rows of `group_result` have in common, whatever computed them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
-from tracker.core.jobs import Found, Record
+from tracker.core.jobs import Record
 from tracker.core.rows import Row
-from tracker.core.text import listing, stored_json, to_json
+from tracker.core.text import stored_json, to_json
 from tracker.groups.schema import group_result
 from tracker.groups.spec import as_written, curation_of, role
-from tracker.store import runs
 
 _EMPTY = dict.fromkeys(group_result.columns.keys()[1:])
 
@@ -32,21 +29,6 @@ def labelled(results: Sequence[Row], spec: Row, hints: Mapping[str, Any]) -> lis
             row |= labels[n] | {"written": to_json(labels[n]["written"])}
         rows.append(row)
     return rows
-
-
-def other_names(connection: sa.Connection, reused: Found) -> Iterator[str]:
-    """Yield a warning for each stored run whose groups have other names than its job gives them."""
-    named = [(job, key) for job, key in reused if job.hints.get("groups")]
-    query = sa.select(*group_result.c["run_key", "group_name"]).order_by(*group_result.primary_key)
-    stored = runs.grouped(connection, query, (key for _, key in named))
-    for job, key in named:
-        theirs, ours = list(stored[key]), [label["group_name"] for label in job.hints["groups"]]
-        if theirs != ours:
-            yield (
-                f"the groups keep the names {listing(theirs)}, where this spec has "
-                f"{listing(ours)}. To store them under the new names, void those runs and launch "
-                "again"
-            )
 
 
 def written_spec(record: Record, from_columns: bool) -> Row:

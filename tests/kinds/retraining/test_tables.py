@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 from tests.execution.test_cluster import dask
 from tests.support.servers import free_port
 from tests.support.user import DATA, PLATEAU, User, write, write_table
-from tracker.kinds.retraining.compare.survival import wilson
+from tracker.kinds.retraining.compare.survival import interval
+from tracker.kinds.retraining.findings import mass_bound
 
 CASES = json.loads((DATA / "groups.json").read_text())["survival"]
 
@@ -44,14 +45,18 @@ def test_the_reference_chances_of_keeping_both_groups(local, case):
     local.launch(case["spec"] | {"seed": {"from": 0, "to": seeds - 1, "count": seeds}}, workers=1)
     rows = local.json("compare", "survival")
     assert rows[0]["seeds"] == seeds
-    assert binomtest(rows[0]["n_all_kept"], seeds, case["both_kept"]).pvalue > 0.005
+    sampled = rows[0]["n_all_kept"] - sum(row["n_unsampled"] for row in rows)
+    assert binomtest(sampled, seeds, case["both_kept"]).pvalue > 0.005
 
 
-@pytest.mark.parametrize(("kept", "seeds"), [(0, 5), (6, 20), (20, 20)])
-def test_the_interval_is_wilsons(kept, seeds):
-    assert wilson(kept, seeds) == pytest.approx(
-        tuple(binomtest(kept, seeds).proportion_ci(method="wilson"))
-    )
+@pytest.mark.parametrize("n", [1, 3, 5, 20, 200])
+def test_the_chance_of_survival_and_an_unsampled_mass_are_covered(n):
+    kept, chances = np.arange(n + 1), np.linspace(0.001, 0.999, 500)[:, None]
+    low, high = np.array([interval(each, n) for each in kept]).T
+    assert (low[n // 2], high[n // 2]) == pytest.approx(tuple(binomtest(n // 2, n).proportion_ci()))
+    covered = binom.pmf(kept, n, chances) * ((low <= chances) & (chances <= high))
+    assert covered.sum(axis=1).min() >= 0.95
+    assert binom.pmf(0, n, mass_bound(n)) == pytest.approx(0.05)
 
 
 def test_survival_and_forecast_agree_with_the_views(user):
@@ -168,15 +173,12 @@ def test_picks_follow_samples_when_a_run_is_launched_again(local):
         assert again == local.launch(small(samples=1000, picks=picks)).run_ids
 
 
-def test_corrected_names_are_told_and_never_pooled_with_the_old_ones(local):
-    local.launch(small(seed=[0, 1]))
+def test_runs_under_corrected_names_take_the_place_of_the_old_ones(local):
+    local.launch(small(seed=[0, 1, 7]))
     swapped = {"many": {"share": 1, "good": 0}, "few": {"share": 4, "good": 0}}
-    spec = write("s.json", small(groups=swapped, seed=[0, 1, 2]))
-    assert "2 stored runs that this launch reuses, the groups keep the names few and many" in (
-        words(local("launch", spec, "--mlflow", "off"))
-    )
-    rows = [row for row in local.json("compare", "survival") if row["group_name"] == "few"]
-    assert sorted((row["share"], row["seeds"]) for row in rows) == [(0.2, 2), (0.8, 1)]
+    assert local.launch(small(groups=swapped, seed=[0, 1])).computed == 2
+    rows = local.api.compare("survival", experiment="r").query("group_name == 'few'")
+    assert rows[["share", "seeds"]].values.tolist() == [[0.8, 2]]
 
 
 def test_a_shown_spec_keeps_the_groups_names(local):
@@ -200,7 +202,7 @@ def test_a_recorded_table_is_one_run_and_its_oddities_are_told(local):
     write("r.csv", "\n".join(["round,prompt,a,times_picked", *rows]))
     spec = {"model": {"type": "recorded", "path": "r.csv"}, "groups": {"a": {}}, "seed": [0, 1, 2]}
     said = words(local("launch", write("s.json", spec), "--mlflow", "off"))
-    assert "round 1 has another mix of prompts" in said and "nothing left to draw" in said
+    assert "round 1 has 1 of the first round's 2 prompts" in said and "nothing left to draw" in said
     assert local.json("compare", "survival")[0]["seeds"] == 1
     write("r.csv", "round,a,times_picked\n0,1,\n1,2,\n")
     assert "an empty cell is not a whole number" in local.refused("launch", "s.json")

@@ -1,10 +1,11 @@
 """What a retraining run found, in plain words."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tracker.core.rows import Row
-from tracker.core.summary import Tally
+from tracker.core.summary import Tally, undecided
 from tracker.core.text import count
 from tracker.groups import wording
 
@@ -12,61 +13,98 @@ CAUSES = {
     "rewards_finite_and_varied": (
         "a reward is not finite, or is the same for every sample at the start"
     ),
-    "basins_start_filled": "a basin has no sample at the start",
+    "basins_start_filled": "a basin is empty at the start",
     "uptake_above_noise": (
         "the model did not move towards what was picked by more than sampling noise explains"
     ),
     "samples_whole": (
-        "half or more of the last round's texts are empty or were cut off at max_tokens"
+        "half or more of the last round's texts are empty, were cut off at max_tokens, or repeat "
+        "one word or phrase"
     ),
 }
+_UNDECIDED = (
+    ". The audit cannot tell whether the model learned, since curation asked for no more change "
+    "than sampling noise makes"
+)
 _ANECDOTE = "One seed is an anecdote"
 
 
-def for_findings(groups: Sequence[Row], failed: Sequence[str]) -> Row:
-    """The columns that `gist` and `finding` need beside those of `retraining_run`."""
+def for_findings(groups: Sequence[Row], not_passed: Sequence[Row]) -> Row:
+    """The columns that `gist` and `finding` need beside those of `retraining_run`.
+
+    `not_passed` has the run's rows of `verdict` that are not ok.
+    """
+    reasons = {verdict["clause"]: undecided(verdict) for verdict in not_passed}
+    clauses = [clause for clause in CAUSES if clause in reasons]
     lost = [group["group_name"] for group in groups if group["kept"] is False]
-    clauses = " ".join(clause for clause in CAUSES if clause in failed)
-    return {"lost_groups": wording.some(lost) or None, "failed_clauses": clauses or None}
+    unsampled = [g["group_name"] for g in groups if g["kept"] and not g["mass_final"]]
+    return {
+        "lost_groups": wording.some(lost) or None,
+        "unsampled_groups": wording.some(unsampled) or None,
+        "failed_clauses": " ".join(each for each in clauses if not reasons[each]) or None,
+        "undecided_clauses": " ".join(each for each in clauses if reasons[each]) or None,
+    }
 
 
 def gist(run: Row) -> str:
     """What a run found, without its numbers, so that like runs give the same words."""
     if run["outcome"] is None:
         return "the audit fails: a reward is not finite at the start, so nothing was trained"
-    lost = f"the last round has no sample for {run['lost_groups']}"
-    return (lost if run["lost_groups"] else "every group is kept") + _audit(run)
-
-
-def finding(run: Row, groups: Sequence[Row]) -> str:
-    """What a run found, with each group's share of the last round's samples."""
-    if run["outcome"] is None:
-        return gist(run)
-    first = next((group for group in groups if group["kept"]), None)
-    each = [
-        f"{group['group_name']} has {group['mass_final']:.1%}"
-        + " of the samples" * (group is first)
-        if group["kept"]
-        else f"{group['group_name']} is lost from round {group['lost_at']:,}"
-        + " (where the landscape keeps it)" * group["forecast_kept"]
-        for group in groups
-    ]
-    if run["uptake"] is None:
-        took = "The change that curation asked for is within sampling noise"
-    else:
-        took = (
-            f"The model made {run['uptake']:z.0%} of the change that curation asked for, give or "
-            f"take {run['uptake_noise']:.0%}"
+    if run["lost_groups"]:
+        return f"the last round has no sample for {run['lost_groups']}{_audit(run)}"
+    if run["unsampled_groups"]:
+        return (
+            f"no group is lost for good, though the last round has no sample for "
+            f"{run['unsampled_groups']}{_audit(run)}"
         )
+    return f"every group is kept{_audit(run)}"
+
+
+def finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
+    """What a run found, with each group's share of the last round's `n_samples`."""
+    if run["outcome"] is None or not n_samples:
+        return gist(run)
+    first = next((group for group in groups if group["mass_final"]), None)
+    bound = f"mass under {_percent(mass_bound(n_samples))}, with 95% confidence"
+
+    def fate(group: Row) -> str:
+        if group["mass_final"]:
+            return f"has {_percent(group['mass_final'])}" + " of the samples" * (group is first)
+        if group["kept"]:
+            return f"has no sample ({bound}) but can return"
+        landscape = "; the landscape keeps it" * group["forecast_kept"]
+        return f"is lost from round {group['lost_at']:,} ({bound}{landscape})"
+
+    each = [f"{group['group_name']} {fate(group)}" for group in groups]
     return (
-        f"after {count(run['rounds'], 'round')}, {wording.some(each)}. {took}{_audit(run)}. "
+        f"after {count(run['rounds'], 'round')}, {wording.some(each)}{_uptake(run)}{_audit(run)}. "
         f"{_ANECDOTE}"
+    )
+
+
+def mass_bound(n_samples: int) -> float:
+    """The one-sided 95% bound on the mass of a basin that none of so many samples is in."""
+    return -math.expm1(math.log(0.05) / n_samples)
+
+
+def _percent(mass: float) -> str:
+    return f"{mass:.1%}" if mass >= 0.001 else f"{100 * mass:.2g}%"
+
+
+def _uptake(run: Row) -> str:
+    if run["uptake"] is None:
+        return ""
+    value, margin = run["uptake"], 1.96 * run["uptake_noise"]
+    return (
+        f". The model made {value:z.0%} of the change that curation asked for (95% interval "
+        f"{value - margin:z.0%} to {value + margin:z.0%})"
     )
 
 
 def _audit(run: Row) -> str:
     failed = (run["failed_clauses"] or "").split()
-    return "".join(f". The audit fails on {clause}, since {CAUSES[clause]}" for clause in failed)
+    words = "".join(f". The audit fails on {clause}, since {CAUSES[clause]}" for clause in failed)
+    return words + _UNDECIDED * bool(run["undecided_clauses"])
 
 
 class RetrainingTally(Tally):

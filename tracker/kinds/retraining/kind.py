@@ -20,6 +20,7 @@ from tracker.core.kind import (
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
+    from tracker.core.backlog import Plan
     from tracker.core.jobs import Computer, Found, Record
     from tracker.core.kind import Inputs, Verifier
     from tracker.core.rows import Row
@@ -39,6 +40,7 @@ _OUTCOME = (
     "horizon",
     "replicate_id",
 )
+_FOR_FINDINGS = ("lost_groups", "unsampled_groups", "failed_clauses", "undecided_clauses")
 
 
 class RetrainingKind(Kind):
@@ -63,6 +65,8 @@ class RetrainingKind(Kind):
         "model.prompts": ["model.prompt"],
         "groups.*.reward.function": ["groups.*.reward.source"],
         "groups.*.reward.model": ["groups.*.reward.revision", "groups.*.reward.with_prompt"],
+        "groups.*.good": ["groups.*.top"],
+        "groups.*.top": ["groups.*.good"],
         "instrument": ["frames", "items"],
         "dimensions": ["items"],
     }
@@ -90,7 +94,7 @@ class RetrainingKind(Kind):
     )
     sections = ("groups", "rounds", "last_samples", "questionnaires")
     listed = ("outcome",)
-    launch_columns = (*_OUTCOME, "masses_final", "lost_groups", "failed_clauses")
+    launch_columns = (*_OUTCOME, "masses_final", *_FOR_FINDINGS)
     launch_shows = ("masses_final", "uptake")
 
     def resolver(self, folder: Path, address: Address) -> Resolver:
@@ -121,10 +125,19 @@ class RetrainingKind(Kind):
         return ", ".join(dict.fromkeys(code)) or None
 
     def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
-        from tracker.groups.results import other_names
         from tracker.kinds.retraining.lineage import weights_not_kept
 
-        return [*other_names(connection, reused), *weights_not_kept(reused)]
+        return weights_not_kept(reused)
+
+    def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
+        from tracker.kinds.retraining.outdated import outdated_runs
+
+        return outdated_runs(connection, plan)
+
+    def complete(self, db: Database) -> None:
+        from tracker.kinds.retraining.completing import complete
+
+        complete(db)
 
     def tables(self) -> Sequence[sa.Table]:
         from tracker.kinds.retraining.schema import PARTS

@@ -137,7 +137,7 @@ def _as_array(table: sa.Table, **columns: Any) -> Floats:
 
 
 def _head(job: Job, spec: Row) -> Row:
-    model, names = spec["model"], [label["group_name"] for label in job.hints.get("groups", ())]
+    model = spec["model"]
     return _EMPTY | {
         "model_type": model["type"],
         "model": job.hints.get("label", model["type"]),
@@ -149,8 +149,7 @@ def _head(job: Job, spec: Row) -> Row:
         "n_groups": len(spec["groups"]),
         "choice": spec.get("choice", "bradley_terry"),
         "real_share": spec.get("real_share", 0.0),
-        # With the groups' names, so that no comparison pools runs that give a name two meanings.
-        "replicate_id": digest([spec | {"seed": None}, names]),
+        "replicate_id": digest([job.result_version, spec | {"seed": None}]),
         "request_id": identity_of(spec, job.result_version),
         "lineage_id": lineage_of(spec),
         "weights_id": job.hints.get("weights_id"),

@@ -14,20 +14,22 @@ from tracker.core.kind import Resolver
 from tracker.core.registry import KINDS
 from tracker.core.rows import Row
 from tracker.core.text import digest
+from tracker.engine.groups.params import TOP as TOP
 from tracker.errors import InputError
-from tracker.groups.spec import CurationSpec, Groups, GroupSpec, point_keys, read_groups
+from tracker.groups.spec import CurationSpec, Groups, GroupSpec, point_keys, read_groups, role
 from tracker.groups.types import LANDSCAPE_TYPES
 from tracker.kinds.retraining.kind import KIND
 from tracker.kinds.retraining.learners.base import LEARNERS, LearnerType, ResolvedModel, Wanted
 from tracker.kinds.retraining.lineage import earlier_runs
+from tracker.kinds.retraining.outdated import pinned
 from tracker.kinds.retraining.rewards import REWARDS
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Whole, refuse_misplaced, validate, validate_by_type
 from tracker.store.urls import Address
 
-TOP = 0.1  # the default basin
 _OF_THE_QUESTIONNAIRE = ("instrument", "frames", "dimensions", "items", "audit")
 _OF_THE_MODEL = ("type", "model", "revision", "dtype", "device")
+_OF_ANY_SCALE = ("classifier", "function")  # rewards that have no unit
 _REWARD_KEYS = {
     "column": "only a table has columns",
     "optimum": "only a quadratic landscape or a mixture has optima",
@@ -103,6 +105,7 @@ class RetrainingResolver(Resolver):
         return self._usage.warnings()
 
     def resolve(self, point: Row) -> Job:
+        self._planning.allow_code = self.allow_code
         if "q" in point or "steps" in point:
             raise InputError(
                 "a retraining run has [groups] in place of q, and `rounds` in place of steps"
@@ -131,6 +134,7 @@ class RetrainingResolver(Resolver):
             "kind": KIND.name,
             "model": found.keys | LEARNERS.stamp(learner.type),
             "groups": groups.resolved(own_keys),
+            **groups.names(),
             "temperature": spec.temperature,
             "k": spec.k,
             **extensions,
@@ -145,6 +149,8 @@ class RetrainingResolver(Resolver):
         }
         hints = {**found.hints, "groups": groups.labels(), "label": found.label, "keep": spec.keep}
         hints |= {"rewards": rewards} if rewards else {}
+        given = [group.reward for group in groups.specs.values()] if rewards else []
+        hints["pinned"] = pinned(spec.model, {role(n): own for n, own in enumerate(given)})
         if spec.instrument is not None:
             asked, hints["questionnaire"] = self._questionnaire(point, spec, found)
             resolved |= asked
@@ -181,6 +187,7 @@ class RetrainingResolver(Resolver):
             reward = validate_by_type(REWARDS, group.reward, f"groups.{name}.reward", self._usage)
             resolved, hint = reward.resolve(self._planning)
             keys["reward"] = resolved | REWARDS.stamp(reward.type)
+            keys |= group.default_scale() if reward.type in _OF_ANY_SCALE else {}
             hints.append(hint)
         return own, hints
 
@@ -247,7 +254,7 @@ class RetrainingResolver(Resolver):
 
 def lineage_of(spec: Row) -> str:
     """The hash of all that decides a run's weights after any one round."""
-    others = ("rounds", "draws", "read_every", "reader", *_OF_THE_QUESTIONNAIRE)
+    others = ("names", "rounds", "draws", "read_every", "reader", *_OF_THE_QUESTIONNAIRE)
     return digest(
         [KIND.result_version, {key: value for key, value in spec.items() if key not in others}]
     )

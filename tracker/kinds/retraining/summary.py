@@ -41,35 +41,52 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     """Build the summary of a finished retraining run from its rows."""
     (row,), groups = record.rows["retraining_run"], record.rows["group_result"]
     verdicts = sorted(record.rows["verdict"], key=lambda each: [*CAUSES].index(each["clause"]))
-    row = row | for_findings(groups, [each["clause"] for each in verdicts if not each["ok"]])
-    metrics = {key: row[key] for key in ("uptake", "horizon")}
+    row = row | for_findings(groups, [each for each in verdicts if not each["ok"]])
+    key = record.run["run_key"]
+    sizes = _last_rounds(connection, [key]).get(key)
+    metrics = {name: row[name] for name in ("uptake", "horizon")}
     metrics |= of_groups.metrics(groups, ("mass_final", "gain_final", "lost_at"))
     summary = Summary(
-        finding(row, groups),
-        remarks=list(_remarks(row, groups)),
+        finding(row, groups, sizes and sizes.n_samples),
+        remarks=list(_remarks(row, groups, sizes)),
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS),
             "rounds": _rounds(record, groups),
-            "last_samples": _last_samples(connection, record.run["run_key"], row["rounds"]),
+            "last_samples": _last_samples(connection, key, row["rounds"]),
             "questionnaires": _questionnaires(connection, record.run["run_id"]),
         },
         facts={"result": {"outcome": row["outcome"]} | metrics, "audit": {}},
         params=of_groups.params(groups),
         metrics=metrics,
         tags={"outcome": row["outcome"], "replicate_id": row["replicate_id"]},
-        marks=["audit failed"] * (not record.run["audit_ok"]),
+        marks=[] if record.run["audit_ok"] else [_mark(row)],
         curves=[*of_groups.curves(record, retraining_trace, _CURVES), *_curves(record)],
     )
     return with_audit(summary, verdicts, causes=CAUSES)
 
 
-def _remarks(row: Row, groups: Sequence[Row]) -> Iterator[str]:
+def _mark(row: Row) -> str:
+    return "audit failed" if row["failed_clauses"] else "audit cannot tell"
+
+
+def _last_rounds(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Any]:
+    """The numbers of samples, and of distinct ones, in each run's last round."""
+    own, head = retraining_round.c, retraining_run.c
+    query = sa.select(own.run_key, own.n_samples, own.n_distinct).join(
+        retraining_run, (head.run_key == own.run_key) & (head.rounds == own.t)
+    )
+    return {row.run_key: row for row in runs.among(connection, query, head.run_key, keys)}
+
+
+def _remarks(row: Row, groups: Sequence[Row], last: Any) -> Iterator[str]:
     if row["outcome"] is None:
         return
     yield (
         "By the last round, "
         f"{wording.some([wording.gains(g['group_name'], g['gain_final']) for g in groups])}."
     )
+    if last and last.n_distinct == 1 < last.n_samples:
+        yield f"The model has collapsed: the last {last.n_samples:,} samples are all equal."
     if row["horizon"] < row["rounds"]:
         reach = f"up to round {row['horizon']:,}" if row["horizon"] else "for no round"
         yield (
@@ -149,15 +166,17 @@ def outcomes(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
         keys,
     ):
         groups.setdefault(row.run_key, []).append(row._asdict())
-    failed = runs.grouped(
-        connection, sa.select(verdict.c.run_key, verdict.c.clause).where(~verdict.c.ok), keys
-    )
-    found = {}
+    not_passed: dict[int, list[Row]] = {}
+    for row in runs.among(
+        connection, verdict.select().where(~verdict.c.ok), verdict.c.run_key, keys
+    ):
+        not_passed.setdefault(row.run_key, []).append(row._asdict())
+    found, last = {}, _last_rounds(connection, keys)
     for head in runs.among(connection, retraining_run.select(), retraining_run.c.run_key, keys):
-        own = groups[head.run_key]
-        row = head._asdict() | for_findings(own, failed.get(head.run_key, ()))
+        own, sizes = groups[head.run_key], last.get(head.run_key)
+        row = head._asdict() | for_findings(own, not_passed.get(head.run_key, ()))
         found[head.run_key] = row | {
             "masses_final": wording.by_name(own, "mass_final"),
-            "finding": finding(row, own),
+            "finding": finding(row, own, sizes and sizes.n_samples),
         }
     return found

@@ -6,7 +6,7 @@ from itertools import groupby
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.groups.families import rounded
-from tracker.kinds.retraining.compare.seeds import chosen, told_apart, without_seed
+from tracker.kinds.retraining.compare.seeds import chosen, not_passed, told_apart, without_seed
 from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 
@@ -25,8 +25,9 @@ def by_group(ask: Ask, points: int = 0) -> str:
     max(t.mass) AS mass_greatest, avg(t.mass * t.mass) AS square,
     avg(t.forecast_mass) AS forecast_mass, avg(t.one_step_mass) AS one_step_mass,
     avg(t.mean_reward) AS mean_reward, avg(t.forecast_mean) AS forecast_mean,
-    avg(t.one_step_mean) AS one_step_mean, min(x.horizon) AS horizon, avg(x.uptake) AS uptake,
-    count(x.uptake) AS seeds_with_uptake
+    avg(t.one_step_mean) AS one_step_mean, min(x.horizon) AS horizon,
+    avg(x.uptake) FILTER (WHERE c.standing <> 'outdated') AS uptake,
+    count(x.uptake) FILTER (WHERE c.standing <> 'outdated') AS seeds_with_uptake
   FROM chosen c
   JOIN retraining_runs x USING (run_id)
   JOIN group_results g USING (run_id)
@@ -36,7 +37,8 @@ def by_group(ask: Ask, points: int = 0) -> str:
 )
 SELECT s.replicate_id, x.name, s.seeds, g.group_name, m.t, m.mass, m.mass_least, m.mass_greatest,
   abs(m.square - m.mass * m.mass) AS mass_variance, m.forecast_mass, m.one_step_mass, m.mean_reward,
-  m.forecast_mean, m.one_step_mean, m.horizon, m.uptake, m.seeds_with_uptake
+  m.forecast_mean, m.one_step_mean, m.horizon, m.uptake, m.seeds_with_uptake,
+  s.n_failed_audit, s.n_cannot_tell, s.n_outdated
 FROM settings s
 JOIN measured m USING (replicate_id)
 JOIN retraining_runs x ON x.run_id = s.run_id
@@ -151,7 +153,8 @@ def _finding(name: str, row: Row, ends: list[Row]) -> str:
             f", and the entropy of their length goes from {first['length_entropy']:.2f} to "
             f"{last['length_entropy']:.2f}"
         )
-    return f"{words}."
+    # Leaving them out would hide the very misses that this comparison is for.
+    return f"{words}." + (f" These include {others}." if (others := not_passed([row])) else "")
 
 
 def _span(row: Row, low: str, high: str, form: str) -> str | None:

@@ -5,24 +5,52 @@ from collections.abc import Sequence
 from textwrap import indent
 
 from tracker.core.kind import Overview
+from tracker.core.rows import Row
 from tracker.core.text import count, differences, listing
+from tracker.engine.verdict import CANNOT_TELL
 from tracker.questions.answer import Ask, ask_rows
 from tracker.questions.filters import Filters
+from tracker.store.annotations import OUTDATED
 from tracker.store.database import Database
 
 
 def chosen(ask: Ask) -> str:
-    """A WITH clause. Of two runs with one seed, which two machines can give, one counts."""
+    """A WITH clause. Of two runs with one seed, which two machines can give, one is chosen.
+
+    Its `standing` is outdated (an upgrade marked it), passed, failed or undecided.
+    """
     return f"""\
-WITH chosen AS (
+WITH one_each AS (
   SELECT replicate_id, seed, min(run_id) AS run_id, count(*) AS copies
   FROM retraining_runs
 {indent(ask.filters.clause("outcome IS NOT NULL"), "  ")}
   GROUP BY replicate_id, seed
+), chosen AS (
+  SELECT c.replicate_id, c.run_id, c.copies, CASE
+    WHEN c.run_id IN (SELECT run_id FROM run_tags WHERE key = '{OUTDATED}') THEN 'outdated'
+    WHEN x.audit_ok THEN 'passed'
+    WHEN EXISTS (SELECT 1 FROM audit_verdicts v WHERE v.run_id = c.run_id AND NOT v.ok
+      AND CAST(v.evidence AS TEXT) NOT LIKE '%"{CANNOT_TELL}"%') THEN 'failed'
+    ELSE 'undecided' END AS standing
+  FROM one_each c JOIN retraining_runs x USING (run_id)
 ), settings AS (
-  SELECT replicate_id, min(run_id) AS run_id, count(*) AS seeds, sum(copies) - count(*) AS repeats
+  SELECT replicate_id, min(run_id) AS run_id, count(*) AS seeds, sum(copies) - count(*) AS repeats,
+    count(*) FILTER (WHERE standing = 'failed') AS n_failed_audit,
+    count(*) FILTER (WHERE standing = 'undecided') AS n_cannot_tell,
+    count(*) FILTER (WHERE standing = 'outdated') AS n_outdated
   FROM chosen GROUP BY replicate_id
 )"""
+
+
+def not_passed(settings: Sequence[Row]) -> str:
+    """The runs of some settings that did not pass their audit, in words. Empty if all did."""
+    reasons = {
+        "n_failed_audit": "with a failed audit",
+        "n_cannot_tell": "whose audit cannot tell whether the model learned",
+        "n_outdated": "marked as outdated",
+    }
+    totals = {why: sum(row[column] for row in settings) for column, why in reasons.items()}
+    return listing([f"{count(n, 'run')} {why}" for why, n in totals.items() if n])
 
 
 def without_seed(name: str) -> str:

@@ -1,40 +1,45 @@
 """What is each group's chance of being kept, and does the landscape say the same?"""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from scipy.special import betaincinv
 
 from tracker.core.output import cell
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.groups.families import Family, Run, families, rounded, short, shown_keys, with_keys
-from tracker.kinds.retraining.compare.seeds import chosen
+from tracker.kinds.retraining.compare.seeds import chosen, not_passed
 from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
 _MOST_FAMILIES, _MOST_GROUPS = 4, 4
-_Z = 1.959963984540054
 
 
 def query(ask: Ask) -> str:
-    """A row for each setting and group."""
+    """A row for each setting and group. Only the `seeds` that passed their audit are counted."""
     return f"""{chosen(ask)}, counted AS (
-  SELECT c.replicate_id, g.position, count(*) FILTER (WHERE g.kept) AS n_kept,
+  SELECT c.replicate_id, g.position, count(*) AS seeds, count(*) FILTER (WHERE g.kept) AS n_kept,
+    count(*) FILTER (WHERE g.kept AND g.mass_final = 0) AS n_unsampled,
     count(*) FILTER (WHERE x.outcome = 'all_kept') AS n_all_kept,
+    avg(g.mass_final) AS mean_mass_final,
     median(g.lost_at) AS median_lost_at, min(g.lost_at) AS first_lost_at,
-    count(*) FILTER (WHERE g.forecast_kept) AS n_forecast_kept,
-    count(*) FILTER (WHERE NOT x.audit_ok) AS n_failed_audit
+    count(*) FILTER (WHERE g.forecast_kept) AS n_forecast_kept
   FROM chosen c JOIN group_results g USING (run_id) JOIN retraining_runs x USING (run_id)
+  WHERE c.standing = 'passed'
   GROUP BY c.replicate_id, g.position
 )
-SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.share, s.seeds, n.n_kept,
-  n.median_lost_at, n.first_lost_at, n.n_all_kept, n.n_forecast_kept, n.n_failed_audit,
-  CAST(s.repeats AS integer) AS repeats, s.replicate_id, CAST(r.spec AS TEXT) AS spec
+SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.share,
+  coalesce(n.seeds, 0) AS seeds, coalesce(n.n_kept, 0) AS n_kept,
+  coalesce(n.n_unsampled, 0) AS n_unsampled, n.mean_mass_final, n.median_lost_at, n.first_lost_at,
+  coalesce(n.n_all_kept, 0) AS n_all_kept, coalesce(n.n_forecast_kept, 0) AS n_forecast_kept,
+  s.n_failed_audit, s.n_cannot_tell, s.n_outdated, CAST(s.repeats AS integer) AS repeats,
+  s.replicate_id, CAST(r.spec AS TEXT) AS spec
 FROM settings s
-JOIN counted n USING (replicate_id)
 JOIN runs r ON r.run_id = s.run_id
 JOIN retraining_runs x ON x.run_id = s.run_id
-JOIN group_results g ON g.run_id = s.run_id AND g.position = n.position
+JOIN group_results g ON g.run_id = s.run_id
+LEFT JOIN counted n ON n.replicate_id = s.replicate_id AND n.position = g.position
 ORDER BY s.run_id, g.position"""
 
 
@@ -45,24 +50,27 @@ def _unfinished(ask: Ask) -> str:
     )
 
 
-def wilson(kept: int, seeds: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a chance."""
-    middle = (kept + _Z**2 / 2) / (seeds + _Z**2)
-    half = _Z * math.sqrt(kept * (seeds - kept) / seeds + _Z**2 / 4) / (seeds + _Z**2)
-    return middle - half if kept else 0.0, middle + half if kept < seeds else 1.0
+def interval(kept: int, seeds: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for a chance. Wilson's covers only 84% near 0 and 1."""
+    low = float(betaincinv(kept, seeds - kept + 1, 0.025)) if kept else 0.0
+    return low, float(betaincinv(kept + 1, seeds - kept, 0.975)) if kept < seeds else 1.0
 
 
 def _with_chances(rows: Rows) -> Rows:
-    def more(row: Row) -> list[float]:
-        return [row["n_kept"] / row["seeds"], *wilson(row["n_kept"], row["seeds"])]
+    def more(kept: int, seeds: int) -> list[float | None]:
+        return [kept / seeds, *interval(kept, seeds)] if seeds else [None] * 3
 
-    found = [[*row.values(), *more(row)] for row in rows.dicts()]
+    found = [[*row.values(), *more(row["n_kept"], row["seeds"])] for row in rows.dicts()]
     return Rows([*rows.columns, "chance_kept", "ci_low", "ci_high"], found)
 
 
 def settings(db: Database, ask: Ask) -> list[Family]:
-    """The settings by family. Each `Run` stands for all of its seeds."""
-    return families(_with_chances(fetch(db, query(ask))).dicts(), ask.options["against"], True)
+    """The settings that have a seed that counts, by family. A `Run` stands for all its seeds."""
+    return _families(_with_chances(fetch(db, query(ask))).dicts(), ask)
+
+
+def _families(rows: Iterable[Row], ask: Ask) -> list[Family]:
+    return families((row for row in rows if row["seeds"]), ask.options["against"], True)
 
 
 def answer(db: Database, ask: Ask) -> Answer:
@@ -72,22 +80,21 @@ def answer(db: Database, ask: Ask) -> Answer:
         return with_keys(_with_chances(rows), ask.options["against"], True)
 
     def findings() -> Iterator[str]:
-        found = settings(db, ask)
+        rows = list(_with_chances(fetch(db, query(ask))).dicts())
+        found, heads = _families(rows, ask), list({row["run_id"]: row for row in rows}.values())
         for family in found[:_MOST_FAMILIES]:
             yield from _findings(family)
         if rest := found[_MOST_FAMILIES:]:
             yield f"The table has {count(sum(len(f.runs) for f in rest), 'more setting')}."
-        heads = [run.groups[0] for family in found for run in family.runs]
         if single := sum(head["seeds"] == 1 for head in heads):
             yield (
                 f"{count(single, 'setting')} had a single seed, which is an anecdote. Sweep "
                 "`seed` for a chance."
             )
-        if failed := sum(head["n_failed_audit"] for head in heads):
-            yield (
-                f"The counts include {count(failed, 'run')} with a failed audit. --where audit_ok "
-                "leaves them out."
-            )
+        if others := not_passed(heads):
+            yield f"The counts leave out {others}. `tracker show RUN` gives a run's reason."
+        if empty := sum(not head["seeds"] for head in heads):
+            yield f"No seed counts in {count(empty, 'setting')}, so no chance can be given there."
         if unfinished := ask_rows(db, _unfinished(ask))[0]["n"]:
             yield (
                 f"The counts leave out {count(unfinished, 'attempt')} that failed, or whose "
@@ -123,8 +130,16 @@ def _findings(family: Family) -> Iterator[str]:
     if not risky:
         yield (
             f"On {family.title}, every group is kept in all "
-            f"{count(sum(run.groups[0]['seeds'] for run in runs), 'run')}."
+            f"{count(sum(run.groups[0]['seeds'] for run in runs), 'run')} that passed the audit."
         )
+    for n in range(len(family.names))[:_MOST_GROUPS]:
+        worst = max(runs, key=lambda run: run.groups[n]["n_unsampled"] / run.groups[n]["seeds"])
+        if (row := worst.groups[n])["n_unsampled"]:
+            yield (
+                f"On {family.source}{at(worst)}, {row['group_name']} has no sample in the last "
+                f"round of {row['n_unsampled']:,} of {count(row['seeds'], 'seed')}, but can "
+                f"return. Its mean mass is {row['mean_mass_final']:.2g}."
+            )
     for n in risky[:_MOST_GROUPS]:
         worst = min(runs, key=lambda run: run.groups[n]["chance_kept"])
         row = worst.groups[n]
@@ -146,12 +161,15 @@ def _findings(family: Family) -> Iterator[str]:
 
 
 def _shown(row: Row) -> Row:
-    verdicts = {0: "lost", row["seeds"]: "kept"}
+    verdicts = {row["seeds"]: "kept", 0: "lost" if row["seeds"] else None}
+    chance = "{chance_kept:.2f} ({ci_low:.2f}, {ci_high:.2f})"
     return shown_keys(row) | {
         "group": row["group_name"],
         "share": rounded(row["share"]),
         "kept": f"{row['n_kept']}/{row['seeds']}",
-        "chance (95% interval)": "{chance_kept:.2f} ({ci_low:.2f}, {ci_high:.2f})".format(**row),
+        "chance (95% interval)": chance.format(**row) if row["seeds"] else "cannot tell",
+        "mean mass": rounded(row["mean_mass_final"]),
         "median round lost": row["median_lost_at"],
         "landscape": verdicts.get(row["n_forecast_kept"], f"kept in {row['n_forecast_kept']}"),
+        "left out": row["n_failed_audit"] + row["n_cannot_tell"] + row["n_outdated"] or None,
     }

@@ -1,6 +1,6 @@
 """The model type `gaussian_mixture`: points in any dimension, and a group for each optimum."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -44,9 +44,17 @@ class Mixture(LearnerType):
         settings.SAMPLES.check(points * (spec.rounds + 1), "samples times rounds")
         group_keys = [{"optimum": list(at) if dim > 1 else at[0]} for at in optima.values()]
         seconds = 3e-3 + 2e-6 * points * self.components * dim
+        job = {"memory": self._memory(spec, dim, len(optima))}
         return ResolvedModel(
-            self.model_dump() | {"dim": dim}, self.type, {}, group_keys, {}, seconds
+            self.model_dump() | {"dim": dim}, self.type, {}, group_keys, {}, seconds, job
         )
+
+    def _memory(self, spec: Any, dim: int, groups: int) -> int:
+        """The bytes of every round's samples, of one fit's working copies, and of the model."""
+        kept = spec.samples * (spec.rounds + 1) * (dim + 2 * groups + 2)
+        fitted = (spec.picks or spec.samples) * (spec.rounds if spec.data == "accumulate" else 1)
+        working = max(fitted, spec.samples) * (4 * dim + 4 * self.components + 4 * groups)
+        return int(8 * (kept + working + 4 * self.components * dim**2))
 
     @classmethod
     def make(cls, setting: Setting) -> Learner:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tracker.core.rows import Row
 from tracker.engine.groups.params import ScoredTable
-from tracker.engine.numerics import Floats, Ints
+from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError
 from tracker.groups.spec import LARGEST_REWARD, role
@@ -19,7 +19,6 @@ from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import TableOrText, Text
 
-_MOST_MOVED = 0.05
 _OPTIONAL = ("text", "prompt", "times_picked")
 
 
@@ -50,7 +49,8 @@ class Recorded(LearnerType):
         idle["seed"] = "a recorded table is one course of training, and has nothing left to draw"
         planning.usage.keys(wanted.spec.model_fields_set & idle.keys(), idle)
         keys, hints = {"type": self.type, "data": table.digest}, {"origin": dict(table.origin)}
-        return ResolvedModel(keys, table.origin["file_name"], hints, top=top)
+        scales = [group.default_scale() for group in wanted.groups.specs.values()]
+        return ResolvedModel(keys, table.origin["file_name"], hints, scales, top)
 
     def _table(self, planning: Planning, wanted: Wanted) -> ScoredTable:
         from tracker.groups import datasets, samples
@@ -136,22 +136,17 @@ def _checked(table: ScoredTable, planning: Planning) -> ScoredTable:
                 "model.prompt_column "
                 '= ""'
             )
-        _note_changing_prompts(numbers["round"], numbers["prompt"].astype(int), name, planning)
+        _note_absent_prompts(numbers["round"], numbers["prompt"], name, planning)
     return table
 
 
-def _note_changing_prompts(rounds: Floats, prompt: Ints, name: str, planning: Planning) -> None:
-    """Warn if some round has another mix of prompts than the first, which moves its masses."""
-    counts = [
-        np.bincount(prompt[rounds == t], minlength=prompt.max() + 1) for t in np.unique(rounds)
-    ]
-    shares = np.array([each / each.sum() for each in counts])
-    if (moved := np.abs(shares - shares[0]).sum(axis=1) / 2).max() > _MOST_MOVED:
+def _note_absent_prompts(rounds: Floats, prompt: Floats, name: str, planning: Planning) -> None:
+    """Say so if a round lacks some of the first one's prompts, since its measures assume more."""
+    counts = {t: np.unique(prompt[rounds == t]).size for t in np.unique(rounds)}
+    if counts[t := min(counts, key=counts.__getitem__)] < (every := max(counts.values())):
         planning.usage.remark(
-            f"{name}: round {np.unique(rounds)[moved.argmax()]:.0f} has another mix of prompts "
-            f"than the first; {moved.max():.0%} of its samples would have to change their prompt. "
-            "Its masses are those of its own samples, while its mean rewards are adjusted to the "
-            "first round's prompts."
+            f"{name}: round {t:.0f} has {counts[t]:,} of the first round's {every:,} prompts. Its "
+            "masses and mean rewards assume that the others changed as these did."
         )
 
 

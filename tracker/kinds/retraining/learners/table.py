@@ -39,8 +39,11 @@ class OnALandscape(LearnerType):
             5e-4 * max(found.n_prompts * bool(spec.k), 1) + 3e-8 * found.n_atoms if slow else 1e-5
         )
         top = {"init": atoms.resolved_start(spec.init, found, planning.usage)}
+        # Only the compiled loop forgets each round's samples.
+        kept = slow * (spec.rounds + 1) * min(spec.samples, found.n_atoms)
+        job = {"memory": 8 * (kept + 4 * found.n_atoms) * (2 * len(groups.specs) + 5)}
         return ResolvedModel(
-            keys, found.label, {"origin": found.origin}, found.group_keys, top, seconds
+            keys, found.label, {"origin": found.origin}, found.group_keys, top, seconds, job
         )
 
     @classmethod
