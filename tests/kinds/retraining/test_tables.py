@@ -203,7 +203,7 @@ def test_a_recorded_table_is_one_run_and_its_oddities_are_told(local):
     spec = {"model": {"type": "recorded", "path": "r.csv"}, "groups": {"a": {}}, "seed": [0, 1, 2]}
     said = words(local("launch", write("s.json", spec), "--mlflow", "off"))
     assert "round 1 has 1 of the first round's 2 prompts" in said and "nothing left to draw" in said
-    assert local.json("compare", "survival")[0]["seeds"] == 1
+    assert local.count("retraining_runs") == 1
     write("r.csv", "round,a,times_picked\n0,1,\n1,2,\n")
     assert "an empty cell is not a whole number" in local.refused("launch", "s.json")
 

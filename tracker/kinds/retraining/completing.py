@@ -16,6 +16,7 @@ from tracker.groups.datasets import load_samples
 from tracker.groups.spec import groups_in
 from tracker.kinds.retraining.computing import loop_of
 from tracker.kinds.retraining.learners.base import LEARNERS, Setting, tables_in
+from tracker.kinds.retraining.lineage import mark_misscored
 from tracker.kinds.retraining.schema import retraining_run, retraining_trace
 from tracker.store import annotations, runs
 from tracker.store.bulk import batches
@@ -33,6 +34,7 @@ def complete(db: Database) -> None:
     A fault that decides which seeds count, or who is kept, marks all seeds of its setting, since
     the rest would be a biased sample.
     """
+    mark_misscored(db)
     query = sa.select(retraining_run.c.replicate_id, run.c.run_key).join(run)
     query = query.where(run.c.result_version == 1, retraining_run.c.outcome.is_not(None))
     query = query.where(~annotations.IS_OUTDATED).order_by("replicate_id", run.c.run_key)

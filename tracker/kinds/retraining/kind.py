@@ -64,7 +64,11 @@ class RetrainingKind(Kind):
         "model.prompt": ["model.prompts"],
         "model.prompts": ["model.prompt"],
         "groups.*.reward.function": ["groups.*.reward.source"],
-        "groups.*.reward.model": ["groups.*.reward.revision", "groups.*.reward.with_prompt"],
+        "groups.*.reward.model": [
+            f"groups.*.reward.{key}"
+            for key in ("revision", "with_prompt", "base_model", "base_revision")
+        ],
+        "groups.*.reward.base_model": ["groups.*.reward.base_revision"],
         "groups.*.good": ["groups.*.top"],
         "groups.*.top": ["groups.*.good"],
         "instrument": ["frames", "items"],
@@ -113,16 +117,6 @@ class RetrainingKind(Kind):
 
         reasons = [LEARNERS.lacks(spec["model"]), *map(REWARDS.lacks, rewards_in(spec))]
         return next(filter(None, reasons), None)
-
-    def code_in(self, spec: Row) -> str | None:
-        from tracker.kinds.retraining.rewards import rewards_in
-
-        code = (
-            str(keys.get("function"))
-            for keys in rewards_in(spec)
-            if str(keys["type"]).strip().lower() == "function"
-        )
-        return ", ".join(dict.fromkeys(code)) or None
 
     def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
         from tracker.kinds.retraining.lineage import weights_not_kept

@@ -18,6 +18,7 @@ from tracker.engine.groups.params import TOP as TOP
 from tracker.errors import InputError
 from tracker.groups.spec import CurationSpec, Groups, GroupSpec, point_keys, read_groups, role
 from tracker.groups.types import LANDSCAPE_TYPES
+from tracker.kinds.retraining.fingerprints import with_fingerprints
 from tracker.kinds.retraining.kind import KIND
 from tracker.kinds.retraining.learners.base import LEARNERS, LearnerType, ResolvedModel, Wanted
 from tracker.kinds.retraining.lineage import earlier_runs
@@ -154,6 +155,8 @@ class RetrainingResolver(Resolver):
         if spec.instrument is not None:
             asked, hints["questionnaire"] = self._questionnaire(point, spec, found)
             resolved |= asked
+        if rewards:
+            resolved = with_fingerprints(resolved, hints, self._planning)
         self._note_idle(spec, learner, resolved)
         cost = _cost(resolved, found, bool(rewards), hints.get("questionnaire"))
         job = make_job(
