@@ -1,16 +1,22 @@
 """What a colleague reads in MLflow: descriptions, names, the tag to filter by, and pictures."""
 
 import html
+import math
 import shutil
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tests.support.instruments import copy_instruments, record, recorded
 from tests.support.user import plateau, write
-from tracker.mirror import description
+from tracker import MirrorError
+from tracker.engine.verdict import CANNOT_TELL
+from tracker.mirror import content, description
+from tracker.store import annotations
+from tracker.store.migrate import open_database
 
 MARKUP = "<script>alert(1)</script> **b** [a](b) `c` _d_ a_b &amp; \\* # ~~e~~"
 PAPER = {"name": "p", "q": [0.05, 0.5], "landscape": {"type": "quadratic", "d": [1.4, 4]}}
@@ -146,3 +152,88 @@ def test_sync_puts_back_a_deleted_tag_picture_or_file(local, mlflow):
     shutil.rmtree(".tracker/mlflow-artifacts")
     local.api.sync()
     assert len(files) == 2 and sorted(Path(".tracker/mlflow-artifacts").rglob("*.*")) == files
+
+
+def own_run(user, experiment, params=None, **series):
+    with user.api.record(experiment, params) as run:
+        for name, values in series.items():
+            for step, value in enumerate(values):
+                run.log(step, {name: value})
+        run.check("fine", True)
+    return run.id
+
+
+def test_a_typed_line_that_equals_one_of_ours_is_kept():
+    ours = ["It passed.", "", "**Notes**", "", "- same", "- same"]
+    once = description.merged("**Notes**\n- mine", ours) + "\nIt passed."
+    again = description.merged(once, ours)
+    assert again.startswith("**Notes**\n- mine\n\nIt passed.\n\n<!--")
+    assert again.count("- same") == 2 and description.merged(again, ours) == again
+    assert description.merged("\n".join(["Mine.", *ours]), ours).count("It passed.") == 1
+
+
+def test_names_that_are_given_in_mlflow_are_kept(local, mlflow):
+    runs = [own_run(local, "e", {"a": 1, "b": b}) for b in (1, 2, 3, 4)]
+    there = [mirrored(mlflow, run).info for run in runs]
+    for info in there[2:]:  # as a run is that has lost this tag, or never had it
+        mlflow.delete_tag(info.run_id, content.OUR_NAME)
+    mlflow.update_run(there[0].run_id, name="best"), mlflow.update_run(there[2].run_id, name="b=3")
+    mlflow.rename_experiment(there[0].experiment_id, "For the paper")
+    own_run(local, "e", {"a": 2, "b": 1})
+    local.api.void(runs), local.api.sync()
+    assert local.api.sync() == 0 and mlflow.get_experiment_by_name("e") is None
+    assert [mirrored(mlflow, run).info.run_name for run in runs] == [
+        *("best", "[void] a=1 b=2", "b=3", "[void] a=1 b=4")
+    ]
+
+
+def test_a_series_that_ends_in_nan_shows_it_and_sorts_last(local, mlflow):
+    ends = [[0.1, math.nan], [0.1, -math.inf], [math.nan], [math.nan, 0.5]]
+    *diverged, sound = (own_run(local, "e", loss=values) for values in ends)
+    for run in (mirrored(mlflow, run).data for run in diverged):
+        assert math.isnan(run.metrics["loss"]) and run.tags["tracker.status"] == "not finite"
+    experiment = mlflow.get_experiment_by_name("e").experiment_id
+    best = mlflow.search_runs([experiment], order_by=["metrics.loss"])[0].data.tags
+    assert (best["tracker.run_id"], best["tracker.status"]) == (sound, "ok")
+    local.tamper("DELETE FROM mirrored_run")
+    local.api.sync()
+    assert len(mlflow.get_metric_history(mirrored(mlflow, diverged[0]).info.run_id, "loss")) == 2
+
+
+def test_an_outdated_or_undecided_audit_is_no_pass_and_no_failure(local, mlflow):
+    old = own_run(local, "e")
+    with open_database(local.url) as db, db.writing() as connection:
+        annotations.mark_outdated(connection, [1], "Launch it again.")
+    with local.api.record("e") as run:
+        run.check("enough", False, **{CANNOT_TELL: "there are two samples"})
+    local.api.sync()
+    for own, state in (old, "outdated"), (run.id, "cannot tell"):
+        tags = mirrored(mlflow, own).data.tags
+        assert tags["tracker.status"] == tags["audit_ok"] == state
+        assert tags[content.NAME].count("[") == 1 and f"[{state}]" in tags[content.NAME]
+    assert mirrored(mlflow, old).data.tags["outdated"] == "Launch it again."
+    assert "cannot tell, since there are two samples" in described(mlflow, run.id)
+
+
+def test_only_the_picture_that_cannot_be_drawn_is_missing(local, mlflow):
+    huge, later = own_run(local, "a", loss=[-1e308, 1e308]), own_run(local, "b", loss=[1, 2])
+    local.launch(plateau(name="a"))
+    said = local("sync").stderr
+    assert "A picture of a is left out" in said and "mlflow.db:" not in said
+    assert pictures(mlflow, later) == {"series"}
+    assert "series" not in pictures(mlflow, huge) and "q-windows" in pictures(mlflow, huge)
+    assert local("report", "--experiment", "a").stderr.count("cannot be drawn") == 1
+    assert "Recorded results" in Path("report.html").read_text()
+    assert "cannot be drawn" in local("compare", "results", "--plot", "p.png", status=1).stderr
+
+
+def test_an_experiment_that_mlflow_refuses_does_not_keep_out_the_others(local, mlflow, monkeypatch):
+    for name in "ab":
+        local.api.record(name, mlflow="off").finish()
+    create = type(mlflow).create_experiment
+    monkeypatch.setattr(
+        type(mlflow), "create_experiment", lambda s, name, root: create(s, name.strip("a"), root)
+    )
+    with pytest.raises(MirrorError, match="all experiments except 'a'"):
+        local.api.sync()
+    assert len(mlflow.search_runs([mlflow.get_experiment_by_name("b").experiment_id])) == 1

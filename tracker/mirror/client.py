@@ -95,6 +95,16 @@ def connect(patient: bool = False) -> Iterator[Any]:
         raise MirrorError(f"{address()}: {cause:.400}") from None
 
 
+def answers() -> bool:
+    """Whether MLflow answers a simple request."""
+    try:
+        with connect() as mlflow:
+            mlflow.search_experiments(max_results=1)
+    except MirrorError:
+        return False
+    return True
+
+
 def keeps_files() -> bool:
     """Whether files can be logged. With a shared database they would lie on this machine alone."""
     return is_server() or bool(local_store())

@@ -13,6 +13,7 @@ from tracker.core.text import digest, plain
 from tracker.mirror import description
 
 _LONGEST_VALUE = 5000
+NAME, OUR_NAME = "mlflow.runName", "tracker.name"  # they differ once someone renames the run
 
 
 @dataclass(frozen=True)
@@ -26,18 +27,34 @@ class Content:
     removed_tags: set[str]
     curves: list[Point]
     description: list[str]  # our lines of it
-    older_description: list[str]
+    stored_name: str
 
     def tags_for(self, present: Mapping[str, str]) -> dict[str, str]:
         """The tags to set on a run that has these.
 
-        What someone typed into its description stays.
+        A name that someone gave it stays, and so does what they typed into its description.
         """
-        text = description.merged(
-            present.get(description.KEY, ""), self.description, self.older_description
+        text = description.merged(present.get(description.KEY, ""), self.description)
+        return self.name_tags_for(present) | _changed(self.tags | {description.KEY: text}, present)
+
+    def name_tags_for(self, present: Mapping[str, str]) -> dict[str, str]:
+        """The tags that bring the run's name up to date, unless someone has renamed it."""
+        now = present.get(NAME) or self.name
+        ours = now == present[OUR_NAME] if OUR_NAME in present else self._could_be_ours(now)
+        wanted = dict.fromkeys([NAME, OUR_NAME], self.name) if ours or now == self.name else {}
+        return _changed(wanted, present)
+
+    def _could_be_ours(self, name: str) -> bool:
+        """Whether a name has the stored name's words, in any order and with any marks."""
+        found, own = (
+            set(re.findall(r"[^\s/()]+", re.sub(r"\[[a-z ]+\]", "", each)))
+            for each in (name, self.stored_name)
         )
-        wanted = self.tags | {"mlflow.runName": self.name, description.KEY: text}
-        return {key: value for key, value in wanted.items() if present.get(key) != value}
+        return found == own or (len(name) > 150 and len(found - own) <= 2)  # a long one is cut
+
+
+def _changed(wanted: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in wanted.items() if present.get(key) != value}
 
 
 def describe(
@@ -58,8 +75,16 @@ def describe(
         if type(v) is float or (type(v) is int and abs(v) < 1e308)
     }
     metrics |= summary.metrics
+    # MLflow shows and sorts a series by its last point, so one that diverged must end in NaN.
+    diverged = {
+        name: row["last_step"]
+        for name, row in summary.facts.get("series", {}).items()
+        if row["last"] is None or math.isinf(row["last"])
+    }
+    curves = [point for point in summary.curves if math.isfinite(point[1])]
+    curves += [(name, math.nan, step) for name, step in diverged.items()]
     tags: dict[str, Any] = {
-        "tracker.status": _status(run, summary),
+        "tracker.status": _status(run, summary, bool(diverged)),
         "tracker.void": run["void"],
         "tracker.conflict": run["conflict"],
         "tracker.error": run["error"],
@@ -69,10 +94,10 @@ def describe(
         "mlflow.source.name": "tracker launch",
         "mlflow.source.git.commit": provenance["git_commit"],
         "tracker.git_dirty": provenance["git_dirty"],
-        "audit_ok": run["audit_ok"],
+        "audit_ok": _audit(run, summary),
     }
     tags |= dict(zip(_keys(summary.tags).values(), summary.tags.values(), strict=True))
-    names = _keys([*metrics, *(name for name, _, _ in summary.curves)])
+    names = _keys([*metrics, *(name for name, _, _ in curves)])
 
     # MLflow would turn an infinity into 1.8e308, so it is a tag.
     metrics = {names[key]: value for key, value in metrics.items() if value is not None}
@@ -86,9 +111,9 @@ def describe(
         metrics={key: value for key, value in metrics.items() if math.isfinite(value)},
         tags={key: _text(value) for key, value in tags.items() if value is not None},
         removed_tags={key for key, value in own.items() if value is None},
-        curves=[(names[key], y, step) for key, y, step in summary.curves if math.isfinite(y)],
+        curves=[(names[key], y, step) for key, y, step in curves],
         description=description.of_run(run, summary, annotations),
-        older_description=description.older_lines(annotations),
+        stored_name=run["name"],
     )
 
 
@@ -116,13 +141,25 @@ def _text(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 14]}... (cut here)"
 
 
-def _status(run: Row, summary: Summary) -> str:
+def _audit(run: Row, summary: Summary) -> bool | str | None:
+    """Whether the audit passed. One that is outdated or could not be made is neither."""
+    if run["audit_ok"] is not None and "outdated" in summary.marks:
+        return "outdated"
+    outcomes = {summary.tags.get(f"audit.{clause}") for clause in summary.failures}
+    undecided = run["audit_ok"] is False and outcomes == {"cannot tell"}
+    return "cannot tell" if undecided else run["audit_ok"]
+
+
+def _status(run: Row, summary: Summary, diverged: bool) -> str:
     """The one tag to filter by. It has the first of these that applies."""
     states = {
         "void": run["void"],
         "conflict": run["conflict"],
         "failed": run["error"] is not None,
-        "audit failed": run["audit_ok"] is False,
+        "outdated": "outdated" in summary.marks,
+        "not finite": diverged,
+        "audit failed": _audit(run, summary) is False,
+        "cannot tell": run["audit_ok"] is False,
         "claim violated": summary.violates,
         "unaudited": run["audit_ok"] is None,
     }
@@ -138,6 +175,7 @@ def _name(run: Row, summary: Summary, shared: Collection[str]) -> str:
     rest = [word for word in words if word in shared]
     # A model's owner, or the folder of some checkpoints, would fill the column.
     own = [re.sub(r"^([^=]*)/([^/=]+)$", r"\2 (\1)", word) for word in own]
-    marks = [f"[{mark}]" for mark in summary.marks]
+    reworded = {"audit failed": "cannot tell"} if _audit(run, summary) == "cannot tell" else {}
+    marks = dict.fromkeys(f"[{reworded.get(mark, mark)}]" for mark in summary.marks)
     states = [f"[{state}]" for state in ("void", "conflict") if run[state]]
     return " ".join(filter(None, [*states, " ".join(own)[:150], *marks, *rest]))[:240]

@@ -1,12 +1,14 @@
 """The descriptions of runs and experiments, which share their field with what people type in
 MLflow.
 
-Our part opens with a comment that holds a short hash of each of our lines. Any other line is
-someone's own, wherever they typed it, and is kept above ours.
+Our part opens with a comment that holds a short hash of each of our lines. Below it, each hash
+accounts for one line. Any other line is someone's own, even if it equals one of ours, and is kept
+above ours.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from tracker.core.rows import Row
 from tracker.core.summary import Summary
@@ -28,7 +30,7 @@ def of_run(run: Row, summary: Summary, annotations: Sequence[Row]) -> list[str]:
     lines = [f"**{words}**" for key, words in state.items() if run[key]]
     lines += [as_text(sentence(summary.finding))]
     lists = {
-        "Failed clauses of the audit": [
+        "Clauses of the audit that did not pass": [
             f"{clause}: {why}." for clause, why in summary.failures.items()
         ],
         "Claims": summary.claims,
@@ -64,14 +66,6 @@ def _note(row: Row) -> str:
     )
 
 
-def older_lines(annotations: Sequence[Row]) -> list[str]:
-    """What an older release wrote as a run's description, so that it is not taken for
-    someone's own.
-    """
-    text = "\n".join(_note(row) for row in annotations if row["kind"] != "tag")
-    return [f"    {line}" for line in text.splitlines()]
-
-
 def as_text(text: str) -> str:
     """One line of Markdown that shows as this very text, and wraps."""
     words = " ".join(map(_breakable, printable(" ".join(text.split())).split(" ")))
@@ -91,31 +85,34 @@ def _breakable(word: str) -> str:
     return "\N{ZERO WIDTH SPACE}".join(re.findall(".{1,20}", word))
 
 
-def merged(present: str, ours: Sequence[str], older: Collection[str] = ()) -> str:
+def merged(present: str, ours: Sequence[str]) -> str:
     """A description with our lines renewed.
 
     If it would be too long, ours are cut and theirs never.
     """
-    written = {own for found in _MARK.finditer(present) for own in found[1].split()}
-    known = {line.strip() for line in (*ours, *older)}
-    lines = _MARK.sub("", present).splitlines()
-    typed = (
-        line
-        for line in lines
-        if not line.strip() or (_hash(line) not in written and line.strip() not in known)
-    )
-    theirs = "\n".join(typed).strip("\n").rstrip()
+    theirs = _typed(present, ours).strip("\n").rstrip()
     kept = list(ours)
     while True:
         shown = kept if len(kept) == len(ours) else [*kept, "", "(Cut here.)", *ours[-2:]]
-        mark = (
-            "<!-- written by tracker: "
-            f"{' '.join(dict.fromkeys(_hash(line) for line in shown if line))} -->"
-        )
+        mark = f"<!-- written by tracker: {' '.join(_hash(line) for line in shown if line)} -->"
         whole = "\n\n".join(filter(None, [theirs, mark, "\n".join(shown)]))
         if len(whole) <= _LONGEST or not kept:
             return whole if len(whole) <= _LONGEST else theirs
         kept.pop()
+
+
+def _typed(present: str, ours: Sequence[str]) -> str:
+    """The part of a description that we did not write."""
+    above, *rest = _MARK.split(present)
+    if not rest:  # someone may have deleted the comment alone
+        return present.replace("\n".join(ours), "", 1)
+    written, lines = Counter(" ".join(rest[::2]).split()), above.rstrip().splitlines()
+    for line in "".join(rest[1::2]).splitlines():
+        if written[own := _hash(line)]:
+            written[own] -= 1
+        elif line.strip() or (lines and lines[-1].strip()):
+            lines.append(line)
+    return "\n".join(lines)
 
 
 def _hash(line: str) -> str:

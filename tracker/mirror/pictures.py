@@ -21,7 +21,6 @@ FOLDER = "experiment"
 _DRAWN = (
     "tracker.pictures"  # the runs that they were drawn from, the run that has them, their number
 )
-_OLDER_LINK = "[This experiment's pictures]"
 
 
 def runs_page(experiment_id: str) -> str:
@@ -29,15 +28,16 @@ def runs_page(experiment_id: str) -> str:
     return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
-def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry], draw: str) -> None:
+def update(
+    db: Database, mlflow: Any, name: str, experiment: Any, entries: Sequence[Entry], draw: str
+) -> None:
     """Bring an experiment's description up to date, and its pictures as far as `draw` asks.
 
     Drawing takes seconds. So a launch does it "never", a change to runs "again" if there are
-    pictures already, and a sync "always".
+    pictures already, and a sync "always". `experiment` is MLflow's object for the one named.
     """
     if not (host := next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)):
         return
-    experiment = mlflow.get_experiment_by_name(client.experiment_name(name))
     own, tag = experiment.experiment_id, experiment.tags.get(_DRAWN, "")
     # An older release left a hash here, and its pictures with the first run.
     drawn: Row = json.loads(tag) if tag.startswith("{") else {"host": host} if tag else {}
@@ -66,10 +66,5 @@ def update(db: Database, mlflow: Any, name: str, entries: Sequence[Entry], draw:
     if client.keeps_files() and drawn.get("state") != state:
         line += " `tracker sync` or `tracker ui` draws the pictures of its newest runs."
     present = experiment.tags.get(description.KEY, "")
-    older = [
-        each
-        for each in present.splitlines()
-        if each.startswith(_OLDER_LINK) and each.endswith("/artifacts)")
-    ]
-    if (text := description.merged(present, [line], older)) != present:
+    if (text := description.merged(present, [line])) != present:
         mlflow.set_experiment_tag(own, description.KEY, text)

@@ -121,6 +121,12 @@ def hand_over(connection: sa.Connection, address: str, old: str, new: str) -> No
     connection.execute(chosen.values(experiment_key=taker))
 
 
+def experiment_id(connection: sa.Connection, address: str, name: str) -> str | None:
+    """MLflow's id for an experiment, if it has been written to this address."""
+    query = sa.select(mirrored_experiment.c.mlflow_experiment_id).filter_by(address=address)
+    return connection.scalar(query.join(experiment).where(experiment.c.name == name))
+
+
 def attach(connection: sa.Connection, address: str, name: str, found: Any) -> int:
     """Record that `found` is this experiment in MLflow, and return the key of that mirror.
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tracker import settings
 from tracker.core.messages import say
-from tracker.core.text import count, suggest
+from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError, MirrorError, StorageError
 from tracker.mirror import client, state
 from tracker.mirror.writer import Mirror
@@ -115,14 +115,21 @@ def sync(
         raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
     if not known:
         return 0
-    written = 0
-    with client.connect(patient=True) as mlflow:
-        for name in chosen or known:
-            if curves:
-                with db.writing() as connection:
-                    state.want_curves(connection, name)
-            mirror = Mirror(db, mlflow, name)
-            if recheck:
-                mirror.recheck()
-            written += mirror.write()
+    written, failures = 0, []
+    for name in chosen or known:
+        try:
+            with client.connect(patient=True) as mlflow:
+                if curves:
+                    with db.writing() as connection:
+                        state.want_curves(connection, name)
+                mirror = Mirror(db, mlflow, name)
+                if recheck:
+                    mirror.recheck()
+                written += mirror.write()
+        except MirrorError as error:  # one experiment's failure does not keep the others out
+            if len(chosen or known) == 1 or not client.answers():
+                raise
+            failures.append(f"{name!r} ({error})")
+    if failures:
+        raise MirrorError(f"MLflow has all experiments except {listing(failures, 3)}")
     return written

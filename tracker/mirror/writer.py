@@ -26,6 +26,7 @@ from tracker.store.schema import annotation, provenance, run_file
 
 RUN_ID_TAG = "tracker.run_id"
 _NAMED_BY = "tracker.names"  # a hash of the words that all of an experiment's names shared
+_OUR_NAME = "tracker.name"  # by which an experiment is known after someone renames it
 _RUNS_PER_TURN = 20
 _SECONDS_FOR_A_TURN = 120
 
@@ -39,16 +40,33 @@ class Mirror:
     def __init__(self, db: Database, mlflow: Any, name: str) -> None:
         self._db, self._mlflow, self._name = db, mlflow, name
         with self._turn():
-            found = mlflow.get_experiment_by_name(there := client.experiment_name(name))
+            there = client.experiment_name(name)
+            found = self._known() or mlflow.get_experiment_by_name(there)
             if found is None:
                 root = client.artifact_root()
                 found = mlflow.get_experiment(mlflow.create_experiment(there, root))
             elif found.lifecycle_stage != "active":  # it keeps its name, and takes no runs
                 mlflow.restore_experiment(found.experiment_id)
+            if _OUR_NAME not in found.tags:
+                mlflow.set_experiment_tag(found.experiment_id, _OUR_NAME, name)
             with db.writing() as connection:
                 self._key = state.attach(connection, client.address(), name, found)
         self.experiment_id: str = found.experiment_id
         self._named_by = found.tags.get(_NAMED_BY)
+
+    def _known(self) -> Any:
+        """The experiment that was written to before, whatever it is called in MLflow now."""
+        from mlflow.exceptions import MlflowException
+
+        with self._db.reading() as connection:
+            known = state.experiment_id(connection, client.address(), self._name)
+        try:
+            found = known and self._mlflow.get_experiment(known)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+        return found if found and found.tags.get(_OUR_NAME) == self._name else None
 
     def recheck(self) -> None:
         """Mark as pending the runs that were deleted in MLflow, or have lost a tag or a
@@ -98,7 +116,8 @@ class Mirror:
                 written += len(done)
         with self._turn():
             self._remove_strays()
-            pictures.update(self._db, self._mlflow, self._name, self._entries(), draw)
+            experiment = self._mlflow.get_experiment(self.experiment_id)
+            pictures.update(self._db, self._mlflow, self._name, experiment, self._entries(), draw)
         return written
 
     def rename(self, new: str) -> None:
@@ -114,21 +133,25 @@ class Mirror:
             ):
                 return
             self._mlflow.rename_experiment(self.experiment_id, there)
+            self._mlflow.set_experiment_tag(self.experiment_id, _OUR_NAME, new)
             with self._db.writing() as connection:
                 state.hand_over(connection, client.address(), self._name, new)
 
     def _rename_runs(self) -> None:
         """Once other words tell the runs apart, lead with those. A sync does it for many runs."""
+        from mlflow.entities import RunTag
+
         if self._named_by == (now := digest(sorted(self._shared))):
             return
         known = {entry.mlflow_run_id: entry for entry in self._entries() if entry.mlflow_run_id}
         if 0 < len(known) <= settings.MOST_RUNS_AT_ONCE:
-            names = {found.info.run_id: found.info.run_name for found in self._search("")}
+            present = {found.info.run_id: found.data.tags for found in self._search("")}
             for entry, _, shown, _ in self._described(
-                [known[own] for own in names if own in known], curves=False
+                [known[own] for own in present if own in known], curves=False
             ):
-                if names[entry.mlflow_run_id] != shown.name:
-                    self._mlflow.set_tag(entry.mlflow_run_id, "mlflow.runName", shown.name)
+                if changed := shown.name_tags_for(present[entry.mlflow_run_id]):
+                    tags = [RunTag(key, value) for key, value in changed.items()]
+                    self._mlflow.log_batch(entry.mlflow_run_id, tags=tags, synchronous=True)
         self._mlflow.set_experiment_tag(self.experiment_id, _NAMED_BY, now)
 
     @cached_property

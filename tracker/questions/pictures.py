@@ -2,14 +2,18 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from tracker import settings
 from tracker.core import registry
+from tracker.core.messages import warn
 from tracker.core.output import replacing
-from tracker.errors import InputError
+from tracker.core.text import listing
+from tracker.errors import InputError, StorageError, TrackerError
 from tracker.questions.answer import Ask, asked_of
 from tracker.store.database import Database
 
@@ -36,18 +40,33 @@ def figures(
     db: Database, question: str, ask: Ask, size: Size = None, narrow: bool = False
 ) -> "list[tuple[str, Figure]]":
     """Draw a comparison, and return each picture with its name. There are none without runs."""
+    check_size(size)
+    drawn: list[tuple[str, Figure]] = []
+    _draw(db, question, ask, size, narrow, drawn)
+    return drawn
+
+
+def _draw(
+    db: Database,
+    question: str,
+    ask: Ask,
+    size: Size,
+    narrow: bool,
+    drawn: "list[tuple[str, Figure]]",
+) -> None:
+    """Add a comparison's pictures to `drawn`, which keeps those that came before a failure."""
     from tracker.questions.style import fit_titles, styled
 
-    check_size(size)
-    with styled(narrow):
-        drawn = list(registry.load(registry.comparison(question).draw)(db, asked_of(question, ask)))
-    for _, figure in drawn:
-        if size:
-            figure.set_figwidth(size[0])
-        fit_titles(figure)
-        if size:
-            figure.set_figheight(size[1])
-    return drawn
+    with _explained(f"the comparison {question!r}"), styled(narrow):
+        for name, figure in registry.load(registry.comparison(question).draw)(
+            db, asked_of(question, ask)
+        ):
+            if size:
+                figure.set_figwidth(size[0])
+            fit_titles(figure)
+            if size:
+                figure.set_figheight(size[1])
+            drawn.append((name, figure))
 
 
 def render(
@@ -57,11 +76,55 @@ def render(
     format: str = "png",
     size: Size = None,
     narrow: bool = False,
+    failed: Callable[[TrackerError], None] | None = None,
 ) -> Iterator[tuple[str, bytes]]:
-    """Draw a comparison, and yield each picture's name and the bytes of its file."""
-    for name, figure in figures(db, question, ask, size, narrow):
-        figure.savefig(file := io.BytesIO(), format=format)
-        yield name, file.getvalue()
+    """Draw a comparison, and yield each picture's name and the bytes of its file.
+
+    A picture that cannot be drawn is left out. Its error goes to `failed`, or else into a warning,
+    which a `narrow` copy does not repeat.
+    """
+
+    @contextmanager
+    def left_out_on_failure() -> Iterator[None]:
+        try:
+            yield
+        except StorageError:
+            raise
+        except TrackerError as error:
+            if failed:
+                failed(error)
+            elif not narrow:
+                of = f" of {listing(ask.filters.experiments)}" if ask.filters.experiments else ""
+                warn(f"A picture{of} is left out: {error}.")
+
+    check_size(size)
+    drawn: list[tuple[str, Figure]] = []
+    with left_out_on_failure():
+        _draw(db, question, ask, size, narrow, drawn)
+    for name, figure in drawn:
+        file, whole = io.BytesIO(), False
+        with left_out_on_failure(), _explained(f"the picture {name!r}"):
+            figure.savefig(file, format=format)
+            whole = True
+        if whole:
+            yield name, file.getvalue()
+
+
+@contextmanager
+def _explained(picture: str) -> Iterator[None]:
+    """Turn a failure of matplotlib or of a plug-in into an error that names the picture."""
+    import numpy as np
+
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except Exception as error:
+        if isinstance(error, TrackerError) or settings.debugging():
+            raise
+        raise TrackerError(
+            f"{picture} cannot be drawn, perhaps because a value is too large for an axis "
+            f"({type(error).__name__}: {error})"
+        ) from None
 
 
 class Figures(list["Figure"]):
@@ -85,8 +148,13 @@ def save(db: Database, question: str, ask: Ask, path: Path, size: Size = None) -
     The first picture goes to `path`, and any others beside it.
     """
     written: list[Path] = []
-    for name, content in render(db, question, ask, format_of(path), size):
+    failures: list[TrackerError] = []
+    for name, content in render(db, question, ask, format_of(path), size, failed=failures.append):
         written.append(path.with_stem(f"{path.stem}-{name}") if written else path)
         with replacing(written[-1]) as partial:
             partial.write_bytes(content)
+    if failures and not written:
+        raise failures[0]
+    for error in failures:
+        warn(f"A picture is left out: {error}.")
     return written
