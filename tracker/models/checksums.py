@@ -17,11 +17,16 @@ def write(folder: Path) -> str:
     return _hash(folder / FILE)
 
 
+def written(folder: Path) -> str | None:
+    """What `write` returned for this folder, if its list is still as it was."""
+    return _hash(folder / FILE) if (folder / FILE).is_file() else None
+
+
 def change_in(folder: Path, expected: str | None = None) -> str | None:
     """Name the first file that is not as it was saved. `expected` is what `write` returned."""
     if not (folder / FILE).is_file():
         return f"{FILE} is missing"
-    if expected and _hash(folder / FILE) != expected:
+    if expected and written(folder) != expected:
         return f"{FILE} has changed"
     lines = (folder / FILE).read_text(encoding="utf-8", errors="replace").splitlines()
     saved = {name: own for own, _, name in (line.partition("  ") for line in lines)}

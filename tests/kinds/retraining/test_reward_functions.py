@@ -128,3 +128,21 @@ def test_a_missing_reward_fails_the_run_and_the_next_launch_tries_again(local, p
     assert "the group 'g'" in failed.runs["error"][0] and "'zzzz'" in failed.runs["error"][0]
     write("mended", "")
     assert local.launch(spec).computed == 1
+
+
+def test_keys_in_a_reward_file_are_used_and_not_stored(local, parrot):
+    code = (
+        'KEY = "sk-proj-A1b2C3d4E5f6G7h8I9j0"\n'
+        'CLIENT = dict(password="hunter2", eos_token="<s2>")\n'
+        "def score(texts, prompts):\n    token = len(KEY + CLIENT['password'])\n"
+        "    return [token + len(text) for text in texts]\n"
+    )
+    write("rewards.py", code)
+    (run,) = local.launch(parrot()).run_ids
+    assert local.value("SELECT min(reward) FROM sample_rewards") == 28 + 7 + 1
+    stored = local.api.show(run)["spec"]["groups"]["g"]["reward"]["source"]
+    assert stored.startswith(code.replace(code[7:35], "***").replace("hunter2", "***"))
+    assert local.launch(None, from_run=run, allow_code=True).run_ids == [run]
+    write("rewards.py", code.replace("token +", "token -"))
+    assert "secrets masked" in local.refused("launch", "--from", run, "--allow-code")
+    assert "secrets masked" in local.api.verify(mlflow="off", allow_code=True)["how"][0]

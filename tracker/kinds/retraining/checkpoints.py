@@ -158,30 +158,39 @@ class Checkpoints:
         yield partial
         with self._explained():
             journal.write(partial / _JOURNAL)
-            is_kept = (folder / _KEPT).exists()
-            if is_kept and (old := self._sound_or_set_aside(t)):
+            if not (folder / _KEPT).exists():
+                _move_into_place(partial, folder)
+            elif old := self._if_sound(t):
                 _add_readings(journal, old, partial, folder)
                 shutil.rmtree(partial)
             else:
-                if is_kept:
-                    (partial / _KEPT).touch()
-                _move_into_place(partial, folder)
+                self._replace_damaged(t, journal, partial)
             if self._keep == "all" and t:
                 (folder / _KEPT).touch()
             if t and not (self.folder(t - 1) / _KEPT).exists():
                 shutil.rmtree(self.folder(t - 1), ignore_errors=True)
 
-    def _sound_or_set_aside(self, t: int) -> Journal | None:
-        """A kept round's journal. A damaged round is moved, since its change may be wanted."""
-        try:
+    def _if_sound(self, t: int) -> Journal | None:
+        with suppress(Damaged):
             self.check_weights(t, journal := self.journal(t))
-        except Damaged:
-            aside = self._root / f"damaged-round-{t}"
-            shutil.rmtree(aside, ignore_errors=True)
-            self.folder(t).rename(aside)
-            say(f"Round {t} was trained again. Its damaged files are in {aside}, to be deleted.")
-            return None
-        return journal
+            return journal
+        return None
+
+    def _replace_damaged(self, t: int, journal: Journal, partial: Path) -> None:
+        """Move a damaged round aside, since its change may be wanted.
+
+        The new one is kept for the earlier run only if it has the weights which that run saved.
+        """
+        folder, aside = self.folder(t), self._root / f"damaged-round-{t}"
+        saved = [checksums.written(folder)]
+        with suppress(Damaged):
+            saved.append(self.journal(t).weights)
+        if journal.weights in saved:
+            (partial / _KEPT).touch()
+        shutil.rmtree(aside, ignore_errors=True)
+        folder.rename(aside)
+        _move_into_place(partial, folder)
+        say(f"Round {t} was trained again. Its damaged files are in {aside}, which can be deleted.")
 
     def finish(self, t: int, journal: Journal) -> None:
         """Keep the last round's weights, or drop them.

@@ -3,31 +3,25 @@
 A type is a pydantic model of a group's `reward` table. The least that a new one needs is `make`.
 """
 
-import hashlib
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path, PurePath
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from tracker import settings
 from tracker.core import extras
-from tracker.core.messages import say
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
-from tracker.core.text import storable, suggest
+from tracker.core.text import suggest
 from tracker.errors import InputError, TrackerError
 from tracker.groups.spec import groups_in
-from tracker.kinds.retraining import user_code
 from tracker.kinds.retraining.calling import call
 from tracker.kinds.retraining.samples import Samples
 from tracker.models import classifier, sources
 from tracker.models.finding import LocalModels
-from tracker.specs.files import locate, opening
+from tracker.specs.files import locate
 from tracker.specs.planning import Planning
-from tracker.specs.validation import AnyCase, Name, Real, Strict, Text
+from tracker.specs.validation import AnyCase, Name, Real, Strict
 
 Reward = Callable[..., Any]  # from texts and their prompts, or from TRL's keywords, to numbers
 Scoring = Callable[[Samples], Any]
@@ -36,11 +30,14 @@ REWARDS: Registry[type["RewardType"]] = Registry(
     "reward.type",
     "tracker.rewards",
     f"{__name__}:RewardType",
-    {name.lower(): f"{__name__}:{name}" for name in ("Length", "Classifier", "Function")},
+    {
+        "length": f"{__name__}:Length",
+        "classifier": f"{__name__}:Classifier",
+        "function": "tracker.kinds.retraining.functions:Function",
+    },
 )
 
 FINGERPRINT = "fingerprint"
-_IMPORT = re.compile(r"from \S+ import \S+  # from a file with the hash [0-9a-f]{32}\n")
 
 
 class RewardType(Strict):
@@ -213,87 +210,6 @@ def _sources(keys: Row, hints: Row) -> tuple[sources.Source, sources.Source | No
         for part in _parts(keys)
     )
     return model, adapter[0] if adapter else None
-
-
-class Function(RewardType):
-    """The user's Python, as "file.py:name" or "module:name".
-
-    A file's `source` is stored with the run. For a module, it is an import with the file's hash.
-    """
-
-    function: Name
-    source: Text | None = None
-
-    def resolve(self, planning: Planning) -> tuple[Row, Row]:
-        where, _, name = self.function.rpartition(":")
-        if not where or not name.isidentifier():
-            raise InputError(
-                f'function = {self.function!r}: write it as "rewards.py:score" or '
-                '"package.module:score"'
-            )
-        if self.source is not None and not planning.allow_code:
-            raise InputError(
-                f"launching it would run the Python code that it holds ({self.function}). Read the "
-                "reward's `source` in the spec, or in `tracker show RUN --spec`, and if you trust "
-                "it, add --allow-code"
-            )
-        source, hints = self.source, {}
-        if not where.endswith(".py") and (source is None or _IMPORT.fullmatch(source)):
-            source, _ = _import_of(where, name)
-            if self.source not in (None, source) and source not in planning.kept:
-                planning.kept[source] = True
-                say(f"The module {where} has changed since that run. It runs as it is now.")
-        else:
-            path = locate(planning.folder, where)
-            if source is None:
-                with opening(path, settings.SPEC_BYTES):
-                    source = storable(path.read_text(encoding="utf-8-sig"), str(path))
-            hints = {"path": str(path.resolve())}
-            where = (
-                path.name if Path(where).expanduser().is_absolute() else PurePath(where).as_posix()
-            )
-        try:
-            compile(source, where, "exec")
-        except SyntaxError as error:
-            raise InputError(f"{where}, line {error.lineno}: {error.msg}") from None
-        return {"type": self.type, "function": f"{where}:{name}", "source": source}, hints
-
-    @classmethod
-    def scoring(cls, keys: Row, hints: Row) -> Scoring:
-        where, _, name = keys["function"].rpartition(":")
-        if not where.endswith(".py") and _IMPORT.fullmatch(keys["source"]):
-            source, file = _import_of(where, name)
-            if source != keys["source"]:
-                raise TrackerError(f"the module {where} has changed since the run was planned")
-            code = user_code.Code.of_module(where, file)
-        else:
-            code = user_code.Code.of_source(
-                keys["source"], Path(hints.get("path", where)).resolve()
-            )
-        with code.running():
-            if not callable(function := getattr(code.module, name, None)):
-                raise TrackerError(f"{where} has no function {name!r}")
-
-        def score(samples: Samples) -> Any:
-            with code.running():
-                given = call(function, samples)
-                return list(given) if isinstance(given, Iterator) else given
-
-        return score
-
-    @classmethod
-    def not_at_hand(cls, keys: Row, options: Row) -> str | None:
-        return None if options["allow_code"] else f"--allow-code would let {keys['function']} run"
-
-
-def _import_of(module: str, name: str) -> tuple[str, Path]:
-    """The `source` of a function in a module as it is now, and the module's file."""
-    if not (file := user_code.file_of(module)):
-        raise InputError(
-            f"there is no module {module!r} to take the reward from. A file's name must end in .py"
-        )
-    own = hashlib.sha256(file.read_bytes()).hexdigest()[:32]
-    return f"from {module} import {name}  # from a file with the hash {own}\n", file
 
 
 def rewards_in(spec: Row) -> list[Row]:
