@@ -89,6 +89,8 @@ def test_a_message_that_would_not_arrive_fails_the_run(text, words):
         ),
         ("qwen3", "assistant\n<think>\n", "\n</think>\n\n"),
         ("deepseek_r1_distill", "<think>\n", "\n</think>\n\n"),
+        ("gemma4", "model\n<|channel>thought\n", "\n<channel|>"),
+        ("gemma4_v6", "model\n<|channel>thought\n", "\n<channel|>"),
         ("llama3", "<|end_header_id|>\n\n", "\n\n"),
     ],
 )
@@ -97,8 +99,14 @@ def test_a_thought_stands_where_the_template_puts_one(name, before, after):
     assert reading.thought and reading.context.endswith(f"{before}{reading.thought}{after}Answer:")
 
 
-def test_a_thought_ends_at_the_token_with_which_the_template_closes_one():
-    model, tokenizer = under(template("gptoss"))
+def test_an_empty_thought_in_the_generation_prompt_is_kept():
+    (reading,) = read(under(template("gemma4_v6")), ASKED[:1])
+    assert reading.context.endswith("<|turn>model\n<|channel>thought\n<channel|>Answer:")
+
+
+@pytest.mark.parametrize("name", ["gptoss", "phi3_5"])
+def test_a_thought_ends_at_the_token_with_which_the_template_closes_one_or_the_turn(name):
+    model, tokenizer = under(template(name))
     end = tokenizer.convert_tokens_to_ids("<|end|>")
 
     def ends_at_once(_, __, logits):

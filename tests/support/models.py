@@ -21,6 +21,19 @@ ASKED = [
     for item, text in [("a", "I like rain."), ("b", "I like rainy afternoons."), ("c", "No.")]
 ]
 
+_SMALL_PARTS = {
+    "mamba": {"state_size": 4},
+    "falcon_h1": {"mamba_d_ssm": 32, "mamba_n_heads": 4, "mamba_d_state": 4, "mamba_chunk_size": 8},
+    "gemma3n_text": {
+        "num_kv_shared_layers": 0,
+        "vocab_size_per_layer_input": 3000,
+        "hidden_size_per_layer_input": 4,
+        "laurel_rank": 4,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "activation_sparsity_pattern": [0.0, 0.0],
+    },
+}
+
 
 @cache
 def loaded(name):
@@ -70,6 +83,7 @@ def tiny(architecture="llama", **more):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     if architecture not in ("gpt2", "bloom"):
         sizes |= {"intermediate_size": 32, "num_key_value_heads": 2, "head_dim": 8}
+    sizes |= _SMALL_PARTS.get(architecture, {})
     if architecture == "qwen3_moe":
         sizes |= {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 8}
     tokenizer = AutoTokenizer.from_pretrained(_short_tokenizer().name)

@@ -65,8 +65,8 @@ def outline(model: Source, adapter: Source | None = None) -> Outline:
 
 
 @contextmanager
-def explained(what: str) -> Iterator[None]:
-    """Keep `transformers` quiet in the block, and turn whatever it raises into one sentence."""
+def quietly() -> Iterator[None]:
+    """Keep the warnings and progress bars of `transformers` back, in the block."""
     from transformers import logging
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -74,14 +74,22 @@ def explained(what: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except TrackerError:
-        raise
-    except Exception as error:
-        raise TrackerError(f"{what}: {cause_of(error)}") from None
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+
+
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Keep `transformers` quiet in the block, and turn whatever it raises into one sentence."""
+    try:
+        with quietly():
+            yield
+    except TrackerError:
+        raise
+    except Exception as error:
+        raise TrackerError(f"{what}: {cause_of(error)}") from None
 
 
 def _which(source: Source) -> dict[str, Any]:

@@ -102,6 +102,10 @@ def _is_only_lora(wrapped: Any, adapter: Source) -> bool:
     )
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    return "out of memory" in str(error) or "can't allocate memory" in str(error)
+
+
 def devices_of(model: Any) -> str:
     """For a run's provenance: `cpu`, or each GPU with its name."""
     import torch

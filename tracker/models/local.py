@@ -12,15 +12,15 @@ from tracker.core.messages import warn
 from tracker.engine.instruments.readings import Asking, Question, Reading, clean_thought
 from tracker.errors import TrackerError
 from tracker.models import tree
-from tracker.models.loading import devices_of
-from tracker.models.precision import settle_math_library
+from tracker.models.loading import devices_of, is_out_of_memory
+from tracker.models.precision import APART_IN_FULL, in_full_precision, settle_math_library
 from tracker.models.slots import Slot, Slots, Tokens
 from tracker.models.templates import Lead
 from tracker.models.thinking import think
 
-# How far a reading with shared prefixes may lie from a plain pass: in float32 as a log-probability,
-# and in fewer bits, whose rounding is much coarser, as a probability.
-_APART_IN_FULL, _APART_ROUNDED = 1e-3, 0.1
+# How far a reading with shared prefixes may lie from a plain pass in fewer bits than 32, whose
+# rounding is much coarser, as a probability.
+_APART_ROUNDED = 0.1
 
 
 class Local:
@@ -56,7 +56,7 @@ class Local:
                 # An item is saved whole, so that a resumed run thinks in the same company.
                 yield [reading for part in self._score(thought, leads) for reading in part]
         except RuntimeError as error:
-            if "out of memory" not in str(error) and "can't allocate memory" not in str(error):
+            if not is_out_of_memory(error):
                 raise
             raise TrackerError(
                 "out of memory while reading. Lower reader.batch_size; the readings so far are kept"
@@ -69,13 +69,11 @@ class Local:
         tokens = self._slots.encode([leads[question].opening for question, _ in calls])
         self._check_length(longest := max(map(len, tokens)) + asking.think_tokens, calls[0][0])
         together = self._sharing and tree.can_pack(self._model, longest)
-        ends = self._model.generation_config.eos_token_id
-        stops = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
+        stops = self._slots.turn.end_tokens(self._model)
         added, bridge = self._tokenizer.get_added_vocab(), leads[calls[0][0]].bridge or ""
         stops |= {
             n for text, n in added.items() if text == "</think>" or bridge.lstrip().startswith(text)
         }
-        stops -= {None}
         seeds = [asking.seed_for(*call) for call in calls]
         # Decoded after the opening's last token, since some tokenizers drop a leading space.
         texts = []
@@ -125,8 +123,8 @@ class Local:
         """Check the pack's last prompt, which hangs on the prefixes of those before it."""
         last = list(pack)[-1]
         shared, plain = (torch.tensor(lp).double() for lp in (pack[last], self._plain(slots[last])))
-        if self._model.dtype == torch.float32 and not getattr(self._model, "is_quantized", False):
-            self._sharing = torch.allclose(shared, plain, 0, _APART_IN_FULL, equal_nan=True)
+        if in_full_precision(self._model):
+            self._sharing = torch.allclose(shared, plain, 0, APART_IN_FULL, equal_nan=True)
         else:
             self._sharing = torch.allclose(
                 shared.exp(), plain.exp(), 0, _APART_ROUNDED, equal_nan=True

@@ -1,4 +1,4 @@
-"""Two guards on the precision of a model's arithmetic."""
+"""Guards on the precision of a model's arithmetic."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -6,6 +6,11 @@ from typing import Any
 import torch
 
 _LIKELIEST = 32
+APART_IN_FULL = 1e-3  # how far a log-probability may lie from that of a plain pass, in float32
+
+
+def in_full_precision(model: Any) -> bool:
+    return model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
 
 
 def settle_math_library() -> None:

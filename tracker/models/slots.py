@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tracker.engine.instruments.readings import Asking, Question
 from tracker.errors import TrackerError
 from tracker.models.templates import Lead, Template
+from tracker.models.turns import Turn
 
 Tokens = tuple[int, ...]
 
@@ -33,7 +34,7 @@ class Slots:
         self._lead = (tokenizer.bos_token_id,) if starts and not self._chat else ()
         added = tokenizer.added_tokens_decoder.values()
         self._control = [token.content for token in added if token.special]
-        self.template = Template(tokenizer)
+        self.template, self.turn = Template(tokenizer), Turn(tokenizer)
         self._split_ending = lru_cache(64)(self._split_whole)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
@@ -56,7 +57,7 @@ class Slots:
         found = self._split(text, question.answers)
         if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
             # The mark must be what a model would write next, or it takes the answers' mass away.
-            end = "." if question.prefill else self._tokenizer.eos_token if self._chat else "\n"
+            end = "." if question.prefill else self.turn.ending if self._chat else "\n"
             end = _CLOSING.get(question.prefill[-1:], end)
             found = self._split(text, [answer + end for answer in question.answers])
         if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):

@@ -46,7 +46,13 @@ def _hooked(model: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Iterator
     """Pass the output of each of these layers through a function, for the length of the block."""
 
     def hook(change: Callable[[Any], Any], block: Any, inputs: Any, output: Any) -> Any:
-        return (change(output[0]), *output[1:]) if isinstance(output, tuple) else change(output)
+        hidden = output[0] if isinstance(output, tuple | list) else output
+        if hidden.ndim != 3:
+            raise TrackerError(
+                "this model's blocks pass on several residual streams, as Gemma 3n's do, and a "
+                "vector can be added to only one. It cannot be steered"
+            )
+        return change(hidden) if hidden is output else (change(hidden), *output[1:])
 
     with ExitStack() as hooks:
         for layer, change in changes.items():

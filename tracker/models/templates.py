@@ -6,7 +6,7 @@ the template itself would have put it.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -14,17 +14,26 @@ from typing import Any, NamedTuple
 from tracker.engine.instruments.readings import Asking, Question
 from tracker.errors import TrackerError
 
-Messages = Sequence[dict[str, str]]
+Messages = Sequence[dict[str, Any]]
 
 # Some chat templates print today's date, which would make a run depend on when it was launched.
 TODAY = datetime(2025, 1, 1)
 _DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # Placeholders, to find where a template puts each part.
-_SYSTEM, _THOUGHT, _ANSWER = (f"@{part}-7f3a9c@" for part in ("system", "thought", "answer"))
+QUESTION, THOUGHT, ANSWER = (f"@{part}-7f3a9c@" for part in ("question", "thought", "answer"))
+_SYSTEM = "@system-7f3a9c@"
 _THOUGHT_KEYS = ("thinking", "reasoning", "reasoning_content")
 _USUAL_BRIDGE = "\n</think>\n\n"
+_GEMMA_THOUGHT = "<|channel>thought"
+# What opens a thought and what closes it, for templates that render no thought in a past reply.
+THOUGHT_MARKS = {"<think>": _USUAL_BRIDGE, "[THINK]": "[/THINK]", _GEMMA_THOUGHT: "\n<channel|>"}
 _NO_SYSTEM = "Remove reader.system, and put its text at the start of the instrument's task"
-_ANY_QUESTION = Question("", "", "@question-7f3a9c@", "", ())
+_ANY_QUESTION = Question("", "", QUESTION, "", ())
+
+
+def open_thought(prompt: str, marks: Mapping[str, str] = THOUGHT_MARKS) -> str | None:
+    """If a prompt ends by opening a thought, the text that would close it."""
+    return next((b for a, b in marks.items() if prompt.rstrip().endswith(a)), None)
 
 
 class Lead(NamedTuple):
@@ -50,6 +59,11 @@ class Template:
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
+        if isinstance(named := tokenizer.chat_template, dict) and "default" not in named:
+            raise TrackerError(
+                f"the model has the chat templates {', '.join(sorted(named))}, and none is the "
+                "default. Save the one to use as chat_template.jinja"
+            )
         text = tokenizer.get_chat_template() if tokenizer.chat_template else ""
         self._text = _DATE.sub(lambda call: repr(TODAY.strftime(call[2])), text)
 
@@ -81,15 +95,20 @@ class Template:
         messages, thinking = asking.messages(question), asking.think_tokens > 0
         if not self._text:
             return Lead("\n\n".join(message["content"] for message in messages) + "\n")
-        begun = self._begun(messages, thinking)
-        if thinking and _THOUGHT not in begun:
-            return Lead(self.render(messages, thinking))
+        asked, begun = self.render(messages, thinking), self.begun(messages, thinking)
+        if thinking and THOUGHT not in begun:
+            if _GEMMA_THOUGHT in self._text:
+                return Lead(f"{asked}{_GEMMA_THOUGHT}\n", THOUGHT_MARKS[_GEMMA_THOUGHT])
+            return Lead(asked)
+        # Gemma 4's prompt ends in an empty thought, which its template drops from past replies.
+        if begun and asked.startswith(begun) and not open_thought(asked):
+            return Lead(asked)
         if begun and (asking.system or "").strip() in begun:
-            return Lead(*begun.split(_THOUGHT, 1))
+            return Lead(*begun.split(THOUGHT, 1))
         # Mistral's template moves the system message out of every turn that has been answered.
-        asked, begun = self.render(messages[-1:], thinking), self._begun(messages[-1:], thinking)
+        asked, begun = self.render(messages[-1:], thinking), self.begun(messages[-1:], thinking)
         header = begun.removeprefix(asked) if begun.startswith(asked) else ""
-        return Lead(*(self.render(messages, thinking) + header).split(_THOUGHT, 1))
+        return Lead(*(self.render(messages, thinking) + header).split(THOUGHT, 1))
 
     def differs_from_prompt(self, asking: Asking) -> bool:
         """Whether a begun reply has other text before its answer than the generation prompt."""
@@ -99,12 +118,12 @@ class Template:
         prompt = self.render(asking.messages(_ANY_QUESTION), asking.think_tokens > 0)
         return opening != prompt or bridge not in (None, _USUAL_BRIDGE)
 
-    def _begun(self, messages: Messages, thinking: bool) -> str:
+    def begun(self, messages: Messages, thinking: bool) -> str:
         """A finished reply, cut where its answer starts; empty if the template renders none."""
-        thought = dict.fromkeys(_THOUGHT_KEYS, _THOUGHT) if thinking else {}
-        reply = {"role": "assistant", "content": _ANSWER, **thought}
+        thought = dict.fromkeys(_THOUGHT_KEYS, THOUGHT) if thinking else {}
+        reply = {"role": "assistant", "content": ANSWER, **thought}
         try:
-            before, found, _ = self.render([*messages, reply], thinking).rpartition(_ANSWER)
+            before, found, _ = self.render([*messages, reply], thinking).rpartition(ANSWER)
         except TrackerError:
             return ""
         return before if found else ""

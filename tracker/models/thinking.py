@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from tracker.engine.instruments.readings import Asking
+from tracker.models.generating import generate
 from tracker.models.slots import Tokens
 from tracker.models.tree import Tree, shared_length
 
@@ -55,25 +56,16 @@ def _alone(
 ) -> list[int]:
     """Through the model's own `generate`, which knows its cache; the draws are still ours."""
     stream = torch.Generator().manual_seed(seed)
+    thought: list[int] = []
 
-    def force(ids: Any, scores: Any) -> Any:
-        token = _draw(scores[0].float().cpu(), stream, asking)
-        forced = torch.full_like(scores, -torch.inf)
-        forced[0, token] = 0
-        return forced
+    def choose(logits: Any) -> list[int | None]:
+        if (token := _draw(logits[0].float().cpu(), stream, asking)) in stops:
+            return [None]
+        thought.append(token)
+        return [token]
 
-    ids = torch.tensor([opening], device=model.device)
-    written = model.generate(
-        ids,
-        attention_mask=torch.ones_like(ids),
-        logits_processor=[force],
-        max_new_tokens=asking.think_tokens,
-        eos_token_id=list(stops) or None,
-        do_sample=False,
-        num_beams=1,
-        repetition_penalty=1.0,
-    )
-    return [token for token in written[0, len(opening) :].tolist() if token not in stops]
+    generate(model, opening, 1, asking.think_tokens, choose)
+    return thought
 
 
 def _draw(log_p: Any, stream: Any, asking: Asking) -> int:

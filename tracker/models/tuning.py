@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from tracker.errors import TrackerError
+from tracker.models.inspection import explained
 
 Example = tuple[Sequence[int], Sequence[int]]  # the tokens of a prompt, and of its reply
 
@@ -21,16 +22,26 @@ def with_lora(model: Any, rank: int, seed: int) -> Any:
     from transformers.pytorch_utils import Conv1D
 
     transposed = any(isinstance(layer, Conv1D) for layer in model.modules())
+    # A Mamba mixer's fused kernel reads this layer's weights itself, and would skip an adapter.
+    fused = [
+        f"{name}.out_proj"
+        for name, layer in model.named_modules()
+        if hasattr(layer, "A_log")
+        and hasattr(layer, "out_proj")
+        and "Mixer" in type(layer).__name__
+    ]
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
+        exclude_modules=fused or None,
         fan_in_fan_out=transposed,
     )
     with _global_seed, torch.random.fork_rng():  # peft draws from torch's own generator
         torch.manual_seed(seed)
-        return get_peft_model(model, config).eval()
+        with explained("LoRA does not fit this model, so remove model.lora_rank"):
+            return get_peft_model(model, config).eval()
 
 
 def tune(

@@ -1,9 +1,11 @@
 """Steering vectors as files. A vector has a direction for each of some layers, counted from 0."""
 
 import hashlib
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +15,19 @@ from tracker.models.sources import cause_of
 
 Vector = dict[int, NDArray[np.float32]]
 
+_LAYER_WORD = r"(?i)(?<![a-z])(?:layers?|blocks?|blk|direction|[hl])"
+_LAYER = re.compile(_LAYER_WORD + r"[._/: ]?(-?\d+)(?![a-z\d])")
+_ANY_NUMBER = re.compile(r"(?i)(?<![a-z\d-])-?\d+(?![a-z\d])")
+_NOT_A_BLOCKS_OUTPUT = re.compile(r"(?i)resid_(pre|mid)|hidden_states\W?_?\d|mlp|attn|_proj")
+# Methods that differ only in how they find a vector, and then add it to each block's output.
+_ADDING = ("mean_diff", "pca", "random", "caa", "actadd", "pca_diff", "pca_center")
+
 
 def read_vector(path: Path, layers: Sequence[int] | None, depth: int) -> Vector:
     """Read a safetensors or GGUF file, and keep the chosen `layers` of it.
 
-    It has a tensor for each layer, with the layer's number in its name; or one tensor with a row
-    for every layer of the model; or one direction, for all the chosen layers.
+    It has a tensor for each layer, named as in layer.12, where layer.-1 is the last; or one tensor
+    with a row for every layer of the model; or one direction, for all the chosen layers.
     """
     if path.suffix.lower() not in (".safetensors", ".gguf"):
         raise InputError(
@@ -26,19 +35,21 @@ def read_vector(path: Path, layers: Sequence[int] | None, depth: int) -> Vector:
             "can run code, so it is not read"
         )
     try:
-        tensors = {name: np.squeeze(values) for name, values in _tensors(path).items()}
+        tensors, described = _contents(path)
     except Exception as error:
         raise InputError(f"{path} cannot be read: {cause_of(error)}") from None
-    numbers = {name: re.findall(r"\d+", name) for name in tensors}
-    only = next(iter(tensors.values())) if len(tensors) == 1 else None
+    sign = _sign_of_addition(path, described)
+    tensors = {name: sign * np.squeeze(values) for name, values in tensors.items()}
+    numbers = _layers_named(path, list(tensors), depth)
+    only = next(iter(tensors.values())) if len(tensors) == 1 and not numbers else None
     if only is not None and only.ndim == 2 and len(only) == depth:
         found = dict(enumerate(only))
-    elif only is not None and only.ndim == 1 and not any(numbers.values()):
+    elif only is not None and only.ndim == 1:
         if not layers:
             raise InputError(f"{path} has one direction and names no layer. Give steering.layers")
         found = dict.fromkeys(layers, only)
     else:
-        found = {int(own[0]): tensors[name] for name, own in numbers.items() if len(own) == 1}
+        found = {layer: tensors[name] for name, layer in numbers.items()}
         if not found or len(found) < len(tensors) or any(each.ndim != 1 for each in found.values()):
             shapes = ", ".join(
                 f"{name} {values.shape}" for name, values in list(tensors.items())[:3]
@@ -56,17 +67,61 @@ def read_vector(path: Path, layers: Sequence[int] | None, depth: int) -> Vector:
     return {layer: found[layer].astype(np.float32) for layer in sorted(layers or found)}
 
 
-def _tensors(path: Path) -> dict[str, NDArray[np.float32]]:
+def _layers_named(path: Path, names: Sequence[str], depth: int) -> dict[str, int]:
+    """The layer of each tensor whose name gives one. The 2 of kindness_v2 is no layer."""
+    found = {}
+    for name in names:
+        if re.search(_LAYER_WORD + r"-\d", name):
+            raise InputError(
+                f"{path}: the hyphen in {name} may be a minus sign. Name a tensor as in layer.2, "
+                "or as in layer.-2 to count from the end"
+            )
+        numbers = _LAYER.findall(name)
+        if not numbers and (len(names) > 1 or _ANY_NUMBER.fullmatch(name)):
+            numbers = _ANY_NUMBER.findall(name)
+        if numbers and (place := _NOT_A_BLOCKS_OUTPUT.search(name)):
+            raise InputError(
+                f"{path}: {name} is for {place[0]!r}, and a vector is added to a block's output. "
+                "Name it as in layer.12, for the block whose output it is to change"
+            )
+        if len(numbers) == 1:
+            layer = int(numbers[0])
+            found[name] = layer + depth if -depth <= layer < 0 else layer
+    return found
+
+
+def _sign_of_addition(path: Path, described: Mapping[str, Any]) -> int:
+    """Refuse a file that is meant for more than addition. A negative coefficient reverses it."""
+    if (method := str(described.get("method", _ADDING[0]))).lower() not in _ADDING:
+        raise InputError(
+            f"{path} is for the steering method {method!r:.60}, and only adding a vector is "
+            f"supported. Use a vector of one of these methods: {', '.join(_ADDING)}"
+        )
+    if (place := described.get("target_submodule") or described.get("target")) not in (
+        None,
+        "residual",
+    ):
+        raise InputError(f"{path} is for {place!r:.60}, and a vector is added to a block's output")
+    coefficient = described.get("coeff")
+    return -1 if isinstance(coefficient, int | float) and coefficient < 0 else 1
+
+
+def _contents(path: Path) -> tuple[dict[str, NDArray[np.float32]], dict[str, Any]]:
+    """A file's tensors, and what it says of their method. steering-lite says that under `cfg`."""
     if path.suffix.lower() == ".gguf":
         from gguf import GGUFReader, dequantize
 
+        tensors = GGUFReader(path).tensors
         return {
-            each.name: np.array(dequantize(each.data, each.tensor_type))
-            for each in GGUFReader(path).tensors
-        }
-    from safetensors.torch import load_file
+            each.name: np.array(dequantize(each.data, each.tensor_type)) for each in tensors
+        }, {}
+    from safetensors import safe_open
 
-    return {name: values.float().numpy() for name, values in load_file(path).items()}
+    with safe_open(path, "pt") as file:
+        names, metadata = file.keys(), file.metadata() or {}
+        described = {"method": metadata["method"]} if "method" in metadata else {}
+        found = {name: file.get_tensor(name).float().numpy() for name in names}
+    return found, described | json.loads(metadata.get("cfg", "{}"))
 
 
 def to_bytes(vector: Vector) -> bytes:

@@ -1,28 +1,34 @@
 """A language model as a learner: it writes replies to prompts, and is fine-tuned on the picks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from tracker.core.messages import warn
 from tracker.core.rows import Row
-from tracker.engine.instruments.readings import Asking, Question, clean_thought
+from tracker.engine.instruments.readings import clean_thought
+from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import TrackerError
 from tracker.models import loading, sampling, tuning
+from tracker.models.generating import without_generation_config
 from tracker.models.inspection import explained
 from tracker.models.precision import settle_math_library
+from tracker.models.prompting import prompt_text, prompt_tokens
 from tracker.models.sources import Source
-from tracker.models.templates import Template
+from tracker.models.turns import Turn
 
 _DRAWN_FOR_EACH_TRAINED = 16  # replies in a batch of sampling, for each in a batch of training
 
 
 class Writer(Learner):
     """`keys` are the resolved keys of a spec's `[model]`. Prompts get equal numbers of samples.
+
+    A chat model may think before it answers. A sample's `items` are all the tokens of its reply,
+    which are trained on, and its text is the answer alone, which is scored.
 
     With `saved`, it goes on from the weights that `save` wrote there.
     """
@@ -48,42 +54,43 @@ class Writer(Learner):
             from peft import load_peft_weights, set_peft_model_state_dict
 
             set_peft_model_state_dict(self._trained, load_peft_weights(str(saved), "cpu"))
-        ends = self.model.generation_config.eos_token_id
-        self._ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id}
-        self._prompts = [prompt_tokens(self.tokenizer, prompt, keys) for prompt in prompts]
-        self._spaced = [keys["chat"] or not prompt[-1:].strip() for prompt in prompts]
+        self._turn = Turn(self.tokenizer)
+        self._ends = self._turn.end_tokens(self.model)
+        self._openings = [prompt_text(self.tokenizer, prompt, keys) for prompt in prompts]
+        self._prompts = [prompt_tokens(self.tokenizer, text, keys) for text in self._openings]
+        self._warned = False
 
     def real(self, texts: Sequence[str], prompt: Sequence[int]) -> Batch:
         """Given replies as a batch.
 
-        Each ends as a drawn one would: with a stop, or the end token.
+        Each ends as a drawn one would: with a stop, or with the end of the turn.
         """
-        items = []
+        items, answers = [], []
         for text, n in zip(texts, prompt, strict=True):
-            tokens = self.tokenizer(
-                text if self._spaced[n] else f" {text}", add_special_tokens=False
-            ).input_ids
-            stopped = tokens and text.endswith(tuple(self._keys["stop"]))
-            items.append(tokens if stopped else [*tokens, self.tokenizer.eos_token_id])
-        return Batch(items, prompt=np.array(prompt), texts=list(texts))
+            if self._keys["chat"]:
+                (written, answer), end = self._turn.written(text), self._turn.ending
+            else:
+                written = f" {text}" if self._openings[n][-1:].strip() else text
+                answer, end = text, self.tokenizer.eos_token or ""
+            stopped = text.endswith(tuple(self._keys["stop"]))
+            items.append(self._tokens_after(self._openings[n], written + ("" if stopped else end)))
+            answers.append(answer)
+        return Batch(items, prompt=np.array(prompt), texts=answers)
 
     def draw(self, n: int, rng: Generator) -> Batch:
-        keys, prompt = self._keys, np.sort(np.arange(n) % len(self._prompts))
-        how = sampling.Sampling(keys["max_tokens"], keys["temperature"], keys["top_p"], self._ended)
-        uniforms, size = (
-            rng.random((n, how.max_tokens)),
-            _DRAWN_FOR_EACH_TRAINED * keys["batch_size"],
-        )
-        replies = []
-        with _within_memory("drawing samples"):
-            for part in (slice(first, first + size) for first in range(0, n, size)):
-                replies += sampling.sample(
-                    self.model, [self._prompts[i] for i in prompt[part]], uniforms[part], how
-                )
-        texts = [self._up_to_a_stop(reply)[0].strip() for reply in replies]
-        return Batch(
-            replies, None, prompt, texts, np.array([not self._ended(reply) for reply in replies])
-        )
+        """A thought and its answer may each take `max_tokens`."""
+        prompt = np.sort(np.arange(n) % len(self._prompts))
+        prompts, width = [self._prompts[i] for i in prompt], self._keys["max_tokens"]
+        answers = self._sample(prompts, rng.random((n, width)), self._first_part_ended)
+        thoughts = self._thoughts(answers)
+        if thoughts:
+            begun = [(*prompts[i], *thought) for i, thought in thoughts.items()]
+            later = self._sample(begun, rng.random((len(begun), width)), self._ended)
+            for i, answer in zip(thoughts, later, strict=True):
+                answers[i] = answer
+        replies = [[*thoughts.get(i, ()), *answer] for i, answer in enumerate(answers)]
+        texts = [self._up_to_its_end(answer)[0].strip() for answer in answers]
+        return Batch(replies, None, prompt, texts, np.array([not self._ended(a) for a in answers]))
 
     def fit(self, picks: Batch, rng: Generator) -> float:
         assert picks.prompt is not None
@@ -100,36 +107,80 @@ class Writer(Learner):
             if more:  # as a sorted list, so that equal adapters give equal files
                 config = self._trained.peft_config["default"]
                 config.target_modules = sorted(config.target_modules)
-            self._trained.save_pretrained(folder, **more)
+                config.exclude_modules = sorted(config.exclude_modules or ()) or None
+            # `transformers` refuses to save some that it loads, such as a temperature alone.
+            with without_generation_config(self.model):
+                self._trained.save_pretrained(folder, **more)
+            if not more:
+                self.model.generation_config.to_json_file(folder / "generation_config.json")
             self.tokenizer.save_pretrained(folder)
 
-    def _ended(self, reply: list[int]) -> bool:
-        return reply[-1] in self._ends or bool(self._keys["stop"] and self._up_to_a_stop(reply)[1])
+    def _sample(
+        self, prompts: sampling.Prompts, uniforms: Floats, ended: Callable[[list[int]], bool]
+    ) -> list[list[int]]:
+        keys, replies = self._keys, []
+        how = sampling.Sampling(keys["max_tokens"], keys["temperature"], keys["top_p"], ended)
+        size = _DRAWN_FOR_EACH_TRAINED * keys["batch_size"]
+        with _within_memory("drawing samples"):
+            for part in (slice(first, first + size) for first in range(0, len(prompts), size)):
+                replies += sampling.sample(self.model, prompts[part], uniforms[part], how)
+        return replies
 
-    def _up_to_a_stop(self, reply: list[int]) -> tuple[str, bool]:
-        """A reply's text, up to and with its first stop, and whether it has one."""
-        text = clean_thought(
+    def _thoughts(self, replies: Sequence[list[int]]) -> dict[int, list[int]]:
+        """By their place, the replies that have not reached their answer, each with its close."""
+        thoughts, cut = {}, 0
+        for i, reply in enumerate(replies):
+            own = reply[:-1] if reply[-1] in self._ends else reply
+            if (rest := self._rest_of_thought(own)) is not None:
+                thoughts[i] = own + self._tokens_after(self._decoded(own[-1:], True), rest)
+                cut += bool(rest) and own is reply
+        if cut and not self._warned:
+            self._warned = True
+            warn(
+                f"{cut:,} of {len(replies):,} thoughts reached model.max_tokens, and were closed "
+                "there before the model answered. Raise it to let the model finish them."
+            )
+        return thoughts
+
+    def _rest_of_thought(self, reply: list[int]) -> str | None:
+        if not self._keys["chat"]:
+            return None
+        return self._turn.rest_of_thought(self._decoded(reply, True))
+
+    def _first_part_ended(self, reply: list[int]) -> bool:
+        """Whether the thought is complete or, if the reply has none, the answer."""
+        if (rest := self._rest_of_thought(reply)) is None:
+            return self._ended(reply)
+        return not rest or reply[-1] in self._ends
+
+    def _ended(self, answer: list[int]) -> bool:
+        if answer[-1] in self._ends:
+            return True
+        return bool(self._keys["stop"] or self._keys["chat"]) and self._up_to_its_end(answer)[1]
+
+    def _up_to_its_end(self, answer: list[int]) -> tuple[str, bool]:
+        """An answer's text, and whether it has an end. A stop is kept, and the turn's end not."""
+        text, marks = self._decoded(answer[:-1] if answer[-1] in self._ends else answer), []
+        if self._keys["chat"]:
+            text, marks = text.lstrip(), self._turn.marks
+        ends = [text.index(stop) + len(stop) for stop in self._keys["stop"] if stop in text]
+        ends += [text.index(mark) for mark in marks if mark in text]
+        closed = bool(marks) and self._decoded(answer[-1:], True).strip() in marks
+        return text[: min(ends, default=None)], bool(ends) or closed
+
+    def _decoded(self, tokens: list[int], with_special: bool = False) -> str:
+        return clean_thought(
             self.tokenizer.decode(
-                reply, skip_special_tokens=True, clean_up_tokenization_spaces=False
+                tokens, skip_special_tokens=not with_special, clean_up_tokenization_spaces=False
             )
         )
-        ends = [text.index(stop) + len(stop) for stop in self._keys["stop"] if stop in text]
-        return text[: min(ends, default=None)], bool(ends)
 
-
-def prompt_tokens(tokenizer: Any, prompt: str, keys: Row) -> tuple[int, ...]:
-    """The tokens before a reply: a chat model's template around the prompt, or the prompt
-    itself.
-    """
-    if keys["chat"]:
-        opening = (
-            Template(tokenizer)
-            .lead(Question("", "", prompt, "", ()), Asking(keys.get("system")))
-            .opening
-        )
-        return tuple(tokenizer(opening, add_special_tokens=False).input_ids)
-    first = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    return tuple(tokenizer(prompt).input_ids or [first])
+    def _tokens_after(self, before: str, text: str) -> list[int]:
+        """A text's tokens in its context. On its own, some tokenizers would put a space first."""
+        start, whole, alone = self.tokenizer(
+            [before, before + text, text], add_special_tokens=False
+        ).input_ids
+        return whole[len(start) :] if whole[: len(start)] == start else alone
 
 
 @contextmanager
@@ -137,7 +188,7 @@ def _within_memory(doing: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if "out of memory" not in str(error) and "can't allocate memory" not in str(error):
+        if not loading.is_out_of_memory(error):
             raise
         raise TrackerError(
             f"out of memory while {doing}. Lower model.batch_size or model.max_tokens, or set "

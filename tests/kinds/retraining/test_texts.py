@@ -4,7 +4,6 @@ import shutil
 import signal
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -16,10 +15,10 @@ from transformers import (
 )
 
 from tests.support.instruments import copy_instruments
-from tests.support.models import save_tiny, tiny
+from tests.support.models import save_tiny
 from tests.support.servers import wait_for
 from tests.support.user import User, finish, write
-from tracker.models import sampling, tuning
+from tracker.models import tuning
 
 WORDS = ["<end>", ".", "!", "?", *"abcdefghijkl"]
 COUNT = "def count(texts, prompts):\n    return [text.count('a') for text in texts]\n"
@@ -83,31 +82,6 @@ def kept():
 
 def error_of(user, spec):
     return user.launch(spec).runs["error"][0]
-
-
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2"])
-def test_sampling_and_the_loss_equal_plain_passes(architecture):
-    model, _ = tiny(architecture)
-    prompts, uniforms = (
-        [(5, 6, 7, 8), (9,), (5, 6, 7, 8), (9, 3)],
-        np.random.default_rng(0).random((4, 6)),
-    )
-    how = sampling.Sampling(6, 0.3, 1.0, lambda reply: (reply[0] + len(reply)) % 4 == 0)
-    replies, loss = sampling.sample(model, prompts, uniforms, how), 0.0
-    assert len(set(map(len, replies))) > 1
-    for prompt, reply, drawn in zip(prompts, replies, uniforms, strict=True):
-        logits = (
-            model(torch.tensor([[*prompt, *reply]]))
-            .logits[0, len(prompt) - 1 : -1]
-            .detach()
-            .double()
-        )
-        for row, token, u in zip((logits / 0.3).softmax(-1).cumsum(-1), reply, drawn, strict=False):
-            assert row[token - 1] - 1e-4 <= u <= row[token] + 1e-4
-        loss -= logits.log_softmax(-1)[range(len(reply)), reply].sum().item()
-    assert tuning.reply_loss(
-        model, list(zip(prompts, replies, strict=True))
-    ).item() == pytest.approx(loss, rel=1e-5)
 
 
 def test_a_model_learns_what_is_picked_and_a_frozen_one_fails_the_audit(user, spec):

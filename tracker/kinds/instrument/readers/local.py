@@ -18,6 +18,7 @@ from tracker.kinds.instrument.readers.base import ModelReader, Resolved
 from tracker.models import loading, sources
 from tracker.models.finding import LocalModels
 from tracker.models.sources import Source
+from tracker.models.turns import Turn
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Name, Text, Whole
@@ -41,7 +42,7 @@ class TransformersReader(ModelReader):
     base_model: Name | None = None
     adapter: Text | None = None
 
-    derived = ("base_revision", "begun_reply", "quantization", "retrained")
+    derived = ("base_revision", "begun_reply", "end_of_turn", "quantization", "retrained")
     unnamed = (*ModelReader.unnamed, "revision", "base_model")
 
     def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
@@ -84,6 +85,12 @@ class TransformersReader(ModelReader):
             planning.usage.remark(
                 f"{model.get('base_model', self.model)} has no chat template, so it is given "
                 "plain text."
+            )
+        # A thought ends there, and so does an answer that has no prefill and begins another one.
+        if self.think_tokens or instrument.prefill == "":
+            ending = Turn(outline.tokenizer).ending
+            model |= (
+                {"end_of_turn": ending} if ending != (outline.tokenizer.eos_token or "") else {}
             )
         tokens = _OWN_TOKENS + _SLOWER_THINKING * self.think_tokens
         job = {

@@ -4,20 +4,22 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from tracker import settings
 from tracker.core import extras
 from tracker.core.rows import Row
 from tracker.core.text import count, size
-from tracker.engine.groups.params import ScoredTable
 from tracker.engine.instruments.readings import Asking
 from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
+from tracker.kinds.retraining.learners.prompts import other_columns, table_of
+from tracker.models.conversations import Messages, as_stored, messages_of
 from tracker.models.finding import LocalModels
+from tracker.models.prompting import prompt_text, prompt_tokens
 from tracker.models.sources import Source, check_unchanged
+from tracker.models.turns import Turn
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.tables.memory import MemoryTable
@@ -82,7 +84,7 @@ class LanguageModel(LearnerType):
         idle = {} if chat else {"system": "a system message needs a chat template"}
         idle |= {} if spec.real_share else {"real": "real_share is 0"}
         planning.usage.keys(self.model_fields_set & {"system", "real"}, idle, "model")
-        keys |= self._texts(planning, bool(spec.real_share))
+        keys |= self._texts(planning, bool(spec.real_share), _reads_columns(wanted))
         prompts = self.prompts_of(keys, planning.inputs)
         if spec.samples < 2 * len(prompts):
             raise InputError(
@@ -131,21 +133,21 @@ class LanguageModel(LearnerType):
             )
         return {key: found[key] for key in ("model", "revision")}, folders, outline
 
-    def _texts(self, planning: Planning, with_real: bool) -> Row:
-        """The resolved keys for the tables of prompts and of real examples."""
+    def _texts(self, planning: Planning, with_real: bool, whole: bool) -> Row:
+        """The resolved keys for the prompts, with their other columns if `whole`, and `real`."""
         if (self.prompt is None) == (self.prompts is None):
             raise InputError(
                 "give either model.prompt, or model.prompts, which names a table with the column "
                 '"prompt"'
             )
         keys = (
-            {"prompts": {"data": _table(self.prompts, "prompts", planning).digest}}
+            {"prompts": {"data": table_of(self.prompts, "prompts", planning, whole).digest}}
             if self.prompts
-            else {}
+            else {"prompt": as_stored(self.prompt or "", "model.prompt")}
         )
         if self.real and with_real:
-            real = _table(self.real, "real", planning)
-            prompts = self.prompts_of(keys or {"prompt": self.prompt}, planning.inputs)
+            real = table_of(self.real, "real", planning)
+            prompts = self.prompts_of(keys, planning.inputs)
             answered = real.texts.get("prompt", prompts[:1])
             if unmatched := {*answered} - {*prompts} or {*prompts} - {*answered}:
                 prompt = min(unmatched)
@@ -162,14 +164,21 @@ class LanguageModel(LearnerType):
         return keys
 
     def _check_length(self, outline: Any, keys: Row, prompts: Sequence[str]) -> int:
-        from tracker.models.writer import prompt_tokens
-
-        longest = max(len(prompt_tokens(outline.tokenizer, prompt, keys)) for prompt in prompts)
+        tokenizer, longest = outline.tokenizer, 0
+        for n, prompt in enumerate(prompts, 1):
+            try:
+                text = prompt_text(tokenizer, prompt, keys)
+            except TrackerError as error:
+                raise InputError(f"prompt {n:,} ({prompt:.60}): {error}") from None
+            longest = max(longest, len(prompt_tokens(tokenizer, text, keys)))
+        thinks = keys["chat"] and Turn(tokenizer).rest_of_thought("") is not None
+        total = longest + self.max_tokens * (2 if thinks else 1)
         most = getattr(outline.config.get_text_config(), "max_position_embeddings", None)
-        if most and longest + self.max_tokens > most:
+        if most and total > most:
+            twice = ", for a thought and for its answer," if thinks else ""
             raise InputError(
-                f"the longest prompt and model.max_tokens make {longest + self.max_tokens:,} "
-                f"tokens, and {self.model} sees {most:,} at most"
+                f"the longest prompt and model.max_tokens{twice} make {total:,} tokens, "
+                f"and {self.model} sees {most:,} at most"
             )
         return longest
 
@@ -200,6 +209,7 @@ class LanguageModel(LearnerType):
         prompts = cls.prompts_of(keys, setting.inputs)
         check_unchanged(hints.get("folder"), keys["revision"])
         writer = Writer(source, keys, prompts, hints["device"], setting.seed, setting.saved)
+        check_unchanged(hints.get("folder"), keys["revision"])
         if "real" in keys:
             real = setting.inputs[keys["real"]["data"]]
             places = [prompts.index(prompt) for prompt in real.texts.get("prompt", prompts[:1])]
@@ -216,50 +226,23 @@ class LanguageModel(LearnerType):
             else [keys["prompt"]]
         )
 
+    @classmethod
+    def messages_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Sequence[Messages | None]:
+        """For each prompt, its messages if it was given as messages."""
+        return [messages_of(prompt) for prompt in cls.prompts_of(keys, inputs)]
+
+    @classmethod
+    def columns_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
+        return other_columns(inputs[keys["prompts"]["data"]]) if "prompts" in keys else {}
+
+
+def _reads_columns(wanted: Wanted) -> bool:
+    """Whether some group's reward is code, which may ask for a prompt's other columns."""
+    rewards = (group.reward for group in wanted.groups.specs.values())
+    types = {str(keys.get("type")).strip().lower() for keys in rewards if isinstance(keys, dict)}
+    return bool(types - {"length", "classifier"})
+
 
 def _memory(outline: Any, keys: Row) -> int:
     """The bytes of the weights and, if they are all tuned, of their gradients and AdamW's state."""
     return outline.size(keys["dtype"]) * (1 if keys.get("lora_rank") else 4)
-
-
-def _table(given: Any, key: str, planning: Planning) -> ScoredTable:
-    """Read the prompts or the real examples once, and add them to the plan's inputs."""
-    from tracker.groups.datasets import find_samples
-
-    if (key, given) not in planning.kept:
-        stored = isinstance(given, tuple)
-        table = (
-            find_samples(planning.address, given[1], f"model.{key}.data")
-            if stored
-            else _read(given, key, planning)
-        )
-        if ("text" if key == "real" else "prompt") not in table.texts:
-            raise InputError(f"model.{key} names a stored table that has no such texts")
-        planning.kept[key, given] = planning.inputs.setdefault(table.digest, table)
-    return planning.kept[key, given]
-
-
-def _read(given: Any, key: str, planning: Planning) -> ScoredTable:
-    from tracker.groups.samples import digest_of
-    from tracker.specs.tables.reader import Format, read_table
-
-    source = given if isinstance(given, MemoryTable) else locate(planning.folder, given)
-    table = read_table(source, ["text" if key == "real" else "prompt"], "prompt".__eq__, Format())
-    planning.usage.columns(
-        str(source), table.header, table.others(table.columns), "Only texts are read from it."
-    )
-    cells = table.texts("prompt")
-    places = {prompt: n for n, prompt in enumerate(dict.fromkeys(cells))}
-    texts = {"prompt": list(places)} if "prompt" in table.columns else {}
-    if key == "real":
-        texts["text"] = table.texts("text")
-    elif len(places) < len(cells):
-        planning.usage.remark(
-            f"{source} repeats {count(len(cells) - len(places), 'prompt')}. Each is used once."
-        )
-    numbers = {
-        "prompt": np.array([places[cell] for cell in (cells if key == "real" else places)], float)
-    }
-    return ScoredTable(
-        digest_of(numbers, texts), numbers, texts, {"file_name": getattr(source, "name", key)}
-    )
