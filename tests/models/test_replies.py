@@ -121,7 +121,7 @@ def test_replies_converge_to_the_reading_by_log_probabilities(local, server):
 
 
 @pytest.mark.slow("sqlite")
-def test_a_killed_run_pays_for_no_stored_reply_again(user, server):
+def test_a_killed_run_pays_again_only_for_the_replies_that_it_checks(user, server):
     write("s.json", spec(server, read="replies", samples=10, concurrency=1))
     assert "That takes 40 requests" in user("launch", "s.json", "--dry-run").output
     server.pause = 0.2
@@ -131,7 +131,7 @@ def test_a_killed_run_pays_for_no_stored_reply_again(user, server):
     finish(process, -signal.SIGKILL)
     saved, before, server.pause = user.count("unfinished"), len(server.requests), 0
     user.launch("s.json")
-    assert 0 < saved < 10 and len(server.requests) - before == 40 - saved
+    assert 0 < saved < 10 and len(server.requests) - before == 40 - saved + min(saved, 6)
     assert len(Counter(server.requests)) == user.count("reader_calls WHERE reply IS NOT NULL") == 40
 
 

@@ -37,7 +37,15 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
+        self.server.seen.append((self.path, {k.lower(): v for k, v in self.headers.items()}))
         status, reply = self.server.reject(body) or (200, self.server.amend(self.reply(body), body))
+        self.answer(status, reply)
+
+    def do_GET(self):
+        owner = self.server.owner
+        self.answer(200 if owner else 404, {"data": [{"id": "m", "owned_by": owner}]})
+
+    def answer(self, status, reply):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -78,6 +86,7 @@ def server():
     """By default it is vLLM. A `deaf` one ignores the keys that ask it to continue."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as found:
         vars(found).update(requests=[], prompts=[], template="qwen2_5", scale=math.log, deaf=False)
+        found.seen, found.owner = [], None
         found.budget_key, found.model = "max_completion_tokens", lambda text, _: next_tokens(text)
         found.reject, found.amend = lambda body: None, lambda reply, body: reply
         found.continues = lambda body: body.get("continue_final_message", False)

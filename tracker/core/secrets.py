@@ -7,7 +7,7 @@ name. Every secret becomes the same `MASK`, so a rotated key changes no run's id
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Literal, TypeVar, cast
 
@@ -70,6 +70,7 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 _VALUE = re.compile(r"""(["'])(?P<quoted>.{1,1000}?)\1|(?P<bare>[^\s&"']{0,999}[^\s&"',;)}])""")
+_PATH_PART = re.compile(r"(?<=[^/]/)[\w-]{20,}(?=/|$)")
 _HINT = re.compile(r"(?i)key|token|pass|pwd|secret|auth|credential|cookie|bearer")
 
 
@@ -83,7 +84,19 @@ def masked(value: T) -> T:
         for name, secret in os.environ.items()
         if _rule(name) and _RANDOM.fullmatch(secret) and is_secret(name, secret)
     ]
-    return cast("T", _masked(value, "", sorted(known, key=len, reverse=True)))
+    return cast("T", _masked(value, "", known))
+
+
+def secrets_in(value: Any) -> set[str]:
+    """The texts that `masked` hides, so that they can be hidden where they stand alone too."""
+    return set(_hidden(value, masked(value))) - {MASK}
+
+
+def without(secrets: Iterable[str], text: str) -> str:
+    """A text with `MASK` in place of each of these secrets."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text
 
 
 def is_secret(name: str, value: Any) -> bool:
@@ -133,7 +146,23 @@ def _masked(value: Any, name: str, known: list[str]) -> Any:
         return items if isinstance(value, list) else tuple(items)
     if is_secret(name, value):
         return MASK
-    return _in_text(value, known) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    if name.lower().endswith(("base_url", "api_base")):  # gateways take a key as part of the path
+        value = _PATH_PART.sub(lambda part: MASK if looks_random(part[0]) else part[0], value)
+    return _in_text(value, known)
+
+
+def _hidden(value: Any, shown: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for item, own in zip(value.items(), shown.items(), strict=False):
+            yield from _hidden(item, own)
+    elif isinstance(value, list | tuple):
+        for item, own in zip(value, shown, strict=True):
+            yield from _hidden(item, own)
+    elif isinstance(value, str) and value != shown:
+        found = re.fullmatch("(?s)" + "(.+?)".join(map(re.escape, shown.split(MASK))), value)
+        yield from found.groups() if found else ()
 
 
 def _names_the_next(item: str, length: int) -> bool:
@@ -142,8 +171,7 @@ def _names_the_next(item: str, length: int) -> bool:
 
 
 def _in_text(text: str, known: list[str]) -> str:
-    for secret in known:
-        text = text.replace(secret, MASK)
+    text = without(known, text)
     for pattern in _AFTER:
         text = pattern.sub(rf"\1{MASK}", text)
     text = _SHAPES.sub(MASK, text)

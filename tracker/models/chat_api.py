@@ -1,12 +1,21 @@
-"""Requests to a server with OpenAI's chat API, and what its errors mean."""
+"""Requests to a server with OpenAI's chat API, adapted to what that server accepts."""
 
+import json
+import os
 import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, cached_property
 from typing import Any
 
 import openai
 
+from tracker.core.messages import warn
+from tracker.core.secrets import masked, secrets_in, without
 from tracker.errors import TrackerError
-from tracker.models.server import Server
+from tracker.models.server import Server, is_openai
+from tracker.models.server_errors import Declined, Rejected, Unavailable, error_in, explained
 
 Messages = list[dict[str, str]]
 
@@ -14,27 +23,13 @@ _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 _ROOMY_TOKENS = 16
 _UNLIKELY = -9999  # OpenAI's mark, not a measurement
 _ABOUT_THE_BUDGET = re.compile(r"(?i)max_(completion_|output_)?tokens|output limit")
-# What a server's refusal mentions, and the way out. The first that fits is given.
-_ADVICE = {
-    "top_logprobs": "Set reader.top_logprobs to what it allows, often 5",
-    "logprob|log.probabilit|reasoning|temperature|top_p": (
-        "It may give log-probabilities only without reasoning: try reader.extra_body = "
-        '{ reasoning_effort = "none" }. Otherwise this model or account gives none: '
-        'set reader.read = "replies"'
-    ),
-    "continue_final_message|add_generation_prompt": "Set reader.continues = false",
-    r"role\b.*system|system\W+role|(support|allow).*system|system.*(support|allow)": (
-        "If the model takes no system message, remove reader.system"
-    ),
+# By the owner that a server gives for its models: the keys that make it sample from the whole
+# distribution. llama.cpp truncates it by default, and the others follow a model's own settings.
+_NO_TRUNCATION = {
+    "llamacpp": {"top_k": 0, "min_p": 0, "repeat_penalty": 1},
+    "vllm": {"top_k": -1, "min_p": 0, "repetition_penalty": 1},
+    "sglang": {"top_k": -1, "min_p": 0, "repetition_penalty": 1},
 }
-
-
-class Rejected(TrackerError):
-    """The server understood a request, and would not serve it."""
-
-
-class Declined(Rejected):
-    """The model, or a filter before it, would not answer this prompt."""
 
 
 class ChatApi:
@@ -46,21 +41,30 @@ class ChatApi:
     """
 
     def __init__(self, server: Server, api_key: str | None) -> None:
-        self._server, self._key, self._roomy = server, api_key, False
+        self._server, self._roomy, self._warn = server, False, cache(warn)
+        self._refused: frozenset[str] = frozenset()
+        given = {"base_url": server.base_url, "extra_body": server.extra_body}
+        words = (word for value in server.headers.values() for word in value.split() if word[7:])
+        self._secrets = {api_key or "", *secrets_in(given), *words} - {""}
         self._client = openai.OpenAI(
             base_url=server.base_url,
             api_key=api_key or "none",
             timeout=server.timeout,
             max_retries=server.retries,  # with backoff, or after the server's Retry-After
+            default_headers=_headers(server, api_key or "none"),
         )
 
     def ask(self, messages: Messages, start: str, tokens: int, **options: Any) -> Any:
-        """A reply that begins with `start`. With `logprobs`, it may run a little past `tokens`."""
-        roomy, body = self._roomy, {**self._server.extra_body, **(_CONTINUE if start else {})}
+        """A reply that begins with `start`. With `logprobs`, it may run a little past `tokens`.
+
+        A request with a `seed` is one that samples.
+        """
+        roomy, refused, samples = self._roomy, self._refused, "seed" in options
+        body = {**(self._untruncated if samples else {}), **self._server.extra_body}
         most = max(tokens, _ROOMY_TOKENS) if roomy and "logprobs" in options else tokens
-        request = options | {
+        request = {key: value for key, value in options.items() if key not in refused} | {
             "messages": [*messages, *[{"role": "assistant", "content": start}] * bool(start)],
-            "extra_body": body | options.get("extra_body", {}),
+            "extra_body": body | (_CONTINUE if start else {}) | options.get("extra_body", {}),
             "max_completion_tokens": most,
         }
         try:
@@ -69,56 +73,128 @@ class ChatApi:
             cramped = getattr(choice, "finish_reason", None) == "length" and not (
                 getattr(choice.logprobs, "content", None) or text_of(reply)
             )
+        except Declined:
+            raise
         except Rejected as error:
-            if roomy or not (cramped := bool(_ABOUT_THE_BUDGET.search(str(error)))):
+            if samples and self._leave_out(request, error.said):
+                return self.ask(messages, start, tokens, **options)
+            if roomy or not (cramped := bool(_ABOUT_THE_BUDGET.search(error.said))):
                 raise
         if cramped and not roomy:
             self._roomy = True
             return self.ask(messages, start, tokens, **options)
         return reply
 
+    def _leave_out(self, request: Mapping[str, Any], said: str) -> bool:
+        """Stop sending a key that a refusal names, if the sampled distribution does not need it.
+
+        Claude takes `temperature` or `top_p` but not both, and Gemini takes no `seed`. A value of 1
+        is still sent to a server that takes it, since many have a lower default.
+        """
+        spare = [key for key in ("top_p", "temperature") if request.get(key) == 1]
+        spare += ["seed"] * ("seed" in request)
+        named = next((key for key in spare if re.search(rf"(?i)(?<![a-z]){key}\b", said)), None)
+        if named == "seed":
+            self._warn(f"{self._server.address} takes no seed, so its samples cannot be repeated.")
+        if named:
+            self._refused |= {named}
+        return bool(named)
+
+    @cached_property
+    def _untruncated(self) -> Mapping[str, int]:
+        """The keys that switch off this server's default truncation, if the server is known."""
+        if self._server.truncation == "off":
+            for retries in 0, self._server.retries:
+                try:
+                    listed = self._client.with_options(max_retries=retries).models.list()
+                    return _NO_TRUNCATION.get(listed.data[0].owned_by, {})
+                except openai.APIError as error:
+                    if getattr(error, "status_code", 503) not in (408, 429, 500, 502, 503, 504):
+                        break
+                except (AttributeError, LookupError, TypeError, ValueError):  # it is no such list
+                    break
+        return {}
+
     def _send(self, request: dict[str, Any]) -> Any:
-        server, kind = self._server, TrackerError
+        """The client retries by the HTTP status, which does not show an error within a reply."""
+        for attempt in range(self._server.retries):
+            with suppress(Unavailable):
+                return self._send_once(request)
+            time.sleep(min(0.5 * 2**attempt, 8))
+        return self._send_once(request)
+
+    def _send_once(self, request: dict[str, Any]) -> Any:
+        server = self._server
         try:
             reply = self._client.chat.completions.create(model=server.model, **request)
         except openai.APITimeoutError:
             cause = f"gave no answer in {server.timeout:g} s. Raise reader.timeout"
         except openai.APIConnectionError:
             cause = "cannot be reached. Check reader.base_url"
-        except openai.AuthenticationError:
-            cause = "refused the key. Check the variable that reader.api_key_env names"
-        except openai.RateLimitError:
-            cause = "keeps answering 429, too many requests. Lower reader.concurrency, or wait"
-        except openai.APIError as error:
-            said = f"{error.message.partition(' - ')[0]}, {error.body}"
-            said = said.replace(self._key, "***") if self._key else said
-            advice = next((a for words, a in _ADVICE.items() if re.search(words, said, re.I)), "")
-            if not advice and isinstance(error, openai.PermissionDeniedError):
-                advice = "Check that the key in reader.api_key_env may use this model"
-            cause = f"answered: {said:.300}{advice and f'. {advice}'}"
-            kind = Declined if error.code == "content_filter" else Rejected
+        except openai.APIStatusError as error:
+            raise self._explained(error.body, error.status_code, request) from None
+        except json.JSONDecodeError:
+            cause = "answered with broken JSON. Launch again to go on from the saved readings"
         else:
+            if failure := error_in(reply):
+                raise self._explained(failure, None, request)
             if getattr(reply, "choices", None):
                 choice = reply.choices[0]
-                filtered = getattr(choice, "finish_reason", None) == "content_filter"
-                if not (filtered or getattr(choice.message, "refusal", None)):
-                    return reply
-                cause, kind = "declined to answer", Declined
-            else:
-                cause = "does not answer as a chat API does. Its address usually ends in /v1"
-        raise kind(f"{server.base_url} {cause}")
+                filtered = str(getattr(choice, "finish_reason", "")).startswith("content_filter")
+                if filtered or getattr(choice.message, "refusal", None) or _parts(reply, "refusal"):
+                    raise Declined(f"{server.address} declined to answer")
+                return reply
+            cause = "does not answer as a chat API does. Its address usually ends in /v1"
+        raise TrackerError(f"{server.address} {cause}")
+
+    def _explained(self, error: Any, status: int | None, request: Mapping[str, Any]) -> Exception:
+        said = masked(without(self._secrets, str(error)))  # a server may repeat the request
+        return explained(self._server.address, error, said, status, "logprobs" in request)
+
+
+def _headers(server: Server, api_key: str) -> dict[str, Any]:
+    """The spec's headers. Those that the client takes from the environment go to OpenAI alone."""
+    if is_openai(server.base_url):
+        return dict(server.headers)
+    custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    names = [line.partition(":")[0].strip() for line in custom if ":" in line]
+    own = {"authorization": f"Bearer {api_key}", "content-type": "application/json"}
+    own |= {name.lower(): value for name, value in server.headers.items()}
+    # Every spelling of a name gets the same value, whichever of them the client lets win.
+    names += ["OpenAI-Organization", "OpenAI-Project", "Authorization", *server.headers]
+    return {name: own.get(name.lower(), openai.Omit()) for name in names}
 
 
 def reasoning_of(reply: Any) -> str:
     """The thoughts of a reasoning model, which servers hand over apart from its reply."""
     message = reply.choices[0].message
-    return getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None) or ""
+    apart = getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None)
+    return _joined(apart) or _parts(reply, "thinking") or _parts(reply, "reasoning")
+
+
+def content_of(reply: Any) -> str:
+    """A model's reply without its thoughts. Some servers give it as a list of parts."""
+    return _joined(getattr(reply.choices[0].message, "content", None))
+
+
+def _parts(reply: Any, kind: str) -> str:
+    content = getattr(reply.choices[0].message, "content", None)
+    parts = content if isinstance(content, list) else []
+    chosen = (part for part in parts if isinstance(part, dict) and part.get("type") == kind)
+    return "".join(_joined(part.get(kind) or part.get("text")) for part in chosen)
+
+
+def _joined(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(map(_joined, content))
+    if isinstance(content, dict):
+        return _joined(content.get("text")) if "text" in content.get("type", "text") else ""
+    return "" if content is None else str(content)
 
 
 def text_of(reply: Any) -> str:
     """All that the model wrote: its thoughts, if any, and then its reply."""
-    content = getattr(reply.choices[0].message, "content", None)
-    return "\n\n".join(filter(None, [reasoning_of(reply), content]))
+    return "\n\n".join(filter(None, [reasoning_of(reply), content_of(reply)]))
 
 
 def listed_at(position: Any) -> dict[str, float]:

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tracker.models.chat_api import ChatApi, Messages, Rejected, listed_at, positions_of
+from tracker.models.chat_api import ChatApi, Messages, listed_at, positions_of
+from tracker.models.server_errors import Rejected
 
 _STARTS = ("I think that", "The answer is", "One, two,")
 _SPACES = " \n \n "

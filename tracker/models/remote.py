@@ -26,7 +26,6 @@ from tracker.errors import TrackerError
 from tracker.models import continuation
 from tracker.models.chat_api import (
     ChatApi,
-    Declined,
     Messages,
     listed_at,
     positions_of,
@@ -34,6 +33,7 @@ from tracker.models.chat_api import (
     text_of,
 )
 from tracker.models.server import Server
+from tracker.models.server_errors import Declined
 from tracker.models.templates import Lead
 
 _ANSWER_NOW = "Now give your answer, and nothing else."
@@ -84,12 +84,19 @@ class Remote:
         if failures:
             raise failures[0]
 
-    def _read_one(self, question: Question, sample: int, asking: Asking) -> Reading:
-        messages, thought = asking.messages(question), None
+    def read_again(self, question: Question, asking: Asking, old: Reading) -> Reading:
+        """Repeat a reading after its own thought, since a server need not repeat a seeded one."""
+        return self._read_one(question, old.sample, asking, old.thought)
+
+    def _read_one(
+        self, question: Question, sample: int, asking: Asking, thought: str | None = None
+    ) -> Reading:
+        messages = asking.messages(question)
         start = question.prefill if self._server.continues else ""
         try:
             if asking.think_tokens:
-                thought = self._think(messages, asking, asking.seed_for(question, sample))
+                if thought is None:
+                    thought = self._think(messages, asking, asking.seed_for(question, sample))
                 begun = Lead("").up_to_the_answer(thought) + start
                 if self._server.continues and self._arrives_whole(messages, begun.rstrip(" ")):
                     start = begun
@@ -99,14 +106,15 @@ class Remote:
             start = start.rstrip(" ")  # most tokenizers join a space to the word that follows it
             scored = self._follow(messages, start, question)
         except Declined as error:
-            self._warn(
-                f"{error} on item {question.item_id}, so its answers are stored as censored."
-            )
+            self._warn_of(error, question)
             scored = [(answer, None) for answer in question.answers]
         context = as_context(messages, start)
         answers, lp = zip(*scored, strict=True)
         key, served = (question.item_id, question.frame, sample), self._served.get("", ())
         return Reading(*key, context, thought, answers, lp, *served)
+
+    def _warn_of(self, error: Declined, question: Question) -> None:
+        self._warn(f"{error} on item {question.item_id}, so its answers are stored as censored.")
 
     def _think(self, messages: Messages, asking: Asking, seed: int) -> str:
         sampling = {"temperature": asking.temperature, "top_p": asking.top_p, "seed": seed}
@@ -115,7 +123,7 @@ class Remote:
         used = getattr(reply.usage, "completion_tokens", None) or len(text_of(reply).split())
         if used > asking.think_tokens:
             raise TrackerError(
-                f"{self._server.base_url} wrote {used:,} tokens of thought where think_tokens "
+                f"{self._server.address} wrote {used:,} tokens of thought where think_tokens "
                 f"allows {asking.think_tokens:,}. It ignores max_tokens: give its own key for that "
                 "in reader.extra_body"
             )
@@ -184,7 +192,7 @@ class Remote:
             self._habits = self._habits or continuation.probe(self._api, messages, self._plain)
         if self._habits.continues is None:
             self._warn(
-                f"it could not be confirmed that {self._server.base_url} continues a begun reply. "
+                f"it could not be confirmed that {self._server.address} continues a begun reply. "
                 "If it does not, set reader.continues = false."
             )
         elif not self._habits.continues:
@@ -193,12 +201,12 @@ class Remote:
 
     def _starts_anew(self) -> TrackerError:
         return TrackerError(
-            f"{self._server.base_url} starts a new reply instead of continuing one. Set "
+            f"{self._server.address} starts a new reply instead of continuing one. Set "
             "reader.continues = false"
         )
 
     def _alternatives(self, messages: Messages, start: str) -> dict[str, float]:
-        reply, url = self._ask(messages, start, 1, **self._plain), self._server.base_url
+        reply, url = self._ask(messages, start, 1, **self._plain), self._server.address
         positions = positions_of(reply)
         listed = listed_at(positions[0]) if positions else {}
         likeliest = max(listed, key=listed.__getitem__, default="")
@@ -230,12 +238,12 @@ class Remote:
         if (first := self._served.setdefault("", served)) != served:
             one, two = (" from ".join(filter(None, each)) or "no name" for each in (first, served))
             raise TrackerError(
-                f"{server.base_url} answered with {one}, and then with {two}. One run needs one "
+                f"{server.address} answered with {one}, and then with {two}. One run needs one "
                 "model. On OpenRouter, set reader.extra_body = "
                 '{ provider = { order = ["NAME"], allow_fallbacks = false } }'
             )
         if model and server.model.rpartition("/")[2].casefold() not in str(model).casefold():
-            self._warn(f"{server.base_url} was asked for {server.model}, and answered as {model}.")
+            self._warn(f"{server.address} was asked for {server.model}, and answered as {model}.")
         return reply
 
 

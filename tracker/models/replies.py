@@ -4,14 +4,17 @@ import math
 
 from tracker.engine.instruments.readings import Asking, Question, Reading, clean_thought
 from tracker.engine.instruments.replies import named_option
-from tracker.models.chat_api import Declined, reasoning_of
+from tracker.models.chat_api import content_of, reasoning_of
 from tracker.models.remote import Remote, as_context
+from tracker.models.server_errors import Declined
 
 
 class Replies(Remote):
     """Each sample is one request, and counts for the option that its reply names."""
 
-    def _read_one(self, question: Question, sample: int, asking: Asking) -> Reading:
+    def _read_one(
+        self, question: Question, sample: int, asking: Asking, thought: str | None = None
+    ) -> Reading:
         messages = asking.messages(question)
         start = question.prefill.rstrip(" ") if self._server.continues else ""
         sampling = {
@@ -21,10 +24,11 @@ class Replies(Remote):
         }
         try:
             reply = self._ask(messages, start, self._server.reply_tokens, **sampling)
-        except Declined:
-            text, thought, usage = "", None, None
+        except Declined as error:
+            self._warn_of(error, question)
+            reply, text, thought, usage = None, "", None, None
         else:
-            text = clean_thought(getattr(reply.choices[0].message, "content", None) or "")
+            text = clean_thought(content_of(reply))
             thought, usage = clean_thought(reasoning_of(reply)) or None, reply.usage
             if getattr(reply.choices[0], "finish_reason", None) == "length" and not text.strip():
                 self._warn(
@@ -43,7 +47,7 @@ class Replies(Remote):
             as_context(messages, start),
             thought,
             question.answers,
-            lp,
+            [None] * len(lp) if reply is None else lp,
             model,
             provider,
             text,

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
+
+from tracker.core.secrets import masked
 
 
 @dataclass(frozen=True)
@@ -18,3 +21,16 @@ class Server:
     timeout: float = 120.0
     retries: int = 6
     reply_tokens: int = 32  # the most that a drawn reply may have
+    headers: Mapping[str, str] = field(default_factory=dict)
+    truncation: str = "server"  # "off" overrides a known server's default top_k and min_p
+
+    @property
+    def address(self) -> str:
+        """The URL as it is stored and shown, with any key in it masked."""
+        return masked({"base_url": self.base_url})["base_url"]
+
+
+def is_openai(url: str) -> bool:
+    """Whether a URL is OpenAI's own, and so may be sent what the `OPENAI_*` variables hold."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")

@@ -12,13 +12,16 @@ import sqlalchemy as sa
 
 from tracker.core.backlog import Plan
 from tracker.core.jobs import Found
+from tracker.core.messages import warn
 from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
-from tracker.errors import InputError
+from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
+from tracker.kinds.instrument.readers.base import reader_of
 from tracker.kinds.instrument.schema import instrument_run
+from tracker.kinds.instrument.served import answers_differently
 from tracker.kinds.instrument.treatments import stored_hints
 from tracker.questions import namesakes
 from tracker.store import runs, urls
@@ -67,8 +70,28 @@ def earlier_readings(
                 new_question = first_new_question(other, old, instrument, resolved.get("items"))
                 if old.kind == instrument.kind and not new_question:
                     record = runs.read_runs(connection, [key])[key]
-                    return Earlier(run_id, stored_hints(record), stored_readings(record))
-    return None
+                    earlier = Earlier(run_id, stored_hints(record), stored_readings(record))
+                    break
+        else:
+            return None
+    return None if itself and _model_has_changed(earlier, other, old) else earlier
+
+
+def _model_has_changed(earlier: Earlier, spec: Row, instrument: Instrument) -> bool:
+    """A run's own spec names those very readings, so they are used if the model cannot be asked."""
+    type_, (run_id, _, readings) = reader_of(spec["reader"]), earlier
+    if (hints := type_.unaided(spec["reader"])) is None:
+        return False
+    try:
+        return answers_differently(
+            type_.make(spec["reader"], hints, {}), spec, instrument, readings
+        )
+    except TrackerError as error:
+        warn(
+            f"the readings of run {run_id[:8]} are used as they are stored. Its model was not "
+            f"asked whether it still answers so: {error}."
+        )
+        return False
 
 
 def is_stored(address: urls.Address, resolved: Row) -> bool:

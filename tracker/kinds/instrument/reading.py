@@ -1,8 +1,9 @@
 """Computing an instrument run: gather its readings, saving them as they arrive, then score them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -10,13 +11,14 @@ from tracker.core.jobs import Computed, Context, Job
 from tracker.core.messages import say
 from tracker.core.rows import Row
 from tracker.engine.instruments.prompts import PROMPT_VERSION
-from tracker.engine.instruments.readings import Key, Question, Reader, Reading
+from tracker.engine.instruments.readings import Question, Reader, Reading
 from tracker.errors import TrackerError
 from tracker.kinds.instrument import steering
 from tracker.kinds.instrument.asking import asking_of, questions_of
 from tracker.kinds.instrument.readers.base import READERS
+from tracker.kinds.instrument.rechecking import has_changed
 from tracker.kinds.instrument.records import score
-from tracker.kinds.instrument.tolerance import between_readings
+from tracker.kinds.instrument.served import endpoint_of
 
 
 class InstrumentComputer:
@@ -28,6 +30,7 @@ class InstrumentComputer:
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         self._inputs = inputs
         self._kept: dict[Any, Any] = {}
+        self._checks: dict[str, Callable[[], bool]] = {}  # by endpoint: whether its model changed
 
     def __call__(self, job: Job, context: Context) -> Computed:
         spec = json.loads(job.spec)
@@ -37,7 +40,15 @@ class InstrumentComputer:
         if spec["prompt_version"] != PROMPT_VERSION:
             raise TrackerError("this machine's tracker words its prompts differently. Upgrade it")
         reader = READERS[spec["reader"]["type"]].make(spec["reader"], job.hints, self._kept)
-        readings = _read(reader, spec, questions_of(spec, instrument), context)
+        readings = _read(reader, spec, asked := questions_of(spec, instrument), context)
+        if READERS[spec["reader"]["type"]].may_change and "read" not in spec["reader"]:
+            # A server can be restarted with other weights during a launch, between two retries.
+            first = partial(has_changed, reader, asking_of(spec), asked, readings[:1])
+            if self._checks.setdefault(endpoint_of(spec["reader"]), first)():
+                raise TrackerError(
+                    f"{spec['reader']['model']} no longer answers as it did when this launch "
+                    "began. Launch again, to read the model that the server has now"
+                )
         machine = {"device": getattr(reader, "device", None)}
         job = job._replace(hints={**job.hints, **steering.found_hints(reader, spec["reader"])})
         return replace(score(spec, instrument, readings, job), machine=machine)
@@ -46,16 +57,16 @@ class InstrumentComputer:
 def _read(reader: Reader, spec: Row, asked: list[Question], context: Context) -> list[Reading]:
     asking, name = asking_of(spec), context.job.name
     have = {reading.key: reading for reading in starmap(Reading, context.load().values())}
-    if resume := "read" in spec["reader"] and getattr(reader, "go_on_from", None):
-        resume(have)  # replies are drawn at random, so asking again could show no change
-    elif (
-        have
-        and READERS[spec["reader"]["type"]].may_change
-        and _has_changed(reader, spec, asked, have)
-    ):
+    may_change, at_once = (
+        READERS[spec["reader"]["type"]].may_change,
+        context.job.hints.get("concurrency", 1),
+    )
+    if have and may_change and has_changed(reader, asking, asked, have.values(), at_once):
         say(f"{name}: the server now answers differently, so it is read from the start")
         context.discard()
         have = {}
+    if resume := getattr(reader, "go_on_from", None):
+        resume(have)
     samples, total = range(asking.samples), len(asked) * asking.samples
     missing = [q for q in asked if any((q.item_id, q.frame, n) not in have for n in samples)]
     if have:
@@ -69,19 +80,3 @@ def _read(reader: Reader, spec: Row, asked: list[Question], context: Context) ->
             have |= new
             advance(len(arrived))
     return list(have.values())
-
-
-def _has_changed(
-    reader: Reader, spec: Row, asked: list[Question], saved: dict[Key, Reading]
-) -> bool:
-    """Ask one saved question again, since other weights may stand behind the name by now."""
-    items = {key[:2] for key in saved}
-    question = next(q for q in asked if (q.item_id, q.frame) in items)
-    fresh = [new for part in reader.read([question], asking_of(spec)) for new in part]
-    pairs = [(saved[new.key], new) for new in fresh if new.key in saved]
-    # A server need not repeat a seeded thought, so another thought proves nothing.
-    return any(
-        old.served != new.served
-        or (old.thought == new.thought and between_readings(old, new, spec["reader"]))
-        for old, new in pairs
-    )

@@ -75,6 +75,11 @@ class ReaderType(Strict):
         return {}
 
     @classmethod
+    def unaided(cls, settings: Row) -> Row | None:
+        """The hints with which a model that `may_change` is asked from a stored spec alone."""
+        return None
+
+    @classmethod
     def is_exact(cls, settings: Row) -> bool:
         """Whether two readings of one question agree to rounding in float32."""
         return True

@@ -2,25 +2,27 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from tracker.core import extras
 from tracker.core.backlog import Plan
 from tracker.core.rows import Row
-from tracker.core.text import count, plain
+from tracker.core.secrets import MASK, masked
+from tracker.core.text import count, plain, to_json
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument.kind import OPENAI
 from tracker.kinds.instrument.readers.base import ModelReader, Resolved
-from tracker.models.server import Server
+from tracker.kinds.instrument.served import ServedModels, endpoint_of
+from tracker.models.server import Server, is_openai
 from tracker.specs.planning import Planning
-from tracker.specs.validation import AnyCase, Name, Real, Whole
+from tracker.specs.validation import AnyCase, Name, Real, Text, Whole
 
 # The reader sets these itself, and another value would change what a reading is.
 _OWN_REQUEST_KEYS = """model messages stream n seed temperature top_p logprobs top_logprobs
@@ -40,7 +42,11 @@ class OpenAIReader(ModelReader):
     extra_body: dict[str, Any] = Field(default_factory=dict)
     read: Annotated[Literal["logprobs", "replies"], AnyCase] = "logprobs"
     reply_tokens: Annotated[Whole, Field(ge=1, le=1_000_000)] = Server.reply_tokens
+    headers: dict[str, Text] = Field(default_factory=dict)
+    truncation: Annotated[Literal["off", "server"], AnyCase] = "off"
+    reuse_unchecked: bool = False
 
+    derived = ("served",)
     prefills = False  # not every server can continue one, so only an instrument's own is sent
     may_change = True
     unnamed = (*ModelReader.unnamed, "base_url", "continues", "revision")
@@ -57,26 +63,87 @@ class OpenAIReader(ModelReader):
                 "A key goes in the variable that reader.api_key_env names"
             )
         # OpenAI's key is not sent to another server unless the spec says so.
-        official = urlsplit(url).hostname == urlsplit(OPENAI).hostname
+        official = is_openai(url)
         variable = self.api_key_env or ("OPENAI_API_KEY" if official else None)
         if variable and not os.environ.get(variable):
             # Not repeated unless it looks like a name: it may be the key itself.
             shown = f" {variable}" if variable.isupper() and variable.isidentifier() else ""
             raise InputError(f"reader.api_key_env: the environment variable{shown} is not set")
-        for key in self.extra_body.keys() & _OWN_REQUEST_KEYS.split():
-            raise InputError(f"reader.extra_body cannot set {key!r}, which the reader sets itself")
+        sent = self._sent(planning, url)
 
         continues = not official if self.continues is None else self.continues
         idle = {} if continues else {"prefill": "the server does not continue a begun reply"}
         planning.usage.keys(["prefill"] * bool(instrument.prefill), idle, instrument.name)
-        settings = self.shared(planning.usage) | {"base_url": url, "continues": continues}
+        settings = self.shared(planning.usage) | masked(sent) | {"continues": continues}
         settings |= self.model_dump(include={"revision"}, exclude_defaults=True) | self._how(
             planning
         )
-        settings |= {"extra_body": plain(self.extra_body)} if self.extra_body else {}
+        samples = "seed" in settings and not official
+        idle = {} if samples else {"truncation": "nothing is sampled, or the server is OpenAI's"}
+        planning.usage.keys(self.model_fields_set & {"truncation"}, idle, "reader")
+        settings |= {"truncation": "off"} if samples and self.truncation == "off" else {}
+
+        # Hints are not stored, so the secrets travel there.
         hints = self.model_dump(include={"concurrency", "timeout", "retries", "revision"})
+        hints |= sent | {"api_key_env": variable, "headers": self.headers}
+        served, hints["unchecked"] = self._served(planning, instrument, settings, hints)
         seconds = (1 + self.think_tokens / _TOKENS_A_SECOND) / self.concurrency
-        return Resolved(settings, hints | {"api_key_env": variable}, seconds)
+        return Resolved(settings | ({"served": served} if served else {}), hints, seconds)
+
+    def _sent(self, planning: Planning, url: str) -> Row:
+        """The settings that may hold secrets, as the server is sent them."""
+        for key in self.extra_body.keys() & _OWN_REQUEST_KEYS.split():
+            raise InputError(f"reader.extra_body cannot set {key!r}, which the reader sets itself")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w.-]+:[!-~]([ -~]*[!-~])?", f"{name}:{value}", re.ASCII):
+                raise InputError(
+                    "reader.headers: a header is a name and one line of ASCII text, with no space "
+                    "at either end"
+                )
+        sent: Row = {"base_url": url}
+        sent |= {"extra_body": plain(self.extra_body)} if self.extra_body else {}
+        if key := _masked_key(sent):
+            raise InputError(
+                f"reader.{key} has {MASK} where a secret was masked. Give its whole value again"
+            )
+        shown = masked(sent)["base_url"]
+        if planning.kept.setdefault(("base_url", shown, self.model, self.revision), url) != url:
+            raise InputError(
+                f"two addresses would both be stored as {shown}, without the part that looks like "
+                "a key. If they are different servers, give each its own reader.revision"
+            )
+        return sent
+
+    def _served(
+        self, planning: Planning, instrument: Instrument, settings: Row, hints: Row
+    ) -> tuple[str | None, str | None]:
+        """Which model the server has now, or else its last known one and why it was not asked."""
+        endpoint, name = endpoint_of(settings), f"{self.model} at {settings['base_url']}"
+        if endpoint not in planning.kept:
+            planning.kept[endpoint] = ServedModels(planning.address, settings, self.concurrency)
+        models = planning.kept[endpoint]
+        try:
+            if cause := planning.kept.get((endpoint, "unchecked")):
+                raise TrackerError(cause)
+            served = models.current(
+                settings, instrument.name, lambda stored: self.make(stored, hints, {})
+            )
+        except TrackerError as error:
+            planning.kept[endpoint, "unchecked"] = str(error)
+            doubt = f"it cannot be told whether {self.model} still answers as its stored runs did"
+            if not self.reuse_unchecked:
+                raise TrackerError(
+                    f"{doubt}: {error}. To reuse them all the same, set reader.reuse_unchecked = "
+                    "true"
+                ) from None
+            planning.usage.remark(f"{doubt}, and they are reused unchecked: {error}.")
+            return models.latest, str(error)
+        if models.is_new(served):
+            planning.usage.remark(
+                f"{name} no longer answers as its stored runs did. It is read again, as {served}, "
+                "and its new runs are not compared with those as one model."
+            )
+        return served, None
 
     def _how(self, planning: Planning) -> Row:
         """The settings of reading by log-probabilities or by replies."""
@@ -103,7 +170,11 @@ class OpenAIReader(ModelReader):
         from tracker.models.remote import Remote
         from tracker.models.replies import Replies
 
+        if hints.get("unchecked"):  # a new run could be of another model than its `served` says
+            raise TrackerError(hints["unchecked"])
         given = {**settings, **hints}
+        if key := _masked_key(given):
+            raise TrackerError(f"its {key} had a secret, which is not stored")
         server = Server(**{f.name: given[f.name] for f in fields(Server) if f.name in given})
         reader = Replies if "read" in settings else Remote
         return reader(server, os.environ.get(hints.get("api_key_env") or "", "").strip())
@@ -118,12 +189,29 @@ class OpenAIReader(ModelReader):
             raise InputError("--api-key-env: that environment variable is not set")
         if not extras.installed("openai"):
             raise TrackerError("the extra 'openai' is not installed")
-        named = options["base_url"].rstrip("/") == settings["base_url"]
-        return {"api_key_env": variable if named else None, "retries": 1, "timeout": 60}
+        named = {"base_url": options["base_url"].rstrip("/")}
+        is_named = settings["base_url"] in (named["base_url"], masked(named)["base_url"])
+        return {"retries": 1, "timeout": 60} | (
+            named | {"api_key_env": variable} if is_named else {}
+        )
+
+    @classmethod
+    def unaided(cls, settings: Row) -> Row | None:
+        variable = "OPENAI_API_KEY" if is_openai(settings["base_url"]) else None
+        hints = {"api_key_env": variable, "retries": 0, "timeout": 30}
+        return hints if extras.installed("openai") else None
 
     @classmethod
     def is_exact(cls, settings: Row) -> bool:
         return False
+
+
+def _masked_key(settings: Row) -> str | None:
+    """The setting, if any, that has `MASK` in place of a secret."""
+    if MASK in settings["base_url"]:
+        return "base_url"
+    body = {**settings.get("extra_body", {}), "stop": None}  # three stars may well be a stop text
+    return "extra_body" if MASK in to_json(body) else None
 
 
 def requests_of(plan: Plan) -> Iterator[str]:
