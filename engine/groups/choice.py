@@ -1,5 +1,6 @@
 """The factor H by which a group's curators favour each atom, for each way of choosing."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 
@@ -19,6 +20,9 @@ _LEAST_LOGIT, _LEAST_Z, _LEAST_SHARE = -300.0, 1e-100, 1e-12
 # While Z and q are above _LEAST_SHARE, so many steps change no mass by more than 1e192. A mass that
 # had underflowed therefore stays negligible, and the product of the factors stays a double.
 STRIDE = 16
+# Among more rows than this, Bradley-Terry choice is much the same with and without replacement.
+_MOST_DISTINCT = 200
+_NUMBERS_AT_ONCE = 2_000_000
 
 
 class Choice(ABC):
@@ -114,6 +118,70 @@ class BestOfK(Choice):
             x = np.fmin(np.fmax(np.exp(level - log_F), 1e-280), 1.0)
             log_F = np.where(above < -1, np.log1p(-np.exp(above)), log_F)
             return (self.k - 1) * log_F + np.log(-np.expm1(self.k * np.log1p(-x)) / x)
+
+
+class BestOfDistinct(Choice):
+    """The best of K different rows of equal mass, with ties split evenly."""
+
+    def log_H(self, log_p: Floats) -> Floats:
+        n = log_p.shape[-1]
+        tied, up_to, _ = (
+            np.rint(n * np.exp(x)).astype(int) for x in self.pool.ranks.log_masses(log_p)
+        )
+        # C(m, K) / C(n, K), the chance that all K rows are among some m, for each m up to n.
+        ratios = np.maximum(1 - self.k / np.arange(n, 0, -1), 0)
+        among = np.append(np.cumprod(ratios)[::-1], 1.0)
+        with np.errstate(divide="ignore"):
+            return np.log((among[up_to] - among[up_to - tied]) * n / tied)
+
+
+class AmongDistinct(Choice):
+    """Bradley-Terry choice among K different rows of equal mass.
+
+    With u = e^r and v = e^(-t u), H is K times the integral over t of u v times the mean product of
+    v over K - 1 other rows. The trapezoid rule in log t gives it to about 1e-9.
+    """
+
+    def log_H(self, log_p: Floats) -> Floats:
+        n, step = log_p.shape[-1], 0.4
+        order = np.argsort(-self.pool.logits, axis=-1)
+        falling = np.take_along_axis(self.pool.logits, order, -1)
+        # A lead of 30 already decides a choice, and longer ones would only add nodes.
+        logits = np.maximum(np.diff(falling, prepend=0.0), -30).cumsum(axis=-1).reshape(-1, n)
+        nodes = np.arange(-25 - math.log(self.k), 4 - logits.min(), step)
+        total, n_pairs = np.zeros(logits.shape), len(logits) * nodes.size
+        size = max(1, _NUMBERS_AT_ONCE // (n * self.k))
+        for first in range(0, n_pairs, size):
+            row, node = np.divmod(np.arange(first, min(first + size, n_pairs)), nodes.size)
+            tu = np.exp(np.minimum(logits[row].T + nodes[node], 7))
+            v = np.exp(-tu)
+            before, after = self._products(v), self._products(v[::-1])[::-1, ::-1]
+            np.add.at(total, row, (tu * v * (before * after).sum(axis=1)).T)
+        H = (total * (step * self.k / math.comb(n - 1, self.k - 1))).reshape(falling.shape)
+        with np.errstate(divide="ignore"):
+            return np.log(np.take_along_axis(H, np.argsort(order, axis=-1), -1))
+
+    def _products(self, v: Floats) -> Floats:
+        """For each row and each j below K, the sum of the products of j of the rows before it."""
+        sums = np.zeros((len(v), self.k, v.shape[1]))
+        sums[:, 0] = 1.0
+        for x in range(1, len(v)):
+            sums[x, 1:] = sums[x - 1, 1:] + v[x - 1] * sums[x - 1, :-1]
+        return sums
+
+
+def first_choice_on(pool: Pool, curation: Curation) -> Choice | None:
+    """The choice among different rows of a sample in its first step, if that applies.
+
+    Drawing with replacement would show a curator one reply twice, which the model behind the
+    sample would not do. A prompt with fewer than K rows shows them all.
+    """
+    n = pool.log_p0.shape[-1]
+    if not (curation.distinct and curation.k) or np.ptp(pool.log_p0, axis=-1).any():
+        return None
+    if curation.choice == "best":
+        return BestOfDistinct(pool, min(curation.k, n))
+    return AmongDistinct(pool, min(curation.k, n)) if n <= _MOST_DISTINCT else None
 
 
 def choice_on(pool: Pool, curation: Curation) -> Choice:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.choice import STRIDE, choice_on
+from tracker.engine.groups.choice import STRIDE, choice_on, first_choice_on
 from tracker.engine.groups.params import GONE, Curation
 from tracker.engine.groups.pools import Pool, Population
 from tracker.engine.landscapes.trajectory import STILL, Reached, unwatched
@@ -42,7 +42,8 @@ def walk(pool: Pool, curation: Curation, logs_from: int = 0) -> Iterator[State]:
             log_p, t = found[1], min(ends)
             continue
         if s < 1:
-            log_p = choice.log_chosen(log_p, p, curation.shares_at(t))
+            now = choice if t else first_choice_on(pool, curation) or choice
+            log_p = now.log_chosen(log_p, p, curation.shares_at(t))
         if 0 < s < 1:
             log_p = np.logaddexp(math.log(s) + pool.log_p0, math.log1p(-s) + log_p)
         elif curation.k:

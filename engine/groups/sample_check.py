@@ -12,25 +12,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups import dynamics
+from tracker.engine.groups import dynamics, intervals, tails
 from tracker.engine.groups.choice import choice_on
+from tracker.engine.groups.intervals import batches
 from tracker.engine.groups.limit import limit_of
 from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Curation
 from tracker.engine.groups.pools import Pool, Population, expected
 from tracker.engine.numerics import Floats, Ints
 
 _HALVES = 20
-_FEWEST_DRAWS, _MOST_DRAWS = 20, 200
-_ATOM_STEPS = 1_000_000  # the work that the bootstrap aims at
-_ATOMS_AT_ONCE = 500_000
-_PLENTY_OF_ROWS = 2000
+# The horizon ends before the tails beyond the table could move a gain by so many SD. The first
+# step is allowed twice as much, since a wide interval says more than none.
+_MOST_FROM_TAILS = 0.5
 
 
 class SampleCheck(NamedTuple):
     """`gains` has, by step from 1, each group's gain with the ends of its 95% interval.
 
     It goes up to the horizon. At a horizon of 0 it has the first step, with NaN for the ends, and
-    `rows_needed` says about how many rows (for each prompt) a forecast would need.
+    `rows_needed` says about how many rows (for each prompt) a forecast would need, if it is
+    rows that are lacking. `margins` has the size that each group's last gain must exceed for its
+    sign to be known. All groups together have a 5% chance of a false sign.
     """
 
     effective_rows: float
@@ -38,19 +40,21 @@ class SampleCheck(NamedTuple):
     stability: float
     gains: dict[int, Floats]
     rows_needed: int | None
+    margins: Floats
 
 
 def check(
     population: Population, curation: Curation, steps: int, last: Sequence[dynamics.State] = ()
 ) -> SampleCheck:
     """Check a run of `steps` updates. `last` has the masses after them, if they are at hand."""
-    counts, gains = _until_horizon(population, curation, steps)
-    horizon = len(counts) - 1
-    ends = (
-        _intervals(population, curation, gains, min(counts))
-        if horizon
-        else np.full((2, *gains.shape), np.nan)
-    )
+    counts, states, shifts = _until_horizon(population, curation, steps)
+    horizon, gains = len(shifts), np.array([each.gain for each in states])
+    ends = np.full((2, *gains.shape), np.nan)
+    margins = np.full(len(population.groups), np.nan)
+    if horizon:
+        ends, margins = intervals.of_gains(population, curation, states, shifts, min(counts))
+    elif states:
+        margins = intervals.margins_of_one_choice(population, states[0])
     rows = float(
         population.total(np.full(len(pool.rows), pool.rows.shape[1]) for pool in population.pools)
     )
@@ -67,6 +71,7 @@ def check(
         float((halves == outcome).all(axis=-1).mean()),
         dict(enumerate(np.stack([gains, *ends], axis=-1), 1)),
         math.ceil(rows * ENOUGH_ROWS / counts[0] - 1e-6) if lacking else None,
+        margins,
     )
 
 
@@ -84,70 +89,27 @@ def row_counter(population: Population, curation: Curation) -> Callable[[Sequenc
 
 def _until_horizon(
     population: Population, curation: Curation, steps: int
-) -> tuple[list[float], Floats]:
-    """The effective rows at each step up to the horizon, and the gains from step 1."""
-    count, counts, gains = row_counter(population, curation), list[float](), []
-    for t, states in enumerate(islice(dynamics.walk_all(population, curation), steps + 1)):
-        if t:
-            by_pool = zip(population.pools, states, strict=True)
-            gains.append(
-                population.gain(
-                    population.total(expected(pool.gaps, p) for pool, (_, p) in by_pool)
-                )
-            )
-        if not counts or counts[-1] >= ENOUGH_ROWS:
-            counts.append(count([state.log_p for state in states]))
-        if t and counts[-1] < ENOUGH_ROWS:
-            break
-    return counts, np.reshape(gains, (-1, len(population.groups)))
+) -> tuple[list[float], list[intervals.Step], Floats]:
+    """Walk to the horizon. Gives the effective rows from step 0, and the rest from step 1.
 
-
-def _intervals(
-    population: Population, curation: Curation, gains: Floats, least_rows: float
-) -> Floats:
-    """Bootstrap 95% intervals for the gains: normal ones, widened on one side by the bias.
-
-    The prompts are drawn again, and the rows within each. A table that has rows to spare is stood
-    in for by smaller ones, whose errors are scaled down.
+    The rest is what the intervals need of each step, and how far the tails beyond the table could
+    lower and raise its gains. At a horizon of 0 there is one step, and no shift.
     """
-    rng, steps = np.random.default_rng(0), len(gains)
-    n_prompts = sum(pool.weight.size for pool in population.pools)
-    part = min(1.0, _PLENTY_OF_ROWS / least_rows) if n_prompts == 1 else 1.0
-    work = population.scores.log_p0.size * part + 5000 * n_prompts * bool(curation.k)
-    draws = int(np.clip(_ATOM_STEPS / (work * steps), _FEWEST_DRAWS, _MOST_DRAWS))
-    times = rng.multinomial(n_prompts, np.full(n_prompts, 1 / n_prompts), draws)
-    sums, done = np.zeros((steps + 2, draws, gains.shape[1])), 0
-    total = np.zeros((draws, 1))
-    for pool in population.pools:
-        prompts, atoms = pool.rows.shape
-        weights = times[:, done : done + prompts] * pool.weight
-        done, total = done + prompts, total + weights.sum(axis=1, keepdims=True)
-        for batch in _batches(draws, pool.rows.size * part):
-            drawn = pool.redrawn(
-                rng.integers(atoms, size=(len(weights[batch]), prompts, math.ceil(atoms * part)))
-            )
-            for row, values in zip(sums, _variance_and_means(drawn, curation), strict=False):
-                row[batch] += np.einsum(
-                    "dp,dpg->dg", weights[batch], values.reshape(-1, prompts, values.shape[1])
-                )
-    variance, start, later = sums[0], sums[1], sums[2:]  # each summed over the weighted prompts
-    with np.errstate(divide="ignore", invalid="ignore"):
-        again = np.nan_to_num((later - start) / np.sqrt(variance * total), posinf=0, neginf=0)
-    bias = (again.mean(axis=1) - gains) * part
-    student = 1.96 + 2.5 / (draws - 1)  # Student's 97.5% point, to two decimals from 20 draws
-    half = student * again.std(axis=1, ddof=1) * math.sqrt(part)
-    return np.stack([gains - np.maximum(bias, 0) - half, gains - np.minimum(bias, 0) + half])
-
-
-def _variance_and_means(pool: Pool, curation: Curation) -> Iterator[Floats]:
-    yield pool.moments(np.exp(pool.log_p0))[1]
-    for state in dynamics.walk(pool, curation):
-        yield expected(pool.gaps, state.p)
-
-
-def _batches(copies: int, atoms: float) -> Iterator[slice]:
-    size = max(1, int(_ATOMS_AT_ONCE / atoms))
-    return (slice(first, first + size) for first in range(0, copies, size))
+    count, walk = row_counter(population, curation), dynamics.walk_all(population, curation)
+    counts = [count([state.log_p for state in next(walk)])]
+    found, shifts, beyond = [], [], tails.shifts(population, curation)
+    unbounded = tails.unbounded(population, curation)
+    for states in islice(walk, min(steps, 1) if unbounded.any() else steps):
+        found.append(intervals.step_of(population, [state.p for state in states], not found))
+        if counts[-1] < ENOUGH_ROWS:
+            break
+        shift = np.where(unbounded, [[-np.inf], [np.inf]], next(beyond))
+        reach = np.abs(shift[~unbounded]).max(initial=0)
+        if reach > _MOST_FROM_TAILS * (1 if shifts else 2) or unbounded.all(axis=0).any():
+            break
+        counts.append(count([state.log_p for state in states]))
+        shifts.append(shift)
+    return counts, found[: max(len(shifts), 1)], np.array(shifts)
 
 
 def _ending(
@@ -172,7 +134,7 @@ def _halves(population: Population, curation: Curation, steps: int, masses: list
         )
     (pool,), found = population.pools, []
     halves = _split(pool.rows.size)
-    for batch in _batches(_HALVES, pool.rows.size / 2):
+    for batch in batches(_HALVES, pool.rows.size / 2):
         half = pool.redrawn(np.array(list(islice(halves, batch.stop - batch.start)))[:, None])
         found.append(
             _ending(half, curation, steps)[1] if curation.k else limit_of(half, curation).masses

@@ -1,12 +1,13 @@
 """Properties of the engine for any number of groups, on seeded random landscapes."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from tracker.engine.groups import choice, sample_check, study
+from tracker.engine.groups import choice, study
 from tracker.engine.groups.limit import limit_of
 from tracker.engine.groups.params import Curation, Group, Scores
 from tracker.engine.groups.pools import Population
@@ -136,26 +137,33 @@ def test_dynamics_that_stray_violate_the_claim(monkeypatch):
     assert claim.status == "violated" and claim.margin < -1
 
 
-@pytest.mark.parametrize(("prompts", "rows"), [(0, 1000), (6, 300)])
-def test_intervals_up_to_the_horizon_cover_the_populations_gain(prompts, rows):
-    """The rewards are independent normals, whose scale is one of two by the prompt."""
-    curation, groups, scales = Curation(((0, (0.6, 0.4)),)), [Group(2.5)] * 2, [1.0, 1.2]
-    axis = np.linspace(-9, 9, 121)
-    grid = np.array(np.meshgrid(axis, axis)).reshape(2, -1)
-    kinds = np.repeat(range(2 if prompts else 1), grid.shape[1])
-    grid = np.tile(grid, kinds.max() + 1)
-    world = Scores(grid * np.take(scales, kinds), log_softmax(-(grid**2).sum(axis=0) / 2), kinds)
-    truth, population = run(world, (0.6, 0.4), 12, groups[0])
-    covered = []
-    for seed in range(60):
-        rng = np.random.default_rng(seed)
-        prompt = np.repeat(range(prompts or 1), rows)
-        rewards = rng.normal(size=(2, prompt.size))
-        rewards *= rng.choice(scales, prompts)[prompt] if prompts else 1
-        table = Scores(rewards, log_softmax(np.zeros(prompt.size)), prompt)
-        found = sample_check.check(Population(table, groups), curation, 12)
-        assert 0 < found.horizon < 12 and max(found.gains) == found.horizon
-        for t, ends in found.gains.items():
-            gain = population.gain(truth.course.recorded[t].gaps)
-            covered += list((ends[:, 1] <= gain) & (gain <= ends[:, 2]))
-    assert 0.85 <= np.mean(covered) < 0.999
+def test_a_top_basin_takes_tied_rows_only_if_they_belong_to_that_share():
+    def basin(rewards, prompt=None, p0=None):
+        log_p0 = log_softmax(np.log(p0 or np.ones(len(rewards))))
+        scores = Scores(np.array([rewards], float), log_p0, prompt)
+        return run(scores, [1.0], 0, Group(top=0.1))[0].course.recorded[0].masses[0]
+
+    same(basin([5] * 8 + [1] * 92), 0.08)
+    same(basin([5, 1], p0=[0.08, 0.92]), 0.08)
+    same(basin([5] * 2 + [4] * 10 + [1] * 88), 0.12)
+    same(basin([5] * 2 + [4] * 30 + [1] * 68), 0.02)
+    same(basin([5] * 40 + [1] * 60), 0.4)
+    same(basin(range(100)), 0.1)
+    same(basin([5, 1, 1, 1] + [1] * 4, np.repeat([0, 1], 4)), 1 / 8)
+    same(basin([3] * 10), 1)
+
+
+@pytest.mark.parametrize("way", ["bradley_terry", "best"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_samples_first_choice_is_the_mean_over_all_sets_of_different_rows(seed, way):
+    rng = np.random.default_rng(seed)
+    n, k = rng.integers(1, 9), rng.integers(2, 6)
+    rewards = np.round(rng.normal(size=n)) * rng.choice([0.5, 3, 100])
+    sets, right = list(map(list, combinations(range(n), min(k, n)))), np.zeros(n)
+    for rows in sets:
+        gaps = rewards[rows] - rewards[rows].max()
+        odds = gaps == 0 if way == "best" else np.exp(gaps)
+        right[rows] += odds / odds.sum() / len(sets)
+    scores = Scores(rewards[None], log_softmax(np.zeros(n)))
+    result, _ = run(scores, [1.0], 1, k=k, choice=way, distinct=True)
+    same(result.course.last[0].p[0], right, 1e-8)

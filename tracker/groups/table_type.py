@@ -19,7 +19,7 @@ from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.validation import TableOrText, Text
 
 OTHER_ROLES = ("p0", "x", "volume", "prompt", "text")  # the columns beside the rewards
-_FEWEST_IN_A_SAMPLE = 20
+FEWEST_IN_A_SAMPLE = 20
 
 
 class TableType(LandscapeType):
@@ -153,5 +153,5 @@ class TableType(LandscapeType):
 
 def is_sample(table: ScoredTable, keys: Row) -> bool:
     """Whether a table's rows are draws from a population, given its landscape's keys."""
-    usually = table.n_rows >= _FEWEST_IN_A_SAMPLE and not {"p0", "x", "volume"} & {*table.numbers}
+    usually = table.n_rows >= FEWEST_IN_A_SAMPLE and not {"p0", "x", "volume"} & {*table.numbers}
     return keys.get("sample", usually)

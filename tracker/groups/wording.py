@@ -1,5 +1,6 @@
 """Groups' masses and gains in words. A gain is in standard deviations at the start, written SD."""
 
+import math
 from collections.abc import Sequence
 
 from tracker.core.rows import Row
@@ -13,15 +14,29 @@ def mass(x: float) -> str:
     return f"{x:.3g}" if x < 0.9995 or x > 1 - 1e-12 else "over 0.999"
 
 
-def gains(
-    name: str, gain: float | None, low: float | None = None, high: float | None = None
-) -> str:
-    """A clause such as "safe gains 1.20 SD (1.05 to 1.35)". The interval is for the signed gain."""
+def gains(name: str, gain: float | None) -> str:
+    """A clause such as "safe gains 1.20 SD"."""
     if gain is None:
         return f"{name} has a constant reward"
-    if low is None or high is None:
-        return f"{name} {'loses' if gain <= -0.005 else 'gains'} {abs(gain):.2f} SD"
-    return f"{name} {'changes by' if gain < 0 else 'gains'} {gain:.2f} SD ({low:.2f} to {high:.2f})"
+    return f"{name} {'loses' if gain <= -0.005 else 'gains'} {abs(gain):.2f} SD"
+
+
+def direction(name: str, gain: float | None, margin: float | None) -> str:
+    """Whether a group is better or worse off, which takes a gain larger than its `margin`."""
+    if gain is None:
+        return f"{name} has a constant reward"
+    if margin is None:
+        return f"the change for {name} is untested"
+    if abs(gain) <= margin + 1e-9:
+        return f"the change for {name} is too close to tell"
+    return f"{name} is {'better' if gain > 0 else 'worse'} off"
+
+
+def interval(low: float, high: float) -> str:
+    """The ends of an interval, one of which may be infinite."""
+    if math.isinf(low) or math.isinf(high):
+        return f"at most {high:z.2f}" if math.isinf(low) else f"at least {low:z.2f}"
+    return f"{low:z.2f} to {high:z.2f}"
 
 
 def by_name(rows: Sequence[Row], column: str, form: str = ".3g") -> str | None:

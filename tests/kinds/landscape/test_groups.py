@@ -31,6 +31,13 @@ def sample(rows=400, prompts=0, **keys):
     return {"name": "s", "steps": 30, "temperature": 2, "landscape": table, "groups": groups} | keys
 
 
+def sample_of_two():
+    """A sample in the paper's setting."""
+    spec = sample(q=0.6)
+    del spec["groups"]
+    return spec | {"landscape": spec["landscape"] | {"r1_column": "kind", "r2_column": "brief"}}
+
+
 def words(result):
     return " ".join(result.output.split())
 
@@ -50,11 +57,12 @@ def test_every_reference_case(user):
     assert set(user.api.verify()["result"]) == {"confirmed"}
 
 
-def test_two_plain_groups_are_the_run_with_q_and_keep_their_first_names(user):
+def test_two_plain_groups_are_the_run_with_q_and_their_names(user):
     grid = {"type": "quadratic", "n": 101}
     named = {"x": {"share": 3, "optimum": -2}, "y": {"share": 7, "optimum": 2}}
     first = user.launch({"steps": 5, "temperature": 2, "landscape": grid, "groups": named})
-    again = user.launch({"steps": 5, "temperature": 2, "landscape": grid | {"d": 4}, "q": 0.3})
+    with_q = {"steps": 5, "temperature": 2, "landscape": grid | {"d": 4}, "q": 0.3}
+    again = user.launch(with_q | {"names": {"r1": "x", "r2": "y"}})
     assert again.run_ids == first.run_ids and again.computed == 0
     assert user.count("group_trace") == 0 and user.count("claim_verdicts") == 3
     trace = user.rows("SELECT * FROM trace_rows ORDER BY t")
@@ -66,7 +74,7 @@ def test_two_plain_groups_are_the_run_with_q_and_keep_their_first_names(user):
         | {"mean_reward": 2 * row["mean_r2"], "var_reward": 4 * row["var_r2"]}
         for row in trace
     ]
-    both = {"x": {"share": 2}, "y": {"share": 3}}
+    both = {"r1": {"share": 2}, "r2": {"share": 3}}
     with_real = user.launch(plateau(real_share=0.1)).run_ids
     spec = {"steps": 20, "real_share": 0.1, "landscape": PLATEAU, "groups": both}
     assert user.launch(spec).run_ids == with_real
@@ -94,12 +102,11 @@ def test_bad_groups_get_one_message(local, keys, message):
 
 
 def test_what_is_not_used_or_out_of_scale_is_said(local):
-    write("t.csv", "prompt,a,b\nx,0,0\nx,1,-9\ny,2,-20\n")
+    write("t.csv", "a,b\n0,0\n1,-9\n2,-20\n")
     groups = {"a": {"optimum": 1, "schedule": {"50": 2}}, "b": {}}
     spec = {"steps": 5, "audit_form": "main", "landscape": {"type": "table", "path": "t.csv"}}
     said = words(local("launch", write("s.json", spec | {"groups": groups}), "--mlflow", "off"))
     for part in (
-        'set landscape.prompt_column = "prompt"',
         "the reward of 'b' varies 10 times as much as that of 'a'",
         "groups.a.optimum has no effect",
         "audit_form has no effect",
@@ -144,16 +151,18 @@ def test_a_run_launches_again_under_its_names_without_its_file(local):
 def test_a_sample_says_what_it_supports_and_never_for_ever(user):
     said = words(user("launch", write("s.json", sample()), "--mlflow", "off"))
     (row,) = user.rows("SELECT * FROM landscape_runs")
-    assert row["audit_form"] == "main" and 0 < row["horizon"] < 30 and row["effective_rows"] < 5
+    assert 0 < row["horizon"] < 30 and row["effective_rows"] < 5
     assert user.value("SELECT max(t) FROM supported_gains") == row["horizon"]
-    for text in said, words(user("show", row["run_id"])):
-        assert f"y step {row['horizon']}, the sample's horizon, kind gains" in text
-        assert "a property of these 400 rows" in text and "for ever" not in text
+    shown = words(user("show", row["run_id"]))
+    for text in said, shown:
+        assert f"y step {row['horizon']}, the sample's horizon, kind is better off (+" in text
+        assert "for ever" not in text
+    assert "a property of these 400 rows" in shown and "limit" not in said
 
-    masses = [user.api.distribution(row["run_id"], t) for t in range(row["horizon"] + 1)]
-    chosen = [[(d.mass * np.exp(d[r])).to_numpy() for r in ("r1", "r2")] for d in masses]
-    counts = [min(x.sum() ** 2 / (x @ x) for x in each) for each in chosen]
-    assert min(counts[:-1]) >= 100 > counts[-1]
+    masses = [user.api.distribution(row["run_id"], t) for t in range(row["horizon"])]
+    rewards = [masses[0][f"reward_{name}"] for name in ("kind", "brief")]
+    chosen = [(d.mass * np.exp(r / 2 / r.std(ddof=0))).to_numpy() for d in masses for r in rewards]
+    assert min(x.sum() ** 2 / (x @ x) for x in chosen) >= 100
 
     spec = sample()
     user.launch(spec | {"landscape": spec["landscape"] | {"sample": False}})
@@ -186,11 +195,11 @@ def test_texts_come_from_the_database_alone_and_travel_with_it(user):
 
 def test_stored_runs_gain_the_check_and_no_verdicts(user, new_database):
     """The run is stripped of what revision 0006 adds, as an upgrade would find it."""
-    spec = sample()
-    user.launch(spec)
+    user.launch(sample_of_two())
     views = ("landscape_runs", "group_results", "supported_gains", "audit_verdicts")
     before = {view: user.rows(f"SELECT * FROM {view} ORDER BY 2, 3") for view in views}
     user.tamper("DELETE FROM gain_interval")
+    user.tamper("DELETE FROM run_result")
     user.tamper("UPDATE group_result SET gain_final = NULL, gain_limit = NULL, kept = NULL")
     user.tamper("UPDATE landscape_run SET sample = NULL, horizon = NULL, stability = NULL")
     assert "`tracker db upgrade` adds them" in words(

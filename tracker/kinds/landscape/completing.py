@@ -17,7 +17,7 @@ from tracker.kinds.landscape.records import group_results, to_params
 from tracker.kinds.landscape.schema import gain_interval, landscape_run, trace
 from tracker.store import bulk, runs
 from tracker.store.database import Database
-from tracker.store.schema import run
+from tracker.store.schema import run, run_result
 
 Changes = dict[sa.Table, list[Row]]
 
@@ -37,7 +37,12 @@ def complete(db: Database) -> None:
     computer = LandscapeComputer(tables)
     with progress("Completing", len(keys)) as advance:
         for batch in bulk.batches(keys, 200):
-            changes: Changes = {landscape_run: [], group_result: [], gain_interval: []}
+            changes: Changes = {
+                landscape_run: [],
+                group_result: [],
+                gain_interval: [],
+                run_result: [],
+            }
             for row, ends in _read(db, batch):
                 if row["dataset_id"] and row["dataset_id"] not in tables:
                     tables.clear()
@@ -52,7 +57,7 @@ def complete(db: Database) -> None:
                 }
                 _write(
                     connection,
-                    {t: [r for r in rows if r["key"] in still] for t, rows in changes.items()},
+                    {t: [r for r in rows if r["of_run"] in still] for t, rows in changes.items()},
                 )
 
 
@@ -73,7 +78,7 @@ def _read(db: Database, keys: list[int]) -> list[tuple[Row, list[Any]]]:
 
 
 def _compute(computer: LandscapeComputer, row: Row, ends: list[Any], changes: Changes) -> None:
-    spec, own = stored_json(row["spec"]), {"key": row["run_key"]}
+    spec, own = stored_json(row["spec"]), {"of_run": row["run_key"]}
     try:
         site = computer.site(spec)
     except InputError:  # its plug-in is not installed, so it waits for a later upgrade
@@ -87,17 +92,19 @@ def _compute(computer: LandscapeComputer, row: Row, ends: list[Any], changes: Ch
         )
         changes[group_result] += [own | {"place": n} | each for n, each in enumerate(results, 1)]
     if ends and sample:
-        columns, intervals = computer.sample_check(spec, site)
-        changes[gain_interval] += [own | each for each in intervals]
+        columns, parts = computer.sample_check(spec, site)
+        for table in gain_interval, run_result:
+            changes[table] += [own | each for each in parts[table.name]]
     changes[landscape_run].append(own | columns | {"sample": sample})
 
 
 def _write(connection: sa.Connection, changes: Changes) -> None:
-    key = sa.bindparam("key", type_=sa.Integer)
+    key = sa.bindparam("of_run", type_=sa.Integer)
     statements: dict[sa.Table, Any] = {
         landscape_run: landscape_run.update().filter_by(run_key=key),
         group_result: group_result.update().filter_by(run_key=key, position=sa.bindparam("place")),
         gain_interval: gain_interval.insert().values(run_key=key),
+        run_result: run_result.insert().values(run_key=key),
     }
     for table, rows in changes.items():
         if rows:

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tracker.core.jobs import Computed, Context, Job
 from tracker.core.progress import Advance
 from tracker.core.rows import Row
+from tracker.core.summary import value_rows
 from tracker.core.text import digest
 from tracker.engine.groups.params import ScoredTable
 from tracker.engine.landscapes.trajectory import Reached
@@ -16,7 +18,7 @@ from tracker.groups.atoms import Site, site_of
 from tracker.groups.results import labelled
 from tracker.groups.spec import curation_of, groups_in
 from tracker.groups.table_type import is_sample
-from tracker.kinds.landscape.findings import SHAPE_COLUMNS
+from tracker.kinds.landscape.findings import SHAPE_COLUMNS, margin_key
 from tracker.kinds.landscape.records import PairComputer, to_params
 from tracker.kinds.landscape.schema import landscape_run
 
@@ -62,7 +64,8 @@ class LandscapeComputer:
         summary = parameters | (job.hints.get("origin") or {}) | rows["landscape_run"][0]
         summary["q"] = spec.get("q", summary["q"])
         if summary["sample"] and summary["m_final"] is not None:
-            columns, rows["gain_interval"] = self.sample_check(spec, site, last)
+            columns, parts = self.sample_check(spec, site, last)
+            rows.update(parts)
             summary |= columns
         if site.table and "text" in site.table.texts and summary["m_final"] is not None:
             rows["top_text"] = self._top_texts(spec, site, site.table, last)
@@ -72,14 +75,15 @@ class LandscapeComputer:
 
     def sample_check(
         self, spec: Row, site: Site, last: "Sequence[State]" = ()
-    ) -> tuple[Row, list[Row]]:
-        """The sample check's columns of `landscape_run`, and its rows of `gain_interval`."""
+    ) -> tuple[Row, dict[str, list[Row]]]:
+        """The sample check's columns of `landscape_run`, and its rows of other tables."""
         from tracker.engine.groups.sample_check import check
         from tracker.kinds.landscape.group_records import known
 
         population = self.general.population(spec, site)
-        columns = check(population, curation_of(spec), spec["steps"], last)._asdict()
-        gains = columns.pop("gains")
+        curation = replace(curation_of(spec), distinct=True)
+        columns = check(population, curation, spec["steps"], last)._asdict()
+        gains, margins = columns.pop("gains"), known(columns.pop("margins"))
         rows = [
             dict(
                 zip(
@@ -92,15 +96,17 @@ class LandscapeComputer:
             if t in (1, len(gains)) or t % spec["record_every"] == 0
             for n, ends in enumerate(groups, 1)
         ]
-        return columns, rows
+        results = value_rows({margin_key(n): x for n, x in enumerate(margins, 1) if gains})
+        return columns, {"gain_interval": rows, "run_result": results}
 
     def log_masses(self, spec: Row, site: Site, t: int) -> Floats:
         """Each atom's log mass after t updates."""
         if "audit_form" in spec:
             return self.pair.study.distribution(to_params(spec, site), t)[2]
         from tracker.engine.groups.dynamics import after
+        from tracker.kinds.landscape.group_records import curation_on
 
-        population, curation = self.general.population(spec, site), curation_of(spec)
+        population, curation = self.general.population(spec, site), curation_on(spec, site)
         return population.log_masses([after(pool, curation, t).log_p for pool in population.pools])
 
     def _top_texts(

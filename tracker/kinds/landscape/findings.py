@@ -1,5 +1,6 @@
 """What a landscape run found, in plain words."""
 
+import math
 from collections.abc import Sequence
 
 from tracker.core.rows import Row
@@ -71,38 +72,57 @@ def pair_outcome(first: bool, second: bool, outside: bool) -> str:
     return "first_only" if first else "second_only"
 
 
-def for_findings(groups: Sequence[Row], failed: Sequence[str]) -> Row:
-    """The two columns that `gist` and `finding` need beside those of `landscape_run`."""
+def margin_key(position: int) -> str:
+    """The key in `run_result` of the size that a group's gain must exceed to have a known sign."""
+    return f"gain_margin_r{position}"
+
+
+def for_findings(
+    groups: Sequence[Row], failed: Sequence[str], gains: Sequence[Row], results: Sequence[Row]
+) -> Row:
+    """The columns that `gist` and `finding` need beside those of `landscape_run`.
+
+    `gains` and `results` are a sample's rows of `gain_interval` and `run_result`.
+    """
     lost = [group["group_name"] for group in groups if group["kept"] is False]
     clauses = " ".join(clause for clause in CAUSES if clause in failed)
-    return {"lost_groups": wording.some(lost) or None, "failed_clauses": clauses or None}
+    margins = {row["key"]: row["value"] for row in results}
+    directions, with_numbers = [], []
+    for n, (group, at) in enumerate(zip(groups, gains[-len(groups) :], strict=False), 1):
+        words = wording.direction(group["group_name"], at["gain"], margins.get(margin_key(n)))
+        directions.append(words)
+        if at["gain"] is not None:
+            known = at["ci_low"] is not None
+            ends = f"; {wording.interval(at['ci_low'], at['ci_high'])}" if known else ""
+            words += f" ({at['gain']:+z.2f} SD{ends})"
+        with_numbers.append(words)
+    return {
+        "lost_groups": wording.some(lost) or None,
+        "failed_clauses": clauses or None,
+        "directions": wording.some(directions) or None,
+        "supported": wording.some(with_numbers) or None,
+        "one_sided": any(math.isinf(at[end] or 0) for at in gains for end in ("ci_low", "ci_high")),
+    }
 
 
 def gist(run: Row) -> str:
     """What a run found, without its numbers, so that like runs give the same words."""
     if run["m_final"] is None:
         return "the audit fails: a reward is infinite, so there are no dynamics"
-    what = _where_the_mass_ends(run)
-    if run["sample"]:
-        reach = "the first steps only" if run["horizon"] < run["steps"] else "every step"
-        what = (
-            "the sample supports "
-            f"{f'a forecast of {reach}' if run['horizon'] else 'no forecast'}. On its own rows, "
-            f"{what}"
-        )
+    if not run["sample"]:
+        return _where_the_mass_ends(run) + _audit(run, CAUSES)
+    when = "as far as the sample reaches" if run["horizon"] else "after one choice among these rows"
+    what = f"{run['directions']}, {when}" if run["directions"] else "no step was computed"
     return what + _audit(run, CAUSES)
 
 
-def finding(run: Row, groups: Sequence[Row], supported: Sequence[Row]) -> str:
-    """What a run found, with the numbers that matter most.
-
-    `groups` are its rows of `group_result`, and `supported` its gains at the horizon.
-    """
+def finding(run: Row, groups: Sequence[Row]) -> str:
+    """What a run found, with the numbers that matter most. `groups` has its `group_result`."""
     if run["m_final"] is None:
         return gist(run)
     what, causes = _where_the_mass_ends(run), CAUSES
     if run["sample"]:
-        what = f"{_supported(run, groups, supported)}{_rests_on(run)}: {what}. {_stable(run)}"
+        what = _supported(run)
     elif run["audit_form"] == "groups":
         what += f". {_each_group(run, groups)}"
     elif helped := [g for g in groups if g["kept"] is False and (_gain(g) or 0) >= 0.1]:
@@ -135,9 +155,9 @@ def _where_the_mass_ends(run: Row) -> str:
             f"{_AT_THE_LAST_STEP[outcome] if in_paper else what}{moving}"
         )
     if lost and not in_paper:
-        return f"no mass is left to {lost}" + " in the limit" * (not run["sample"])
+        return f"no mass is left to {lost} in the limit"
     what = _OUTCOMES[outcome] if in_paper else f"{every} {'keeps' if one else 'keep'} mass"
-    return what + " for ever" * (not run["sample"] and outcome in ("both", "all_kept"))
+    return what + " for ever" * (outcome in ("both", "all_kept"))
 
 
 def _audit(run: Row, causes: dict[str, str]) -> str:
@@ -181,23 +201,26 @@ def _each_group(run: Row, groups: Sequence[Row]) -> str:
     )
 
 
-def _supported(run: Row, groups: Sequence[Row], supported: Sequence[Row]) -> str:
-    """The opening of a sample's finding: the gains that would hold for its population too."""
-    if not supported:
-        return "no step was computed. "
-    pairs = zip(groups, supported, strict=True)
-    each = wording.some(
-        [wording.gains(g["group_name"], s["gain"], s["ci_low"], s["ci_high"]) for g, s in pairs]
-    )
+def _supported(run: Row) -> str:
+    """A sample's finding: each group's gain, as far as it would hold for the population too."""
+    if not run["supported"]:
+        return "no step was computed"
     if run["horizon"]:
         end = "the sample's horizon" if run["horizon"] < run["steps"] else "the last"
-        return f"by step {run['horizon']:,}, {end}, {each}, with 95% intervals. "
-    needed = float(f"{run['rows_needed']:.2g}")
+        open_ended = ". A reward has a heavy tail, which leaves an interval open on one side"
+        return (
+            f"by step {run['horizon']:,}, {end}, {run['supported']}, with 95% intervals"
+            + open_ended * run["one_sided"]
+        )
     rows = "replies to each prompt" if run["n_prompts"] else "rows"
-    return (
-        f"choosing once among these very {rows.split()[0]}, {each}. They are too few for a "
-        f"forecast, which would need about {needed:,.0f} {rows}. "
-    )
+    once = f"choosing once among these very {rows.split()[0]}, {run['supported']}"
+    if run["rows_needed"] is None:
+        return (
+            f"{once}. They support no forecast, since the rare best replies that they lack could "
+            "change it. A higher temperature or a finite k depends less on those"
+        )
+    needed = float(f"{run['rows_needed']:.2g}")
+    return f"{once}. They are too few for a forecast, which would need about {needed:,.0f} {rows}"
 
 
 def _rests_on(run: Row) -> str:
@@ -210,7 +233,7 @@ def _rests_on(run: Row) -> str:
 
 def _stable(run: Row) -> str:
     halved = "prompts" if (run["n_prompts"] or 0) > 1 else "table"
-    return f"{run['stability']:.0%} of random halves of the {halved} give this outcome"
+    return f"{run['stability']:.0%} of random halves of the {halved} leave mass to the same groups"
 
 
 def particulars(run: Row, groups: Sequence[Row]) -> list[str]:
@@ -220,6 +243,8 @@ def particulars(run: Row, groups: Sequence[Row]) -> list[str]:
     lines = []
     if run["sample"] is None:
         lines.append("This run has no gains or sample check yet. `tracker db upgrade` adds them.")
+    if run["sample"]:
+        lines.append(f"{_rests_on(run)}. {_each_group(run, groups)}. {_stable(run)}.")
     if run["audit_form"] != "groups":
         lines.append(f"After {run['steps']:,} steps: {_masses(run, 'final')}.")
         lines += [f"In the limit: {_masses(run, 'limit')}."] if run["a_limit"] is not None else []

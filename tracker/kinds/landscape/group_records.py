@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +11,7 @@ from tracker.core.jobs import Computed, verdict_rows
 from tracker.core.rows import Row
 from tracker.engine.groups import study
 from tracker.engine.groups.dynamics import State
-from tracker.engine.groups.params import GONE, Group
+from tracker.engine.groups.params import GONE, Curation, Group
 from tracker.engine.groups.pools import Population
 from tracker.engine.groups.scores import scores_of
 from tracker.engine.landscapes.claims import CLAIMS, Claim
@@ -18,6 +19,7 @@ from tracker.engine.landscapes.trajectory import Reached
 from tracker.engine.numerics import Floats
 from tracker.groups.atoms import Site
 from tracker.groups.spec import curation_of, readers_of
+from tracker.groups.table_type import is_sample
 from tracker.kinds.landscape.findings import pair_outcome
 
 
@@ -39,7 +41,7 @@ class GroupsComputer:
 
     def __call__(self, spec: Row, site: Site, reached: Reached) -> tuple[Computed, Sequence[State]]:
         """Compute a run. Returns its results, and the masses at its last step."""
-        scores, curation, steps = self._scores(*site), curation_of(spec), spec["steps"]
+        scores, curation, steps = self._scores(*site), curation_on(spec, site), spec["steps"]
         summary: Row = {"eps": self._eps(site.shape), "n_atoms": scores.log_p0.size}
         if not (bounded := study.bounded(scores)).ok:
             rows: Row = {"landscape_run": [summary], "group_result": [{} for _ in scores.rewards]}
@@ -72,6 +74,12 @@ class GroupsComputer:
         }
         ok = all(verdict.ok for verdict in result.verdicts)
         return Computed(ok, rows, {"group_trace": _trace(population, result)}), result.course.last
+
+
+def curation_on(spec: Row, site: Site) -> Curation:
+    """How a spec's groups curate. Earlier releases drew a sample's rows with replacement."""
+    on_sample = bool(site.table and is_sample(site.table, spec["landscape"]))
+    return replace(curation_of(spec), distinct=on_sample and "method_version" in spec)
 
 
 def _counting_from(first: int, reached: Reached) -> Reached:

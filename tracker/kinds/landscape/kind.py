@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,9 @@ from tracker.core.kind import (
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from tracker.core.agreement import Tolerance
     from tracker.core.backlog import Plan
     from tracker.core.jobs import Computer, Record
-    from tracker.core.kind import Inputs
+    from tracker.core.kind import Inputs, Verifier
     from tracker.core.rows import Row, Rows
     from tracker.core.summary import Summary, Tally
     from tracker.questions.filters import Filters
@@ -34,7 +34,7 @@ _HERE = "tracker.kinds.landscape"
 _OUTCOME = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations persistent
     outcome exact_status settled audit_form n_groups real_share choice n_prompts n_atoms steps
     sample effective_rows horizon stability rows_needed"""
-_IN_WORDS = "masses_final gains_final gains_at_horizon lost_groups failed_clauses"
+_IN_WORDS = "masses_final gains_final gains_at_horizon directions lost_groups failed_clauses"
 
 
 def _comparison(
@@ -64,7 +64,7 @@ class LandscapeKind(Kind):
             "What each group keeps and gains",
             "Each group's mass and gain, against any swept key",
             ("groups", "texts"),
-            [AGAINST],
+            [AGAINST, Option("step", "--step", "The step at which to compare gains.", int, "T")],
         ),
         _comparison(
             "q-windows",
@@ -146,8 +146,10 @@ class LandscapeKind(Kind):
 
     def complete(self, db: Database) -> None:
         from tracker.kinds.landscape.completing import complete
+        from tracker.kinds.landscape.marking import mark_outdated
 
         complete(db)
+        mark_outdated(db)
 
     def written_spec(self, record: Record) -> Row:
         from tracker.groups.results import written_spec
@@ -169,7 +171,7 @@ class LandscapeKind(Kind):
 
     def columns_to_show(self, rows: Sequence[Row]) -> Sequence[str]:
         if any(row["sample"] for row in rows):
-            return "horizon", "gains_at_horizon", "masses_final"
+            return "horizon", "gains_at_horizon"
         if any(row["audit_form"] == "groups" for row in rows):
             return "masses_final", "gains_final"
         return self.launch_shows
@@ -187,10 +189,16 @@ class LandscapeKind(Kind):
     def rows_in(self, spec: Row) -> int:
         return spec["steps"] // spec["record_every"] * len(spec.get("groups", "q"))
 
-    def tolerance(self) -> Tolerance:
-        from tracker.kinds.landscape.tolerance import TOLERANCE
+    def disagreement(self, first: Record, second: Record) -> str | None:
+        from tracker.kinds.landscape.verifying import disagreement
 
-        return TOLERANCE
+        return disagreement(first, second)
+
+    def verifier(self, inputs: Inputs, options: Row) -> Verifier:
+        from tracker.kinds.landscape.computing import LandscapeComputer
+        from tracker.kinds.landscape.verifying import verify
+
+        return partial(verify, LandscapeComputer(inputs))
 
     def distribution(self, db: Database, run: str, step: int | None) -> Rows:
         """Give each atom's mass at one step of a run. `Tracker.distribution` calls this."""

@@ -17,7 +17,7 @@ from tracker.groups.wording import by_name
 from tracker.kinds.landscape.findings import finding, for_findings, gist
 from tracker.kinds.landscape.schema import claim, gain_interval, landscape_run
 from tracker.store import runs
-from tracker.store.schema import run, verdict
+from tracker.store.schema import run, run_result, verdict
 
 _KAPPAS = ("kappa1_main", "kappa2_main", "kappa1_appendix", "kappa2_appendix")
 _OF_GROUPS = "group_name mass_final mass_limit sd_start gain_final gain_limit kept"
@@ -46,22 +46,22 @@ def outcomes(connection: sa.Connection, keys: Sequence[int], columns: list[str])
     violated = by_run(claim, "claim", keys, claim.c.status == "violated")
     unsound = [key for key, row in found.items() if not row["audit_ok"]]
     failed = by_run(verdict, "form clause", unsound, ~verdict.c.ok)
-    gains = by_run(
-        gain_interval, "gain ci_low ci_high", [key for key, row in found.items() if row["sample"]]
-    )
+    samples = [key for key, row in found.items() if row["sample"]]
+    gains = by_run(gain_interval, "gain ci_low ci_high", samples)
+    margins = by_run(run_result, "key value", samples)
     for key, row in found.items():
         own, supported = groups[key], gains.get(key, [])[-len(groups[key]) :]
         clauses = [
             each["clause"] for each in failed.get(key, ()) if each["form"] == row["audit_form"]
         ]
-        row |= for_findings(own, clauses)
+        row |= for_findings(own, clauses, supported, margins.get(key, ()))
         row["violated_claims"] = " ".join(each["claim"] for each in violated.get(key, ())) or None
         row["masses_final"] = by_name(own, "mass_final")
         row["gains_final"] = by_name(own, "gain_final", "+.2f")
         row["gains_at_horizon"] = by_name(
             [g | s for g, s in zip(own, supported, strict=False)], "gain", "+.2f"
         )
-        row["finding"] = finding(row, own, supported)
+        row["finding"] = finding(row, own)
     return found
 
 
@@ -80,7 +80,7 @@ class LandscapeTally(Tally):
         if row["violated_claims"]:
             self._violated.update(row["violated_claims"].split())
             self.unsound = True
-        if row["audit_ok"] and (row["n_violations"] or row["persistent"]):
+        if row["audit_ok"] and not row["sample"] and (row["n_violations"] or row["persistent"]):
             self._rho[row["persistent"]] += 1
         return super().add(row)
 

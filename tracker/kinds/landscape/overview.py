@@ -24,7 +24,7 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
         "What happens to a model that is retrained again and again on its own outputs, as picked "
         f"by {groups} with different tastes? This was computed in {count(n_runs, 'run')}, on "
         f"{listing(sources, 4)}. A group keeps mass if the model still gives outputs that serve "
-        "it."
+        "it, and its gain is the change in its mean reward, in standard deviations (SD)."
     )
     beyond = 2 * sum(row["beyond"] for row in rows) >= n_runs
     return Overview(studied, ["groups"] if beyond else ["q-windows", "claims"])

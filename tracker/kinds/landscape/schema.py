@@ -72,14 +72,13 @@ grid_level = part_of_run(
     one_of("level", "coarse", "base", "fine"),
 )
 
-# The bootstrap's draws, and the order of texts with equal masses, may differ between machines.
 gain_interval = part_of_run(
     "gain_interval",
     *primary(sa.Integer, "t", "position"),
     *optional(sa.Double, "gain", "ci_low", "ci_high"),
-    compared=False,
 )
 
+# The order of texts with equal masses may differ between machines.
 top_text = part_of_run(
     "top_text",
     *primary(sa.Integer, "rank"),

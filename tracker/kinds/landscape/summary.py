@@ -32,15 +32,22 @@ def summarize(record: Record) -> Summary:
     )
     failed = [each["clause"] for each in verdicts if each["form"] == form and not each["ok"]]
     row = row | {name: row.get(f"{name}_{form}") for name in ("kappa1", "kappa2")}
-    row |= {"audit_ok": record.run["audit_ok"]} | findings.for_findings(groups, failed)
+    gains, margins = (record.rows.get(table, []) for table in ("gain_interval", "run_result"))
+    row |= {"audit_ok": record.run["audit_ok"]}
+    row |= findings.for_findings(groups, failed, gains, margins)
     metrics, tags = ({name: row[name] for name in names} for names in (_METRICS.split(), _TAGS))
     metrics |= of_groups.metrics(
         groups, ["gain_final", *["mass_final", "mass_limit"] * (form == "groups")]
     )
     statuses = {each["claim"]: each["status"] for each in claims}
-    gains = record.rows.get("gain_interval", [])
+    facts = tags | metrics
+    if row["sample"]:  # its limit rests on a few rows, so MLflow has the supported gains instead
+        metrics = {key: value for key, value in metrics.items() if "_limit" not in key}
+        supported = [g | at for g, at in zip(groups, gains[-len(groups) :], strict=False)]
+        metrics |= {f"gain_at_horizon.{g['group_name']}": g["gain"] for g in supported}
+        tags |= {"outcome": None}
     summary = Summary(
-        findings.finding(row, groups, gains[-len(groups) :]),
+        findings.finding(row, groups),
         remarks=findings.particulars(row, groups),
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS),
@@ -55,7 +62,7 @@ def summarize(record: Record) -> Summary:
         },
         facts={
             "spec": {"landscape": {key: row[key] for key in ORIGIN}},
-            "result": tags | metrics,
+            "result": facts,
             "audit": {},
             "claim": statuses,
         },

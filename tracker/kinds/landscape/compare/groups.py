@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracker.core.choices import check_count
 from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
@@ -16,20 +17,48 @@ _MOST_FAMILIES, _MOST_TEXTS = 6, 12
 
 
 def query(ask: Ask) -> str:
-    """A row for each run and group."""
+    """A row for each run and group, with its `gain` at one `step`.
+
+    That is the chosen step. By default it is the last one, and on a sample the last that all its
+    runs support.
+    """
+    step = ask.options.get("step")
+    if step is None:
+        common = f"""\
+WITH supported AS (
+  SELECT file_name, t, count(DISTINCT run_id) AS n
+  FROM landscape_runs JOIN supported_gains USING (run_id) {ask.filters.clause()}
+  GROUP BY file_name, t
+), common AS (
+  SELECT file_name, max(t) AS t FROM supported a
+  WHERE n = (SELECT max(n) FROM supported b WHERE b.file_name = a.file_name) GROUP BY file_name
+)
+"""
+        at, joined = "c.t", "LEFT JOIN common c ON c.file_name = l.file_name"
+        shown, gain = "CASE WHEN l.horizon IS NOT NULL THEN c.t END", "g.gain_final"
+    else:
+        check_count("step", step, 1)
+        common, joined, at, shown = "", "", str(step), str(step)
+        gain = f"""(SELECT (mean_reward - g.mean_start) / nullif(g.sd_start, 0) FROM group_traces
+    WHERE run_id = r.run_id AND group_name = g.group_name AND t = {step})"""
     return f"""\
-SELECT r.run_id, r.name, coalesce(l.file_name, x.model) AS file_name,
+{common}SELECT r.run_id, r.name, coalesce(l.file_name, x.model) AS file_name,
   g.group_name, g.share, g.kept, g.mass_start, g.mass_final,
-  g.mass_limit, g.gain_final, g.gain_limit, l.horizon, s.gain AS gain_at_horizon, s.ci_low,
-  s.ci_high, l.stability, l.settled, CAST(r.spec AS TEXT) AS spec
+  g.mass_limit, g.gain_final, g.gain_limit, l.horizon, {shown} AS step,
+  CASE WHEN l.horizon IS NULL THEN {gain} ELSE s.gain END AS gain,
+  s.ci_low, s.ci_high, l.stability, l.settled, CAST(r.spec AS TEXT) AS spec
 FROM runs r
 JOIN group_results g ON g.run_id = r.run_id
 LEFT JOIN landscape_runs l ON l.run_id = r.run_id
 LEFT JOIN retraining_runs x ON x.run_id = r.run_id
-LEFT JOIN supported_gains s ON s.run_id = r.run_id AND s.group_name = g.group_name
-  AND s.t = CASE WHEN l.horizon > 0 THEN l.horizon ELSE 1 END
+{joined}
+LEFT JOIN supported_gains s ON s.run_id = r.run_id AND s.group_name = g.group_name AND s.t = {at}
 {ask.filters.clause("g.mass_final IS NOT NULL", run_id="r.run_id")}
 ORDER BY r.run_id, g.position"""
+
+
+def on_a_sample(family: Family) -> bool:
+    return any(run.groups[0]["horizon"] is not None for run in family.runs)
 
 
 def first_families(db: Database, ask: Ask) -> tuple[list[Family], bool]:
@@ -88,9 +117,32 @@ ORDER BY mass_final DESC, run_id, text"""
 
 
 def _findings(family: Family) -> Iterator[str]:
-    runs, rows = family.runs, [row for run in family.runs for row in run.groups]
+    rows = [row for run in family.runs for row in run.groups]
+    sample, each = on_a_sample(family), []
+    for name in family.names:
+        if gains := [r["gain"] for r in rows if r["group_name"] == name and r["gain"] is not None]:
+            low, high = f"{min(gains):+z.2f}", f"{max(gains):+z.2f}"
+            each.append(f"{low if low == high else f'{low} to {high}'} SD for {name}")
+    step = next((row["step"] for row in rows if row["step"]), None)
+    when = f"at step {step:,}" if step else "at the last step"
+    gain = f"gain {when} is {wording.some(each)}." if each else f"gain {when} is not known."
+    if sample:
+        yield f"On {family.title}, the {gain}"
+    else:
+        yield from _who_keeps_mass(family)
+        yield f"The {gain}"
+    if step and (n := sum(all(r["gain"] is None for r in run.groups) for run in family.runs)):
+        yield f"That leaves out {count(n, 'run')} that did not reach, support or record that step."
+    if sample:
+        horizons = [row["horizon"] for row in rows if row["horizon"] is not None]
+        reach = f"up to step {_range(horizons)}" if any(horizons) else "for no step"
+        once = " At a horizon of 0, the gain is that of one choice among these very rows."
+        yield f"That table is a sample, which supports a forecast {reach}." + once * (0 in horizons)
+
+
+def _who_keeps_mass(family: Family) -> Iterator[str]:
+    runs = family.runs
     served = [run for run in runs if run.served]
-    sample = any(row["horizon"] is not None for row in rows)
     words = (
         f"On {family.title}, every group keeps mass in {len(served):,} of {count(len(runs), 'run')}"
     )
@@ -105,32 +157,6 @@ def _findings(family: Family) -> Iterator[str]:
         )
     if moving := sum(run.groups[0]["settled"] is False for run in runs):
         yield f"In {moving:,} of its runs the masses were still moving at the last step."
-    column = "gain_at_horizon" if sample else "gain_final"
-    each = []
-    for name in family.names:
-        if gains := [
-            row[column] for row in rows if row["group_name"] == name and row[column] is not None
-        ]:
-            low, high = f"{min(gains):+.2f}", f"{max(gains):+.2f}"
-            each.append(f"{low if low == high else f'{low} to {high}'} SD for {name}")
-    horizons = [row["horizon"] for row in rows if row["horizon"] is not None]
-    when = (
-        "at the last step"
-        if not sample
-        else "at the horizon"
-        if any(horizons)
-        else "from one choice among these rows"
-    )
-    if each:
-        yield f"The gain {when} is {wording.some(each)}."
-    if sample:
-        least = min(row["stability"] for row in rows if row["stability"] is not None)
-        reach = f"up to step {_range(horizons)}" if any(horizons) else "for no step"
-        yield (
-            f"That table is a sample, which supports a forecast {reach}. Who keeps mass is a "
-            f"property of its rows: in the least stable run, {least:.0%} of random halves give "
-            "the same outcome."
-        )
 
 
 def _span(key: str, values: list[object]) -> str:
@@ -146,22 +172,13 @@ def _range(values: list[Any]) -> str:
 
 def _shown(row: Row) -> Row:
     shown = {"run_id": row["run_id"]} | shown_keys(row)
-    shown |= {"group": row["group_name"]} | {
-        key: rounded(row[key]) for key in ("share", "mass_final", "mass_limit")
-    }
-    if row["horizon"] is None:
-        return (
-            shown
-            | {key: rounded(row[key]) for key in ("gain_final", "gain_limit")}
-            | dict.fromkeys(("horizon", "gain at horizon"))
-        )
-    gain = None if row["gain_at_horizon"] is None else f"{row['gain_at_horizon']:+.2f}"
-    interval = "" if row["ci_low"] is None else f" ({row['ci_low']:.2f}, {row['ci_high']:.2f})"
-    return (
-        shown
-        | dict.fromkeys(("gain_final", "gain_limit"))
-        | {"horizon": row["horizon"], "gain at horizon": gain and gain + interval}
-    )
+    shown |= {"group": row["group_name"], "share": rounded(row["share"])}
+    for key in "mass_final", "mass_limit", "gain_final", "gain_limit":
+        shown[key] = rounded(row[key]) if row["horizon"] is None else None
+    gain = f"{row['gain']:+z.2f}" if row["step"] and row["gain"] is not None else None
+    if row["ci_low"] is not None:
+        gain = f"{gain} ({wording.interval(row['ci_low'], row['ci_high'])})"
+    return shown | {"horizon": row["horizon"], "step": row["step"], "gain": gain}
 
 
 def _text(row: Row) -> Row:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from tracker.core.output import cell, is_number
 from tracker.groups.families import Family, Run, short, sortable
-from tracker.kinds.landscape.compare.groups import first_families
+from tracker.kinds.landscape.compare.groups import first_families, on_a_sample
 from tracker.questions import style
 from tracker.questions.answer import Ask, ask_rows
 from tracker.store.database import Database
@@ -40,7 +40,7 @@ def _fills_triangle(family: Family) -> bool:
 
 
 def _against(family: Family) -> Figure:
-    """The limit, or else the last step, against the first key that varies."""
+    """The limit or the last step against the first key that varies; on a sample, gains alone."""
     key, *others = family.varying
     others = [other for other in others if not (key in family.shares and other in family.shares)]
     runs = sorted(family.in_order(), key=lambda run: [sortable(run.keys.get(k)) for k in others])
@@ -49,11 +49,12 @@ def _against(family: Family) -> Figure:
     labels = [] if all(map(is_number, values)) else list(dict.fromkeys(map(cell, values)))
     rows = [row for run in runs for row in run.groups]
     when = "limit" if all(row["mass_limit"] is not None for row in rows) else "final"
-    sample = all(row["horizon"] is not None for row in rows)
-    gain = "gain_at_horizon" if sample else f"gain_{when}"
+    sample, step = on_a_sample(family), next((row["step"] for row in rows if row["step"]), None)
+    gain = "gain" if sample or step else f"gain_{when}"
 
     picture = style.figure(3.6)
-    masses, gains = style.axes_of(picture, 2)
+    panels = [style.axes_of(picture)] if sample else list(style.axes_of(picture, 2))
+    masses, gains = panels[0], panels[-1]
     for s, own in enumerate(series):
         x = np.array(
             [labels.index(cell(v)) if labels else v for v in (run.keys.get(key) for run in own)],
@@ -72,24 +73,25 @@ def _against(family: Family) -> Figure:
                 ],
                 float,
             )[order].T
-            masses.plot(x[order], mass, label="" if s else style.words(name, 24), **look)
-            gains.plot(x[order], middle, **look)
-            if sample:
+            label = "" if s else style.words(name, 24)
+            gains.plot(x[order], middle, label=label, **look)
+            if sample:  # an interval that is open on one side is drawn on the other
+                low, high = (np.where(np.isinf(end), middle, end) for end in (low, high))
                 gains.vlines(x[order], low, high, color=look["color"], alpha=0.5, linewidth=1)
+            else:
+                masses.plot(x[order], mass, label=label, **look)
         if joined and others:
             words = ", ".join(f"{short(k)} = {cell(own[0].keys.get(k))}" for k in others)
             masses.plot([], [], style.DASHES[s % 4], color=style.GREY, label=style.words(words, 30))
     end = "in the limit" if when == "limit" else "at the last step"
-    masses.set(
-        ylabel="mass in the group's basin",
-        ylim=(-0.03, 1.03),
-        title=f"Mass {end}" + " (these rows)" * sample,
-    )
-    forecast = any(row["horizon"] for row in rows)
-    at = end if not sample else "at the horizon (95% intervals)" if forecast else "from one choice"
+    if not sample:
+        masses.set(ylabel="mass in the group's basin", ylim=(-0.03, 1.03), title=f"Mass {end}")
+    at = f"at step {step:,}" if step else end
+    at += " (95% intervals)" * any(row["ci_low"] is not None for row in rows)
+    at += ", from one choice among these rows" * (sample and not any(r["horizon"] for r in rows))
     gains.set(ylabel=_GAIN, title=f"Gain {at}")
     gains.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)
-    for axes in masses, gains:
+    for axes in panels:
         axes.set_xlabel(style.words(short(key)))
         if labels:
             axes.set_xticks(range(len(labels)), [style.words(label, 14) for label in labels])
@@ -101,14 +103,14 @@ def _against(family: Family) -> Figure:
 
 def _over_steps(db: Database, family: Family) -> Figure:
     """The run that serves its worst-off group best. Past a sample's horizon, the plot is shaded."""
-    run = max(
-        family.runs,
-        key=lambda run: (
-            run.served,
-            min(row["mass_final"] for row in run.groups),
-            run.groups[0]["name"],
-        ),
-    )
+    sample = on_a_sample(family)
+
+    def worst_off(run: Run) -> tuple[bool, float, str]:
+        values = [row["gain" if sample else "mass_final"] for row in run.groups]
+        least = min((x for x in values if x is not None), default=-np.inf)
+        return sample or run.served, least, run.groups[0]["name"]
+
+    run = max(family.runs, key=worst_off)
     head = run.groups[0]
     query = f"""SELECT group_name, t, mass, (mean_reward - mean_start) / nullif(sd_start, 0) AS gain
         FROM group_traces JOIN group_results USING (run_id, group_name)
@@ -134,17 +136,15 @@ def _over_steps(db: Database, family: Family) -> Figure:
         axes.set(xlabel="step", xlim=(0, max(t[-1], 1)))
     masses.set(ylabel="mass in the group's basin", ylim=(-0.03, 1.03))
     gains.set(ylabel=_GAIN)
-    why = (
-        f"\nOf {len(family.runs):,} runs, the one that leaves the most mass to its weakest group"
-        * (len(family.runs) > 1)
-    )
+    why = f"\nOf {len(family.runs):,} runs, the one that serves its worst-off group best"
+    why *= len(family.runs) > 1
     picture.suptitle(style.words(head["name"] + _cut(family), 75) + why, size=10)
     style.legend(picture, masses, 4)
     return picture
 
 
 def _triangle(family: Family) -> Figure:
-    """Each run at its three shares, marked by the groups that keep mass."""
+    """Each run at its three shares, marked by the groups that keep mass, or on a sample gain."""
     corners = np.array([[0.5, 0.75**0.5], [0, 0], [1, 0]])
     picture = style.figure(4.6)
     axes = style.axes_of(picture)
@@ -175,10 +175,11 @@ def _triangle(family: Family) -> Figure:
         )
     axes.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
     axes.axis("off")
-    sample = ", on these rows" * (family.runs[0].groups[0]["horizon"] is not None)
+    what = "keep mass"
+    if on_a_sample(family):
+        what = f"clearly gain by step {max(run.groups[0]['step'] or 0 for run in family.runs):,}"
     picture.suptitle(
-        "Which groups keep mass, by their shares of the "
-        f"curation\n{style.words(family.source)}{sample}",
+        f"Which groups {what}, by their shares of the curation\n{style.words(family.source)}",
         size=10,
     )
     style.legend(picture, axes, 3)
@@ -186,10 +187,15 @@ def _triangle(family: Family) -> Figure:
 
 
 def _who(run: Run) -> str:
-    if any(row["kept"] is None for row in run.groups):
+    if run.groups[0]["horizon"] is not None:
+        if all(row["ci_low"] is None for row in run.groups):
+            return "no forecast"
+        names = [row["group_name"] for row in run.groups if (row["ci_low"] or 0) > 0]
+    elif any(row["kept"] is None for row in run.groups):
         return "depends on the path"
-    kept = [row["group_name"] for row in run.groups if row["kept"]]
-    return "all three" if run.served else " and ".join(kept) + " only" * (len(kept) == 1) or "none"
+    else:
+        names = [row["group_name"] for row in run.groups if row["kept"]]
+    return "all three" if names[2:] else " and ".join(names) + " only" * (len(names) == 1) or "none"
 
 
 def _look(n: int, marked: bool) -> dict[str, Any]:

@@ -1,0 +1,136 @@
+"""How far the replies that a sample happens to lack could move its gains.
+
+A sample of n rows lacks the best 1/n of its population, and curation favours just those. No
+resampling shows that, so each reward's tail is continued here as an exponential one, and the
+dynamics are run with the added rows. A heavier tail cannot be continued: among endless samples, the
+mean of e^r is then infinite, and a gain has no bound on that side.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from tracker.engine.groups import dynamics
+from tracker.engine.groups.params import Curation
+from tracker.engine.groups.pools import Pool, Population, expected
+from tracker.engine.numerics import Floats, Mask, logsumexps
+
+_NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(4)  # they stand for an exponential distribution
+_FEWEST_ROWS = 20
+_TIES_AT_A_CEILING = 5  # so many rows with the best reward show that the scale ends there
+# The L-kurtosis of a gamma distribution, as a polynomial in its squared L-skewness (Hosking and
+# Wallis, Regional Frequency Analysis, 1997). Distributions above that curve have heavier tails.
+_GAMMA_CURVE = np.polynomial.Polynomial([0.1224, 0.30115, 0.95812, -0.57488, 0.19383])
+# Over the root of the rows, this is about 3 standard errors of the distance from that curve. It is
+# lowered for scores that are skewed to the right, where heavy tails lie closer to the curve.
+_HEAVY = 0.8
+_SHORT = 0.5  # the top rows' mean excess, in L-scales, below which a tail is short; 0.7 if normal
+
+
+def shifts(population: Population, curation: Curation) -> Iterator[Floats]:
+    """Yield, from step 1, by how much the tails could lower and raise each group's gain."""
+    curation = replace(curation, distinct=False)
+    tables = [[_with_tail(pool, i) for pool in population.pools] for i in _curators(curation)]
+    walks = (_changes(population, pools, curation) for pools in [population.pools, *tables])
+    for own, *others in zip(*walks, strict=True):
+        moved = (np.array(others) - own) / np.where(population.sd > 0, population.sd, np.inf)
+        yield np.stack([np.minimum(moved, 0).sum(axis=0), np.maximum(moved, 0).sum(axis=0)])
+
+
+def unbounded(population: Population, curation: Curation) -> Mask:
+    """Whether a heavy tail leaves each group's gain without a lower, and without an upper bound."""
+    found = np.zeros((2, len(population.groups)), bool)
+    pools = [pool for pool in population.pools if pool.rows.shape[1] >= _FEWEST_ROWS]
+    if curation.k or curation.real_share == 1 or not pools:
+        return found
+    rows = sum(pool.rows.size for pool in pools)
+    for i in _curators(curation):
+        distance, skewness, excess = sum(_shape(pool.rewards[:, i]) for pool in pools) / np.float64(
+            rows
+        )
+        if distance * math.sqrt(rows) > _HEAVY * (1 - 2 * max(skewness, 0)) and excess > _SHORT:
+            products = sum(_products(pool, i).sum(axis=0) for pool in pools)
+            noise = 3 * math.sqrt(rows) * population.sd * population.sd[i]
+            found |= [products < -noise, products > noise]
+    return found
+
+
+def _curators(curation: Curation) -> list[int]:
+    return np.flatnonzero(np.any([shares for _, shares in curation.phases], axis=0)).tolist()
+
+
+def _shape(rewards: Floats) -> Floats:
+    """The distance above the gamma curve, the L-skewness and the top's excess, summed over rows."""
+    rising = np.sort(rewards, axis=-1)
+    rising = rising[rising[:, 0] < rising[:, -1]]
+    if not rising.size:
+        return np.zeros(3)
+    scale, third, fourth = _l_moments(rising - rising[:, -1:])
+    skewness, kurtosis = third / scale, fourth / scale
+    found = [
+        kurtosis - _GAMMA_CURVE(skewness**2),
+        skewness,
+        _excess(rising[:, -_top(rising) - 1 :]) / scale,
+    ]
+    return np.sum(found, axis=1) * rising.shape[1]
+
+
+def _l_moments(rising: Floats) -> list[Floats]:
+    """The second to fourth L-moments of sorted rows. SciPy has them only from 1.15."""
+    n = rising.shape[1]
+    weights = np.cumprod([np.ones(n), *((np.arange(n) - j) / (n - 1 - j) for j in range(3))], 0)
+    b0, b1, b2, b3 = weights @ rising.T / n
+    return [2 * b1 - b0, 6 * b2 - 6 * b1 + b0, 20 * b3 - 30 * b2 + 12 * b1 - b0]
+
+
+def _top(rewards: Floats) -> int:
+    """How many of the best rows stand for the tail."""
+    return math.ceil(math.sqrt(rewards.shape[-1]))
+
+
+def _excess(top: Floats) -> Floats:
+    """By how much each prompt's top rewards, in rising order, exceed the first of them."""
+    return (top[:, 1:].mean(axis=-1) - top[:, 0]) * (top[:, -_TIES_AT_A_CEILING] < top[:, -1])
+
+
+def _products(pool: Pool, i: int) -> Floats:
+    """The sum of the products of each centred reward with group i's, by prompt."""
+    centred = pool.rewards - pool.rewards.mean(axis=-1, keepdims=True)
+    return expected(centred, centred[:, i])
+
+
+def _changes(population: Population, pools: list[Pool], curation: Curation) -> Iterator[Floats]:
+    """Yield the change in each group's mean reward, from step 1."""
+    start = [np.exp(pool.log_p0) for pool in pools]
+    walk = zip(*(dynamics.walk(pool, curation) for pool in pools), strict=True)
+    for states in islice(walk, 1, None):
+        by_pool = zip(pools, states, start, strict=True)
+        yield population.total(expected(pool.gaps, state.p - p0) for pool, state, p0 in by_pool)
+
+
+def _with_tail(pool: Pool, i: int) -> Pool:
+    """The pool with rows beyond group i's best, which together weigh as much as one row.
+
+    The other groups' rewards in those rows follow their regression on group i's.
+    """
+    n = pool.rows.shape[1]
+    if n < _FEWEST_ROWS:
+        return pool
+    m = _top(pool.rewards)
+    order = np.argsort(pool.rewards[:, i], axis=-1)[:, None, -m - 1 :]
+    top = np.take_along_axis(pool.rewards, order, -1)
+    own, means = top[:, i], top[..., 1:].mean(axis=-1)
+    excess = _excess(own)
+    # Where the table's best happens to be low, the tail begins where it was to be expected.
+    begins = np.maximum(own[:, -1], own[:, 0] + excess * math.log(m))
+    nodes = _NODES * (1 + 1 / math.sqrt(m))  # longer by the standard error of the excess
+    beyond = (begins - means[:, i])[:, None] + excess[:, None] * nodes
+    products = _products(pool, i)
+    slopes = products / np.where(products[:, [i]] > 0, products[:, [i]], np.inf)
+    added = means[..., None] + slopes[..., None] * beyond[:, None]
+    log_p0 = np.hstack([pool.log_p0, np.tile(np.log(_WEIGHTS / n), (len(own), 1))])
+    rewards = np.concatenate([pool.rewards, added], axis=-1)
+    return replace(pool, log_p0=log_p0 - logsumexps(log_p0), rewards=rewards)
