@@ -20,6 +20,7 @@ from tracker.engine.numerics import Floats, Mask, logsumexps
 
 _NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(4)  # they stand for an exponential distribution
 _FEWEST_ROWS = 20
+_OUTLIER = 1.5  # how many times as far from the mean as any row an unseen one may lie
 _TIES_AT_A_CEILING = 5  # so many rows with the best reward show that the scale ends there
 # The L-kurtosis of a gamma distribution, as a polynomial in its squared L-skewness (Hosking and
 # Wallis, Regional Frequency Analysis, 1997). Distributions above that curve have heavier tails.
@@ -35,9 +36,18 @@ def shifts(population: Population, curation: Curation) -> Iterator[Floats]:
     curation = replace(curation, distinct=False)
     tables = [[_with_tail(pool, i) for pool in population.pools] for i in _curators(curation)]
     walks = (_changes(population, pools, curation) for pools in [population.pools, *tables])
+    sd = np.where(population.sd > 0, population.sd, np.inf)
+    shrunk = _with_an_outlier(population, sd) - 1
     for own, *others in zip(*walks, strict=True):
-        moved = (np.array(others) - own) / np.where(population.sd > 0, population.sd, np.inf)
+        moved = np.array([*(np.array(others) - own), own * shrunk]) / sd
         yield np.stack([np.minimum(moved, 0).sum(axis=0), np.maximum(moved, 0).sum(axis=0)])
+
+
+def _with_an_outlier(population: Population, sd: Floats) -> Floats:
+    """The factor on each gain if one more row, far out on either side, widened its unit."""
+    centred = (p.gaps - p.gaps.mean(axis=-1, keepdims=True) for p in population.pools)
+    furthest = np.max([np.abs(each).max(axis=(0, 2)) for each in centred], axis=0) / sd
+    return (1 + (_OUTLIER * furthest) ** 2 / population.scores.log_p0.size) ** -0.5
 
 
 def unbounded(population: Population, curation: Curation) -> Mask:

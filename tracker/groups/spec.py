@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from tracker import settings
 from tracker.core.rows import Row
-from tracker.core.text import listing
+from tracker.core.text import digest, listing
 from tracker.engine.groups.params import Curation, Group
 from tracker.engine.landscapes.params import MAX_K
 from tracker.errors import InputError
@@ -131,7 +131,7 @@ class Groups(Generic[G]):
             words.append(f"{name}={spec.share:.6g}{steps}")
         own = [
             {key: v if isinstance(v, str) else f"{v:.12g}" for key, v in spec.own_keys().items()}
-            | ({"optimum": ",".join(f"{x:.12g}" for x in spec.optimum)} if spec.optimum else {})
+            | ({"optimum": _in_a_name(spec.optimum)} if spec.optimum else {})
             | ({"temperature": "1"} if spec.temperature == 1 and not spec.default_scale() else {})
             for spec in self.specs.values()
         ]
@@ -172,6 +172,12 @@ class Groups(Generic[G]):
             if not phases or normalised(shares) != phases[-1][1]:
                 phases.append((t, normalised(shares)))
         return phases
+
+
+def _in_a_name(optimum: Sequence[float]) -> str:
+    """An optimum's first coordinates, with a short hash of them all if there are more."""
+    shown = ",".join(f"{x:.12g}" for x in optimum[:4])
+    return shown + f",...#{digest(list(optimum))[:6]}" * (len(optimum) > 4)
 
 
 def read_groups(data: Any, model: type[G]) -> Groups[G]:
