@@ -21,11 +21,11 @@ def command(view: str | None, address: str | None, out: Output) -> None:
     """The views, and what each column means."""
     from tracker.core.rows import Rows
     from tracker.core.text import suggest
-    from tracker.store.views import views
+    from tracker.store.views import TWINS, views
 
     if view and view not in views():
         raise InputError(f"there is no view {view!r}. {suggest(view, views())}")
-    chosen = {name: found for name, found in views().items() if view in (None, name)}
+    chosen = {view: views()[view]} if view else {n: v for n, v in views().items() if not v.is_twin}
     if not out.is_table:
         rows = [(name, *column) for name, v in chosen.items() for column in v.columns.items()]
         out.rows(Rows(["view", "column", "meaning"], rows))
@@ -34,3 +34,4 @@ def command(view: str | None, address: str | None, out: Output) -> None:
         out.rows(
             Rows(["column", "meaning"], found.columns.items()), f"{name}: a row per {found.row}"
         )
+    out.sentence(f"\n{TWINS}")

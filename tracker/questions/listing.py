@@ -22,9 +22,13 @@ def runs_query(
     own = [f"{name} = {literal(value)}" for name, value in chosen.items() if value]
     return f"""\
 SELECT run_details.*,
-  CASE WHEN void THEN 'void' WHEN conflict THEN 'conflict' WHEN status = 'failed' THEN 'failed'
-       WHEN audit_ok THEN 'audit ok' WHEN NOT audit_ok THEN 'audit failed'
-       ELSE 'unaudited' END AS state
+  CASE WHEN excluded IS NOT NULL THEN excluded
+       WHEN EXISTS (SELECT 1 FROM run_tags t WHERE t.run_id = run_details.run_id
+                    AND t.key = 'outdated') THEN 'outdated'
+       WHEN audit_ok THEN 'audit ok' WHEN audit_ok IS NULL THEN 'unaudited'
+       WHEN (SELECT max(v.outcome) FROM audit_verdicts v WHERE v.run_id = run_details.run_id
+             AND NOT v.ok) = 'cannot tell' THEN 'cannot tell'
+       ELSE 'audit failed' END AS state
 FROM run_details
 {filters.clause(*own)}
 ORDER BY created_at DESC, run_id{f" LIMIT {most + 1}" if most else ""}"""

@@ -32,8 +32,9 @@ class RunView:
         states = {
             "conflict": "This run conflicts with another of its identity, which counts instead.",
             "void": "This run is void: it is outside every comparison.",
+            "replaced": "A newer run has taken the place of this one in every comparison.",
         }
-        marks = [words for state, words in states.items() if self.run[state]]
+        marks = [words for state, words in states.items() if self.run["excluded"] == state]
         failures = [f"{clause}: {why}." for clause, why in self.summary.failures.items()]
         return [*marks, sentence(finding), *failures, *self.summary.remarks]
 

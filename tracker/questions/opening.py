@@ -10,7 +10,7 @@ from tracker.questions.filters import Filters
 from tracker.questions.one_run import one_run
 from tracker.store.database import Database
 
-_LIVE = "status = 'finished' AND NOT void AND NOT conflict"
+_LIVE = "excluded IS NULL"
 _HEADLINES, _MOST_CLAUSES = 3, 8
 
 

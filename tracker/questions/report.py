@@ -33,7 +33,7 @@ def write_report(db: Database, ask: Ask, path: Path) -> bool:
             f"{path}: the report is a web page, so its name must end in .html. For a PDF, print "
             "that page from a browser"
         )
-    states = "CASE WHEN void THEN 'void' WHEN conflict THEN 'in conflict' ELSE status END"
+    states = "CASE excluded WHEN 'conflict' THEN 'in conflict' ELSE coalesce(excluded, status) END"
     query = f"SELECT {states} AS state, count(*) AS n FROM runs {ask.filters.clause()} GROUP BY 1"
     if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):
         return False

@@ -7,12 +7,18 @@ from typing import Any, NamedTuple
 
 from tracker.core.registry import KINDS
 
+TWINS = (
+    "Views of results hold the runs that count, each once. Each has a twin, such as "
+    "all_run_metrics, that also holds the failed, void, conflicting and replaced runs."
+)
+
 
 class View(NamedTuple):
     """The documentation of one view: what a row stands for, and what each column means."""
 
     row: str  # what there is one row for
     columns: dict[str, str]
+    is_twin: bool = False  # it is all_NAME: the view NAME with the runs that do not count too
 
 
 def views() -> dict[str, View]:
@@ -33,4 +39,6 @@ def _documented(*files: Path) -> dict[str, View]:
         for other in view.get("like", ()):
             meanings = declared[other]["columns"] | meanings
         found[name] = View(view["row"], {column: meanings[column] for column in names})
+        if "run_id" in names and not view.get("every_run"):
+            found[f"all_{name}"] = found[name]._replace(is_twin=True)
     return found
