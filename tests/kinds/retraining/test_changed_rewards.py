@@ -152,6 +152,13 @@ def test_a_pulled_runs_code_runs_only_with_the_flag(local, parrot):
     assert Path("ran").exists()
 
 
+def test_a_stored_function_without_its_source_needs_the_flag_too(local, parrot):
+    files()
+    (run,) = local.launch(parrot()).run_ids
+    local.tamper("UPDATE run SET spec = json_remove(spec, '$.groups.r1.reward.source')")
+    assert "--allow-code" in local.refused("launch", "--from", run)
+
+
 def is_changed(before, now, size=64):
     """Both are functions of the samples' numbers."""
     samples = Samples(0, 0, list(map(str, range(size))), [""] * size, {}, None)

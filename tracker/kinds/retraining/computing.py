@@ -107,8 +107,9 @@ class RetrainingComputer:
                 picked=learner.picked or [None] * len(learner.done),
             )
         else:
-            score.retraining = Retraining(learner, score, loop)
-            retraining = run_whole(score.retraining, loop, context)
+            retraining = Retraining(learner, score, loop)
+            score.finished = retraining.rounds
+            run_whole(retraining, loop, context)
             found = records.of_rounds(job, spec, loop, retraining, prompts)
         return (
             found

@@ -106,6 +106,24 @@ class Function(RewardType):
         return None if options["allow_code"] else f"--allow-code would let {keys['function']} run"
 
 
+def with_sources(stored: Any) -> Any:
+    """A stored spec in which every function has a `source`, so that launching it needs consent.
+
+    The tracker always stores one, but a history may come from anyone.
+    """
+    if isinstance(stored, list):
+        return list(map(with_sources, stored))
+    if not isinstance(stored, dict):
+        return stored
+    found = {key: with_sources(value) for key, value in stored.items()}
+    type_ = found.get("type")
+    is_another = isinstance(type_, str) and type_.strip().lower() != "function"
+    names_one = not is_another and not isinstance(found.get("function", {}), dict)
+    if names_one and not isinstance(found.get("source"), str):
+        found["source"] = ""
+    return found
+
+
 def _is_a_module(where: str, source: str | None) -> bool:
     return not where.endswith(".py") and (source is None or bool(_IMPORT.fullmatch(source)))
 

@@ -12,7 +12,7 @@ from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
-from tracker.engine.retraining.rounds import Retraining
+from tracker.engine.retraining.rounds import Round
 from tracker.errors import TrackerError
 from tracker.groups.spec import LARGEST_REWARD
 from tracker.kinds.retraining.calling import Unsuited
@@ -24,10 +24,10 @@ from tracker.kinds.retraining.samples import Samples, Tokens, spacing_of, tokens
 class Scorer:
     """Scores a batch of texts by every group, and says which group's reward went wrong.
 
-    A run sets `retraining`, which tells the round, and `tokenizer` if its model has one.
+    A run sets `finished` to its growing list of rounds, and `tokenizer` if its model has one.
     """
 
-    retraining: Retraining | None = None
+    finished: Sequence[Round] = ()
     tokenizer: Any = None
 
     def __init__(
@@ -56,7 +56,7 @@ class Scorer:
             self._scoring(n)
 
     def __call__(self, batch: Batch) -> Floats:
-        t = len(self.retraining.rounds) if self.retraining else 0
+        t = len(self.finished)
         return self.of_samples(self.samples(t, batch, tokens_of(batch, self.spacing(batch))))
 
     def spacing(self, batch: Batch) -> list[str] | None:

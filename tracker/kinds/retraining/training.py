@@ -62,9 +62,8 @@ class Training:
         self.device = getattr(learner, "device", None)
         if self._setting.keys["type"] == "transformers":
             score.tokenizer = learner.tokenizer
-        score.retraining = retraining = Retraining(
-            learner, score, self._loop, list(journal.batches)
-        )
+        retraining = Retraining(learner, score, self._loop, list(journal.batches))
+        score.finished = retraining.rounds
         with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
             for each in retraining:
                 if is_new := each.t >= done:

@@ -6,16 +6,18 @@ its old form. Each `Code` therefore has its own copies of the user's modules, wh
 """
 
 import importlib
+import shutil
 import site
 import sys
 import sysconfig
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from threading import RLock
 from types import CodeType, ModuleType
 from typing import Any
@@ -52,7 +54,6 @@ class Code:
         self._file, self._folder = file, folder
         self._path: list[str] = []
         self._modules: dict[str, ModuleType] = {}
-        self._temporary: TemporaryDirectory[str] | None = None
         # What the program imported itself stays in use, with its state, unless a file has changed.
         imported = {name: path for name in list(sys.modules) if (path := self._own_file(name))}
         self._outdated = set(imported) if any(map(_is_edited, imported.values())) else set()
@@ -64,11 +65,12 @@ class Code:
         It is imported through a temporary module, so that the processes of a pool find it too.
         """
         code, name = cls(file, file.parent), f"tracker_reward_{digest([source, str(file)])}"
-        code._temporary = TemporaryDirectory(prefix="tracker-reward-")
-        Path(code._temporary.name, f"{name}.py").write_text(
+        temporary = mkdtemp(prefix="tracker-reward-")
+        weakref.finalize(code, shutil.rmtree, temporary, ignore_errors=True)
+        Path(temporary, f"{name}.py").write_text(
             f"__file__ = {str(file)!a}\nexec(compile({source!a}, __file__, 'exec'))\n", "ascii"
         )
-        code._path = [str(file.parent), code._temporary.name]
+        code._path = [str(file.parent), temporary]
         return code._imported(name)
 
     @classmethod
