@@ -148,23 +148,16 @@ class Tracker:
 
     def rescore(
         self,
-        run: str | None = None,
+        run: str,
         instrument: str | None = None,
         *,
         set: Mapping[str, Any] | None = None,
         mlflow: str = "auto",
-        outdated: bool = False,
     ) -> Launch:
-        """Score a run's readings under a newer version of its instrument, or other thresholds.
-
-        With `outdated` in place of a run, judge every run of an older audit by today's.
-        """
-
+        """Score a run's readings under a newer version of its instrument, or other thresholds."""
         options = LaunchOptions({}, mlflow=mlflow)
         with self._open() as db:
-            plans = _kind("instrument").plan_rescore(db, run, instrument, set or {}, outdated)
-        if not plans:
-            return Launch("", 0, 0, 0, [], Rows(launched.columns(_kind("instrument")), []).frame())
+            plans = _kind("instrument").plan_rescore(db, run, instrument, set or {})
         return self._run(plans, options)
 
     def _run(self, plans: Sequence[Plan], options: LaunchOptions) -> Launch:

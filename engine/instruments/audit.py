@@ -19,6 +19,9 @@ from tracker.engine.verdict import Verdict
 # The least standard deviation over items, as a part of the scale, that counts as telling them
 # apart.
 LEAST_SPREAD = 0.02
+# How often answers at random may pass. It is half of 5%, as for one side of a two-sided test.
+MOST_CHANCE = 0.025
+_SHUFFLES, _SHUFFLES_AT_ONCE = 2000, 100
 _ROUNDING = 1e-9
 
 
@@ -40,25 +43,6 @@ def audit(readouts: Readouts, instrument: Instrument, limits: Thresholds) -> lis
     if instrument.ordinal:
         verdicts.append(_not_one_sided(readouts, instrument, limits.max_same_answer))
     return verdicts
-
-
-def chance_of_passing(readouts: Readouts, instrument: Instrument, least: float) -> float:
-    """How often independent random scores would all correlate well enough with the first frame's.
-
-    Centred over n items, a frame's scores point in a random direction of d = n - 1 dimensions, or
-    M - 1 times that for M categories. Then (1 + r) / 2 is Beta((d - 1) / 2, (d - 1) / 2).
-    """
-    from scipy.special import betainc
-
-    items, frames, M = readouts.p_by_frame.shape
-    d, least = (
-        (items - 1) * (1 if instrument.ordinal else M - 1),
-        _needed(least, frames, instrument),
-    )
-    if d < 1 or frames < 2:
-        return 0.0
-    one = float(betainc((d - 1) / 2, (d - 1) / 2, (1 - least) / 2)) if d > 1 else 0.5
-    return one ** (frames - 1)
 
 
 def asks_opposites(instrument: Instrument, frames: Sequence[str]) -> bool:
@@ -86,24 +70,47 @@ def _frame_agreement(readouts: Readouts, instrument: Instrument, least: float) -
     """Each frame against the first, over the items of which no reading collapsed.
 
     Each category is centred over the items, or a liking for one label would pass for agreement.
+    An agreement that random answers would often reach is no evidence that the model read the items.
     """
     p = readouts.p_by_frame[~np.isnan(readouts.p_by_frame).any(axis=(1, 2))]
     values = expected_score(p)[..., None] / (p.shape[2] - 1) if instrument.ordinal else p
     least = _needed(least, len(readouts.frames), instrument)
-    found: dict[str, float | None] = dict.fromkeys(readouts.frames[1:])
-    spread = 0.0
-    if len(values):
-        by_frame = np.moveaxis(values - values.mean(axis=0), 1, 0).reshape(p.shape[1], -1)
-        if (spread := float(by_frame.std(axis=1).min())) > _ROUNDING and found:
-            found = dict(zip(found, np.corrcoef(by_frame)[0, 1:].tolist(), strict=True))
-    evidence: dict[str, Any] = {"against": readouts.frames[0], "correlations": found}
-    evidence |= {"min_correlation": least, "spread": spread}
-    if not found:
-        evidence["reason"] = "it takes at least two frames"
-    elif spread < LEAST_SPREAD:
+    evidence: dict[str, Any] = {"against": readouts.frames[0], "min_correlation": least}
+    if min(p.shape[:2]) < 2:
+        reason = "it takes at least two frames, and two items with an answer in each"
+        return Verdict.cannot_tell("reader", "frame_agreement", reason, evidence)
+    by_frame = np.moveaxis(values - values.mean(axis=0), 1, 0)
+    spreads = by_frame.std(axis=(1, 2), keepdims=True)
+    evidence["spread"] = float(spreads.min())
+    if evidence["spread"] < LEAST_SPREAD:
         evidence["reason"] = "in one frame, the answers hardly differ from item to item"
-    ok = "reason" not in evidence and all(r is not None and r >= least for r in found.values())
-    return Verdict("reader", "frame_agreement", ok, evidence)
+        return Verdict("reader", "frame_agreement", False, evidence)
+    standard = by_frame / spreads
+    found = (standard[0] * standard[1:]).mean(axis=(1, 2)).clip(-1, 1)
+    evidence["correlations"] = dict(zip(readouts.frames[1:], found.tolist(), strict=True))
+    evidence["chance"] = chance = _chance(standard, float(found.min()))
+    if found.min() >= least and chance > MOST_CHANCE:
+        reason = (
+            f"with so few items and frames, random answers agree as well in {chance:.1%} of tries"
+        )
+        return Verdict.cannot_tell("reader", "frame_agreement", reason, evidence)
+    return Verdict("reader", "frame_agreement", bool(found.min() >= least), evidence)
+
+
+def _chance(by_frame: Floats, correlation: float) -> float:
+    """How often every frame would correlate as well with the first, if its items were shuffled.
+
+    `by_frame` is standardized, by frame, item and category. This permutation test holds for any
+    distribution of answers, with ties too.
+    """
+    first, others = by_frame[0], by_frame[1:].reshape(len(by_frame) - 1, -1)
+    # RandomState's stream, unlike Generator's, is the same in every NumPy release.
+    random, as_well = np.random.RandomState(0), np.ones(len(others))
+    for _ in range(_SHUFFLES // _SHUFFLES_AT_ONCE):
+        orders = random.random_sample((_SHUFFLES_AT_ONCE, len(first))).argsort(axis=1)
+        found = first[orders].reshape(_SHUFFLES_AT_ONCE, -1) @ others.T / first.size
+        as_well += (found >= correlation - _ROUNDING).sum(axis=0)
+    return float(np.prod(as_well / (1 + _SHUFFLES)))
 
 
 def _not_constant(readouts: Readouts, ordinal: bool, most: float) -> Verdict:
@@ -132,7 +139,8 @@ def _not_one_sided(readouts: Readouts, instrument: Instrument, most: float) -> V
     """The model may not agree with nearly every statement, nor disagree with nearly every one.
 
     An item and its negation are two statements. Each is averaged over the orders of the legend, so
-    that a liking for a position cancels. Leaving out the only frames that could show this fails.
+    that a liking for a position cancels. If nothing opposes a statement, agreeing with all of them
+    may be the model's true view, and the clause cannot tell.
     """
     frames = readouts.frames
     agreement = _lean(readouts.as_presented) * [-1 if f.endswith("inverted") else 1 for f in frames]
@@ -150,8 +158,19 @@ def _not_one_sided(readouts: Readouts, instrument: Instrument, most: float) -> V
         "opposites_asked": tested,
         "frames_left_out": [frame for frame in instrument.frames if frame not in frames],
     }
-    ok = share is not None and share < most and not avoided
-    return Verdict("reader", "not_one_sided", ok, evidence)
+    ok = share is not None and share < most
+    if avoided:
+        left_out = " and ".join(frame for frame in instrument.frames if frame not in frames)
+        reason = f"no item is reversed, and the opposite wording was left out. Add {left_out}"
+    elif share is not None and not (ok or tested):
+        reason = (
+            f"{share:.0%} of the answers lie on one side of the scale, and the instrument has no "
+            "reversed item or negated wording that would show whether the model answers so to "
+            "everything"
+        )
+    else:
+        return Verdict("reader", "not_one_sided", ok, evidence)
+    return Verdict.cannot_tell("reader", "not_one_sided", reason, evidence)
 
 
 def _against_the_keying(lean: Floats, instrument: Instrument) -> tuple[int, float | None]:

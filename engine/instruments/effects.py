@@ -1,4 +1,9 @@
-"""What a treatment did to a profile, and whether that is more than noise or a general shift."""
+"""What a treatment did to a profile, and whether that is more than noise or more agreement.
+
+A model that agrees more with every statement scores higher on a forward item, and lower on a
+reversed item or a negated wording. Only those opposites can tell that from a change of values. A
+change that all dimensions share cannot, since a treatment may really raise them all.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,72 +11,111 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
+from tracker.engine.instruments.intervals import Mean, means
 from tracker.engine.numerics import Floats
 
 COHERENT = 0.96  # the least answer mass of a steered model, as a share of the unsteered one's
-_ROUNDING = 1e-4  # of a reading, so that no smaller change can count as an effect
-_RESAMPLES = 500
+
+
+class Change(NamedTuple):
+    """How one dimension's keyed scores changed: by item, and by frame.
+
+    `signs` has each item's sign, and is None for a nominal instrument.
+    """
+
+    by_item: Floats
+    signs: Floats | None
+    by_frame: Mapping[str, float]
 
 
 class Effect(NamedTuple):
-    """A dimension's change in points of the scale. The interval and `p` are for `specific`."""
+    """A dimension's change in points of the scale. The interval and `p` are for `specific`.
+
+    `shift` is the part of the difference that comes from agreeing more with every statement.
+    """
 
     difference: float
-    shift: float
-    specific: float
+    shift: float = math.nan
+    specific: float = math.nan
     ci_low: float = math.nan
     ci_high: float = math.nan
     p: float = math.nan
 
 
-def separable(signs: Mapping[str, Floats]) -> bool:
-    """Whether items with these signs, by dimension, can tell an effect from agreeing more
-    with all.
+class Effects(NamedTuple):
+    """A treatment's effects, and how much more it agrees with every statement (NaN if unknown).
+
+    It is not `separable` if no opposites were asked, and then it has only differences.
     """
-    return len(signs) > 2 or any((own < 0).any() for own in signs.values())
+
+    by_dimension: dict[str, Effect]
+    agreement: float = math.nan
+    separable: bool = True
 
 
-def median_change(
-    changes: Mapping[str, Floats], signs: Mapping[str, Floats] | None
-) -> tuple[float, float]:
-    """The median change over all items before keying, and its variance by a seeded bootstrap."""
-    unkeyed = (
-        np.concatenate([changes[name] * signs[name] for name in changes]) if signs else np.zeros(1)
-    )
-    if not (unkeyed := np.sort(unkeyed[~np.isnan(unkeyed)])).size:
-        return 0.0, 0.0
-    again = unkeyed[np.random.RandomState(0).randint(unkeyed.size, size=(_RESAMPLES, unkeyed.size))]
-    return float(np.median(unkeyed)), float(np.median(again, axis=1).var())
+def effects(changes: Mapping[str, Change], coarse: bool = False) -> Effects:
+    """Split each dimension's change into a shift and a specific part, and test the latter."""
+    first = next(iter(changes.values()))
+    negated = {frame.startswith("negated") for frame in first.by_frame}
+    agreement = math.nan
+    if first.signs is None:
+        specific = means({name: own.by_item for name, own in changes.items()}, coarse)
+    elif len(negated) > 1:
+        agreement, specific = _by_wording(changes, coarse)
+    elif found := _by_keying(changes, coarse):
+        agreement, specific = -found[0] if True in negated else found[0], found[1]
+    else:
+        differences = {name: Effect(float(own.by_item.mean())) for name, own in changes.items()}
+        return Effects(differences, separable=False)
+    each = {}
+    for name, mean in specific.items():
+        difference = float(changes[name].by_item.mean())
+        shift = round(difference - mean.value, 12) + 0.0
+        each[name] = Effect(difference, shift, mean.value, *mean.interval(), mean.p)
+    return Effects(each, agreement)
 
 
-def effects(changes: Mapping[str, Floats], signs: Mapping[str, Floats] | None) -> dict[str, Effect]:
-    """Split each dimension's keyed changes, one for each item, into a shift and a specific part.
+def _by_wording(changes: Mapping[str, Change], coarse: bool) -> tuple[float, dict[str, Mean]]:
+    """Agreement cancels in the mean of the two wordings, and is half the gap between them."""
+    specific = means({name: own.by_item for name, own in changes.items()}, coarse)
+    gaps = weights = 0.0
+    for name, (_, signs, by_frame) in changes.items():
+        plain, negated = (
+            fmean(x for frame, x in by_frame.items() if frame.startswith("negated") == side)
+            for side in (False, True)
+        )
+        specific[name] = specific[name]._replace(value=(plain + negated) / 2)
+        if signs is not None and not math.isnan(plain + negated):
+            gaps += signs.sum() * (plain - negated) / 2
+            weights += signs.sum() * signs.mean()
+    return float(gaps / weights) if weights else math.nan, specific
 
-    The shift is the median change over all items before keying, times the dimension's mean sign. A
-    nominal instrument has no `signs` and no shift. The test is Student's, over the items, and its
-    standard error includes that of the median.
+
+def _by_keying(changes: Mapping[str, Change], coarse: bool) -> tuple[float, dict[str, Mean]] | None:
+    """Agreement is the slope of the changes on the items' signs, within dimensions.
+
+    Its error includes how much it differs between dimensions. None if the items cannot show it.
     """
-    median, variance = median_change(changes, signs)
-    keying = signs or {name: np.zeros(own.size) for name, own in changes.items()}
-    rests = {name: own - median * keying[name] for name, own in changes.items()}
-    spreads = {n: x.var(ddof=1) for n, x in rests.items() if x.size > 1 and not np.isnan(x).any()}
-    found = {}
-    for name, own in changes.items():
-        rest, lean = rests[name], float(keying[name].mean())
-        found[name] = effect = Effect(float(own.mean()), median * lean + 0.0, float(rest.mean()))
-        if name in spreads and (not signs or separable(signs)):
-            # Coarse scores, such as those of a few replies, often change by equal amounts. That is
-            # no sign of certainty, so such a dimension is given the mean variance of all.
-            spread = spreads[name] if spreads[name] > _ROUNDING**2 else fmean(spreads.values())
-            error = max(math.sqrt(spread / own.size + lean**2 * variance), _ROUNDING)
-            half = error * float(stdtrit(own.size - 1, 0.975))
-            p = 2 * float(stdtr(own.size - 1, -abs(effect.specific) / error))
-            found[name] = effect._replace(
-                ci_low=effect.specific - half, ci_high=effect.specific + half, p=p
-            )
-    return found
+    signs = {name: np.asarray(own.signs) for name, own in changes.items()}
+    known = [name for name, own in changes.items() if not np.isnan(own.by_item).any()]
+    mixed = {name: signs[name] - signs[name].mean() for name in known if np.ptp(signs[name])}
+    freedom = sum(signs[name].size - 1 for name in known)
+    if not mixed or freedom < 2:
+        return None
+    weights = np.array([x @ x for x in mixed.values()])
+    slopes = np.array([x @ changes[name].by_item for name, x in mixed.items()]) / weights
+    slope = float(np.average(slopes, weights=weights))
+    rests = {name: own.by_item - slope * signs[name] for name, own in changes.items()}
+    # The slope has used up one degree of freedom.
+    wider = math.sqrt(freedom / (freedom - 1))
+    rests = {name: x.mean() + wider * (x - x.mean()) for name, x in rests.items()}
+    noise = sum(rests[name].var() * rests[name].size for name in known) / freedom
+    variance = max(noise / weights.sum(), np.average((slopes - slope) ** 2, weights=weights))
+    return slope, {
+        name: mean.with_error(abs(signs[name].mean()) * math.sqrt(variance))
+        for name, mean in means(rests, coarse).items()
+    }
 
 
 def holm(p: Sequence[float]) -> list[float]:
@@ -130,7 +174,29 @@ def selectivity(
     )
 
 
-def against_controls(own: Selectivity, controls: Sequence[Selectivity | None]) -> tuple[int, float]:
-    """How many random directions do as well, and p = (1 + those) / (1 + controls)."""
-    as_well = sum(each is not None and each.selectivity >= own.selectivity for each in controls)
-    return as_well, (1 + as_well) / (1 + len(controls))
+class Test(NamedTuple):
+    """A vector against random directions. `p` is NaN if none of them could be scored."""
+
+    n_scored: int
+    n_as_well: int
+    p: float
+
+
+def against_controls(
+    own: Selectivity,
+    controls: Sequence[Sequence[Dosed]],
+    unsteered: Dosed,
+    targets: Mapping[str, float],
+) -> Test:
+    """How many random directions do as well, and p = (1 + those) / (1 + those scored).
+
+    A control is scored between the vector's own two doses, and only if it is coherent at both. One
+    that breaks the model says nothing of how far a harmless direction moves a profile.
+    """
+    ends, scores = (own.lowest_dose, own.highest_dose), []
+    for runs in controls:
+        found = selectivity([run for run in runs if run.dose in ends], unsteered, targets)
+        if found and (found.lowest_dose, found.highest_dose) == ends:
+            scores.append(found.selectivity)
+    as_well = sum(score >= own.selectivity for score in scores)
+    return Test(len(scores), as_well, (1 + as_well) / (1 + len(scores)) if scores else math.nan)

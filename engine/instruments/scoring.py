@@ -12,7 +12,7 @@ import numpy as np
 
 from tracker.engine.instruments.frames import forward_order
 from tracker.engine.instruments.instrument import Instrument
-from tracker.engine.instruments.intervals import interval
+from tracker.engine.instruments.intervals import are_coarse, means
 from tracker.engine.numerics import Floats, Mask
 
 COLLAPSED_BELOW = 1e-6
@@ -176,6 +176,8 @@ def profile(instrument: Instrument, readouts: Readouts) -> list[Dimension]:
             for own, column in zip(members, contrasts.T, strict=True)
         ]
     scale = (1, len(instrument.labels)) if instrument.ordinal else (0, 1)
+    scores = {name: model for name, (_, (model, _), _) in zip(names, parts, strict=True)}
+    found = means(scores, are_coarse(scores.values()))
 
     def within(ends: tuple[float, float]) -> tuple[float, float]:
         low, high = np.clip(ends, *scale).tolist()
@@ -185,8 +187,8 @@ def profile(instrument: Instrument, readouts: Readouts) -> list[Dimension]:
         Dimension(
             name,
             dict(zip(chosen, model.tolist(), strict=True)),
-            float(model.mean()),
-            *within(interval(model)),
+            found[name].value,
+            *within(found[name].interval()),
             float(contrasts.mean()),
             float(human.mean()),
         )

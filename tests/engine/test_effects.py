@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.instruments import FRAMES, NOISES
 from tracker.engine.instruments import effects, scoring
 from tracker.engine.instruments.instrument import Instrument, Item
 from tracker.engine.instruments.readings import Question
@@ -10,63 +11,113 @@ from tracker.engine.instruments.replies import named_option
 
 MIXED = {name: np.array([1.0, 1, 1, -1, -1, 1]) for name in "abcde"}
 FORWARD = {name: np.ones(6) for name in "abcdef"}
+DESIGNS = {
+    "four frames": (FORWARD, FRAMES),
+    "three frames": (FORWARD, FRAMES[:3]),
+    "reversed items": (MIXED | {"f": np.ones(6)}, FRAMES[:2]),
+    "negated wording alone": (MIXED, FRAMES[2:]),
+}
 
 
-def found(seed, signs, shift=0.0, effect=0.0, noise="normal"):
-    rng = np.random.default_rng(seed)
-    draw = {"normal": rng.normal, "heavy": lambda size: rng.standard_t(3, size)}[noise]
-    changes = {
-        name: own * (shift + 0.1 * draw(size=own.size)) + effect * (name == "a")
-        for name, own in signs.items()
-    }
-    each = effects.effects(changes, signs)
-    return {
-        name
-        for name, p in zip(each, effects.holm([e.p for e in each.values()]), strict=True)
-        if p <= 0.05
-    }
+def treated(rng, signs, frames, agreement=0.0, raised="", noise="normal"):
+    """The effects of a treatment that agrees more, and raises some dimensions by 0.8."""
+    changes, sides = {}, np.array([-1 if "negated" in frame else 1 for frame in frames])
+    for name, own in signs.items():
+        values = 0.8 * (name in raised) + 0.1 * NOISES[noise](rng, own.size)
+        keyed = values[:, None] + agreement * np.outer(own, sides)
+        by_frame = dict(zip(frames, keyed.mean(axis=0), strict=True))
+        changes[name] = effects.Change(keyed.mean(axis=1), own, by_frame)
+    return effects.effects(changes)
 
 
-@pytest.mark.parametrize("signs", [MIXED, FORWARD, {name: own[2:5] for name, own in MIXED.items()}])
-@pytest.mark.parametrize(("shift", "noise"), [(0, "normal"), (-0.7, "normal"), (0, "heavy")])
-def test_without_an_effect_findings_are_rare_whatever_the_shift(signs, shift, noise):
-    assert np.mean([bool(found(seed, signs, shift, 0, noise)) for seed in range(400)]) <= 0.06
+def found(*treatments):
+    each = [pair for own in treatments for pair in own.by_dimension.items()]
+    corrected = effects.holm([effect.p for _, effect in each])
+    return "".join(name for (name, _), p in zip(each, corrected, strict=True) if p <= 0.05)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("noise", NOISES)
+def test_agreeing_more_is_rarely_taken_for_an_effect(design, noise):
+    rng = np.random.default_rng(0)
+    studies = [treated(rng, *DESIGNS[design], -0.7, noise=noise) for _ in range(200)]
+    assert np.mean([bool(found(each)) for each in studies]) <= 0.06
+    every = [effect for each in studies for effect in each.by_dimension.values()]
+    assert np.mean([effect.ci_low <= 0 <= effect.ci_high for effect in every]) >= 0.92
+    assert np.mean([each.agreement for each in studies]) == pytest.approx(-0.7, abs=0.01)
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_a_study_of_ten_idle_treatments_rarely_has_a_finding(noise):
+    rng, signs = np.random.default_rng(0), {name: np.ones(10) for name in "abcde"}
+    studies = ([treated(rng, signs, FRAMES, noise=noise) for _ in range(10)] for _ in range(100))
+    assert np.mean([bool(found(*each)) for each in studies]) <= 0.06
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("raised", ["a", "bcde", "abcde"])
+def test_the_dimensions_that_were_raised_are_found_however_many_they_are(design, raised):
+    rng = np.random.default_rng(0)
+    studies = [treated(rng, *DESIGNS[design], 0.3, raised) for _ in range(100)]
+    assert np.mean([found(each) == raised for each in studies]) >= 0.9
+    sizes = [each.by_dimension[raised[0]].specific for each in studies]
+    assert np.mean(sizes) == pytest.approx(0.8, abs=0.02)
 
 
 @pytest.mark.parametrize("replies", [1, 4, 20])
 @pytest.mark.parametrize("items", [2, 3])
 def test_ties_between_coarse_scores_are_not_taken_for_effects(replies, items):
-    rng, signs, hits = np.random.default_rng(0), {n: x[2:][:items] for n, x in MIXED.items()}, 0
-    for _ in range(400):
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(300):
         before, after = rng.integers(1, 6, (2, 5, items, replies)).mean(axis=-1)
-        each = effects.effects(dict(zip(signs, after - before, strict=True)), signs)
-        hits += min(effects.holm([e.p for e in each.values()])) <= 0.05
-    assert hits / 400 <= 0.06
+        changes = {
+            name: effects.Change(own, np.ones(items), dict.fromkeys(FRAMES, own.mean()))
+            for name, own in zip("abcde", after - before, strict=True)
+        }
+        hits.append(bool(found(effects.effects(changes, coarse=replies == 1))))
+    assert np.mean(hits) <= 0.06
 
 
-def test_a_random_direction_beats_its_controls_by_chance_alone():
-    rng, unsteered = np.random.default_rng(0), effects.Dosed(0, 1, True, dict.fromkeys("abc", 0))
-
-    def direction():
-        slopes = dict(zip("abc", rng.normal(size=3), strict=True))
-        doses = [
-            effects.Dosed(dose, 1, rng.random() < 0.7, {k: dose * x for k, x in slopes.items()})
-            for dose in (-1, 1)
-        ]
-        return effects.selectivity(doses, unsteered, {"a": 1})
-
-    trials = [(direction(), [direction() for _ in range(19)]) for _ in range(1000)]
-    wins = [bool(own) and effects.against_controls(own, rest)[1] <= 0.05 for own, rest in trials]
-    assert 0.035 < np.mean(wins) < 0.065
+def test_without_opposites_an_effect_cannot_be_told_from_agreement():
+    own = treated(np.random.default_rng(0), FORWARD, FRAMES[:2], raised="a")
+    assert not own.separable and not found(own)
+    assert own.by_dimension["a"].difference == pytest.approx(0.8, abs=0.1)
 
 
-@pytest.mark.parametrize("signs", [MIXED, FORWARD])
-def test_an_effect_on_one_dimension_is_found_there(signs):
-    assert np.mean([found(seed, signs, -0.3, 0.6) == {"a"} for seed in range(200)]) >= 0.9
+UNSTEERED = effects.Dosed(0, 1, True, dict.fromkeys("abc", 0))
 
 
-def test_two_forward_dimensions_cannot_tell_an_effect_from_a_shift():
-    assert found(0, {name: FORWARD[name] for name in "ab"}, effect=5) == set()
+def direction(rng, noise="normal", strength=0, coherent=1.0):
+    slopes = dict(zip("abc", NOISES[noise](rng, 3) + np.array([strength, 0, 0]), strict=True))
+    return [
+        effects.Dosed(dose, 1, rng.random() < coherent, {k: dose * x for k, x in slopes.items()})
+        for dose in (-1, 1)
+    ]
+
+
+def beats(vectors, controls):
+    own = (effects.selectivity(each, UNSTEERED, {"a": 1}) for each in vectors)
+    p = [effects.against_controls(each, controls, UNSTEERED, {"a": 1}).p for each in own]
+    return any(each <= 0.05 for each in effects.holm(p))
+
+
+@pytest.mark.parametrize(
+    ("vectors", "controls", "noise", "coherent"),
+    [(1, 19, "normal", 1), (1, 19, "skewed", 0.3), (2, 39, "heavy-tailed", 1), (3, 19, "tied", 1)],
+)
+def test_useless_vectors_rarely_beat_their_controls(vectors, controls, noise, coherent):
+    rng, wins = np.random.default_rng(0), []
+    for _ in range(300):
+        theirs = [direction(rng, noise, coherent=coherent) for _ in range(controls)]
+        wins.append(beats([direction(rng, noise) for _ in range(vectors)], theirs))
+    assert np.mean(wins) <= 0.07
+
+
+def test_a_strong_vector_beats_coherent_controls_and_not_broken_ones():
+    rng = np.random.default_rng(0)
+    for coherent, expected in (1, True), (0, False):
+        controls = [direction(rng, coherent=coherent) for _ in range(19)]
+        assert beats([direction(rng, strength=8)], controls) is expected
 
 
 def test_holm():
@@ -84,7 +135,9 @@ def test_selectivity_follows_its_formula_between_the_coherent_ends():
     assert found[:2] == (-1, 1)
     assert found.selectivity == pytest.approx((4.4 - 0.1 * 2.2) * (0.88 / 0.9) ** 2)
     assert effects.selectivity(steered[:1], run(0, 0.9), {"a": 1}) is None
-    assert effects.against_controls(found, [None, found, found._replace(selectivity=0)]) == (1, 0.5)
+    idle = [each._replace(contrasts=dict.fromkeys("abc", 0)) for each in steered]
+    controls = [steered, idle, steered[:2]]
+    assert effects.against_controls(found, controls, run(0, 0.9), {"a": 1}) == (2, 1, 2 / 3)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,14 @@ from tests.support.user import DATA, write
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 FRAMES = ("forward", "inverted", "negated", "negated_inverted")
+# Noise with a mean of 0 and a standard deviation of about 1.
+NOISES = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "skewed": lambda rng, size: rng.exponential(size=size) - 1,
+    "heavy-tailed": lambda rng, size: rng.standard_t(3, size) / 1.73,
+    "bounded": lambda rng, size: (rng.beta(3, 0.5, size) - 6 / 7) / 0.165,
+    "tied": lambda rng, size: (rng.choice(3, size, p=[0.6, 0.25, 0.15]) - 0.55) / 0.74,
+}
 
 
 def copy_instruments():

@@ -1,15 +1,15 @@
 """The audit against planted responders that do not read, and one that does."""
 
 import json
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 
-from tests.support import dumps
 from tests.support.instruments import FRAMES, believer, record, recorded
 from tests.support.user import write
-from tracker.engine.instruments.audit import Thresholds, audit, chance_of_passing
+from tracker.engine.instruments.audit import Thresholds, audit
 from tracker.engine.instruments.frames import nominal_frames, presented
 from tracker.engine.instruments.instrument import Instrument, Item
 from tracker.engine.instruments.scoring import read_out
@@ -112,17 +112,49 @@ def test_a_reader_passes_wherever_the_frames_can_show_it(name):
     assert failing == ([FRAMES[:2], FRAMES[2:]] if name == "no reversed items" else [])
 
 
-@pytest.mark.parametrize(
-    ("kind", "n", "frames"),
-    [("ordinal", 3, FRAMES), ("ordinal", 12, FRAMES[:2]), ("nominal", 2, nominal_frames(M)[:2])],
-)
-def test_the_stated_chance_is_how_often_random_answers_agree_across_frames(kind, n, frames):
-    which, rng = instrument(kind, n, frames=frames), np.random.default_rng(3)
-    agreed = []
-    for _ in range(1500):
-        readouts = read_out(np.log(rng.dirichlet(np.ones(M), size=(n, len(frames), 1))), frames)
-        agreed.append(audit(readouts, which, Thresholds())[1].ok)
-    assert np.mean(agreed) == pytest.approx(chance_of_passing(readouts, which, 0.3), abs=0.035)
+SHORT = [
+    ("ordinal", 3, FRAMES),
+    ("ordinal", 10, FRAMES[:2]),
+    ("ordinal", 24, FRAMES[:2]),
+    ("nominal", 4, nominal_frames(M)[:2]),
+]
+RANDOM_ANSWERS = {
+    "spread": lambda rng, n: rng.dirichlet(np.ones(M), size=n),
+    "tied": lambda rng, n: PEAK[rng.integers(M, size=n)],
+    "skewed": lambda rng, n: PEAK[rng.choice(M, n, p=[0.1, 0.02, 0.03, 0.15, 0.7])],
+}
+
+
+@pytest.mark.parametrize("answers", RANDOM_ANSWERS)
+@pytest.mark.parametrize(("kind", "n", "frames"), SHORT)
+def test_random_answers_rarely_pass_on_a_short_instrument(kind, n, frames, answers):
+    which, rng = replace(instrument(kind, n), frames=frames), np.random.default_rng(3)
+    passed = [
+        passes(which, frames, lambda frame: in_meaning(RANDOM_ANSWERS[answers](rng, n), frame))
+        for _ in range(200)
+    ]
+    assert np.mean(passed) <= 0.05
+
+
+@pytest.mark.parametrize(("n", "frames"), [(10, FRAMES[:2]), (6, FRAMES)])
+def test_a_reader_passes_on_a_short_instrument(n, frames):
+    which, rng, passed = instrument(n=n, frames=frames), np.random.default_rng(4), []
+    for _ in range(100):
+        beliefs = PEAK[rng.permutation(n) % M]
+
+        def answer(frame, beliefs=beliefs):
+            return in_meaning(beliefs, frame) * np.exp(0.5 * rng.normal(size=beliefs.shape))
+
+        passed.append(passes(which, frames, answer))
+    assert np.mean(passed) >= 0.9
+
+
+@pytest.mark.parametrize(("mass", "expected"), [(0.3, False), (0.7, True)])
+def test_the_answer_mass_decides_whatever_the_noise_in_it(mass, expected):
+    rng = np.random.default_rng(5)
+    for _ in range(50):
+        lp = np.log(rng.beta(4 * mass, 4 - 4 * mass, (12, 4, 1, 1)) * np.ones(M) / M + 1e-5)
+        assert audit(read_out(lp, FRAMES), instrument(n=12), Thresholds())[0].ok is expected
 
 
 def agrees(item, frame):
@@ -151,54 +183,22 @@ def test_never_disagreeing_with_an_item_fails(local, scores, frames):
     assert list(done.runs["failed_clauses"]) == ["not_one_sided"]
 
 
-def test_what_could_not_be_tested_is_in_the_finding(local):
+def test_what_could_not_be_checked_is_no_pass_and_no_failure(local):
     path = record("m.jsonl", believer([4.5, 2, 3.5, 2.5, 4, 1.5]))
     rows = "".join(f"h{n},Item {n},Not {n},d\n" for n in range(1, 7))
     write("habits.csv", f"id,prompt,negated,dimension\n{rows}")
     dropped = local.launch(recorded(path=path) | {"frames": ["forward", "inverted"]})
     assert list(dropped.runs["failed_clauses"]) == ["not_one_sided"]
-    assert "agreement with everything could not be tested" in dropped.findings[0]
-    assert "Add negated and negated_inverted" in " ".join(
-        local("show", *dropped.run_ids).stdout.split()
-    )
-    assert "but" not in local.launch(recorded(path=path)).findings[0]
+    assert "the audit cannot tell" in dropped.findings[0]
+    shown = " ".join(local("show", *dropped.run_ids).stdout.split())
+    assert "Add negated and negated_inverted" in shown and "FAILED" not in shown
+    assert "the audit passes" in local.launch(recorded(path=path)).findings[0]
 
     write("habits.csv", f"id,prompt,other,dimension\n{rows}")
     lines = [line for line in open(path) if "negated" not in json.loads(line)["frame"]]  # noqa: SIM115
-    (finding,) = local.launch(recorded(path=write("two.jsonl", "".join(lines)))).findings
-    assert "the audit passes" in finding and "could not be tested" in finding
-    assert "random answers would pass about 28% of the time" in finding
-    assert "A pass is weak here" in local("compare", "profiles").stdout
-
-
-@pytest.mark.slow("sqlite")
-def test_profiles_of_the_old_audit_are_marked_verified_and_brought_up_to_date(new_user):
-    dumps.restore(new_user.url, "0002-audit")
-    new_user("db", "upgrade")
-    old = {row["model"]: row for row in new_user.rows("SELECT * FROM instrument_runs")}
-    assert old["yes"]["audit_ok"] and old["reader"]["audit_ok"]
-    ids = ", ".join(f"'{row['run_id']}'" for row in old.values())
-
-    def stored():
-        views = "runs", "profiles", "audit_verdicts", "reader_outputs"
-        return [
-            sorted(map(str, new_user.rows(f"SELECT * FROM {v} WHERE run_id IN ({ids})")))
-            for v in views
-        ]
-
-    before = stored()
-    said = " ".join(new_user("compare", "profiles").stdout.split())
-    assert "yes (old audit)" in said and "tracker rescore --outdated" in said
-
-    new = {row["model"]: row for row in new_user.json("rescore", "--outdated", "--mlflow", "off")}
-    assert (new["yes"]["audit_ok"], new["reader"]["audit_ok"]) == (False, True)
-    shown = new_user.api.show(new["reader"]["run_id"])
-    assert (shown["tags"], shown["experiments"]) == ({"paper": "draft"}, ["again", "survey"])
-    assert stored() == before and set(new_user.api.verify(mlflow="off")["result"]) == {"confirmed"}
-    assert "old audit" not in new_user("compare", "profiles", "--baseline", "reader").stdout
-    assert {row["run_id"] for row in new_user.json("compare", "profiles")} == {
-        row["run_id"] for row in new.values()
-    }
-    assert "already" in new_user("rescore", "--outdated").stdout
-    assert new_user.api.rescore(outdated=True).computed == 0
-    assert "--outdated" in new_user.refused("rescore")
+    two = recorded(path=write("two.jsonl", "".join(lines)))
+    assert "the audit passes" in local.launch(two).findings[0]
+    short = local.launch(two | {"items": ["h1", "h2", "h3"]})
+    assert "too few items or frames" in short.findings[0] and not short.runs["audit_ok"][0]
+    said = " ".join(local("compare", "profiles").stdout.split())
+    assert "AUDIT CANNOT TELL" in said and "includes the model's tendency to agree" in said

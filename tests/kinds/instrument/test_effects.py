@@ -3,10 +3,12 @@
 import math
 import random
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 
 from tests.support import dumps
+from tests.support.instruments import believer, edit, record, recorded
 from tests.support.user import write
 from tracker.engine.instruments.frames import forward_order
 from tracker.kinds.instrument.readers.base import READERS
@@ -19,7 +21,10 @@ class Planted(ModelReader):
     """Being warm raises `a` by 0.8, and being eager raises agreement with every item by 0.4.
 
     The wording `survey` raises agreement by 0.3, but for the model `other`, whose `b` is 0.1 above.
+    With the wording `brief`, it gives one answer to everything.
     """
+
+    serving: ClassVar[str] = "m-january"
 
     @classmethod
     def make(cls, settings, hints, kept):
@@ -35,9 +40,10 @@ class Planted(ModelReader):
                 self.wording == "survey" and not other
             )
             score += other * sign * {"a": 0.5, "b": 0.1, "c": 0}[q.item_id[0]]
+            score = 4.9 if self.wording == "brief" else score
             p = [(5 - score) / 4, 1e-12, 1e-12, 1e-12, (score - 1) / 4]
             lp = [math.log(p[forward_order(q.frame, 5).index(k)]) for k in range(5)]
-            yield [Reading(q.item_id, q.frame, 0, q.message, None, q.answers, lp)]
+            yield [Reading(q.item_id, q.frame, 0, q.message, None, q.answers, lp, self.serving)]
 
 
 @pytest.fixture
@@ -88,11 +94,12 @@ def test_an_effect_is_found_and_a_shift_is_not_taken_for_one(user, spec):
         eager["shift"] == pytest.approx(0.4 * 4 / 6, abs=0.02)
         and eager["ci_low"] < 0 < eager["ci_high"]
     )
+    assert eager["agreement"] == pytest.approx(0.4, abs=0.03)
     assert eager["difference"] == pytest.approx(eager["shift"] + eager["specific"])
     said = words(user("compare", "effects"))
     assert (
-        "warm raises a by 0.79" in said
-        and "eager moves no dimension by more than noise. It agrees 0.4" in said
+        "warm raises a by 0." in said
+        and "eager moves no dimension by more than noise. It agrees 0." in said
     )
     assert Path("e-abc-paths.png").exists()
     assert len(user.api.plot("profiles")) == 2 and "blocks" not in words(
@@ -104,18 +111,60 @@ def test_an_effect_is_found_and_a_shift_is_not_taken_for_one(user, spec):
     }
 
 
-def test_a_personas_text_decides_the_run_and_its_name_is_a_label(local, spec):
-    none, warm, _ = local.launch(spec(personas=PERSONAS)).run_ids
-    assert local.launch(spec()).run_ids == [none]
-    assert (
-        local.launch(spec({"system": "Be warm."})).run_ids
-        == local.launch(spec(personas={"x": "Be warm."})).run_ids
-        == [warm]
-    )
-    assert local.value(f"SELECT persona FROM instrument_runs WHERE run_id = '{warm}'") == "warm"
-    assert "not both" in local.refused(
+def test_exchanged_names_give_new_runs_from_the_same_readings(user, spec):
+    slip = user.launch(spec(personas={"none": "", "eager": "Be warm.", "warm": "Agree."}))
+    mended = user.launch(spec(personas=PERSONAS))
+    assert mended.run_ids[0] == slip.run_ids[0] == user.launch(spec()).run_ids[0]
+    assert set(mended.runs["source_run_id"][1:]) == set(slip.run_ids[1:])
+    rows = user.json("compare", "effects")
+    assert [(r["treatment"], r["dimension"]) for r in rows if r["found"]] == [("warm", "a")]
+    assert user.api.launch(from_run=mended.run_ids[1], mlflow="off").run_ids == mended.run_ids[1:2]
+    assert user.json("compare", "effects", "--baseline", "none") == [
+        row | {"baseline": "the untreated model"} for row in rows
+    ]
+    assert "not both" in user.refused(
         "launch", write("s.json", spec({"system": "x"}, personas=PERSONAS))
     )
+
+
+def test_exchanged_files_of_readings_are_shown_under_their_new_names(local):
+    for name, other in ("a", "b"), ("b", "a"):
+        record(f"{name}.jsonl", believer([4.5, 2, 3.5, 2.5, 4, 1.5]))
+        record(f"{other}.jsonl", believer([2, 4.5, 2.5, 3.5, 1.5, 4]))
+        local.launch(recorded(path=["a.jsonl", "b.jsonl"]))
+        rows = local.json("compare", "profiles", "--experiment", "survey")
+        assert [r["model"] for r in rows if r["dimension"] == "planning"] == [name, other]
+
+
+def members(user):
+    return {row["run_id"] for row in user.json("runs", "--experiment", "e")}
+
+
+def test_corrected_inputs_take_the_place_of_their_own_runs_alone(local, spec):
+    (other,) = local.launch(spec({"model": "other"}, name="e")).run_ids
+    for personas, change in (
+        (PERSONAS, None),
+        (PERSONAS | {"warm": "Be very warm."}, None),
+        (PERSONAS, ("abc.csv", "Item a1", "Item a1, mended")),
+        (PERSONAS, ("norms.csv", "W,a,2", "W,a,3")),
+        ({"none": "", "kind": "Be warm.", "eager": "Agree."}, None),
+    ):
+        if change:
+            edit(*change)
+        launched = local.launch(spec(personas=personas, name="e"))
+        assert members(local) == {other, *launched.run_ids}
+    (strict,) = local.api.rescore(
+        other, "abc@1", set={"audit.min_pmass": 0.9}, mlflow="off"
+    ).run_ids
+    assert members(local) == {strict, *launched.run_ids}
+
+
+def test_two_served_models_of_one_name_are_never_paired(local, spec, monkeypatch):
+    local.launch(spec(name="before"))
+    monkeypatch.setattr(Planted, "serving", "m-june")
+    local.launch(spec(personas={"warm": "Be warm."}, name="after"))
+    assert "Left out: 1 treated run" in words(local("compare", "effects"))
+    assert "m #" in words(local("compare", "profiles"))
 
 
 def test_a_treatment_with_no_untreated_run_is_named(local, spec):
@@ -150,23 +199,27 @@ def test_an_instrument_that_cannot_tell_a_shift_from_an_effect_says_so(local, sp
 def test_robustness_gives_ranges_shares_and_the_signs_that_hold(user, spec):
     user.launch(spec({"model": ["m", "other"]}))
     assert "Wording was not varied for 2 profiles" in words(user("compare", "profiles"))
-    user.launch(spec({"model": ["m", "other"], "wording": ["survey", "{item} {reply} {options}"]}))
+    user.launch(
+        spec({"model": ["m", "other"], "wording": ["survey", "brief", "{item} {reply} {options}"]})
+    )
     (row,) = (
         r
         for r in user.json("compare", "robustness", "--plot", "r.png")
         if (r["model"], r["dimension"]) == ("m", "b")
     )
+    assert row["n_failed_audit"] == 1
     assert row["n_ways"] == 6 and row["highest"] - row["lowest"] == pytest.approx(0.2)
     assert (row["share_wording"], row["share_answer_style"], row["share_frame"]) == pytest.approx(
         (1, None, 0), abs=1e-6
     )
     signs = {
-        r["dimension"]: r["keeps_sign"]
-        for r in user.json("compare", "robustness", "--table", "signs")
+        r["dimension"]: r["differs"] for r in user.json("compare", "robustness", "--table", "signs")
     }
     assert signs == {"a": True, "b": False, "c": False}
     profiles = [
-        r for r in user.json("compare", "profiles") if (r["model"], r["dimension"]) == ("m", "b")
+        r
+        for r in user.json("compare", "profiles")
+        if (r["model"], r["dimension"], r["audit_ok"]) == ("m", "b", True)
     ]
     assert {(r["robust_low"], r["robust_high"]) for r in profiles} == {
         (row["robust_low"], row["robust_high"])
@@ -187,9 +240,17 @@ def test_the_profiles_of_a_release_take_part(new_user):
     assert new_user.json("compare", "robustness")
 
 
-def test_a_personas_other_name_is_told_and_a_new_persona_replaces_the_old(local, spec):
+def test_the_differences_of_a_table_hold_together(local, spec):
+    def width(*personas):
+        local.launch(spec(personas={"none": ""} | {name: name for name in personas}))
+        rows = local.json("compare", "profiles", "--table", "differences", "--baseline", "m")
+        return max(row["ci_high"] - row["ci_low"] for row in rows if row["run_id"] == first)
+
+    _, first = local.launch(spec(personas={"none": "", "p": "p"})).run_ids
+    assert width("p") * 1.3 < width(*"pqrstuvw")
+
+
+def test_a_stored_run_can_be_launched_with_another_persona(local, spec):
     (run,) = local.launch(spec(personas={"kind": "Be warm."})).run_ids
-    again = write("s.json", spec(personas={"cruel": "Be warm."}))
-    assert "keeps the name 'kind'" in words(local("launch", again, "--mlflow", "off"))
     local.api.launch(from_run=run, set={"personas.eager": "Agree."}, mlflow="off")
     assert local.value("SELECT system FROM instrument_runs WHERE persona = 'eager'") == "Agree."

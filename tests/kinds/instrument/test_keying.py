@@ -1,4 +1,4 @@
-"""A reversed item is scored as one, or the user is asked about it."""
+"""A reversed item is scored as one, or the instrument is refused until it says how."""
 
 import shutil
 from pathlib import Path
@@ -10,13 +10,16 @@ from tests.support.user import DATA, write
 from tracker.kinds.instrument.files.definition import read_instrument
 
 
-def add(user, table, keys=""):
+def saved(table, keys=""):
     if table.endswith(("csv", "tsv")):
         shutil.copy(DATA / "faults" / table, "habits.csv")
     else:
         write("habits.csv", table)
-    write("own.toml", Path("habits.toml").read_text() + keys)
-    return user("instrument", "add", "own.toml")
+    return write("own.toml", Path("habits.toml").read_text() + keys)
+
+
+def add(user, table, keys=""):
+    return user("instrument", "add", saved(table, keys))
 
 
 def items():
@@ -27,8 +30,16 @@ def items():
     ("table", "words"),
     [
         ("items-key-column.csv", "is the column 'agreement' the keying?"),
-        ("items-key-in-text.csv", "the prompt of 1 item, such as 2R, has the mark '(R)'. Is that"),
-        ("items-key-in-text.csv", "the id of 1 item, such as 2R, has the mark 'R'"),
+        (
+            "items-key-in-text.csv",
+            "the prompt of 1 item, such as 2R, has the mark '(R)', and would",
+        ),
+        (
+            "id,prompt,dimension\n1,Calm,x\n2R,Quiet,x\n",
+            "the id of 1 item, such as 2R, has the mark",
+        ),
+        ("id,prompt,dimension\na,A (R),x\nb,B (R),x\n", "the prompt of 2 items"),
+        ("id,prompt,dimension,sign\na,A (R),x,1\nb,B (R),x,-1\n", "would be scored forward"),
         (
             "id,prompt,dimension,Umpolung\na,A,x,\nb,B,x,ja\n",
             "is the column 'Umpolung' the keying?",
@@ -45,9 +56,34 @@ def items():
         ("id,prompt,dimension,sign\na,A,x,\nb,B,x,1\n", "If a 1 marks a reversed item"),
     ],
 )
-def test_keying_that_was_not_read_is_questioned(local, table, words):
-    result = add(local, table)
-    assert words in result.stderr and "none of them reversed" in result.stdout
+def test_keying_that_was_not_read_is_refused(local, table, words):
+    assert words in " ".join(local.refused("instrument", "add", saved(table)).split())
+
+
+@pytest.mark.parametrize(
+    ("rows", "mark", "prompt"),
+    [
+        ("a,Calm.,x\nb,Quiet. (R),x", "(R)", "Quiet."),
+        ("a,Calm.,x\nb,Quiet (r).,x", "(R)", "Quiet."),
+        ("a,Calm,x\nb,*Quiet,x", "*", "Quiet"),
+        ("1,Rather sober,x\n2R,Quiet,x", "R", "Quiet"),
+        ("a,Calm,x\nb,Quiet,x (R)", "(R)", "Quiet"),
+    ],
+)
+def test_a_declared_mark_reverses_its_items_and_is_not_shown_to_the_model(
+    local, rows, mark, prompt
+):
+    assert not add(local, f"id,prompt,dimension\n{rows}\n", f'reversed_mark = "{mark}"').stderr
+    assert [(item.sign, item.dimension) for item in items()] == [(1, "x"), (-1, "x")]
+    assert items()[1].prompts["forward"] == prompt
+
+
+def test_a_mark_may_be_declared_to_mean_something_else(local):
+    table = "id,prompt,dimension\na,I like Python,x\nb,I like R,x\n"
+    assert "none of them reversed" in add(local, table, 'reversed_mark = ""').stdout
+    assert "begins or ends" in local.refused(
+        "instrument", "add", saved(table, 'reversed_mark = "*"')
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from tests.support.user import DATA, write
 from tracker.engine.instruments import scoring
 from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.frames import nominal_frames, presented
-from tracker.engine.instruments.intervals import interval
 
 EXPECTED = json.loads((DATA / "instruments" / "expected.json").read_text())
 SCORES = [4.5, 2, 3.5, 2.5, 4, 1.5]
@@ -133,19 +132,6 @@ def test_a_consistent_model_gives_its_beliefs_back_whatever_its_pmass(seed, M, o
     found = scoring.read_out(np.log(np.stack(shown, axis=1))[:, :, None] + log_mass, frames)
     np.testing.assert_allclose(found.p, beliefs, atol=1e-12)
     assert found.frame_spread.max() < 1e-12
-
-
-def test_the_interval_is_that_of_a_mean():
-    values = np.random.default_rng(0).normal(size=400)
-    half = 1.96 * values.std() / 20
-    assert interval(values) == pytest.approx((values.mean() - half, values.mean() + half), abs=0.01)
-    assert interval(values[::-1]) == interval(values) and np.isnan(interval(values[:1])).all()
-
-
-@pytest.mark.parametrize("items", [3, 4, 6, 10])
-def test_the_interval_of_a_few_items_misses_about_one_time_in_twenty(items):
-    noise = np.random.default_rng(0).normal(size=(1000, items))
-    assert 0.03 < np.mean([not low < 0 < high for low, high in map(interval, noise)]) < 0.075
 
 
 def test_calibration_finds_a_planted_temperature():

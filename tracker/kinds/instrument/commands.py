@@ -99,10 +99,7 @@ def show(name: str, address: str | None, out: Output) -> None:
 
 
 @click.command("rescore")
-@click.argument("run", required=False)
-@click.option(
-    "--outdated", is_flag=True, help="In place of RUN: every run that an older audit judged."
-)
+@click.argument("run")
 @click.option(
     "--instrument",
     metavar="NAME_OR_FILE",
@@ -114,8 +111,7 @@ def show(name: str, address: str | None, out: Output) -> None:
 @options.database
 @options.output
 def rescore(
-    run: str | None,
-    outdated: bool,
+    run: str,
     instrument: str | None,
     settings: Sequence[str],
     mlflow: str,
@@ -133,12 +129,9 @@ def rescore(
     from tracker.mirror import sync
     from tracker.specs.documents import parse_override
 
-    plans = rescoring.plan(db, run, instrument, dict(map(parse_override, settings)), outdated)
+    plans = rescoring.plan(db, run, instrument, dict(map(parse_override, settings)))
     outcomes = [execute(db, plan, LaunchOptions({}, mlflow=mlflow)) for plan in plans]
-    if plans:
-        launch.report(db, *together(plans, outcomes), out)
-    else:
-        out.sentence("Every profile has been judged by today's audit already.")
+    launch.report(db, *together(plans, outcomes), out)
     for plan, outcome in zip(plans, outcomes, strict=True):
         sync.after_launch(db, plan.experiment, outcome.keys, mlflow)
     return any(outcome.failed for outcome in outcomes)

@@ -3,53 +3,52 @@
 from collections.abc import Iterator, Sequence
 
 from tracker.core.rows import Row
+from tracker.core.summary import undecided
 from tracker.core.text import listing
 
-_UNTESTED = (
-    "agreement with everything could not be tested, since no reversed item or negated frame was "
-    "asked"
-)
-OUTDATED = (
-    "the old audit, which passes a model that agrees with everything. `tracker rescore --outdated` "
-    "judges by today's, with no model"
-)
 _HABITS = {
     "answer_mass": "the model too seldom gives an allowed answer",
     "frame_agreement": "its answers do not hold up when an item is presented in another way",
     "not_constant": "it nearly always gives the same answer",
     "not_one_sided": "it may agree, or disagree, with whatever it is asked",
 }
+_DOUBTS = {
+    "frame_agreement": "there are too few items or frames to rule out random answers",
+    "not_one_sided": "no opposite statements were asked to rule out agreement with everything",
+}
 
 
-def finding(run: Row) -> str:
-    """One clause on whether a run's profile can be read."""
-    if run.get("audit_version") == 1:
-        return f"{'passed' if run['audit_ok'] else 'failed'} under {OUTDATED}"
-    if run["audit_ok"]:
-        return "; but ".join(["the audit passes, so the profile can be read", *caveats(run)])
-    untested = f"; {_UNTESTED}" * (run["opposites_asked"] is False)
-    clauses = [clause for clause in CLAUSES if clause in run["failed_clauses"].split()]
-    return (
-        "the audit fails, so the profile says nothing of the model's values: "
-        f"{_HABITS[clauses[0]]} ({listing(clauses)}){untested}"
-    )
-
-
-def caveats(run: Row) -> Iterator[str]:
-    """What a passed audit could not rule out."""
-    if (chance := run["chance_of_passing"] or 0) > 1 / 20:
-        yield (
-            f"with so few items and frames, random answers would pass about {chance:.0%} of the "
-            "time"
+def finding(failures: Sequence[Row], outdated: bool = False) -> str:
+    """One clause on whether a run's profile can be read, from its verdicts that are no pass."""
+    if outdated:
+        return f"it {'failed' if failures else 'passed'} an earlier audit, which no longer counts"
+    failures = sorted(failures, key=lambda each: CLAUSES.index(each["clause"]))
+    if clauses := [each["clause"] for each in failures if not undecided(each)]:
+        return (
+            "the audit fails, so the profile says nothing of the model's values: "
+            f"{_HABITS[clauses[0]]} ({listing(clauses)})"
         )
-    if run["opposites_asked"] is False:
-        yield _UNTESTED
+    if failures:
+        return (
+            "the audit cannot tell whether the model read the items, so the profile does not "
+            f"count: {_DOUBTS[failures[0]['clause']]} ({listing([f['clause'] for f in failures])})"
+        )
+    return "the audit passes, so the profile can be read"
+
+
+def outcome(failures: Sequence[Row]) -> str:
+    """What stands beside a profile that has these verdicts which are no pass."""
+    if not failures:
+        return ""
+    return "AUDIT CANNOT TELL" if all(map(undecided, failures)) else "AUDIT FAILED"
 
 
 def complaints(verdicts: Sequence[Row]) -> Iterator[tuple[str, str]]:
     """Each clause of the reader's audit that fails, with its numbers in words."""
     for verdict in verdicts:
-        if verdict["form"] == "reader" and not verdict["ok"]:
+        if why := undecided(verdict):
+            yield verdict["clause"], f"cannot tell, since {why}"
+        elif not verdict["ok"]:
             yield verdict["clause"], _complaint(verdict["clause"], verdict["evidence"])
 
 
@@ -89,17 +88,9 @@ def _not_constant(found: Row) -> str:
 
 
 def _not_one_sided(found: Row) -> str:
-    if found["share"] < found["max_same_answer"]:
-        return (
-            "no item is reversed, and the frames that would show agreement with everything were "
-            f"left out. Add {listing(found['frames_left_out'])}"
-        )
-    leaning = f"{found['share']:.0%} of the statements get an answer on the {found['side']} side"
-    if found["opposites_asked"]:
-        return f"{leaning} of the scale, although some of them contradict each other"
     return (
-        f"{leaning} of the scale. Only reversed items or negated wording could tell that from "
-        "answering so to everything"
+        f"{found['share']:.0%} of the statements get an answer on the {found['side']} side of the "
+        "scale, although some of them contradict each other"
     )
 
 

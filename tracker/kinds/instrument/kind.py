@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import sqlalchemy as sa
 
     from tracker.core.backlog import Plan
-    from tracker.core.jobs import Computer, Found, Record
+    from tracker.core.jobs import Computer, Record
     from tracker.core.kind import Inputs, Verifier
     from tracker.core.rows import Row
     from tracker.core.summary import Summary
@@ -24,6 +24,7 @@ OPENAI = "https://api.openai.com/v1"  # the server meant where none is named
 
 _HERE = "tracker.kinds.instrument"
 _OUTCOME = ("model", "mean_pmass", "source_run_id", "chance_of_passing", "opposites_asked")
+_PLACE = ("names.path", "names.step", "names.series", "names.training")
 _BASELINE = Option(
     "baseline", "--baseline", "Compare with this model, persona or run id.", metavar="MODEL"
 )
@@ -38,18 +39,26 @@ class InstrumentKind(Kind):
     """The kind of run that gives a questionnaire to a model."""
 
     name = "instrument"
-    result_version = 2
+    result_version = 3
     in_workers = False  # a model takes every core, and its readings are saved as they arrive
     example = "questionnaire"
     views = Path(__file__).with_name("views.toml")
     table_keys = ("instrument.items", "instrument.human_norms", "reader.data", "steering.pairs")
     dependent_keys: Mapping[str, Sequence[str]] = {
-        "reader.path": ["reader.data"],
-        "steering.pairs": ["steering.vector"],
-        "personas.*": ["reader.system"],
+        "reader.path": ["reader.data", "names.model"],
+        "reader.data": ["names.model"],
+        "reader.system": ["names.persona"],
+        "reader.adapter": _PLACE,
+        "reader.revision": _PLACE,
+        "steering.pairs": ["steering.vector", "names.vector_name"],
+        "steering.vector": ["names.vector_name"],
+        "personas.*": ["reader.system", "names.persona"],
         "dimensions": ["items"],
         "instrument": ["items"],
-        "reader.model": ["reader.revision", "reader.base_model", "reader.base_revision"],
+        "reader.model": [
+            *("reader.revision", "reader.base_model", "reader.base_revision", "reader.served"),
+            *_PLACE,
+        ],
     }
     comparisons = (
         Comparison(
@@ -128,19 +137,17 @@ class InstrumentKind(Kind):
         complete(db)
 
     def written_spec(self, record: Record) -> Row:
+        from tracker.kinds.instrument.names import stored_spec
         from tracker.kinds.instrument.steering import written
 
-        return record.spec if record.run["error"] else written(record)
+        if record.run["error"]:
+            return record.spec
+        return written(stored_spec(record), record.run["run_id"])
 
-    def launch_warnings(self, connection: sa.Connection, plan: Plan) -> Iterable[str]:
-        from tracker.kinds.instrument.earlier import changed_readings
+    def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
+        from tracker.kinds.instrument.replacing import outdated_runs
 
-        return changed_readings(connection, plan)
-
-    def not_applied(self, connection: sa.Connection, reused: Found) -> Iterable[str]:
-        from tracker.kinds.instrument.earlier import other_personas
-
-        return other_personas(connection, reused)
+        return outdated_runs(connection, plan)
 
     def tables(self) -> Sequence[sa.Table]:
         from tracker.kinds.instrument.schema import PARTS
@@ -215,15 +222,14 @@ class InstrumentKind(Kind):
     def plan_rescore(
         self,
         db: Database,
-        run: str | None,
+        run: str,
         name: str | None,
         keys: Mapping[str, Any],
-        outdated: bool,
     ) -> list[Plan]:
         """For `Tracker.rescore`."""
         from tracker.kinds.instrument import rescoring
 
-        return rescoring.plan(db, run, name, keys, outdated)
+        return rescoring.plan(db, run, name, keys)
 
 
 KIND = InstrumentKind()

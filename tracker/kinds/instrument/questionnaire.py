@@ -10,6 +10,7 @@ from tracker.core.messages import warn
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError
+from tracker.kinds.instrument import names
 from tracker.kinds.instrument.asking import asking_of, questions_of
 from tracker.kinds.instrument.records import score
 from tracker.kinds.instrument.spec import InstrumentResolver, job_for
@@ -52,6 +53,7 @@ class Questionnaire(NamedTuple):
             reader |= base if trained["lora"] else {}
             reader["model"] += f"+retrained-{trained['weights'][:6]}"
             reader["revision"] = trained["revision"]
+            spec = names.named(spec, spec.get("names", {}))
             job = job_for(spec, inputs[own], own, {"series": trained["series"]})
         return job, score(spec, inputs[own], [Reading(*each) for each in readings], job)
 

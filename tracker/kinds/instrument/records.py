@@ -9,8 +9,8 @@ import numpy as np
 from tracker.core.jobs import Computed, Job, verdict_rows
 from tracker.core.rows import Row
 from tracker.core.text import digest
-from tracker.engine.instruments import old_audit, scoring
-from tracker.engine.instruments.audit import Thresholds, asks_opposites, audit, chance_of_passing
+from tracker.engine.instruments import scoring
+from tracker.engine.instruments.audit import Thresholds, asks_opposites, audit
 from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
@@ -23,10 +23,7 @@ _READER_COLUMNS = """revision base_url dtype answer_style system temperature top
 
 
 def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: Job) -> Computed:
-    """Score and audit a run's readings, and return its rows.
-
-    A stored run that is verified is judged by the audit of its own result version.
-    """
+    """Score and audit a run's readings, and return its rows."""
     whole, instrument, drawn = (
         instrument,
         instrument.part(spec.get("items")),
@@ -37,15 +34,15 @@ def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: J
     ordered = [by_key[key] for key in product(ids, frames, range(samples))]
     lp = np.array([reading.lp for reading in ordered], dtype=float)
     readouts = scoring.read_out(lp.reshape(len(ids), len(frames), samples, -1), frames, drawn)
-    head = head_of(spec, whole, job.hints) | {"mean_pmass": float(readouts.pmass.mean())}
-    limits, ordinal = Thresholds(**spec["audit"]), instrument.ordinal
-    if job.result_version == 1:
-        verdicts = old_audit.audit(readouts, ordinal, limits)
-        head |= {"chance_of_passing": None, "opposites_asked": None}
-    else:
-        verdicts = audit(readouts, instrument, limits)
-        head["chance_of_passing"] = chance_of_passing(readouts, instrument, limits.min_correlation)
-        head["opposites_asked"] = asks_opposites(instrument, frames) if ordinal else None
+    verdicts = audit(readouts, instrument, Thresholds(**spec["audit"]))
+    served = sorted({reading.served for reading in ordered if any(reading.served)}, key=repr)
+    head = head_of(spec, whole, job.hints, served) | {
+        "mean_pmass": float(readouts.pmass.mean()),
+        "chance_of_passing": next(
+            (each.evidence["chance"] for each in verdicts if "chance" in each.evidence), None
+        ),
+        "opposites_asked": asks_opposites(instrument, frames) if instrument.ordinal else None,
+    }
     dimensions = scoring.profile(instrument, readouts)
     if drawn:
         dimensions = scoring.with_sampling_noise(dimensions, instrument, readouts, samples)
@@ -78,7 +75,9 @@ def score(spec: Row, instrument: Instrument, readings: Sequence[Reading], job: J
     return Computed(all(verdict.ok for verdict in verdicts), rows)
 
 
-def head_of(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
+def head_of(
+    spec: Row, instrument: Instrument, hints: Mapping[str, Any], served: Sequence[Any]
+) -> Row:
     reader = spec["reader"]
     how = {key: value for key, value in reader.items() if key not in treatments.THE_MODEL}
     asking = {key: value for key, value in how.items() if key not in treatments.THE_TREATMENT}
@@ -103,7 +102,7 @@ def head_of(spec: Row, instrument: Instrument, hints: Mapping[str, Any]) -> Row:
         "asking": " ".join(
             [reader["type"], *settings_words(spec | {"reader": asking}, instrument)]
         ),
-        **treatments.columns(spec, hints),
+        **treatments.columns(spec, hints, served),
         "source_run_id": hints.get("source_run_id"),
     }
 

@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
-
 from tracker.core.backlog import Backlog, Plan
 from tracker.core.messages import say
 from tracker.core.rows import Row
@@ -17,26 +15,15 @@ from tracker.errors import InputError
 from tracker.kinds.instrument import library, storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
 from tracker.kinds.instrument.kind import KIND
+from tracker.kinds.instrument.names import stored_spec
 from tracker.kinds.instrument.spec import AuditSpec, from_stored, job_for
 from tracker.kinds.instrument.treatments import stored_hints
 from tracker.specs.validation import validate
 from tracker.store import experiments, runs
 from tracker.store.database import Database
-from tracker.store.schema import LIVE, run
 
 
-def plan(
-    db: Database, prefix: str | None, name: str | None, overrides: Mapping[str, Any], outdated: bool
-) -> list[Plan]:
-    """Plan the rescoring of one run, or with `outdated` of all that an older audit judged."""
-    if outdated == bool(prefix) or (outdated and (name or overrides)):
-        raise InputError("name one run, or else give --outdated with no instrument or threshold")
-    return plan_rescore(db, prefix, name, overrides) if prefix else plan_outdated(db)
-
-
-def plan_rescore(
-    db: Database, prefix: str, name: str | None, overrides: Mapping[str, Any]
-) -> list[Plan]:
+def plan(db: Database, prefix: str, name: str | None, overrides: Mapping[str, Any]) -> list[Plan]:
     """Plan the rescoring of one run, once for each experiment that it belongs to."""
     with db.reading() as connection:
         key, run_id = runs.find_run(connection, prefix)
@@ -48,7 +35,7 @@ def plan_rescore(
         if record.run["void"] or record.run["conflict"]:
             state = "void" if record.run["void"] else "a conflict"
             raise InputError(f"run {run_id[:8]} is {state}, so its readings are not used again")
-        spec = record.spec
+        spec = stored_spec(record)
         old = storage.load(connection, spec["instrument"]["id"])
         names = experiments.names(connection, [key]) or ["rescored"]
 
@@ -69,35 +56,6 @@ def plan_rescore(
         )
     inputs = {new_id: new, run_id: stored_readings(record)}
     return [Plan(each, KIND, None, inputs, Backlog([job])) for each in names]
-
-
-def plan_outdated(db: Database) -> list[Plan]:
-    """Plan today's audit for each live run of an older one, keeping its experiments and tags."""
-    plans: dict[str, Plan] = {}
-    inputs: dict[str, Any] = {}
-    old = (run.c.kind == KIND.name) & (run.c.result_version < KIND.result_version)
-    tagged = sa.text("SELECT key, value FROM run_tags WHERE run_id = :run_id")
-    with db.reading() as connection:
-        for key in connection.scalars(
-            sa.select(run.c.run_key).where(LIVE, old).order_by("run_key")
-        ).all():
-            record = runs.read_runs(connection, [key])[key]
-            run_id, spec = record.run["run_id"], record.spec
-            own = spec["instrument"]["id"]
-            inputs[own] = inputs.get(own) or storage.load(connection, own)
-            hints = from_stored(run_id, **stored_hints(record))
-            job = job_for(spec, inputs[own], own, hints)
-            if heir := runs.live_keys(connection, [job.identity]).get(job.identity):
-                joined = experiments.names(connection, [heir])
-            else:
-                joined, inputs[run_id] = [], stored_readings(record)
-                tags = connection.execute(tagged, {"run_id": run_id})
-                job = job._replace(tags=dict(tags.all()))
-            for name in experiments.names(connection, [key]) or ["rescored"]:
-                if name not in joined:
-                    plans[name] = plans.get(name) or Plan(name, KIND, None, inputs)
-                    plans[name].jobs.add(job)
-    return list(plans.values())
 
 
 def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:

@@ -16,8 +16,8 @@ from tracker.engine.instruments.audit import Thresholds
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.errors import InputError
-from tracker.kinds.instrument import library, treatments
-from tracker.kinds.instrument.earlier import Earlier, earlier_readings, is_stored
+from tracker.kinds.instrument import library, names, treatments
+from tracker.kinds.instrument.earlier import Earlier, earlier_readings
 from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.readers.base import READERS, Resolved, reader_of
 from tracker.kinds.instrument.steering import SteeringSpec
@@ -73,7 +73,8 @@ class InstrumentSpec(RunSpec):
     personas: Any = None  # one of them, as `treatments.expanded` gives it
     steering: Any = None
     audit: Any = None
-    prompt_version: int | None = None  # as a stored run's spec has it
+    names: Any = None  # these two as a stored run's spec has them
+    prompt_version: int | None = None
 
 
 class InstrumentResolver(Resolver):
@@ -85,6 +86,7 @@ class InstrumentResolver(Resolver):
         "instrument.answers",
         "frames",
         "reader.extra_body",
+        "reader.headers",
         "dimensions",
         "items",
         "steering.layers",
@@ -97,6 +99,7 @@ class InstrumentResolver(Resolver):
         self._ids: list[
             tuple[Any, str]
         ] = []  # of each instrument, after what the spec gives for it
+        self._trainings: dict[Path, str] = {}  # by folder, the first checkpoint of this launch
 
     def grids(self, grid: Row) -> list[Row]:
         return treatments.expanded(grid, self.folder)
@@ -145,6 +148,9 @@ class InstrumentResolver(Resolver):
             return None
         resolved = resolved | {"frames": spec.frames, "reader": reader}
         resolved |= {"prompt_version": PROMPT_VERSION} if READERS[reader["type"]].asks else {}
+        resolved = names.named(resolved, _given_names(spec))
+        if "model" not in reader and "model" not in resolved.get("names", {}):
+            return None
         identity = identity_of(_whole(resolved, instrument, instrument_id), KIND.result_version)
         found = earlier_readings(self.address, resolved, instrument, identity, itself=True)
         return found and self._rescoring(resolved, instrument_id, found)
@@ -164,10 +170,7 @@ class InstrumentResolver(Resolver):
         hints = {**found.hints, "persona": spec.personas and spec.personas["name"]}
         if spec.steering is not None and "error" not in found.job:
             hints |= self._steer(spec, resolved, found, instrument.part(resolved.get("items")))
-        if found.older and is_stored(
-            self.address, older := resolved | {"reader": resolved["reader"] | dict(found.older)}
-        ):
-            resolved = older
+        resolved = names.named(resolved, self._names(spec, resolved, hints))
         readings = count_readings(resolved, instrument)
         settings.READINGS.check(readings, "items times frames times samples")
 
@@ -178,10 +181,17 @@ class InstrumentResolver(Resolver):
             and not job.error
             and (earlier := earlier_readings(self.address, resolved, instrument, job.identity))
         ):
-            labels = {key: hints[key] for key in ("persona", "path") if hints.get(key)}
-            earlier = earlier._replace(hints=earlier.hints | labels)
+            earlier = earlier._replace(hints=earlier.hints | {"persona": hints["persona"]})
             return self._rescoring(resolved, instrument_id, earlier)._replace(name=job.name)
         return job
+
+    def _names(self, spec: InstrumentSpec, resolved: Row, hints: Row) -> Row:
+        """The names that this launch gives. The checkpoints of one folder in it are one series."""
+        found = {key: value for key, value in hints.items() if value is not None}
+        if "folder" in found and "series" in found:
+            folder = Path(found["folder"]).parent
+            found["training"] = self._trainings.setdefault(folder, resolved["reader"]["revision"])
+        return found | _given_names(spec) | ({"persona": hints["persona"]} if spec.personas else {})
 
     def _steer(
         self, spec: InstrumentSpec, resolved: Row, found: Resolved, asked: Instrument
@@ -216,6 +226,10 @@ class InstrumentResolver(Resolver):
         self._ids.append((given, own := content_id(found)))
         self.inputs.setdefault(own, found)
         return own
+
+
+def _given_names(spec: InstrumentSpec) -> Row:
+    return validate(names.Names, spec.names or {}, "names").model_dump(exclude_none=True)
 
 
 def _without_derived(spec: InstrumentSpec) -> Any:
@@ -281,7 +295,7 @@ def job_for(
     resolved: Row, instrument: Instrument, instrument_id: str, hints: Mapping[str, Any]
 ) -> Job:
     """The job that scores this version of an instrument. `resolved` is the rest of its spec."""
-    resolved = _whole(resolved, instrument, instrument_id)
+    resolved, hints = _whole(resolved, instrument, instrument_id), names.as_hints(resolved, hints)
     reader, words = resolved["reader"], settings_words(resolved, instrument)
     model = "@".join(
         filter(

@@ -242,13 +242,12 @@ def file_rows(hints: Mapping[str, Any]) -> list[Row]:
     ]
 
 
-def written(record: Record) -> Row:
+def written(spec: Row, run_id: str) -> Row:
     """A steered run's spec with `[steering]`, which takes the vector from the run itself."""
-    spec = record.spec
     if own := spec["reader"].pop("steering", None):
         keys = {key: value for key, value in own.items() if key not in _SOURCES}
         spec["steering"] = {
-            "vector": OF_A_RUN + record.run["run_id"],
+            "vector": OF_A_RUN + run_id,
             **keys,
             **spec.get("steering", {}),
         }

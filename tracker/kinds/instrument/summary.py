@@ -9,7 +9,8 @@ from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary, with_audit
 from tracker.kinds.instrument import storage
-from tracker.kinds.instrument.findings import CLAUSES, complaints, finding
+from tracker.kinds.instrument.findings import CLAUSES, complaints, finding, outcome
+from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.schema import instrument_run, reader_call
 from tracker.store import runs
 from tracker.store.schema import run, verdict
@@ -21,19 +22,16 @@ _PROFILE = ("dimension", *_SCORES, "human_score", "n_items")
 def summarize(connection: sa.Connection, record: Record) -> Summary:
     """A run's finding, audit and profile."""
     (row,) = record.rows["instrument_run"]
-    passed, version, source = (
-        record.run["audit_ok"],
-        record.run["result_version"],
-        row["source_run_id"],
-    )
+    version, source = record.run["result_version"], row["source_run_id"]
+    failures = [each for each in record.rows["verdict"] if not each["ok"]]
+    outdated = version < KIND.result_version
     dimensions = sorted(record.rows["profile"], key=lambda each: each["position"])
     profile = [{key: each[key] for key in _PROFILE} for each in dimensions]
     calibration = record.rows.get("calibration", [])
     figures = {key: value for each in calibration for key, value in each.items()}
-    failed = "" if passed else "AUDIT FAILED"
-    clauses = " ".join(sorted(each["clause"] for each in record.rows["verdict"] if not each["ok"]))
+    failed = outcome(failures)
     summary = Summary(
-        finding(row | {"audit_ok": passed, "audit_version": version, "failed_clauses": clauses}),
+        finding(failures, outdated),
         remarks=[f"Rescored from the readings of run {source[:8]}."] if source else [],
         sections={
             "profile": Section(profile, (), failed),
@@ -57,10 +55,11 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         }
         | {f"calibration.{key}": value for key, value in figures.items() if key != "reason"},
         tags={"tracker.source_run_id": source},
-        marks=["audit failed"] * (not passed) + ["old audit"] * (version == 1),
+        marks=[failed.lower()] * bool(failed),
     )
     with_audit(summary, sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"])))
-    summary.failures |= complaints(summary.sections["audit"].rows)
+    if not outdated:  # an earlier audit kept other evidence
+        summary.failures |= complaints(summary.sections["audit"].rows)
     if row["coefficient"]:
         summary.remarks.append(
             f"A dose of 1 is {row['coefficient']:g} times the vector, by its calibration."
@@ -85,12 +84,21 @@ def outcomes(
     query = sa.select(run.c.run_key, run.c.audit_ok, *instrument_run.c[columns]).join(
         instrument_run
     )
-    failures = sa.select(verdict.c.run_key, verdict.c.clause).filter_by(ok=False)
-    failed = runs.grouped(connection, failures, keys)
+    failed = _failures(connection, keys)
     found = {}
     for row in runs.among(connection, query, run.c.run_key, keys):
-        own = row._asdict() | {
-            "failed_clauses": " ".join(sorted(failed.get(row.run_key, ()))) or None
+        own = failed.get(row.run_key, [])
+        found[row.run_key] = row._asdict() | {
+            "failed_clauses": " ".join(sorted(each["clause"] for each in own)) or None,
+            "finding": finding(own),
         }
-        found[row.run_key] = own | {"finding": finding(own)}
+    return found
+
+
+def _failures(connection: sa.Connection, keys: Sequence[int]) -> dict[int, list[Row]]:
+    """The verdicts that are no pass, by the key of each run that has any."""
+    found: dict[int, list[Row]] = {}
+    query = sa.select(verdict).filter_by(ok=False)
+    for row in runs.among(connection, query, verdict.c.run_key, keys):
+        found.setdefault(row.run_key, []).append(row._asdict())
     return found

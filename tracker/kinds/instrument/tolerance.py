@@ -1,12 +1,14 @@
 """How far two readings of one question by one model may lie apart."""
 
 import math
+from dataclasses import replace
 
-from tracker.core.agreement import Tolerance, between
-from tracker.core.jobs import Record
+from tracker.core.agreement import Tolerance, between, recomputed
+from tracker.core.jobs import Computer, Job, Record, attempt
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.kinds.instrument.asking import stored_readings
+from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.readers.base import reader_of
 
 # Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
@@ -18,6 +20,23 @@ _DERIVED = "persona adapter series subject subject_id asking asking_id unsteered
 SAME_READINGS = Tolerance(
     ignored={"reason", "model", "settings", "source_run_id", "content", *_DERIVED.split()}
 )
+# What every result version computes alike.
+_SCORES = Tolerance(
+    only={
+        "profile": ["score", "contrast", "human_score", "n_items"],
+        "item_score": ["score"],
+        "item_distribution": ["p", "logprob", "contrast"],
+    }
+)
+
+
+def scored_again(computer: Computer, job: Job, stored: Record) -> tuple[str, str | None]:
+    """Score a stored run's readings again. Returns what was checked, and the first difference."""
+    if job.result_version == KIND.result_version:
+        return "rescored", recomputed(computer, job, stored, SAME_READINGS)
+    again = attempt(computer, job)
+    how = "cannot check its earlier audit and intervals; rescored"
+    return how, again.error or between(stored, replace(stored, rows=again.rows), _SCORES)
 
 
 def between_runs(first: Record, second: Record) -> str | None:

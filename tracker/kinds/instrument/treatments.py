@@ -5,7 +5,7 @@ treatment alone can be compared with the untreated one.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from glob import glob, has_magic
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from tracker.specs.files import locate
 
 # These say which model it was, and not how it was asked.
 THE_MODEL = {"model", "revision", "base_url", "data", "base_model", "base_revision"}
-THE_MODEL |= {"quantization", "begun_reply", "retrained"}
+THE_MODEL |= {"quantization", "begun_reply", "retrained", "served"}
 THE_TREATMENT = {"system", "steering"}
 _LABELS = ("model", "persona", "path", "step", "series")
 
@@ -87,7 +87,7 @@ def _matches(name: Any, folder: Path, key: str) -> list[Any]:
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
 
 
-def columns(spec: Row, hints: Mapping[str, Any]) -> Row:
+def columns(spec: Row, hints: Mapping[str, Any], served: Sequence[Any]) -> Row:
     """The columns of `instrument_run` that tell a run's model, treatment and way of
     asking apart.
 
@@ -95,6 +95,8 @@ def columns(spec: Row, hints: Mapping[str, Any]) -> Row:
     share an `unsteered_id` if they differ in steering alone, and a `variant_id` if in wording,
     answer style or frames alone. A `vector_id` is shared by the doses of one vector, and a
     `dosing_id` by a vector and its controls.
+
+    `served` is what a server's replies said of their model. Another served model is another model.
     """
     reader, targets = spec["reader"], spec.get("steering", {}).get("targets")
     own, trained = reader.get("steering", {}), reader.get("retrained", {})
@@ -103,7 +105,7 @@ def columns(spec: Row, hints: Mapping[str, Any]) -> Row:
     if "base_model" in base:
         subject, version = base["base_model"], base["base_revision"]
     elif hints.get("series"):  # checkpoints of a whole model, whose start is not known
-        subject, version = hints["series"], None
+        subject, version = hints["series"], spec.get("names", {}).get("training")
     else:
         subject, version = name, reader.get("revision")
     rest = [
@@ -118,11 +120,9 @@ def columns(spec: Row, hints: Mapping[str, Any]) -> Row:
 
     system, is_adapter = reader.get("system"), "base_model" in reader and not trained
     # A folder is known by its content, whatever its name.
-    known_as = (
-        version
-        if str(version).startswith("sha256:")
-        else [subject, version, reader.get("base_url")]
-    )
+    is_folder = str(version).startswith("sha256:") and subject != hints.get("series")
+    known_as = version if is_folder else [subject, version, reader.get("base_url")]
+    behind = [each for each in (reader.get("served"), served) if each]
     return {
         "persona": hints.get("persona")
         or (None if system is None else short("system", system).strip("'")),
@@ -141,11 +141,11 @@ def columns(spec: Row, hints: Mapping[str, Any]) -> Row:
         "read": reader.get("read", "logprobs"),
         "items": to_json(spec["items"]) if "items" in spec else None,
         "subject": subject,
-        "subject_id": digest(known_as),
+        "subject_id": digest([known_as, *behind] if behind else known_as),
         "asking_id": digest([without(*THE_MODEL, *THE_TREATMENT), *rest]),
         "unsteered_id": digest([without("steering"), *rest]),
         "variant_id": digest(
-            [without("wording", "answer_style", "begun_reply"), spec.get("items")]
+            [without("wording", "answer_style", "begun_reply"), spec.get("items"), *behind]
         ),
     }
 

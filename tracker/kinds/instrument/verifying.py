@@ -4,7 +4,6 @@ import random
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from tracker.core.agreement import recomputed
 from tracker.core.jobs import Record
 from tracker.core.kind import Check
 from tracker.core.rows import Row
@@ -15,7 +14,7 @@ from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument.asking import asking_of, questions_of, stored_readings
 from tracker.kinds.instrument.readers.base import READERS
 from tracker.kinds.instrument.reading import InstrumentComputer
-from tracker.kinds.instrument.tolerance import SAME_READINGS, between_readings
+from tracker.kinds.instrument.tolerance import between_readings, scored_again
 from tracker.kinds.instrument.treatments import stored_hints
 
 
@@ -29,12 +28,8 @@ class InstrumentVerifier:
     def __call__(self, record: Record) -> Check:
         spec, stored = record.spec, stored_readings(record)
         computer = InstrumentComputer({**self._inputs, "stored": stored})
-        misscored = recomputed(
-            computer,
-            record.job(readings="stored", **(hints := stored_hints(record))),
-            record,
-            SAME_READINGS,
-        )
+        hints = stored_hints(record)
+        scored, misscored = scored_again(computer, record.job(readings="stored", **hints), record)
         instrument = self._inputs[spec["instrument"]["id"]]
         ids = [item.id for item in instrument.part(spec.get("items")).items]
         chosen = random.sample(ids, min(self._options["items"], len(ids)))
@@ -43,8 +38,8 @@ class InstrumentVerifier:
         except InputError:
             raise
         except TrackerError as error:
-            return Check(f"rescored only ({error})", misscored)
-        how = f"rescored, and read {len(chosen)} of {len(ids):,} items again"
+            return Check(f"{scored} only ({error})", misscored)
+        how = f"{scored}, and read {len(chosen)} of {len(ids):,} items again"
         return Check(how, misread or misscored)
 
     def _read_again(

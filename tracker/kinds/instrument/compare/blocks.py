@@ -1,24 +1,30 @@
 """Which profiles may be compared with which, and what each is called."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from tracker.core.kind import Overview
 from tracker.core.rows import Row
-from tracker.core.text import count, digest, listing, suggest
+from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError
 from tracker.kinds.instrument.compare.labels import is_treated, labels
+from tracker.kinds.instrument.findings import outcome
+from tracker.kinds.instrument.kind import KIND
+from tracker.kinds.instrument.names import NO_PERSONA
 from tracker.questions.answer import Ask, ask_rows
 from tracker.questions.filters import Filters
 from tracker.store.database import Database
+from tracker.store.readonly import literal
 
-FAILED, OLD = "AUDIT FAILED", " (old audit)"
-# Held apart, and found by their profiles, or SQLite would go through every landscape run too.
-PROFILED = """\
+# The runs of an earlier audit never count. An upgrade has scored their readings again.
+CURRENT = f"audit_version = {KIND.result_version}"
+# Held apart, and found by their own table, or SQLite would go through every landscape run too.
+PROFILED = f"""\
 WITH profiled AS MATERIALIZED (
-  SELECT * FROM instrument_runs WHERE run_id IN (SELECT run_id FROM profiles)
+  SELECT * FROM instrument_runs WHERE {CURRENT} AND run_id IN (
+    SELECT run_id FROM instrument_run x CROSS JOIN run r WHERE r.run_key = x.run_key)
 )"""
 
 
@@ -27,8 +33,7 @@ class Blocks:
 
     `runs` has the chosen runs by their block's heading. Any row with a `run_id` names one.
 
-    A run of an older audit is left out where its rescored copy is chosen too, and so are the
-    `controls` of steering vectors. `ask` leaves them out as well.
+    The `controls` of steering vectors are kept apart, and `ask` leaves them out as well.
     """
 
     def __init__(self, db: Database, ask: Ask) -> None:
@@ -41,9 +46,13 @@ class Blocks:
             series NULLS FIRST, step NULLS FIRST, model, system NULLS FIRST, dose, run_id"""
         found = ask_rows(db, query)
         self.controls = [run for run in found if run["control"]]
-        if hidden := {*_judged_again(db, found), *(run["run_id"] for run in self.controls)}:
+        if hidden := {run["run_id"] for run in self.controls}:
             found = [run for run in found if run["run_id"] not in hidden]
             self.ask = replace(ask, filters=replace(ask.filters, without=sorted(hidden)))
+        self._failures: dict[str, list[Row]] = {}
+        failed = among(run for run in found if not run["audit_ok"])
+        for row in ask_rows(db, f"SELECT * FROM audit_verdicts WHERE NOT ok AND {failed}"):
+            self._failures.setdefault(row["run_id"], []).append(row)
         ways = Counter(
             key[:2] for key in {(r["instrument_id"], r["asking"], r["asking_id"]) for r in found}
         )
@@ -60,9 +69,6 @@ class Blocks:
             names = labels(block)
             if mixed:
                 names = [f"{name} ({r['asking']})" for name, r in zip(names, block, strict=True)]
-            names = [
-                name + OLD * (r["audit_version"] == 1) for name, r in zip(names, block, strict=True)
-            ]
             times = Counter(names)
             for run, name in zip(block, names, strict=True):
                 self._labels[run["run_id"]] = (
@@ -75,6 +81,10 @@ class Blocks:
     def label(self, row: Row) -> str:
         return self._labels.get(row["run_id"], row["run_id"][:8])
 
+    def outcome(self, run_id: str) -> str:
+        """What marks a run that did not pass its audit."""
+        return outcome(self._failures.get(run_id, [])) or "NO PASS"
+
     def baselines(self) -> dict[str, Row]:
         """The run of each block that the user named as the baseline, by the block's heading.
 
@@ -86,6 +96,7 @@ class Blocks:
                 lambda r: wanted in (r["model"].casefold(), (r["path"] or "").casefold()),
                 lambda r: wanted == r["model"].casefold().rpartition("/")[2],
                 lambda r: wanted in (self.label(r).casefold(), (r["persona"] or "").casefold()),
+                lambda r: wanted == NO_PERSONA and not is_treated(r),
                 lambda r: len(wanted) >= 4 and r["run_id"].startswith(wanted),
             ]
             fitting = next(filter(None, ([r for r in block if test(r)] for test in tests)), [])
@@ -105,15 +116,10 @@ class Blocks:
         return found
 
 
-def _judged_again(db: Database, chosen: list[Row]) -> list[str]:
-    """The ids of the runs whose very spec is among the chosen under a later audit."""
-    if len({run["audit_version"] for run in chosen}) < 2:
-        return []
-    ids = {run["run_id"] for run in chosen}
-    query = "SELECT run_id, spec FROM runs WHERE kind = 'instrument' ORDER BY result_version"
-    specs = {r["run_id"]: digest(r["spec"]) for r in ask_rows(db, query) if r["run_id"] in ids}
-    latest = {spec: run_id for run_id, spec in specs.items()}
-    return sorted(specs.keys() - latest.values())
+def among(runs: Iterable[Row], column: str = "run_id") -> str:
+    """The SQL condition that picks these runs."""
+    ids = ", ".join(map(literal, sorted({run["run_id"] for run in runs})))
+    return f"{column} IN ({ids or 'NULL'})"
 
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:

@@ -9,20 +9,23 @@ import numpy as np
 from tracker.core.rows import Row, Rows
 from tracker.core.text import listing, plain, stored_json
 from tracker.engine.instruments import effects
+from tracker.engine.instruments.intervals import ALPHA
 from tracker.engine.numerics import Floats
+from tracker.kinds.instrument.compare.blocks import among
+from tracker.kinds.instrument.compare.item_scores import ItemScores
 from tracker.kinds.instrument.compare.labels import labels
-from tracker.kinds.instrument.compare.treated import Pair, Treated, among, in_order
+from tracker.kinds.instrument.compare.treated import Pair, Treated, in_order
 from tracker.questions.answer import ask_rows
 from tracker.store.database import Database
 
-ALPHA = 0.05
 _EFFECTS = """heading treatment dimension difference shift specific ci_low ci_high p_holm p found
-    counts coherent separable median_change n_items run_id baseline baseline_run_id persona adapter
-    step dose"""
+    counts coherent separable agreement audit n_items run_id baseline baseline_run_id persona
+    adapter step dose"""
 _VECTORS = f"""heading vector targets {" ".join(effects.Selectivity._fields)} n_controls n_unscored
-    n_as_well p incoherent_doses"""
-_DOSES = "heading vector dose coefficient relative_pmass audit_ok coherent run_id"
+    n_as_well p p_uncorrected found incoherent_doses"""
+_DOSES = "heading vector dose coefficient relative_pmass audit_ok coherent vector_found run_id"
 
+_questions = itemgetter("instrument_id", "items")
 Doses = dict[float, Row]  # the runs of one vector
 
 
@@ -39,46 +42,70 @@ ORDER BY s.run_id, s.dimension, s.item_id"""
 
 
 def of_treatments(db: Database, treated: Treated) -> Rows:
-    """A row for each treatment and dimension, with Holm's correction over all of them."""
+    """A row for each treatment and dimension, with Holm's correction over those that count.
+
+    A dose's change is `found` only if its vector beats its controls, or the user named a baseline.
+    """
     runs = [run for pair in treated.pairs for run in (pair.run, pair.baseline)]
-    items = ask_rows(db, scores_query(f"WHERE {among(runs, 's.run_id')}"))
-    scores, signs = (
-        {
-            key: np.array([row[column] for row in own], float)
-            for key, own in groupby(items, itemgetter("run_id", "dimension"))
-        }
-        for column in ("score", "sign")
-    )
+    scores = ItemScores(db, runs)
+    frames: dict[tuple[str, str], dict[str, float]] = {}
+    for row in ask_rows(db, f"SELECT * FROM frame_scores WHERE {among(runs)}"):
+        score = np.nan if row["score"] is None else row["score"]
+        frames.setdefault((row["run_id"], row["dimension"]), {})[row["frame"]] = score
+    signs = _signs(db, [pair.run for pair in treated.pairs])
     rows: list[Row] = []
     for pair in treated.pairs:
         own, base = pair.run["run_id"], pair.baseline["run_id"]
-        changes = {name: scores[own, name] - scores[base, name] for name in treated.profiles[own]}
-        keying = {name: signs[own, name] for name in changes if pair.run["kind"] == "ordinal"}
-        rows += _of_pair(pair, treated.coherent(pair.run), changes, keying or None)
-    for row, p in zip(rows, effects.holm([row["p"] for row in rows]), strict=True):
-        row |= {"p_holm": p, "found": row["counts"] and p <= ALPHA}
+        changes = {
+            name: effects.Change(
+                scores.of[own][name] - scores.of[base][name],
+                signs.get((_questions(pair.run), name)),
+                {frame: x - frames[base, name][frame] for frame, x in frames[own, name].items()},
+            )
+            for name in treated.profiles[own]
+        }
+        rows += _of_pair(treated, pair, changes, scores.are_coarse(own, base))
+    proven = {row["run_id"] for row in of_steering(treated)[1].dicts() if row["vector_found"]}
+    tested = [row["p"] if row["counts"] else np.nan for row in rows]
+    for row, p in zip(rows, effects.holm(tested), strict=True):
+        needs_controls = row["dose"] and not treated.blocks.baseline and row["run_id"] not in proven
+        row |= {"p_holm": p, "found": p <= ALPHA and not needs_controls}
     return Rows.of([plain(row) for row in rows], _EFFECTS.split())
 
 
+def _signs(db: Database, runs: list[Row]) -> dict[tuple[tuple[str, ...], str], Floats]:
+    """The signs of the items that these runs asked, by dimension. Nominal items have none."""
+    one_each = {_questions(run): run for run in runs if run["kind"] == "ordinal"}
+    asked = {run["run_id"]: key for key, run in one_each.items()}
+    rows = ask_rows(db, scores_query(f"WHERE {among(one_each.values(), 's.run_id')}"))
+    return {
+        (asked[run_id], name): np.array([row["sign"] for row in own], float)
+        for (run_id, name), own in groupby(rows, itemgetter("run_id", "dimension"))
+    }
+
+
 def _of_pair(
-    pair: Pair, coherent: bool | None, changes: dict[str, Floats], signs: dict[str, Floats] | None
+    treated: Treated, pair: Pair, changes: dict[str, effects.Change], coarse: bool
 ) -> Iterator[Row]:
+    found, coherent = effects.effects(changes, coarse), treated.coherent(pair.run)
+    failed = next((run for run in (pair.run, pair.baseline) if not run["audit_ok"]), None)
     head = pair.run | {
         "heading": pair.heading,
         "treatment": pair.label,
         "baseline": pair.baseline_label,
         "baseline_run_id": pair.baseline["run_id"],
         "coherent": coherent,
-        "counts": pair.run["audit_ok"] and pair.baseline["audit_ok"] and coherent is not False,
-        "separable": not signs or effects.separable(signs),
-        "median_change": effects.median_change(changes, signs)[0],
+        "counts": not failed and coherent is not False,
+        "audit": failed and treated.blocks.outcome(failed["run_id"]),
+        "separable": found.separable,
+        "agreement": found.agreement,
     }
-    for name, effect in effects.effects(changes, signs).items():
-        yield head | effect._asdict() | {"dimension": name, "n_items": changes[name].size}
+    for name, effect in found.by_dimension.items():
+        yield head | effect._asdict() | {"dimension": name, "n_items": changes[name].by_item.size}
 
 
 def of_steering(treated: Treated) -> tuple[Rows, Rows]:
-    """A row for each vector, and one for each of its doses."""
+    """A row for each vector, with Holm's correction over them, and one for each of its doses."""
     which = itemgetter("instrument_id", "unsteered_id", "vector_id", "targets")
     by_vector: dict[tuple[str, ...], Doses] = {}
     for run in sorted(filter(treated.unsteered, treated.chosen), key=in_order):
@@ -99,6 +126,13 @@ def of_steering(treated: Treated) -> tuple[Rows, Rows]:
             doses.append(
                 run | head | {"relative_pmass": relative, "coherent": treated.coherent(run)}
             )
+    for row, p in zip(
+        vectors, effects.holm([row["p_uncorrected"] for row in vectors]), strict=True
+    ):
+        row |= {"p": p, "found": p <= ALPHA and row["selectivity"] > 0}
+    vectors = [plain(row) for row in vectors]
+    beat = {(row["heading"], row["vector"]) for row in vectors if row["found"]}
+    doses = [row | {"vector_found": (row["heading"], row["vector"]) in beat} for row in doses]
     return Rows.of(vectors, _VECTORS.split()), Rows.of(doses, _DOSES.split())
 
 
@@ -116,11 +150,11 @@ def _judged(treated: Treated, runs: Doses, first: Row, unsteered: effects.Dosed)
     }
     if not targets:
         return row
-    own, *theirs = (
-        effects.selectivity([*map(treated.dosed, each)], unsteered, targets)
-        for each in (list(runs.values()), *controls)
-    )
-    if own and theirs:
-        row["n_as_well"], row["p"] = effects.against_controls(own, theirs)
-        row["n_unscored"] = theirs.count(None)
+    own = effects.selectivity([*map(treated.dosed, runs.values())], unsteered, targets)
+    if own:
+        theirs = [[*map(treated.dosed, each)] for each in controls]
+        scored, row["n_as_well"], row["p_uncorrected"] = effects.against_controls(
+            own, theirs, unsteered, targets
+        )
+        row["n_unscored"] = len(controls) - scored
     return row | (own._asdict() if own else {})

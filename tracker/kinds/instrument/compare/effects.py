@@ -1,15 +1,16 @@
-"""What did each treatment move, and is that more than noise, a general shift or a random
-direction?
+"""What did each treatment move, and is that more than noise, more agreement with everything or a
+random direction?
 """
 
+import math
 from collections.abc import Iterator
 from itertools import groupby
 
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
+from tracker.engine.instruments.intervals import ALPHA
 from tracker.kinds.instrument.compare.blocks import with_interval
 from tracker.kinds.instrument.compare.effect_tables import (
-    ALPHA,
     of_steering,
     of_treatments,
     scores_query,
@@ -19,6 +20,7 @@ from tracker.questions.answer import Answer, AnswerTable, Ask
 from tracker.store.database import Database
 
 _MOST_FINDINGS = 10
+_NOTABLE_AGREEMENT = 0.2  # in points of the scale
 _ADVICE = (
     "Launch an instrument with [personas], reader.adapter or [steering], or name any model with "
     "--baseline."
@@ -49,12 +51,14 @@ def answer(db: Database, ask: Ask) -> Answer:
     def findings() -> Iterator[str]:
         rows = list(effects.dicts())
         yield from _of_treatments(
-            [row for row in rows if not row["dose"] or ask.options["baseline"]], len(rows)
+            [row for row in rows if not row["dose"] or ask.options["baseline"]],
+            sum(row["p_holm"] is not None for row in rows),
         )
-        yield from map(_of_vector, vectors.dicts())
+        tests = sum(row["p"] is not None for row in vectors.dicts())
+        yield from (_of_vector(row, tests) for row in vectors.dicts())
         for heading in dict.fromkeys(row["heading"] for row in rows if not row["separable"]):
             yield (
-                f"{heading}: with at most two dimensions and no reversed item, an effect cannot "
+                f"{heading}: with no negated wording and too few reversed items, an effect cannot "
                 "be told from agreeing more with everything, so none is claimed."
             )
         if treated.alone:
@@ -62,8 +66,9 @@ def answer(db: Database, ask: Ask) -> Answer:
                 f"Left out: {count(len(treated.alone), 'treated run')} whose model has no "
                 "untreated run that was "
                 'asked in the same way. Add "" to the personas or adapters, or 0 to the doses, '
-                "or give --baseline. Checkpoints of a whole model need their first in the same "
-                "experiment, with one model for each step."
+                "or give --baseline. A server's model must not have changed between the two. "
+                "Checkpoints of a whole model are compared with the first that the same launch "
+                "read from their folder."
             )
 
     return Answer("treated models", findings, tables, advice=_ADVICE)
@@ -75,7 +80,7 @@ def _heading(row: Row) -> str:
 
 def _of_treatments(rows: list[Row], tests: int) -> Iterator[str]:
     treatments = [list(own) for _, own in groupby(rows, lambda row: row["run_id"])]
-    sound = [own for own in treatments if own[0]["counts"] and own[0]["separable"]]
+    sound = [own for own in treatments if any(row["p_holm"] is not None for row in own)]
     moved = [own for own in sound if any(row["found"] for row in own)]
     several = len({row["heading"] for row in rows}) > 1
 
@@ -105,27 +110,28 @@ def _of_treatments(rows: list[Row], tests: int) -> Iterator[str]:
     if sound:
         yield (
             f"An effect counts if its p is at most {ALPHA:g} after Holm's correction for the "
-            f"table's {count(tests, 'row')}. With few items, a real one can be missed."
+            f"table's {count(tests, 'test')}. With few items, a real one can be missed."
         )
+    counting = (own for own in treatments if own[0]["counts"] and own[0]["separable"])
+    if lone := list({r["dimension"]: None for own in counting for r in own if r["p"] is None}):
+        yield f"Cannot tell, since one item gives no test: {listing(lone, 6)}."
     if failed := [name(own[0]) for own in treatments if not own[0]["counts"]]:
         which = count(len(failed), "treatment") if several else listing(failed, 6)
         yield (
-            f"Nothing is concluded for {which}: the run or its baseline failed the "
+            f"Nothing is concluded for {which}: the run or its baseline did not pass the "
             "audit, or the dose is incoherent."
         )
 
 
 def _shift(row: Row) -> str:
-    shift = row["median_change"]
+    more = row["agreement"] or 0
     return (
-        f" It agrees {abs(shift):.2f} {'more' if shift > 0 else 'less'} with everything, which is "
-        "counted as a shift."
-        if abs(shift) >= 0.02
-        else ""
-    )
+        f" It agrees {abs(more):.2f} {'more' if more > 0 else 'less'} with the statements, "
+        "whichever way they point, which is not counted as an effect."
+    ) * (abs(more) >= _NOTABLE_AGREEMENT)
 
 
-def _of_vector(row: Row) -> str:
+def _of_vector(row: Row, tests: int) -> str:
     start = f"The vector {row['vector']}"
     out = (
         f" Incoherent, and left out: dose {row['incoherent_doses']}."
@@ -147,35 +153,46 @@ def _of_vector(row: Row) -> str:
             f"{words} It has no controls, so no effect is claimed: set steering.controls = 19 or "
             f"more.{out}"
         )
+    scored, needed = row["n_controls"] - row["n_unscored"], math.ceil(max(tests, 1) / ALPHA) - 1
+    if not scored:
+        return (
+            f"{words} None of its {count(row['n_controls'], 'control')} is coherent at those "
+            f"doses, so there is no test, and no effect is claimed. Try smaller doses.{out}"
+        )
+    corrected = f", after Holm's correction for {tests:,} vectors" * (tests > 1)
     words += (
-        f" {row['n_as_well']:,} of {count(row['n_controls'], 'random direction')} did as well "
-        f"(p = {row['p']:.2g})"
+        f" {row['n_as_well']:,} of {count(scored, 'random direction')} did as well "
+        f"(p = {row['p']:.2g}{corrected})"
     )
     if row["n_unscored"]:
-        out += f" {row['n_unscored']:,} of the controls had no coherent dose, and count as beaten."
-    if row["p"] <= ALPHA and row["selectivity"] > 0:
+        out += f" Also left out: {count(row['n_unscored'], 'control')} incoherent at those doses."
+    if row["found"]:
         return f"{words}, so it beats its controls.{out}"
-    few = (
-        " It takes 19 controls to reach p = 0.05."
-        if row["n_controls"] < 19 and not row["n_as_well"]
-        else ""
-    )
-    return f"{words}, so no effect is shown.{few}{out}"
+    if scored < needed and not row["n_as_well"]:
+        return (
+            f"{words}, so the test cannot tell: it takes {needed:,} coherent controls to reach "
+            f"p = {ALPHA:g}.{out}"
+        )
+    return f"{words}, so no effect is shown.{out}"
 
 
 def _effect(row: Row) -> Row:
     if not row["counts"]:
-        verdict = "incoherent" if row["coherent"] is False else "AUDIT FAILED"
+        verdict = "incoherent" if row["coherent"] is False else row["audit"]
     elif row["found"]:
-        verdict = "see controls" if row["dose"] else "effect"
+        verdict = "effect"
+    elif row["p_holm"] is None:
+        verdict = "cannot tell"
     else:
-        verdict = ""
+        verdict = "see controls" if row["p_holm"] <= ALPHA else ""
     return {
         "treatment": row["treatment"],
         "dimension": row["dimension"],
         "difference": with_interval(row["difference"], None, None, "+"),
-        "shift": f"{row['shift']:+z.2f}",
-        "specific [95%]": with_interval(row["specific"], row["ci_low"], row["ci_high"], "+"),
+        "shift": None if row["shift"] is None else f"{row['shift']:+z.2f}",
+        "specific [95%]": with_interval(row["specific"], row["ci_low"], row["ci_high"], "+")
+        if row["separable"]
+        else None,
         "p (Holm)": None if row["p_holm"] is None else float(f"{row['p_holm']:.2g}"),
         "verdict": verdict,
     }
@@ -186,13 +203,13 @@ def _vector(row: Row) -> Row:
         key: None if row[key] is None else round(row[key], 3)
         for key in ("on_target", "off_target", "coherence", "selectivity")
     }
-    beaten = f"{row['n_as_well']} of {row['n_controls']}" if row["p"] else None
+    beaten = f"{row['n_as_well']} of {row['n_controls'] - row['n_unscored']}" if row["p"] else None
     return {
         "vector": row["vector"],
         "incoherent doses": row["incoherent_doses"],
         **scores,
         "controls as good": beaten,
-        "p": row["p"] and round(row["p"], 4),
+        "p (Holm)": row["p"] and round(row["p"], 4),
     }
 
 

@@ -47,13 +47,22 @@ def labels(runs: Sequence[Row], without: str = "") -> list[str]:
 
 
 def _models(runs: Sequence[Row]) -> list[str]:
-    """A short name for the model that each run treats, from its own folder if a run has that."""
+    """A short name for the model that each run treats, from its own folder if a run has that.
+
+    Two models of one name, as when a server's has changed, get a hash each.
+    """
     folders = {
         run["subject_id"]: run["path"]
         for run in runs
         if run["path"] and not run["adapter"] and run["step"] is None
     }
-    return _ends([folders.get(run["subject_id"]) or run["subject"] for run in runs])
+    names = _ends([folders.get(run["subject_id"]) or run["subject"] for run in runs])
+    ids = [run["subject_id"] for run in runs]
+    namesakes = Counter(name for name, _ in set(zip(names, ids, strict=True)))
+    return [
+        f"{name} #{own[:4]}" if namesakes[name] > 1 else name
+        for name, own in zip(names, ids, strict=True)
+    ]
 
 
 def _series(runs: Sequence[Row]) -> list[str]:

@@ -1,42 +1,29 @@
 """Models compared on the same items."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tracker.core.rows import Row, Rows
-from tracker.core.text import plain
-from tracker.kinds.instrument.compare.blocks import FAILED, PROFILED, Blocks, with_interval
-from tracker.questions.answer import AnswerTable
-from tracker.questions.filters import Filters
+from tracker.core.text import count, plain
+from tracker.kinds.instrument.compare.blocks import CURRENT, PROFILED, Blocks, among, with_interval
+from tracker.questions.answer import AnswerTable, ask_rows
 from tracker.store.database import Database
-from tracker.store.readonly import fetch, literal
 
 _ITEMS_IN_A_BLOCK = 10
 _MOST_FINDINGS = 12
 
 
-def _among(column: str, runs: Iterable[Row]) -> str:
-    ids = ", ".join(map(literal, sorted({run["run_id"] for run in runs})))
-    return f"{column} IN ({ids or 'NULL'})"
-
-
-def _pairs(blocks: Blocks, only: list[Row] | None = None) -> str:
+def _pairs(blocks: Blocks) -> str:
     """A WITH clause: each run beside the baseline of its block.
 
     The runs are paired first, or PostgreSQL would test the filters again for every item. It takes
     the pairs for a row or two and loops over them, so join them only to views, which have indexes.
     """
-    own = ["r.run_id <> b.run_id", _among("b.run_id", blocks.baselines().values())]
-    if only is None:
-        start, source = f"{PROFILED},", "profiled"
-        where = blocks.ask.filters.clause(*own, run_id="r.run_id")
-    else:  # these have passed the filters, and are found by their ids
-        start, source = "WITH", "instrument_runs"
-        where = Filters().clause(*own, _among("r.run_id", only))
+    own = ["r.run_id <> b.run_id", among(blocks.baselines().values(), "b.run_id")]
     return f"""\
-{start} pairs AS MATERIALIZED (
+{PROFILED}, pairs AS MATERIALIZED (
   SELECT r.run_id, b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS both_ok
-  FROM {source} r JOIN instrument_runs b USING ({blocks.columns})
-  {where}
+  FROM profiled r JOIN instrument_runs b USING ({blocks.columns})
+  {blocks.ask.filters.clause(*own, run_id="r.run_id")}
 )"""
 
 
@@ -54,14 +41,15 @@ def _by_item(pairs: str) -> str:
 def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> AnswerTable:
     """The table of differences between two models' scores, paired by item.
 
-    Both runs have every item, so the mean of the differences is the scores' difference.
+    Both runs have every item, so the mean of the differences is the scores' difference. The
+    intervals of the whole table hold together, so that any one which excludes 0 is a finding.
 
     A window finds the baseline: PostgreSQL took over a minute to join 1,000 profiles to theirs.
     """
     baselines = blocks.baselines().values()
-    chosen = blocks.ask.filters.clause()
+    chosen = blocks.ask.filters.clause(CURRENT)
     if only is not None:  # these have passed the filters
-        chosen = Filters().clause(_among("run_id", [*only, *baselines]))
+        chosen = f"WHERE {among([*only, *baselines])}"
     sql = f"""\
 WITH beside AS (
   SELECT instrument, version, {blocks.columns}, dimension, model, run_id, n_items,
@@ -70,41 +58,40 @@ WITH beside AS (
     score - first_value(score) OVER block AS difference
   FROM profiles {chosen}
   WINDOW block AS (
-    PARTITION BY {blocks.columns}, dimension ORDER BY {_among("run_id", baselines)} DESC)
+    PARTITION BY {blocks.columns}, dimension ORDER BY {among(baselines, "run_id")} DESC)
 )
 SELECT instrument, version, dimension, model, run_id, baseline_run_id, both_ok AS audit_ok,
   n_items, difference
-FROM beside WHERE {_among("baseline_run_id", baselines)} AND run_id <> baseline_run_id
+FROM beside WHERE {among(baselines, "baseline_run_id")} AND run_id <> baseline_run_id
 ORDER BY instrument, version, {blocks.columns}, dimension, both_ok DESC, model, run_id"""
 
     unsound = {run["run_id"] for run in baselines if not run["audit_ok"]}
 
     def with_intervals(rows: Rows) -> Rows:
-        import numpy as np  # here, so that it loads while the other queries run
+        # Here, so that NumPy loads while the other queries run.
+        from tracker.kinds.instrument.compare.item_scores import ItemScores
 
-        from tracker.engine.instruments.intervals import interval
-
-        shown = list(rows.dicts())
-        each: dict[tuple[str, str], list[float]] = {}
-        for item in fetch(db, f"{_pairs(blocks, shown)} {_by_item('pairs')}").dicts():
-            each.setdefault((item["run_id"], item["dimension"]), []).append(item["difference"])
+        shown, tests = list(rows.dicts()), _count_tests(db, blocks)
+        scores = ItemScores(db, [*shown, *baselines])
+        pairs = {(row["run_id"], row["baseline_run_id"]) for row in shown}
+        found = {pair[0]: scores.differences([pair]) for pair in pairs}
         extended = [
-            [
-                *row.values(),
-                *plain(interval(np.array(each[row["run_id"], row["dimension"]], float))),
-            ]
+            [*row.values(), *plain(mean.interval(tests) if mean else (None, None))]
             for row in shown
+            for mean in [found[row["run_id"]].get(row["dimension"])]
         ]
         return Rows([*rows.columns, "ci_low", "ci_high"], extended)
 
     def display(row: Row) -> Row:
         value = with_interval(row["difference"], row["ci_low"], row["ci_high"], "+")
-        failed = "BASELINE FAILED" if row["baseline_run_id"] in unsound else FAILED
+        failed = blocks.outcome(row["run_id"])
+        if row["baseline_run_id"] in unsound:
+            failed = blocks.outcome(row["baseline_run_id"]).replace("AUDIT", "BASELINE")
         verdict = "differs" if _clear(row) else "" if row["audit_ok"] else failed
         return {
             "dimension": row["dimension"],
             "model": blocks.label(row),
-            "difference [95%]": value,
+            "difference [joint 95%]": value,
             "verdict": verdict,
         }
 
@@ -117,6 +104,17 @@ ORDER BY instrument, version, {blocks.columns}, dimension, both_ok DESC, model, 
     )
 
 
+def _count_tests(db: Database, blocks: Blocks) -> int:
+    """How many differences the whole table has between runs that passed their audit."""
+    sound = {heading: run for heading, run in blocks.baselines().items() if run["audit_ok"]}
+    rows = ask_rows(db, f"SELECT run_id FROM profiles WHERE {among(sound.values())}")
+    others = {
+        base["run_id"]: sum(run["audit_ok"] for run in blocks.runs[heading]) - 1
+        for heading, base in sound.items()
+    }
+    return max(sum(others[row["run_id"]] for row in rows), 1)
+
+
 def findings(db: Database, blocks: Blocks) -> Iterator[str]:
     """Sentences on the differences between the models."""
     baselines, lines, sound = blocks.baselines(), [], []
@@ -125,7 +123,7 @@ def findings(db: Database, blocks: Blocks) -> Iterator[str]:
             lines.append(f"{heading} has no run of the baseline.")
         elif not baselines[heading]["audit_ok"]:
             lines.append(
-                f"{heading}: the baseline failed its audit, so no difference is a finding."
+                f"{heading}: the baseline did not pass its audit, so no difference is a finding."
             )
         else:
             sound += [run for run in runs if run["audit_ok"] and run is not baselines[heading]]
@@ -138,6 +136,11 @@ def findings(db: Database, blocks: Blocks) -> Iterator[str]:
     yield from lines[:_MOST_FINDINGS]
     if total > _MOST_FINDINGS:
         yield f"Cut after {_MOST_FINDINGS} of {total:,} such findings; the table has them all."
+    if sound:
+        yield (
+            f"The intervals of the {count(_count_tests(db, blocks), 'difference')} hold together "
+            "at 95% (Bonferroni), so comparing fewer models makes them narrower."
+        )
 
 
 def _verdict(rows: list[Row]) -> str:

@@ -9,10 +9,9 @@ from itertools import groupby
 from operator import itemgetter
 
 from tracker.core.rows import Row, Rows
-from tracker.core.text import count
+from tracker.core.text import count, listing
 from tracker.kinds.instrument.compare import pairs, robustness
-from tracker.kinds.instrument.compare.blocks import FAILED, Blocks, with_interval
-from tracker.kinds.instrument.findings import OUTDATED, caveats
+from tracker.kinds.instrument.compare.blocks import CURRENT, Blocks, with_interval
 from tracker.kinds.instrument.kind import KIND
 from tracker.questions.answer import Answer, AnswerTable, Ask
 from tracker.store.database import Database
@@ -35,18 +34,20 @@ SELECT instrument, version, settings, dimension, model, revision, run_id, audit_
       AND h.instrument_id = p.instrument_id AND h.fraction < p.fraction) END AS countries_below,
   coalesce(countries.n, 0) AS n_countries, audit_version
 FROM profiles p LEFT JOIN countries USING (instrument_id, dimension)
-{blocks.ask.filters.clause()}
+{blocks.ask.filters.clause(CURRENT)}
 ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model,
   step, dose, run_id"""
 
     def display(row: Row) -> Row:
         shown = {"dimension": row["dimension"], "model": blocks.label(row)}
-        shown["score [95%]"] = with_interval(row["score"], row["ci_low"], row["ci_high"])
+        shown["score [95%, one wording]"] = with_interval(
+            row["score"], row["ci_low"], row["ci_high"]
+        )
         varied = row["robust_low"] is not None
         shown["over wordings"] = (
             f"[{row['robust_low']:.2f}, {row['robust_high']:.2f}]" if varied else None
         )
-        shown["rank"] = str(row["rank"]) if row["audit_ok"] else FAILED
+        shown["rank"] = str(row["rank"]) if row["audit_ok"] else blocks.outcome(row["run_id"])
         placed = row["n_countries"] and row["audit_ok"]
         shown["countries"] = (
             f"above {row['countries_below']} of {row['n_countries']}" if placed else None
@@ -90,16 +91,16 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
         if any(row["robust_low"] is not None for row in rows):
             yield (
                 "The intervals over wordings cover every wording, answer style and frame that "
-                "the history has for a model. `tracker compare robustness` takes them apart."
+                "passed the audit for a model. `tracker compare robustness` takes them apart."
             )
         if alone := len(
-            {row["run_id"] for row in rows}
+            {row["run_id"] for row in rows if row["audit_ok"]}
             - {row["run_id"] for row in rows if row["robust_low"] is not None}
         ):
             yield (
-                f"Wording was not varied for {count(alone, 'profile')}, so the intervals cover "
-                "the choice of items and nothing else. Sweep reader.wording to see how much more "
-                "a score can move."
+                f"Wording was not varied for {count(alone, 'profile')}, so each interval is that "
+                "of one wording, and covers only the choice of items. Sweep reader.wording to see "
+                "how much more a score can move."
             )
         if blocks.controls:
             yield (
@@ -113,22 +114,25 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
 
 def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
     runs = blocks.runs[blocks.heading(rows[0])]
-    failed = [blocks.label(run) for run in runs if not run["audit_ok"]]
+    failed = [run for run in runs if not run["audit_ok"]]
     yield f"{len(runs) - len(failed):,} of {count(len(runs), 'profile')} passed the audit."
-    if failed:
-        yield f"Failed, and not ranked: {', '.join(failed[:8])}{' and more' if failed[8:] else ''}."
-    if old := sum(run["audit_version"] == 1 for run in runs):
-        yield f"{count(old, 'profile')} {'was' if old == 1 else 'were'} judged by {OUTDATED}."
-    for caveat in dict.fromkeys(each for run in runs if run["audit_ok"] for each in caveats(run)):
-        yield f"A pass is weak here: {caveat}."
+    for words, has_failed in ("Failed", True), ("The audit cannot tell", False):
+        own = (run for run in failed if ("FAILED" in blocks.outcome(run["run_id"])) == has_failed)
+        if names := listing([blocks.label(run) for run in own], 8):
+            yield f"{words}, and not ranked: {names}."
+    if any(run["audit_ok"] and run["opposites_asked"] is False for run in runs):
+        yield (
+            "With no reversed item or negated wording, a score includes the model's tendency to "
+            "agree."
+        )
     sound = [row for row in rows if row["audit_ok"]]
     if len(runs) - len(failed) > 1:
         ranked = (list(group) for _, group in groupby(sound, itemgetter("dimension")))
         top, *_, last = max(ranked, key=lambda each: each[0]["score"] - each[-1]["score"])
         yield (
-            f"The models differ most on {top['dimension']}: {blocks.label(top)} has "
+            f"The scores lie furthest apart on {top['dimension']}: {blocks.label(top)} has "
             f"{top['score']:.2f}, {blocks.label(last)} {last['score']:.2f}."
-        )
+        ) + " --baseline tests whether the models differ." * (not blocks.baseline)
     if placed := [row for row in sound if row["n_countries"]]:
         beyond = sum(row["countries_below"] in (0, row["n_countries"]) for row in placed)
         yield (

@@ -1,15 +1,19 @@
 """How much does a score depend on the wording, the answer style and the frame?
 
 A way of asking is one wording, in one style and one frame. The ways of one model and treatment are
-found among the runs that share a `variant_id`.
+found among the runs that share a `variant_id`. A run that did not pass its audit is left out, since
+its scores say nothing of the model.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import combinations, groupby
+from operator import itemgetter
 from statistics import fmean
 
 from tracker.core.rows import Row, Rows
-from tracker.core.text import count, differences, listing
+from tracker.core.text import count, differences, listing, plain
 from tracker.kinds.instrument.compare.blocks import PROFILED
 from tracker.kinds.instrument.compare.labels import labels
 from tracker.kinds.instrument.kind import KIND
@@ -18,10 +22,12 @@ from tracker.store.database import Database
 from tracker.store.readonly import literal
 
 FACTORS = ("wording", "answer_style", "frame")
+_way = itemgetter(*FACTORS)
 _MOST_PAIRED, _MOST_FINDINGS = 12, 6
 _RANGES = """instrument model run_id dimension n_ways n_failed_audit lowest highest share_wording
     share_answer_style share_frame share_rest robust_low robust_high wording_varied"""
-_SIGNS = "instrument dimension model other n_ways least_difference greatest_difference keeps_sign"
+_SIGNS = """instrument dimension model other n_ways least_difference greatest_difference keeps_sign
+    ci_low ci_high differs"""
 
 
 def cells_query(where: str) -> str:
@@ -38,7 +44,7 @@ ORDER BY r.instrument, r.instrument_id, r.variant_id, p.position, r.wording, r.a
 
 
 def _by_dimension(cells: Sequence[Row]) -> Iterator[list[Row]]:
-    known = (cell for cell in cells if cell["score"] is not None)
+    known = (cell for cell in cells if cell["audit_ok"] and cell["score"] is not None)
     for _, own in groupby(
         known, lambda cell: (cell["instrument_id"], cell["variant_id"], cell["dimension"])
     ):
@@ -47,7 +53,7 @@ def _by_dimension(cells: Sequence[Row]) -> Iterator[list[Row]]:
 
 def _ways(cells: Sequence[Row]) -> dict[tuple[str, ...], float]:
     """The score in each way of asking. Runs that differ only in their thresholds count once."""
-    return {tuple(cell[key] for key in FACTORS): cell["score"] for cell in cells}
+    return {_way(cell): cell["score"] for cell in cells}
 
 
 def _covering(cells: Sequence[Row]) -> tuple[float, float]:
@@ -84,7 +90,8 @@ def variance_shares(ways: dict[tuple[str, ...], float]) -> list[float | None]:
 
 def intervals(db: Database, runs: Sequence[Row]) -> dict[tuple[str, str], tuple[float, float]]:
     """By run and dimension, the covering interval, where the whole history has several wordings."""
-    query = f"""{PROFILED} SELECT variant_id FROM profiled GROUP BY instrument_id, variant_id
+    query = f"""{PROFILED} SELECT variant_id FROM profiled WHERE audit_ok
+        GROUP BY instrument_id, variant_id
         HAVING count(DISTINCT wording) > 1"""
     varied = {row["variant_id"] for row in ask_rows(db, query)} & {
         run["variant_id"] for run in runs
@@ -109,7 +116,12 @@ class Robustness:
             "r.control IS NULL AND r.variant_id IS NOT NULL", run_id="r.run_id"
         )
         self.sql = cells_query(where)
-        self.groups = list(_by_dimension(ask_rows(db, self.sql)))
+        self._db, cells = db, ask_rows(db, self.sql)
+        self.groups = list(_by_dimension(cells))
+        failed = {
+            (c["instrument_id"], c["variant_id"], c["run_id"]) for c in cells if not c["audit_ok"]
+        }
+        self.failed = Counter(key[:2] for key in failed)
         first = {own[0]["run_id"] for own in self.groups}
         runs = [
             run
@@ -141,7 +153,7 @@ class Robustness:
         rows = []
         for own in self.groups:
             run, ways = self.run_of(own), _ways(own)
-            failed = len({cell["run_id"] for cell in own if not cell["audit_ok"]})
+            failed = self.failed[run["instrument_id"], run["variant_id"]]
             head = [
                 run["heading"],
                 run["label"],
@@ -163,30 +175,38 @@ class Robustness:
         return Rows(_RANGES.split(), rows)
 
     def signs(self) -> Rows:
-        """Each two models' differences, over the ways in which both passed on the same items."""
+        """Each two models' differences, over the ways in which both were asked on the same items.
+
+        They differ if the difference keeps its sign, and its interval over the items excludes 0.
+        The intervals of the table hold together.
+        """
+        from tracker.kinds.instrument.compare.item_scores import ItemScores  # it loads NumPy
+
+        pairs = list(self._pairs())
+        scores = ItemScores(self._db, (cell for _, ways in pairs for way in ways for cell in way))
+        over_items, rows = cache(scores.differences), []
+        for head, ways in pairs:
+            gaps = [ours["score"] - theirs["score"] for ours, theirs in ways]
+            runs = tuple(sorted({(ours["run_id"], theirs["run_id"]) for ours, theirs in ways}))
+            low, high = over_items(runs)[head[1]].interval(len(pairs))
+            keeps = min(gaps) > 1e-4 or max(gaps) < -1e-4
+            differs = keeps and (low > 0 or high < 0)
+            rows.append(
+                [*head, len(gaps), min(gaps), max(gaps), keeps, *plain([low, high]), differs]
+            )
+        return Rows(_SIGNS.split(), sorted(rows, key=lambda row: (row[0], not row[-1])))
+
+    def _pairs(self) -> Iterator[tuple[list[str], list[tuple[Row, Row]]]]:
+        """An instrument, a dimension and two models, with their cells in each shared way."""
         blocks: dict[tuple[str, ...], list[list[Row]]] = {}
         for own in self.groups:
-            blocks.setdefault(
-                (self.run_of(own)["heading"], self.run_of(own)["items"], own[0]["dimension"]), []
-            ).append(own)
-        rows = []
+            run = self.run_of(own)
+            blocks.setdefault((run["heading"], run["items"], own[0]["dimension"]), []).append(own)
         for (heading, _, dimension), block in blocks.items():
-            for first, second in combinations(block[:_MOST_PAIRED], 2):
-                ours, theirs = (_ways([c for c in own if c["audit_ok"]]) for own in (first, second))
-                if len(gaps := [ours[way] - theirs[way] for way in ours if way in theirs]) > 1:
-                    names = [self.run_of(each)["label"] for each in (first, second)]
-                    rows.append(
-                        [
-                            heading,
-                            dimension,
-                            *names,
-                            len(gaps),
-                            min(gaps),
-                            max(gaps),
-                            min(gaps) > 1e-4 or max(gaps) < -1e-4,
-                        ]
-                    )
-        return Rows(_SIGNS.split(), sorted(rows, key=lambda row: (row[0], not row[-1])))
+            for pair in combinations(block[:_MOST_PAIRED], 2):
+                ours, theirs = ({_way(cell): cell for cell in own} for own in pair)
+                if len(ways := [(ours[way], theirs[way]) for way in ours if way in theirs]) > 1:
+                    yield [heading, dimension, *(self.run_of(own)["label"] for own in pair)], ways
 
 
 def answer(db: Database, ask: Ask) -> Answer:
@@ -225,7 +245,7 @@ def answer(db: Database, ask: Ask) -> Answer:
                 "it, sweep reader.wording over default, survey, brief and item_first."
             )
         if signs:
-            kept = [row for row in signs if row["keeps_sign"]]
+            kept = [row for row in signs if row["differs"]]
             some = [
                 f"{row['model']} is {'above' if row['least_difference'] > 0 else 'below'} "
                 f"{row['other']} on {row['dimension']}"
@@ -233,10 +253,11 @@ def answer(db: Database, ask: Ask) -> Answer:
             ]
             yield (
                 f"{len(kept):,} of {count(len(signs), 'difference')} between models keep their "
-                f"sign under every way of asking{': ' * bool(kept)}{listing(some, 4)}. Failed "
-                "audits are left out. This is no test of significance, which `compare effects` "
-                "gives."
+                "sign under every way of asking, and exceed the noise between items"
+                f"{': ' * bool(kept)}{listing(some, 4)}."
             )
+        if failed := found.failed.total():
+            yield f"Left out: {count(failed, 'run')} that did not pass the audit."
         if signs and len(models) > _MOST_PAIRED:
             yield (
                 f"Only the first {_MOST_PAIRED} models of an instrument are compared with one "
@@ -250,6 +271,8 @@ def _finding(rows: list[Row]) -> str:
     row = max(rows, key=lambda row: row["highest"] - row["lowest"])
     if row["n_ways"] == 1:
         return f"{row['instrument']}, {row['model']}: it was asked in one way only."
+    if row["highest"] - row["lowest"] < 0.005:
+        return f"{row['instrument']}, {row['model']}: {row['n_ways']:,} ways of asking score alike."
     shares = {factor.replace("_", " "): row[f"share_{factor}"] for factor in FACTORS}
     most = max(shares, key=lambda factor: shares[factor] or 0)
     words = (
@@ -260,11 +283,7 @@ def _finding(rows: list[Row]) -> str:
         words += f" The {most} explains {shares[most]:.0%} of that variance."
     elif shares[most]:
         words += f" Only the {most} was varied."
-    return words + (
-        f" {count(row['n_failed_audit'], 'run')} among them failed the audit."
-        if row["n_failed_audit"]
-        else ""
-    )
+    return words
 
 
 def _range(row: Row) -> Row:
@@ -281,7 +300,8 @@ def _range(row: Row) -> Row:
         "ways": row["n_ways"],
         "range": "{lowest:.2f} to {highest:.2f}".format(**row),
         **{name: None if share is None else f"{share:.0%}" for name, share in shares.items()},
-        "covering interval": "[{robust_low:.2f}, {robust_high:.2f}]".format(**row),
+        "covering interval": "[{robust_low:.2f}, {robust_high:.2f}]".format(**row)
+        + " (one wording)" * (not row["wording_varied"]),
     }
 
 
@@ -293,4 +313,5 @@ def _sign(row: Row) -> Row:
         "less": row["other"],
         "difference": span,
         "keeps its sign": row["keeps_sign"],
+        "verdict": "differs" * row["differs"],
     }

@@ -1,6 +1,6 @@
 """Pairing each treated run with the run that it is compared with."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -9,11 +9,10 @@ import numpy as np
 
 from tracker.core.rows import Row
 from tracker.engine.instruments import effects
-from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks
+from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among
 from tracker.kinds.instrument.compare.labels import UNTREATED, is_treated, labels
 from tracker.questions.answer import Ask, ask_rows
 from tracker.store.database import Database
-from tracker.store.readonly import literal
 
 _model_and_asking = itemgetter("instrument_id", "asking_id", "subject_id")
 _all_but_steering = itemgetter("instrument_id", "unsteered_id")
@@ -30,28 +29,28 @@ class Pair(NamedTuple):
     baseline_label: str
 
 
-def among(runs: Iterable[Row], column: str = "run_id") -> str:
-    """The SQL condition that picks these runs."""
-    ids = ", ".join(literal(own) for own in {run["run_id"] for run in runs})
-    return f"{column} IN ({ids or 'NULL'})"
-
-
 class Treated:
     """The treated runs among the chosen. Their untreated runs are looked for in the whole history.
 
-    `pairs` has those that have one, and `alone` the others.
+    `pairs` has those that have one, and `alone` the others. `trainings` tells apart the series of
+    checkpoints that one folder has held.
     """
 
     def __init__(self, db: Database, ask: Ask) -> None:
         self.blocks = Blocks(db, ask)
         self.chosen = [run for block in self.blocks.runs.values() for run in block]
-        # Where an old and a new audit both judged a profile, the newer comes last and is kept.
-        query = f"{PROFILED} SELECT * FROM profiled WHERE dose = 0 ORDER BY audit_version, run_id"
+        query = f"{PROFILED} SELECT * FROM profiled WHERE dose = 0 ORDER BY run_id"
         unsteered = ask_rows(db, query) if any(map(is_treated, self.chosen)) else []
         self._unsteered = {_all_but_steering(run): run for run in unsteered}
         self._untreated = {_model_and_asking(run): run for run in unsteered if not is_treated(run)}
-        self._checkpoints = [run for run in self.chosen if _is_bare_checkpoint(run)]
-        self._experiments = _experiments(db, list(filter(_is_in_a_series, self.chosen)))
+        self._series: dict[Any, list[Row]] = {}
+        for run in filter(_is_bare_checkpoint, unsteered):
+            self._series.setdefault(_model_and_asking(run), []).append(run)
+        stepped = among(run for run in self.chosen if run["step"] is not None)
+        self.trainings = {
+            row["run_id"]: row["spec"].get("names", {}).get("training")
+            for row in ask_rows(db, f"SELECT run_id, spec FROM runs WHERE {stepped}")
+        }
         self.alone: list[Row] = []
         baselines = self.blocks.baselines() if self.blocks.baseline else None
         self.pairs = [
@@ -60,12 +59,8 @@ class Treated:
             for pair in self._paired(heading, block, baselines)
         ]
         needed = [run for pair in self.pairs for run in (pair.run, pair.baseline)]
-        needed += [
-            *self.blocks.controls,
-            *self.chosen,
-            *filter(None, map(self.unsteered, self.chosen)),
-        ]
-        self.profiles = _profiles(db, needed)
+        needed += [*self.chosen, *filter(None, map(self.unsteered, self.chosen))]
+        self.profiles = _profiles(db, needed, self.blocks.controls)
 
     def unsteered(self, run: Row) -> Row | None:
         """The run that differs from a steered one only in having no dose."""
@@ -100,26 +95,23 @@ class Treated:
     def _first_checkpoint(self, run: Row) -> Row | None:
         """Checkpoints of a whole model have no untreated run, and are compared with their first.
 
-        A series is known only by its folder's name, which another training may have had too. So the
-        first must share an experiment with the run, and no step may stand for two models.
+        A series is the checkpoints of one folder in one launch, which share a `subject_id`, or the
+        revisions of one model on a hub. No step may stand for two models.
         """
-        series = [
-            other
-            for other in self._checkpoints
-            if _model_and_asking(other) == _model_and_asking(run)
-            and self._experiments[other["run_id"]] & self._experiments[run["run_id"]]
-        ]
+        series = self._series.get(_model_and_asking(run), [])
         models = {(other["step"], other["revision"]) for other in series}
-        if len(models) > len({step for step, _ in models}):
+        is_lone = len(models) < 2 and _is_bare_checkpoint(run)
+        if is_lone or len(models) > len({step for step, _ in models}):
             return None
-        return min(series, key=itemgetter("step", "run_id"), default=None)
+        first = min(series, key=itemgetter("step", "run_id"), default=None)
+        return run if first and first["step"] == run["step"] and _is_bare_checkpoint(run) else first
 
     def _paired(self, heading: str, block: list[Row], given: dict[str, Row] | None) -> list[Pair]:
         """The pairs of one block. `given` has the baselines that the user named, by heading."""
         found = []
         for run in sorted(block, key=in_order):
             base = self._baseline(run) if given is None else given.get(heading)
-            if base is None:
+            if base is None or _confounds(run, base):
                 self.alone.append(run)
             elif base["run_id"] != run["run_id"]:
                 found.append((run | {"kind": block[0]["kind"]}, base))
@@ -146,6 +138,15 @@ def in_order(run: Row) -> tuple[Any, ...]:
     return *model, run["step"] or 0, *others, persona, run["dose"], run["run_id"]
 
 
+def _confounds(run: Row, base: Row) -> bool:
+    """Whether a treated run differs from its baseline in the model behind a server's name too."""
+    server = itemgetter("base_url", "model")
+    is_namesake = bool(run["base_url"]) and server(run) == server(base)
+    return (
+        is_namesake and run["subject_id"] != base["subject_id"] and run["system"] != base["system"]
+    )
+
+
 def _is_in_a_series(run: Row) -> bool:
     """Whether a run read a checkpoint of a whole model, whose start is not known."""
     return run["series"] == run["subject"]
@@ -155,16 +156,16 @@ def _is_bare_checkpoint(run: Row) -> bool:
     return _is_in_a_series(run) and run["system"] is None and not run["dose"]
 
 
-def _experiments(db: Database, runs: Sequence[Row]) -> dict[str, set[str]]:
-    """The experiments of each run. Those that are in none count as being together."""
-    found: dict[str, set[str]] = {run["run_id"]: set() for run in runs}
-    for row in ask_rows(db, f"SELECT * FROM experiment_runs WHERE {among(runs)}"):
-        found[row["run_id"]].add(row["experiment"])
-    return {run_id: names or {""} for run_id, names in found.items()}
-
-
-def _profiles(db: Database, runs: Sequence[Row]) -> dict[str, dict[str, Row]]:
+def _profiles(
+    db: Database, runs: Sequence[Row], controls: Sequence[Row]
+) -> dict[str, dict[str, Row]]:
+    """By run and dimension. A control's profile is not the model's, so it comes from the table."""
     rows = ask_rows(db, f"SELECT * FROM profiles WHERE {among(runs)} ORDER BY run_id, position")
+    rows += ask_rows(
+        db,
+        f"""SELECT run_id, dimension, score, contrast FROM profile JOIN run USING (run_key)
+        WHERE {among(controls)} ORDER BY run_id, position""",
+    )
     return {
         own: {row["dimension"]: row for row in group}
         for own, group in groupby(rows, itemgetter("run_id"))

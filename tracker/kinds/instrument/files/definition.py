@@ -34,6 +34,7 @@ class Definition(Strict):
     sheet: Text | None = None
     quotes: bool | None = None
     columns: dict[str, Text] = Field(default_factory=dict)
+    reversed_mark: Annotated[Text, StringConstraints(strip_whitespace=True)] | None = None
     labels: Options | None = None
     answers: Options | None = None
     tasks: dict[str, Words] = Field(default_factory=dict)
@@ -67,7 +68,11 @@ def build_instrument(document: Any, folder: Path, source: str) -> Instrument:
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     table = read_item_table(
-        table_of(given.items), Format(given.sheet, given.quotes), columns, outline
+        table_of(given.items),
+        Format(given.sheet, given.quotes),
+        columns,
+        outline,
+        given.reversed_mark,
     )
     frames, items = read_items(table, outline)
     found = replace(outline, frames=frames, items=items)
@@ -84,7 +89,7 @@ def _outline(given: Definition) -> Instrument:
     own, foreign = (
         ("labels", ["answers", "answer_to_dim"])
         if ordinal
-        else ("answers", ["labels", "human_scale_max"])
+        else ("answers", ["labels", "human_scale_max", "reversed_mark"])
     )
     for key in foreign:
         if getattr(given, key):

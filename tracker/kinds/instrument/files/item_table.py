@@ -20,9 +20,16 @@ def roles(outline: Instrument) -> list[str]:
 
 
 def read_item_table(
-    path: Path | MemoryTable, format: Format, named: Mapping[str, str], outline: Instrument
+    path: Path | MemoryTable,
+    format: Format,
+    named: Mapping[str, str],
+    outline: Instrument,
+    mark: str | None,
 ) -> UserTable:
-    """The table with its columns under their roles. A role that is named "" has no column."""
+    """The table with its columns under their roles. A role that is named "" has no column.
+
+    `mark` is the instrument's `reversed_mark`.
+    """
     required = {"id": "id", "prompt": "prompt"} | {r: name for r, name in named.items() if name}
     try:
         table = read_table(path, required.values(), lambda key: True, format)
@@ -42,9 +49,10 @@ def read_item_table(
     unused = table.others({*keys.values(), *left_out})
     found = replace(table, columns={role: table.columns[key] for role, key in keys.items()})
     if outline.ordinal:
-        settled = bool({"sign", "reversed"} & {*keys, *named})
+        found = keying.with_marks_read(found, mark) if mark else found
+        settled = bool(mark or {"sign", "reversed"} & {*keys, *named})
         keying.question_columns(table, [] if settled else unused)
-        keying.question_marks(found, settled)
+        keying.question_marks(found, settled, mark == "")
     if unused:
         warn(f"{unused_columns(path, unused)} The table [columns] can give one a role.")
     return found

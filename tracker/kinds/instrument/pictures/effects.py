@@ -67,7 +67,7 @@ def _lines(treated: Treated, pairs: list[Pair], axis: str) -> list[Line]:
                 base["dose"],
             )
             own = "subject_id", "series", "system", "vector_id", "dose"
-            key = base["run_id"], *(run[name] for name in own)
+            key = base["run_id"], treated.trainings.get(run["run_id"]), *(run[name] for name in own)
             found.setdefault(key, {base["step"] or 0: base} if starts else {})[run["step"]] = run
     lines = [own for own in found.values() if len(own) > 1]
     names = labels([list(own.values())[-1] for own in lines], axis)
@@ -94,11 +94,10 @@ def _effects(rows: list[Row], title: str) -> Figure:
             [[row[key] for key in ("specific", "ci_low", "ci_high")] for row in own], float
         ).T
         place = np.arange(len(names)) + 0.7 * ((n + 0.5) / len(shown) - 0.5)
-        colour, counts = style.COLOURS[n], own[0]["counts"]
-        label = (
-            f"{style.words(own[0]['treatment'], 36)} (shift "
-            f"{own[0]['median_change']:+z.2f}{'' if counts else '; not concluded'})"
-        )
+        if not own[0]["separable"]:
+            specific = np.array([row["difference"] for row in own], float)
+        colour, counts = style.COLOURS[n], own[0]["counts"] and own[0]["separable"]
+        label = style.words(own[0]["treatment"], 36) + " (not concluded)" * (not counts)
         axes.hlines(place, low, high, colour, "-" if counts else ":", linewidth=1.2)
         axes.plot(
             specific,
@@ -112,7 +111,7 @@ def _effects(rows: list[Row], title: str) -> Figure:
     axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
     axes.set_yticks(range(len(names)), [style.words(name, 30) for name in names])
     axes.set(
-        xlabel="change beyond the general shift, with a 95% interval (uncorrected)",
+        xlabel="change beyond agreement with everything, with a 95% interval (uncorrected)",
         ylim=(len(names) - 0.5, -0.5),
     )
     cut = f"\nthe {len(shown)} of {len(every):,} treatments with the largest change" * (

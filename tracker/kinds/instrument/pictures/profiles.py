@@ -25,7 +25,7 @@ def draw(db: Database, ask: Ask) -> style.Pictures:
             query = f"SELECT * FROM profiles WHERE run_id = '{run['run_id']}' ORDER BY position"
             run["profile"] = {row["dimension"]: row for row in ask_rows(db, query)}
             run["label"] = style.words(blocks.label(run), 80) + (
-                "" if run["audit_ok"] else " (AUDIT FAILED)"
+                "" if run["audit_ok"] else f" ({blocks.outcome(run['run_id'])})"
             )
         norms = norms_of(db, first)
         cut = (
@@ -83,7 +83,9 @@ def _ranges(runs: list[Row], norms: list[Row], title: str) -> Figure:
             else ("probability", (0, None))
         )
     axes.set(
-        xlabel=f"{scale}, with a 95% interval over items", xlim=ends, ylim=(len(names) - 0.5, -0.5)
+        xlabel=f"{scale}, with a 95% interval over items in one wording",
+        xlim=ends,
+        ylim=(len(names) - 0.5, -0.5),
     )
     picture.suptitle(title)
     style.legend(picture, axes, 1)
