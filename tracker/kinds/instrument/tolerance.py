@@ -15,7 +15,8 @@ from tracker.kinds.instrument.readers.base import reader_of
 # far rougher in a small probability's logarithm, so there the probability is held as well.
 EXACT, ROUGH, ROUGH_PROBABILITY = 2e-4, 0.25, 0.02
 SCORE_EXACT, SCORE_ROUGH = 1e-3, 0.01
-_DERIVED = "persona adapter series subject subject_id asking asking_id unsteered_id variant_id"
+_DERIVED = """persona adapter series subject subject_id asking asking_id unsteered_id variant_id
+    settings_id base_url"""
 # For two scorings of the same readings. These columns are labels or wording.
 SAME_READINGS = Tolerance(
     ignored={"reason", "model", "settings", "source_run_id", "content", *_DERIVED.split()}
