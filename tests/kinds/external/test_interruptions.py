@@ -136,6 +136,17 @@ def test_a_waiting_run_outlasts_the_users_own_folder_and_can_go_to_another_histo
     assert "not the journal" in other.refused("recover", write("x.txt", "text"))
 
 
+def test_a_damaged_journal_is_reported_and_the_history_still_opens(local, impatient):
+    run = local.api.record("e", name="a", mlflow="off")
+    with locked(local):
+        log_some(run, range(3)), run.finish()
+    file, copy = journals(local)
+    copy.unlink(), file.write_text(file.read_text().replace("[1, {", "[1, "))
+    assert "line 4 is damaged" in local("runs").stderr and local.count("runs") == 0
+    file.write_text("".join(s for s in file.read_text().splitlines(True) if s[:3] != "[1,"))
+    assert outcomes(local) == {"a": ("", 2, 0)}
+
+
 def test_a_recording_needs_no_folder_of_the_users_own(local, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", write("a-file", ""))
     with local.api.record("e", name="a", mlflow="off") as run:

@@ -29,6 +29,7 @@ from tracker.kinds.external.values import (
     flattened,
     named_values,
     step_and_values,
+    without_secrets,
 )
 from tracker.store import urls
 
@@ -139,7 +140,10 @@ class Recording:
         return verdict
 
     def attach(self, path: str | PathLike[str], name: str | None = None) -> None:
-        """Store a copy of a small file, as it is now, under its own name or under `name`."""
+        """Store a copy of a small file, as it is now, under its own name or under `name`.
+
+        The secrets in a configuration file or a log are masked.
+        """
         if not isinstance(path, str | PathLike):
             raise InputError(f"attach takes the path of a file, not {path!r:.60}. Save it first")
         file = Path(path).expanduser()
@@ -154,9 +158,12 @@ class Recording:
             )
             settings.ATTACHED_BYTES.check(others + file.stat().st_size, f"with {file}")
             try:
-                new.files[name] = file.read_bytes()
+                content = file.read_bytes()
             except OSError as error:
                 raise InputError(f"{file}: cannot be read: {error.strerror}") from None
+            new.files[name] = without_secrets(file.name, content)
+            if new.files[name] != content:
+                self._warn(f"secret {name}", f"The attached copy of {file} has its secrets masked.")
             if self._session.logged.files.get(name, new.files[name]) != new.files[name]:
                 self._warn(f"file {name}", f"{file} replaces the file that was attached as {name}.")
 

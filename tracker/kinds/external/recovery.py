@@ -18,7 +18,7 @@ from tracker.core.choices import check_mlflow
 from tracker.core.messages import say, warn
 from tracker.core.rows import Row
 from tracker.core.text import count
-from tracker.errors import InputError, TrackerError
+from tracker.errors import InputError
 from tracker.kinds.external import journal, journal_file
 from tracker.mirror import sync
 from tracker.store import local_journals, patience
@@ -61,7 +61,7 @@ def store_waiting(db: Database) -> None:
                 say(f"Stored {_described(head, run_id)}. It had waited in a local file.{pending}")
         except (FileNotFoundError, PermissionError):  # it is stored by now, or is another user's
             pass
-        except (TrackerError, OSError) as error:
+        except Exception as error:  # a damaged journal must not keep the history from opening
             warn(f"The run in {path} is not stored yet: {error}.")
 
 
@@ -82,7 +82,7 @@ def recover(db: Database, mlflow: str, files: tuple[Path, ...] = ()) -> list[str
     check_mlflow(mlflow)
     if db.stand_in and files:
         raise InputError("there is no history to store the run in. `tracker db upgrade` makes one")
-    found = [(journal_file.read_head(path), path) for path in files]
+    found: list[tuple[Row, Path | None]] = [(journal_file.read_head(path), path) for path in files]
     recovered = list(db.caught_up)
     for head, path in found or [each for each in _journals(db) if is_abandoned(each[0])]:
         try:
@@ -122,6 +122,7 @@ def _store_file(db: Database, path: Path) -> tuple[Row, list[int], str]:
     """Store a local journal, and delete the copies of it that this history's folders have."""
     head, logged = journal_file.read(path)
     keys, run_id = db.write(lambda connection: journal.store(connection, head, logged))
+    path.stat()  # if it is gone, another process has stored the run too, and reports it
     for copy in local_journals.find(db.address, path.suffix):
         if copy.stem == head["run_id"]:
             with suppress(OSError):

@@ -22,6 +22,7 @@ from tracker.store.migrate import open_database
 _SECONDS_BETWEEN_SAVES, _SECONDS_BETWEEN_SIGNS_OF_LIFE = 1, 30
 # How long to wait for a database that is locked or lost. A save is short, as forks wait for it.
 _SECONDS_TO_SAVE, _SECONDS_TO_START, SECONDS_TO_STORE, _SECONDS_AT_EXIT = 1, 5, 20, 5
+_thread = threading.local()  # `storing` is set while this thread stores a run
 
 
 class Session:
@@ -32,7 +33,7 @@ class Session:
         self.logged, self._unsaved = Logged(), Logged()
         self.lock, self.ended = threading.RLock(), threading.Event()
         self.stopped_by: str | None = None
-        self._address, self._storing, self._done = address, False, False
+        self._address, self._done = address, False
         self._db: Database | None = None
         outage = None
         try:
@@ -72,7 +73,7 @@ class Session:
         """Store the closed run. If the database does not take it, it waits in its local file."""
         if self._done:
             return
-        self._storing = True
+        _thread.storing = True
         try:
             with patience.at_most(SECONDS_TO_STORE), self._database() as db:
                 db.close()  # an open connection may hang on a server that is gone
@@ -92,7 +93,7 @@ class Session:
             self._file.release()
             raise
         finally:
-            self._storing = False
+            _thread.storing = False
         self._done, self.logged, self._unsaved = True, Logged(), Logged()
         exits.forget(self)
         if keys and mirrored:
@@ -101,7 +102,7 @@ class Session:
 
     def store_before_exit(self) -> None:
         """Store the run without waiting long, and leave MLflow to the next sync."""
-        if self._storing:  # a signal has interrupted that transaction, which holds the lock
+        if getattr(_thread, "storing", False):  # a signal has interrupted the holder of the lock
             self._file.release()
             return
         try:

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+import re
 import reprlib
 import sys
 from argparse import Namespace
@@ -24,6 +25,10 @@ from tracker.errors import InputError
 
 LONGEST_NAME, LONGEST_VALUE = 200, 100_000
 MOST_VALUES = 500_000  # in one call, counting the items of lists
+
+_SETTINGS_OR_LOG = re.compile(
+    r"(?i)\.(env|ya?ml|toml|ini|cfg|conf|log)$|^\.env\.|(config|args|settings|params).*\.json$"
+)
 
 _shown = reprlib.repr  # unlike repr, it does not walk through a huge list
 
@@ -73,11 +78,11 @@ def as_step(step: Any) -> int:
 
 def as_points(values: Row, depth: int = 0) -> dict[str, float | None]:
     """The values of one `log` as floats, with dotted names for nested ones. True counts as 1."""
+    if {float}.issuperset(map(type, values.values())):
+        return values
     points: Row = {}
     for name, given in values.items():
-        if type(given) is float:
-            points[name] = given
-        elif isinstance(value := _scalar(given), int | float | None) and not (
+        if isinstance(value := _scalar(given), int | float | None) and not (
             isinstance(value, int) and abs(value) > sys.float_info.max
         ):
             points[name] = None if value is None else float(value)
@@ -116,6 +121,13 @@ def as_table(given: Any, what: str, described: bool = False) -> Row:
     return safe
 
 
+def without_secrets(file_name: str, content: bytes) -> bytes:
+    """A configuration file or a log with its secrets masked. Masking could spoil code or data."""
+    if not _SETTINGS_OR_LOG.search(file_name):
+        return content
+    return masked(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
 def flattened(table: Row, prefix: str = "") -> Row:
     """A nested dict as one level, with dotted names."""
     flat: Row = {}
@@ -135,6 +147,8 @@ class _Converter:
         self._described, self._left = described, MOST_VALUES
 
     def plain(self, given: Any, where: str, depth: int) -> Any:
+        if type(given) in (int, float):
+            return given
         value = _scalar(given)
         if value is None or isinstance(value, int | float):
             return value
