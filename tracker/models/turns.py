@@ -4,6 +4,7 @@ They are found by rendering a conversation of placeholders with the model's own 
 """
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from tracker.errors import TrackerError
@@ -34,7 +35,8 @@ class Turn:
         self._unclosed: str | None = None  # what closes a thought that the prompt opens
         if tokenizer.chat_template:
             self._find_ends(template := Template(tokenizer))
-            self._find_thoughts(template)
+            with suppress(TrackerError):  # a template may insist on a system message
+                self._find_thoughts(template)
         closing = [*self._thoughts.values(), self.header, *THOUGHT_MARKS.values()]
         self._before_answer = [text.strip() for text in closing if text.strip()]
 

@@ -15,7 +15,7 @@ from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.kinds.retraining.learners.prompts import other_columns, table_of
-from tracker.models.conversations import Messages, as_stored, messages_of
+from tracker.models.conversations import as_stored
 from tracker.models.finding import LocalModels
 from tracker.models.prompting import prompt_text, prompt_tokens
 from tracker.models.sources import Source, check_unchanged
@@ -225,11 +225,6 @@ class LanguageModel(LearnerType):
             if "prompts" in keys
             else [keys["prompt"]]
         )
-
-    @classmethod
-    def messages_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Sequence[Messages | None]:
-        """For each prompt, its messages if it was given as messages."""
-        return [messages_of(prompt) for prompt in cls.prompts_of(keys, inputs)]
 
     @classmethod
     def columns_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
