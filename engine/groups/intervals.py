@@ -27,12 +27,14 @@ _FOR_SKEW = 1.1
 class Step(NamedTuple):
     """Each group's gain at one step, with its standard errors from the prompts and the rows.
 
-    The second is a rough one, and is given for the first step alone.
+    The second is a rough one, and is given for the first step alone. `least` is the gain of the
+    prompt nearest to zero if all prompts agree in sign, and else 0.
     """
 
     gain: Floats
     from_prompts: Floats
     from_rows: Floats | None
+    least: Floats
 
 
 def step_of(population: Population, masses: Sequence[Floats], is_first: bool) -> Step:
@@ -56,7 +58,9 @@ def step_of(population: Population, masses: Sequence[Floats], is_first: bool) ->
     influence = change - gain - gain * (np.concatenate(variances) - 1) / 2
     spread = np.maximum(weights**2 @ influence**2, weights**2 @ (change - gain) ** 2)
     from_prompts = np.sqrt(spread * n / max(n - 1, 1))
-    return Step(gain, from_prompts, np.sqrt(squares.max(axis=0)) / sd if is_first else None)
+    from_rows = np.sqrt(squares.max(axis=0)) / sd if is_first else None
+    least = np.maximum(change.min(axis=0), 0) + np.minimum(change.max(axis=0), 0)
+    return Step(gain, from_prompts, from_rows, least)
 
 
 def margins_of_one_choice(population: Population, step: Step) -> Floats:
@@ -84,15 +88,21 @@ def of_gains(
     part = min(1.0, _PLENTY_OF_ROWS / least_rows) if one_prompt else 1.0
     again = _bootstrap(population, curation, len(steps), part)
     bias = (again.mean(axis=0) - gains) * part
-    down, up = np.maximum(bias, 0) - shifts[:, 0], np.maximum(-bias, 0) + shifts[:, 1]
+    error, least = again.std(axis=0, ddof=1) * math.sqrt(part), np.array([s.least for s in steps])
 
-    def half(chance: float) -> Floats:
-        error = again.std(axis=0, ddof=1) * math.sqrt(part) * _FOR_SKEW
-        for_rows = -stdtrit(len(again) - 1, chance) * error
-        return np.maximum(for_rows, _for_prompts(population, steps, chance))
+    def ends(chance: float) -> Floats:
+        for_rows = -stdtrit(len(again) - 1, chance) * error * _FOR_SKEW
+        half = np.maximum(for_rows, _for_prompts(population, steps, chance))
+        low, high = gains - half - np.maximum(bias, 0), gains + half - np.minimum(bias, 0)
+        # One prompt with an outlier widens both sides. But if too many prompts agree in sign for
+        # that to be chance, the gain is no nearer to zero than all of theirs.
+        if 0.5 ** _n_prompts(population) < chance:
+            low = np.where(least > 0, np.maximum(low, least), low)
+            high = np.where(least < 0, np.minimum(high, least), high)
+        return np.stack([low + shifts[:, 0], high + shifts[:, 1]])
 
-    margins = half(_ONE_SIDE / gains.shape[1]) + np.where(gains > 0, down, up)
-    return np.stack([gains - down - half(_ONE_SIDE), gains + up + half(_ONE_SIDE)]), margins[-1]
+    low, high = ends(_ONE_SIDE / gains.shape[1])
+    return ends(_ONE_SIDE), np.where(gains > 0, gains - low, high - gains)[-1]
 
 
 def _n_prompts(population: Population) -> int:
