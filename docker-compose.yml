@@ -46,18 +46,23 @@ services:
       - --host=0.0.0.0
       - --port=5000
       - --workers=2
+      - --app-name=basic-auth
       - --backend-store-uri=postgresql+psycopg://mlflow@postgres:5432/mlflow
       - --artifacts-destination=/artifacts
       - --allowed-hosts=localhost:*,127.0.0.1:*,${MLFLOW_HOST:-localhost}
       - --cors-allowed-origins=${MLFLOW_ORIGIN:-http://localhost}
     environment:
       PGPASSWORD: ${MLFLOW_PASSWORD:?set it in .env}
+      MLFLOW_AUTH_CONFIG_PATH: /etc/mlflow-auth.ini
+      MLFLOW_AUTH_ADMIN_PASSWORD: ${MLFLOW_LOGIN_PASSWORD:?set it in .env}
+      MLFLOW_FLASK_SERVER_SECRET_KEY: ${MLFLOW_SECRET_KEY:?set it in .env}
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
       MLFLOW_DISABLE_TELEMETRY: "true"
     ports:
       - ${MLFLOW_BIND:-127.0.0.1}:${MLFLOW_PORT:-5000}:5000
     volumes:
       - artifacts:/artifacts
+      - ./deploy/mlflow-auth.ini:/etc/mlflow-auth.ini:ro
     depends_on:
       postgres: { condition: service_healthy }
       migrate: { condition: service_completed_successfully }
@@ -67,7 +72,10 @@ services:
         - CMD
         - python
         - -c
-        - from urllib.request import urlopen; urlopen("http://127.0.0.1:5000/api/2.0/mlflow/experiments/search?max_results=1")
+        - |
+          import os, requests
+          url = "http://127.0.0.1:5000/api/2.0/mlflow/experiments/search?max_results=1"
+          requests.get(url, auth=("team", os.environ["MLFLOW_AUTH_ADMIN_PASSWORD"])).raise_for_status()
       interval: 10s
       timeout: 10s
       start_period: 90s

@@ -3,7 +3,7 @@ COPY pyproject.toml README.md /source/
 COPY tracker /source/tracker
 COPY engine /source/engine
 COPY migrations /source/migrations
-RUN pip install --no-cache-dir "/source[postgres]" \
+RUN pip install --no-cache-dir "/source[postgres]" "mlflow[auth]>=3.19" \
     && useradd --create-home tracker \
     && install -d -o tracker /artifacts
 USER tracker
