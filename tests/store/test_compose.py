@@ -9,15 +9,18 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import requests
 from ruamel.yaml import YAML
 
+from tests.history.test_masking import record_as_an_older_release
 from tests.support.content import content
 from tests.support.servers import Postgres, free_port, wait_for
 from tests.support.user import ROOT, User, plateau
 
 SERVICES = YAML(typ="safe").load(ROOT / "docker-compose.yml")["services"]
 SECRETS = {
-    f"{role}_PASSWORD": f"{role} it's @/:%" for role in ("TRACKER", "MLFLOW", "ANALYST", "POSTGRES")
+    f"{role}_PASSWORD": f"{role} it's @/:%"
+    for role in ("TRACKER", "MLFLOW", "ANALYST", "POSTGRES", "MLFLOW_LOGIN")
 }
 
 
@@ -25,7 +28,7 @@ def test_passwords_have_no_defaults_and_ports_are_on_loopback():
     values = [
         v for s in SERVICES.values() for key, v in s["environment"].items() if "PASSWORD" in key
     ]
-    assert len(values) == 6 and all(re.fullmatch(r"\$\{\w+:\?.*\}", value) for value in values)
+    assert len(values) == 7 and all(re.fullmatch(r"\$\{\w+:\?.*\}", value) for value in values)
     ports = [port for service in SERVICES.values() for port in service.get("ports", ())]
     assert len(ports) == 2 and all(re.match(r"\$\{\w+:-127\.0\.0\.1\}:", port) for port in ports)
 
@@ -40,6 +43,7 @@ def test_two_people_see_each_others_runs_and_an_analyst_only_reads(monkeypatch):
             "0.0.0.0": "127.0.0.1",
             "5000": str(port),
             "/artifacts": str(Path("files").absolute()),
+            "/etc/mlflow-auth.ini": str(ROOT / "deploy/mlflow-auth.ini"),
             "$$": "$",
         }
         path = os.pathsep.join(
@@ -74,6 +78,18 @@ def test_two_people_see_each_others_runs_and_an_analyst_only_reads(monkeypatch):
         try:
             wait_for(lambda: healthy("mlflow"), 180)
             monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+            for page in (
+                "",
+                "api/2.0/mlflow/experiments/search",
+                "api/2.0/mlflow-artifacts/artifacts",
+            ):
+                for login in None, ("team", "a wrong password"), ("admin", "password1234"):
+                    assert (
+                        requests.get(f"http://127.0.0.1:{port}/{page}", auth=login).status_code
+                        == 401
+                    )
+            monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "team")
+            monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", SECRETS["MLFLOW_LOGIN_PASSWORD"])
             monkeypatch.setenv("PGPASSWORD", SECRETS["TRACKER_PASSWORD"])
             team = User(f"postgresql://tracker@127.0.0.1:{server.port}/tracker")
             for name, q in ("first", [0.3, 0.4]), ("second", [0.4, 0.5]):
@@ -94,6 +110,16 @@ def test_two_people_see_each_others_runs_and_an_analyst_only_reads(monkeypatch):
             assert team.api.sync() == 1
             assert picture.exists() and not picture.with_stem("stale").exists()
             assert client.get_run(runs[0].info.run_id).data.tags == runs[0].data.tags
+
+            record_as_an_older_release(team)
+            team.api.sync()
+            said = team("db", "mask-secrets").stderr
+            (shown,) = client.search_runs([client.get_experiment_by_name("own").experiment_id])
+            assert shown.data.params["hf_token"] == "***" and "FAKE" not in str(shown)
+            purge = re.search(r"mlflow gc .*--run-ids \w+", " ".join(said.split()))[0]
+            store = "postgresql+psycopg://mlflow@postgres:5432/mlflow"
+            assert start("mlflow", purge.replace("URI", store).split()).wait() == 0
+            assert "No secrets" in team("db", "mask-secrets", "--dry-run").stderr
 
             dump = subprocess.check_output(
                 [server.binaries / "pg_dump", "-Fc", server.url("tracker")]

@@ -1,4 +1,4 @@
-"""`tracker db`: looking at the database's schema revision, and upgrading it."""
+"""`tracker db`: the database's schema revision, its upgrade, and masking stored secrets."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.group("db")
 def command() -> None:
-    """The database's schema revision."""
+    """Check or upgrade the database, or mask its stored secrets."""
 
 
 @command.command()
@@ -41,3 +41,38 @@ def upgrade(address: str | None) -> None:
         found = migrate.upgrade(db)
     done = "already" if found == HEAD else f"upgraded from {found}, and" if found else "set up, and"
     say(f"{db.name} is {done} at revision {HEAD}.")
+
+
+@command.command("mask-secrets")
+@click.option("--dry-run", is_flag=True, help="List where secrets are, and change nothing.")
+@options.address
+@options.output
+def mask_secrets(dry_run: bool, address: str | None, out: Output) -> None:
+    """Mask the keys and passwords that older releases stored.
+
+    It covers the database, the copies that upgrades made of it, and MLflow. It cannot be undone.
+    """
+    from tracker.core.messages import say
+    from tracker.core.rows import Rows
+    from tracker.core.text import count
+    from tracker.history import masking, masking_mirror
+    from tracker.store.database import Database
+    from tracker.store.migrate import open_database
+
+    with open_database(address) as db:
+        findings, secrets = masking.mask_history(db, dry_run)
+        for copy in masking.copies(db):
+            with Database(copy) as older:
+                findings += masking.mask_history(older, dry_run)[0]
+        try:
+            findings += masking_mirror.mask_mirror(db, secrets, dry_run)
+        finally:  # what was done is listed even if MLflow cannot be reached
+            if findings:
+                out.rows(Rows.of([each._asdict() for each in findings]))
+    if findings:
+        say(
+            f"{'Found' if dry_run else 'Masked'} secrets in {count(len(findings), 'place')}. "
+            "Revoke them: backups, reports and other people's copies may still hold them."
+        )
+    else:
+        say("No secrets were found.")
