@@ -7,6 +7,8 @@ import pytest
 from tests.models.test_openai import spec
 from tests.models.test_servers import error_of, server  # noqa: F401
 from tests.support.user import write
+from tracker.errors import TrackerError
+from tracker.kinds.instrument.readers.base import READERS, ModelReader
 from tracker.models.chat_api import ChatApi
 from tracker.models.server import Server
 
@@ -142,3 +144,19 @@ def test_content_given_as_a_list_is_read_without_its_thoughts(local, server):
     assert local.rows("SELECT DISTINCT reply, thought, pmass FROM reader_calls") == [
         {"reply": "2", "thought": "3.", "pmass": 1}
     ]
+
+
+def test_a_plug_in_reader_gets_its_key_and_the_history_does_not(local, monkeypatch):
+    class Keyed(ModelReader):
+        api_key: str
+
+        @classmethod
+        def make(cls, settings, hints, kept):
+            raise TrackerError(f"its key has {len(settings['api_key'])} characters")
+
+    monkeypatch.setitem(READERS._built_in, "keyed", f"{__name__}:Keyed")
+    monkeypatch.setitem(globals(), "Keyed", Keyed)
+    reader = {"type": "keyed", "model": "m", "api_key": "FAKE-1234"}
+    done = local.launch({"instrument": "scenes.toml", "reader": reader})
+    assert "9 characters" in done.runs["error"][0]
+    assert b"FAKE" not in Path(local.url).read_bytes()

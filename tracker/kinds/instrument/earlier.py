@@ -4,14 +4,12 @@ An instrument's notes, keys or norms may change, and so may the audit or its thr
 a new run, but none changes what the model is asked.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tracker.core.backlog import Plan
-from tracker.core.jobs import Found
 from tracker.core.messages import warn
 from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
@@ -23,7 +21,6 @@ from tracker.kinds.instrument.readers.base import reader_of
 from tracker.kinds.instrument.schema import instrument_run
 from tracker.kinds.instrument.served import answers_differently
 from tracker.kinds.instrument.treatments import stored_hints
-from tracker.questions import namesakes
 from tracker.store import runs, urls
 from tracker.store.migrate import open_database
 from tracker.store.schema import LIVE, run
@@ -94,16 +91,6 @@ def _model_has_changed(earlier: Earlier, spec: Row, instrument: Instrument) -> b
         return False
 
 
-def is_stored(address: urls.Address, resolved: Row) -> bool:
-    """Whether a live run has the very reader of a resolved spec."""
-    query = sa.select(run.c.spec).join(instrument_run).where(LIVE)
-    query = query.where(instrument_run.c.revision == resolved["reader"]["revision"])
-    if isinstance(file := urls.resolve(address), Path) and not file.exists():
-        return False
-    with open_database(address, may_be_absent=True) as db, db.reading() as connection:
-        return any(spec["reader"] == resolved["reader"] for spec in connection.scalars(query).all())
-
-
 def recorded_lines(address: urls.Address, data: str) -> tuple[str, list[Row]]:
     """The model's name and the lines of the stored recorded readings with the id `data`."""
     query = sa.select(run.c.run_key, run.c.spec, instrument_run.c.model).join(instrument_run)
@@ -120,31 +107,3 @@ def recorded_lines(address: urls.Address, data: str) -> tuple[str, list[Row]]:
         f"reader.data = {data!r:.80}: this history has no recorded readings with that id. A file "
         "is given as reader.path"
     )
-
-
-def changed_readings(connection: sa.Connection, plan: Plan) -> list[str]:
-    """Warn of the experiment's runs that have the name of a planned one, and other readings.
-
-    Another version of the instrument or of the audit is kept apart in any case.
-    """
-    ours = {job.identity: job.name for job in plan.jobs}
-    query = namesakes.members(plan.experiment, instrument_run).add_columns(
-        *run.c["identity", "name"]
-    )
-    query = query.where(run.c.result_version == plan.kind.result_version)
-    others = runs.among(connection, query, instrument_run.c.instrument_id, plan.inputs)
-    names = set(ours.values())
-    changed = (row.run_id for row in others if row.name in names and row.identity not in ours)
-    return namesakes.warnings(changed, "other readings")
-
-
-def other_personas(connection: sa.Connection, reused: Found) -> Iterator[str]:
-    """Yield a warning for each stored run whose persona has another name than its job gives it."""
-    named = {key: name for job, key in reused if (name := job.hints.get("persona"))}
-    query = sa.select(*instrument_run.c["run_key", "persona"])
-    for key, stored in runs.among(connection, query, instrument_run.c.run_key, named):
-        if stored not in (None, named[key]):
-            yield (
-                f"the persona keeps the name {stored!r}, where this spec calls its text "
-                f"{named[key]!r}. To store it under the new name, void the run and launch again"
-            )

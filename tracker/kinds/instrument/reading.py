@@ -39,7 +39,8 @@ class InstrumentComputer:
             return score(spec, instrument, self._inputs[job.hints["readings"]], job)
         if spec["prompt_version"] != PROMPT_VERSION:
             raise TrackerError("this machine's tracker words its prompts differently. Upgrade it")
-        reader = READERS[spec["reader"]["type"]].make(spec["reader"], job.hints, self._kept)
+        settings = spec["reader"] | job.hints.get("secrets", {})
+        reader = READERS[settings["type"]].make(settings, job.hints, self._kept)
         readings = _read(reader, spec, asked := questions_of(spec, instrument), context)
         if READERS[spec["reader"]["type"]].may_change and "read" not in spec["reader"]:
             # A server can be restarted with other weights during a launch, between two retries.

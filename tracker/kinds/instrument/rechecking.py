@@ -106,13 +106,16 @@ def _replies_differ(again: Again, stored: Sequence[Reading], at_once: int) -> bo
 
 
 def _p_value(old: Sequence[Sequence[int]], fresh: np.ndarray) -> float:
-    """A permutation test, within each question, of the squared differences in options' shares."""
+    """A permutation test, within each question, of the squared differences in cumulative shares.
+
+    Those make the most of a shift along a scale, and the test holds for unordered options too.
+    """
     rng, statistic = np.random.default_rng(0), np.zeros(1 + _PERMUTATIONS)
     for before, after in zip(old, fresh, strict=True):
         pooled = np.concatenate([before, after])
         orders = np.vstack([pooled, rng.permuted(np.tile(pooled, (_PERMUTATIONS, 1)), axis=1)])
         for option in np.unique(pooled):
-            first, second = np.split(orders == option, [len(before)], axis=1)
+            first, second = np.split(orders <= option, [len(before)], axis=1)
             statistic += (first.mean(axis=1) - second.mean(axis=1)) ** 2
     return float(np.mean(statistic >= statistic[0] - 1e-9))
 

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
+from tracker.core.secrets import masked
 from tracker.core.text import digest, suggest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import USUAL_WORDING, WORDINGS
@@ -42,7 +43,6 @@ class Resolved(NamedTuple):
     hints: Mapping[str, Any] = {}
     seconds_each: float = 0.0  # a rough time for one reading
     job: Mapping[str, Any] = {}  # further fields of the run's Job
-    older: Mapping[str, Any] = {}  # settings that an older release gave other values
     shape: tuple[int, int] | None = None  # the model's depth and width, if it can be steered
 
 
@@ -125,7 +125,10 @@ class ModelReader(ReaderType):
 
     def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
         own = self.model_dump(exclude=set(ModelReader.model_fields))
-        return Resolved(self.shared(planning.usage) | own)
+        stored = masked(own)
+        # Hints are not stored, and `make` gets these values among its settings again.
+        secrets = {key: value for key, value in own.items() if stored.get(key) != value}
+        return Resolved(self.shared(planning.usage) | stored, {"secrets": secrets})
 
     def draws_replies(self) -> bool:
         return False
