@@ -14,10 +14,10 @@ from tracker.store.readonly import literal
 _HEAD = ("run_id", "name", "audit_ok")
 
 
-def chosen(ask: Ask, status: str = "finished") -> str:
+def chosen(ask: Ask, which: str = "excluded IS NULL") -> str:
     """A query for the runs that the comparison covers."""
     others = ", ".join(literal(kind.name) for kind in KINDS.values() if kind.views)
-    own = f"kind NOT IN ({others}) AND status = '{status}' AND NOT void AND NOT conflict"
+    own = f"kind NOT IN ({others}) AND {which}"
     return f"SELECT run_id, name, audit_ok, created_at FROM runs {ask.filters.clause(own)}"
 
 
@@ -65,7 +65,8 @@ FROM chosen JOIN run_metrics USING (run_id) WHERE value IS NULL OR abs(value) > 
             yield f"For example, the check {row['clause']!r} failed in run {named(row)}."
         if diverged := ask_rows(db, not_finite)[0]["n"]:
             yield f"In {count(diverged, 'run')}, a series has points that are NaN or infinite."
-        failed = f"SELECT count(*) AS n FROM ({chosen(ask, 'failed')}) f"
+        ended_badly = chosen(ask, "status = 'failed' AND NOT void AND NOT conflict")
+        failed = f"SELECT count(*) AS n FROM ({ended_badly}) f"
         if stopped := ask_rows(db, failed)[0]["n"]:
             yield (
                 f"Left out: {count(stopped, 'run')} that ended in an error. "
