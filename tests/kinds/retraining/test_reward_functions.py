@@ -9,7 +9,9 @@ from trl import rewards as of_trl
 from tests.support.models import save_tiny
 from tests.support.user import write
 from tracker.kinds.retraining.calling import Unsuited, call
+from tracker.kinds.retraining.lineage import mark_misscored
 from tracker.kinds.retraining.samples import Samples, Tokens
+from tracker.store.migrate import open_database
 
 TEXTS, PROMPTS = ["<think>a</think>b", "c"], ["p", "q"]
 TOKENS = [Tokens(" ", [1, 2, 1, 2, 1]), Tokens(" ", [3])]
@@ -146,3 +148,18 @@ def test_keys_in_a_reward_file_are_used_and_not_stored(local, parrot):
     write("rewards.py", code.replace("token +", "token -"))
     assert "secrets masked" in local.refused("launch", "--from", run, "--allow-code")
     assert "secrets masked" in local.api.verify(mlflow="off", allow_code=True)["how"][0]
+
+
+def test_old_runs_whose_function_got_its_arguments_exchanged_are_marked(local, parrot):
+    write(
+        "r.py",
+        "def ours(texts, prompts):\n    return list(map(len, texts))\n"
+        "def theirs(\n    prompts, completions\n):\n    return list(map(len, completions))\n",
+    )
+    _, theirs = local.launch(parrot(["r.py:ours", "r.py:theirs"], rounds=0)).run_ids
+    query = "SELECT run_id FROM run JOIN annotation USING (run_key) WHERE key = 'outdated'"
+    for version, expected in (2, []), (1, [{"run_id": theirs}]), (1, [{"run_id": theirs}]):
+        local.tamper(f"UPDATE run SET result_version = {version}")
+        with open_database(local.url, write=True) as db:
+            mark_misscored(db)
+        assert local.rows(query) == expected

@@ -87,7 +87,7 @@ class Function(RewardType):
             code = Code.of_module(where, file)
         else:
             file = Path(hints.get("path", where)).resolve()
-            code = Code.of_source(hints.get("code", keys["source"]), file)
+            code = Code.of_source(hints.get("code") or keys["source"], file)
         with code.running():
             if not callable(function := getattr(code.module, name, None)):
                 raise TrackerError(f"{where} has no function {name!r}")

@@ -59,7 +59,7 @@ def weights_not_kept(reused: Found) -> Iterator[str]:
 def mark_misscored(db: Database) -> None:
     """Mark the runs of result version 1 whose function took `prompts` first, and got the texts."""
     query = sa.select(*run.c["run_key", "spec"]).join(retraining_run)
-    query = query.where(run.c.result_version == 1, retraining_run.c.weights_id.is_not(None))
+    query = query.where(run.c.result_version == 1)
     with db.writing() as connection:
         swapped = [
             key

@@ -164,8 +164,9 @@ class Classifier(RewardType):
         )
 
         def score(samples: Samples) -> list[float]:
-            prompts = samples.prompts if keys["with_prompt"] else [None] * len(samples.texts)
-            spacing = [each.spacing for each in samples.tokens or ()] or [None] * len(prompts)
+            unknown = [None] * len(samples.texts)
+            prompts = samples.prompts if keys["with_prompt"] else unknown
+            spacing = [each.spacing for each in samples.tokens] if samples.tokens else unknown
             return model(list(map(classifier.Reply, samples.texts, prompts, spacing)))
 
         return score
