@@ -140,7 +140,7 @@ class LanguageModel(LearnerType):
                 "give either model.prompt, or model.prompts, which names a table with the column "
                 '"prompt"'
             )
-        keys = (
+        keys: Row = (
             {"prompts": {"data": table_of(self.prompts, "prompts", planning, whole).digest}}
             if self.prompts
             else {"prompt": as_stored(self.prompt or "", "model.prompt")}
