@@ -43,7 +43,7 @@ def true_gains(scores, curation):
 
 
 @pytest.mark.parametrize(
-    ("prompts", "rows", "way"), [(0, 600, {}), (8, 200, {}), (0, 400, {"k": 2, "choice": "best"})]
+    ("prompts", "rows", "way"), [(0, 600, {}), (8, 300, {}), (0, 400, {"k": 2, "choice": "best"})]
 )
 @pytest.mark.parametrize("name", SCORES)
 def test_intervals_at_the_horizon_cover_the_populations_gain(name, prompts, rows, way):

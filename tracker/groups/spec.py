@@ -21,7 +21,7 @@ LARGEST_REWARD = 1e100
 
 Size = Annotated[Real, Field(ge=0, le=LARGEST_REWARD)]
 Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
-# The keys of a resolved spec that a spec with [groups] does not give.
+# The keys of a resolved spec that users do not write.
 UNWRITTEN = ("names", "method_version")
 _WRITTEN = {"schedule", "optimum"}
 _AT_THE_TOP = ("q", "steps", "rounds", "samples", "picks", "seed", "k", "choice", "real_share")
@@ -268,7 +268,8 @@ def as_written(spec: Row, results: Sequence[Row], from_columns: bool) -> Row:
     """
     groups, spec = {}, {key: value for key, value in spec.items() if key not in UNWRITTEN}
     if not results or results[0]["written"] is None:
-        return spec | resolved_names([row["group_name"] for row in results])
+        names = resolved_names([row["group_name"] for row in results])
+        return spec | ({"group_names": names["names"]} if names else {})
     for n, (row, keys) in enumerate(zip(results, groups_in(spec), strict=True)):
         own = {key: value for key, value in keys.items() if key != "schedule"} | row["written"]
         if len(at := row["written"].get("optimum", ())) == 1:

@@ -62,7 +62,7 @@ def test_two_plain_groups_are_the_run_with_q_and_their_names(user):
     named = {"x": {"share": 3, "optimum": -2}, "y": {"share": 7, "optimum": 2}}
     first = user.launch({"steps": 5, "temperature": 2, "landscape": grid, "groups": named})
     with_q = {"steps": 5, "temperature": 2, "landscape": grid | {"d": 4}, "q": 0.3}
-    again = user.launch(with_q | {"names": {"r1": "x", "r2": "y"}})
+    again = user.launch(with_q | {"group_names": {"r1": "x", "r2": "y"}})
     assert again.run_ids == first.run_ids and again.computed == 0
     assert user.count("group_trace") == 0 and user.count("claim_verdicts") == 3
     trace = user.rows("SELECT * FROM trace_rows ORDER BY t")

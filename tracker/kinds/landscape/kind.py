@@ -53,7 +53,7 @@ class LandscapeKind(Kind):
     views = Path(__file__).with_name("views.toml")
     table_keys = ("landscape.data",)
     dependent_keys: Mapping[str, Sequence[str]] = {
-        "landscape.path": ["landscape.data", "names"],
+        "landscape.path": ["landscape.data", "group_names"],
         "groups.*.eps": ["groups.*.good", "groups.*.top"],
         "groups.*.good": ["groups.*.eps", "groups.*.top"],
         "groups.*.top": ["groups.*.eps", "groups.*.good"],

@@ -57,7 +57,7 @@ class LandscapeSpec(CurationSpec):
     landscape: Any
     init: Any = None
     q: Annotated[Real, Field(ge=0, le=1)] | None = None
-    names: dict[Literal["r1", "r2"], Annotated[Text, Field(min_length=1)]] | None = None
+    group_names: dict[Literal["r1", "r2"], Annotated[Text, Field(min_length=1)]] | None = None
     steps: Annotated[Whole, Field(ge=0)] = Params.steps
     record_every: Annotated[Whole, Field(ge=1)] = Params.record_every
     audit_form: Annotated[Literal["main", "appendix"], AnyCase] = Params.audit_form
@@ -175,18 +175,18 @@ def _groups(spec: LandscapeSpec) -> Groups[GroupSpec] | None:
         )
     if spec.groups is not None and spec.q is not None:
         raise InputError("give q or [groups], not both: each group's `share` takes the place of q")
-    if spec.groups is not None and spec.names is not None:
-        raise InputError("`names` goes with q. Each of the [groups] has the name of its table")
+    if spec.groups is not None and spec.group_names is not None:
+        raise InputError("group_names goes with q. Each of the [groups] has the name of its table")
     return None if spec.groups is None else read_groups(spec.groups, GroupSpec)
 
 
 def _names_of_two(spec: LandscapeSpec, found: Description) -> Row:
     """The resolved `names` of a spec with q: those that it gives, or else its columns'."""
-    given = {str(own): name for own, name in (spec.names or {}).items()}
+    given = {str(own): name for own, name in (spec.group_names or {}).items()}
     origin, roles = found.origin or {}, ("r1", "r2")
     names = [given.get(own) or origin.get(f"{own}_column") or own for own in roles]
     if given and names[0] == names[1]:
-        raise InputError(f"names: both groups are called {names[0]!r}")
+        raise InputError(f"group_names: both groups are called {names[0]!r}")
     return resolved_names(roles if names[0] == names[1] else names)
 
 
