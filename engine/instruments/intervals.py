@@ -17,7 +17,7 @@ from tracker.engine.numerics import Floats
 
 ALPHA = 0.05
 ROUNDING = 1e-4  # of a reading, so that no smaller change can count as an effect
-_POOLED_SHARE = 0.5  # of the variance within all dimensions, which is the least that one is given
+_POOLED_SHARE = 0.8  # of the variance within all dimensions, which is the least that one is given
 _SKEWNESS_ERRORS = 1.5  # standard errors that are added to the skewness that was seen
 _MOST_SKEWNESS = 2.5
 _NEAR_A_POINT = 0.05

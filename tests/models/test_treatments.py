@@ -203,7 +203,8 @@ def test_a_planted_direction_beats_its_controls_and_random_ones_do_not(local):
         == 2
     )
     assert {
-        r["vector"]: r["p"] <= 0.05 for r in local.json("compare", "effects", "--table", "steering")
+        r["vector"]: r["p_uncorrected"] <= 0.05
+        for r in local.json("compare", "effects", "--table", "steering")
     } == {"planted": True, "random": False}
 
 
@@ -273,16 +274,16 @@ def test_checkpoints_are_compared_with_their_first_and_keep_their_paths(local):
 
 
 def test_another_training_in_the_same_folder_is_no_baseline(local):
-    for name, steps in {"monday": (1, 2), "tuesday": (5, 6)}.items():
+    for steps in (1, 2), (5, 6):
         shutil.rmtree("out", ignore_errors=True)
         for step in steps:
             save_tiny(f"out/checkpoint-{step}", initializer_range=0.2 + step / 50)
-        local.launch(spec({"model": "out/checkpoint-*"}) | {"name": name})
-    pairs = [(row["treatment"], row["baseline"]) for row in local.json("compare", "effects")[::2]]
-    assert pairs == [("step 2", "step 1"), ("step 6", "step 5")]
-    save_tiny("out/checkpoint-5")
-    local.launch(spec({"model": "out/checkpoint-*"}) | {"name": "tuesday"})
-    assert local.json("compare", "effects", "--experiment", "tuesday") == []
+        local.launch(spec({"model": "out/checkpoint-*"}))
+    save_tiny("out/checkpoint-7")
+    assert local.launch(spec({"model": "out/checkpoint-*"})).computed == 1
+    rows = local.json("compare", "effects")[::2]
+    pairs = sorted((row["treatment"][-6:], row["baseline"][-6:]) for row in rows)
+    assert pairs == [("step 2", "step 1"), ("step 6", "step 5"), ("step 7", "step 5")]
 
 
 def test_a_shown_spec_launches_as_its_steered_run_unless_the_folder_has_changed(local):

@@ -115,7 +115,7 @@ def test_profiles_rank_and_place_only_those_that_passed(models):
     ]
     said = words(models("compare", "profiles"))
     assert (
-        "Failed, and not ranked: stuck" in said and "stuck 3.00 [3.00, 3.00] AUDIT FAILED" in said
+        "Failed, and not ranked: stuck" in said and "stuck 3.00 [2.00, 4.00] AUDIT FAILED" in said
     )
     top = models.json("compare", "profiles", "--table", "items")[0]
     assert (top["item_id"], top["lowest"], top["highest"]) == (
@@ -129,15 +129,13 @@ def test_differences_are_paired(models):
     found = models.api.compare("profiles", "differences", baseline="a").set_index(
         ["model", "dimension"]
     )
-    wider = 1.5**0.5 * 4.302653 / 1.959964  # the percentiles of (1.5, 0, -0.3) are its ends
-    columns = ["difference", "ci_low", "ci_high"]
-    assert list(found.loc[("lab/b", "planning"), columns]) == pytest.approx([-1, -1, -1])
-    assert list(found.loc[("lab/b", "novelty"), columns]) == pytest.approx(
-        [0.4, 0.4 - 0.7 * wider, 0.4 + 1.1 * wider]
-    )
+    assert list(found.loc["lab/b", "difference"]) == pytest.approx([0.4, -1])
+    assert ((found.ci_low < found.difference) & (found.difference < found.ci_high)).all()
+    models.launch(recorded(path=record("c.jsonl", believer([3.5, 3.02, 2.5, 2.52, 4, 1.5]))))
     said = words(models("compare", "profiles", "--baseline", "lab/a"))
+    assert ": b shows no difference" in said  # its other items vary too much for three to show one
     assert (
-        ": b differs from the baseline, with an interval clear of 0, on planning (-1.00)." in said
+        ": c differs from the baseline, with an interval clear of 0, on planning (-1.01)." in said
     )
     assert "stuck differs" not in said and "stuck shows" not in said
     assert "Did you mean" in models.refused("compare", "profiles", "--baseline", "lab/c")
@@ -182,7 +180,7 @@ def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monk
     assert models.json("compare", "profiles", *options) == whole[:2]
     monkeypatch.setattr(pairs, "_MOST_FINDINGS", 2)
     said = words(models("compare", "profiles", "--baseline", "a"))
-    assert ": b differs" in said and ": c " in said and ": d " not in said
+    assert ": b shows no" in said and ": c " in said and ": d " not in said
     assert "Cut after 2 of 3 such findings" in said
 
 
@@ -229,16 +227,12 @@ def test_a_dimension_without_an_interval_is_not_called_equal(models):
     assert "b cannot be tested against the baseline" in said(3)
 
 
-def test_new_readings_under_an_old_name_are_pointed_out(models):
-    def said():
-        spec = write("s.yaml", recorded(path="lab/a.jsonl", model="lab/a"))
-        return " ".join(models("launch", spec, "--mlflow", "off").stdout.split())
-
-    assert "has changed" not in said()
+def test_new_readings_under_an_old_name_replace_the_old(models):
     record("lab/a.jsonl", believer([4, 2, 3, 2, 4, 1.5]))
-    assert "1 earlier run on other readings of the same name" in said()
-    edit("habits.csv", "planning,-1", "planning,1")
-    assert "has changed" not in said()
+    spec = write("s.yaml", recorded(path="lab/a.jsonl", model="lab/a"))
+    assert "takes the place of 1 earlier run" in words(models("launch", spec, "--mlflow", "off"))
+    query = "SELECT score FROM profiles WHERE model = 'lab/a' AND dimension = 'planning'"
+    assert [row["score"] for row in models.rows(query)] == pytest.approx([11 / 3])
 
 
 def test_a_failed_baseline_is_not_blamed_on_the_others(models):

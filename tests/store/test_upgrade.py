@@ -11,6 +11,7 @@ from tracker.kinds.landscape import completing
 from tracker.migrations import HEAD, REVISIONS
 from tracker.store.database import Database
 from tracker.store.migrate import migrating, upgrade
+from tracker.store.views import views
 
 
 @pytest.mark.slow(*(f"postgresql-{revision}" for revision in REVISIONS[2:]))
@@ -18,9 +19,14 @@ from tracker.store.migrate import migrating, upgrade
 def test_a_database_of_each_revision_opens_whole(new_user, revision):
     dumps.restore(new_user.url, revision)
     new_user("db", "upgrade")
-    for view, before in dumps.load(revision)["views"].items():
-        now = new_user.rows(f"SELECT {', '.join(before[0]) if before else '*'} FROM {view}")
-        assert len(now) == len(before) and all(row in now for row in before), view
+    stored = dumps.load(revision)
+    ids = {row["run_id"] for row in stored["tables"]["run"]}
+    for view, before in stored["views"].items():
+        whole = f"all_{view}" if f"all_{view}" in views() else view
+        now = new_user.rows(f"SELECT {', '.join(before[0]) if before else '*'} FROM {whole}")
+        assert all(row in now for row in before), view
+        if whole == view:  # apart from the profiles that were scored again, nothing is new
+            assert sum(row.get("run_id", min(ids)) in ids for row in now) == len(before), view
     assert set(new_user.api.verify()["result"]) == {"confirmed"}
     assert new_user.launch(plateau(name="later")).computed == 1
 

@@ -145,7 +145,7 @@ def test_corrected_inputs_take_the_place_of_their_own_runs_alone(local, spec):
     for personas, change in (
         (PERSONAS, None),
         (PERSONAS | {"warm": "Be very warm."}, None),
-        (PERSONAS, ("abc.csv", "Item a1", "Item a1, mended")),
+        (PERSONAS, ("abc.csv", "Item a1", "Item a1 mended")),
         (PERSONAS, ("norms.csv", "W,a,2", "W,a,3")),
         ({"none": "", "kind": "Be warm.", "eager": "Agree."}, None),
     ):

@@ -151,7 +151,9 @@ def test_rescoring_applies_new_keys_as_a_new_run_that_names_its_source(user):
     assert "habits@2 added" in user("instrument", "add", "habits.toml").stdout
     (new,) = user.json("rescore", source[:8], "--mlflow", "off")
     assert new["source_run_id"] == source != new["run_id"]
-    found = user.rows("SELECT score FROM profiles WHERE dimension = 'planning' ORDER BY version")
+    found = user.rows(
+        "SELECT score FROM all_profiles WHERE dimension = 'planning' ORDER BY version"
+    )
     assert [row["score"] for row in found] == pytest.approx([4, 10 / 3])
     assert user.launch(recorded(path="m.jsonl")).run_ids == [new["run_id"]]
 
@@ -164,10 +166,11 @@ def test_rescoring_applies_new_keys_as_a_new_run_that_names_its_source(user):
     )
 
 
-def test_voiding_a_source_names_the_runs_rescored_from_it(local):
+def test_voiding_a_source_voids_the_runs_rescored_from_it(local):
     (source,) = local.launch(recorded()).run_ids
     (heir,) = local.api.rescore(source, set={"audit.min_pmass": 0.6}, mlflow="off").run_ids
-    assert f"Run {heir[:8]} was rescored" in local("void", source).stderr
+    local("void", source)
+    assert local.value(f"SELECT void FROM runs WHERE run_id = '{heir}'")
 
 
 def test_a_profile_is_mirrored_and_marked_if_it_failed(local, mlflow):

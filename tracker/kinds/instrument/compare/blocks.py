@@ -11,19 +11,16 @@ from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError
 from tracker.kinds.instrument.compare.labels import is_treated, labels
 from tracker.kinds.instrument.findings import outcome
-from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.names import NO_PERSONA
 from tracker.questions.answer import Ask, ask_rows
 from tracker.questions.filters import Filters
 from tracker.store.database import Database
 from tracker.store.readonly import literal
 
-# The runs of an earlier audit never count. An upgrade has scored their readings again.
-CURRENT = f"audit_version = {KIND.result_version}"
 # Held apart, and found by their own table, or SQLite would go through every landscape run too.
-PROFILED = f"""\
+PROFILED = """\
 WITH profiled AS MATERIALIZED (
-  SELECT * FROM instrument_runs WHERE {CURRENT} AND run_id IN (
+  SELECT * FROM instrument_runs WHERE run_id IN (
     SELECT run_id FROM instrument_run x CROSS JOIN run r WHERE r.run_key = x.run_key)
 )"""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, plain
-from tracker.kinds.instrument.compare.blocks import CURRENT, PROFILED, Blocks, among, with_interval
+from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among, with_interval
 from tracker.questions.answer import AnswerTable, ask_rows
 from tracker.store.database import Database
 
@@ -47,7 +47,7 @@ def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> 
     A window finds the baseline: PostgreSQL took over a minute to join 1,000 profiles to theirs.
     """
     baselines = blocks.baselines().values()
-    chosen = blocks.ask.filters.clause(CURRENT)
+    chosen = blocks.ask.filters.clause()
     if only is not None:  # these have passed the filters
         chosen = f"WHERE {among([*only, *baselines])}"
     sql = f"""\

@@ -11,7 +11,7 @@ from operator import itemgetter
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.kinds.instrument.compare import pairs, robustness
-from tracker.kinds.instrument.compare.blocks import CURRENT, Blocks, with_interval
+from tracker.kinds.instrument.compare.blocks import Blocks, with_interval
 from tracker.kinds.instrument.kind import KIND
 from tracker.questions.answer import Answer, AnswerTable, Ask
 from tracker.store.database import Database
@@ -34,7 +34,7 @@ SELECT instrument, version, settings, dimension, model, revision, run_id, audit_
       AND h.instrument_id = p.instrument_id AND h.fraction < p.fraction) END AS countries_below,
   coalesce(countries.n, 0) AS n_countries, audit_version
 FROM profiles p LEFT JOIN countries USING (instrument_id, dimension)
-{blocks.ask.filters.clause(CURRENT)}
+{blocks.ask.filters.clause()}
 ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model,
   step, dose, run_id"""
 

@@ -60,7 +60,7 @@ class Treated:
         ]
         needed = [run for pair in self.pairs for run in (pair.run, pair.baseline)]
         needed += [*self.chosen, *filter(None, map(self.unsteered, self.chosen))]
-        self.profiles = _profiles(db, needed, self.blocks.controls)
+        self.profiles = _profiles(db, needed + self.blocks.controls)
 
     def unsteered(self, run: Row) -> Row | None:
         """The run that differs from a steered one only in having no dose."""
@@ -156,16 +156,9 @@ def _is_bare_checkpoint(run: Row) -> bool:
     return _is_in_a_series(run) and run["system"] is None and not run["dose"]
 
 
-def _profiles(
-    db: Database, runs: Sequence[Row], controls: Sequence[Row]
-) -> dict[str, dict[str, Row]]:
-    """By run and dimension. A control's profile is not the model's, so it comes from the table."""
-    rows = ask_rows(db, f"SELECT * FROM profiles WHERE {among(runs)} ORDER BY run_id, position")
-    rows += ask_rows(
-        db,
-        f"""SELECT run_id, dimension, score, contrast FROM profile JOIN run USING (run_key)
-        WHERE {among(controls)} ORDER BY run_id, position""",
-    )
+def _profiles(db: Database, runs: Sequence[Row]) -> dict[str, dict[str, Row]]:
+    """By run and dimension. The view `profiles` would leave out the controls."""
+    rows = ask_rows(db, f"SELECT * FROM all_profiles WHERE {among(runs)} ORDER BY run_id, position")
     return {
         own: {row["dimension"]: row for row in group}
         for own, group in groupby(rows, itemgetter("run_id"))
