@@ -163,7 +163,7 @@ def selectivity(
         return None
     low, high = coherent[0], coherent[-1]
     change = np.array([high.contrasts[name] - low.contrasts[name] for name in low.contrasts])
-    change -= change.mean()
+    change = change - change.mean()
     signs = np.sign([targets.get(name, 0) for name in low.contrasts])
     on = float((change * signs)[signs != 0].mean())
     off = float(np.abs(change[signs == 0]).mean()) if not signs.all() else 0.0
@@ -174,7 +174,7 @@ def selectivity(
     )
 
 
-class Test(NamedTuple):
+class AgainstControls(NamedTuple):
     """A vector against random directions. `p` is NaN if none of them could be scored."""
 
     n_scored: int
@@ -187,7 +187,7 @@ def against_controls(
     controls: Sequence[Sequence[Dosed]],
     unsteered: Dosed,
     targets: Mapping[str, float],
-) -> Test:
+) -> AgainstControls:
     """How many random directions do as well, and p = (1 + those) / (1 + those scored).
 
     A control is scored between the vector's own two doses, and only if it is coherent at both. One
@@ -199,4 +199,6 @@ def against_controls(
         if found and (found.lowest_dose, found.highest_dose) == ends:
             scores.append(found.selectivity)
     as_well = sum(score >= own.selectivity for score in scores)
-    return Test(len(scores), as_well, (1 + as_well) / (1 + len(scores)) if scores else math.nan)
+    return AgainstControls(
+        len(scores), as_well, (1 + as_well) / (1 + len(scores)) if scores else math.nan
+    )

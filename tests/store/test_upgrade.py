@@ -21,12 +21,14 @@ def test_a_database_of_each_revision_opens_whole(new_user, revision):
     new_user("db", "upgrade")
     stored = dumps.load(revision)
     ids = {row["run_id"] for row in stored["tables"]["run"]}
-    for view, before in stored["views"].items():
+    for view, rows in stored["views"].items():
+        # An upgrade adds the tag `outdated`, and a new run for each profile that it scores again.
+        before = [{key: x for key, x in row.items() if key != "n_runs"} for row in rows]
         whole = f"all_{view}" if f"all_{view}" in views() else view
         now = new_user.rows(f"SELECT {', '.join(before[0]) if before else '*'} FROM {whole}")
         assert all(row in now for row in before), view
-        if whole == view:  # apart from the profiles that were scored again, nothing is new
-            assert sum(row.get("run_id", min(ids)) in ids for row in now) == len(before), view
+        old = [r for r in now if r.get("run_id", min(ids)) in ids and r.get("key") != "outdated"]
+        assert whole != view or len(old) == len(before), view
     assert set(new_user.api.verify()["result"]) == {"confirmed"}
     assert new_user.launch(plateau(name="later")).computed == 1
 

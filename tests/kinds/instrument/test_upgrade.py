@@ -37,6 +37,6 @@ def test_copies_of_a_history_that_are_upgraded_apart_merge_with_nothing_new():
     tables = "run", "annotation", "membership"
     before = [first.count(table) for table in tables]
     first("db", "upgrade")
-    first("pull", second.url, "--mlflow", "off")
+    first("pull", second.url)
     assert [first.count(table) for table in tables] == before
     assert first.count("run WHERE conflict OR alias") == 0
