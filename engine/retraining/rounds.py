@@ -44,7 +44,8 @@ class Course(NamedTuple):
     """A whole run: every round's `measures`, numbers of samples and picks, and distinct samples.
 
     `asked` has the changes in each MASS and MEAN that a perfect learner would make, by round.
-    `noise` has the sampling variances of the next round's measures, under the start's `emphasis`.
+    `noise` has the sampling variances of the next round's measures, under the start's `emphasis`:
+    those of its samples or, where a rare kind of sample was missed, the larger ones of the picks.
     `held` says which basins can be drawn again even if the last round has no sample of them.
     `drawn` has each round's samples. It is empty for a table, whose fit is perfect by definition.
     """
@@ -83,6 +84,7 @@ class Retraining:
         self.examples = learner.examples and self._scored(learner.examples, 0)
         self.rounds: list[Round] = []
         self._asked: list[Floats] = []
+        self._of_the_picks: list[Floats] = []  # their sampling variances, for one draw
 
     def __iter__(self) -> Iterator[Round]:
         """Yield each round while the learner is still the model that drew it."""
@@ -106,6 +108,9 @@ class Retraining:
             picked = rng.multinomial(picks - n_real, chances)
             if t < loop.rounds:
                 self._asked.append(perfect.change(scores, chances, picked, n_real, rng))
+                self._of_the_picks.append(
+                    self.start.spread(scores, self.start.emphasis[t], chances)
+                )
             expected = self.start.measure(scores, chances)[:, MASS_AND_MEAN]
             self.rounds.append(
                 Round(t, batch, np.hstack([self.start.measure(scores), expected]), picked, loss)
@@ -125,7 +130,9 @@ class Retraining:
         batches = [each.batch for each in self.rounds]
         distinct = [len(b.items) if b.texts is None else len(set(b.texts)) for b in batches]
         start, drawn = self.start, [batch.scores() for batch in batches]
-        later = zip(drawn[1:], batches[1:], start.emphasis, strict=True)
+        samples = np.array([batch.size for batch in batches])
+        spreads = [*map(start.spread, drawn[1:], start.emphasis)]
+        larger = np.maximum(spreads, self._of_the_picks).reshape(-1, 2)
         held = restocked(start, self._loop)
         for scores, each in zip(drawn, self.rounds if self._loop.accumulate else (), strict=False):
             # Where someone else made the picks, any of the samples may be among them.
@@ -135,11 +142,11 @@ class Retraining:
         return Course(
             start,
             np.array([each.measures for each in self.rounds]),
-            np.array([batch.size for batch in batches]),
+            samples,
             np.array(picks or [self._loop.picks] * len(batches)),
             np.array(distinct),
             np.reshape(self._asked, start.emphasis.shape),
-            np.reshape([start.noise(x, batch.size, w) for x, batch, w in later], (-1, 2)),
+            larger / np.maximum(samples[1:, None] - 1, 1),
             held,
             () if table else drawn,
         )

@@ -120,16 +120,16 @@ class Origin:
         growth = np.divide(now * share, before, out=np.ones(now.size), where=before > 1e-12)
         return now * share + growth * rest
 
-    def noise(self, scores: Scores, n: int, weights: Floats) -> Floats:
-        """The sampling variance of a weighted sum of the groups' masses, and one of their means.
+    def spread(self, scores: Scores, weights: Floats, p: Floats | None = None) -> Floats:
+        """The variance, for one draw, of a weighted sum of the groups' MASS, and of their MEAN.
 
-        `scores` are n samples, and `weights` has the axes (group, measure).
+        `weights` has the axes (group, measure). The draw is by p, or by the atoms' own masses.
         """
-        shares, values = np.exp(scores.log_p0), self.values(scores)
+        drawn, values = np.exp(scores.log_p0) if p is None else p, self.values(scores)
         if self._reweighs:
             values[:, MASS] -= self._basin_masses[:, _prompts(scores)]
-        p, sums = self._weighted(scores, shares), np.einsum("gm,gms->ms", weights, values)
-        return np.square(sums - (sums @ p)[:, None]) @ (p * p / shares) / max(n - 1, 1)
+        p, sums = self._weighted(scores, drawn), np.einsum("gm,gms->ms", weights, values)
+        return np.square(sums - (sums @ p)[:, None]) @ (p * p / np.maximum(drawn, 1e-300))
 
     @cached_property
     def scale(self) -> Floats:
@@ -158,6 +158,18 @@ class Origin:
     def emphasis(self) -> Floats:
         """The weights of the uptake, by round, group and measure: the forecast's own changes."""
         return np.diff(self.forecast.rounds, axis=0) * self.scale**2
+
+    @cached_property
+    def foreseen(self) -> tuple[Floats, Floats]:
+        """By measure, the forecast's changes under their `emphasis`, and each round's `spread`.
+
+        The spreads are those that the start itself has, so no later draw enters either.
+        """
+        p, values = np.exp(self.scores.log_p0), self.values(self.scores).swapaxes(0, 1)
+        values -= (values @ p)[..., None]
+        covariances, w = (values * p) @ values.swapaxes(1, 2), self.emphasis
+        changes = (w * np.diff(self.forecast.rounds, axis=0)).sum(axis=(0, 1))
+        return changes, np.einsum("tgm,mgh,thm->tm", w, covariances, w).clip(0)
 
     def chosen(self, scores: Scores, t: int) -> Floats:
         """The chance that a curator of round t picks each of these samples: one landscape step."""

@@ -119,9 +119,13 @@ def _run(
         p = counts[drawn] / samples
         chances = _measure(drawn, p, U, r, basins, shares[t], measures[t])
         distinct[t] = drawn.size
-        if t:
-            noise[t - 1, 0] = _variance(drawn, p, basins, emphasis[t - 1, :, 0])
-            noise[t - 1, 1] = _variance(drawn, p, r, emphasis[t - 1, :, 1])
+        for m, values in enumerate((basins, r)):
+            if t:
+                noise[t - 1, m] = max(
+                    noise[t - 1, m], _variance(drawn, p, values, emphasis[t - 1, :, m])
+                )
+            if t < rounds:
+                noise[t, m] = _variance(drawn, chances, values, emphasis[t, :, m])
         if t == rounds:
             break
         counts[drawn] = 0

@@ -12,6 +12,7 @@ from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
 
 _LEVEL = 0.01  # the chance that a frozen model passes
 _OVER_NOISE = 2.5  # how many standard errors a change that was asked for must have to be told
+_LEAST_OF_THE_FORECAST = 1 / 3  # a forecast that asks for far more than the rounds do is no guide
 _LEAST_CHANGE = 1e-9  # anything smaller is rounding
 
 
@@ -31,10 +32,14 @@ def uptake(course: Course, loop: Loop) -> Uptake:
     """
     w, changes = course.start.emphasis, np.diff(_measured(course), axis=0)
     made, asked = ((w * each).sum(axis=(0, 1)) for each in (changes, course.asked))
-    foreseen = (w * np.diff(course.start.forecast.rounds, axis=0)).sum(axis=(0, 1))
+    foreseen, spreads = course.start.foreseen
     strays = _with_picks(course, loop) @ course.noise
+    needed = _OVER_NOISE * np.sqrt((_with_picks(course, loop) / course.samples[1:]) @ spreads)
+    # Whether there is an uptake rests on the start, as far as it can. A rule that looked at the
+    # later rounds would choose the seeds that lag, since those are asked for more.
+    enough = np.minimum(_OVER_NOISE * np.sqrt(strays), foreseen * _LEAST_OF_THE_FORECAST)
     for m in MEAN, MASS:
-        if min(asked[m], foreseen[m]) > max(_OVER_NOISE * np.sqrt(strays[m]), _LEAST_CHANGE):
+        if foreseen[m] > needed[m] and asked[m] > max(enough[m], _LEAST_CHANGE):
             value = float(made[m] / asked[m])
             # The noise of round 0 stays in the changes of a learner that does not follow it.
             variance = strays[m] + (1 - value) ** 2 * course.noise[0, m]
@@ -78,7 +83,8 @@ def movements(course: Course, loop: Loop) -> dict[int, Movement]:
         t = int(np.argmax(sizes[:, m] / np.maximum(strays[:, m], _LEAST_CHANGE))) + 1
         size, n = float(sizes[t - 1, m]), course.samples[[0, t]]
         along = asked[t - 1] * start.scale / max(size, _LEAST_CHANGE)
-        noise = sum(start.noise(course.drawn[i], course.samples[i], along)[m] for i in (0, t))
+        spreads = [start.spread(course.drawn[i], along)[m] for i in (0, t)]
+        noise = (spreads / np.maximum(n - 1, 1)).sum()
         least = float(stdtrit(max(n.min() - 1, 1), 1 - _LEVEL / 2) * np.sqrt(noise))
         needed = max(_OVER_NOISE * float(strays[t - 1, m]), 2 * least, _LEAST_CHANGE)
         found[m] = Movement(t, size, needed, float((x[t] - x[0])[:, m] @ along[:, m]), least)

@@ -132,6 +132,23 @@ def test_a_table_has_an_uptake_of_one(name, keys):
     assert_centred(found, 1, 0.03)
 
 
+@pytest.mark.parametrize(("samples", "real_share"), [(32, 0), (64, 0.2), (256, 0.5)])
+def test_the_seeds_that_have_an_uptake_are_a_fair_sample(samples, real_share):
+    table = Scores(np.random.default_rng(0).normal(size=(2, 1000)), np.full(1000, -np.log(1000)))
+    loop = loop_of(10, samples, real_share=real_share)
+    kernel = Kernel(Origin(table, loop, True), loop)
+    found = [uptake(kernel.run(replace(loop, seed=seed)), loop) for seed in range(1000)]
+    assert_centred(found, 1, 0.05)
+
+
+def test_the_uptakes_interval_holds_while_a_rare_kind_of_sample_dies_out():
+    table = Scores(np.array([[5.0, 1], [1, 5]]), np.log([0.08, 0.92]))
+    loop = replace(loop_of(30, 256), curation=Curation(((0, (0.01, 0.99)),)))
+    kernel = Kernel(Origin(table, loop, True), loop)
+    found = [uptake(kernel.run(replace(loop, seed=seed)), loop) for seed in range(500)]
+    assert_centred(found, 1, 0.03)
+
+
 @pytest.mark.parametrize("keys", [{}, {"real_share": 0.2}, {"accumulate": True}])
 def test_a_table_with_few_samples_a_prompt_has_an_uptake_of_one(keys):
     rewards = np.random.default_rng(0).normal(size=(2, 4000))

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from tracker.core.backlog import Plan
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
+from tracker.engine.groups.params import ScoredTable
 from tracker.groups import outdated as of_tables
 from tracker.groups.schema import dataset
 from tracker.groups.spec import role
@@ -32,6 +33,8 @@ def outdated_runs(connection: sa.Connection, plan: Plan) -> Iterator[int]:
         return
     stored = connection.execute(sa.select(dataset.c.dataset_id, dataset.c.file_name))
     files: dict[str, str] = {row.dataset_id: row.file_name for row in stored}
+    tables = [each for each in plan.inputs.values() if isinstance(each, ScoredTable)]
+    files |= {table.digest: table.origin["file_name"] for table in tables}
     contents: dict[Name, set[str]] = {}
     names: dict[str, list[Row | None]] = {}
     for job in (job for job in plan.jobs if plan.jobs.keys[job.place]):
