@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.choice import choice_on
+from tracker.engine.groups.choice import Choice, choice_on, first_choice_on
 from tracker.engine.groups.limit import CERTIFIED, limit_of
 from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Group, Scores
-from tracker.engine.groups.pools import Population
+from tracker.engine.groups.pools import Pool, Population
 from tracker.engine.groups.sample_check import row_counter
 from tracker.engine.numerics import Floats, Ints, Mask, logsumexps
 from tracker.engine.retraining.params import Loop
@@ -175,13 +175,19 @@ class Origin:
         """The chance that a curator of round t picks each of these samples: one landscape step."""
         population, curation = Population(scores, self.groups), self._loop.curation
         steps = (
-            choice_on(pool, curation).log_chosen(
+            self._choice(pool, scores).log_chosen(
                 pool.log_p0, np.exp(pool.log_p0), curation.shares_at(t)
             )
             for pool in population.pools
         )
         p = np.exp(population.log_masses(list(steps)))
         return p / p.sum()
+
+    def _choice(self, pool: Pool, scores: Scores) -> Choice:
+        """A curator sees k different samples, where each stands for itself and is not a count."""
+        one_each = not self.exact and self._loop.samples in (0, scores.log_p0.size)
+        curation = replace(self._loop.curation, distinct=one_each)
+        return first_choice_on(pool, curation) or choice_on(pool, curation)
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -194,12 +200,13 @@ class Origin:
             for x in (log_start, log_real)
         )
         choices = [choice_on(pool, loop.curation) for pool in population.pools]
+        first = choices if self.real else [self._choice(x, atoms) for x in population.pools]
         count, horizon, rows = row_counter(population, loop.curation), loop.rounds, []
         for t in range(loop.rounds + 1):
             rows.append(self.measure(atoms, np.exp(population.log_masses(state)))[:, MASS_AND_MEAN])
             if t < horizon and not self.exact and count(state) < ENOUGH_ROWS:
                 horizon = t
-            for n, (choice, log_p) in enumerate(zip(choices, state, strict=True)):
+            for n, (choice, log_p) in enumerate(zip(choices if t else first, state, strict=True)):
                 step = _mixed(
                     s, real[n], choice.log_chosen(log_p, np.exp(log_p), loop.curation.shares_at(t))
                 )

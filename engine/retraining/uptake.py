@@ -12,6 +12,7 @@ from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
 
 _LEVEL = 0.01  # the chance that a frozen model passes
 _OVER_NOISE = 2.5  # how many standard errors a change that was asked for must have to be told
+_CLEAR = 4  # the means serve, whatever the masses do, if they move so many times what is needed
 _LEAST_OF_THE_FORECAST = 1 / 3  # a forecast that asks for far more than the rounds do is no guide
 _LEAST_CHANGE = 1e-9  # anything smaller is rounding
 
@@ -26,7 +27,7 @@ class Uptake(NamedTuple):
 def uptake(course: Course, loop: Loop) -> Uptake:
     """sum w_t (x_{t+1} - x_t) / sum w_t a_t, for the measures x and the changes a asked of them.
 
-    x has the groups' mean rewards or, if those are not asked to move, their basins' masses. The
+    x has the groups' mean rewards or, if those are hardly asked to move, their basins' masses. The
     weights w are the changes in the forecast from the start, which no later round's noise enters.
     Weights taken from a itself would bias the ratio, since curation undoes part of that noise.
     """
@@ -38,11 +39,13 @@ def uptake(course: Course, loop: Loop) -> Uptake:
     # Whether there is an uptake rests on the start, as far as it can. A rule that looked at the
     # later rounds would choose the seeds that lag, since those are asked for more.
     enough = np.minimum(_OVER_NOISE * np.sqrt(strays), foreseen * _LEAST_OF_THE_FORECAST)
-    for m in MEAN, MASS:
+    clearness = foreseen / np.maximum(needed, _LEAST_CHANGE)
+    by_masses = clearness[MEAN] < min(_CLEAR, clearness[MASS] / 2)
+    for m in (MASS, MEAN) if by_masses else (MEAN, MASS):
         if foreseen[m] > needed[m] and asked[m] > max(enough[m], _LEAST_CHANGE):
             value = float(made[m] / asked[m])
             # The noise of round 0 stays in the changes of a learner that does not follow it.
-            variance = strays[m] + (1 - value) ** 2 * course.noise[0, m]
+            variance = strays[m] + (1 - value) ** 2 * spreads[0, m] / course.samples[0]
             return Uptake(value, float(np.sqrt(variance) / asked[m]))
     return Uptake()
 

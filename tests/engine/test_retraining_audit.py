@@ -169,6 +169,14 @@ def test_the_mix_of_prompts_moves_no_measure(mix):
     assert (found[MASS], found[MEAN]) == pytest.approx((0.5, 0))
 
 
+def test_the_best_of_four_among_four_samples_is_the_best_one():
+    loop = loop_of(1, 4, groups=1, k=4, choice="best")
+    scores = Batch(np.arange(4), rewards=np.arange(4.0)[:, None]).scores()
+    start = Origin(scores, loop, False)
+    assert start.chosen(scores, 0) == pytest.approx([0, 0, 0, 1])
+    assert start.forecast.rounds[1, 0, MASS] == pytest.approx(1)
+
+
 LOOPS = [
     "the the the",
     "The, the. THE the",

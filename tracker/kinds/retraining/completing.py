@@ -1,5 +1,6 @@
 """After an upgrade: marking the stored runs whose audit or finding the first method got wrong."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -25,6 +26,9 @@ from tracker.store.schema import run
 
 _AGAIN = "Launch its spec again."
 _FORECAST_MASS = retraining_trace.columns.keys()[1:].index("forecast_mass")
+# A run does not store its chat template, so the model's name and its texts have to tell.
+_MISREAD_TEMPLATES = re.compile(r"(?i)mi[sx]tral|gemma-?4|gpt-oss|deepseek|qwq|think|reason|glm")
+_OTHER_TURNS = re.compile(r"</?think>|\n(user|assistant)\n")
 _UNLUCKY = ("basins_start_filled", "uptake_above_noise")
 
 
@@ -58,7 +62,7 @@ def _faults(connection: sa.Connection, keys: Sequence[int]) -> dict[int, str]:
             if first := key == keys[0]:
                 tables = {own: load_samples(connection, own) for own in tables_in(record.spec)}
             has_prompts = any("prompt" in table.numbers for table in tables.values())
-            shared = _of_survival(record, has_prompts)
+            shared = _of_sampling(record) or _of_survival(record, has_prompts)
             if not shared and (first or "init" not in record.spec):
                 shared = _of_the_start(record, tables)
             if shared:
@@ -66,6 +70,23 @@ def _faults(connection: sa.Connection, keys: Sequence[int]) -> dict[int, str]:
             if reason := next(_of_one_run(record, has_prompts), None):
                 found[key] = reason
     return found
+
+
+def _of_sampling(record: Record) -> str | None:
+    model, rows = record.spec["model"], record.rows.get("retraining_sample", ())
+    if model["type"] != "transformers":
+        return None
+    if any((row["prompt"] or "").startswith("[{'") for row in rows):
+        return "Its prompts were lists of messages, and the model was given their Python text."
+    if "mamba" in model["model"].lower():
+        return "Its samples were not drawn from the model's own probabilities."
+    ran_on = any(_OTHER_TURNS.search(row["text"]) for row in rows)
+    if model.get("chat") and (ran_on or _MISREAD_TEMPLATES.search(model["model"])):
+        return (
+            "Its replies may not have begun or ended where the chat template has them, or its "
+            "thoughts were scored."
+        )
+    return None
 
 
 def _of_survival(record: Record, has_prompts: bool) -> str | None:

@@ -92,7 +92,7 @@ def _percent(mass: float) -> str:
 
 
 def _uptake(run: Row) -> str:
-    if run["uptake"] is None:
+    if run["uptake"] is None or run["undecided_clauses"]:
         return ""
     value, margin = run["uptake"], 1.96 * run["uptake_noise"]
     return (

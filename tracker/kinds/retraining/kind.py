@@ -160,11 +160,12 @@ class RetrainingKind(Kind):
 
     def written_spec(self, record: Record) -> Row:
         from tracker.groups.results import written_spec
+        from tracker.kinds.retraining.functions import with_sources
 
         spec = written_spec(record, record.spec["model"]["type"] in ("table", "recorded"))
         # Without `picks`, they follow `samples` when the run is launched with another number.
         implied = {"draws", "picks"} if spec.get("picks") == spec.get("samples") else {"draws"}
-        return {key: value for key, value in spec.items() if key not in implied}
+        return with_sources({key: value for key, value in spec.items() if key not in implied})
 
     def params(self, spec: Row) -> Row:
         return {

@@ -7,7 +7,6 @@ from textwrap import indent
 from tracker.core.kind import Overview
 from tracker.core.rows import Row
 from tracker.core.text import count, differences, listing
-from tracker.engine.verdict import CANNOT_TELL
 from tracker.questions.answer import Ask, ask_rows
 from tracker.questions.filters import Filters
 from tracker.store.annotations import OUTDATED
@@ -29,8 +28,8 @@ WITH one_each AS (
   SELECT c.replicate_id, c.run_id, c.copies, CASE
     WHEN c.run_id IN (SELECT run_id FROM run_tags WHERE key = '{OUTDATED}') THEN 'outdated'
     WHEN x.audit_ok THEN 'passed'
-    WHEN EXISTS (SELECT 1 FROM audit_verdicts v WHERE v.run_id = c.run_id AND NOT v.ok
-      AND CAST(v.evidence AS TEXT) NOT LIKE '%"{CANNOT_TELL}"%') THEN 'failed'
+    WHEN EXISTS (SELECT 1 FROM audit_verdicts v WHERE v.run_id = c.run_id AND v.outcome = 'failed')
+      THEN 'failed'
     ELSE 'undecided' END AS standing
   FROM one_each c JOIN retraining_runs x USING (run_id)
 ), settings AS (
