@@ -86,6 +86,7 @@ def test_missing_and_very_unlikely_answers_are_censored(local, server, monkeypat
         12 + 1,
         2,
     )  # the first is asked again at the end
+    assert {request["model"] for request in server.requests} == {"m"}
     assert all(KEY not in r["key"] and r["top_logprobs"] == 20 for r in server.requests)
 
 

@@ -84,7 +84,7 @@ class OpenAIReader(ModelReader):
         settings |= {"truncation": "off"} if samples and self.truncation == "off" else {}
 
         # Hints are not stored, so the secrets travel there.
-        hints = self.model_dump(include={"concurrency", "timeout", "retries", "revision"})
+        hints: Row = self.model_dump(include={"concurrency", "timeout", "retries", "revision"})
         hints |= sent | {"api_key_env": variable, "headers": self.headers}
         served, hints["unchecked"] = self._served(planning, instrument, settings, hints)
         seconds = (1 + self.think_tokens / _TOKENS_A_SECOND) / self.concurrency
@@ -102,9 +102,9 @@ class OpenAIReader(ModelReader):
                 )
         sent: Row = {"base_url": url}
         sent |= {"extra_body": plain(self.extra_body)} if self.extra_body else {}
-        if key := _masked_key(sent):
+        if setting := _masked_key(sent):
             raise InputError(
-                f"reader.{key} has {MASK} where a secret was masked. Give its whole value again"
+                f"reader.{setting} has {MASK} where a secret was masked. Give its whole value again"
             )
         shown = masked(sent)["base_url"]
         if planning.kept.setdefault(("base_url", shown, self.model, self.revision), url) != url:
@@ -172,7 +172,7 @@ class OpenAIReader(ModelReader):
 
         if hints.get("unchecked"):  # a new run could be of another model than its `served` says
             raise TrackerError(hints["unchecked"])
-        given = {**settings, **hints}
+        given = {**settings, **hints, "model": settings["model"]}  # a hint of that name is a label
         if key := _masked_key(given):
             raise TrackerError(f"its {key} had a secret, which is not stored")
         server = Server(**{f.name: given[f.name] for f in fields(Server) if f.name in given})
