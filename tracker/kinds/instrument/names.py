@@ -46,13 +46,12 @@ def named(spec: Row, given: Mapping[str, Any]) -> Row:
 
 def as_hints(spec: Row, hints: Mapping[str, Any]) -> Row:
     """A job's hints with its spec's names, and none from the run that lends its readings."""
-    reader, names = spec["reader"], spec.get("names", {})
-    own = {key: names.get(key) for key in Names.model_fields}
+    reader, own = spec["reader"], dict(spec.get("names", {}))
     if "retrained" in reader:
         own["series"] = hints.get("series")
     if "system" not in reader and hints.get("persona") == NO_PERSONA:
         own["persona"] = NO_PERSONA
-    return {**hints, **own}
+    return {key: x for key, x in hints.items() if key not in Names.model_fields} | own
 
 
 def stored_spec(record: Record) -> Row:
