@@ -44,7 +44,7 @@ def names(connection: sa.Connection, keys: Iterable[int] | None = None) -> list[
     return sorted({name for (name,) in among(connection, query, membership.c.run_key, keys)})
 
 
-def members(name: str, table: sa.Table | None = None) -> sa.Select[Any]:
+def members(name: str, table: sa.Table | None = None) -> Any:
     """A query for the keys of an experiment's live runs, joined to one of their tables if given."""
     joined = run.join(membership).join(experiment)
     if table is not None:

@@ -38,7 +38,7 @@ def as_text(value: Any) -> str:
     """A typed cell as a CSV file would hold it. A list or a dict becomes JSON."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
-    if isinstance(value, list | tuple | dict) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | dict) or getattr(value, "ndim", 0) > 0:
         return json.dumps(value, ensure_ascii=False, default=_nested)
     return "" if value is None else str(value)
 
