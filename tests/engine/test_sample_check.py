@@ -58,7 +58,8 @@ def test_intervals_at_the_horizon_cover_the_populations_gain(name, prompts, rows
             widths.append((high - low) / truth[found.horizon])
             rises.append(low > 0)
     assert len(covered) >= 40 and np.mean(covered) >= 0.92 and np.mean(rises) >= 0.9
-    assert np.median(widths) < 1 or (name == "heavy-tailed" and not way)
+    # Among endless samples, these two give e^r an infinite variance, so no interval can be narrow.
+    assert np.median(widths) < 1 or (name in ("skewed", "heavy-tailed") and not way)
 
 
 def test_intervals_allow_for_prompts_that_differ():
