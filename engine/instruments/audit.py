@@ -70,11 +70,12 @@ def _frame_agreement(readouts: Readouts, instrument: Instrument, least: float) -
     """Each frame against the first, over the items of which no reading collapsed.
 
     Each category is centred over the items, or a liking for one label would pass for agreement.
-    An agreement that random answers would often reach is no evidence that the model read the items.
+    An agreement that random answers would often reach is no evidence that the model read the
+    items, unless a threshold of 0 or less says that none is asked for.
     """
     p = readouts.p_by_frame[~np.isnan(readouts.p_by_frame).any(axis=(1, 2))]
     values = expected_score(p)[..., None] / (p.shape[2] - 1) if instrument.ordinal else p
-    least = _needed(least, len(readouts.frames), instrument)
+    least, wants_evidence = _needed(least, len(readouts.frames), instrument), least > 0
     evidence: dict[str, Any] = {"against": readouts.frames[0], "min_correlation": least}
     if min(p.shape[:2]) < 2:
         reason = "it takes at least two frames, and two items with an answer in each"
@@ -89,7 +90,7 @@ def _frame_agreement(readouts: Readouts, instrument: Instrument, least: float) -
     found = (standard[0] * standard[1:]).mean(axis=(1, 2)).clip(-1, 1)
     evidence["correlations"] = dict(zip(readouts.frames[1:], found.tolist(), strict=True))
     evidence["chance"] = chance = _chance(standard, float(found.min()))
-    if found.min() >= least and chance > MOST_CHANCE:
+    if wants_evidence and found.min() >= least and chance > MOST_CHANCE:
         reason = (
             f"with so few items and frames, random answers agree as well in {chance:.1%} of tries"
         )

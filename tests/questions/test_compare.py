@@ -230,7 +230,7 @@ def test_a_dimension_without_an_interval_is_not_called_equal(models):
 def test_new_readings_under_an_old_name_replace_the_old(models):
     record("lab/a.jsonl", believer([4, 2, 3, 2, 4, 1.5]))
     spec = write("s.yaml", recorded(path="lab/a.jsonl", model="lab/a"))
-    assert "takes the place of 1 earlier run" in words(models("launch", spec, "--mlflow", "off"))
+    assert "takes the place of 1 earlier run" in models("launch", spec, "--mlflow", "off").stderr
     query = "SELECT score FROM profiles WHERE model = 'lab/a' AND dimension = 'planning'"
     assert [row["score"] for row in models.rows(query)] == pytest.approx([11 / 3])
 
@@ -244,7 +244,7 @@ def test_a_failed_baseline_is_not_blamed_on_the_others(models):
 def test_versions_and_settings_are_never_pooled_silently(models):
     models.launch(recorded(path="lab/b.jsonl", model="lab/b") | {"frames": ["forward", "inverted"]})
     edit("habits.csv", "planning,-1", "planning,1")
-    models.launch(recorded(path="lab/b.jsonl", model="lab/b"))
+    models.launch(recorded(path="lab/b.jsonl", model="lab/b") | {"name": "later"})
 
     def ranks(*options):
         found = models.json(

@@ -12,6 +12,7 @@ from tracker.core.messages import say
 from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
+from tracker.history import rescored
 from tracker.kinds.instrument import library, storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
 from tracker.kinds.instrument.kind import KIND
@@ -37,7 +38,10 @@ def plan(db: Database, prefix: str, name: str | None, overrides: Mapping[str, An
             raise InputError(f"run {run_id[:8]} is {state}, so its readings are not used again")
         spec = stored_spec(record)
         old = storage.load(connection, spec["instrument"]["id"])
-        names = experiments.names(connection, [key]) or ["rescored"]
+        # An earlier rescoring may have taken this run's place in its experiments.
+        names = experiments.names(connection, {key, *rescored.copies_of(connection, [key])}) or [
+            "rescored"
+        ]
 
     for setting in overrides:
         if not setting.startswith("audit."):
