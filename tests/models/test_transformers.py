@@ -237,13 +237,14 @@ def test_each_model_is_loaded_once_and_one_that_fails_does_not_stop_the_others(l
 def test_a_folder_is_known_by_its_content(local):
     first = local.launch(spec(save_tiny("a/model")))
     shutil.copytree("a/model", "b/model")
-    assert local.launch(spec("b/model")).run_ids == first.run_ids
+    assert list(local.launch(spec("b/model")).runs["source_run_id"]) == first.run_ids
     assert "rescored only" in local.json("verify", *first.run_ids, "--mlflow", "off")[0]["how"]
     assert (
         "items again"
         in local.json("verify", *first.run_ids, "--model", "b/model", "--mlflow", "off")[0]["how"]
     )
-    assert local.launch(spec(save_tiny("b/model", rms_norm_eps=0.1))).computed == 1
+    other = local.launch(spec(save_tiny("b/model", rms_norm_eps=0.1)))
+    assert other.computed == 1 and other.runs["source_run_id"][0] is None
 
 
 @pytest.mark.slow

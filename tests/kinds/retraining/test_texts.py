@@ -153,7 +153,7 @@ def test_a_recorded_copy_of_the_samples_gives_the_same_traces(local, spec):
         FROM sample_rewards s JOIN sample_rewards l USING (t, sample)
         WHERE s.group_name = 'short' AND l.group_name = 'long' ORDER BY t, sample"""
     local.api.sql(query).to_csv("samples.csv", index=False)
-    groups = {"short": {"good": 0}, "long": {"temperature": "sd"}}
+    groups = {"short": {"good": 0, "temperature": 1}, "long": {"temperature": "sd"}}
     (copy := User("copy.db")).launch(
         {
             "k": 3,
@@ -336,7 +336,7 @@ def test_launching_again_takes_the_new_reward_and_refuses_changed_weights(local,
     write("old.py", COUNT), write("new.py", COUNT.replace("[text.count", "[-text.count"))
     own = spec(reward={"type": "function", "function": "old.py:count"}, rounds=1)
     (run,) = local.launch(own).run_ids
-    assert local.launch(local.api.show(run)["spec"]).run_ids == [run]
+    assert local.launch(local.api.show(run)["spec"], allow_code=True).run_ids == [run]
     again = "launch", "--from", run, "--allow-code", "--mlflow", "off", "--set"
     local(*again, 'groups.short.reward.function="new.py:count"')
     first, second = (r["mean_start"] for r in local.rows("SELECT mean_start FROM group_results"))
