@@ -49,7 +49,7 @@ class PerfectLearner:
         (drawn, now), chosen = start.by_prompt(scores), start.by_prompt(scores, chances)[1]
         if self._loop.picks:
             prompt = np.zeros(picked.size, int) if scores.prompt is None else scores.prompt
-            curated = np.bincount(prompt.astype(int), picked, masses.size)
+            curated = np.bincount(prompt.astype(int), picked, masses.size).astype(float)
             real = rng.multinomial(n_real, masses).astype(float)
         else:  # someone else made the picks, so only their expected shares are known
             curated, real = (1 - s) * drawn, s * masses

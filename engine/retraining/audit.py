@@ -45,8 +45,8 @@ def _took_up(course: Course, loop: Loop) -> Verdict:
     passes = {m: each.tells and each.moved > each.least for m, each in found.items()}
     m = max(found, key=lambda m: (passes[m], found[m].asked / found[m].needed))
     best = found[m]
-    evidence = {"measure": "mean rewards" if m == MEAN else "masses", "by_round": best.round}
-    evidence |= {"asked_sd": best.asked, "asked_must_exceed": best.needed}
+    evidence: dict[str, object] = {"measure": "mean rewards" if m == MEAN else "masses"}
+    evidence |= {"by_round": best.round, "asked_sd": best.asked, "asked_must_exceed": best.needed}
     if not best.tells:
         reason = "the change that curation asked for is within sampling noise"
         return Verdict.cannot_tell(FORM, CLAUSES[2], reason, evidence)

@@ -86,7 +86,7 @@ class Origin:
         """Each prompt's mass under p, and the means of `values` within each prompt."""
         p, prompt = np.exp(scores.log_p0) if p is None else p, _prompts(scores)
         size, values = self.prompt_masses.size, self.values(scores)
-        masses = np.bincount(prompt, p, size)
+        masses = np.bincount(prompt, p, size).astype(float)
         sums = np.array([[np.bincount(prompt, p * x, size) for x in own] for own in values])
         return masses, sums / np.maximum(masses, 1e-300)
 

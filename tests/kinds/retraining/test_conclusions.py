@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 from tests.support import dumps
+from tests.support.models import save_tiny
 from tests.support.user import PLATEAU, write, write_table
 from tracker.kinds.retraining.kind import KIND
 from tracker.store.database import Database
@@ -109,6 +110,20 @@ def test_runs_of_a_corrected_table_take_the_place_of_the_old_ones(local):
         spec = {"name": "r", "model": TABLE, "groups": {"a": {}, "b": {}}, "seed": seeds}
         runs = local.launch(spec).run_ids
     assert [row["run_id"] for row in local.rows("SELECT run_id FROM experiment_runs")] == runs
+
+
+def test_runs_of_corrected_prompts_take_the_place_of_the_old_ones(local):
+    save_tiny("model")
+    spec = {"name": "r", "rounds": 0, "samples": 4}
+    spec["groups"] = {"a": {"reward": {"type": "length", "target": 1}}}
+    runs = []
+    for file, prompt in ("p.csv", "Hullo"), ("other.csv", "Goodbye"), ("p.csv", "Hello"):
+        model = {"type": "transformers", "model": "model", "max_tokens": 2, "prompts": file}
+        write(file, f"prompt\n{prompt}\n")
+        runs += local.launch(spec | {"model": model}).run_ids
+    assert {row["run_id"] for row in local.rows("SELECT run_id FROM experiment_runs")} == {
+        *runs[1:]
+    }
 
 
 def test_a_mixture_that_cannot_fit_in_memory_is_refused(local, monkeypatch):
