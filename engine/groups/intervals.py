@@ -112,7 +112,7 @@ def _n_prompts(population: Population) -> int:
 def _for_prompts(population: Population, steps: Sequence[Step], chance: float) -> Floats:
     """Student's half-widths, by step and group. They are 0 for one prompt."""
     weights = np.concatenate([pool.weight for pool in population.pools])
-    point = -stdtrit(max(1 / (weights @ weights) - 1, 1), chance) * (weights.size > 1)
+    point = -stdtrit(max(1 / float(weights @ weights) - 1, 1.0), chance) * (weights.size > 1)
     return np.array([point * step.from_prompts for step in steps])
 
 

@@ -97,7 +97,8 @@ def _until_horizon(
     """
     count, walk = row_counter(population, curation), dynamics.walk_all(population, curation)
     counts = [count([state.log_p for state in next(walk)])]
-    found, shifts, beyond = [], [], tails.shifts(population, curation)
+    found, shifts = list[intervals.Step](), list[Floats]()
+    beyond = tails.shifts(population, curation)
     unbounded = tails.unbounded(population, curation)
     for states in islice(walk, min(steps, 1) if unbounded.any() else steps):
         found.append(intervals.step_of(population, [state.p for state in states], not found))

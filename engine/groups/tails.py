@@ -58,9 +58,8 @@ def unbounded(population: Population, curation: Curation) -> Mask:
         return found
     rows = sum(pool.rows.size for pool in pools)
     for i in _curators(curation):
-        distance, skewness, excess = sum(_shape(pool.rewards[:, i]) for pool in pools) / np.float64(
-            rows
-        )
+        shapes = np.array([_shape(pool.rewards[:, i]) for pool in pools])
+        distance, skewness, excess = shapes.sum(axis=0) / rows
         if distance * math.sqrt(rows) > _HEAVY * (1 - 2 * max(skewness, 0)) and excess > _SHORT:
             products = sum(_products(pool, i).sum(axis=0) for pool in pools)
             noise = 3 * math.sqrt(rows) * population.sd * population.sd[i]

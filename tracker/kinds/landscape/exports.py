@@ -16,17 +16,13 @@ def trace(db: Database, run: str, out: Output) -> None:
     with db.reading() as connection:
         record = runs.find_record(connection, run, ["summary"])
     own = f"run_id = {literal(record.run['run_id'])}"
-    query, only = f"SELECT * FROM trace_rows WHERE {own} ORDER BY t", ["t", *CURVES]
+    query, only = f"SELECT * FROM all_trace_rows WHERE {own} ORDER BY t", ["t", *CURVES]
     if "group_result" in record.rows and "audit_form" not in record.spec:
-        query = f"SELECT * FROM group_traces WHERE {own} ORDER BY t, group_name"
+        query = f"SELECT * FROM all_group_traces WHERE {own} ORDER BY t, group_name"
         only = ["t", "group_name", "mass", "mean_reward", "var_reward"]
     with stream(db, query) as rows:
         if not out.rows(rows, only=only):
-            void = record.run["void"] or record.run["conflict"]
-            out.sentence(
-                "This run has no trace"
-                + (" while it is void or in conflict." if void and "mass" in only else ".")
-            )
+            out.sentence("This run has no trace.")
 
 
 def atoms(db: Database, run: str, out: Output, step: int | None) -> None:
