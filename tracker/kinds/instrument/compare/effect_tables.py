@@ -111,7 +111,8 @@ def of_steering(treated: Treated) -> tuple[Rows, Rows]:
     for run in sorted(filter(treated.unsteered, treated.chosen), key=in_order):
         by_vector.setdefault(which(run), {})[run["dose"]] = run
     firsts = [next(iter(runs.values())) for runs in by_vector.values()]
-    vectors, doses = [], []
+    vectors: list[Row] = []
+    doses: list[Row] = []
     for runs, first, label in zip(by_vector.values(), firsts, labels(firsts, "dose"), strict=True):
         name = first["vector_name"]
         if len(firsts) > 1:
