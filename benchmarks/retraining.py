@@ -68,7 +68,7 @@ def _language_model() -> None:
     import torch
 
     from tracker.models.sources import Source
-    from tracker.models.writer import Writer
+    from tracker.models.text_learner import Writer
 
     keys = {"dtype": "float32", "chat": False, "max_tokens": 24, "stop": [".", "!", "?", "\n"]}
     keys |= {"temperature": 1, "top_p": 1, "learning_rate": 0, "epochs": 1, "batch_size": 16}

@@ -14,7 +14,7 @@ from benchmarks.measure import TRACKER, command, report, sweep
 from benchmarks.survey import survey
 from tests.support.servers import Postgres
 from tracker import open as open_history
-from tracker.core.registry import comparisons
+from tracker.core.catalog import comparisons
 
 
 def run() -> None:

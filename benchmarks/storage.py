@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.measure import baseline, report, seconds, sweep
 from tests.support.servers import Postgres
 from tracker import open as open_history
-from tracker.kinds.landscape import schema
+from tracker.kinds.landscape.store import schema
 from tracker.store import bulk
 from tracker.store.migrate import open_database
 

@@ -5,9 +5,9 @@ from typing import Any
 from alembic import context
 from sqlalchemy import Connection
 
-from tracker.migrations import VERSION_TABLE
 from tracker.store.database import Database
 from tracker.store.migrate import migrating
+from tracker.store.revisions import VERSION_TABLE
 from tracker.store.schema import whole_schema
 
 

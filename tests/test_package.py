@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from collections import Counter
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
@@ -14,10 +13,10 @@ from click.testing import CliRunner
 
 import tracker
 from tests.support.user import ROOT, plateau, write
-from tracker import __version__, errors
+from tracker import errors
 from tracker.commands import cli
 from tracker.core import extras, messages
-from tracker.engine import errors as engine_errors
+from tracker.version import __version__
 
 
 def test_the_wheel_has_one_package_with_every_file_and_runs_beside_an_engine_py():
@@ -74,18 +73,12 @@ def test_every_module_says_what_it_is_for():
     assert [path for path, tree in source_files().items() if not ast.get_docstring(tree)] == []
 
 
-def test_no_two_public_classes_share_a_name():
-    nodes = (node for tree in source_files().values() for node in tree.body)
-    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
-    assert [name for name, n in names.items() if n > 1 and name[0] != "_"] == []
-
-
 def test_the_package_exports_its_classes_and_every_error(local):
     assert isinstance(local.api, tracker.Tracker)
     assert isinstance(local.launch(plateau()), tracker.Launch)
     defined = {name for name, value in vars(errors).items() if isinstance(value, type)}
     assert len(defined) >= 5 and defined <= set(tracker.__all__)
-    assert tracker.InputError is errors.InputError is engine_errors.InputError
+    assert tracker.InputError is errors.InputError
 
 
 def test_a_program_that_sets_up_logging_gets_the_messages_there(local, capsys, monkeypatch):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.analysis.test_docs import blocks
 from tests.execution.test_cluster import dask
-from tests.questions.test_docs import blocks
 from tests.support.instruments import copy_instruments
 from tests.support.servers import free_port
 from tests.support.user import User, finish, write

@@ -13,15 +13,17 @@ import pytest
 from tests.support.instruments import copy_instruments
 from tests.support.user import User, write
 from tracker import TrackerError
+from tracker.core.catalog import KINDS
 from tracker.core.jobs import Computed, make_job, verdict_rows
-from tracker.core.kind import Comparison, Export, Kind, Option, Resolver
-from tracker.core.registry import KINDS
+from tracker.core.kind import Kind
+from tracker.core.manifest import Comparison, Export, Option
+from tracker.core.resolver import Resolver
 from tracker.core.text import stored_json
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.shapes import Atoms
 from tracker.engine.verdict import Verdict
-from tracker.groups.types import LANDSCAPE_TYPES, LandscapeType
 from tracker.kinds.instrument.readers.base import READERS, ModelReader
+from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, LandscapeType
 from tracker.specs.validation import Real, RunSpec, Whole, validate
 
 calls = []

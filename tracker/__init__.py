@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tracker.errors import ConnectionLost, InputError, MirrorError, StorageError, TrackerError
+from tracker.version import __version__
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -22,9 +23,9 @@ __all__ = [
     "StorageError",
     "Tracker",
     "TrackerError",
+    "__version__",
     "open",
 ]
-__version__ = "0.1.0"
 
 
 def open(url: str | PathLike[str] | None = None) -> Tracker:

@@ -8,22 +8,23 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from tracker.core.backlog import Plan
-from tracker.core.choices import LaunchOptions, check_count, check_keywords, option_values
+from tracker.analysis import launch_table, one_run, pictures
+from tracker.analysis.answer import Ask, answer_to, foreign_options
+from tracker.analysis.difference import difference
+from tracker.analysis.filters import Filters
+from tracker.core.address import Address, resolve_address
+from tracker.core.arguments import LaunchOptions, check_count, check_keywords, option_values
+from tracker.core.catalog import KINDS, comparison_options, verify_options
 from tracker.core.messages import warn
-from tracker.core.registry import KINDS, comparison_options, verify_options
+from tracker.core.plan import Plan
 from tracker.core.rows import Row, Rows
 from tracker.core.text import suggest
 from tracker.errors import InputError
 from tracker.execution import launch as launching
-from tracker.history import annotate, merge, rerun, tidying, verify, voiding
+from tracker.history import annotate, edit_experiments, merge, rerun, verify, voiding
 from tracker.mirror import sync as mirroring
-from tracker.questions import launched, one_run, pictures
-from tracker.questions.answer import Ask, answer_to, foreign_options
-from tracker.questions.difference import difference
-from tracker.questions.filters import Filters
 from tracker.specs.plan import Spec, make_plan
-from tracker.store import readonly, urls
+from tracker.store import readonly
 from tracker.store import runs as stored
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
@@ -63,8 +64,8 @@ class Tracker:
     and nothing is created until something is written.
     """
 
-    def __init__(self, url: urls.Address = None) -> None:
-        self._url = urls.resolve(url)
+    def __init__(self, url: Address = None) -> None:
+        self._url = resolve_address(url)
 
     def __repr__(self) -> str:
         return f"<Tracker {Database(self._url).name}>"
@@ -120,14 +121,16 @@ class Tracker:
         options = LaunchOptions(tags or {}, note, mlflow=mlflow)
         script = Path(inspect.stack(0)[1].frame.f_globals.get("__file__") or "").absolute()
         script_or_none = script if script.is_file() else None
-        return _kind("external").record(
-            self._url, experiment, params, name, options, script_or_none
-        )
+        from tracker.kinds.external.recording import Recording
+
+        return Recording(self._url, experiment, params, name, options, script_or_none)
 
     def recover(self, *, mlflow: str = "auto") -> list[str]:
         """Store what killed programs had recorded, as failed runs. Returns their ids."""
+        from tracker.kinds.external.recovery import recover
+
         with self._open() as db:
-            return _kind("external").recover(db, mlflow)
+            return recover(db, mlflow)
 
     def files(self, run: str) -> dict[str, bytes]:
         """Return the content of each file that is attached to a run, by its name."""
@@ -142,9 +145,10 @@ class Tracker:
         `name` is a file's path, a published instrument to download, or a dict with a file's keys,
         whose `items` may be a DataFrame.
         """
-        return _kind("instrument").add(
-            name if isinstance(name, Mapping) else str(name), origin, self._url
-        )
+        from tracker.kinds.instrument import library
+
+        added = library.add(name if isinstance(name, Mapping) else str(name), origin, self._url)
+        return [f"{each.name}@{version}" for each, version, _ in added]
 
     def rescore(
         self,
@@ -155,9 +159,11 @@ class Tracker:
         mlflow: str = "auto",
     ) -> Launch:
         """Score a run's readings under a newer version of its instrument, or other thresholds."""
+        from tracker.kinds.instrument import rescoring
+
         options = LaunchOptions({}, mlflow=mlflow)
         with self._open() as db:
-            plans = _kind("instrument").plan_rescore(db, run, instrument, set or {})
+            plans = rescoring.plan(db, run, instrument, set or {})
         return self._run(plans, options)
 
     def _run(self, plans: Sequence[Plan], options: LaunchOptions) -> Launch:
@@ -166,10 +172,10 @@ class Tracker:
             for plan, outcome in zip(plans, outcomes, strict=True):
                 launching.mirror(db, plan, outcome, options.mlflow)
             plan, outcome = launching.together(plans, outcomes)
-            tally = plan.kind.tally()
-            rows = [tally.add(row) for row in launched.launched_rows(db, plan.kind, outcome.keys)]
+            headlines = KINDS[plan.kind].headlines()
+            rows = list(launch_table.launched_rows(db, headlines, outcome.keys))
         counts = outcome.computed, outcome.reused, outcome.failed
-        return Launch(plan.experiment, *counts, list(tally.sentences()), Rows.of(rows).frame())
+        return Launch(plan.experiment, *counts, list(headlines.sentences()), Rows.of(rows).frame())
 
     def sql(self, query: str, params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         """Run one read-only SQL statement, and return its rows.
@@ -200,9 +206,10 @@ class Tracker:
 
     def distribution(self, run: str, step: int | None = None) -> "pd.DataFrame":
         """Each atom's mass and density after `step` updates; by default, after the run's last."""
+        from tracker.kinds.landscape.compute.distribution import distribution
 
         with self._open() as db:
-            return _kind("landscape").distribution(db, run, step).frame()
+            return distribution(db, run, step).frame()
 
     def diff(self, first: str, second: str) -> "pd.DataFrame":
         """Return a row for each value that differs between two runs."""
@@ -239,14 +246,14 @@ class Tracker:
         is the width and height in inches. The other keywords are those of `compare`.
         """
         with self._open() as db:
-            ask = _ask(db, question, **choice)
+            answer = answer_to(db, question, _ask(db, question, **choice))
             if path is not None:
-                return pictures.save(db, question, ask, Path(path), size)
-            return pictures.Figures(each for _, each in pictures.figures(db, question, ask, size))
+                return pictures.save(answer, Path(path), size)
+            return pictures.Figures(each for _, each in pictures.figures(answer, size))
 
     def report(self, path: str | PathLike[str] = "report.html", **choice: Any) -> Path | None:
         """Write the HTML report and return its path, or None if there are no runs to report on."""
-        from tracker.questions.report import write_report
+        from tracker.analysis.report import write_report
 
         with self._open() as db:
             return Path(path) if write_report(db, _ask(db, None, **choice), Path(path)) else None
@@ -304,7 +311,7 @@ class Tracker:
     def experiments(self) -> "pd.DataFrame":
         """List the experiments, each with the number of its runs and of those that it shares."""
         with self._open() as db:
-            return tidying.listing(db).frame()
+            return edit_experiments.listing(db).frame()
 
     def rename_experiment(
         self, old: str, new: str, *, combine: bool = False, mlflow: str = "auto"
@@ -314,7 +321,7 @@ class Tracker:
         With `combine`, `new` may exist.
         """
         with self._open() as db:
-            return tidying.rename(db, old, new, combine, mlflow)
+            return edit_experiments.rename(db, old, new, combine, mlflow)
 
     def remove_experiment(
         self,
@@ -331,14 +338,14 @@ class Tracker:
         """
         with self._open() as db:
             ids, chosen = _chosen(runs), _filters(db, **filters)
-            return len(tidying.remove(db, name, ids, chosen, dry_run, mlflow))
+            return len(edit_experiments.remove(db, name, ids, chosen, dry_run, mlflow))
 
     def add_to_experiment(
         self, name: str, runs: Runs | None = None, *, mlflow: str = "auto", **filters: Any
     ) -> int:
         """Put stored runs into an experiment, and return how many it did not hold yet."""
         with self._open() as db:
-            return tidying.add(db, name, _chosen(runs), _filters(db, **filters), mlflow)
+            return edit_experiments.add(db, name, _chosen(runs), _filters(db, **filters), mlflow)
 
     def verify(
         self,
@@ -362,19 +369,19 @@ class Tracker:
         return Rows(verify.Verified._fields, found).frame()
 
     def push(
-        self, url: urls.Address, experiment: Runs | None = None, dry_run: bool = False
+        self, url: Address, experiment: Runs | None = None, dry_run: bool = False
     ) -> dict[str, int]:
         """Copy this history into another database. Returns the counts of what was new there."""
         return self._merge(url, True, experiment, dry_run)
 
     def pull(
-        self, url: urls.Address, experiment: Runs | None = None, dry_run: bool = False
+        self, url: Address, experiment: Runs | None = None, dry_run: bool = False
     ) -> dict[str, int]:
         """Copy another database's history into this one. Returns the counts of what was new."""
         return self._merge(url, False, experiment, dry_run)
 
     def _merge(
-        self, url: urls.Address, push: bool, experiment: Runs | None, dry_run: bool
+        self, url: Address, push: bool, experiment: Runs | None, dry_run: bool
     ) -> dict[str, int]:
         done = merge.transfer(self._url, url, push, _chosen(experiment), dry_run)
         return {key: done.counts[key] for key in merge.counted()}
@@ -400,11 +407,6 @@ def _several(given: Runs) -> list[str]:
 def _chosen(given: Runs | None) -> list[str] | None:
     """None makes no choice, whereas an empty list chooses nothing."""
     return None if given is None else _several(given)
-
-
-def _kind(name: str) -> Any:
-    """A built-in kind, for the methods of `Tracker` that only its runs have."""
-    return KINDS[name]
 
 
 def _ask(db: Database, question: str | None, **choice: Any) -> Ask:

@@ -6,14 +6,15 @@ point of the group `tracker.landscape_types`, `tracker.readers`, `tracker.learne
 """
 
 from tracker.core.jobs import Computed, Context, Job, make_job, verdict_rows
-from tracker.core.kind import Kind, Resolver
+from tracker.core.kind import Kind
+from tracker.core.resolver import Resolver
 from tracker.core.summary import value_rows
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.shapes import Atoms
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.engine.verdict import Verdict
-from tracker.groups.types import LandscapeType
 from tracker.kinds.instrument.readers.base import ModelReader
+from tracker.kinds.landscape.spec.types import LandscapeType
 from tracker.kinds.retraining.learners.base import LearnerType
 from tracker.kinds.retraining.rewards import RewardType
 from tracker.specs.validation import Real, RunSpec, Text, Whole, validate

@@ -12,10 +12,10 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.instruments import believer, copy_instruments, record, recorded
 from tests.support.servers import free_port, unavailable
 from tests.support.user import ROOT, finish
-from tracker.core.registry import comparisons
+from tracker.analysis import pictures
+from tracker.analysis.answer import Ask
+from tracker.core.catalog import comparisons
 from tracker.mirror import description
-from tracker.questions import pictures
-from tracker.questions.answer import Ask
 from tracker.store.migrate import open_database
 
 WIDTHS = {"laptop": (1366, 768), "phone": (390, 844)}

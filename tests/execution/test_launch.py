@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.user import PLATEAU, plateau, write
 from tracker import TrackerError
-from tracker.core.backlog import Backlog
 from tracker.core.jobs import Job
-from tracker.kinds.landscape import computing, records
+from tracker.core.plan import Backlog
+from tracker.kinds.landscape.compute import computer, records
 from tracker.specs.plan import make_plan
 
 TABLES = ("run", "trace", "verdict", "claim", "membership", "annotation", "provenance")
@@ -38,7 +38,7 @@ def test_a_second_launch_computes_and_adds_nothing(user, monkeypatch):
     options = {"tags": {"paper": "draft"}, "note": "first try"}
     first = user.launch(plateau(q=[0.3, 0.4]), **options)
     before = [user.count(table) for table in TABLES]
-    monkeypatch.setattr(computing, "LandscapeComputer", None)
+    monkeypatch.setattr(computer, "LandscapeComputer", None)
     second = user.launch(plateau(q=[0.3, 0.4]), **options)
     assert (second.computed, second.reused, second.run_ids) == (0, 2, first.run_ids)
     assert [user.count(table) for table in TABLES] == before
@@ -177,13 +177,13 @@ def test_provenance_names_the_commit_around_the_spec(local, monkeypatch):
     assert (run["git_commit"], run["git_dirty"], run["user_name"]) == (head, True, "first")
     assert run["spec"]["q"] == 0.5 and "numpy" in run["versions"]
 
-    def commit_meanwhile(self, job, context, real=computing.LandscapeComputer.__call__):
+    def commit_meanwhile(self, job, context, real=computer.LandscapeComputer.__call__):
         subprocess.run([*git, "commit", "--allow-empty", "-m", "later"], capture_output=True)
         return real(self, job, context)
 
     subprocess.run([*git, "commit", "-am", "tidy"], capture_output=True)
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    monkeypatch.setattr(computing.LandscapeComputer, "__call__", commit_meanwhile)
+    monkeypatch.setattr(computer.LandscapeComputer, "__call__", commit_meanwhile)
     tracked = local.api.show(*local.launch(spec, set={"q": 0.6}).run_ids)
     untracked = local.api.show(*local.launch(write("work/new.yaml", plateau(q=0.7))).run_ids)
     assert (tracked["git_commit"], tracked["git_dirty"], untracked["git_dirty"]) == (

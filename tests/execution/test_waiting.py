@@ -11,8 +11,8 @@ import pytest
 from tests.support.user import User, finish, plateau, write
 from tracker import TrackerError
 from tracker.core import progress
-from tracker.kinds.landscape import records
-from tracker.store import patience
+from tracker.kinds.landscape.compute import records
+from tracker.store import sqlite_retry
 from tracker.store.migrate import open_database
 
 GRID = {"type": "quadratic", "d": 4}
@@ -22,7 +22,7 @@ def test_a_stalled_pager_blocks_no_writer(local, monkeypatch):
     local.launch(plateau(steps=20_000))
     pager = local.start("sql", "SELECT * FROM trace_rows", "--format", "csv")
     assert pager.stdout.readline().startswith("run_id,t,")
-    monkeypatch.setattr(patience, "SECONDS", 20)
+    monkeypatch.setattr(sqlite_retry, "SECONDS", 20)
     assert local.launch(plateau(q=0.3)).computed == 1
     assert pager.poll() is None and len(pager.stdout.readlines()) == 20_001
     finish(pager)
@@ -103,7 +103,7 @@ def test_damaged_json_gets_a_message(local):
 def test_an_unexpected_error_has_its_traceback_on_request(local, monkeypatch):
     monkeypatch.setenv("TRACKER_DEBUG", "0")
     monkeypatch.setattr(records, "to_params", lambda *_: 1 / 0)
-    monkeypatch.setattr("tracker.questions.listing.runs_query", lambda *_: 1 / 0)
+    monkeypatch.setattr("tracker.analysis.listing.runs_query", lambda *_: 1 / 0)
     commands = ["launch", write("s.yaml", plateau()), "--mlflow", "off"], ["runs"]
     for command in commands:
         said = " ".join(local(*command, status=1).output.split())

@@ -14,7 +14,7 @@ import pytest
 from tests.support.servers import free_port, wait_for
 from tests.support.user import finish, plateau, write
 from tracker import settings
-from tracker.kinds.landscape.summary import thin
+from tracker.kinds.landscape.summary.one_run import thin
 from tracker.mirror import client, ui
 
 

@@ -19,7 +19,7 @@ from tracker.engine.instruments.readings import Asking
 from tracker.models import loading, sampling
 from tracker.models.sources import Source
 from tracker.models.templates import TODAY, Template
-from tracker.models.writer import Writer
+from tracker.models.text_learner import Writer
 
 KEYS = {"dtype": "float32", "chat": True, "stop": [], "max_tokens": 60}
 KEYS |= {"temperature": 1.0, "top_p": 1.0, "batch_size": 4}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.user import write
 from tracker import InputError
-from tracker.groups.samples import read_samples
+from tracker.kinds.landscape.spec.samples import read_samples
 from tracker.specs.tables.reader import Format, read_table
 from tracker.specs.usage import Usage
 

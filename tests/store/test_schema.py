@@ -8,9 +8,9 @@ from alembic.script import ScriptDirectory
 
 from tests.support.user import ROOT, plateau
 from tracker.errors import StorageError
-from tracker.migrations import REVISIONS, VERSION_TABLE
 from tracker.store import bulk
 from tracker.store.migrate import open_database
+from tracker.store.revisions import REVISIONS, VERSION_TABLE
 from tracker.store.schema import whole_schema
 from tracker.store.views import views
 

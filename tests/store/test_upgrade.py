@@ -7,10 +7,10 @@ import pytest
 from tests.support import dumps
 from tests.support.user import User, plateau
 from tracker import StorageError
-from tracker.kinds.landscape import completing
-from tracker.migrations import HEAD, REVISIONS
+from tracker.migrations.backfills import landscape_gains
 from tracker.store.database import Database
 from tracker.store.migrate import migrating, upgrade
+from tracker.store.revisions import HEAD, REVISIONS
 from tracker.store.views import views
 
 
@@ -49,7 +49,7 @@ def test_an_interrupted_upgrade_does_not_pass_for_a_finished_one(new_user, monke
 
     dumps.restore(new_user.url, "0002")
     with monkeypatch.context() as patch, Database(new_user.url) as db:
-        patch.setattr(completing, "complete", interrupt)
+        patch.setattr(landscape_gains, "complete", interrupt)
         with pytest.raises(KeyboardInterrupt):
             upgrade(db)
     assert "needs" in new_user.json("db", "status")[0]["state"]

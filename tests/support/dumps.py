@@ -15,9 +15,9 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from tests.support.user import DATA, User, plateau, write
-from tracker.migrations import HEAD, VERSION_TABLE
 from tracker.store import migrate
 from tracker.store.database import Database
+from tracker.store.revisions import HEAD, VERSION_TABLE
 
 
 def load(revision):

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from tracker import __version__, settings
+from tracker import settings
 from tracker.commands import (
     annotate,
     compare,
@@ -32,8 +32,10 @@ from tracker.commands import (
     void,
 )
 from tracker.core import startup
-from tracker.core.registry import KINDS, load
+from tracker.core.catalog import manifests
+from tracker.core.registry import load
 from tracker.errors import InputError, TrackerError, unexpected
+from tracker.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -48,7 +50,7 @@ class Commands(click.Group):
         return self.commands.get(cmd_name) or self._all().get(cmd_name)
 
     def _all(self) -> dict[str, click.Command]:
-        added = (load(path) for kind in KINDS.values() for path in kind.commands)
+        added = (load(path) for each in manifests() for path in each.commands)
         return {
             **self.commands,
             **{each.name: each for each in added if each.name not in self.commands},

@@ -9,11 +9,11 @@ import click
 
 from tracker.commands import options
 from tracker.commands.extensible import Extensible, Names
-from tracker.core.registry import comparison_options, comparisons
+from tracker.core.catalog import comparison_options, comparisons
 
 if TYPE_CHECKING:
+    from tracker.analysis.filters import Filters
     from tracker.core.output import Output
-    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 
@@ -61,9 +61,9 @@ def command(
     """
     from concurrent.futures import ThreadPoolExecutor
 
+    from tracker.analysis import pictures
+    from tracker.analysis.answer import Ask, answer_to, foreign_options
     from tracker.core.messages import say
-    from tracker.questions import pictures
-    from tracker.questions.answer import Ask, answer_to, foreign_options
 
     for option in foreign_options(question, given):
         raise click.UsageError(f"{option.flag} does not go with `compare {question}`")
@@ -83,7 +83,7 @@ def command(
         for each in shown if out.is_table else ():
             threads.submit(each.head, db)
         findings = list(answer.findings())
-    written = pictures.save(db, question, ask, plot, size) if plot else []  # a pipe may close early
+    written = pictures.save(answer, plot, size) if plot else []  # a pipe may close early
     for finding in findings:
         out.sentence(finding, bullet=True)
     if not findings:

@@ -33,9 +33,9 @@ def status(address: str | None, out: Output) -> None:
 def upgrade(address: str | None) -> None:
     """Set up or upgrade the schema. A SQLite file is copied first."""
     from tracker.core.messages import say
-    from tracker.migrations import HEAD
     from tracker.store import migrate
     from tracker.store.database import Database
+    from tracker.store.revisions import HEAD
 
     with Database(address, create=True) as db:
         found = migrate.upgrade(db)

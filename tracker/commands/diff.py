@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @options.output
 def command(first: str, second: str, db: Database, out: Output) -> None:
     """What differs between two runs: spec, results, audit and provenance."""
-    from tracker.questions.difference import difference
+    from tracker.analysis.difference import difference
 
     views, rows = difference(db, first, second)
     for which, view in zip(("first", "second"), views, strict=True):

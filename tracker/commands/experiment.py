@@ -10,8 +10,8 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
+    from tracker.analysis.filters import Filters
     from tracker.core.output import Output
-    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 
@@ -28,9 +28,9 @@ def list_(db: Database, out: Output) -> None:
 
     The column `shared` counts the runs that are in another experiment too.
     """
-    from tracker.history import tidying
+    from tracker.history import edit_experiments
 
-    if not out.rows(tidying.listing(db)):
+    if not out.rows(edit_experiments.listing(db)):
         out.sentence("No experiments yet. `tracker launch` runs an example.")
 
 
@@ -44,9 +44,9 @@ def rename(old: str, new: str, combine: bool, mlflow: str, db: Database) -> None
     """Give an experiment another name."""
     from tracker.core.messages import say
     from tracker.core.text import count
-    from tracker.history import tidying
+    from tracker.history import edit_experiments
 
-    n = tidying.rename(db, old, new, combine, mlflow)
+    n = edit_experiments.rename(db, old, new, combine, mlflow)
     say(f"{count(n, 'run')} moved from {old!r} to {new!r}. Change the name in its spec too.")
 
 
@@ -71,9 +71,9 @@ def remove(
 
     Nothing is voided or deleted, and the runs stay in their other experiments.
     """
-    from tracker.history import tidying
+    from tracker.history import edit_experiments
 
-    gone = tidying.remove(db, name, runs or None, filters, dry_run, mlflow)
+    gone = edit_experiments.remove(db, name, runs or None, filters, dry_run, mlflow)
     options.report_change(gone, f"taken out of {name!r}", dry_run, out, filters.nothing("runs"))
 
 
@@ -87,7 +87,7 @@ def add(name: str, runs: Sequence[str], mlflow: str, db: Database, filters: Filt
     """Put stored runs into an experiment, which may be a new one."""
     from tracker.core.messages import say
     from tracker.core.text import count
-    from tracker.history import tidying
+    from tracker.history import edit_experiments
 
-    added = tidying.add(db, name, runs or None, filters, mlflow)
+    added = edit_experiments.add(db, name, runs or None, filters, mlflow)
     say(f"{count(added, 'run')} added to {name!r}.")

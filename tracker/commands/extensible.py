@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from tracker.commands.options import FILES
-from tracker.core.kind import Option
+from tracker.core.manifest import Option
 
 
 class Names(click.Choice[str]):

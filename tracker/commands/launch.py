@@ -12,13 +12,14 @@ import click
 
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
+from tracker.core.catalog import KINDS, manifest_of
 from tracker.specs.examples import DEFAULT_EXAMPLE, examples
 
 if TYPE_CHECKING:
-    from tracker.core.backlog import Plan
-    from tracker.core.choices import LaunchOptions
+    from tracker.core.arguments import LaunchOptions
     from tracker.core.jobs import Job
     from tracker.core.output import Output
+    from tracker.core.plan import Plan
     from tracker.execution.launch import Outcome
     from tracker.store.database import Database
 
@@ -74,7 +75,7 @@ def command(
 
     SPEC is a TOML or YAML file, or a bundled example: {examples}.
     """
-    from tracker.core.choices import LaunchOptions
+    from tracker.core.arguments import LaunchOptions
     from tracker.execution import launch
     from tracker.history.rerun import plan_from
     from tracker.specs.documents import parse_override
@@ -127,38 +128,30 @@ def _preview(db: Database, plan: Plan, chosen: LaunchOptions, out: Output) -> bo
     for error, n in errors.items():
         out.sentence(f"{count(n, 'run')} would fail: {error}.", bullet=True)
     if missing > errors.total():
-        for sentence in needs, *plan.kind.preview(plan):
+        for sentence in needs, *plan.notes(plan.jobs.missing()):
             out.sentence(sentence, bullet=True)
-    _warn(db, plan, out)
     return bool(errors)
-
-
-def _warn(db: Database, plan: Plan, out: Output) -> None:
-    with db.reading() as connection:
-        warnings = list(plan.kind.launch_warnings(connection, plan))
-    for warning in warnings:
-        out.sentence(warning, bullet=True)
 
 
 def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     """Print what a launch found. Returns whether `--strict` is to fail it."""
     from shlex import quote
 
+    from tracker.analysis.launch_table import columns, launched_rows
     from tracker.core.rows import Rows
     from tracker.core.text import count
-    from tracker.questions.launched import columns, launched_rows
 
-    tally = plan.kind.tally()
-    found = map(tally.add, launched_rows(db, plan.kind, outcome.keys))
+    headlines = KINDS[plan.kind].headlines()
+    found = launched_rows(db, headlines, outcome.keys)
     head = list(islice(found, _RUNS_IN_A_TABLE))
-    if brief := out.is_table and len(head) == len(outcome.keys) and tally.shared:
+    if brief := out.is_table and len(head) == len(outcome.keys) and headlines.shared:
         out.sentence(f"All names include: {brief}\n")
-        head = [row | {"name": tally.short(row["name"])} for row in head]
+        head = [row | {"name": headlines.short(row["name"])} for row in head]
     rows = (list(row.values()) for row in chain(head, found))
     if not out.is_table or out.limit is not None or len(outcome.keys) <= _RUNS_IN_A_TABLE:
         out.rows(
-            Rows(columns(plan.kind), rows),
-            only=["run_id", "name", "audit_ok", *plan.kind.columns_to_show(head)],
+            Rows(columns(headlines), rows),
+            only=["run_id", "name", "audit_ok", *headlines.terminal_columns(head)],
         )
         out.sentence()
     deque(rows, maxlen=0)
@@ -168,16 +161,15 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
         f"{plan.experiment}: {count(len(outcome.keys), 'run')}, {outcome.computed:,} computed, "
         f"{outcome.reused:,} already stored{failed}."
     )
-    if tally.shared and not brief:
-        out.sentence(f"All names include: {tally.shared}", bullet=True)
-    for sentence in tally.sentences():
+    if headlines.shared and not brief:
+        out.sentence(f"All names include: {headlines.shared}", bullet=True)
+    for sentence in headlines.sentences():
         out.sentence(sentence, bullet=True)
-    _warn(db, plan, out)
     tracker = options.program(db)
-    run_id = next(iter(tally.example.values()))["run_id"][:8]
+    run_id = next(iter(headlines.example.values()))["run_id"][:8]
     out.sentence("\nTo look further:")
     out.sentence(f"  {tracker} show {run_id}")
-    for first in plan.kind.comparisons[:1]:
+    for first in manifest_of(plan.kind).comparisons[:1]:
         out.sentence(f"  {tracker} compare {first.name} --experiment {quote(plan.experiment)}")
     out.sentence(f"  {tracker} ui")
-    return tally.unsound
+    return headlines.unsound

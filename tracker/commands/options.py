@@ -95,7 +95,7 @@ def filters(command: Command) -> Command:
 
     @wraps(command)
     def wrapper(experiment: Sequence[str], tag: Sequence[str], **rest: Any) -> Any:
-        from tracker.questions.filters import Filters
+        from tracker.analysis.filters import Filters
 
         chosen = {key: rest.pop(key) for key in Filters.KEYWORDS[1:]}
         found = Filters(experiment or None, pairs(tag, "--tag", bare=True), **chosen)
@@ -128,7 +128,7 @@ def report_change(changed: Sequence[Any], done: str, dry_run: bool, out: Any, no
     """Say how many runs were changed. A dry run lists them, and so do CSV and JSON."""
     from tracker.core.messages import say
     from tracker.core.text import count
-    from tracker.history.choosing import as_rows
+    from tracker.history.select_runs import as_rows
 
     if dry_run or not out.is_table or out.file is not sys.stdout:
         out.rows(as_rows(changed))

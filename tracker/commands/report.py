@@ -9,10 +9,10 @@ import click
 
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
-from tracker.core.registry import comparison_options
+from tracker.core.catalog import comparison_options
 
 if TYPE_CHECKING:
-    from tracker.questions.filters import Filters
+    from tracker.analysis.filters import Filters
     from tracker.store.database import Database
 
 
@@ -27,9 +27,9 @@ def command(name: str | None, output: Path, db: Database, filters: Filters, **gi
     """Write one HTML page on an experiment, or on all runs. It opens offline."""
     from dataclasses import replace
 
+    from tracker.analysis.answer import Ask
+    from tracker.analysis.report import write_report
     from tracker.core.messages import say
-    from tracker.questions.answer import Ask
-    from tracker.questions.report import write_report
 
     if name:
         filters = replace(filters, experiments=[name, *(filters.experiments or ())])

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
-from tracker.core.registry import KINDS, kind_of
+from tracker.core.catalog import KINDS, manifest_of
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
+    from tracker.analysis.filters import Filters
     from tracker.core.output import Output
-    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 
@@ -32,9 +32,10 @@ def command(
     out: Output,
 ) -> None:
     """List runs, newest first."""
+    from tracker.analysis.listing import TABLE_COLUMNS, runs_query
     from tracker.core.messages import say
     from tracker.core.text import suggest
-    from tracker.questions.listing import runs_query, table_columns
+    from tracker.kinds.external.recovery import notices
     from tracker.store.readonly import fetch, stream
 
     if kind and (kind := kind.lower()) not in KINDS:  # a plug-in's runs may be stored without it
@@ -45,8 +46,8 @@ def command(
         print(runs_query(filters, kind, status), file=out.file)
         return
     with stream(db, runs_query(filters, kind, status, out.most)) as rows:
-        if not out.rows(rows, only=table_columns()):
+        if not out.rows(rows, only=TABLE_COLUMNS):
             what = " ".join(filter(None, (status, kind, "runs")))
-            out.sentence(filters.nothing(what, kind and kind_of(kind).example))
-    for notice in (notice for each in KINDS.values() for notice in each.notices(db)):
+            out.sentence(filters.nothing(what, kind and manifest_of(kind).example))
+    for notice in notices(db):
         say(notice)

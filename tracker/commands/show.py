@@ -8,13 +8,14 @@ import click
 
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
-from tracker.core.registry import KINDS, load
+from tracker.core.catalog import manifests
+from tracker.core.registry import load
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
-    from tracker.core.kind import Export, Option
+    from tracker.analysis.one_run import RunView
+    from tracker.core.manifest import Export, Option
     from tracker.core.output import Output
-    from tracker.questions.one_run import RunView
     from tracker.store.database import Database
 
 _PROVENANCE = """run_id created_at user_name host device git_commit git_dirty versions experiments
@@ -22,7 +23,7 @@ _PROVENANCE = """run_id created_at user_name host device git_commit git_dirty ve
 
 
 def _exports() -> list[Export]:
-    return [export for kind in KINDS.values() for export in kind.exports]
+    return [export for each in manifests() for export in each.exports]
 
 
 def _options() -> list[Option]:
@@ -39,8 +40,8 @@ def command(run: str, spec: bool, db: Database, out: Output, **given: Any) -> No
 
     RUN is a run id, ours or MLflow's, or enough of its start to be unique.
     """
+    from tracker.analysis.one_run import one_run
     from tracker.core.rows import Rows
-    from tracker.questions.one_run import one_run
 
     if (export := _chosen_export(given)) and spec:
         raise InputError(f"give --spec or {export.option.flag}, not both")

@@ -9,11 +9,11 @@ import click
 
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
-from tracker.core.registry import verify_options
+from tracker.core.catalog import verify_options
 
 if TYPE_CHECKING:
+    from tracker.analysis.filters import Filters
     from tracker.core.output import Output
-    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 

@@ -10,8 +10,8 @@ import click
 from tracker.commands import options
 
 if TYPE_CHECKING:
+    from tracker.analysis.filters import Filters
     from tracker.core.output import Output
-    from tracker.questions.filters import Filters
     from tracker.store.database import Database
 
 

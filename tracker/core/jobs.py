@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _NONE: Mapping[str, Any] = {}
 
+Inputs = Mapping[str, Any]  # parsed files, by the hash under which resolved specs name them
+
 
 class Job(NamedTuple):
     """A run that is wanted. Its `identity` is the hash of its `spec` and result version."""

@@ -12,9 +12,9 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from tracker import __version__
 from tracker.core.rows import Row
 from tracker.core.text import digest, scrub, to_json
+from tracker.version import __version__
 
 _PACKAGES = ("numpy", "numba", "scipy", "sqlalchemy", "torch", "transformers", "peft", "openai")
 

@@ -1,4 +1,4 @@
-"""The names of kinds of run, landscape types and readers, and where each is implemented.
+"""Registries: the names that a spec can use, such as reader types, and where each is implemented.
 
 A registry holds import paths and not objects. So a worker process can find what the launch found,
 and a command imports only what it uses. Its entries are the built-in ones, the plug-ins that
@@ -7,12 +7,11 @@ installed packages declare as entry points, and those that a program registers i
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
-from tracker.core.kind import Absent, Comparison, Kind, Option
 from tracker.core.messages import warn
 from tracker.core.rows import Row
 from tracker.core.text import suggest
@@ -32,11 +31,20 @@ class Registry(Generic[T]):
     """The entries that one key of a spec, such as `reader.type`, can name.
 
     `group` is the group of entry points through which packages add to it, and `base` the import
-    path of the class that each entry is an instance or a subclass of.
+    path of the class that each entry is an instance or a subclass of. `prepare` takes a plug-in's
+    name and object, and returns its entry.
     """
 
-    def __init__(self, key: str, group: str, base: str, built_in: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        key: str,
+        group: str,
+        base: str,
+        built_in: Mapping[str, str],
+        prepare: Callable[[str, Any], T] = lambda name, found: found,
+    ) -> None:
         self._key, self._group, self._base, self._built_in = key, group, base, built_in
+        self._prepare = prepare
 
     def register(self, name: str, path: str) -> None:
         """Add an entry, whose `path` is "module:name". A name that is taken is refused."""
@@ -53,7 +61,7 @@ class Registry(Generic[T]):
             return load(self._built_in[name])
         if (path := self._paths().get(name)) is None:
             raise InputError(f"{self._key} = {name!r} is unknown. {suggest(name, self)}")
-        if isinstance(found := _plug_in(name, path, self._base), str):
+        if isinstance(found := _plug_in(name, path, self._base, self._prepare), str):
             raise InputError(f"the plug-in for {self._key} = {name!r} cannot be used: {found}")
         return found
 
@@ -63,7 +71,7 @@ class Registry(Generic[T]):
             return self[name]
         except InputError as error:
             if name in self:
-                _warn_once(f"{error}.")
+                warn_once(f"{error}.")
             return None
 
     def values(self) -> list[T]:
@@ -84,7 +92,7 @@ class Registry(Generic[T]):
         entry: Any = self[name]
         return {} if name in self._built_in else {VERSION_KEY: entry.result_version}
 
-    def lacks(self, table: Row) -> str | None:
+    def unavailable_reason(self, table: Row) -> str | None:
         """Why the entry that a resolved spec's table names cannot compute that spec here."""
         name, wanted = table["type"], table.get(VERSION_KEY)
         if self.get(name) is None:
@@ -99,31 +107,30 @@ class Registry(Generic[T]):
         found, offered = dict(self._built_in), offers(self._group)
         for name, path, package in offered:
             if name in self._built_in or any(o.name == name and o.path != path for o in offered):
-                _warn_once(f"{package}'s {self._key} = {name!r} is not used: the name is taken.")
+                warn_once(f"{package}'s {self._key} = {name!r} is not used: the name is taken.")
             else:
                 found[name] = path
         return found | _added.get(self._key, {})
 
 
 @cache
-def _plug_in(name: str, path: str, base: str) -> Any:
+def _plug_in(name: str, path: str, base: str, prepare: Callable[[str, Any], Any]) -> Any:
     """Import a plug-in. Returns its object, or else a text that says what is wrong with it."""
     try:
         found, wanted = load(path), load(base)
-        if wanted is Kind and isinstance(found, type) and issubclass(found, Kind):
-            found = found()
+        if not issubclass(found if isinstance(found, type) else type(found), wanted):
+            return f"{path} does not derive from {wanted.__name__}"
+        found = prepare(name, found)
+    except InputError as error:
+        return str(error)
     except Exception as error:
         return f"{path} does not load ({type(error).__name__}: {error})"
-    if not issubclass(found if isinstance(found, type) else type(found), wanted):
-        return f"{path} does not derive from {wanted.__name__}"
     if type(found.result_version) is not int:
         return f"its result_version must be a whole number, not {found.result_version!r}"
-    if isinstance(found, Kind) and getattr(found, "name", None) != name:
-        return f"its attribute `name` must be {name!r} too"
     return found
 
 
-_warn_once = cache(warn)
+warn_once = cache(warn)
 
 
 def additions() -> Additions:
@@ -135,47 +142,3 @@ def adopt(others: Additions) -> None:
     """Register in a worker what `additions` returned in the launching process."""
     for key, paths in others.items():
         _added.setdefault(key, {}).update(paths)
-
-
-KINDS: Registry[Kind] = Registry(
-    "kind",
-    "tracker.kinds",
-    "tracker.core.kind:Kind",
-    {
-        "landscape": "tracker.kinds.landscape.kind:KIND",
-        "instrument": "tracker.kinds.instrument.kind:KIND",
-        "retraining": "tracker.kinds.retraining.kind:KIND",
-        "external": "tracker.kinds.external.kind:KIND",
-    },
-)
-
-
-def kind_of(name: str) -> Kind:
-    """The kind of a stored run. If its plug-in is not installed, a stand-in shows and merges it."""
-    return KINDS.get(name) or Absent(name)
-
-
-def comparisons() -> dict[str, Comparison]:
-    """The comparisons of every kind, by the name that `tracker compare` takes."""
-    found: dict[str, Comparison] = {}
-    for each in (each for kind in KINDS.values() for each in kind.comparisons):
-        if found.setdefault(each.name, each) is not each:
-            _warn_once(f"A plug-in's comparison {each.name!r} is not used: the name is taken.")
-    return found
-
-
-def comparison(name: str) -> Comparison:
-    """Look up a comparison by its name, in which `_` may stand for `-`."""
-    if (found := comparisons().get(name.replace("_", "-"))) is None:
-        raise InputError(f"there is no comparison {name!r}. {suggest(name, comparisons())}")
-    return found
-
-
-def comparison_options() -> dict[str, Option]:
-    """The options that any comparison takes, by name."""
-    return {option.name: option for each in comparisons().values() for option in each.options}
-
-
-def verify_options() -> dict[str, Option]:
-    """The options that the kinds add to verifying, by name."""
-    return {option.name: option for kind in KINDS.values() for option in kind.verify_options}

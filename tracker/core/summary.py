@@ -4,19 +4,16 @@ A kind of run fills these in, and whatever displays them needs to know nothing e
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tracker.core.output import cell
 from tracker.core.rows import Row
-from tracker.core.text import count, stored_json, to_json
+from tracker.core.text import stored_json, to_json
 from tracker.engine.verdict import CANNOT_TELL
 
 Point = tuple[str, float, int]  # a curve's name, its value, and the step
-
-_MOST_FINDINGS, _LONG_NAME = 12, 36
 
 # The keys of the built-in audits' evidence that are thresholds, with what each demands.
 _THRESHOLDS = {
@@ -163,55 +160,3 @@ def thinned(points: Sequence[Any], most: int = 1000) -> list[Any]:
         ]
         kept |= {extreme(known, key=lambda i: points[i][1]) for extreme in (min, max)}
     return [points[i] for i in sorted(kept)]
-
-
-class Tally:
-    """Counts the findings of a launch's runs as they stream past. A kind may count more."""
-
-    def __init__(self) -> None:
-        self.example: dict[str, Row] = {}  # the first run with each gist
-        self.counts: Counter[str] = Counter()
-        self._shared: list[str] | None = None  # the words that all names have
-        self.unsound = False  # whether `--strict` is to fail the launch
-
-    def gist(self, row: Row) -> str:
-        """The words by which runs are counted together.
-
-        A kind whose findings hold numbers drops them.
-        """
-        return row["finding"]
-
-    def add(self, row: Row) -> Row:
-        """Count one run's row, and return it unchanged."""
-        self.counts[words := self.gist(row)] += 1
-        self.example.setdefault(words, row)
-        own = row["name"].split(" ")
-        self._shared = [
-            word for word in (own if self._shared is None else self._shared) if word in own
-        ]
-        self.unsound |= row["audit_ok"] is False
-        return row
-
-    @property
-    def shared(self) -> str:
-        """What the names of all runs have in common, if that is long enough to be said
-        only once.
-        """
-        words = " ".join(self._shared or ())
-        return words if len(words) > _LONG_NAME and self.counts.total() > 1 else ""
-
-    def short(self, name: str) -> str:
-        """A run's name without the `shared` words."""
-        shared = self.shared.split(" ")
-        return " ".join(word for word in name.split(" ") if word not in shared) or "(base)"
-
-    def sentences(self) -> Iterator[str]:
-        """Yield a sentence for each of the commonest findings, with a run as its example."""
-        for words, n in self.counts.most_common(_MOST_FINDINGS):
-            first = self.example[words]
-            which = (
-                f"{'' if n == 1 else 'such as '}{first['run_id'][:8]}, {self.short(first['name'])}"
-            )
-            yield f"{count(n, 'run')}: {first['finding'] if n == 1 else words} ({which})."
-        if (n := len(self.counts)) > _MOST_FINDINGS:
-            yield f"Cut after {_MOST_FINDINGS} of {n:,} findings; `tracker runs` lists all."

@@ -9,15 +9,16 @@ from dataclasses import replace
 from threading import local
 from typing import Any
 
-from tracker import __version__
 from tracker.core import provenance, registry
-from tracker.core.backlog import Plan
+from tracker.core.catalog import KINDS, kind_of
 from tracker.core.jobs import Computed, Job, attempt
 from tracker.core.kind import Kind
 from tracker.core.messages import quiet, say
+from tracker.core.plan import Plan
 from tracker.core.text import redact
 from tracker.errors import RESUME, InputError, TrackerError
 from tracker.execution import workers
+from tracker.version import __version__
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_COMPLAINTS = 60
@@ -45,7 +46,7 @@ def _compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
         cause = redact(str(error).partition("\n")[0])
         raise TrackerError(f"the scheduler {redact(address)} cannot be reached ({cause})") from None
 
-    launch, wanted = uuid.uuid4().hex, (__version__, plan.kind.result_version)
+    launch, wanted = uuid.uuid4().hex, (__version__, KINDS[plan.kind].result_version)
     additions = registry.additions()
     try:
         # A task and not `scatter`: the scheduler can hand it out again when its holder dies.
@@ -113,9 +114,9 @@ def _unwrap(inputs: _Opaque) -> _Opaque:
 
 def _kind_here(jobs: list[Job]) -> Kind:
     """The jobs' kind on a worker, which must have the plug-ins that the launch has."""
-    kind = registry.kind_of(jobs[0].kind)
+    kind = kind_of(jobs[0].kind)
     for job in jobs:
-        if reason := kind.lacks(json.loads(job.spec)):
+        if reason := kind.unavailable_reason(json.loads(job.spec)):
             raise TrackerError(f"a worker cannot compute {job.name}: {reason}. {RESUME}")
     return kind
 

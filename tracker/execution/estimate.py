@@ -5,9 +5,10 @@ import os
 import shutil
 
 from tracker import settings
-from tracker.core.backlog import Cost, Plan
-from tracker.core.choices import LaunchOptions
+from tracker.core.arguments import LaunchOptions
+from tracker.core.catalog import KINDS
 from tracker.core.messages import say
+from tracker.core.plan import Cost, Plan
 from tracker.core.text import duration, size
 from tracker.errors import InputError
 from tracker.store import bulk, runs
@@ -66,7 +67,7 @@ def _check(cost: Cost, db: Database, plan: Plan, options: LaunchOptions) -> None
                 "Store fewer steps or runs"
             )
     # A job in this process checks its own memory, so that it alone fails and the others go on.
-    here = plan.kind.in_workers and not options.scheduler
+    here = KINDS[plan.kind].in_workers and not options.scheduler
     if here and cost.memory > (total := psutil.virtual_memory().total):
         raise InputError(
             f"a run would not fit in this machine's {size(total)} of memory. {_SMALLER}"

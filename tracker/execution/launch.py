@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from tracker import settings
-from tracker.core.backlog import Plan
-from tracker.core.choices import LaunchOptions
+from tracker.core.arguments import LaunchOptions
+from tracker.core.catalog import KINDS
 from tracker.core.messages import say, warn
+from tracker.core.plan import Plan
 from tracker.core.progress import progress
 from tracker.core.text import count, listing
 from tracker.errors import StorageError
@@ -79,9 +80,9 @@ def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, 
 
 def _compute(db: Database, plan: Plan, options: LaunchOptions, recorder: Recorder) -> None:
     alone = plan.takes_every_core and not options.workers
-    own_bars = (alone or not plan.kind.in_workers) and not options.scheduler
+    own_bars = (alone or not KINDS[plan.kind].in_workers) and not options.scheduler
     if options.workers and (options.scheduler or own_bars):
-        where = "on a cluster" if options.scheduler else f"for {plan.kind.name} runs"
+        where = "on a cluster" if options.scheduler else f"for {plan.kind} runs"
         warn(f"--workers has no effect {where}.")
     total = 0 if own_bars else plan.jobs.n_missing
     if options.scheduler:

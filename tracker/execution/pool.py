@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tracker.core import registry, startup
-from tracker.core.backlog import Plan
+from tracker.core.catalog import KINDS
 from tracker.core.jobs import Computed, Computer, Job, attempt
+from tracker.core.plan import Plan
 from tracker.errors import TrackerError
 from tracker.execution import workers
 
@@ -136,9 +137,9 @@ def _start_worker(parent: int, additions: registry.Additions) -> None:
 @cache
 def _computer(kind: str, inputs: Path | None) -> Computer:
     if not inputs:
-        return registry.KINDS[kind].computer({})
+        return KINDS[kind].computer({})
     with inputs.open("rb") as file:
-        return registry.KINDS[kind].computer(pickle.load(file))
+        return KINDS[kind].computer(pickle.load(file))
 
 
 def _work(inputs: Path | None, jobs: list[Job]) -> list[Computed]:

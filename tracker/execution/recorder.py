@@ -2,7 +2,6 @@
 
 import time
 import uuid
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,12 +10,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker.core import provenance
-from tracker.core.backlog import Plan
+from tracker.core.catalog import KINDS
 from tracker.core.jobs import STORED_FIELDS, Computed, Found, Job, Record, with_keys
-from tracker.core.messages import warn
+from tracker.core.plan import Plan
 from tracker.core.rows import Row
-from tracker.core.text import count
-from tracker.store import annotations, bulk, companions, experiments, runs, unfinished
+from tracker.store import annotations, bulk, child_runs, experiments, runs, unfinished
 from tracker.store import schema as tables
 from tracker.store.database import Database
 
@@ -44,15 +42,11 @@ class Recorder:
 
     def reuse(self) -> None:
         """Add the runs that are stored already to the experiment."""
-        unheeded: Counter[str] = Counter()
         for jobs in bulk.batches(self._plan.jobs, 5000):
             with self._db.writing() as connection:
                 found = runs.stored_jobs(connection, jobs)
                 self._enrol(connection, found)
-                unheeded.update(self._plan.kind.not_applied(connection, found))
             self._plan.jobs.mark(found)
-        for words, n in unheeded.most_common(5):
-            warn(f"For {count(n, 'stored run')} that this launch reuses, {words}.")
 
     def add(self, job: Job, result: Computed) -> None:
         """Queue a job's result, and commit the queue if enough time or rows have gathered."""
@@ -118,7 +112,7 @@ class Recorder:
                 runs.insert_missing(connection, tables.provenance, origin)
             stored = self._insert(connection, [self._linked(connection, each) for each in new])
             keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
-        if not self._plan.kind.in_workers:
+        if not KINDS[self._plan.kind].in_workers:
             unfinished.clear(connection, (head["identity"] for head in heads if not head["error"]))
         found = [(job, keys[job.identity]) for job, _ in self._waiting]
         self._enrol(connection, found)
@@ -138,7 +132,7 @@ class Recorder:
             if not (run_id := connection.scalar(query.where(tables.LIVE))):
                 self._insert(connection, [record])
             linked = run_id or record.run["run_id"]
-            links.append({"role": companions.ROLE, "position": position, "linked_id": linked})
+            links.append({"role": child_runs.ROLE, "position": position, "linked_id": linked})
         return replace(parent, rows=parent.rows | {"run_link": links}) if links else parent
 
     def _enrol(self, connection: sa.Connection, found: Found) -> None:
@@ -148,7 +142,7 @@ class Recorder:
         if not (keys := [key for _, key in found]):
             return
         jobs = {key: job for job, key in found}
-        found = found + [(jobs[parent], key) for parent, key in companions.links(connection, keys)]
+        found = found + [(jobs[parent], key) for parent, key in child_runs.links(connection, keys)]
         keys = list(dict.fromkeys(key for _, key in found))
         experiments.join(connection, self._plan.experiment, keys, self._curves)
         by_tags: dict[tuple[tuple[str, str], ...], list[int]] = {}

@@ -5,8 +5,9 @@ from concurrent.futures import FIRST_COMPLETED
 from itertools import islice
 from typing import Any
 
-from tracker.core.backlog import Plan
+from tracker.core.catalog import KINDS
 from tracker.core.jobs import Computed, Context, Job, attempt
+from tracker.core.plan import Plan
 
 Done = list[tuple[Job, Computed]]
 
@@ -17,7 +18,7 @@ def in_this_process(
     plan: Plan, context: Callable[[Job], Context] = Context
 ) -> Generator[Done, None, None]:
     """Compute the plan's missing jobs one after another."""
-    computer = plan.kind.computer(plan.inputs)
+    computer = KINDS[plan.kind].computer(plan.inputs)
     for job in plan.jobs.missing():
         yield [(job, attempt(computer, job, context(job)))]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import sqlalchemy as sa
 
 from tracker.core import labels
-from tracker.core.choices import check_mlflow
+from tracker.core.arguments import check_mlflow
 from tracker.errors import InputError
 from tracker.mirror import sync
 from tracker.store import annotations, runs

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from tracker.core.catalog import KINDS
 from tracker.core.kind import Uncomputable
-from tracker.core.registry import KINDS
 from tracker.core.secrets import MASK, looks_random, masked, secrets_in, without
 from tracker.core.text import stored_json, to_json
 from tracker.store.database import Database

@@ -14,15 +14,16 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from tracker.analysis.filters import Filters
+from tracker.core.address import Address, resolve_address
+from tracker.core.catalog import KINDS, kind_of
+from tracker.core.inputs import InputStore
 from tracker.core.jobs import Record
-from tracker.core.kind import Kind
 from tracker.core.progress import progress
-from tracker.core.registry import KINDS, kind_of
 from tracker.errors import InputError
-from tracker.history import rescored, standing
-from tracker.history.standing import Place
-from tracker.questions.filters import Filters
-from tracker.store import annotations, bulk, companions, experiments, runs, urls
+from tracker.history import duplicates, rescored
+from tracker.history.duplicates import Place
+from tracker.store import annotations, bulk, child_runs, experiments, runs
 from tracker.store.database import Database
 from tracker.store.experiments import Membership
 from tracker.store.migrate import open_database
@@ -42,9 +43,13 @@ _COUNTED = ("runs", "aliases", "conflicts", "voids", "annotations", "memberships
 _RUNS_PER_BATCH, _ROWS_PER_BATCH = 500, 100_000
 
 
+def _libraries() -> dict[str, InputStore]:
+    return {kind.inputs.library: kind.inputs for kind in KINDS.values() if kind.inputs.library}
+
+
 def counted() -> list[str]:
     """The names of what a merge counts."""
-    return [*_COUNTED, *(kind.library for kind in KINDS.values() if kind.library)]
+    return [*_COUNTED, *_libraries()]
 
 
 @dataclass
@@ -60,8 +65,8 @@ class Merged:
 
 
 def transfer(
-    own: urls.Address,
-    other: urls.Address,
+    own: Address,
+    other: Address,
     push: bool,
     experiments: Sequence[str] | None,
     dry_run: bool,
@@ -72,7 +77,7 @@ def transfer(
     """
     if not other:
         raise InputError("the other database's URL is empty")
-    if urls.resolve(own) == urls.resolve(other):
+    if resolve_address(own) == resolve_address(other):
         raise InputError("both ends are the same database. Name another, such as archive.db")
     origin, goal = (own, other) if push else (other, own)
     with open_database(origin, ours=push) as source:
@@ -105,7 +110,7 @@ class _Merge:
                 ever = sa.select(membership.c.run_key).join(experiment)
                 ever = ever.where(experiment.c.name.in_(self._experiments))
                 inside = ever.where(MEMBER)
-                chosen = run.c.run_key.in_(inside) | run.c.run_key.in_(companions.query_of(inside))
+                chosen = run.c.run_key.in_(inside) | run.c.run_key.in_(child_runs.query_of(inside))
                 members = sa.select(run.c.run_key).where(chosen)
                 held, left = (
                     connection.execute(_and_aliases(query, each)).all()
@@ -115,13 +120,13 @@ class _Merge:
             else:
                 found = connection.execute(query.order_by(run.c.run_key))
             listed = [
-                (identity, key, kind_of(kind).rows_in(spec)) for identity, key, kind, spec in found
+                (identity, key, kind_of(kind).spec_type.model_validate(spec).n_rows())
+                for identity, key, kind, spec in found
             ]
 
         total = Merged()
-        for kind in KINDS.values():
-            if kind.library:
-                total.counts[kind.library] = self._in_target(partial(self._library, kind, members))
+        for name, store in _libraries().items():
+            total.counts[name] = self._in_target(partial(self._library, store, members))
         with progress("Merging", len(listed)) as advance:
             for keys in _batches(listed):
                 done = self._in_target(partial(self._merge, self._read(keys)))
@@ -149,9 +154,9 @@ class _Merge:
         with self._target.reading() as connection:
             return work(connection)
 
-    def _library(self, kind: Kind, members: Any, target: sa.Connection) -> int:
+    def _library(self, store: InputStore, members: Any, target: sa.Connection) -> int:
         with self._source.reading() as source:
-            return kind.merge_library(source, target, members, self._dry_run)
+            return store.merge_library(source, target, members, self._dry_run)
 
     def _read(self, keys: list[int]) -> _Batch:
         """Read one batch from the source.
@@ -190,18 +195,18 @@ class _Merge:
         else:
             annotations.flag_void(target, voids)
             placed |= self._store(target, arriving, {change.now.run_id for change in changes})
-            standing.apply(target, changes)
+            duplicates.apply(target, changes)
         touched = self._attach(target, batch, placed, done)
         if not self._dry_run:
             changed = {change.now.identity for change in changes}
-            standing.pass_on(
+            duplicates.pass_on(
                 target, changed | {h.identity for h in batch.heads if h.run_key in touched}
             )
         return done
 
     def _foresee(
         self, target: sa.Connection, batch: _Batch, arriving: list[Any], voids: dict[int, bool]
-    ) -> list[standing.Change]:
+    ) -> list[duplicates.Change]:
         """How the runs of these identities will stand, once the new runs and voids are there."""
         identities = {head.identity for head in batch.heads}
         here = [Place(*row) for row in runs.of_identities(target, identities)]
@@ -219,14 +224,14 @@ class _Merge:
             ours = runs.read_runs(target, [key for key in keys if key > 0])
             return ours | {-key: record for key, record in theirs.items()}
 
-        return standing.arrange([p for p in here + new if p.identity in stirred], read)
+        return duplicates.arrange([p for p in here + new if p.identity in stirred], read)
 
     def _store(
         self, target: sa.Connection, heads: list[Any], unsettled: set[str]
     ) -> dict[int, int]:
         """Copy runs into the target, and return each one's new key by its key in the source.
 
-        The `unsettled` runs are stored as conflicts until `standing.apply` gives them their place.
+        The `unsettled` runs are stored as conflicts until `duplicates.apply` decides on them.
         """
         with self._source.reading() as source:
             records = runs.read_runs(source, [head.run_key for head in heads])
@@ -245,7 +250,7 @@ class _Merge:
             origins = sa.select(*runs.columns_as_stored(provenance))
             for row in runs.among(source, origins, provenance.c.provenance_id, ids):
                 runs.insert_missing(target, provenance, row._asdict())
-            runs.save_inputs(target, records, lambda kind, own: kind.load_input(source, own))
+            runs.save_inputs(target, records, lambda store, own: store.load(source, own))
 
     def _attach(
         self, target: sa.Connection, batch: _Batch, placed: dict[int, int], done: Merged
@@ -272,7 +277,7 @@ class _Merge:
 
         done.counts.update(annotations=len(notes), aliases=len(aliases), memberships=len(joining))
         if not self._dry_run:
-            standing.disinherit(target, {placed[row.run_key] for row in notes})
+            duplicates.disinherit(target, {placed[row.run_key] for row in notes})
             if rows := [row._asdict() | {"run_key": placed[row.run_key]} for row in notes]:
                 target.execute(annotation.insert(), rows)
             bulk.insert(target, run_alias, [(a.alias_id, placed[a.run_key]) for a in aliases])
@@ -335,7 +340,7 @@ def _state(head: Any, unsettled: bool) -> dict[str, bool]:
     return {"void": head.void, "conflict": unsettled or head.conflict, "alias": head.alias}
 
 
-def _counted(batch: _Batch, arriving: list[Any], changes: list[standing.Change]) -> Merged:
+def _counted(batch: _Batch, arriving: list[Any], changes: list[duplicates.Change]) -> Merged:
     """Count what a batch adds. Each arriving run counts once: as an alias, a conflict or a run."""
     done, names = Merged(), {head.identity: head.name for head in batch.heads}
     places = {change.now.run_id: change.now for change in changes}

@@ -8,9 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tracker.core.backlog import Plan
-from tracker.history import standing
-from tracker.store import annotations, companions, experiments, runs
+from tracker.core.catalog import KINDS
+from tracker.core.plan import Plan
+from tracker.history import duplicates
+from tracker.store import annotations, child_runs, experiments, runs
 from tracker.store.schema import run
 
 TAG = "replaced"  # the views of results know it by this name
@@ -19,21 +20,22 @@ TAG = "replaced"  # the views of results know it by this name
 def replace_outdated(connection: sa.Connection, plan: Plan) -> dict[int, str]:
     """Take outdated runs out of the plan's experiment. Returns their ids, by their keys."""
     own = set(plan.jobs.keys)
-    keys = {*plan.kind.outdated_runs(connection, plan), *_of_older_methods(connection, plan)} - own
+    changed = KINDS[plan.kind].outdated_runs(connection, plan)
+    keys = {*changed, *_of_older_methods(connection, plan)} - own
     if not keys:
         return {}
-    keys.update(companions.unshared(connection, keys, experiments.members(plan.experiment)))
+    keys.update(child_runs.unshared(connection, keys, experiments.members(plan.experiment)))
     annotations.set_tags(connection, sorted(keys), {TAG: f"in {plan.experiment}"})
     experiments.leave(connection, plan.experiment, keys)
-    standing.pass_on(connection, runs.identities_of(connection, keys))
+    duplicates.pass_on(connection, runs.identities_of(connection, keys))
     query = sa.select(*run.c["run_key", "run_id"]).order_by(run.c.run_key)
     return dict(runs.among(connection, query, run.c.run_key, keys))
 
 
 def _of_older_methods(connection: sa.Connection, plan: Plan) -> list[int]:
     """The experiment's runs that an older method computed, and whose names the plan has too."""
-    older = (run.c.result_version < plan.kind.result_version) | annotations.IS_OUTDATED
+    older = (run.c.result_version < KINDS[plan.kind].result_version) | annotations.IS_OUTDATED
     query = experiments.members(plan.experiment).add_columns(run.c.name)
-    found: Any = connection.execute(query.where(run.c.kind == plan.kind.name, older)).all()
+    found: Any = connection.execute(query.where(run.c.kind == plan.kind, older)).all()
     names = {job.name for job in plan.jobs} if found else ()
     return [key for key, name in found if name in names]

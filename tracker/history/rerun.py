@@ -6,16 +6,18 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
-from tracker.core.backlog import Plan
+from tracker.analysis.one_run import resolved_spec
+from tracker.core.address import Address
+from tracker.core.catalog import kind_of
 from tracker.core.jobs import Record
 from tracker.core.kind import Uncomputable
 from tracker.core.messages import say, warn
-from tracker.core.registry import kind_of
+from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.text import listing
 from tracker.errors import InputError
 from tracker.specs.plan import make_plan
-from tracker.store import experiments, runs, urls
+from tracker.store import experiments, runs
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
 
@@ -27,7 +29,7 @@ def spec_of(db: Database, prefix: str) -> Row:
 
 
 def plan_from(
-    address: urls.Address,
+    address: Address,
     prefix: str,
     overrides: Mapping[str, Any] | None,
     allow_code: bool = False,
@@ -36,7 +38,7 @@ def plan_from(
     with open_database(address, may_be_absent=True) as db:
         record, names = _stored(db, prefix)
     spec, short, overrides = _written(record), record.run["run_id"][:8], overrides or {}
-    for key in _outdated(kind_of(record.run["kind"]).dependent_keys, overrides):
+    for key in _outdated(kind_of(record.run["kind"]).spec_type.dependent_keys, overrides):
         *tables, name = key.split(".")
         reduce(lambda table, own: table.get(own, {}), tables, spec).pop(name, None)
     spec["name"] = names[0] if names else "unnamed"
@@ -46,7 +48,7 @@ def plan_from(
             f"Run {short} is in {listing([repr(name) for name in names])}. This launch goes to the "
             "first; --set name=NAME chooses another."
         )
-    if record.run["result_version"] != plan.kind.result_version:
+    if record.run["result_version"] != kind_of(plan.kind).result_version:
         warn(f"Another version of its kind computed run {short}, so the results may differ.")
     return plan
 
@@ -59,7 +61,7 @@ def _outdated(dependants: Mapping[str, Sequence[str]], changed: Iterable[str]) -
 
 
 def _written(record: Record) -> Row:
-    return kind_of(record.run["kind"]).written_spec(record)
+    return resolved_spec(record).written(record)
 
 
 def _stored(db: Database, prefix: str) -> tuple[Record, list[str]]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from tracker.history import standing
+from tracker.history import duplicates
 from tracker.store import annotations, runs
 from tracker.store.schema import annotation, run, run_link
 
@@ -26,7 +26,7 @@ def copies_of(connection: sa.Connection, keys: Collection[int]) -> set[int]:
     return found
 
 
-def follow_voids(connection: sa.Connection) -> tuple[set[int], list[standing.Change]]:
+def follow_voids(connection: sa.Connection) -> tuple[set[int], list[duplicates.Change]]:
     """Void each run whose readings come from a void run, and undo that if the source is back.
 
     The copy gets the very annotation that its source has, so every history adds the same row. A
@@ -50,9 +50,9 @@ def follow_voids(connection: sa.Connection) -> tuple[set[int], list[standing.Cha
                 passed[copy] = theirs
         if not passed:
             break
-        standing.disinherit(connection, passed)
+        duplicates.disinherit(connection, passed)
         rows = [event._asdict() | {"run_key": key} for key, event in passed.items()]
         connection.execute(annotation.insert(), rows)
         annotations.flag_void(connection, {key: e.kind == "void" for key, e in passed.items()})
         changed.update(passed)
-    return changed, standing.settle(connection, runs.identities_of(connection, changed))
+    return changed, duplicates.settle(connection, runs.identities_of(connection, changed))

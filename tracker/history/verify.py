@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tracker import __version__
-from tracker.core.choices import check_mlflow, option_values
+from tracker.analysis.filters import Filters
+from tracker.core.arguments import check_mlflow, option_values
+from tracker.core.catalog import KINDS, kind_of, verify_options
+from tracker.core.checker import Check
 from tracker.core.jobs import Record
-from tracker.core.kind import Check
 from tracker.core.progress import progress
-from tracker.core.registry import KINDS, kind_of, verify_options
 from tracker.core.rows import Row
 from tracker.errors import InputError
 from tracker.mirror import sync
-from tracker.questions.filters import Filters
 from tracker.store import annotations, bulk, runs
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 from tracker.store.schema import run
+from tracker.version import __version__
 
 
 class Verified(NamedTuple):
@@ -57,14 +57,14 @@ def choose(
 def verify(db: Database, keys: Sequence[int], given: Row, mlflow: str) -> Iterator[Verified]:
     """Check each run and record the outcome. `given` has values for some of the kinds' options."""
     check_mlflow(mlflow)
-    checker = _Checker(db, option_values(verify_options(), given))
+    verifiers = _Verifiers(db, option_values(verify_options(), given))
     with progress("Verifying", len(keys)) as advance:
         for batch in bulk.batches(keys, 50):
             found = {}
             for key in batch:
                 with db.reading() as connection:
                     record = runs.read_runs(connection, [key])[key]
-                found[key] = checker.check(record)
+                found[key] = verifiers.check(record)
                 advance(1)
             with db.writing() as connection:
                 for key, (_, _, result, how, difference) in found.items():
@@ -79,7 +79,7 @@ def verify(db: Database, keys: Sequence[int], given: Row, mlflow: str) -> Iterat
         sync.refresh(db, keys)
 
 
-class _Checker:
+class _Verifiers:
     """Verifies runs one at a time.
 
     It keeps each kind's verifier, and the inputs of the last run, which the next often shares.
@@ -96,18 +96,19 @@ class _Checker:
         if head["status"] == "failed":
             return found
         # Damaged JSON is named here, and not taken for a result that differs.
-        if reason := kind.lacks(record.spec):
+        if reason := kind.unavailable_reason(record.spec):
             return found._replace(how=reason)
         if head["result_version"] > kind.result_version:
             return found._replace(how="a newer version computed it: upgrade the package")
         if head["result_version"] < kind.result_version and KINDS.stamp(kind.name):
             return found._replace(how="an older version of the plug-in computed it")
-        if (needed := set(kind.input_ids(record))) - self._inputs.keys():
+        if (needed := set(kind.inputs.ids(record))) - self._inputs.keys():
             self._inputs.clear()
             with self._db.reading() as connection:
-                self._inputs |= {own: kind.load_input(connection, own) for own in needed}
+                self._inputs |= {own: kind.inputs.load(connection, own) for own in needed}
         if kind.name not in self._verifiers:
-            self._verifiers[kind.name] = kind.verifier(self._inputs, self._chosen)
+            computer = kind.computer(self._inputs)
+            self._verifiers[kind.name] = kind.checker.verifier(computer, self._inputs, self._chosen)
         how, difference, skipped = self._verifiers[kind.name](record)
         result = "skipped" if skipped else "differs" if difference else "confirmed"
         return found._replace(result=result, how=how, difference=difference)

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from tracker.analysis.filters import Filters
 from tracker.core import labels
-from tracker.core.choices import check_mlflow
+from tracker.core.arguments import check_mlflow
 from tracker.core.messages import say, warn
 from tracker.core.text import count, listing
 from tracker.errors import InputError
-from tracker.history import rescored, standing
-from tracker.history.choosing import Chosen, choose, described, with_companions
+from tracker.history import duplicates, rescored
+from tracker.history.select_runs import Chosen, choose, described, with_companions
 from tracker.mirror import sync
-from tracker.questions.filters import Filters
-from tracker.store import annotations, companions, runs
+from tracker.store import annotations, child_runs, runs
 from tracker.store.database import Database
 from tracker.store.schema import LIVE, run
 
@@ -59,7 +59,7 @@ def set_void(
         return changing + copies
     with db.writing() as connection:
         (annotations.void if void else annotations.unvoid)(connection, keys, reason)
-        changes = standing.settle(connection, runs.identities_of(connection, keys))
+        changes = duplicates.settle(connection, runs.identities_of(connection, keys))
         followed, further = rescored.follow_voids(connection)
     copies, changes = [each for each in copies if each.key in followed], changes + further
     if copies:
@@ -85,7 +85,7 @@ def _name_dependants(connection: sa.Connection, voided: set[str]) -> None:
     query = sa.select(links).join(run, run.c.run_id == links.c.run_id).where(LIVE)
     for run_id, role, other in runs.among(connection, query, links.c.linked_run_id, voided):
         if run_id not in voided:
-            how = "has as its companion" if role == companions.ROLE else f"was {role}"
+            how = "has as its companion" if role == child_runs.ROLE else f"was {role}"
             say(f"Run {run_id[:8]} {how} run {other[:8]}, and stands unless you void it.")
     query = sa.select(links).join(run, run.c.run_id == links.c.linked_run_id)
     query = query.where(LIVE, links.c.role == rescored.ROLE)
@@ -130,7 +130,7 @@ def _name_reasons(connection: sa.Connection, returning: Sequence[Chosen], dry_ru
         )
 
 
-def _tell(changes: Sequence[standing.Change], chosen: set[int]) -> None:
+def _tell(changes: Sequence[duplicates.Change], chosen: set[int]) -> None:
     """Say what has become of the runs that share an identity with a chosen one."""
     lines = []
     for before, now, other, difference in changes:

@@ -1,1 +1,196 @@
-"""The kinds of run, each in a package of its own. Other code reaches them through the registry."""
+"""The manifests of the built-in kinds of run. Each kind has its code in the folder of its name."""
+
+from collections.abc import Sequence
+
+from tracker.core.manifest import Comparison, Export, Manifest, Option
+
+OPENAI = "https://api.openai.com/v1"  # the server meant where none is named
+
+_DOWNLOAD = Option("download", "--download", "Fetch hub models that are not on this machine.", bool)
+_AGAINST = Option("against", "--against", "The spec key to compare groups along.", str, "KEY")
+_BASELINE = Option(
+    "baseline", "--baseline", "Compare with this model, persona or run id.", metavar="MODEL"
+)
+
+
+def _comparison(
+    kind: str,
+    name: str,
+    title: str,
+    help: str,
+    tables: Sequence[str] = (),
+    options: Sequence[Option] = (),
+) -> Comparison:
+    """A comparison with a module of its name in the kind's `compare` and `pictures` folders."""
+    package, module = f"tracker.kinds.{kind}", name.replace("-", "_")
+    paths = f"{package}.compare.{module}:answer", f"{package}.pictures.{module}:draw"
+    return Comparison(name, title, help, *paths, tables, options)
+
+
+LANDSCAPE = Manifest(
+    "landscape",
+    result_version=2,
+    implied_by=["landscape"],
+    table_keys=["landscape.data"],
+    views="tracker.kinds.landscape",
+    comparisons=[
+        _comparison(
+            "landscape",
+            "groups",
+            "What each group keeps and gains",
+            "Each group's mass and gain, against any swept key",
+            ["groups", "texts"],
+            [_AGAINST, Option("step", "--step", "The step at which to compare gains.", int, "T")],
+        ),
+        _comparison(
+            "landscape",
+            "q-windows",
+            "Which shares keep both groups",
+            "For which q both groups keep mass, against the lemma's window",
+            ["windows", "runs"],
+        ),
+        _comparison(
+            "landscape",
+            "rho",
+            "Whether outputs that serve nobody grow",
+            "In which runs atoms outside the basins grow (rho >= 1), and for how long",
+        ),
+        _comparison(
+            "landscape",
+            "claims",
+            "The paper's claims",
+            "How often each claim holds, and its tightest margin",
+        ),
+        _comparison(
+            "landscape",
+            "refinement",
+            "Whether the grid is fine enough",
+            "Whether the results converge over the grids",
+        ),
+    ],
+    exports=[
+        Export(
+            Option("trace", "--trace", "Give the trace rows.", bool),
+            "tracker.kinds.landscape.exports:trace",
+        ),
+        Export(
+            Option("distribution", "--distribution", "Give each atom's mass and density.", bool),
+            "tracker.kinds.landscape.exports:atoms",
+            [Option("step", "--step", "With --distribution: after T updates.", int, "T", least=0)],
+        ),
+    ],
+    sections=["groups", "supported_gains", "texts", "claims", "grid_levels"],
+    # On a sample, the limit rests on a few rows.
+    groups_kept="CASE WHEN NOT sample THEN outcome END",
+    report="tracker.kinds.landscape.report:REPORT",
+)
+
+INSTRUMENT = Manifest(
+    "instrument",
+    result_version=3,
+    implied_by=["instrument"],
+    table_keys=["instrument.items", "instrument.human_norms", "reader.data", "steering.pairs"],
+    example="questionnaire",
+    views="tracker.kinds.instrument",
+    comparisons=[
+        _comparison(
+            "instrument",
+            "profiles",
+            "Profiles",
+            "Models against one another, and against people",
+            ["profiles", "differences", "items"],
+            [
+                _BASELINE,
+                Option("pool", "--pool", "Profiles: compare across reader settings.", bool),
+            ],
+        ),
+        _comparison(
+            "instrument",
+            "effects",
+            "What moved a profile",
+            "What each persona, adapter, round or steering vector changed",
+            ["effects", "steering", "doses"],
+            [_BASELINE],
+        ),
+        _comparison(
+            "instrument",
+            "robustness",
+            "How much the way of asking matters",
+            "How scores vary over wordings, answer styles and frames",
+            ["ranges", "signs"],
+        ),
+    ],
+    commands=["tracker.commands.instrument:instrument", "tracker.commands.instrument:rescore"],
+    verify_options=[
+        Option("items", "--items", "Items to read again (3).", int, "N", 3),
+        Option("folders", "--model", "A model's folder.", list, "DIR"),
+        _DOWNLOAD,
+        Option("api_key_env", "--api-key-env", "The variable with a server's key.", str, "NAME"),
+        Option(
+            "base_url",
+            "--base-url",
+            "The one server that is sent that key. Default: OpenAI's.",
+            metavar="URL",
+            default=OPENAI,
+        ),
+    ],
+    sections=["profile", "calibration"],
+    report="tracker.kinds.instrument.report:REPORT",
+)
+
+RETRAINING = Manifest(
+    "retraining",
+    result_version=2,
+    implied_by=["model", "rounds"],
+    table_keys=[
+        "model.data",
+        "model.prompts",
+        "model.real",
+        "instrument.items",
+        "instrument.human_norms",
+    ],
+    example="finite-samples",
+    views="tracker.kinds.retraining",
+    comparisons=[
+        _comparison(
+            "retraining",
+            "survival",
+            "Which groups survive retraining",
+            "Each group's chance of being kept, over seeds",
+            options=[_AGAINST],
+        )._replace(draw="tracker.kinds.retraining.pictures:survival"),
+        _comparison(
+            "retraining",
+            "forecast",
+            "Forecast and measurement",
+            "Measured against forecast, round by round",
+            ["groups", "variety"],
+        )._replace(draw="tracker.kinds.retraining.pictures:forecast"),
+    ],
+    verify_options=[
+        _DOWNLOAD,
+        Option("allow_code", "--allow-code", "Let the runs' own Python rewards run.", bool),
+    ],
+    sections=["groups", "rounds", "last_samples", "questionnaires"],
+    groups_kept="outcome",
+    report="tracker.kinds.retraining.report:REPORT",
+)
+
+EXTERNAL = Manifest(
+    "external",
+    comparisons=[
+        Comparison(
+            "results",
+            "Recorded results",
+            "The parameters, results and checks of runs that you recorded yourself",
+            "tracker.kinds.external.compare:answer",
+            "tracker.kinds.external.pictures:draw",
+            ["runs", "series", "checks"],
+        )
+    ],
+    commands=["tracker.commands.recover:recover"],
+    report="tracker.kinds.external.report:REPORT",
+    dated_at_start=True,
+)
+
+MANIFESTS = (LANDSCAPE, INSTRUMENT, RETRAINING, EXTERNAL)

@@ -7,14 +7,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.core.registry import comparisons
+from tracker.analysis import pictures
+from tracker.analysis.answer import Ask, answer_to
+from tracker.analysis.filters import Filters
+from tracker.core.catalog import comparisons
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.mirror import client, description
 from tracker.mirror.state import Entry
-from tracker.questions import pictures
-from tracker.questions.answer import Ask
-from tracker.questions.filters import Filters
 from tracker.store.database import Database
 
 FOLDER = "experiment"
@@ -49,7 +49,7 @@ def update(
             files = {
                 f"{title}.png": content
                 for question in comparisons()
-                for title, content in pictures.render(db, question, ask)
+                for title, content in pictures.render(answer_to(db, question, ask))
             }
             client.log_files(mlflow, host, files, FOLDER)
             client.delete_files(

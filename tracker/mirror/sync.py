@@ -9,7 +9,7 @@ from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError, MirrorError, StorageError
 from tracker.mirror import client, state
 from tracker.mirror.writer import Mirror
-from tracker.store import companions, experiments
+from tracker.store import child_runs, experiments
 from tracker.store.database import Database
 
 
@@ -32,7 +32,7 @@ def after_launch(db: Database, experiment: str, keys: Collection[int], mode: str
         return
     with never_failing():
         with db.reading() as connection:
-            keys = [*keys, *companions.of(connection, keys)]
+            keys = [*keys, *child_runs.of(connection, keys)]
         if mode != "auto" or len(keys) <= settings.MOST_RUNS_AT_ONCE:
             with db.reading() as connection:
                 entries = state.entries(connection, client.address(), experiment, keys)

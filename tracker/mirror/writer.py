@@ -12,14 +12,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker import settings
+from tracker.analysis.one_run import summarize
+from tracker.core.catalog import manifest_of
 from tracker.core.jobs import Record
 from tracker.core.progress import progress
-from tracker.core.registry import kind_of
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.errors import MirrorError
 from tracker.mirror import client, content, pictures, state
-from tracker.questions.one_run import summarize
 from tracker.store import bulk, experiments, runs
 from tracker.store.database import Database
 from tracker.store.schema import annotation, provenance, run_file
@@ -288,5 +288,7 @@ def _span(record: Record) -> tuple[int, int]:
         math.ceil(1000 * (run["seconds"] or 0)),
     )
     return (
-        (dated, dated + length) if kind_of(run["kind"]).dated_at_start else (dated - length, dated)
+        (dated, dated + length)
+        if manifest_of(run["kind"]).dated_at_start
+        else (dated - length, dated)
     )

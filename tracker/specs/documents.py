@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracker import settings
-from tracker.core.registry import KINDS
+from tracker.core.catalog import manifests
 from tracker.core.text import redact, storable
 from tracker.errors import InputError
 from tracker.specs.files import opening
@@ -101,7 +101,7 @@ def checked(document: Any, source: str) -> dict[str, Any]:
     if not isinstance(document, Mapping):
         raise InputError(f"{source}: expected keys and values, such as q = 0.3")
     values, most, deepest = 0, settings.SPEC_BYTES.value, settings.SPEC_DEPTH.value
-    table_keys = [key for kind in KINDS.values() for key in kind.table_keys]
+    table_keys = [key for each in manifests() for key in each.table_keys]
 
     def copy(value: Any, depth: int, path: str = "") -> Any:
         nonlocal values

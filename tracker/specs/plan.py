@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tracker import settings
-from tracker.core.backlog import Plan
-from tracker.core.kind import Kind, Resolver, Uncomputable
+from tracker.core.catalog import KINDS, manifests
+from tracker.core.kind import Kind
 from tracker.core.labels import check_experiment, check_tags
 from tracker.core.messages import warn
-from tracker.core.registry import KINDS
+from tracker.core.plan import Plan
+from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.core.text import count, listing, near_miss, suggest
 from tracker.errors import InputError
@@ -22,7 +23,7 @@ from tracker.specs.examples import DEFAULT_EXAMPLE, EXAMPLES, examples
 from tracker.specs.validation import RunSpec
 
 if TYPE_CHECKING:
-    from tracker.store.urls import Address
+    from tracker.core.address import Address
 
 
 Spec = str | PathLike[str] | Mapping[str, Any] | None
@@ -87,7 +88,7 @@ def _plan(
     settings.RUNS.check(points, "the sweep")
 
     own_file = path if path.is_file() and path.parent != EXAMPLES else None
-    plan = Plan(name, kind, own_file, resolver.inputs)
+    plan = Plan(name, kind.name, own_file, resolver.inputs, notes=resolver.notes)
     for part, grid in expanded:
         tags = check_tags(part.get("tags", {}))
         for point in sweep.points(grid, resolver.whole_keys(grid)):
@@ -124,9 +125,9 @@ def _kind(spec: Row) -> Kind:
     """The kind that a spec names, or else the one that one of its keys implies."""
     if "kind" in spec:
         return KINDS[str(spec["kind"]).lower()]
-    names = [kind.name for kind in KINDS.values() if not isinstance(kind, Uncomputable)]
-    if implied := [name for name in names if {name, *KINDS[name].implied_by} & spec.keys()]:
-        return KINDS[implied[-1]]
+    if implied := [each for each in manifests() if spec.keys() & set(each.implied_by)]:
+        return KINDS[implied[-1].name]
+    names = [each.implied_by[0] for each in manifests() if each.implied_by]
     for key in spec:
         if nearest := near_miss(key, names):
             raise InputError(f"unknown key {key!r}. Did you mean {nearest!r}?")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tracker.specs.usage import Usage
 
 if TYPE_CHECKING:
-    from tracker.store.urls import Address
+    from tracker.core.address import Address
 
 
 @dataclass

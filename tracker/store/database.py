@@ -23,10 +23,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tracker.core.address import Address, resolve_address
 from tracker.core.messages import say, waiting
 from tracker.core.text import redact, stored_json
 from tracker.errors import RESUME, ConnectionLost, InputError, StorageError, TrackerError
-from tracker.store import forks, patience, urls
+from tracker.store import forks, sqlite_retry
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -40,7 +41,7 @@ _REFUSAL = re.compile(r"does not exist|pg_hba\.conf|permission denied for|authen
 # The timeout frees the write lock from a client that fell asleep holding it.
 _SETTINGS = f"""SET LOCAL TIME ZONE 'UTC'; SET LOCAL standard_conforming_strings = on;
     SET LOCAL extra_float_digits = 3; SET LOCAL jit = off;
-    SET LOCAL idle_in_transaction_session_timeout = '{patience.SECONDS}s'"""
+    SET LOCAL idle_in_transaction_session_timeout = '{sqlite_retry.SECONDS}s'"""
 
 
 class Unreachable(InputError):
@@ -53,8 +54,8 @@ class Database:
     Open it with `tracker.store.migrate.open_database`, which also checks the schema.
     """
 
-    def __init__(self, address: urls.Address, create: bool = False) -> None:
-        self.address = found = urls.resolve(address)
+    def __init__(self, address: Address, create: bool = False) -> None:
+        self.address = found = resolve_address(address)
         self.path = found if isinstance(found, Path) else None
         self.name = str(found) if isinstance(found, Path) else redact(str(found.set("postgresql")))
         self.stand_in = False  # an empty database, for reading where there is none yet
@@ -84,7 +85,7 @@ class Database:
         """
         assert self.path
         uri = f"{self.path.as_uri()}?mode={'rwc' if self._create else 'rw'}"
-        connection = patience.connect(uri, self.name, **options)
+        connection = sqlite_retry.connect(uri, self.name, **options)
         # This affects only a new file. Traces are stored a seventh faster than on pages of 4 kB.
         connection.execute("PRAGMA page_size = 16384")
         connection.execute("PRAGMA foreign_keys = ON")
@@ -121,8 +122,8 @@ class Database:
                     connection.exec_driver_sql(f"PRAGMA {pragma}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                if patience.is_short():
-                    most = int(1000 * patience.limit(patience.SECONDS))
+                if sqlite_retry.is_short():
+                    most = int(1000 * sqlite_retry.limit(sqlite_retry.SECONDS))
                     connection.exec_driver_sql(f"SET LOCAL lock_timeout = {most}")
                 with waiting(f"another writer of {self.name}"):
                     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
@@ -141,7 +142,7 @@ class Database:
                     return work(connection)
             except ConnectionLost:
                 if deadline is None:
-                    seconds = patience.limit(SECONDS_TO_RECONNECT)
+                    seconds = sqlite_retry.limit(SECONDS_TO_RECONNECT)
                     deadline = time.monotonic() + seconds
                     say(f"Lost {self.name}; trying again for {seconds:g} s")
                 if time.monotonic() > deadline:
@@ -204,7 +205,8 @@ class Database:
         if code.startswith("SQLITE_BUSY"):
             return StorageError(
                 f"{self.name}: another program has kept the file locked for "
-                f"{patience.limit(patience.SECONDS):g} s. End its query or transaction. {RESUME}"
+                f"{sqlite_retry.limit(sqlite_retry.SECONDS):g} s. End its query or "
+                f"transaction. {RESUME}"
             )
         if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
             return InputError(f"{self.name}: not a readable SQLite database ({cause})")

@@ -10,16 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracker import settings
+from tracker.core.address import Address, resolve_address
 from tracker.core.text import digest
-from tracker.store import urls
 
 # A journal's suffix: its run is being recorded, is being stored, or waits for the next command.
 OPEN, ENDED, WAITING = ".open", ".ended", ".waiting"
 
 
-def folders(address: urls.Address) -> list[Path]:
+def folders(address: Address) -> list[Path]:
     """The folders for one history's journals, the preferred one first."""
-    if isinstance(found := urls.resolve(address), Path):
+    if isinstance(found := resolve_address(address), Path):
         key = digest(str(file := found.resolve()))
         beside = file.with_name(f"{file.name}.journals")
     else:
@@ -31,7 +31,7 @@ def folders(address: urls.Address) -> list[Path]:
     return [Path(state, "plural-tracker", "journals", key).absolute(), beside]
 
 
-def find(address: urls.Address, *suffixes: str) -> list[Path]:
+def find(address: Address, *suffixes: str) -> list[Path]:
     """A history's journals with these suffixes. By default, those of runs that have ended."""
     found: list[Path] = []
     for folder in folders(address):

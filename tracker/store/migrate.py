@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from shutil import rmtree
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
+from tracker.core.address import Address, is_named
 from tracker.core.messages import say
-from tracker.core.registry import KINDS
+from tracker.core.registry import load
 from tracker.errors import InputError, StorageError
-from tracker.migrations import HEAD, REVISIONS, VERSION_TABLE
-from tracker.store import local_journals, urls
+from tracker.store import local_journals
 from tracker.store.database import Database
+from tracker.store.revisions import HEAD, REVISIONS, VERSION_TABLE
 from tracker.store.views import views
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _UNFINISHED = "tracker_upgrade_unfinished"
 
 
 def open_database(
-    address: urls.Address, write: bool = False, ours: bool = True, may_be_absent: bool = False
+    address: Address, write: bool = False, ours: bool = True, may_be_absent: bool = False
 ) -> Database:
     """Open a database at the current schema revision. With `write`, create it if need be.
 
@@ -45,15 +46,15 @@ def open_database(
         if db.stand_in and not db.intended_path:  # a server's database that is not set up yet
             db = _open(address, True, ours, may_be_absent)
         if not db.stand_in:
-            cast(Any, KINDS["external"]).store_waiting(db)
+            load("tracker.kinds.external.recovery:store_waiting")(db)
     return db
 
 
-def _open(address: urls.Address, write: bool, ours: bool, may_be_absent: bool) -> Database:
+def _open(address: Address, write: bool, ours: bool, may_be_absent: bool) -> Database:
     db = Database(address, create=write)
     try:
         if db.path and not db.path.exists():
-            if not (write or may_be_absent) and urls.is_named(address):
+            if not (write or may_be_absent) and is_named(address):
                 raise InputError(f"{db.name}: no such database file")
             if not write:
                 return _stand_in(db)
@@ -123,7 +124,7 @@ def revision(db: Database, connection: sa.Connection) -> str | None:
     return found
 
 
-def status(address: urls.Address) -> dict[str, object]:
+def status(address: Address) -> dict[str, object]:
     """Report a database's revision and number of runs, without creating or upgrading it."""
     found, runs, unfinished = None, 0, False
     with Database(address) as db:
@@ -158,8 +159,7 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
             if found and target == HEAD:
                 connection.exec_driver_sql(f"CREATE TABLE IF NOT EXISTS {_UNFINISHED} (x integer)")
     if found and target == HEAD:
-        for kind in KINDS.values():
-            kind.complete(db)
+        load("tracker.migrations.backfills:backfill")(db)
         with db.writing() as connection:
             connection.exec_driver_sql(f"DROP TABLE IF EXISTS {_UNFINISHED}")
     return found

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from tracker.core.catalog import kind_of
+from tracker.core.inputs import InputStore
 from tracker.core.jobs import Found, Job, Record
-from tracker.core.kind import Kind
 from tracker.core.labels import check_file_name
-from tracker.core.registry import kind_of
 from tracker.core.rows import Row
 from tracker.core.tables import Part
 from tracker.errors import InputError, TrackerError
@@ -90,20 +90,20 @@ def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[in
 
 
 def _tables_of(kinds: Iterable[str]) -> list[sa.Table]:
-    own = (table for name in dict.fromkeys(kinds) for table in kind_of(name).tables())
+    own = (table for name in dict.fromkeys(kinds) for table in kind_of(name).tables)
     return list(dict.fromkeys([*SHARED_PARTS, *own]))  # two kinds may share a table
 
 
 def save_inputs(
-    connection: sa.Connection, records: Iterable[Record], fetch: Callable[[Kind, str], Any]
+    connection: sa.Connection, records: Iterable[Record], fetch: Callable[[InputStore, str], Any]
 ) -> None:
     """Store the inputs that these runs name. `fetch` is asked only for those that are missing."""
     seen: set[str] = set()
     for record in records:
-        kind = kind_of(record.run["kind"])
-        for input_id in kind.input_ids(record):
-            if input_id not in seen and not kind.has_input(connection, input_id):
-                kind.save_input(connection, fetch(kind, input_id), record)
+        store = kind_of(record.run["kind"]).inputs
+        for input_id in store.ids(record):
+            if input_id not in seen and not store.has(connection, input_id):
+                store.save(connection, fetch(store, input_id))
             seen.add(input_id)
 
 

@@ -6,7 +6,7 @@ Columns named `*_key` are small integers that mean something in one database onl
 
 import sqlalchemy as sa
 
-from tracker.core.registry import KINDS
+from tracker.core.catalog import KINDS
 from tracker.core.tables import (
     Json,
     UtcTime,
@@ -190,7 +190,6 @@ mirrored_run = sa.Table(
 
 
 def whole_schema() -> sa.MetaData:
-    """Declare every kind's tables too, and return the metadata that then holds them all."""
-    for kind in KINDS.values():
-        kind.tables()
+    """Import every kind, which declares its tables, and return the metadata of them all."""
+    KINDS.values()
     return metadata

@@ -2,10 +2,10 @@
 
 import tomllib
 from functools import cache
-from pathlib import Path
+from importlib.resources import files
 from typing import Any, NamedTuple
 
-from tracker.core.registry import KINDS
+from tracker.core.catalog import manifests
 
 TWINS = (
     "Views of results hold the runs that count, each once. Each has a twin, such as "
@@ -23,15 +23,14 @@ class View(NamedTuple):
 
 def views() -> dict[str, View]:
     """The views that all kinds share, and then each kind's own."""
-    own = (kind.views for kind in KINDS.values() if kind.views)
-    return _documented(Path(__file__).with_suffix(".toml"), *own)
+    return _documented(__package__, *(each.views for each in manifests() if each.views))
 
 
 @cache
-def _documented(*files: Path) -> dict[str, View]:
+def _documented(*packages: str) -> dict[str, View]:
     declared: dict[str, Any] = {}
-    for file in files:
-        declared |= tomllib.loads(file.read_text(encoding="utf-8"))
+    for package in packages:
+        declared |= tomllib.loads((files(package) / "views.toml").read_text(encoding="utf-8"))
     found = {}
     for name, view in declared.items():
         meanings = dict(view.get("columns", {}))

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from tracker.core.registry import KINDS
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.core.catalog import manifests
 from tracker.core.rows import Row, Rows
 from tracker.core.summary import stored_value
 from tracker.core.text import count, listing, stored_json
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
 from tracker.store.database import Database
 from tracker.store.readonly import literal
 
@@ -16,7 +16,7 @@ _HEAD = ("run_id", "name", "audit_ok")
 
 def chosen(ask: Ask, which: str = "excluded IS NULL") -> str:
     """A query for the runs that the comparison covers."""
-    others = ", ".join(literal(kind.name) for kind in KINDS.values() if kind.views)
+    others = ", ".join(literal(kind.name) for kind in manifests() if kind.views)
     own = f"kind NOT IN ({others}) AND {which}"
     return f"SELECT run_id, name, audit_ok, created_at FROM runs {ask.filters.clause(own)}"
 

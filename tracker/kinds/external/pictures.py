@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.summary import thinned
 from tracker.kinds.external.compare import chosen
-from tracker.questions import style
-from tracker.questions.answer import Ask, ask_rows
-from tracker.store.database import Database
 from tracker.store.readonly import fetch, literal
 
 _MOST_SERIES = 6
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw a panel for each series, with a line for each of the newest runs."""
+    db, ask = found_answer.db, found_answer.ask
     logged = "EXISTS (SELECT 1 FROM run_metrics m WHERE m.run_id = c.run_id)"
     runs = ask_rows(
         db, f"SELECT * FROM ({chosen(ask)}) c WHERE {logged} ORDER BY created_at, run_id"

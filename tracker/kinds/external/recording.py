@@ -11,7 +11,8 @@ from typing import Any
 
 from tracker import settings
 from tracker.core import labels, provenance
-from tracker.core.choices import LaunchOptions
+from tracker.core.address import Address
+from tracker.core.arguments import LaunchOptions
 from tracker.core.messages import warn
 from tracker.core.output import cell
 from tracker.core.secrets import masked
@@ -31,7 +32,6 @@ from tracker.kinds.external.values import (
     step_and_values,
     without_secrets,
 )
-from tracker.store import urls
 
 
 class Recording:
@@ -43,7 +43,7 @@ class Recording:
 
     def __init__(
         self,
-        address: urls.Address,
+        address: Address,
         experiment: str,
         params: Any,
         name: str | None,

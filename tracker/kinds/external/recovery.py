@@ -14,14 +14,14 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from tracker.core.choices import check_mlflow
+from tracker.core.arguments import check_mlflow
 from tracker.core.messages import say, warn
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.errors import InputError
 from tracker.kinds.external import journal, journal_file
 from tracker.mirror import sync
-from tracker.store import local_journals, patience
+from tracker.store import local_journals, sqlite_retry
 from tracker.store.database import Database
 from tracker.store.local_journals import ENDED, OPEN, WAITING
 
@@ -54,7 +54,7 @@ def store_waiting(db: Database) -> None:
     for path in local_journals.find(db.address):
         try:
             if path.suffix == WAITING or is_abandoned(journal_file.read_head(path)):
-                with patience.at_most(_SECONDS_TO_WAIT):
+                with sqlite_retry.at_most(_SECONDS_TO_WAIT):
                     head, _, run_id = _store_file(db, path)
                 db.caught_up.append(run_id)
                 pending = " `tracker sync` adds it to MLflow." * (head["mlflow"] != "off")

@@ -7,6 +7,7 @@ the database every second, so that other machines can see the recording and reco
 import threading
 import time
 
+from tracker.core.address import Address
 from tracker.core.messages import warn
 from tracker.core.rows import Row
 from tracker.core.text import scrub
@@ -15,7 +16,7 @@ from tracker.kinds.external import exits, journal
 from tracker.kinds.external.journal import Logged
 from tracker.kinds.external.journal_file import JournalFile
 from tracker.mirror import sync
-from tracker.store import local_journals, patience, urls
+from tracker.store import local_journals, sqlite_retry
 from tracker.store.database import Database, Unreachable
 from tracker.store.migrate import open_database
 
@@ -28,7 +29,7 @@ _thread = threading.local()  # `storing` is set while this thread stores a run
 class Session:
     """One recording's journals, and the storing of its run. Hold `lock` to add to it."""
 
-    def __init__(self, address: urls.Address, head: Row) -> None:
+    def __init__(self, address: Address, head: Row) -> None:
         self._start, self.head, self.run_id = head, dict(head), head["run_id"]
         self.logged, self._unsaved = Logged(), Logged()
         self.lock, self.ended = threading.RLock(), threading.Event()
@@ -37,7 +38,7 @@ class Session:
         self._db: Database | None = None
         outage = None
         try:
-            with patience.at_most(_SECONDS_TO_START):
+            with sqlite_retry.at_most(_SECONDS_TO_START):
                 self._database().write(lambda connection: journal.touch(connection, head))
         except (StorageError, Unreachable) as error:
             outage = error
@@ -75,7 +76,7 @@ class Session:
             return
         _thread.storing = True
         try:
-            with patience.at_most(SECONDS_TO_STORE), self._database() as db:
+            with sqlite_retry.at_most(SECONDS_TO_STORE), self._database() as db:
                 db.close()  # an open connection may hang on a server that is gone
                 keys, self.run_id = db.write(lambda c: journal.store(c, self.head, self.logged))
             self._file.delete()
@@ -106,7 +107,7 @@ class Session:
             self._file.release()
             return
         try:
-            with patience.at_most(_SECONDS_AT_EXIT):
+            with sqlite_retry.at_most(_SECONDS_AT_EXIT):
                 self.store(mirrored=False)
         except TrackerError as error:
             warn_not_stored(error)
@@ -134,7 +135,7 @@ class Session:
         """Copy what is new to the journal in the database."""
         part = Logged()
         try:
-            with patience.at_most(_SECONDS_TO_SAVE), self._database().writing() as connection:
+            with sqlite_retry.at_most(_SECONDS_TO_SAVE), self._database().writing() as connection:
                 if self.ended.is_set():  # the run may be stored, and its journal dropped
                     return
                 # A journal is missing after an outage, or if it was recovered while this slept.

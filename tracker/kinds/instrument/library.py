@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tracker.core.address import Address
 from tracker.core.rows import Row
 from tracker.core.text import suggest
 from tracker.engine.instruments.instrument import Instrument
@@ -14,7 +15,6 @@ from tracker.kinds.instrument.files.definition import build_instrument, read_ins
 from tracker.specs.documents import SUFFIXES, checked
 from tracker.specs.examples import EXAMPLES
 from tracker.specs.files import locate
-from tracker.store import urls
 from tracker.store.migrate import open_database
 
 BUNDLED = EXAMPLES / "instruments"
@@ -25,7 +25,7 @@ def bundled() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.toml"))
 
 
-def find(name: str | Row, folder: Path, address: urls.Address) -> Instrument:
+def find(name: str | Row, folder: Path, address: Address) -> Instrument:
     """Find an instrument by its file, its name, or a table of its keys.
 
     A stored name gives its current version; NAME@2 gives that version. A table with the key `id`,
@@ -48,7 +48,7 @@ def find(name: str | Row, folder: Path, address: urls.Address) -> Instrument:
     raise InputError(f"there is no instrument {name!r}. {suggest(name, [*known, *bundled()])}")
 
 
-def _by_id(reference: Row, address: urls.Address) -> Instrument:
+def _by_id(reference: Row, address: Address) -> Instrument:
     if others := sorted(reference.keys() - {"id", "name"}):
         raise InputError(f"instrument.{others[0]} cannot be changed in a stored instrument")
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
@@ -82,7 +82,7 @@ def to_add(name: str | Mapping[str, Any], origin: str | None) -> list[Instrument
 
 
 def add(
-    name: str | Mapping[str, Any], origin: str | None, address: urls.Address
+    name: str | Mapping[str, Any], origin: str | None, address: Address
 ) -> list[tuple[Instrument, int, bool]]:
     """Store instruments. Returns each with its version, and whether that is new."""
     found = to_add(name, origin)

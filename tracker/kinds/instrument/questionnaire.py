@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tracker.core.jobs import Computed, Job
-from tracker.core.kind import Resolver
 from tracker.core.messages import warn
+from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tracker.core.backlog import Plan
+from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.kinds.instrument.schema import instrument_run

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tracker.core.backlog import Backlog, Plan
 from tracker.core.messages import say
+from tracker.core.plan import Backlog, Plan
 from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.history import rescored
+from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument import library, storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
-from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.names import stored_spec
 from tracker.kinds.instrument.spec import AuditSpec, from_stored, job_for
 from tracker.kinds.instrument.treatments import stored_hints
@@ -59,7 +59,7 @@ def plan(db: Database, prefix: str, name: str | None, overrides: Mapping[str, An
             "edited its files, name them with --instrument FILE."
         )
     inputs = {new_id: new, run_id: stored_readings(record)}
-    return [Plan(each, KIND, None, inputs, Backlog([job])) for each in names]
+    return [Plan(each, INSTRUMENT.name, None, inputs, Backlog([job])) for each in names]
 
 
 def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from tracker.core.address import Address, resolve_address
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.instruments.instrument import Instrument
@@ -19,7 +20,7 @@ from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.asking import asking_of, questions_of, stored_readings
 from tracker.kinds.instrument.rechecking import has_changed
 from tracker.kinds.instrument.schema import instrument_run
-from tracker.store import runs, urls
+from tracker.store import runs
 from tracker.store.migrate import open_database
 from tracker.store.schema import LIVE, run
 
@@ -47,11 +48,11 @@ class _Stored(NamedTuple):
 class ServedModels:
     """The stored runs of one endpoint, by the model that gave them. Each is checked only once."""
 
-    def __init__(self, address: urls.Address, settings: Row, at_once: int) -> None:
+    def __init__(self, address: Address, settings: Row, at_once: int) -> None:
         self._address, self._at_once = address, at_once
         self._changed: dict[int, bool] = {}
         self._models: dict[str | None, list[_Stored]] = {}  # each with its newest run first
-        if isinstance(file := urls.resolve(address), Path) and not file.exists():
+        if isinstance(file := resolve_address(address), Path) and not file.exists():
             return
         query = sa.select(*run.c["run_key", "run_id", "spec"]).join(instrument_run).where(LIVE)
         query = query.where(instrument_run.c.model == settings["model"])

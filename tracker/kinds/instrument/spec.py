@@ -8,18 +8,19 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tracker import settings
+from tracker.core.address import Address
 from tracker.core.jobs import Job, identity_of, make_job
-from tracker.core.kind import Resolver
+from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.core.text import digest, suggest
 from tracker.engine.instruments.audit import Thresholds
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.errors import InputError
+from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument import library, names, treatments
-from tracker.kinds.instrument.earlier import Earlier, earlier_readings
-from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.readers.base import READERS, Resolved, reader_of
+from tracker.kinds.instrument.reading_cache import Earlier, earlier_readings
 from tracker.kinds.instrument.steering import SteeringSpec
 from tracker.kinds.instrument.storage import content_id
 from tracker.specs.planning import Planning
@@ -33,7 +34,6 @@ from tracker.specs.validation import (
     validate,
     validate_by_type,
 )
-from tracker.store.urls import Address
 
 _USUAL = Thresholds()
 _STORED_BYTES_OF_A_READING = 1500
@@ -116,7 +116,7 @@ class InstrumentResolver(Resolver):
         limits = validate(AuditSpec, point.get("audit", {}), "audit")
         spec = validate(InstrumentSpec, point)
         instrument_id = self._instrument_id(spec.instrument)
-        resolved: Row = {"kind": KIND.name, "audit": dict(vars(limits))}
+        resolved: Row = {"kind": INSTRUMENT.name, "audit": dict(vars(limits))}
         resolved |= _part(spec, self.inputs[instrument_id])
         if spec.prompt_version not in (None, PROMPT_VERSION):
             why = "prompts are worded as this tracker words them"
@@ -142,7 +142,7 @@ class InstrumentResolver(Resolver):
         resolved = resolved | ({"steering": spec.steering} if spec.steering else {})
         try:
             json.dumps(reader)
-            if READERS.lacks(reader):
+            if READERS.unavailable_reason(reader):
                 return None
         except (TypeError, KeyError):  # not as a run stores it
             return None
@@ -151,7 +151,9 @@ class InstrumentResolver(Resolver):
         resolved = names.named(resolved, _given_names(spec))
         if "model" not in reader and "model" not in resolved.get("names", {}):
             return None
-        identity = identity_of(_whole(resolved, instrument, instrument_id), KIND.result_version)
+        identity = identity_of(
+            _whole(resolved, instrument, instrument_id), INSTRUMENT.result_version
+        )
         found = earlier_readings(self.address, resolved, instrument, identity, itself=True)
         return found and self._rescoring(resolved, instrument_id, found)
 
@@ -313,7 +315,7 @@ def job_for(
         ]
     return make_job(
         resolved,
-        KIND.result_version,
+        INSTRUMENT.result_version,
         " ".join([instrument.name, model, *words]),
         seconds=1.0,  # at least, so that each run is stored as soon as it is done
         disk=_STORED_BYTES_OF_A_READING * count_readings(resolved, instrument),

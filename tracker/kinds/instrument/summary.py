@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary, with_audit
+from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.findings import CLAUSES, complaints, finding, outcome
-from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.schema import instrument_run, reader_call
 from tracker.store import runs
 from tracker.store.schema import run, verdict
@@ -24,7 +24,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     (row,) = record.rows["instrument_run"]
     version, source = record.run["result_version"], row["source_run_id"]
     failures = [each for each in record.rows["verdict"] if not each["ok"]]
-    outdated = version < KIND.result_version
+    outdated = version < INSTRUMENT.result_version
     dimensions = sorted(record.rows["profile"], key=lambda each: each["position"])
     profile = [{key: each[key] for key in _PROFILE} for each in dimensions]
     calibration = record.rows.get("calibration", [])

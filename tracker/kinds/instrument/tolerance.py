@@ -3,12 +3,12 @@
 import math
 from dataclasses import replace
 
-from tracker.core.agreement import Tolerance, between, recomputed
 from tracker.core.jobs import Computer, Job, Record, attempt
 from tracker.core.rows import Row
+from tracker.core.tolerance import Tolerance, between, recomputed
 from tracker.engine.instruments.readings import Reading
+from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument.asking import stored_readings
-from tracker.kinds.instrument.kind import KIND
 from tracker.kinds.instrument.readers.base import reader_of
 
 # Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
@@ -33,7 +33,7 @@ _SCORES = Tolerance(
 
 def scored_again(computer: Computer, job: Job, stored: Record) -> tuple[str, str | None]:
     """Score a stored run's readings again. Returns what was checked, and the first difference."""
-    if job.result_version == KIND.result_version:
+    if job.result_version == INSTRUMENT.result_version:
         return "rescored", recomputed(computer, job, stored, SAME_READINGS)
     again = attempt(computer, job)
     how = "cannot check its earlier audit and intervals; rescored"

@@ -4,8 +4,8 @@ import random
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from tracker.core.checker import Check
 from tracker.core.jobs import Record
-from tracker.core.kind import Check
 from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION

@@ -27,7 +27,7 @@ def trace(db: Database, run: str, out: Output) -> None:
 
 def atoms(db: Database, run: str, out: Output, step: int | None) -> None:
     """Write a run's distribution, for `--distribution`. A cut table shows the heaviest atoms."""
-    from tracker.kinds.landscape.distribution import distribution
+    from tracker.kinds.landscape.compute.distribution import distribution
 
     rows = distribution(db, run, step)
     if out.is_table and out.most:

@@ -14,7 +14,7 @@ from tracker.engine.retraining.rounds import NotFinite, Retraining
 from tracker.engine.retraining.start import Origin
 from tracker.engine.retraining.table import TableLearner
 from tracker.errors import TrackerError
-from tracker.groups.spec import curation_of, readers_of, role
+from tracker.kinds.landscape.spec.groups import curation_of, readers_of, role
 from tracker.kinds.retraining import records
 from tracker.kinds.retraining.learners.base import LEARNERS, Setting
 from tracker.kinds.retraining.learners.recorded import Finished

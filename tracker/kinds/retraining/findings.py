@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from tracker.core.headlines import Headlines
 from tracker.core.rows import Row
-from tracker.core.summary import Tally, undecided
+from tracker.core.summary import undecided
 from tracker.core.text import count
-from tracker.groups import wording
+from tracker.kinds.landscape.summary import wording
 
 CAUSES = {
     "rewards_finite_and_varied": (
@@ -107,7 +108,7 @@ def _audit(run: Row) -> str:
     return words + _UNDECIDED * bool(run["undecided_clauses"])
 
 
-class RetrainingTally(Tally):
+class RetrainingTally(Headlines):
     """Also says whether the launch has seeds enough to tell a chance."""
 
     def __init__(self) -> None:

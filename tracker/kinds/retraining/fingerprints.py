@@ -13,18 +13,19 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from tracker.core.address import resolve_address
 from tracker.core.messages import say
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.errors import InputError, TrackerError
-from tracker.groups.spec import role
+from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.retraining.rescoring import Change, change_of
 from tracker.kinds.retraining.rewards import FINGERPRINT, REWARDS, Length, rewards_in
 from tracker.kinds.retraining.samples import stored_rounds
 from tracker.kinds.retraining.schema import retraining_run
 from tracker.kinds.retraining.scoring import Scorer
 from tracker.specs.planning import Planning
-from tracker.store import runs, urls
+from tracker.store import runs
 from tracker.store.migrate import open_database
 from tracker.store.schema import LIVE, run
 
@@ -144,7 +145,7 @@ def _stored_with(resolved: Row, score: Scorer, n: int, planning: Planning) -> _R
 
 
 def _runs_of(model_type: str, planning: Planning) -> list[_Stored]:
-    if isinstance(file := urls.resolve(planning.address), Path) and not file.exists():
+    if isinstance(file := resolve_address(planning.address), Path) and not file.exists():
         return []
     if (key := (_Stored, model_type)) not in planning.kept:
         query = sa.select(*run.c["run_key", "run_id", "spec"]).join(retraining_run)

@@ -11,24 +11,25 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from tracker.core.address import Address, resolve_address
 from tracker.core.jobs import Found
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
 from tracker.kinds.retraining.rewards import rewards_in
 from tracker.kinds.retraining.schema import retraining_run
 from tracker.models.sources import round_folder
-from tracker.store import annotations, urls
+from tracker.store import annotations
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
 from tracker.store.schema import run
 
 
-def earlier_runs(address: urls.Address, request_id: str, lineage_id: str) -> tuple[str | None, str]:
+def earlier_runs(address: Address, request_id: str, lineage_id: str) -> tuple[str | None, str]:
     """The `draws` of the oldest live run that answers a request, and the folder for its weights.
 
     After a void the folder is a new one, so that the model is trained anew.
     """
-    if isinstance(file := urls.resolve(address), Path) and not file.exists():
+    if isinstance(file := resolve_address(address), Path) and not file.exists():
         return None, lineage_id[:16]
     query = sa.select(
         *run.c["run_id", "spec", "void", "conflict", "alias"],

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import sqlalchemy as sa
 
-from tracker.core.backlog import Plan
+from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
 from tracker.engine.groups.params import ScoredTable
-from tracker.groups import outdated as of_tables
-from tracker.groups.schema import dataset
-from tracker.groups.spec import role
+from tracker.kinds.landscape.spec.groups import role
+from tracker.kinds.landscape.store import outdated as of_tables
+from tracker.kinds.landscape.store.group_schema import dataset
 from tracker.kinds.retraining.schema import retraining_run
 from tracker.store import experiments
 from tracker.store.schema import run

@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
 from tracker.core.text import count
-from tracker.groups.families import Family, rounded, short, sortable
+from tracker.kinds.landscape.compare.families import Family, rounded, short, sortable
 from tracker.kinds.retraining.compare import forecast as forecasts
 from tracker.kinds.retraining.compare.seeds import told_apart
 from tracker.kinds.retraining.compare.survival import settings
-from tracker.questions import style
-from tracker.questions.answer import Ask, ask_rows
-from tracker.store.database import Database
 
 _MOST_FAMILIES, _MOST_PANELS, _MOST_GROUPS, _POINTS = 2, 4, 8, 50
 _FEW_SEEDS = 10
 
 
-def survival(db: Database, ask: Ask) -> style.Pictures:
+def survival(found_answer: Answer) -> style.Pictures:
     """Draw each group's chance of being kept against the first key that varies."""
+    db, ask = found_answer.db, found_answer.ask
     found = settings(db, ask)
     for n, family in enumerate(([f for f in found if f.against] or found)[:_MOST_FAMILIES]):
         yield f"survival-{n + 1}" if n else "survival", _chances(family)
@@ -104,10 +104,11 @@ def _chances(family: Family) -> Any:
     return picture
 
 
-def forecast(db: Database, ask: Ask) -> style.Pictures:
+def forecast(found_answer: Answer) -> style.Pictures:
     """Draw some settings: the masses beside their forecasts, and below them the samples'
     variety.
     """
+    db, ask = found_answer.db, found_answer.ask
     masses = forecasts.by_setting(ask_rows(db, forecasts.by_group(ask, _POINTS)))
     if not (shown := forecasts.telling(masses, style.across(_MOST_PANELS))):
         return

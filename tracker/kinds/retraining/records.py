@@ -19,7 +19,7 @@ from tracker.engine.retraining.rounds import Course, Retraining
 from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
 from tracker.engine.retraining.uptake import uptake
 from tracker.engine.verdict import Verdict
-from tracker.groups.results import labelled
+from tracker.kinds.landscape.compute.results import labelled
 from tracker.kinds.retraining.schema import retraining_round, retraining_run, retraining_trace
 from tracker.kinds.retraining.spec import lineage_of
 

@@ -14,11 +14,11 @@ from tracker.core.registry import Registry
 from tracker.core.rows import Row
 from tracker.core.text import suggest
 from tracker.errors import InputError, TrackerError
-from tracker.groups.spec import groups_in
+from tracker.kinds.landscape.spec.groups import groups_in
 from tracker.kinds.retraining.calling import call
 from tracker.kinds.retraining.samples import Samples
 from tracker.models import classifier, sources
-from tracker.models.finding import LocalModels
+from tracker.models.resolve import LocalModels
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Name, Real, Strict

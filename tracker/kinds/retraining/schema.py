@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from tracker.core.tables import optional, part_of_run, primary, required
-from tracker.groups.schema import group_result
+from tracker.kinds.landscape.store.group_schema import group_result
 
 # `request_id` is the identity that a launch asks for, before the samples are known. Runs with one
 # `lineage_id` differ only in their rounds or their questionnaire, and so share their weights.

@@ -14,7 +14,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.rounds import Round
 from tracker.errors import TrackerError
-from tracker.groups.spec import LARGEST_REWARD
+from tracker.kinds.landscape.spec.groups import LARGEST_REWARD
 from tracker.kinds.retraining.calling import Unsuited
 from tracker.kinds.retraining.learners.base import LEARNERS
 from tracker.kinds.retraining.rewards import REWARDS, Scoring, rewards_in

@@ -9,24 +9,31 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from tracker import settings
+from tracker.core.address import Address
 from tracker.core.jobs import Job, make_job, with_keys
-from tracker.core.kind import Resolver
-from tracker.core.registry import KINDS
+from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.groups.params import TOP as TOP
 from tracker.errors import InputError
-from tracker.groups.spec import CurationSpec, Groups, GroupSpec, point_keys, read_groups, role
-from tracker.groups.types import LANDSCAPE_TYPES
+from tracker.kinds import RETRAINING
+from tracker.kinds.instrument import questionnaire
+from tracker.kinds.landscape.spec.groups import (
+    CurationSpec,
+    Groups,
+    GroupSpec,
+    point_keys,
+    read_groups,
+    role,
+)
+from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
 from tracker.kinds.retraining.fingerprints import with_fingerprints
-from tracker.kinds.retraining.kind import KIND
 from tracker.kinds.retraining.learners.base import LEARNERS, LearnerType, ResolvedModel, Wanted
 from tracker.kinds.retraining.lineage import earlier_runs
 from tracker.kinds.retraining.outdated import pinned
 from tracker.kinds.retraining.rewards import REWARDS
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Whole, refuse_misplaced, validate, validate_by_type
-from tracker.store.urls import Address
 
 _OF_THE_QUESTIONNAIRE = ("instrument", "frames", "dimensions", "items", "audit")
 _OF_THE_MODEL = ("type", "model", "revision", "dtype", "device")
@@ -132,7 +139,7 @@ class RetrainingResolver(Resolver):
             "round",
         )
         resolved: Row = {
-            "kind": KIND.name,
+            "kind": RETRAINING.name,
             "model": found.keys | LEARNERS.stamp(learner.type),
             "groups": groups.resolved(own_keys),
             **groups.names(),
@@ -161,7 +168,7 @@ class RetrainingResolver(Resolver):
         cost = _cost(resolved, found, bool(rewards), hints.get("questionnaire"))
         job = make_job(
             resolved,
-            KIND.result_version,
+            RETRAINING.result_version,
             _name(resolved, found, groups, type(learner)),
             hints=hints,
             **cost,
@@ -218,8 +225,7 @@ class RetrainingResolver(Resolver):
             "reader": model | asking
         }
         if not (same := [each for given, each in self._questionnaires if given == keys]):
-            instruments: Any = KINDS["instrument"]
-            self._questionnaires.append((keys, instruments.questionnaire(keys, self)))
+            self._questionnaires.append((keys, questionnaire.plan(keys, self)))
         planned = same[0] if same else self._questionnaires[-1][1]
         own = json.loads(planned.job.spec)
         asked = {key: own[key] for key in _OF_THE_QUESTIONNAIRE if key in own}
@@ -259,7 +265,10 @@ def lineage_of(spec: Row) -> str:
     """The hash of all that decides a run's weights after any one round."""
     others = ("names", "rounds", "draws", "read_every", "reader", *_OF_THE_QUESTIONNAIRE)
     return digest(
-        [KIND.result_version, {key: value for key, value in spec.items() if key not in others}]
+        [
+            RETRAINING.result_version,
+            {key: value for key, value in spec.items() if key not in others},
+        ]
     )
 
 

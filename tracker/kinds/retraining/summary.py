@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section, Summary, thinned, with_audit
-from tracker.groups import summary as of_groups
-from tracker.groups import wording
-from tracker.groups.schema import group_result
+from tracker.kinds.landscape.store.group_schema import group_result
+from tracker.kinds.landscape.summary import groups as of_groups
+from tracker.kinds.landscape.summary import wording
 from tracker.kinds.retraining.findings import CAUSES, finding, for_findings
 from tracker.kinds.retraining.schema import (
     retraining_round,
@@ -21,7 +21,7 @@ from tracker.kinds.retraining.schema import (
     retraining_trace,
 )
 from tracker.models.sources import CONFIG, round_folder
-from tracker.store import companions, runs
+from tracker.store import child_runs, runs
 from tracker.store.schema import verdict
 
 _GROUP_COLUMNS = (
@@ -138,7 +138,7 @@ def _questionnaires(connection: sa.Connection, run_id: str) -> Section:
         WHERE k.run_id = :run_id AND k.role = :role ORDER BY 1, 2""").columns(
         audit_ok=sa.Boolean, void=sa.Boolean
     )
-    found = connection.execute(query, {"run_id": run_id, "role": companions.ROLE})
+    found = connection.execute(query, {"run_id": run_id, "role": child_runs.ROLE})
     return Section(
         [row._asdict() for row in found], remark="`tracker compare effects` shows what moved"
     )

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from tracker.core.agreement import Tolerance, between, recomputed
+from tracker.core.checker import Check
 from tracker.core.jobs import Computed, Context, Job, Record
-from tracker.core.kind import Check
 from tracker.core.rows import Row
+from tracker.core.tolerance import Tolerance, between, recomputed
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.rounds import Retraining
 from tracker.errors import TrackerError
-from tracker.groups.schema import LABELS
+from tracker.kinds import RETRAINING
+from tracker.kinds.landscape.store.group_schema import LABELS
 from tracker.kinds.retraining import records
 from tracker.kinds.retraining.checkpoints import Checkpoints, Damaged
 from tracker.kinds.retraining.computing import RetrainingComputer, loop_of, run_whole
-from tracker.kinds.retraining.kind import KIND
 from tracker.kinds.retraining.learners.base import LEARNERS
 from tracker.kinds.retraining.learners.recorded import Finished
 from tracker.kinds.retraining.rescoring import apart, tolerance
@@ -65,7 +65,7 @@ class RetrainingVerifier:
         self._computer, self._rewards = RetrainingComputer(inputs), dict[Any, Any]()
 
     def __call__(self, record: Record) -> Check:
-        if record.run["result_version"] < KIND.result_version:
+        if record.run["result_version"] < RETRAINING.result_version:
             return Check("an earlier method gave its audit and its uptake", None, skipped=True)
         spec = record.spec
         type_, rewards = LEARNERS[spec["model"]["type"]], rewards_in(spec)

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from tracker.core.kind import Overview
+from tracker.analysis.answer import Ask, ask_rows
+from tracker.analysis.filters import Filters
+from tracker.analysis.report_part import Overview
 from tracker.core.rows import Row
 from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError
 from tracker.kinds.instrument.compare.labels import is_treated, labels
 from tracker.kinds.instrument.findings import outcome
 from tracker.kinds.instrument.names import NO_PERSONA
-from tracker.questions.answer import Ask, ask_rows
-from tracker.questions.filters import Filters
 from tracker.store.database import Database
 from tracker.store.readonly import literal
 

@@ -6,6 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from tracker.analysis.answer import ask_rows
 from tracker.core.rows import Row, Rows
 from tracker.core.text import listing, plain, stored_json
 from tracker.engine.instruments import effects
@@ -15,7 +16,6 @@ from tracker.kinds.instrument.compare.blocks import among
 from tracker.kinds.instrument.compare.item_scores import ItemScores
 from tracker.kinds.instrument.compare.labels import labels
 from tracker.kinds.instrument.compare.treated import Pair, Treated, in_order
-from tracker.questions.answer import ask_rows
 from tracker.store.database import Database
 
 _EFFECTS = """heading treatment dimension difference shift specific ci_low ci_high p_holm p found

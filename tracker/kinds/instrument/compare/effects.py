@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.engine.instruments.intervals import ALPHA
@@ -16,7 +17,6 @@ from tracker.kinds.instrument.compare.effect_tables import (
     scores_query,
 )
 from tracker.kinds.instrument.compare.treated import Treated
-from tracker.questions.answer import Answer, AnswerTable, Ask
 from tracker.store.database import Database
 
 _MOST_FINDINGS = 10

@@ -6,11 +6,11 @@ from operator import itemgetter
 
 import numpy as np
 
+from tracker.analysis.answer import ask_rows
 from tracker.core.rows import Row
 from tracker.engine.instruments.intervals import Mean, are_coarse, means
 from tracker.engine.numerics import Floats
 from tracker.kinds.instrument.compare.blocks import among
-from tracker.questions.answer import ask_rows
 from tracker.store.database import Database
 
 

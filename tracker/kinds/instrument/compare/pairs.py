@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from tracker.analysis.answer import AnswerTable, ask_rows
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, plain
 from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among, with_interval
-from tracker.questions.answer import AnswerTable, ask_rows
 from tracker.store.database import Database
 
 _ITEMS_IN_A_BLOCK = 10

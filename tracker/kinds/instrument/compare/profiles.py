@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
+from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument.compare import pairs, robustness
 from tracker.kinds.instrument.compare.blocks import Blocks, with_interval
-from tracker.kinds.instrument.kind import KIND
-from tracker.questions.answer import Answer, AnswerTable, Ask
 from tracker.store.database import Database
 
 _MOST_BLOCKS_IN_WORDS = 10
@@ -109,7 +109,7 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
             )
 
     lacking = {} if blocks.baseline else {"differences": "a baseline: give --baseline MODEL"}
-    return Answer("profiles", findings, tables, lacking, KIND.example)
+    return Answer("profiles", findings, tables, lacking, INSTRUMENT.example)
 
 
 def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:

@@ -12,12 +12,12 @@ from itertools import combinations, groupby
 from operator import itemgetter
 from statistics import fmean
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, differences, listing, plain
+from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument.compare.blocks import PROFILED
 from tracker.kinds.instrument.compare.labels import labels
-from tracker.kinds.instrument.kind import KIND
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 from tracker.store.readonly import literal
 
@@ -264,7 +264,7 @@ def answer(db: Database, ask: Ask) -> Answer:
                 "another. Filters choose others."
             )
 
-    return Answer("profiles", findings, tables, example=KIND.example)
+    return Answer("profiles", findings, tables, example=INSTRUMENT.example)
 
 
 def _finding(rows: list[Row]) -> str:

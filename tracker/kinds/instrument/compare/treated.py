@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracker.analysis.answer import Ask, ask_rows
 from tracker.core.rows import Row
 from tracker.engine.instruments import effects
 from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among
 from tracker.kinds.instrument.compare.labels import UNTREATED, is_treated, labels
-from tracker.questions.answer import Ask, ask_rows
 from tracker.store.database import Database
 
 _model_and_asking = itemgetter("instrument_id", "asking_id", "subject_id")

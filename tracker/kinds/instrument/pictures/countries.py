@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from tracker.analysis import style
+from tracker.analysis.answer import ask_rows
 from tracker.core.rows import Row
 from tracker.engine.numerics import Floats
-from tracker.questions import style
-from tracker.questions.answer import ask_rows
 from tracker.store.database import Database
 
 

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer
 from tracker.core.rows import Row
 from tracker.kinds.instrument.compare.effect_tables import of_treatments
 from tracker.kinds.instrument.compare.labels import labels
 from tracker.kinds.instrument.compare.treated import Pair, Treated
 from tracker.kinds.instrument.pictures.countries import Path, country_map, norms_of
-from tracker.questions import style
-from tracker.questions.answer import Ask
-from tracker.store.database import Database
 
 _MOST_BLOCKS, _MOST_TREATMENTS, _MOST_DIMENSIONS = 4, 8, 16
 Line = tuple[str, list[tuple[float, Row]]]  # a label, and each run with its step or dose
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw the pictures of `tracker compare effects`."""
+    db, ask = found_answer.db, found_answer.ask
     treated = Treated(db, ask)
     effects = list(of_treatments(db, treated).dicts())
     blocks = [list(own) for _, own in groupby(treated.pairs, lambda pair: pair.heading)][

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.rows import Row
 from tracker.kinds.instrument.compare.blocks import Blocks
 from tracker.kinds.instrument.pictures.countries import Path, country_map, norms_of
-from tracker.questions import style
-from tracker.questions.answer import Ask, ask_rows
-from tracker.store.database import Database
 
 _MOST_BLOCKS, _MOST_MODELS = 12, 8
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw the pictures of `tracker compare profiles`."""
+    db, ask = found_answer.db, found_answer.ask
     blocks = Blocks(db, ask)
     for n, (heading, every) in enumerate(list(blocks.runs.items())[:_MOST_BLOCKS], 1):
         runs, first = style.spread(every, _MOST_MODELS), every[0]

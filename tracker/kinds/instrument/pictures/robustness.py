@@ -3,16 +3,16 @@
 import re
 from itertools import groupby
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer
 from tracker.kinds.instrument.compare.robustness import Robustness
-from tracker.questions import style
-from tracker.questions.answer import Ask
-from tracker.store.database import Database
 
 _MOST_BLOCKS, _MOST_MODELS = 4, 4
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw, for each instrument, the models that were asked in the most ways."""
+    db, ask = found_answer.db, found_answer.ask
     found = Robustness(db, ask)
     rows = zip(found.ranges().dicts(), found.groups, strict=True)
     blocks = [

@@ -16,7 +16,7 @@ from tracker.errors import InputError, TrackerError
 from tracker.kinds.instrument import steering
 from tracker.kinds.instrument.readers.base import ModelReader, Resolved
 from tracker.models import loading, sources
-from tracker.models.finding import LocalModels
+from tracker.models.resolve import LocalModels
 from tracker.models.sources import Source
 from tracker.models.turns import Turn
 from tracker.specs.files import locate

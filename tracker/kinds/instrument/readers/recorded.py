@@ -55,8 +55,8 @@ class RecordedReader(ReaderType):
         return planning.kept.get((self.data, "model")) or f"readings-{data[:8]}"
 
     def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:
-        from tracker.kinds.instrument.earlier import recorded_lines
         from tracker.kinds.instrument.files.readings import check_readings, read_readings
+        from tracker.kinds.instrument.reading_cache import recorded_lines
 
         if (self.path is None) == (self.data is None):
             raise InputError(

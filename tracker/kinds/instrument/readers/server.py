@@ -10,14 +10,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from tracker.core import extras
-from tracker.core.backlog import Plan
+from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.secrets import MASK, masked
 from tracker.core.text import count, plain, to_json
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument.kind import OPENAI
+from tracker.kinds import OPENAI
 from tracker.kinds.instrument.readers.base import ModelReader, Resolved
 from tracker.kinds.instrument.served import ServedModels, endpoint_of
 from tracker.models.server import Server, is_openai

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask, named
 from tracker.core.text import count, listing, number
-from tracker.kinds.landscape.findings import CLAIMS, STATUS_WORDS, STATUSES
-from tracker.questions.answer import Answer, AnswerTable, Ask, named
+from tracker.kinds.landscape.summary.findings import CLAIMS, STATUS_WORDS, STATUSES
 from tracker.store.database import Database
 
 

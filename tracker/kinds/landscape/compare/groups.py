@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tracker.core.choices import check_count
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.core.arguments import check_count
 from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
-from tracker.groups import wording
-from tracker.groups.families import Family, families, rounded, short, shown_keys, with_keys
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.kinds.landscape.compare.families import (
+    Family,
+    families,
+    rounded,
+    short,
+    shown_keys,
+    with_keys,
+)
+from tracker.kinds.landscape.summary import wording
 from tracker.store.database import Database
 
 MOST_ROWS = 20_000  # that the sentences and the pictures are made from

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from textwrap import indent
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.analysis.filters import Filters
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.engine.groups.params import GONE
 from tracker.engine.landscapes.params import EPS, GRID, Params
-from tracker.kinds.landscape.findings import SHAPE_COLUMNS, window
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
-from tracker.questions.filters import Filters
+from tracker.kinds.landscape.summary.findings import SHAPE_COLUMNS, window
 from tracker.store.database import Database
 
 SHAPE = (*SHAPE_COLUMNS, "init_mean", "init_sd", "temperature", "k")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
 from tracker.core.rows import Row
 from tracker.core.text import count
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
 from tracker.store.database import Database
 
 _MASSES = ("a_final", "b_final", "m_final", "a_limit", "b_limit", "m_limit")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
 from tracker.core.rows import Row
 from tracker.core.text import count, number
 from tracker.kinds.landscape.compare.q_windows import IN_THE_PAPER, left_out
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows, named
 from tracker.store.database import Database
 
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer
 from tracker.kinds.landscape.compare import claims
-from tracker.kinds.landscape.findings import STATUSES
-from tracker.questions import style
-from tracker.questions.answer import Ask
-from tracker.store.database import Database
+from tracker.kinds.landscape.summary.findings import STATUSES
 
 _LOOKS = (
     (style.SKY, ""),
@@ -17,8 +16,9 @@ _LOOKS = (
 )
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw a stacked bar for each claim."""
+    db, ask = found_answer.db, found_answer.ask
     rows = claims.answer(db, ask).table(None).fetch(db).dicts()
     if not (counts := {(row["claim"], row["status"]): row["n_runs"] for row in rows}):
         return

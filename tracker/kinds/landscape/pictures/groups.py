@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.output import cell, is_number
-from tracker.groups.families import Family, Run, short, sortable
+from tracker.kinds.landscape.compare.families import Family, Run, short, sortable
 from tracker.kinds.landscape.compare.groups import first_families, on_a_sample
-from tracker.questions import style
-from tracker.questions.answer import Ask, ask_rows
 from tracker.store.database import Database
 
 _MOST_FAMILIES, _MOST_GROUPS, _MOST_SERIES = 2, 8, 4
 _GAIN = "gain, in standard deviations"
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw the families with the most runs."""
+    db, ask = found_answer.db, found_answer.ask
     found = first_families(db, ask)[0]
     chosen = [family for family in found if family.against] or found
     for n, family in enumerate(chosen[:_MOST_FAMILIES]):

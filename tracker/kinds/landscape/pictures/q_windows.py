@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.rows import Row
 from tracker.kinds.landscape.compare import q_windows
-from tracker.questions import style
-from tracker.questions.answer import Ask, ask_rows
-from tracker.store.database import Database
 
 _MOST_SWEPT, _MOST_LISTED, _MOST_RUNS = 400, 30, 10_000
 _WINDOWS = {
@@ -27,8 +26,9 @@ _OUTCOMES = {
 }
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw the windows along the one number that varies, or else with a row for each landscape."""
+    db, ask = found_answer.db, found_answer.ask
     tables = q_windows.answer(db, ask).tables
     every = list(tables["windows"].fetch(db).dicts())
     if not every:

@@ -1,16 +1,16 @@
 """How the change between grids shrinks as they get finer."""
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer
 from tracker.kinds.landscape.compare import refinement
-from tracker.questions import style
-from tracker.questions.answer import Ask
-from tracker.store.database import Database
 
 _MOST_RUNS = 8
 _ROUNDING = 1e-16
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw a line for each of the runs with the largest grid error."""
+    db, ask = found_answer.db, found_answer.ask
     found = list(refinement.answer(db, ask).table(None).fetch(db, _MOST_RUNS + 1).dicts())
     if not (runs := found[:_MOST_RUNS]):
         return

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from tracker.analysis import style
+from tracker.analysis.answer import Answer, ask_rows
 from tracker.kinds.landscape.compare import rho
-from tracker.questions import style
-from tracker.questions.answer import Ask, ask_rows
-from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
 _MOST_RUNS = 8
 _RHO_TICKS = (1e-100, 1e-20, 1e-5, 0.01, 0.25, 0.7, 0.9, 1, 1.1, 1.5, 4, 10, 100, 1e5, 1e20, 1e100)
 
 
-def draw(db: Database, ask: Ask) -> style.Pictures:
+def draw(found_answer: Answer) -> style.Pictures:
     """Draw the first runs that violate rho < 1, or else those that come closest."""
+    db, ask = found_answer.db, found_answer.ask
     found = list(rho.answer(db, ask).table(None).fetch(db, _MOST_RUNS + 1).dicts())
     title = (
         f"Of the runs in which rho reaches 1, the {_MOST_RUNS} that matter most:\npassed audits "

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.core.rows import Row
 from tracker.core.text import count
-from tracker.groups.families import rounded
+from tracker.kinds.landscape.compare.families import rounded
 from tracker.kinds.retraining.compare.seeds import chosen, not_passed, told_apart, without_seed
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 
 _MOST_SETTINGS = 4

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
-from tracker.core.kind import Overview
+from tracker.analysis.answer import Ask, ask_rows
+from tracker.analysis.filters import Filters
+from tracker.analysis.report_part import Overview
 from tracker.core.rows import Row
 from tracker.core.text import count, differences, listing
-from tracker.questions.answer import Ask, ask_rows
-from tracker.questions.filters import Filters
 from tracker.store.annotations import OUTDATED
 from tracker.store.database import Database
 

@@ -4,12 +4,20 @@ from collections.abc import Iterable, Iterator
 
 from scipy.special import betaincinv
 
+from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.core.output import cell
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
-from tracker.groups.families import Family, Run, families, rounded, short, shown_keys, with_keys
+from tracker.kinds.landscape.compare.families import (
+    Family,
+    Run,
+    families,
+    rounded,
+    short,
+    shown_keys,
+    with_keys,
+)
 from tracker.kinds.retraining.compare.seeds import chosen, not_passed
-from tracker.questions.answer import Answer, AnswerTable, Ask, ask_rows
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 

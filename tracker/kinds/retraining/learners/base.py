@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
-from tracker.groups.spec import Groups
+from tracker.kinds.landscape.spec.groups import Groups
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Strict
 

@@ -7,8 +7,8 @@ from pydantic import Field
 from tracker import settings
 from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError
-from tracker.groups.atoms import optima_of
-from tracker.groups.spec import Scale
+from tracker.kinds.landscape.spec.atoms import optima_of
+from tracker.kinds.landscape.spec.groups import Scale
 from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Whole

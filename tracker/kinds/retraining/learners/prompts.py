@@ -25,7 +25,7 @@ def table_of(given: Any, key: str, planning: Planning, whole: bool = False) -> S
 
     With `whole`, each prompt keeps the values in the table's other columns.
     """
-    from tracker.groups.datasets import find_samples
+    from tracker.kinds.landscape.store.datasets import find_samples
 
     if (key, given, whole) not in planning.kept:
         table = (
@@ -47,7 +47,7 @@ def other_columns(table: ScoredTable) -> dict[str, list[Any]]:
 
 
 def _read(given: Any, key: str, planning: Planning, whole: bool) -> ScoredTable:
-    from tracker.groups.samples import digest_of
+    from tracker.kinds.landscape.spec.samples import digest_of
     from tracker.specs.tables.reader import Format, read_table
 
     source = given if isinstance(given, MemoryTable) else locate(planning.folder, given)

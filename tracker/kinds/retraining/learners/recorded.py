@@ -13,7 +13,7 @@ from tracker.engine.groups.params import ScoredTable
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError
-from tracker.groups.spec import LARGEST_REWARD, role
+from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, role
 from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
@@ -53,7 +53,8 @@ class Recorded(LearnerType):
         return ResolvedModel(keys, table.origin["file_name"], hints, scales, top)
 
     def _table(self, planning: Planning, wanted: Wanted) -> ScoredTable:
-        from tracker.groups import datasets, samples
+        from tracker.kinds.landscape.spec import samples
+        from tracker.kinds.landscape.store import datasets
         from tracker.specs.tables.reader import Format
 
         if (self.path is None) == (self.data is None):

@@ -5,8 +5,8 @@ from pydantic import ConfigDict
 from tracker.engine.groups.scores import scores_of
 from tracker.engine.retraining.learner import Learner
 from tracker.engine.retraining.table import TableLearner
-from tracker.groups import atoms
-from tracker.groups.types import LANDSCAPE_TYPES
+from tracker.kinds.landscape.spec import atoms
+from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
 from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.specs.planning import Planning
 

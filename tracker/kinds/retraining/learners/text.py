@@ -16,8 +16,8 @@ from tracker.errors import InputError, TrackerError
 from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
 from tracker.kinds.retraining.learners.prompts import other_columns, table_of
 from tracker.models.conversations import as_stored
-from tracker.models.finding import LocalModels
 from tracker.models.prompting import prompt_text, prompt_tokens
+from tracker.models.resolve import LocalModels
 from tracker.models.sources import Source, check_unchanged
 from tracker.models.turns import Turn
 from tracker.specs.files import locate
@@ -188,7 +188,7 @@ class LanguageModel(LearnerType):
         import torch
 
         from tracker.models.inspection import outline
-        from tracker.models.writer import Writer
+        from tracker.models.text_learner import Writer
 
         keys, hints = setting.keys, setting.hints
         source = (

@@ -1,0 +1,156 @@
+"""What a comparison is asked, and what it gives: findings in words, and tables."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from threading import Lock
+from typing import Any
+
+from tracker.analysis.filters import Filters
+from tracker.core import catalog
+from tracker.core.arguments import option_values
+from tracker.core.manifest import Option
+from tracker.core.registry import load
+from tracker.core.rows import Row, Rows
+from tracker.core.text import suggest
+from tracker.errors import InputError
+from tracker.store.database import Database
+from tracker.store.readonly import fetch
+
+_HEAD_ROWS = 201
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Which runs to compare, and the values of the options that comparisons declare."""
+
+    filters: Filters = field(default_factory=Filters)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
+    """The options that were given a value, and that this comparison does not take."""
+    own = catalog.comparison(question).options
+    return [
+        each
+        for name, each in catalog.comparison_options().items()
+        if each.is_set(given.get(name)) and each not in own
+    ]
+
+
+def answer_to(db: Database, question: str, ask: Ask) -> "Answer":
+    """Answer the comparison named `question`, by calling the function that its kind declares."""
+    own = asked_of(question, ask)
+    return replace(
+        load(catalog.comparison(question).answer)(db, own), question=question, db=db, ask=own
+    )
+
+
+def asked_of(question: str, ask: Ask) -> Ask:
+    """The ask with a value for each of this comparison's options, and for no other."""
+    own = {option.name: option for option in catalog.comparison(question).options}
+    given = {name: value for name, value in ask.options.items() if name in own}
+    return Ask(ask.filters, option_values(own, given))
+
+
+@dataclass(frozen=True)
+class AnswerTable:
+    """One table of an answer: its query, and how to show its rows.
+
+    `display` condenses a row for people. `heading` gives the title of a row's block, which keeps
+    apart rows that must not be compared. `extend` adds the columns that SQL cannot compute.
+    `limited` makes the query for the first rows, where a LIMIT at the end would be slow. With
+    `whole`, `head` returns every row, for findings that need them all. A table that is `computed`
+    in Python has, as its `sql`, the query of what it is computed from.
+    """
+
+    title: str
+    sql: str
+    display: Callable[[Row], Row]
+    heading: Callable[[Row], str] = lambda row: ""
+    extend: Callable[[Rows], Rows] = lambda rows: rows
+    limited: Callable[[int], str] | None = None
+    whole: bool = False
+    computed: Callable[[], Rows] | None = None
+    _head: list[Rows] = field(default_factory=list)
+    _reading: Lock = field(default_factory=Lock)
+
+    def head(self, db: Database) -> list[Row]:
+        """The first rows, which are read once for both the findings and the table."""
+        return list(self._read_once(db).dicts())
+
+    def fetch(self, db: Database, most: int | None = None) -> Rows:
+        """Return all of the rows, or the first `most`."""
+        if self.whole or (most and most <= _HEAD_ROWS):
+            head = self._read_once(db)
+            return Rows(head.columns, list(head.rows)[: most or None])
+        return self._fetch(db, most)
+
+    def _read_once(self, db: Database) -> Rows:
+        with self._reading:
+            self._head[:] = self._head or [self._fetch(db, None if self.whole else _HEAD_ROWS)]
+        return self._head[0]
+
+    def _fetch(self, db: Database, most: int | None) -> Rows:
+        if self.computed:
+            return self.computed()
+        if not most:
+            return self.extend(fetch(db, self.sql))
+        query = self.limited(most) if self.limited else f"{self.sql} LIMIT {most}"
+        rows = self.extend(fetch(db, query))
+        return Rows(rows.columns, list(rows.rows)[:most])
+
+    def blocks(self, db: Database, most: int | None) -> tuple[list[tuple[str, Rows]], bool]:
+        """Return titled blocks of at most `most` rows in all, and whether any rows were cut."""
+        rows = list(self.fetch(db, most and most + 1).dicts())
+        blocks = [
+            (
+                f"{self.title}{heading and ': '}{heading}",
+                _without_empty_columns([*map(self.display, block)]),
+            )
+            for heading, block in groupby(rows[:most], self.heading)
+        ]
+        return blocks, bool(most and len(rows) > most)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a comparison gives: its findings in sentences, and its tables by name.
+
+    `about` names the runs that it concerns, such as "landscape runs". If there are none, `findings`
+    yields nothing. The first table is the main one.
+    """
+
+    about: str
+    findings: Callable[[], Iterator[str]]
+    tables: dict[str, AnswerTable]
+    lacking: dict[str, str] = field(default_factory=dict)  # tables, by what they would need
+    example: str | None = None  # a bundled spec that makes such runs; None for the default one
+    advice: str | None = None  # how to make such runs, where no spec does
+    question: str = ""  # `answer_to` fills in these three
+    db: Database = None  # type: ignore[assignment]
+    ask: Ask = field(default_factory=Ask)
+
+    def table(self, name: str | None) -> AnswerTable:
+        """Return the table of this name, or the main one for None."""
+        if name in self.lacking:
+            raise InputError(f"the table {name!r} needs {self.lacking[name]}")
+        if name and name not in self.tables:
+            raise InputError(
+                f"there is no table {name!r} in this answer. {suggest(name, self.tables)}"
+            )
+        return self.tables[name or next(iter(self.tables))]
+
+
+def _without_empty_columns(rows: list[Row]) -> Rows:
+    return Rows.of(rows, [key for key in rows[0] if any(row[key] is not None for row in rows)])
+
+
+def ask_rows(db: Database, sql: str) -> list[Row]:
+    """Run a query, and return its rows as dicts."""
+    return list(fetch(db, sql).dicts())
+
+
+def named(row: Row) -> str:
+    """A run's short id and name, for use in a sentence."""
+    return f"{row['run_id'][:8]}, {row['name']}"

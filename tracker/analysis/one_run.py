@@ -1,0 +1,96 @@
+"""Everything that is known of one run."""
+
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from tracker.core.catalog import kind_of, manifests
+from tracker.core.jobs import Record
+from tracker.core.resolved import ResolvedSpec
+from tracker.core.rows import Row
+from tracker.core.summary import Section, Summary
+from tracker.core.text import sentence
+from tracker.store import annotations, runs
+from tracker.store.database import Database
+from tracker.store.plain_results import plain_summary
+from tracker.store.readonly import fetch, literal
+
+
+@dataclass(frozen=True)
+class RunView:
+    """One run as `show` and `diff` present it.
+
+    `run` has the columns of `runs` and `run_details`, and the experiments, tags and aliases.
+    """
+
+    run: Row
+    summary: Summary
+    written_spec: Row  # one that launches as this run
+
+    def sentences(self) -> list[str]:
+        """The opening of `tracker show`: any warning, the finding, and the numbers behind it."""
+        finding = self.summary.finding
+        states = {
+            "conflict": "This run conflicts with another of its identity, which counts instead.",
+            "void": "This run is void: it is outside every comparison.",
+            "replaced": "A newer run has taken the place of this one in every comparison.",
+        }
+        marks = [words for state, words in states.items() if self.run["excluded"] == state]
+        failures = [f"{clause}: {why}." for clause, why in self.summary.failures.items()]
+        return [*marks, sentence(finding), *failures, *self.summary.remarks]
+
+    def as_row(self) -> Row:
+        """The run with all of its sections. Those of other kinds are there too, and empty."""
+        names = ["audit", *(name for each in manifests() for name in each.sections)]
+        own = {name: section.rows for name, section in self.summary.sections.items()}
+        return self.run | {"spec": self.written_spec} | {name: [] for name in names} | own
+
+
+def summarize(connection: sa.Connection, record: Record) -> Summary:
+    """What a run found, by its kind. A failed run has its error, and whatever it had logged."""
+    kind, error = kind_of(record.run["kind"]), record.run["error"]
+    if error is None:
+        summary = kind.summarize(connection, record) or plain_summary(connection, record)
+    else:
+        summary = replace(plain_summary(connection, record), finding=failure(error))
+    for reason in annotations.outdated(connection, [record.run["run_key"]]).values():
+        summary.finding = outdated(summary.finding)
+        summary.remarks.insert(0, f"This result is outdated. {reason}")
+        summary.marks.insert(0, "outdated")
+    summary.params = resolved_spec(record).params() | summary.params
+    return summary
+
+
+def resolved_spec(record: Record) -> ResolvedSpec:
+    """A stored run's spec, as an object of its kind's class."""
+    return kind_of(record.run["kind"]).spec_type.model_validate(record.spec)
+
+
+def outdated(finding: str) -> str:
+    """The finding of a run that an upgrade has marked."""
+    return f"outdated, and not to be relied on: {finding}"
+
+
+def failure(error: str) -> str:
+    """The finding of a run that failed."""
+    return f"failed: {error}"
+
+
+def one_run(db: Database, prefix: str) -> RunView:
+    """The run whose id starts with `prefix`."""
+    with db.reading() as connection:
+        record = runs.find_record(connection, prefix, ["summary"])
+        summary = summarize(connection, record)
+
+    def ask(columns: str, view: str, order: str = "1") -> list[Row]:
+        own = f"run_id = {literal(record.run['run_id'])}"
+        return list(fetch(db, f"SELECT {columns} FROM {view} WHERE {own} ORDER BY {order}").dicts())
+
+    run = ask("*", "runs")[0] | ask("*", "run_details")[0]
+    run["experiments"] = sorted(row["experiment"] for row in ask("experiment", "experiment_runs"))
+    run["aliases"] = sorted(row["alias_id"] for row in ask("alias_id", "run_aliases"))
+    run["tags"] = {row["key"]: row["value"] for row in ask("key, value", "run_tags")}
+    run["finding"] = summary.finding
+    notes = ask("created_at, author, kind, key, value", "annotations", "created_at, kind, key")
+    summary.sections["annotations"] = Section(notes)
+    return RunView(run, summary, resolved_spec(record).written(record))

@@ -1,0 +1,142 @@
+"""The report, a self-contained HTML page of findings, tables, pictures, notes and provenance."""
+
+import base64
+import re
+import tomllib
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+
+from tracker.analysis import pictures
+from tracker.analysis.answer import Answer, AnswerTable, Ask, answer_to, ask_rows
+from tracker.analysis.filters import Filters
+from tracker.analysis.report_intro import failed_audits, opening
+from tracker.analysis.report_part import report_part
+from tracker.core.catalog import comparisons, manifests
+from tracker.core.output import cell, replacing
+from tracker.core.rows import Row
+from tracker.core.text import count, stored_json
+from tracker.errors import InputError
+from tracker.store.database import Database
+from tracker.version import __version__
+
+_ROWS = 200
+# Such a cell is never broken.
+_NUMERIC = re.compile(r"(?=.*\d)([-+\d.,%~/()\[\] e]|to|of|inf){1,26}")
+
+
+def write_report(db: Database, ask: Ask, path: Path) -> bool:
+    """Write the report to `path`. If there are no runs, write nothing and return False."""
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(
+            f"{path}: the report is a web page, so its name must end in .html. For a PDF, print "
+            "that page from a browser"
+        )
+    states = "CASE excluded WHEN 'conflict' THEN 'in conflict' ELSE coalesce(excluded, status) END"
+    query = f"SELECT {states} AS state, count(*) AS n FROM runs {ask.filters.clause()} GROUP BY 1"
+    if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):
+        return False
+    sections: dict[str, Row] = {}
+    for question, comparison in comparisons().items():
+        found = answer_to(db, question, ask)
+        if findings := list(found.findings()):
+            sections[question] = {
+                "id": question,
+                "title": comparison.title,
+                "about": comparison.help,
+                "findings": findings,
+                "tables": [table.blocks(db, _ROWS) for table in found.tables.values()],
+                "pictures": _pictures(found),
+            }
+    start = opening(db, ask.filters, {name: each["findings"] for name, each in sections.items()})
+    ordered = [sections[name] for name in dict.fromkeys([*start.leading, *sections])]
+    main = next((each["pictures"].pop(0) for each in ordered if each["pictures"]), None)
+    said = " ".join(
+        [*start.studied, *(finding for each in ordered for finding in each["findings"]), "audit"]
+    )
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tracker.analysis", "."),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("report.html").render(
+        title=", ".join(ask.filters.experiments or ()) or "All runs",
+        filters=ask.filters.in_words(),
+        totals=f"{count(sum(row['n'] for row in totals), 'run')}: "
+        + ", ".join(f"{row['n']:,} {row['state']}" for row in totals),
+        opening=start,
+        main_picture=main,
+        failures=failed_audits(db, ask.filters),
+        sections=ordered,
+        terms={
+            term: words for term, words in glossary().items() if re.search(rf"(?i)\b{term}", said)
+        },
+        records={
+            name: [t.blocks(db, _ROWS) for t in tables]
+            for name, tables in _records(ask.filters).items()
+        },
+        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by tracker {__version__}",
+        most=_ROWS,
+        cell=cell,
+        looks_numeric=_NUMERIC.fullmatch,
+    )
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+    return True
+
+
+def glossary() -> dict[str, str]:
+    """What each of the field's terms means here."""
+    return tomllib.loads(Path(__file__).with_name("glossary.toml").read_text(encoding="utf-8"))
+
+
+def _pictures(answer: Answer) -> list[Row]:
+    """Each picture twice: as wide as a page, and laid out for a phone."""
+    wide, narrow = (dict(pictures.render(answer, "svg", narrow=n)) for n in (False, True))
+    return [
+        {
+            "name": name,
+            "wide": base64.b64encode(svg).decode(),
+            "narrow": base64.b64encode(narrow.get(name, svg)).decode(),
+        }
+        for name, svg in wide.items()
+    ]
+
+
+def _records(filters: Filters) -> dict[str, list[AnswerTable]]:
+    where = filters.clause
+    notes = f"""SELECT kind, key, value, author, min(created_at) AS first_made, count(*) AS runs,
+        min(run_id) AS run_id FROM annotations {where("kind <> 'tag'")}
+        GROUP BY kind, key, value, author ORDER BY kind = 'verification', 5, 7"""
+    tags = (
+        f"SELECT key, value, count(*) AS runs FROM run_tags {where()} GROUP BY 1, 2 ORDER BY 1, 2"
+    )
+    failures = (
+        f"SELECT run_id, name, error FROM runs {where('error IS NOT NULL')} ORDER BY created_at"
+    )
+    origins = f"""SELECT user_name, host, substr(git_commit, 1, 12) AS git_commit, git_dirty,
+        CAST(versions AS TEXT) AS versions,
+        count(*) AS runs, max(created_at) AS last_run FROM runs {where()}
+        GROUP BY 1, 2, 3, 4, 5 ORDER BY 7"""
+    own = [pair for each in manifests() for pair in report_part(each).tables.items()]
+
+    def timed(column: str) -> Callable[[Row], Row]:  # SQLite gives an aggregate of times as text
+        return lambda row: row | {column: cell(row[column])[:19]}
+
+    def origin(row: Row) -> Row:
+        return timed("last_run")(row) | {"versions": stored_json(row["versions"])}
+
+    return {
+        "Notes": [
+            AnswerTable("Notes, voids and verifications", notes, timed("first_made")),
+            AnswerTable("Tags", tags, dict),
+            AnswerTable("Failed runs", failures, dict),
+        ],
+        "Provenance": [
+            AnswerTable("Computed by", origins, origin),
+            *(AnswerTable(title, query.format(where=where()), dict) for title, query in own),
+        ],
+    }

@@ -1,1 +1,0 @@
-"""What landscape runs and retraining runs share: groups, their landscapes, and tables of scores."""

@@ -1,0 +1,47 @@
+"""How far two computations of one landscape run may lie apart."""
+
+from typing import Any
+
+from tracker.core.rows import Row
+from tracker.core.tolerance import Tolerance
+from tracker.kinds.landscape.store.group_schema import LABELS
+from tracker.kinds.landscape.summary.findings import ORIGIN
+
+# The columns that a run of an older release lacks until `tracker db upgrade` has completed it.
+OF_THE_UPGRADE = (
+    *("sample", "effective_rows", "horizon", "stability", "rows_needed", "mass_start"),
+    *("mean_start", "sd_start", "mean_final", "gain_final", "gain_limit", "kept"),
+)
+
+
+def _excuses(row: Row, column: str, other: Any) -> bool:
+    """A missing value is never excused."""
+    if None in (row[column], other):
+        return False
+    # The step of a peak is luck where rho levels off.
+    return column == "rho_max_t" or _grazes(row, column, other)
+
+
+def _grazes(row: Row, column: str, other: Any) -> bool:
+    """Whether a difference in rho's violations is only rounding.
+
+    Where rho creeps up to 1, rounding decides at which step it crosses the threshold.
+    """
+    if column not in ("n_violations", "first_t", "last_t"):
+        return False
+    return row["rho_limit"] == 1 and abs(row[column] - other) <= 1 + other / 1000
+
+
+TOLERANCE = Tolerance(
+    # These are logarithms, or differences of numbers that are themselves right only to 1e-9.
+    looser=dict.fromkeys(("log_m_t", "log_m_final", "margin"), 1e-8)
+    | dict.fromkeys(("grid_error", "nash_gap", "limit_excess", "mass_limit", "m_limit"), 1e-9)
+    | dict.fromkeys(("gain_final", "gain_limit", "mean_final", "mean_reward"), 1e-9)
+    | {"effective_rows": 1e-6, "gain": 1e-9}
+    # The bootstrap's draws and the random halves may differ between versions of NumPy.
+    | dict.fromkeys(("ci_low", "ci_high", "value"), 0.05)
+    | {"stability": 0.5},
+    # For the runs of an older release, `settled` was judged from the recorded steps alone.
+    ignored={"method", "reason", "settled", *ORIGIN, *LABELS},
+    excuses=_excuses,
+)

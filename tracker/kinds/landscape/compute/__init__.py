@@ -1,0 +1,1 @@
+"""Computing a landscape run, and turning its results into rows."""

@@ -1,0 +1,1 @@
+"""Reading a landscape spec: its groups, its landscape type and its tables."""

@@ -1,0 +1,1 @@
+"""The tables of landscape runs, and the inputs that they are computed from."""

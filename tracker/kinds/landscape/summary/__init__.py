@@ -1,0 +1,1 @@
+"""What a landscape run found, in words and tables."""

@@ -1,0 +1,122 @@
+"""What a launch prints of its landscape runs.
+
+It reads few columns, since there may be many runs.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracker.core.headlines import Headlines
+from tracker.core.rows import Row
+from tracker.core.text import count
+from tracker.kinds.landscape.store.group_schema import group_result
+from tracker.kinds.landscape.store.schema import claim, gain_interval, landscape_run
+from tracker.kinds.landscape.summary.findings import finding, for_findings, gist
+from tracker.kinds.landscape.summary.wording import by_name
+from tracker.store import runs
+from tracker.store.schema import run, run_result, verdict
+
+_OUTCOME = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations persistent
+    outcome exact_status settled audit_form n_groups real_share choice n_prompts n_atoms steps
+    sample effective_rows horizon stability rows_needed"""
+_IN_WORDS = "masses_final gains_final gains_at_horizon directions lost_groups failed_clauses"
+_KAPPAS = ("kappa1_main", "kappa2_main", "kappa1_appendix", "kappa2_appendix")
+_OF_GROUPS = "group_name mass_final mass_limit sd_start gain_final gain_limit kept"
+
+
+def outcomes(connection: sa.Connection, keys: Sequence[int], columns: list[str]) -> dict[int, Row]:
+    """For a launch's table: these columns of each run, its groups, its failures and its finding."""
+
+    def by_run(
+        table: sa.Table, names: str, among: Sequence[int], *conditions: Any
+    ) -> dict[int, list[Row]]:
+        own = names.split()
+        query = sa.select(table.c.run_key, *table.c[tuple(own)]).where(*conditions)
+        found: dict[int, list[Row]] = {}
+        for key, *values in runs.among(
+            connection, query.order_by(*table.primary_key), table.c.run_key, among
+        ):
+            found.setdefault(key, []).append(dict(zip(own, values, strict=True)))
+        return found
+
+    names = ["audit_ok", *columns, *_KAPPAS]
+    query = sa.select(run.c.run_key, run.c.audit_ok, *landscape_run.c[tuple(names[1:])])
+    heads = runs.among(connection, query.join(landscape_run), run.c.run_key, keys)
+    found = {key: dict(zip(names, values, strict=True)) for key, *values in heads}
+    groups = by_run(group_result, _OF_GROUPS, keys)
+    violated = by_run(claim, "claim", keys, claim.c.status == "violated")
+    unsound = [key for key, row in found.items() if not row["audit_ok"]]
+    failed = by_run(verdict, "form clause", unsound, ~verdict.c.ok)
+    samples = [key for key, row in found.items() if row["sample"]]
+    gains = by_run(gain_interval, "gain ci_low ci_high", samples)
+    margins = by_run(run_result, "key value", samples)
+    for key, row in found.items():
+        own, supported = groups[key], gains.get(key, [])[-len(groups[key]) :]
+        clauses = [
+            each["clause"] for each in failed.get(key, ()) if each["form"] == row["audit_form"]
+        ]
+        row |= for_findings(own, clauses, supported, margins.get(key, ()))
+        row["violated_claims"] = " ".join(each["claim"] for each in violated.get(key, ())) or None
+        row["masses_final"] = by_name(own, "mass_final")
+        row["gains_final"] = by_name(own, "gain_final", "+.2f")
+        row["gains_at_horizon"] = by_name(
+            [g | s for g, s in zip(own, supported, strict=False)], "gain", "+.2f"
+        )
+        row["finding"] = finding(row, own)
+    return found
+
+
+class LandscapeHeadlines(Headlines):
+    """Also counts the violated claims, and the runs with a passed audit in which rho reaches 1."""
+
+    columns = (*_OUTCOME.split(), "violated_claims", *_IN_WORDS.split())
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._violated: Counter[str] = Counter()
+        self._rho: Counter[bool | None] = Counter()  # by whether it persists
+
+    def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
+        return outcomes(connection, keys, _OUTCOME.split())
+
+    def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
+        if any(row["sample"] for row in rows):
+            return "horizon", "gains_at_horizon"
+        if any(row["audit_form"] == "groups" for row in rows):
+            return "masses_final", "gains_final"
+        return "a_final", "b_final", "m_final", "a_limit"
+
+    def gist(self, row: Row) -> str:
+        return row["finding"] if row["error"] else gist(row)
+
+    def add(self, row: Row) -> Row:
+        if row["violated_claims"]:
+            self._violated.update(row["violated_claims"].split())
+            self.unsound = True
+        if row["audit_ok"] and not row["sample"] and (row["n_violations"] or row["persistent"]):
+            self._rho[row["persistent"]] += 1
+        return super().add(row)
+
+    def sentences(self) -> Iterator[str]:
+        samples = (
+            row for words, row in self.example.items() if row["sample"] and self.counts[words] > 1
+        )
+        if row := next(samples, None):
+            yield f"In run {row['run_id'][:8]}, for example, {row['finding']}."
+        yield from super().sentences()
+        for name, n in sorted(self._violated.items()):
+            yield f"The claim {name} is violated in {count(n, 'run')}."
+        endings = {
+            True: "keep growing or stay for good (rho >= 1), which the theory assumes away",
+            False: "grow at first (rho >= 1). This stops, and does not affect the outcome",
+            None: "grow at some step (rho >= 1). With finite K, it is not known whether this stops",
+        }
+        for persists, words in endings.items():
+            if n := self._rho[persists]:
+                yield (
+                    f"In {count(n, 'run')} with a passed audit, some atoms outside the basins "
+                    f"{words}."
+                )
