@@ -25,6 +25,7 @@ gc.set_threshold(50_000)  # the default sweeps all of torch and MLflow again and
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+    parser.addoption("--pin", action="store_true", help="write the pinned results anew")
 
 
 def pytest_collection_modifyitems(config, items):

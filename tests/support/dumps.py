@@ -4,6 +4,7 @@ After adding a revision, write its dump with: python -m tests.support.dumps
 
 `0002-audit` was written by the release of revision 0002. It has two profiles that passed the audit
 of that release: one that reads its items, and one that agrees with everything.
+`0009-kinds` was written by the release of revision 0009, and has runs of every kind.
 """
 
 import contextlib
