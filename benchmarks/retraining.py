@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.groups import SHARES, THREE
 from benchmarks.measure import TRACKER, command, race, speedup
 from tracker.engine.groups.params import Curation, Group
+from tracker.engine.retraining.baseline import Baseline
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.start import Origin
 from tracker.engine.retraining.table_kernel import Kernel
 
 LOOP = Loop(Curation(((0, SHARES),)), (Group(top=0.1),) * 3, 200, 1000, 1000)
@@ -40,7 +40,7 @@ def _plain(seed: int = 0) -> np.ndarray:
 
 
 def _table() -> None:
-    kernel, seeds = Kernel(Origin(THREE, LOOP, True), LOOP), count()
+    kernel, seeds = Kernel(Baseline(THREE, LOOP, True), LOOP), count()
     ours = np.mean(
         [kernel.run(replace(LOOP, seed=n)).measures[-1, :, 0] for n in range(200)], axis=0
     )

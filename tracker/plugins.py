@@ -16,7 +16,7 @@ from tracker.engine.verdict import Verdict
 from tracker.kinds.instrument.readers.base import ModelReader
 from tracker.kinds.landscape.spec.types import LandscapeType
 from tracker.kinds.retraining.learners.base import LearnerType
-from tracker.kinds.retraining.rewards import RewardType
+from tracker.kinds.retraining.rewards.base import RewardType
 from tracker.specs.validation import Real, RunSpec, Text, Whole, validate
 
 __all__ = [

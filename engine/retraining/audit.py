@@ -4,10 +4,10 @@ import numpy as np
 
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining import texts
+from tracker.engine.retraining.baseline import MEAN
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.rounds import Course
-from tracker.engine.retraining.start import MEAN
+from tracker.engine.retraining.rounds import Trajectory
 from tracker.engine.retraining.uptake import movements
 from tracker.engine.verdict import Verdict
 
@@ -20,28 +20,28 @@ CLAUSES = (
 )
 
 
-def audit(course: Course, loop: Loop, last: Batch | None = None) -> list[Verdict]:
+def audit(trajectory: Trajectory, loop: Loop, last: Batch | None = None) -> list[Verdict]:
     """Check the clauses. `last` has the last round's samples, if they are texts.
 
     No clause of a table depends on what it drew. Its fit needs no test, and leaving out its unlucky
     seeds would bias every chance of survival.
     """
-    sds, masses = course.start.sd.tolist(), course.start.masses.tolist()
+    sds, masses = trajectory.start.sd.tolist(), trajectory.start.masses.tolist()
     verdicts = [
         Verdict(FORM, CLAUSES[0], min(sds) > 0, {"sds": sds}),
         Verdict(FORM, CLAUSES[1], min(masses) > 0, {"masses": masses}),
     ]
-    if course.drawn:
-        verdicts.append(_took_up(course, loop))
+    if trajectory.drawn:
+        verdicts.append(_took_up(trajectory, loop))
     if last and last.texts is not None:
         verdicts.append(_whole(last))
     return verdicts
 
 
-def _took_up(course: Course, loop: Loop) -> Verdict:
+def _took_up(trajectory: Trajectory, loop: Loop) -> Verdict:
     if not loop.rounds:
         return Verdict.cannot_tell(FORM, CLAUSES[2], "the model was never fitted")
-    found = movements(course, loop)
+    found = movements(trajectory, loop)
     passes = {m: each.tells and each.moved > each.least for m, each in found.items()}
     m = max(found, key=lambda m: (passes[m], found[m].asked / found[m].needed))
     best = found[m]

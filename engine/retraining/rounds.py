@@ -8,10 +8,10 @@ import numpy as np
 
 from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints, Mask
-from tracker.engine.retraining.asking import PerfectLearner, restocked
+from tracker.engine.retraining.baseline import MASS_AND_MEAN, Baseline
 from tracker.engine.retraining.learner import Batch, Learner, joined
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.start import MASS_AND_MEAN, Origin
+from tracker.engine.retraining.perfect_learner import PerfectLearner, refilled_basins
 from tracker.engine.retraining.table import TableLearner
 from tracker.errors import TrackerError
 
@@ -40,7 +40,7 @@ class Round(NamedTuple):
     loss: float | None
 
 
-class Course(NamedTuple):
+class Trajectory(NamedTuple):
     """A whole run: every round's `measures`, numbers of samples and picks, and distinct samples.
 
     `asked` has the changes in each MASS and MEAN that a perfect learner would make, by round.
@@ -50,7 +50,7 @@ class Course(NamedTuple):
     `drawn` has each round's samples. It is empty for a table, whose fit is perfect by definition.
     """
 
-    start: Origin
+    start: Baseline
     measures: Floats
     samples: Ints
     picks: Ints
@@ -69,7 +69,7 @@ class Retraining:
     the last of them.
     """
 
-    start: Origin
+    start: Baseline
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Retraining:
         score: Score,
         loop: Loop,
         done: Sequence[Batch] = (),
-        start: Origin | None = None,
+        start: Baseline | None = None,
     ) -> None:
         self._learner, self._score, self._loop, self._done = learner, score, loop, done
         self._known = start  # the seeds of a learner with an exact start can share it
@@ -98,7 +98,7 @@ class Retraining:
             scores = batch.scores()
             if t == 0:
                 real = self.examples.scores() if self.examples else None
-                self.start = self._known or Origin(
+                self.start = self._known or Baseline(
                     learner.start or scores, loop, bool(learner.start), real
                 )
                 perfect = PerfectLearner(self.start, loop)
@@ -125,7 +125,7 @@ class Retraining:
             if t < loop.rounds and not next_is_drawn_already:
                 loss = learner.fit(joined(training_data), loop.stream(t, "fit"))
 
-    def course(self, picks: Sequence[int] = ()) -> Course:
+    def trajectory(self, picks: Sequence[int] = ()) -> Trajectory:
         """The finished run. `picks` has each round's number of picks, if someone else made them."""
         batches = [each.batch for each in self.rounds]
         distinct = [len(b.items) if b.texts is None else len(set(b.texts)) for b in batches]
@@ -133,13 +133,13 @@ class Retraining:
         samples = np.array([batch.size for batch in batches])
         spreads = [*map(start.spread, drawn[1:], start.emphasis)]
         larger = np.maximum(spreads, self._of_the_picks).reshape(-1, 2)
-        held = restocked(start, self._loop)
+        held = refilled_basins(start, self._loop)
         for scores, each in zip(drawn, self.rounds if self._loop.accumulate else (), strict=False):
             # Where someone else made the picks, any of the samples may be among them.
             held |= start.basins(scores)[:, each.picked >= bool(self._loop.picks)].any(axis=1)
         if table := self._learner if isinstance(self._learner, TableLearner) else None:
             held |= start.basins(start.scores)[:, table.outside(batches[-1])].any(axis=1)
-        return Course(
+        return Trajectory(
             start,
             np.array([each.measures for each in self.rounds]),
             samples,

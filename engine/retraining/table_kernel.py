@@ -10,10 +10,10 @@ from numba import njit
 from numpy.random import Generator
 
 from tracker.engine.numerics import Floats, Ints
-from tracker.engine.retraining.asking import one_step, restocked
+from tracker.engine.retraining.baseline import MASS_AND_MEAN, Baseline
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.rounds import Course
-from tracker.engine.retraining.start import MASS_AND_MEAN, Origin
+from tracker.engine.retraining.perfect_learner import one_step, refilled_basins
+from tracker.engine.retraining.rounds import Trajectory
 
 _LEAST_LOGIT = -600.0  # so that e^r never underflows
 
@@ -21,7 +21,7 @@ _LEAST_LOGIT = -600.0  # so that e^r never underflows
 class Kernel:
     """The arrays that all seeds of one setting share. `suits` says whether it can run them."""
 
-    def __init__(self, start: Origin, loop: Loop) -> None:
+    def __init__(self, start: Baseline, loop: Loop) -> None:
         scores, self._start = start.scores, start
         gaps = scores.rewards - scores.rewards.max(axis=1, keepdims=True)
         logits = gaps / np.array([[group.temperature] for group in start.groups])
@@ -31,7 +31,7 @@ class Kernel:
         self._p0 = np.exp(scores.log_p0)
         self._shares = np.array([loop.curation.shares_at(t) for t in range(loop.rounds + 1)])
 
-    def run(self, loop: Loop) -> Course:
+    def run(self, loop: Loop) -> Trajectory:
         rng, start = loop.stream(0, "whole run"), self._start
         sizes = loop.samples, loop.picks, loop.curation.real_share, loop.accumulate
         measures, distinct, noise, picked = _run(
@@ -39,11 +39,11 @@ class Kernel:
         )
         samples, picks = (np.full(loop.rounds + 1, n) for n in sizes[:2])
         asked = one_step(start, measures, loop)[1:] - measures[:-1, :, MASS_AND_MEAN]
-        held = restocked(start, loop)
+        held = refilled_basins(start, loop)
         if loop.accumulate:
             held |= self._atoms[-1][picked > 0].any(axis=0)
         noise /= max(loop.samples - 1, 1)
-        return Course(start, measures, samples, picks, distinct, asked, noise, held)
+        return Trajectory(start, measures, samples, picks, distinct, asked, noise, held)
 
 
 @njit(cache=True)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from tracker.engine.numerics import Floats
+from tracker.engine.retraining.baseline import MASS, MASS_AND_MEAN, MEAN, VARIANCE
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.rounds import Course
-from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
+from tracker.engine.retraining.rounds import Trajectory
 
 _LEVEL = 0.01  # the chance that a frozen model passes
 _OVER_NOISE = 2.5  # how many standard errors a change that was asked for must have to be told
@@ -24,18 +24,20 @@ class Uptake(NamedTuple):
     noise: float | None = None
 
 
-def uptake(course: Course, loop: Loop) -> Uptake:
+def uptake(trajectory: Trajectory, loop: Loop) -> Uptake:
     """sum w_t (x_{t+1} - x_t) / sum w_t a_t, for the measures x and the changes a asked of them.
 
     x has the groups' mean rewards or, if those are hardly asked to move, their basins' masses. The
     weights w are the changes in the forecast from the start, which no later round's noise enters.
     Weights taken from a itself would bias the ratio, since curation undoes part of that noise.
     """
-    w, changes = course.start.emphasis, np.diff(_measured(course), axis=0)
-    made, asked = ((w * each).sum(axis=(0, 1)) for each in (changes, course.asked))
-    foreseen, spreads = course.start.foreseen
-    strays = _with_picks(course, loop) @ course.noise
-    needed = _OVER_NOISE * np.sqrt((_with_picks(course, loop) / course.samples[1:]) @ spreads)
+    w, changes = trajectory.start.emphasis, np.diff(_measured(trajectory), axis=0)
+    made, asked = ((w * each).sum(axis=(0, 1)) for each in (changes, trajectory.asked))
+    foreseen, spreads = trajectory.start.foreseen
+    strays = _with_picks(trajectory, loop) @ trajectory.noise
+    needed = _OVER_NOISE * np.sqrt(
+        (_with_picks(trajectory, loop) / trajectory.samples[1:]) @ spreads
+    )
     # Whether there is an uptake rests on the start, as far as it can. A rule that looked at the
     # later rounds would choose the seeds that lag, since those are asked for more.
     enough = np.minimum(_OVER_NOISE * np.sqrt(strays), foreseen * _LEAST_OF_THE_FORECAST)
@@ -45,7 +47,7 @@ def uptake(course: Course, loop: Loop) -> Uptake:
         if foreseen[m] > needed[m] and asked[m] > max(enough[m], _LEAST_CHANGE):
             value = float(made[m] / asked[m])
             # The noise of round 0 stays in the changes of a learner that does not follow it.
-            variance = strays[m] + (1 - value) ** 2 * spreads[0, m] / course.samples[0]
+            variance = strays[m] + (1 - value) ** 2 * spreads[0, m] / trajectory.samples[0]
             return Uptake(value, float(np.sqrt(variance) / asked[m]))
     return Uptake()
 
@@ -68,25 +70,25 @@ class Movement(NamedTuple):
         return self.asked > self.needed
 
 
-def movements(course: Course, loop: Loop) -> dict[int, Movement]:
+def movements(trajectory: Trajectory, loop: Loop) -> dict[int, Movement]:
     """The movement of the groups' MEAN and of their MASS, which opposed groups change alone.
 
     Each is taken at the round by which the change asked for stands out most from the noise. That is
     the last one for a model that lags, and an early one for a model that soon comes to rest.
     """
-    start, x = course.start, _measured(course)
-    asked = course.asked.cumsum(axis=0) * start.scale
-    variances = course.measures[:-1, :, [MASS, VARIANCE]]
+    start, x = trajectory.start, _measured(trajectory)
+    asked = trajectory.asked.cumsum(axis=0) * start.scale
+    variances = trajectory.measures[:-1, :, [MASS, VARIANCE]]
     variances[..., MASS] *= 1 - variances[..., MASS]
     # Even a perfect learner strays, by the noise of every round's picks and samples.
-    per_draw = (_with_picks(course, loop) / course.samples[1:])[:, None]
+    per_draw = (_with_picks(trajectory, loop) / trajectory.samples[1:])[:, None]
     strays = np.sqrt(((variances * start.scale**2).sum(axis=1) * per_draw).cumsum(axis=0))
     sizes, found = np.linalg.norm(asked, axis=1), {}
     for m in MEAN, MASS:
         t = int(np.argmax(sizes[:, m] / np.maximum(strays[:, m], _LEAST_CHANGE))) + 1
-        size, n = float(sizes[t - 1, m]), course.samples[[0, t]]
+        size, n = float(sizes[t - 1, m]), trajectory.samples[[0, t]]
         along = asked[t - 1] * start.scale / max(size, _LEAST_CHANGE)
-        spreads = [start.spread(course.drawn[i], along)[m] for i in (0, t)]
+        spreads = [start.spread(trajectory.drawn[i], along)[m] for i in (0, t)]
         noise = (spreads / np.maximum(n - 1, 1)).sum()
         least = float(stdtrit(max(n.min() - 1, 1), 1 - _LEVEL / 2) * np.sqrt(noise))
         needed = max(_OVER_NOISE * float(strays[t - 1, m]), 2 * least, _LEAST_CHANGE)
@@ -94,12 +96,12 @@ def movements(course: Course, loop: Loop) -> dict[int, Movement]:
     return found
 
 
-def _measured(course: Course) -> Floats:
-    x = course.measures[..., MASS_AND_MEAN].copy()
-    x[0] -= course.start.excess
+def _measured(trajectory: Trajectory) -> Floats:
+    x = trajectory.measures[..., MASS_AND_MEAN].copy()
+    x[0] -= trajectory.start.excess
     return x
 
 
-def _with_picks(course: Course, loop: Loop) -> Floats:
+def _with_picks(trajectory: Trajectory, loop: Loop) -> Floats:
     """By round, the factor by which the noise of the picks raises the variance of the samples."""
-    return 1 + (1 + loop.accumulate) * course.samples[1:] / course.picks[:-1]
+    return 1 + (1 + loop.accumulate) * trajectory.samples[1:] / trajectory.picks[:-1]

@@ -11,14 +11,14 @@ import sqlalchemy as sa
 from tracker.core.jobs import Record
 from tracker.engine.groups.params import TOP, Scores
 from tracker.engine.retraining import texts
+from tracker.engine.retraining.baseline import Baseline
 from tracker.engine.retraining.learner import Batch
-from tracker.engine.retraining.start import Origin
 from tracker.kinds.landscape.spec.groups import groups_in
 from tracker.kinds.landscape.store.datasets import load_samples
-from tracker.kinds.retraining.computing import loop_of
+from tracker.kinds.retraining.compute.computer import loop_of
 from tracker.kinds.retraining.learners.base import LEARNERS, Setting, tables_in
-from tracker.kinds.retraining.lineage import mark_misscored
-from tracker.kinds.retraining.schema import retraining_run, retraining_trace
+from tracker.kinds.retraining.spec.lineage import mark_misscored
+from tracker.kinds.retraining.store.schema import retraining_run, retraining_trace
 from tracker.store import annotations, runs
 from tracker.store.bulk import batches
 from tracker.store.database import Database
@@ -117,7 +117,7 @@ def _of_the_start(record: Record, tables: dict[str, Any]) -> str | None:
     if all("good" in keys or mass <= keys.get("top", TOP) * 1.05 for keys, mass in pairs):
         return None
     start = rounds[0].scores() if rounds else _start(record, tables)
-    if start and not np.allclose(Origin(start, loop_of(spec), True).masses, stored, atol=1e-6):
+    if start and not np.allclose(Baseline(start, loop_of(spec), True).masses, stored, atol=1e-6):
         return "Tied rewards made a basin much larger than its `top` asked for."
     return None
 

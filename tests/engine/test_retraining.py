@@ -11,10 +11,10 @@ from tracker.engine.groups import dynamics
 from tracker.engine.groups.params import Curation, Group, Scores
 from tracker.engine.groups.pools import Population
 from tracker.engine.retraining import audit, table_kernel
-from tracker.engine.retraining.asking import one_step
+from tracker.engine.retraining.baseline import Baseline
 from tracker.engine.retraining.params import Loop
+from tracker.engine.retraining.perfect_learner import one_step
 from tracker.engine.retraining.rounds import Retraining
-from tracker.engine.retraining.start import Origin
 from tracker.engine.retraining.table import TableLearner
 
 RNG = np.random.default_rng(0)
@@ -23,12 +23,12 @@ GROUPS = (Group(top=0.3), Group(2.0, good=0.0), Group("sd", top=0.2))
 PHASES = ((0, (0.5, 0.5, 0.0)), (3, (0.2, 0.3, 0.5)))
 
 
-def course(loop, learner=None, compiled=False):
+def trajectory(loop, learner=None, compiled=False):
     if compiled:
-        return table_kernel.Kernel(Origin(TABLE, loop, True), loop).run(loop)
+        return table_kernel.Kernel(Baseline(TABLE, loop, True), loop).run(loop)
     retraining = Retraining(learner or TableLearner(TABLE), None, loop)
     list(retraining)
-    return retraining.course()
+    return retraining.trajectory()
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def course(loop, learner=None, compiled=False):
 def test_with_very_many_samples_a_table_follows_the_landscape(keys, prompts, compiled):
     table = TABLE._replace(prompt=np.arange(12) % 2) if prompts else TABLE
     loop = Loop(Curation(PHASES, **keys), GROUPS, 8, 10**13, 10**13)
-    found = course(loop, TableLearner(table), compiled)
+    found = trajectory(loop, TableLearner(table), compiled)
     population = Population(table, GROUPS)
     recorded = dynamics.evolve(population, loop.curation, 8).recorded.values()
     right = np.array([[m.masses[:3], m.gaps - population.gap_start, m.variances] for m in recorded])
@@ -59,7 +59,7 @@ def test_with_very_many_samples_a_table_follows_the_landscape(keys, prompts, com
 @pytest.mark.parametrize("compiled", [True, False])
 def test_an_accumulating_table_follows_the_mean_of_the_steps(compiled):
     loop = Loop(Curation(PHASES[:1], 0.1), GROUPS, 5, 10**9, 10**9, accumulate=True)
-    found = course(loop, compiled=compiled)
+    found = trajectory(loop, compiled=compiled)
     p0, steps, means = np.exp(TABLE.log_p0), [], []
     U = np.exp(TABLE.rewards[:2] / [[1], [2]])
     for _ in range(6):
@@ -76,9 +76,9 @@ def test_an_accumulating_table_follows_the_mean_of_the_steps(compiled):
 @pytest.mark.parametrize("accumulate", [False, True])
 def test_the_compiled_loop_draws_as_the_general_one_does(accumulate):
     loop = Loop(Curation(PHASES, 0.1), GROUPS, 5, 40, 25, accumulate=accumulate)
-    kernel = table_kernel.Kernel(Origin(TABLE, loop, True), loop)
+    kernel = table_kernel.Kernel(Baseline(TABLE, loop, True), loop)
     fast = [kernel.run(replace(loop, seed=seed)) for seed in range(2000)]
-    slow = [course(replace(loop, seed=seed)) for seed in range(250)]
+    slow = [trajectory(replace(loop, seed=seed)) for seed in range(250)]
     for measure in (
         lambda c: c.measures[-1, 0, 1],
         lambda c: c.measures[-1, 2, 4],
@@ -87,8 +87,8 @@ def test_the_compiled_loop_draws_as_the_general_one_does(accumulate):
     ):
         assert stats.ks_2samp([*map(measure, fast)], [*map(measure, slow)]).pvalue > 0.002
     longer = replace(loop, rounds=9)
-    assert (course(longer, compiled=True).measures[:6] == fast[0].measures).all()
-    assert (course(longer).measures[:6] == slow[0].measures).all()
+    assert (trajectory(longer, compiled=True).measures[:6] == fast[0].measures).all()
+    assert (trajectory(longer).measures[:6] == slow[0].measures).all()
 
 
 @pytest.mark.parametrize(("n", "p"), [(20, 0.3), (1000, 0.2), (1000, 0.97), (10**9, 0.4)])
@@ -107,12 +107,12 @@ def test_compiled_counts_are_binomial(n, p):
 )
 def test_real_data_and_earlier_picks_hold_a_basin(compiled, real_share, accumulate, held):
     loop = Loop(Curation(PHASES, real_share), GROUPS, 3, 200, 200, accumulate=accumulate)
-    assert list(course(loop, compiled=compiled).held) == [held] * 3
+    assert list(trajectory(loop, compiled=compiled).held) == [held] * 3
 
 
 def test_a_prompt_that_was_not_drawn_holds_its_basins():
     table = TABLE._replace(prompt=np.arange(12) % 6)
-    assert course(Loop(Curation(PHASES), GROUPS, 1, 1, 1), TableLearner(table)).held[0]
+    assert trajectory(Loop(Curation(PHASES), GROUPS, 1, 1, 1), TableLearner(table)).held[0]
 
 
 def test_a_group_is_lost_from_the_first_round_of_its_last_absence():

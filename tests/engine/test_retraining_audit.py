@@ -7,10 +7,10 @@ import pytest
 
 from tracker.engine.groups.params import Curation, Group, Scores
 from tracker.engine.retraining import audit, texts
+from tracker.engine.retraining.baseline import MASS, MEAN, Baseline
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Retraining
-from tracker.engine.retraining.start import MASS, MEAN, Origin
 from tracker.engine.retraining.table import TableLearner
 from tracker.engine.retraining.table_kernel import Kernel
 from tracker.engine.retraining.uptake import uptake
@@ -36,11 +36,11 @@ def courses(make, loop, seeds, start=None):
     for seed in range(seeds):
         retraining = Retraining(make(), None, replace(loop, seed=seed), start=start)
         list(retraining)
-        yield retraining.course()
+        yield retraining.trajectory()
 
 
-def took_up(course, loop):
-    return audit.audit(course, loop)[2]
+def took_up(trajectory, loop):
+    return audit.audit(trajectory, loop)[2]
 
 
 class Partial(Learner):
@@ -101,9 +101,9 @@ def test_a_model_that_has_long_been_at_rest_still_passes():
 def test_where_nothing_is_asked_for_the_audit_cannot_tell(keys):
     loop = loop_of(**keys)
     for course in courses(lambda: Partial(1, SCORES["normal"]), loop, 10):
-        verdict = took_up(course, loop)
+        verdict = took_up(trajectory, loop)
         assert not verdict.ok and verdict.evidence[CANNOT_TELL]
-        assert uptake(course, loop).value is None
+        assert uptake(trajectory, loop).value is None
 
 
 def assert_centred(found, right, tolerance):
@@ -127,7 +127,7 @@ def test_the_uptake_is_the_part_of_the_way_that_a_learner_goes(name, way):
 def test_a_table_has_an_uptake_of_one(name, keys):
     table = Scores(SCORES[name](np.random.default_rng(0), 1000).T, np.full(1000, -np.log(1000)))
     loop = loop_of(10, 600, **keys)
-    kernel = Kernel(Origin(table, loop, True), loop)
+    kernel = Kernel(Baseline(table, loop, True), loop)
     found = [uptake(kernel.run(replace(loop, seed=seed)), loop) for seed in range(300)]
     assert_centred(found, 1, 0.03)
 
@@ -136,7 +136,7 @@ def test_a_table_has_an_uptake_of_one(name, keys):
 def test_the_seeds_that_have_an_uptake_are_a_fair_sample(samples, real_share):
     table = Scores(np.random.default_rng(0).normal(size=(2, 1000)), np.full(1000, -np.log(1000)))
     loop = loop_of(10, samples, real_share=real_share)
-    kernel = Kernel(Origin(table, loop, True), loop)
+    kernel = Kernel(Baseline(table, loop, True), loop)
     found = [uptake(kernel.run(replace(loop, seed=seed)), loop) for seed in range(1000)]
     assert_centred(found, 1, 0.05)
 
@@ -144,7 +144,7 @@ def test_the_seeds_that_have_an_uptake_are_a_fair_sample(samples, real_share):
 def test_the_uptakes_interval_holds_while_a_rare_kind_of_sample_dies_out():
     table = Scores(np.array([[5.0, 1], [1, 5]]), np.log([0.08, 0.92]))
     loop = replace(loop_of(30, 256), curation=Curation(((0, (0.01, 0.99)),)))
-    kernel = Kernel(Origin(table, loop, True), loop)
+    kernel = Kernel(Baseline(table, loop, True), loop)
     found = [uptake(kernel.run(replace(loop, seed=seed)), loop) for seed in range(500)]
     assert_centred(found, 1, 0.03)
 
@@ -154,7 +154,7 @@ def test_a_table_with_few_samples_a_prompt_has_an_uptake_of_one(keys):
     rewards = np.random.default_rng(0).normal(size=(2, 4000))
     table = Scores(rewards, np.full(4000, -np.log(4000)), np.repeat(np.arange(400), 10))
     loop = loop_of(4, 1200, **keys)
-    found = courses(lambda: TableLearner(table), loop, 100, Origin(table, loop, True))
+    found = courses(lambda: TableLearner(table), loop, 100, Baseline(table, loop, True))
     assert_centred([uptake(each, loop) for each in found], 1, 0.04)
 
 
@@ -165,14 +165,14 @@ def test_the_mix_of_prompts_moves_no_measure(mix):
         return Batch(good, prompt=np.repeat([0, 1], [easy, hard]), rewards=good[:, None] * 1.0)
 
     loop = replace(loop_of(groups=1), groups=(Group(good=1.0),))
-    (found,) = Origin(replies(500, 500).scores(), loop, False).measure(replies(*mix).scores())
+    (found,) = Baseline(replies(500, 500).scores(), loop, False).measure(replies(*mix).scores())
     assert (found[MASS], found[MEAN]) == pytest.approx((0.5, 0))
 
 
 def test_the_best_of_four_among_four_samples_is_the_best_one():
     loop = loop_of(1, 4, groups=1, k=4, choice="best")
     scores = Batch(np.arange(4), rewards=np.arange(4.0)[:, None]).scores()
-    start = Origin(scores, loop, False)
+    start = Baseline(scores, loop, False)
     assert start.chosen(scores, 0) == pytest.approx([0, 0, 0, 1])
     assert start.forecast.rounds[1, 0, MASS] == pytest.approx(1)
 
@@ -207,5 +207,5 @@ def test_a_text_that_loops_is_told_from_one_that_does_not():
 @pytest.mark.parametrize(("loops", "empty", "ok"), [(4, 0, True), (6, 0, False), (3, 3, False)])
 def test_most_of_the_last_texts_must_be_whole(loops, empty, ok):
     last = Batch([0, 1, 2], [loops, empty, 10 - loops - empty], texts=[LOOPS[0], " ", SOUND[0]])
-    (course,) = courses(lambda: Partial(1, SCORES["normal"]), loop := loop_of(), 1)
-    assert audit.audit(course, loop, last)[3].ok is ok
+    (trajectory,) = courses(lambda: Partial(1, SCORES["normal"]), loop := loop_of(), 1)
+    assert audit.audit(trajectory, loop, last)[3].ok is ok

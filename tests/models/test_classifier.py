@@ -13,7 +13,7 @@ from tests.support.models import save_tiny, tiny
 from tests.support.user import write
 from tracker.engine.retraining.learner import Batch
 from tracker.errors import TrackerError
-from tracker.kinds.retraining.samples import spacing_of
+from tracker.kinds.retraining.rewards.samples import spacing_of
 from tracker.models.classifier import Reply, TextClassifier, labels_of
 from tracker.models.sources import Source
 

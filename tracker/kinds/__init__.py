@@ -158,14 +158,14 @@ RETRAINING = Manifest(
             "Which groups survive retraining",
             "Each group's chance of being kept, over seeds",
             options=[_AGAINST],
-        )._replace(draw="tracker.kinds.retraining.pictures:survival"),
+        ),
         _comparison(
             "retraining",
             "forecast",
             "Forecast and measurement",
             "Measured against forecast, round by round",
             ["groups", "variety"],
-        )._replace(draw="tracker.kinds.retraining.pictures:forecast"),
+        ),
     ],
     verify_options=[
         _DOWNLOAD,

@@ -1,7 +1,7 @@
 import pytest
 
 from tracker.kinds.retraining.learners.base import LEARNERS
-from tracker.kinds.retraining.rewards import REWARDS
+from tracker.kinds.retraining.rewards.base import REWARDS
 
 
 @pytest.fixture

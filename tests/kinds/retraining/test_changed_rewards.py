@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.support.user import User, write
-from tracker.kinds.retraining.rescoring import change_in
-from tracker.kinds.retraining.samples import Samples
+from tracker.kinds.retraining.rewards.rescoring import change_in
+from tracker.kinds.retraining.rewards.samples import Samples
 
 SCORE = """from pathlib import Path
 from helper import SIGN

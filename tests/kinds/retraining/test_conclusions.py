@@ -147,7 +147,7 @@ def test_an_upgrade_marks_the_runs_that_the_first_method_got_wrong(new_user):
         "learns": None,
         "frozen": "without telling",
         "loops": "repeat one word",
-        "restocked": "was called lost",
+        "refilled_basins": "was called lost",
         "unlucky": "by chance",
         "ties": "Tied rewards",
         "mix": "mix of prompts",

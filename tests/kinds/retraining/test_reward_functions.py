@@ -8,9 +8,9 @@ from trl import rewards as of_trl
 
 from tests.support.models import save_tiny
 from tests.support.user import write
-from tracker.kinds.retraining.calling import Unsuited, call
-from tracker.kinds.retraining.lineage import mark_misscored
-from tracker.kinds.retraining.samples import Samples, Tokens
+from tracker.kinds.retraining.rewards.calling import Unsuited, call
+from tracker.kinds.retraining.rewards.samples import Samples, Tokens
+from tracker.kinds.retraining.spec.lineage import mark_misscored
 from tracker.store.migrate import open_database
 
 TEXTS, PROMPTS = ["<think>a</think>b", "c"], ["p", "q"]

@@ -10,7 +10,7 @@ from tests.execution.test_cluster import dask
 from tests.support.servers import free_port
 from tests.support.user import DATA, PLATEAU, User, write, write_table
 from tracker.kinds.retraining.compare.survival import interval
-from tracker.kinds.retraining.findings import mass_bound
+from tracker.kinds.retraining.summary.findings import mass_bound
 
 CASES = json.loads((DATA / "groups.json").read_text())["survival"]
 

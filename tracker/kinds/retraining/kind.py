@@ -17,8 +17,8 @@ from tracker.core.rows import Row
 from tracker.core.summary import Summary
 from tracker.kinds import RETRAINING
 from tracker.kinds.landscape.store.datasets import TableStore
-from tracker.kinds.retraining.findings import RetrainingTally
-from tracker.kinds.retraining.schema import PARTS
+from tracker.kinds.retraining.store.schema import PARTS
+from tracker.kinds.retraining.summary.findings import RetrainingTally
 
 _OUTCOME = (
     "model_type",
@@ -53,7 +53,7 @@ class ResolvedRetraining(ResolvedSpec):
 
     def written(self, record: Record) -> Row:
         from tracker.kinds.landscape.compute.results import written_spec
-        from tracker.kinds.retraining.functions import with_sources
+        from tracker.kinds.retraining.rewards.functions import with_sources
 
         spec = written_spec(record, record.spec["model"]["type"] in ("table", "recorded"))
         # Without `picks`, they follow `samples` when the run is launched with another number.
@@ -74,12 +74,12 @@ class ResolvedRetraining(ResolvedSpec):
 
 class RetrainingChecker(Checker):
     def disagreement(self, first: Record, second: Record) -> str | None:
-        from tracker.kinds.retraining.verifying import between_runs
+        from tracker.kinds.retraining.check import between_runs
 
         return between_runs(first, second)
 
     def verifier(self, computer: Any, inputs: Inputs, options: Row) -> Verifier:
-        from tracker.kinds.retraining.verifying import RetrainingVerifier
+        from tracker.kinds.retraining.check import RetrainingVerifier
 
         return RetrainingVerifier(inputs, options)
 
@@ -88,7 +88,7 @@ class RetrainingHeadlines(RetrainingTally):
     columns = (*_OUTCOME, "masses_final", *_FOR_FINDINGS)
 
     def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
-        from tracker.kinds.retraining.summary import outcomes
+        from tracker.kinds.retraining.summary.one_run import outcomes
 
         return outcomes(connection, keys)
 
@@ -112,18 +112,18 @@ class RetrainingKind(Kind):
     headlines = RetrainingHeadlines
 
     def resolver(self, folder: Path, address: Address) -> Resolver:
-        from tracker.kinds.retraining.spec import RetrainingResolver
+        from tracker.kinds.retraining.spec.resolver import RetrainingResolver
 
         return RetrainingResolver(folder, address)
 
     def computer(self, inputs: Inputs) -> Computer:
-        from tracker.kinds.retraining.computing import RetrainingComputer
+        from tracker.kinds.retraining.compute.computer import RetrainingComputer
 
         return RetrainingComputer(inputs)
 
     def unavailable_reason(self, spec: Row) -> str | None:
         from tracker.kinds.retraining.learners.base import LEARNERS
-        from tracker.kinds.retraining.rewards import REWARDS, rewards_in
+        from tracker.kinds.retraining.rewards.base import REWARDS, rewards_in
 
         reasons = [
             LEARNERS.unavailable_reason(spec["model"]),
@@ -132,12 +132,12 @@ class RetrainingKind(Kind):
         return next(filter(None, reasons), None)
 
     def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
-        from tracker.kinds.retraining.outdated import outdated_runs
+        from tracker.kinds.retraining.spec.changed_inputs import outdated_runs
 
         return outdated_runs(connection, plan)
 
     def summarize(self, connection: sa.Connection, record: Record) -> Summary:
-        from tracker.kinds.retraining.summary import summarize
+        from tracker.kinds.retraining.summary.one_run import summarize
 
         return summarize(connection, record)
 

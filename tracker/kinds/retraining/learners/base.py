@@ -30,7 +30,7 @@ LEARNERS: Registry[type["LearnerType"]] = Registry(
 )
 
 
-class Wanted(NamedTuple):
+class ModelRequest(NamedTuple):
     """What the rest of a spec asks of its model."""
 
     groups: Groups[Any]
@@ -79,7 +79,7 @@ class LearnerType(Strict):
         """`group_key`, for a type in which that depends on its keys."""
         return self.group_key
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
+    def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         return ResolvedModel(self.model_dump(mode="json"), self.type)
 
     @classmethod

@@ -9,7 +9,7 @@ from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.atoms import optima_of
 from tracker.kinds.landscape.spec.groups import Scale
-from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Whole
 
@@ -24,8 +24,8 @@ class Mixture(LearnerType):
     group_key = "optimum"
     repeats = True
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
-        optima = {name: group.optimum for name, group in wanted.groups.specs.items()}
+    def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
+        optima = {name: group.optimum for name, group in request.groups.specs.items()}
         dim = self.dim or max(len(optimum or ()) for optimum in optima.values())
         for name, optimum in optima.items():
             if not optimum:
@@ -39,7 +39,7 @@ class Mixture(LearnerType):
                 )
             if max(map(abs, optimum)) > 1e20:
                 raise InputError(f"groups.{name}.optimum is too far from the origin")
-        spec = wanted.spec
+        spec = request.spec
         points = max(spec.samples, spec.picks or 0)
         settings.SAMPLES.check(points * (spec.rounds + 1), "samples times rounds")
         group_keys = [{"optimum": list(at) if dim > 1 else at[0]} for at in optima.values()]

@@ -14,7 +14,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, role
-from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import TableOrText, Text
@@ -37,9 +37,9 @@ class Recorded(LearnerType):
     group_key = "column"
     repeats = True
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
-        if (key := (*vars(self).values(), *wanted.groups.columns())) not in planning.kept:
-            planning.kept[key] = _checked(self._table(planning, wanted), planning)
+    def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
+        if (key := (*vars(self).values(), *request.groups.columns())) not in planning.kept:
+            planning.kept[key] = _checked(self._table(planning, request), planning)
         table = planning.kept[key]
         planning.inputs.setdefault(table.digest, table)
         idle = dict.fromkeys(
@@ -47,12 +47,12 @@ class Recorded(LearnerType):
         )
         top = dict.fromkeys(idle) | {"seed": 0}
         idle["seed"] = "a recorded table is one course of training, and has nothing left to draw"
-        planning.usage.keys(wanted.spec.model_fields_set & idle.keys(), idle)
+        planning.usage.keys(request.spec.model_fields_set & idle.keys(), idle)
         keys, hints = {"type": self.type, "data": table.digest}, {"origin": dict(table.origin)}
-        scales = [group.default_scale() for group in wanted.groups.specs.values()]
+        scales = [group.default_scale() for group in request.groups.specs.values()]
         return ResolvedModel(keys, table.origin["file_name"], hints, scales, top)
 
-    def _table(self, planning: Planning, wanted: Wanted) -> ScoredTable:
+    def _table(self, planning: Planning, request: ModelRequest) -> ScoredTable:
         from tracker.kinds.landscape.spec import samples
         from tracker.kinds.landscape.store import datasets
         from tracker.specs.tables.reader import Format
@@ -65,14 +65,14 @@ class Recorded(LearnerType):
             stored = datasets.find_samples(planning.address, self.data, "model.data")
             if "round" not in stored.numbers:
                 raise InputError(f"model.data = {self.data!r} names a table that has no rounds")
-            return samples.with_rewards(stored, wanted.groups.columns(), planning.usage)
+            return samples.with_rewards(stored, request.groups.columns(), planning.usage)
         source: Any = self.data or locate(planning.folder, str(self.path))
         named: dict[str, str | None] = {
-            role(n): name for n, name in enumerate(wanted.groups.columns())
+            role(n): name for n, name in enumerate(request.groups.columns())
         }
         keys = {
             own: f"groups.{name}.column"
-            for own, name in zip(named, wanted.groups.specs, strict=True)
+            for own, name in zip(named, request.groups.specs, strict=True)
         }
         for own in "round", *_OPTIONAL:
             named[own], keys[own] = getattr(self, f"{own}_column"), f"model.{own}_column"

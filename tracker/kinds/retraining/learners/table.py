@@ -7,7 +7,7 @@ from tracker.engine.retraining.learner import Learner
 from tracker.engine.retraining.table import TableLearner
 from tracker.kinds.landscape.spec import atoms
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
-from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
 from tracker.specs.planning import Planning
 
 _IDLE = {
@@ -26,8 +26,8 @@ class OnALandscape(LearnerType):
     def reward_key(self) -> str:
         return LANDSCAPE_TYPES[self.type].group_key
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
-        given, (groups, spec) = {"type": self.type, **(self.model_extra or {})}, wanted
+    def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
+        given, (groups, spec) = {"type": self.type, **(self.model_extra or {})}, request
         planning.usage.keys(given.keys() & _IDLE.keys(), _IDLE, "model")
         given = {key: value for key, value in given.items() if key not in _IDLE}
         _, found = atoms.described(given, groups, spec.temperature, planning)

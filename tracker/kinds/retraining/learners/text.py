@@ -13,7 +13,7 @@ from tracker.core.text import count, size
 from tracker.engine.instruments.readings import Asking
 from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.retraining.learners.base import LearnerType, ResolvedModel, Setting, Wanted
+from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
 from tracker.kinds.retraining.learners.prompts import other_columns, table_of
 from tracker.models.conversations import as_stored
 from tracker.models.prompting import prompt_text, prompt_tokens
@@ -68,9 +68,9 @@ class LanguageModel(LearnerType):
 
     saves = True
 
-    def resolve(self, planning: Planning, wanted: Wanted) -> ResolvedModel:
+    def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         extras.require("hf", "Retraining a language model")
-        spec = wanted.spec
+        spec = request.spec
         settings.SAMPLES.check(
             max(spec.samples, spec.picks or 0) * (spec.rounds + 1), "samples times rounds"
         )
@@ -84,7 +84,7 @@ class LanguageModel(LearnerType):
         idle = {} if chat else {"system": "a system message needs a chat template"}
         idle |= {} if spec.real_share else {"real": "real_share is 0"}
         planning.usage.keys(self.model_fields_set & {"system", "real"}, idle, "model")
-        keys |= self._texts(planning, bool(spec.real_share), _reads_columns(wanted))
+        keys |= self._texts(planning, bool(spec.real_share), _reads_columns(request))
         prompts = self.prompts_of(keys, planning.inputs)
         if spec.samples < 2 * len(prompts):
             raise InputError(
@@ -231,9 +231,9 @@ class LanguageModel(LearnerType):
         return other_columns(inputs[keys["prompts"]["data"]]) if "prompts" in keys else {}
 
 
-def _reads_columns(wanted: Wanted) -> bool:
+def _reads_columns(request: ModelRequest) -> bool:
     """Whether some group's reward is code, which may ask for a prompt's other columns."""
-    rewards = (group.reward for group in wanted.groups.specs.values())
+    rewards = (group.reward for group in request.groups.specs.values())
     types = {str(keys.get("type")).strip().lower() for keys in rewards if isinstance(keys, dict)}
     return bool(types - {"length", "classifier"})
 

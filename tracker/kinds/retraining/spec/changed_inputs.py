@@ -11,7 +11,7 @@ from tracker.engine.groups.params import ScoredTable
 from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.landscape.store import outdated as of_tables
 from tracker.kinds.landscape.store.group_schema import dataset
-from tracker.kinds.retraining.schema import retraining_run
+from tracker.kinds.retraining.store.schema import retraining_run
 from tracker.store import experiments
 from tracker.store.schema import run
 

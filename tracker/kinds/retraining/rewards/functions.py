@@ -15,10 +15,10 @@ from tracker.core.messages import say
 from tracker.core.rows import Row
 from tracker.core.text import storable
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.retraining.calling import call
-from tracker.kinds.retraining.rewards import RewardType, Scoring
-from tracker.kinds.retraining.samples import Samples
-from tracker.kinds.retraining.user_code import Code, file_of
+from tracker.kinds.retraining.rewards.base import RewardType, Scoring
+from tracker.kinds.retraining.rewards.calling import call
+from tracker.kinds.retraining.rewards.samples import Samples
+from tracker.kinds.retraining.rewards.user_code import Code, file_of
 from tracker.specs.files import locate, opening
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Name, Text
@@ -100,7 +100,7 @@ class Function(RewardType):
         return score
 
     @classmethod
-    def not_at_hand(cls, keys: Row, options: Row) -> str | None:
+    def unavailable_reason(cls, keys: Row, options: Row) -> str | None:
         if keys["source"].endswith(_MASKED):
             return f"the stored copy of {keys['function']} has its secrets masked"
         return None if options["allow_code"] else f"--allow-code would let {keys['function']} run"

@@ -27,11 +27,16 @@ from tracker.kinds.landscape.spec.groups import (
     role,
 )
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
-from tracker.kinds.retraining.fingerprints import with_fingerprints
-from tracker.kinds.retraining.learners.base import LEARNERS, LearnerType, ResolvedModel, Wanted
-from tracker.kinds.retraining.lineage import earlier_runs
-from tracker.kinds.retraining.outdated import pinned
-from tracker.kinds.retraining.rewards import REWARDS
+from tracker.kinds.retraining.learners.base import (
+    LEARNERS,
+    LearnerType,
+    ModelRequest,
+    ResolvedModel,
+)
+from tracker.kinds.retraining.rewards.base import REWARDS
+from tracker.kinds.retraining.spec.changed_inputs import pinned
+from tracker.kinds.retraining.spec.fingerprints import with_fingerprints
+from tracker.kinds.retraining.spec.lineage import earlier_runs
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Whole, refuse_misplaced, validate, validate_by_type
 
@@ -130,7 +135,7 @@ class RetrainingResolver(Resolver):
         settings.STEPS.check(spec.rounds, "rounds")
         groups, extensions = read_groups(spec.groups, RetrainedGroup), spec.extensions()
         learner = validate_by_type(LEARNERS, spec.model, "model", self._usage)
-        found = learner.resolve(self._planning, Wanted(groups, spec))
+        found = learner.resolve(self._planning, ModelRequest(groups, spec))
         own_keys, rewards = self._of_groups(groups, learner, found)
         groups.note_usage(
             self._usage,

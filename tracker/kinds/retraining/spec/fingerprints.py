@@ -19,11 +19,11 @@ from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.landscape.spec.groups import role
-from tracker.kinds.retraining.rescoring import Change, change_of
-from tracker.kinds.retraining.rewards import FINGERPRINT, REWARDS, Length, rewards_in
-from tracker.kinds.retraining.samples import stored_rounds
-from tracker.kinds.retraining.schema import retraining_run
-from tracker.kinds.retraining.scoring import Scorer
+from tracker.kinds.retraining.rewards.base import FINGERPRINT, REWARDS, Length, rewards_in
+from tracker.kinds.retraining.rewards.rescoring import Change, change_of
+from tracker.kinds.retraining.rewards.samples import stored_rounds
+from tracker.kinds.retraining.rewards.scoring import Scorer
+from tracker.kinds.retraining.store.schema import retraining_run
 from tracker.specs.planning import Planning
 from tracker.store import runs
 from tracker.store.migrate import open_database

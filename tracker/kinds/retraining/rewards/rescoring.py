@@ -17,9 +17,9 @@ import numpy as np
 
 from tracker.engine.numerics import Floats, Mask
 from tracker.errors import TrackerError
-from tracker.kinds.retraining.rewards import REWARDS
-from tracker.kinds.retraining.samples import Samples
-from tracker.kinds.retraining.scoring import Scorer
+from tracker.kinds.retraining.rewards.base import REWARDS
+from tracker.kinds.retraining.rewards.samples import Samples
+from tracker.kinds.retraining.rewards.scoring import Scorer
 
 _FEW = 8  # samples of the first round, and as many of the last
 _SECONDS = 1.0  # for whole rounds, unless the few differ

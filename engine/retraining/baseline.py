@@ -33,7 +33,7 @@ class Forecast(NamedTuple):
     kept: list[bool]
 
 
-class Origin:
+class Baseline:
     """Measures any samples against the start, which is a table or else round 0's samples.
 
     A mean is taken about each prompt's mean at the start, so that the prompts which happen to be

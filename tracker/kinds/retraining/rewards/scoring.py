@@ -15,10 +15,10 @@ from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.rounds import Round
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD
-from tracker.kinds.retraining.calling import Unsuited
 from tracker.kinds.retraining.learners.base import LEARNERS
-from tracker.kinds.retraining.rewards import REWARDS, Scoring, rewards_in
-from tracker.kinds.retraining.samples import Samples, Tokens, spacing_of, tokens_of
+from tracker.kinds.retraining.rewards.base import REWARDS, Scoring, rewards_in
+from tracker.kinds.retraining.rewards.calling import Unsuited
+from tracker.kinds.retraining.rewards.samples import Samples, Tokens, spacing_of, tokens_of
 
 
 class Scorer:

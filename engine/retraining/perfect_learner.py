@@ -5,11 +5,11 @@ from numpy.random import Generator
 
 from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints, Mask
+from tracker.engine.retraining.baseline import MASS, MASS_AND_MEAN, OF_THE_PICKS, Baseline
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, OF_THE_PICKS, Origin
 
 
-def one_step(start: Origin, measures: Floats, loop: Loop) -> Floats:
+def one_step(start: Baseline, measures: Floats, loop: Loop) -> Floats:
     """Each round's mass and mean as the landscape forecasts them from the round before.
 
     Row 0 repeats the measurement.
@@ -21,7 +21,7 @@ def one_step(start: Origin, measures: Floats, loop: Loop) -> Floats:
     return np.concatenate([measures[:1, :, MASS_AND_MEAN], steps])
 
 
-def restocked(start: Origin, loop: Loop) -> Mask:
+def refilled_basins(start: Baseline, loop: Loop) -> Mask:
     """Which basins the real data brings back in every round."""
     return (start.real_measure[:, MASS] > 0) & (loop.curation.real_share > 0)
 
@@ -33,7 +33,7 @@ class PerfectLearner:
     pick stays as it is, and one that got many counts for no more than its own mass.
     """
 
-    def __init__(self, start: Origin, loop: Loop) -> None:
+    def __init__(self, start: Baseline, loop: Loop) -> None:
         self._start, self._loop = start, loop
         self._state, self._real = (
             start.by_prompt(each)[1] for each in (start.scores, start.real or start.scores)

@@ -9,18 +9,18 @@ import numpy as np
 
 from tracker.core.jobs import Computed, Context, Job
 from tracker.core.rows import Row
+from tracker.engine.retraining.baseline import Baseline
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import NotFinite, Retraining
-from tracker.engine.retraining.start import Origin
 from tracker.engine.retraining.table import TableLearner
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import curation_of, readers_of, role
-from tracker.kinds.retraining import records
+from tracker.kinds.retraining.compute import records
 from tracker.kinds.retraining.learners.base import LEARNERS, Setting
 from tracker.kinds.retraining.learners.recorded import Finished
-from tracker.kinds.retraining.samples import token_rows, tokens_of
-from tracker.kinds.retraining.scoring import Scorer
-from tracker.kinds.retraining.spec import TOP
+from tracker.kinds.retraining.rewards.samples import token_rows, tokens_of
+from tracker.kinds.retraining.rewards.scoring import Scorer
+from tracker.kinds.retraining.spec.resolver import TOP
 
 
 def loop_of(spec: Row, rounds: int = 0) -> Loop:
@@ -54,7 +54,7 @@ class RetrainingComputer:
 
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         self._inputs = inputs
-        self._table: tuple[Row, Origin, Any] | None = None  # the last spec but for its seed
+        self._table: tuple[Row, Baseline, Any] | None = None  # the last spec but for its seed
         self._rewards: dict[Any, Any] = {}
         self._untrained: dict[str, Any] = {}
 
@@ -81,7 +81,7 @@ class RetrainingComputer:
         score.load()
         prompts = score.prompts
         if type_.saves:
-            from tracker.kinds.retraining.training import Training
+            from tracker.kinds.retraining.compute.training import Training
 
             training = Training(type_, setting, loop, self._untrained)
             retraining = training.run(score, context)
@@ -126,13 +126,15 @@ class RetrainingComputer:
             assert scores
             if not (finite := np.isfinite(scores.rewards).all(axis=1)).all():
                 raise NotFinite(0, int(finite.argmin()))
-            start = Origin(scores, loop, exact=True)
+            start = Baseline(scores, loop, exact=True)
             self._table = others, start, Kernel(start, loop)
         _, start, kernel = self._table
         if kernel.suits:
-            return records.of_course(job, spec, loop, kernel.run(loop))
+            return records.of_trajectory(job, spec, loop, kernel.run(loop))
         retraining = Retraining(TableLearner(start.scores), _never, loop, start=start)
-        return records.of_course(job, spec, loop, run_whole(retraining, loop, context).course())
+        return records.of_trajectory(
+            job, spec, loop, run_whole(retraining, loop, context).trajectory()
+        )
 
 
 def run_whole(retraining: Retraining, loop: Loop, context: Context) -> Retraining:

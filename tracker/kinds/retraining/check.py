@@ -15,15 +15,15 @@ from tracker.engine.retraining.rounds import Retraining
 from tracker.errors import TrackerError
 from tracker.kinds import RETRAINING
 from tracker.kinds.landscape.store.group_schema import LABELS
-from tracker.kinds.retraining import records
-from tracker.kinds.retraining.checkpoints import Checkpoints, Damaged
-from tracker.kinds.retraining.computing import RetrainingComputer, loop_of, run_whole
+from tracker.kinds.retraining.compute import records
+from tracker.kinds.retraining.compute.computer import RetrainingComputer, loop_of, run_whole
 from tracker.kinds.retraining.learners.base import LEARNERS
 from tracker.kinds.retraining.learners.recorded import Finished
-from tracker.kinds.retraining.rescoring import apart, tolerance
-from tracker.kinds.retraining.rewards import REWARDS, RewardType, rewards_in
-from tracker.kinds.retraining.samples import stored_rounds
-from tracker.kinds.retraining.scoring import Scorer
+from tracker.kinds.retraining.rewards.base import REWARDS, RewardType, rewards_in
+from tracker.kinds.retraining.rewards.rescoring import apart, tolerance
+from tracker.kinds.retraining.rewards.samples import stored_rounds
+from tracker.kinds.retraining.rewards.scoring import Scorer
+from tracker.kinds.retraining.store.checkpoints import Checkpoints, Damaged
 
 # A mixture's fit is iterative, and a limit is certified to 1e-9.
 _TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", "replicate_id", *LABELS})
@@ -70,7 +70,10 @@ class RetrainingVerifier:
         spec = record.spec
         type_, rewards = LEARNERS[spec["model"]["type"]], rewards_in(spec)
         absent = next(
-            filter(None, (REWARDS[r["type"]].not_at_hand(r, self._options) for r in rewards)), None
+            filter(
+                None, (REWARDS[r["type"]].unavailable_reason(r, self._options) for r in rewards)
+            ),
+            None,
         )
         prompts, misscored = type_.prompts_of(spec["model"], self._inputs), None
         has_samples = "retraining_sample" in record.rows

@@ -12,16 +12,16 @@ from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining import audit, texts
-from tracker.engine.retraining.asking import one_step
+from tracker.engine.retraining.baseline import MASS, MASS_AND_MEAN, MEAN, VARIANCE
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.rounds import Course, Retraining
-from tracker.engine.retraining.start import MASS, MASS_AND_MEAN, MEAN, VARIANCE
+from tracker.engine.retraining.perfect_learner import one_step
+from tracker.engine.retraining.rounds import Retraining, Trajectory
 from tracker.engine.retraining.uptake import uptake
 from tracker.engine.verdict import Verdict
 from tracker.kinds.landscape.compute.results import labelled
-from tracker.kinds.retraining.schema import retraining_round, retraining_run, retraining_trace
-from tracker.kinds.retraining.spec import lineage_of
+from tracker.kinds.retraining.spec.resolver import lineage_of
+from tracker.kinds.retraining.store.schema import retraining_round, retraining_run, retraining_trace
 
 _EMPTY = dict.fromkeys(retraining_run.columns.keys()[1:])
 REAL = -1  # the round under which real examples are stored
@@ -37,17 +37,22 @@ def without_dynamics(job: Job, spec: Row, group: int) -> Computed:
     return Computed(False, rows | {"verdict": verdict_rows([verdict])})
 
 
-def of_course(
-    job: Job, spec: Row, loop: Loop, course: Course, last: Batch | None = None, **by_round: Any
+def of_trajectory(
+    job: Job,
+    spec: Row,
+    loop: Loop,
+    trajectory: Trajectory,
+    last: Batch | None = None,
+    **by_round: Any,
 ) -> Computed:
     """The rows that every run has. `last` has the samples of its last round.
 
     `by_round` has further columns of `retraining_round`.
     """
-    start, measures, forecast = course.start, course.measures, course.start.forecast
-    steps, taken_up = one_step(start, measures, loop), uptake(course, loop)
-    verdicts = audit.audit(course, loop, last)
-    groups = [_group(course, n) for n in range(len(start.groups))]
+    start, measures, forecast = trajectory.start, trajectory.measures, trajectory.start.forecast
+    steps, taken_up = one_step(start, measures, loop), uptake(trajectory, loop)
+    verdicts = audit.audit(trajectory, loop, last)
+    groups = [_group(trajectory, n) for n in range(len(start.groups))]
     kept = [group["kept"] for group in groups]
     head = _head(job, spec) | {"rounds": loop.rounds, "horizon": forecast.horizon}
     head |= {"uptake": taken_up.value, "uptake_noise": taken_up.noise}
@@ -67,7 +72,11 @@ def of_course(
         one_step_mean=steps[..., MEAN] + level,
     )
     rounds = _as_array(
-        retraining_round, t=t, n_samples=course.samples, n_distinct=course.distinct, **by_round
+        retraining_round,
+        t=t,
+        n_samples=trajectory.samples,
+        n_distinct=trajectory.distinct,
+        **by_round,
     )
     rows = {"retraining_run": [head], "verdict": verdict_rows(verdicts)}
     rows["group_result"] = labelled(groups, spec, job.hints)
@@ -99,7 +108,9 @@ def of_rounds(
         by_round["share_broken"] = [
             texts.share(each.batch, texts.broken(each.batch)) for each in rounds
         ]
-    found = of_course(job, spec, loop, retraining.course(made), rounds[-1].batch, **by_round)
+    found = of_trajectory(
+        job, spec, loop, retraining.trajectory(made), rounds[-1].batch, **by_round
+    )
     if not has_texts:
         return found
     stored: list[Any] = [(REAL, retraining.examples, None)] if retraining.examples else []
@@ -156,14 +167,14 @@ def _head(job: Job, spec: Row) -> Row:
     }
 
 
-def _group(course: Course, n: int) -> Row:
-    start, own = course.start, course.measures[:, n]
+def _group(trajectory: Trajectory, n: int) -> Row:
+    start, own = trajectory.start, trajectory.measures[:, n]
     (first, last), level, sd = (
         own[[0, -1], MASS_AND_MEAN].tolist(),
         float(start.level[n]),
         float(start.sd[n]),
     )
-    forecast, lost_at = start.forecast, None if course.held[n] else audit.lost_at(own[:, MASS])
+    forecast, lost_at = start.forecast, None if trajectory.held[n] else audit.lost_at(own[:, MASS])
     return {
         "temperature": start.groups[n].temperature,
         "mass_start": first[MASS],

@@ -15,8 +15,8 @@ from tracker.core.address import Address, resolve_address
 from tracker.core.jobs import Found
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
-from tracker.kinds.retraining.rewards import rewards_in
-from tracker.kinds.retraining.schema import retraining_run
+from tracker.kinds.retraining.rewards.base import rewards_in
+from tracker.kinds.retraining.store.schema import retraining_run
 from tracker.models.sources import round_folder
 from tracker.store import annotations
 from tracker.store.database import Database

@@ -15,8 +15,8 @@ from tracker.core.rows import Row
 from tracker.core.text import suggest
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.landscape.spec.groups import groups_in
-from tracker.kinds.retraining.calling import call
-from tracker.kinds.retraining.samples import Samples
+from tracker.kinds.retraining.rewards.calling import call
+from tracker.kinds.retraining.rewards.samples import Samples
 from tracker.models import classifier, sources
 from tracker.models.resolve import LocalModels
 from tracker.specs.files import locate
@@ -33,7 +33,7 @@ REWARDS: Registry[type["RewardType"]] = Registry(
     {
         "length": f"{__name__}:Length",
         "classifier": f"{__name__}:Classifier",
-        "function": "tracker.kinds.retraining.functions:Function",
+        "function": "tracker.kinds.retraining.rewards.functions:Function",
     },
 )
 
@@ -65,7 +65,7 @@ class RewardType(Strict):
         return partial(call, cls.make(keys, hints))
 
     @classmethod
-    def not_at_hand(cls, keys: Row, options: Row) -> str | None:
+    def unavailable_reason(cls, keys: Row, options: Row) -> str | None:
         """For verifying: why this reward cannot or may not be computed here."""
         return None
 
@@ -172,7 +172,7 @@ class Classifier(RewardType):
         return score
 
     @classmethod
-    def not_at_hand(cls, keys: Row, options: Row) -> str | None:
+    def unavailable_reason(cls, keys: Row, options: Row) -> str | None:
         if not extras.installed("hf"):
             return "the extra 'hf' is not installed"
         for part in _parts(keys):

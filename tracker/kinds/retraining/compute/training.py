@@ -11,11 +11,11 @@ from tracker.core.jobs import Computed, Context, Job
 from tracker.core.messages import say
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Retraining
-from tracker.kinds.retraining.checkpoints import Checkpoints, Journal
 from tracker.kinds.retraining.learners.base import LearnerType, Setting
-from tracker.kinds.retraining.rescoring import change_of
-from tracker.kinds.retraining.samples import tokens_of
-from tracker.kinds.retraining.scoring import Scorer
+from tracker.kinds.retraining.rewards.rescoring import change_of
+from tracker.kinds.retraining.rewards.samples import tokens_of
+from tracker.kinds.retraining.rewards.scoring import Scorer
+from tracker.kinds.retraining.store.checkpoints import Checkpoints, Journal
 from tracker.models.sources import folder_revision
 
 

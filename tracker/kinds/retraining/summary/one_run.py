@@ -13,13 +13,13 @@ from tracker.core.summary import Point, Section, Summary, thinned, with_audit
 from tracker.kinds.landscape.store.group_schema import group_result
 from tracker.kinds.landscape.summary import groups as of_groups
 from tracker.kinds.landscape.summary import wording
-from tracker.kinds.retraining.findings import CAUSES, finding, for_findings
-from tracker.kinds.retraining.schema import (
+from tracker.kinds.retraining.store.schema import (
     retraining_round,
     retraining_run,
     retraining_sample,
     retraining_trace,
 )
+from tracker.kinds.retraining.summary.findings import CAUSES, finding, for_findings
 from tracker.models.sources import CONFIG, round_folder
 from tracker.store import child_runs, runs
 from tracker.store.schema import verdict

@@ -12,7 +12,7 @@ from typing import Any
 
 from tracker.core.rows import Row
 from tracker.core.text import listing
-from tracker.kinds.retraining.samples import Samples
+from tracker.kinds.retraining.rewards.samples import Samples
 from tracker.models.conversations import messages_of
 
 _P = inspect.Parameter

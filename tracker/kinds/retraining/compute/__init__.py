@@ -1,0 +1,1 @@
+"""Computing a retraining run, from its job to its rows."""

@@ -1,0 +1,1 @@
+"""The pictures of the comparisons of retraining runs."""

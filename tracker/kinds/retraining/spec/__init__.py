@@ -1,0 +1,1 @@
+"""Retraining specs: checking one, and finding the stored runs that it reuses or replaces."""

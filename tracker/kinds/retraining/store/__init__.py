@@ -1,0 +1,1 @@
+"""Where retraining runs are kept: their tables, and their checkpoints on disk."""

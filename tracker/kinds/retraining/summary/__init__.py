@@ -1,0 +1,1 @@
+"""What a retraining run found, for `launch`, `show`, `diff` and MLflow."""
