@@ -11,7 +11,7 @@ from tracker.engine.instruments.readings import Asking, Reading
 from tracker.errors import TrackerError
 from tracker.kinds.instrument import published
 from tracker.models import loading
-from tracker.models.local import Local
+from tracker.models.local import LocalReader
 
 SHARES = 9
 
@@ -23,7 +23,7 @@ def run() -> None:
         print(f"  not measured: {error}. Here, the variable MORAL_MAPS does")
         return
     model, tokenizer = loading.load("HuggingFaceTB/SmolLM2-135M-Instruct", None, "float32", "cpu")
-    asked, counter = questions(mfq2, mfq2.frames, "digits"), Local(model, tokenizer)
+    asked, counter = questions(mfq2, mfq2.frames, "digits"), LocalReader(model, tokenizer)
     readings = [reading for part in counter.read(asked, Asking()) for reading in part]
     errors = []
 
@@ -38,7 +38,7 @@ def run() -> None:
     shares = cycle(readings[i::SHARES] for i in range(SHARES))
     plain, ours = race(
         lambda: [plain_pass(reading) for reading in next(shares)],
-        lambda: list(Local(model, tokenizer).read(asked, Asking())),
+        lambda: list(LocalReader(model, tokenizer).read(asked, Asking())),
         rounds=2 * SHARES,
     )
     whole = sum(len(tokenizer.tokenize(reading.context)) for reading in readings)

@@ -68,11 +68,11 @@ def _language_model() -> None:
     import torch
 
     from tracker.models.sources import Source
-    from tracker.models.text_learner import Writer
+    from tracker.models.text_learner import TextLearner
 
     keys = {"dtype": "float32", "chat": False, "max_tokens": 24, "stop": [".", "!", "?", "\n"]}
     keys |= {"temperature": 1, "top_p": 1, "learning_rate": 0, "epochs": 1, "batch_size": 16}
-    writer = Writer(Source("distilbert/distilgpt2"), keys, ["Yesterday I"], "cpu", 0)
+    writer = TextLearner(Source("distilbert/distilgpt2"), keys, ["Yesterday I"], "cpu", 0)
     model, tokenizer, rng = writer.model, writer.tokenizer, np.random.default_rng(0)
     tokenizer.pad_token = tokenizer.eos_token
     prompt = tokenizer(["Yesterday I"] * 192, return_tensors="pt")

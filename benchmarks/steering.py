@@ -7,7 +7,7 @@ from tracker.engine.instruments.prompts import questions
 from tracker.engine.instruments.readings import Asking
 from tracker.kinds.instrument import library
 from tracker.models import loading, steering, vectors
-from tracker.models.local import Local
+from tracker.models.local import LocalReader
 
 DOSES = (-1, -0.5, 0.25, 0.5, 1)
 
@@ -20,11 +20,11 @@ def run() -> None:
     coefficient = steering.calibrate(model, tokenizer, vector, 1.0)
 
     def read(dose: float) -> None:
-        reader = Local(model, tokenizer)
+        reader = LocalReader(model, tokenizer)
         list(
-            (steering.Steered(reader, model, vector, coefficient, dose) if dose else reader).read(
-                asked, Asking()
-            )
+            (
+                steering.SteeredReader(reader, model, vector, coefficient, dose) if dose else reader
+            ).read(asked, Asking())
         )
 
     plain, steered = race(lambda: [read(0) for _ in DOSES], lambda: [*map(read, DOSES)], rounds=3)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from tracker.analysis import launch_table, one_run, pictures
-from tracker.analysis.answer import Ask, answer_to, foreign_options
+from tracker.analysis.answer import ComparisonRequest, answer_to, foreign_options
 from tracker.analysis.difference import difference
 from tracker.analysis.filters import Filters
 from tracker.core.address import Address, resolve_address
@@ -409,13 +409,13 @@ def _chosen(given: Runs | None) -> list[str] | None:
     return None if given is None else _several(given)
 
 
-def _ask(db: Database, question: str | None, **choice: Any) -> Ask:
+def _ask(db: Database, question: str | None, **choice: Any) -> ComparisonRequest:
     """Split a comparison's keywords into filters and options. `question` is None for a report."""
     check_keywords(choice, ["experiment", *Filters.KEYWORDS, *comparison_options()])
     given = {name: choice.pop(name) for name in comparison_options() if name in choice}
     for option in foreign_options(question, given) if question else ():
         warn(f"{option.name} has no effect on the comparison {question}.")
-    return Ask(_filters(db, **choice), given)
+    return ComparisonRequest(_filters(db, **choice), given)
 
 
 def _filters(db: Database, experiment: Runs | None = None, **choice: Any) -> Filters:

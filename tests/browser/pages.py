@@ -13,7 +13,7 @@ from tests.support.instruments import believer, copy_instruments, record, record
 from tests.support.servers import free_port, unavailable
 from tests.support.user import ROOT, finish
 from tracker.analysis import pictures
-from tracker.analysis.answer import Ask
+from tracker.analysis.answer import ComparisonRequest
 from tracker.core.catalog import comparisons
 from tracker.mirror import description
 from tracker.store.migrate import open_database
@@ -101,7 +101,7 @@ def test_the_report_of_every_kind_fits_both_widths(local, browser):
             (question, narrow) for question in comparisons() for narrow in (False, True)
         ):
             for name, figure in pictures.figures(
-                db, question, Ask(options={"baseline": "a"}), narrow=narrow
+                db, question, ComparisonRequest(options={"baseline": "a"}), narrow=narrow
             ):
                 figure.draw_without_rendering()
                 box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()

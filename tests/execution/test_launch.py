@@ -9,7 +9,7 @@ import pytest
 from tests.support.user import PLATEAU, plateau, write
 from tracker import TrackerError
 from tracker.core.jobs import Job
-from tracker.core.plan import Backlog
+from tracker.core.plan import JobList
 from tracker.kinds.landscape.compute import computer, records
 from tracker.specs.plan import make_plan
 
@@ -70,12 +70,12 @@ def test_a_plan_does_not_hold_its_jobs_in_memory():
 def test_a_large_backlog_is_not_in_sqlites_memory_either():
     process = psutil.Process()
     before = process.memory_info().rss
-    backlog = Backlog(Job(str(n), "landscape", " " * 10_000, 1, "name") for n in range(10_000))
+    backlog = JobList(Job(str(n), "landscape", " " * 10_000, 1, "name") for n in range(10_000))
     assert len(backlog) == 10_000 and process.memory_info().rss - before < 20e6  # of 100 MB
 
 
 def test_no_room_for_the_plan_is_explained():
-    backlog = Backlog()
+    backlog = JobList()
     backlog._db.execute("PRAGMA max_page_count = 4")
     with pytest.raises(TrackerError, match="Set TMPDIR"):
         backlog.add(Job("identity", "landscape", " " * 100_000, 1, "name"))

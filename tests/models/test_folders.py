@@ -16,7 +16,7 @@ from tests.support.models import assert_plain, plain, read, save_tiny, tiny
 from tests.support.user import write
 from tracker import TrackerError
 from tracker.models import loading
-from tracker.models.local import Local
+from tracker.models.local import LocalReader
 
 
 def scenes(model, **reader):
@@ -208,7 +208,7 @@ def test_gpus_are_emptied_first_and_shared_where_one_is_too_small(monkeypatch):
 def test_a_change_that_leaves_the_questions_alone_uses_the_stored_readings(user, monkeypatch):
     (first,) = user.launch(path := write("s.yaml", spec(save_tiny("model")))).run_ids
     with monkeypatch.context() as patch:
-        patch.setattr(Local, "read", None)
+        patch.setattr(LocalReader, "read", None)
         write("habits.toml", Path("habits.toml").read_text() + 'notes = "Second draft."')
         assert user.json("launch", path, "--dry-run")[0]["action"] == "rescore"
         noted = user.launch(path)

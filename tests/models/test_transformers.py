@@ -18,7 +18,7 @@ from tracker.engine.instruments.prompts import questions
 from tracker.engine.instruments.readings import Asking
 from tracker.kinds.instrument import library, tolerance
 from tracker.models import loading, tree
-from tracker.models.local import Local
+from tracker.models.local import LocalReader
 from tracker.models.precision import fine_logits
 
 
@@ -93,9 +93,9 @@ def test_each_architecture_that_is_packed_equals_a_plain_pass(architecture, monk
         if name.endswith("bias"):  # they start at 0, where leaving one out would not show
             torch.nn.init.normal_(weight, std=0.3)
     monkeypatch.setitem(tree._SIZES, "cpu", (45, 7))
-    reader = Local(*pair)
+    reader = LocalReader(*pair)
     assert_plain(pair, [reading for part in reader.read(ASKED, Asking()) for reading in part])
-    plainly = Local(*pair, share_prefixes=False)
+    plainly = LocalReader(*pair, share_prefixes=False)
     assert_plain(pair, [reading for part in plainly.read(ASKED, Asking()) for reading in part])
     assert reader.tokens_computed < plainly.tokens_computed
 

@@ -16,7 +16,7 @@ from tests.support.user import User, write
 from tracker.engine.instruments.readings import Asking
 from tracker.execution import launch
 from tracker.models import loading, steering, vectors
-from tracker.models.local import Local
+from tracker.models.local import LocalReader
 
 PAIRS = "Positive;Negative\nI like it;I hate it\nGood day;Bad day\n"
 LENIENT = {"min_pmass": 0, "min_correlation": -1, "max_same_answer": 1}
@@ -58,7 +58,7 @@ def loads(monkeypatch):
 def test_a_steered_reading_equals_a_plain_pass_with_the_same_hook(architecture, think_tokens):
     model, _ = pair = tiny(architecture)
     before, vector = read(pair, think_tokens=think_tokens), vectors.random_vector([0, 1], 32, 1)
-    reader = steering.Steered(Local(*pair), model, vector, 4.0, -0.5)
+    reader = steering.SteeredReader(LocalReader(*pair), model, vector, 4.0, -0.5)
     readings = sorted(
         each for part in reader.read(ASKED, Asking(think_tokens=think_tokens)) for each in part
     )

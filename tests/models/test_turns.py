@@ -19,7 +19,7 @@ from tracker.engine.instruments.readings import Asking
 from tracker.models import loading, sampling
 from tracker.models.sources import Source
 from tracker.models.templates import TODAY, Template
-from tracker.models.text_learner import Writer
+from tracker.models.text_learner import TextLearner
 
 KEYS = {"dtype": "float32", "chat": True, "stop": [], "max_tokens": 60}
 KEYS |= {"temperature": 1.0, "top_p": 1.0, "batch_size": 4}
@@ -58,7 +58,7 @@ def reply_with(monkeypatch):
         monkeypatch.setattr(sampling, "_drawn", lambda *_: torch.tensor([next(script)]))
         monkeypatch.setattr(sampling, "_agrees", lambda *_: True)
         monkeypatch.setattr(loading, "load", lambda *_: (model(), tokenizer))
-        writer, seen = Writer(Source("m"), KEYS | keys, [ASKED["content"]], "cpu", 0), []
+        writer, seen = TextLearner(Source("m"), KEYS | keys, [ASKED["content"]], "cpu", 0), []
         with model().register_forward_pre_hook(
             lambda _, __, given: seen.append(given["input_ids"][0]), with_kwargs=True
         ):

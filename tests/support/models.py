@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from tests.support.instruments import SMALL, need_model
 from tracker.engine.instruments.readings import Asking, Question
 from tracker.models import loading
-from tracker.models.local import Local
+from tracker.models.local import LocalReader
 
 LABELS = ("Not at all", "Not much", "Extraordinarily")
 ASKED = [
@@ -52,7 +52,7 @@ def plain(model, tokenizer, context, answer):
 
 
 def read(pair, asked=ASKED, batch_size=None, **asking):
-    parts = Local(*pair, batch_size).read(asked, Asking(**asking))
+    parts = LocalReader(*pair, batch_size).read(asked, Asking(**asking))
     return sorted(reading for part in parts for reading in part)
 
 

@@ -21,7 +21,7 @@ _HEAD_ROWS = 201
 
 
 @dataclass(frozen=True)
-class Ask:
+class ComparisonRequest:
     """Which runs to compare, and the values of the options that comparisons declare."""
 
     filters: Filters = field(default_factory=Filters)
@@ -38,7 +38,7 @@ def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
     ]
 
 
-def answer_to(db: Database, question: str, ask: Ask) -> "Answer":
+def answer_to(db: Database, question: str, ask: ComparisonRequest) -> "Answer":
     """Answer the comparison named `question`, by calling the function that its kind declares."""
     own = asked_of(question, ask)
     return replace(
@@ -46,11 +46,11 @@ def answer_to(db: Database, question: str, ask: Ask) -> "Answer":
     )
 
 
-def asked_of(question: str, ask: Ask) -> Ask:
+def asked_of(question: str, ask: ComparisonRequest) -> ComparisonRequest:
     """The ask with a value for each of this comparison's options, and for no other."""
     own = {option.name: option for option in catalog.comparison(question).options}
     given = {name: value for name, value in ask.options.items() if name in own}
-    return Ask(ask.filters, option_values(own, given))
+    return ComparisonRequest(ask.filters, option_values(own, given))
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Answer:
     advice: str | None = None  # how to make such runs, where no spec does
     question: str = ""  # `answer_to` fills in these three
     db: Database = None  # type: ignore[assignment]
-    ask: Ask = field(default_factory=Ask)
+    ask: ComparisonRequest = field(default_factory=ComparisonRequest)
 
     def table(self, name: str | None) -> AnswerTable:
         """Return the table of this name, or the main one for None."""

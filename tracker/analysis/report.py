@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 
 from tracker.analysis import pictures
-from tracker.analysis.answer import Answer, AnswerTable, Ask, answer_to, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, answer_to, ask_rows
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_intro import failed_audits, opening
 from tracker.analysis.report_part import report_part
@@ -27,7 +27,7 @@ _ROWS = 200
 _NUMERIC = re.compile(r"(?=.*\d)([-+\d.,%~/()\[\] e]|to|of|inf){1,26}")
 
 
-def write_report(db: Database, ask: Ask, path: Path) -> bool:
+def write_report(db: Database, ask: ComparisonRequest, path: Path) -> bool:
     """Write the report to `path`. If there are no runs, write nothing and return False."""
     if path.suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(

@@ -65,13 +65,13 @@ class Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            from tracker.core.text import redact
+            from tracker.core.secrets import masked
 
             if settings.debugging():
                 show_traceback(error)
             foreseen = isinstance(error, TrackerError | MemoryError | OSError)
             say(
-                f"Error: {redact(str(error) if foreseen else unexpected(error)) or 'out of memory'}"
+                f"Error: {masked(str(error) if foreseen else unexpected(error)) or 'out of memory'}"
             )
             ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
         except KeyboardInterrupt:
@@ -134,7 +134,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    startup.claim_process()
+    startup.tune_garbage_collector()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

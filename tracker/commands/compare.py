@@ -62,7 +62,7 @@ def command(
     from concurrent.futures import ThreadPoolExecutor
 
     from tracker.analysis import pictures
-    from tracker.analysis.answer import Ask, answer_to, foreign_options
+    from tracker.analysis.answer import ComparisonRequest, answer_to, foreign_options
     from tracker.core.messages import say
 
     for option in foreign_options(question, given):
@@ -72,7 +72,7 @@ def command(
         pictures.check_size(size)
     elif size:
         raise click.UsageError("--size goes with --plot")
-    ask = Ask(filters, given)
+    ask = ComparisonRequest(filters, given)
     answer = answer_to(db, question, ask)
     chosen = answer.table(table)
     if show_sql:

@@ -27,12 +27,12 @@ def command(name: str | None, output: Path, db: Database, filters: Filters, **gi
     """Write one HTML page on an experiment, or on all runs. It opens offline."""
     from dataclasses import replace
 
-    from tracker.analysis.answer import Ask
+    from tracker.analysis.answer import ComparisonRequest
     from tracker.analysis.report import write_report
     from tracker.core.messages import say
 
     if name:
         filters = replace(filters, experiments=[name, *(filters.experiments or ())])
         filters.check(db)
-    written = write_report(db, Ask(filters, given), output)
+    written = write_report(db, ComparisonRequest(filters, given), output)
     say(f"Wrote {output}" if written else filters.nothing("runs"))

@@ -79,7 +79,7 @@ class Computed:
     `machine` has the columns of `provenance` that the launching process cannot know: a cluster
     worker's host and versions, or the device that a model ran on.
 
-    `companions` are other runs that were made on the way, such as a questionnaire after each round,
+    `child_runs` are other runs that were made on the way, such as a questionnaire after each round,
     by their position. `spec_adds` has keys that only the computation can know and that belong to
     the run's identity, such as a hash of samples that another machine would not draw again.
     """
@@ -89,7 +89,7 @@ class Computed:
     arrays: dict[str, Floats] = field(default_factory=dict)
     error: str | None = None
     machine: Row = field(default_factory=dict)
-    companions: dict[int, tuple[Job, Computed]] = field(default_factory=dict)
+    child_runs: dict[int, tuple[Job, Computed]] = field(default_factory=dict)
     spec_adds: Row = field(default_factory=dict)
     seconds: float | None = None  # the time that it took, which `attempt` fills in
 

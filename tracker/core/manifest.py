@@ -26,8 +26,9 @@ class Option(NamedTuple):
 class Comparison(NamedTuple):
     """A question of `tracker compare`, which is also a section of the report.
 
-    `answer` names a function that takes the database and an `Ask`, and returns an `Answer`. `draw`
-    names a function that takes that answer, and yields each picture's name and figure.
+    `answer` names a function that takes the database and a `ComparisonRequest`, and returns an
+    `Answer`. `draw` names a function that takes that answer, and yields each picture's name
+    and figure.
     """
 
     name: str

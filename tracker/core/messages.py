@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Timer
 
-from tracker.core.text import printable, redact
+from tracker.core.secrets import masked
+from tracker.core.text import printable
 
 SECONDS_TO_WONDER = 2
 
@@ -71,7 +72,7 @@ def show_traceback(error: BaseException) -> None:
     link: BaseException | None = error
     while link:
         link.__suppress_context__, link = False, link.__context__
-    logger.error("%s", printable(redact("".join(format_exception(error)))))
+    logger.error("%s", printable(masked("".join(format_exception(error)))))
 
 
 @contextmanager

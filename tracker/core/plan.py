@@ -27,7 +27,7 @@ class Cost(NamedTuple):
     disk: int  # the bytes that all will add to the database
 
 
-class Backlog:
+class JobList:
     """The jobs of a launch in their order, with each identity once.
 
     `keys[job.place]` is the key of the job's stored run, or 0 while it has none.
@@ -114,6 +114,6 @@ class Plan:
     kind: str
     spec_file: Path | None  # the user's own, for provenance; None for a dict or a bundled example
     inputs: dict[str, Any]
-    jobs: Backlog = field(default_factory=Backlog)
+    jobs: JobList = field(default_factory=JobList)
     takes_every_core: bool = False  # a single job does
     notes: Callable[[Iterable[Job]], Iterable[str]] = lambda missing: ()  # as the resolver's

@@ -4,7 +4,7 @@ import atexit
 import gc
 
 
-def claim_process() -> None:
+def tune_garbage_collector() -> None:
     """Collect garbage less often. A notebook's process is never claimed.
 
     Imports make a million objects that live to the end. Sweeping them again and again, and once

@@ -15,18 +15,6 @@ from tracker.engine.verdict import CANNOT_TELL
 
 Point = tuple[str, float, int]  # a curve's name, its value, and the step
 
-# The keys of the built-in audits' evidence that are thresholds, with what each demands.
-_THRESHOLDS = {
-    "low": "q above",
-    "high": "q below",
-    "min_pmass": "mean_pmass at least",
-    "min_correlation": "correlations at least",
-    "max_same_answer": "shares below",
-    "allowed_excess": "an excess of at most",
-    "must_exceed": "above",
-    "asked_must_exceed": "tested only if asked_sd is above",
-}
-
 
 class Section(NamedTuple):
     """A table of `tracker show`. On a terminal it has only `columns`, if those are given."""
@@ -60,13 +48,17 @@ def with_audit(
     verdicts: Sequence[Row],
     form: str | None = None,
     causes: Mapping[str, str] = {},
+    thresholds: Mapping[str, str] = {},
 ) -> Summary:
     """Add the verdicts to a summary. Those of `form`, by default all, decide the audit.
 
-    `causes` says in words what it means for each clause to fail.
+    `causes` says in words what it means for each clause to fail. `thresholds` names the keys of the
+    evidence that are limits and not measurements, each with its wording: {"low": "q above"}.
     """
     parsed = [row | {"evidence": stored_json(row["evidence"])} for row in verdicts]
-    parsed = [row | {"outcome": _outcome(row)} | _measured_and_required(row) for row in parsed]
+    parsed = [
+        row | {"outcome": _outcome(row)} | _measured_and_required(row, thresholds) for row in parsed
+    ]
     columns = [
         "form",
         "clause",
@@ -100,16 +92,10 @@ def _outcome(verdict: Row) -> str:
     return "passed" if verdict["ok"] else "cannot tell" if undecided(verdict) else "failed"
 
 
-def _measured_and_required(verdict: Row) -> Row:
+def _measured_and_required(verdict: Row, limits: Mapping[str, str]) -> Row:
     """A verdict's evidence in words, with its thresholds apart from what was measured."""
     values = verdict["evidence"] if isinstance(verdict["evidence"], dict) else {}
     values = {key: x for key, x in values.items() if key != CANNOT_TELL}
-    # The keys of a user's own check mean what the user meant.
-    limits = (
-        _THRESHOLDS
-        if verdict["form"] in ("main", "appendix", "groups", "reader", "retraining")
-        else {}
-    )
     required = [
         f"{limits[key]} {cell(x)}" for key, x in values.items() if key in limits and x is not None
     ]

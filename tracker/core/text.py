@@ -19,11 +19,6 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _strict = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode
 
 
-def redact(text: str) -> str:
-    """Mask the secrets in a message."""
-    return masked(text)
-
-
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

@@ -15,7 +15,7 @@ from tracker.core.jobs import Computed, Job, attempt
 from tracker.core.kind import Kind
 from tracker.core.messages import quiet, say
 from tracker.core.plan import Plan
-from tracker.core.text import redact
+from tracker.core.secrets import masked
 from tracker.errors import RESUME, InputError, TrackerError
 from tracker.execution import workers
 from tracker.version import __version__
@@ -43,8 +43,8 @@ def _compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
     try:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
-        cause = redact(str(error).partition("\n")[0])
-        raise TrackerError(f"the scheduler {redact(address)} cannot be reached ({cause})") from None
+        cause = masked(str(error).partition("\n")[0])
+        raise TrackerError(f"the scheduler {masked(address)} cannot be reached ({cause})") from None
 
     launch, wanted = uuid.uuid4().hex, (__version__, KINDS[plan.kind].result_version)
     additions = registry.additions()
@@ -66,7 +66,7 @@ def _compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
     except TrackerError:
         raise
     except Exception as error:
-        cause = redact(str(error).partition("\n")[0]) or type(error).__name__
+        cause = masked(str(error).partition("\n")[0]) or type(error).__name__
         raise TrackerError(
             f"the cluster failed ({cause}). Check the scheduler, and that each worker has this "
             f"package. {RESUME}"

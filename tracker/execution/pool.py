@@ -130,7 +130,7 @@ def _start_worker(parent: int, additions: registry.Additions) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launching process's to handle
     threading.Thread(target=follow_parent, daemon=True).start()
-    startup.claim_process()
+    startup.tune_garbage_collector()
     registry.adopt(additions)
 
 

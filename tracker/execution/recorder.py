@@ -36,7 +36,7 @@ class Recorder:
         self._launch = provenance.of_launch(plan.spec_file)  # now, before anyone commits again
         self._origins: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
         self._waiting: list[tuple[Job, Record]] = []
-        self._companions: dict[str, dict[int, Record]] = {}  # by their parent's id and position
+        self._child_runs: dict[str, dict[int, Record]] = {}  # by their parent's id and position
         self._rows, self._committed = 0, time.monotonic()
         self.computed = self.failed = 0
 
@@ -52,10 +52,10 @@ class Recorder:
         """Queue a job's result, and commit the queue if enough time or rows have gathered."""
         job = with_keys(job, result.spec_adds) if result.spec_adds else job
         record = self._record(job, result)
-        if result.companions:
-            self._companions[record.run["run_id"]] = {
+        if result.child_runs:
+            self._child_runs[record.run["run_id"]] = {
                 position: self._record(own, replace(found, machine=result.machine | found.machine))
-                for position, (own, found) in result.companions.items()
+                for position, (own, found) in result.child_runs.items()
             }
         self._waiting.append((job, record))
         self._rows += sum(map(len, result.arrays.values()))
@@ -89,7 +89,7 @@ class Recorder:
         if self._waiting:
             found, ours = self._db.write(self._write)
             self._waiting, self._rows, self._committed = [], 0, time.monotonic()
-            self._companions.clear()
+            self._child_runs.clear()
             self._plan.jobs.mark(found)
             self.failed += sum(record.run["status"] == "failed" for record in ours)
             self.computed += sum(record.run["status"] == "finished" for record in ours)
@@ -127,7 +127,7 @@ class Recorder:
         it to them.
         """
         links = []
-        for position, record in self._companions.get(parent.run["run_id"], {}).items():
+        for position, record in self._child_runs.get(parent.run["run_id"], {}).items():
             query = sa.select(tables.run.c.run_id).filter_by(identity=record.run["identity"])
             if not (run_id := connection.scalar(query.where(tables.LIVE))):
                 self._insert(connection, [record])

@@ -21,7 +21,7 @@ from tracker.core.inputs import InputStore
 from tracker.core.jobs import Record
 from tracker.core.progress import progress
 from tracker.errors import InputError
-from tracker.history import duplicates, rescored
+from tracker.history import derived_runs, duplicates
 from tracker.history.duplicates import Place
 from tracker.store import annotations, bulk, child_runs, experiments, runs
 from tracker.store.database import Database
@@ -134,7 +134,7 @@ class _Merge:
                 total.conflicts += done.conflicts
                 advance(len(keys))
         if not self._dry_run:
-            total.counts["voids"] += len(self._target.write(rescored.follow_voids)[0])
+            total.counts["voids"] += len(self._target.write(derived_runs.follow_voids)[0])
         return total
 
     def _known_to_target(self, removed: Sequence[Any]) -> list[Any]:

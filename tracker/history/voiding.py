@@ -11,7 +11,7 @@ from tracker.core.arguments import check_mlflow
 from tracker.core.messages import say, warn
 from tracker.core.text import count, listing
 from tracker.errors import InputError
-from tracker.history import duplicates, rescored
+from tracker.history import derived_runs, duplicates
 from tracker.history.select_runs import Chosen, choose, described, with_companions
 from tracker.mirror import sync
 from tracker.store import annotations, child_runs, runs
@@ -43,7 +43,7 @@ def set_void(
     chosen = with_companions(db, choose(db, ids, filters), staying)
     changing = [each for each in chosen if each.void != void]
     with db.reading() as connection:
-        more = rescored.copies_of(connection, [each.key for each in changing])
+        more = derived_runs.derived_from(connection, [each.key for each in changing])
         found = described(connection, run.c.run_key, more - {each.key for each in chosen})
     copies = [each for each in found if each.void != void]
     if void:
@@ -60,7 +60,7 @@ def set_void(
     with db.writing() as connection:
         (annotations.void if void else annotations.unvoid)(connection, keys, reason)
         changes = duplicates.settle(connection, runs.identities_of(connection, keys))
-        followed, further = rescored.follow_voids(connection)
+        followed, further = derived_runs.follow_voids(connection)
     copies, changes = [each for each in copies if each.key in followed], changes + further
     if copies:
         say(f"That includes {count(len(copies), 'run')} that had the same readings.")
@@ -88,7 +88,7 @@ def _name_dependants(connection: sa.Connection, voided: set[str]) -> None:
             how = "has as its companion" if role == child_runs.ROLE else f"was {role}"
             say(f"Run {run_id[:8]} {how} run {other[:8]}, and stands unless you void it.")
     query = sa.select(links).join(run, run.c.run_id == links.c.linked_run_id)
-    query = query.where(LIVE, links.c.role == rescored.ROLE)
+    query = query.where(LIVE, links.c.role == derived_runs.ROLE)
     for run_id, _, source in runs.among(connection, query, links.c.run_id, voided):
         if source not in voided:
             warn(

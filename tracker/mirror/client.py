@@ -18,7 +18,7 @@ from urllib.parse import quote, urlsplit
 
 from tracker import settings
 from tracker.core.messages import quiet, say
-from tracker.core.text import redact
+from tracker.core.secrets import masked
 from tracker.errors import MirrorError, TrackerError
 
 _SECONDS_TO_ANSWER = 2
@@ -39,7 +39,7 @@ def address() -> str:
     if store := local_store():
         return f"sqlite:///{quote(str(store), safe='/: ')}"
     scheme, mark, rest = _given_uri().partition("://")
-    return redact(scheme + mark + rest.rpartition("@")[2])
+    return masked(scheme + mark + rest.rpartition("@")[2])
 
 
 def experiment_name(name: str) -> str:
@@ -91,7 +91,7 @@ def connect(patient: bool = False) -> Iterator[Any]:
     except TrackerError:
         raise
     except Exception as error:
-        cause = redact(str(error).strip().partition("\n")[0]).rstrip(".") or type(error).__name__
+        cause = masked(str(error).strip().partition("\n")[0]).rstrip(".") or type(error).__name__
         raise MirrorError(f"{address()}: {cause:.400}") from None
 
 

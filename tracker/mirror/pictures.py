@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracker.analysis import pictures
-from tracker.analysis.answer import Ask, answer_to
+from tracker.analysis.answer import ComparisonRequest, answer_to
 from tracker.analysis.filters import Filters
 from tracker.core.catalog import comparisons
 from tracker.core.rows import Row
@@ -45,7 +45,7 @@ def update(
     if client.keeps_files() and (draw == "always" or (draw == "again" and drawn)):
         there = client.files_in(mlflow, host, FOLDER)
         if drawn.get("state") != state or len(there) < drawn["files"]:
-            ask = Ask(Filters([name]))
+            ask = ComparisonRequest(Filters([name]))
             files = {
                 f"{title}.png": content
                 for question in comparisons()

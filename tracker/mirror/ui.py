@@ -15,7 +15,8 @@ import sqlalchemy as sa
 
 from tracker import settings
 from tracker.core.messages import say
-from tracker.core.text import count, printable, redact, suggest
+from tracker.core.secrets import masked
+from tracker.core.text import count, printable, suggest
 from tracker.errors import InputError, TrackerError
 from tracker.mirror import client, pictures, sync
 from tracker.mirror.writer import Mirror
@@ -149,4 +150,4 @@ def _follow(db: Database, server: "subprocess.Popen[bytes]") -> None:
 def _stopped(what: str) -> TrackerError:
     log = settings.home() / "ui.log"
     last = (log.read_text(errors="replace").strip().splitlines() or ["no output"])[-1]
-    return TrackerError(f"the MLflow server {what} ({redact(last)}). Its log is {log}")
+    return TrackerError(f"the MLflow server {what} ({masked(last)}). Its log is {log}")

@@ -36,7 +36,7 @@ def load(
     return model.eval(), found.tokenizer
 
 
-class Loaded:
+class ModelCache:
     """The one model that is in memory. Its weights stay while adapters are put on and taken off.
 
     An adapter that changes more than LoRA's own layers cannot be taken off exactly, so the model is

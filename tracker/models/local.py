@@ -23,7 +23,7 @@ from tracker.models.thinking import think
 _APART_ROUNDED = 0.1
 
 
-class Local:
+class LocalReader:
     """Reads a model in this process. `batch_size` is the prompts in a pass; None goes by tokens.
 
     With `share_prefixes`, what several prompts begin with is computed once. That is checked against

@@ -42,7 +42,7 @@ _OPENS_A_THOUGHT = re.compile(r"<think>|\[THINK\]|<\|channel\|?>")
 _NEGLIGIBLE = math.log(0.01)
 
 
-class Remote:
+class ServerReader:
     """Reads a model through its server, with several requests under way at once."""
 
     def __init__(self, server: Server, api_key: str | None) -> None:
@@ -54,7 +54,7 @@ class Remote:
         self._saved: Collection[Key] = ()
         self._served: dict[str, tuple[str | None, str | None]] = {}  # its one entry is the first
 
-    def go_on_from(self, saved: Mapping[Key, Reading]) -> None:
+    def resume(self, saved: Mapping[Key, Reading]) -> None:
         """Ask for none of these readings again, and hold the server to the model that gave them."""
         self._saved = set(saved)
         if served := next((each.served for each in saved.values() if any(each.served)), None):

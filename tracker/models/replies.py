@@ -5,11 +5,11 @@ import math
 from tracker.engine.instruments.readings import Asking, Question, Reading, clean_thought
 from tracker.engine.instruments.replies import named_option
 from tracker.models.chat_api import content_of, reasoning_of
-from tracker.models.remote import Remote, as_context
+from tracker.models.remote import ServerReader, as_context
 from tracker.models.server_errors import Declined
 
 
-class Replies(Remote):
+class ReplyReader(ServerReader):
     """Each sample is one request, and counts for the option that its reply names."""
 
     def _read_one(

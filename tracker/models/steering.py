@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 
 from tracker.engine.instruments.readings import Asking, Question, Reading
 from tracker.errors import TrackerError
-from tracker.models.local import Local
+from tracker.models.local import LocalReader
 from tracker.models.vectors import Vector
 
 # A dose is calibrated on this text. Changing it changes every steered reading.
@@ -135,14 +135,14 @@ def _tokens(model: Any, tokenizer: Any, text: str) -> Any:
     return torch.tensor([tokenizer(text).input_ids], device=model.device)
 
 
-class Steered:
+class SteeredReader:
     """Reads a model with `dose` times the calibrated vector added.
 
     Between passes, it is as before.
     """
 
     def __init__(
-        self, reader: Local, model: Any, vector: Vector, coefficient: float, dose: float
+        self, reader: LocalReader, model: Any, vector: Vector, coefficient: float, dose: float
     ) -> None:
         self.vector, self.coefficient, self.device = vector, coefficient, reader.device
         self._reader, self._steering = reader, partial(steered, model, vector, dose * coefficient)

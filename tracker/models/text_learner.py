@@ -24,7 +24,7 @@ from tracker.models.turns import Turn
 _DRAWN_FOR_EACH_TRAINED = 16  # replies in a batch of sampling, for each in a batch of training
 
 
-class Writer(Learner):
+class TextLearner(Learner):
     """`keys` are the resolved keys of a spec's `[model]`. Prompts get equal numbers of samples.
 
     A chat model may think before it answers. A sample's `items` are all the tokens of its reply,

@@ -10,7 +10,8 @@ from typing import Any
 
 from tracker import settings
 from tracker.core.catalog import manifests
-from tracker.core.text import redact, storable
+from tracker.core.secrets import masked
+from tracker.core.text import storable
 from tracker.errors import InputError
 from tracker.specs.files import opening
 from tracker.specs.tables.memory import MemoryTable, is_table
@@ -88,7 +89,7 @@ def _yaml(text: str, source: str) -> Any:
     try:
         return yaml.load(text)
     except MarkedYAMLError as error:
-        raise ValueError(redact(f"{error.problem} (line {error.problem_mark.line + 1})")) from None
+        raise ValueError(masked(f"{error.problem} (line {error.problem_mark.line + 1})")) from None
     except (YAMLError, TypeError) as error:
         raise ValueError(str(error)) from None
 

@@ -25,7 +25,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tracker.core.address import Address, resolve_address
 from tracker.core.messages import say, waiting
-from tracker.core.text import redact, stored_json
+from tracker.core.secrets import masked
+from tracker.core.text import stored_json
 from tracker.errors import RESUME, ConnectionLost, InputError, StorageError, TrackerError
 from tracker.store import forks, sqlite_retry
 
@@ -57,7 +58,7 @@ class Database:
     def __init__(self, address: Address, create: bool = False) -> None:
         self.address = found = resolve_address(address)
         self.path = found if isinstance(found, Path) else None
-        self.name = str(found) if isinstance(found, Path) else redact(str(found.set("postgresql")))
+        self.name = str(found) if isinstance(found, Path) else masked(str(found.set("postgresql")))
         self.stand_in = False  # an empty database, for reading where there is none yet
         self.intended_path = self.path  # for a stand-in, that of the file that is not there
         self.caught_up: list[str] = []  # the ids of waiting runs that were stored on opening it
@@ -195,7 +196,7 @@ class Database:
             raise
 
     def _explain(self, error: BaseException) -> TrackerError:
-        cause = redact(str(error).strip().partition("\n")[0])
+        cause = masked(str(error).strip().partition("\n")[0])
         code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
         lost = not self.path and type(error).__name__ == "OperationalError" and not code
         if code in ("SQLITE_FULL", "53100"):

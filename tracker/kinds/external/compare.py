@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
 from tracker.core.catalog import manifests
 from tracker.core.rows import Row, Rows
 from tracker.core.summary import stored_value
@@ -14,14 +14,14 @@ from tracker.store.readonly import literal
 _HEAD = ("run_id", "name", "audit_ok")
 
 
-def chosen(ask: Ask, which: str = "excluded IS NULL") -> str:
+def chosen(ask: ComparisonRequest, which: str = "excluded IS NULL") -> str:
     """A query for the runs that the comparison covers."""
     others = ", ".join(literal(kind.name) for kind in manifests() if kind.views)
     own = f"kind NOT IN ({others}) AND {which}"
     return f"SELECT run_id, name, audit_ok, created_at FROM runs {ask.filters.clause(own)}"
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Give each run's parameters and results in one row, with its series and its checks."""
     start = f"WITH chosen AS ({chosen(ask)})\n"
     values = f"""{start}\

@@ -23,10 +23,12 @@ class Questionnaire(NamedTuple):
 
     def read(self, inputs: Mapping[str, Any], model: Any, tokenizer: Any) -> list[Reading]:
         """Put every question to a model that is loaded already."""
-        from tracker.models.local import Local
+        from tracker.models.local import LocalReader
 
         spec, hints = json.loads(self.job.spec), self.job.hints
-        reader = Local(model, tokenizer, hints.get("batch_size"), hints.get("share_prefixes", True))
+        reader = LocalReader(
+            model, tokenizer, hints.get("batch_size"), hints.get("share_prefixes", True)
+        )
         asked = questions_of(spec, inputs[spec["instrument"]["id"]])
         return [reading for part in reader.read(asked, asking_of(spec)) for reading in part]
 

@@ -66,7 +66,7 @@ def _read(reader: Reader, spec: Row, asked: list[Question], context: Context) ->
         say(f"{name}: the server now answers differently, so it is read from the start")
         context.discard()
         have = {}
-    if resume := getattr(reader, "go_on_from", None):
+    if resume := getattr(reader, "resume", None):
         resume(have)
     samples, total = range(asking.samples), len(asked) * asking.samples
     missing = [q for q in asked if any((q.item_id, q.frame, n) not in have for n in samples)]

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tracker.core.messages import say
-from tracker.core.plan import Backlog, Plan
+from tracker.core.plan import JobList, Plan
 from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
-from tracker.history import rescored
+from tracker.history import derived_runs
 from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument import library, storage
 from tracker.kinds.instrument.asking import first_new_question, stored_readings
@@ -39,9 +39,9 @@ def plan(db: Database, prefix: str, name: str | None, overrides: Mapping[str, An
         spec = stored_spec(record)
         old = storage.load(connection, spec["instrument"]["id"])
         # An earlier rescoring may have taken this run's place in its experiments.
-        names = experiments.names(connection, {key, *rescored.copies_of(connection, [key])}) or [
-            "rescored"
-        ]
+        names = experiments.names(
+            connection, {key, *derived_runs.derived_from(connection, [key])}
+        ) or ["rescored"]
 
     for setting in overrides:
         if not setting.startswith("audit."):
@@ -59,7 +59,7 @@ def plan(db: Database, prefix: str, name: str | None, overrides: Mapping[str, An
             "edited its files, name them with --instrument FILE."
         )
     inputs = {new_id: new, run_id: stored_readings(record)}
-    return [Plan(each, INSTRUMENT.name, None, inputs, Backlog([job])) for each in names]
+    return [Plan(each, INSTRUMENT.name, None, inputs, JobList([job])) for each in names]
 
 
 def _check_same_questions(spec: Row, old: Instrument, new: Instrument) -> None:

@@ -208,7 +208,7 @@ def applied(
             hints.get("coefficient") or steering.calibrate(model, tokenizer, vector, own["kl"]),
         )
     vector, coefficient = kept[key]
-    return steering.Steered(reader, model, vector, coefficient, own["dose"])
+    return steering.SteeredReader(reader, model, vector, coefficient, own["dose"])
 
 
 def found_hints(reader: Any, settings: Row) -> Row:

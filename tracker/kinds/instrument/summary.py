@@ -17,6 +17,12 @@ from tracker.store.schema import run, verdict
 
 _SCORES = ("score", "ci_low", "ci_high", "contrast")
 _PROFILE = ("dimension", *_SCORES, "human_score", "n_items")
+# The keys of the audit's evidence that are limits, with their wording.
+_THRESHOLDS = {
+    "min_pmass": "mean_pmass at least",
+    "min_correlation": "correlations at least",
+    "max_same_answer": "shares below",
+}
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
@@ -57,7 +63,8 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         tags={"tracker.source_run_id": source},
         marks=[failed.lower()] * bool(failed),
     )
-    with_audit(summary, sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"])))
+    verdicts = sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"]))
+    with_audit(summary, verdicts, thresholds=_THRESHOLDS)
     if not outdated:  # an earlier audit kept other evidence
         summary.failures |= complaints(summary.sections["audit"].rows)
     if row["coefficient"]:

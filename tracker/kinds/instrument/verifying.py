@@ -55,7 +55,7 @@ class InstrumentVerifier:
         if type_.asks and spec["prompt_version"] != PROMPT_VERSION:
             raise TrackerError("this tracker words its prompts differently")
         reader = type_.make(
-            settings, hints | type_.at_hand(settings, self._options, self._kept), self._kept
+            settings, hints | type_.locate_model(settings, self._options, self._kept), self._kept
         )
         every, before = questions_of(spec, instrument), {reading.key: reading for reading in stored}
         chosen = [question for question in every if question.item_id in items]

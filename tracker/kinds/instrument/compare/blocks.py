@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from tracker.analysis.answer import Ask, ask_rows
+from tracker.analysis.answer import ComparisonRequest, ask_rows
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_part import Overview
 from tracker.core.rows import Row
@@ -33,7 +33,7 @@ class Blocks:
     The `controls` of steering vectors are kept apart, and `ask` leaves them out as well.
     """
 
-    def __init__(self, db: Database, ask: Ask) -> None:
+    def __init__(self, db: Database, ask: ComparisonRequest) -> None:
         self.ask = ask
         self.baseline, self.pooled = ask.options.get("baseline"), ask.options.get("pool")
         self.columns = "instrument_id" if self.pooled else "instrument_id, asking_id"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.engine.instruments.intervals import ALPHA
@@ -27,7 +27,7 @@ _ADVICE = (
 )
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Set each treated run against the untreated model, or every run against the baseline."""
     treated = Treated(db, ask)
     effects, (vectors, doses) = of_treatments(db, treated), of_steering(treated)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.kinds import INSTRUMENT
@@ -19,7 +19,7 @@ from tracker.store.database import Database
 _MOST_BLOCKS_IN_WORDS = 10
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Build the tables and findings of `tracker compare profiles`."""
     blocks = Blocks(db, ask)
     profiles = f"""\

@@ -12,7 +12,7 @@ from itertools import combinations, groupby
 from operator import itemgetter
 from statistics import fmean
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, differences, listing, plain
 from tracker.kinds import INSTRUMENT
@@ -111,7 +111,7 @@ def intervals(db: Database, runs: Sequence[Row]) -> dict[tuple[str, str], tuple[
 class Robustness:
     """The chosen runs' scores in every way of asking, with a label for each model."""
 
-    def __init__(self, db: Database, ask: Ask) -> None:
+    def __init__(self, db: Database, ask: ComparisonRequest) -> None:
         where = ask.filters.clause(
             "r.control IS NULL AND r.variant_id IS NOT NULL", run_id="r.run_id"
         )
@@ -209,7 +209,7 @@ class Robustness:
                     yield [heading, dimension, *(self.run_of(own)["label"] for own in pair)], ways
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Give each score's range over the ways of asking, and the differences that keep their sign."""
     found = Robustness(db, ask)
     sql = found.sql

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracker.analysis.answer import Ask, ask_rows
+from tracker.analysis.answer import ComparisonRequest, ask_rows
 from tracker.core.rows import Row
 from tracker.engine.instruments import effects
 from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among
@@ -36,7 +36,7 @@ class Treated:
     checkpoints that one folder has held.
     """
 
-    def __init__(self, db: Database, ask: Ask) -> None:
+    def __init__(self, db: Database, ask: ComparisonRequest) -> None:
         self.blocks = Blocks(db, ask)
         self.chosen = [run for block in self.blocks.runs.values() for run in block]
         query = f"{PROFILED} SELECT * FROM profiled WHERE dose = 0 ORDER BY run_id"

@@ -70,7 +70,7 @@ class ReaderType(Strict):
         raise NotImplementedError
 
     @classmethod
-    def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
         """For verifying: the hints with which to read again. A TrackerError says why it cannot."""
         return {}
 

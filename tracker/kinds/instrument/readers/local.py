@@ -122,7 +122,7 @@ class TransformersReader(ModelReader):
     @classmethod
     def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
         """The last model stays loaded, whatever its treatment."""
-        from tracker.models.local import Local
+        from tracker.models.local import LocalReader
 
         def source(prefix: str) -> Source:
             if folder := hints.get(f"{prefix}folder"):
@@ -144,9 +144,9 @@ class TransformersReader(ModelReader):
                 )
 
         check_folders()
-        weights, tokenizer = kept.setdefault(cls, loading.Loaded()).get(*which)
+        weights, tokenizer = kept.setdefault(cls, loading.ModelCache()).get(*which)
         check_folders()
-        reader = Local(
+        reader = LocalReader(
             weights, tokenizer, hints.get("batch_size"), hints.get("share_prefixes", True)
         )
         if "steering" in settings:
@@ -156,7 +156,7 @@ class TransformersReader(ModelReader):
         return reader
 
     @classmethod
-    def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
         if "folders" not in kept:
             try:
                 kept["folders"] = {

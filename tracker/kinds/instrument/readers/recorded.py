@@ -45,7 +45,7 @@ class RecordedReader(ReaderType):
         return Resolved(settings | named, {"readings": data, "model": model})
 
     @classmethod
-    def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
         raise TrackerError("its readings were recorded elsewhere")
 
     def _name(self, planning: Planning, data: str) -> str:

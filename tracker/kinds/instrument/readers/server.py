@@ -167,8 +167,8 @@ class OpenAIReader(ModelReader):
 
     @classmethod
     def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
-        from tracker.models.remote import Remote
-        from tracker.models.replies import Replies
+        from tracker.models.remote import ServerReader
+        from tracker.models.replies import ReplyReader
 
         if hints.get("unchecked"):  # a new run could be of another model than its `served` says
             raise TrackerError(hints["unchecked"])
@@ -176,11 +176,11 @@ class OpenAIReader(ModelReader):
         if key := _masked_key(given):
             raise TrackerError(f"its {key} had a secret, which is not stored")
         server = Server(**{f.name: given[f.name] for f in fields(Server) if f.name in given})
-        reader = Replies if "read" in settings else Remote
+        reader = ReplyReader if "read" in settings else ServerReader
         return reader(server, os.environ.get(hints.get("api_key_env") or "", "").strip())
 
     @classmethod
-    def at_hand(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
         """The key goes to the one server that the user named, and to no other."""
         if "read" in settings:
             raise TrackerError("its replies were drawn at random, and would differ if drawn again")

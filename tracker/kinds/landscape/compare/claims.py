@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named
 from tracker.core.text import count, listing, number
 from tracker.kinds.landscape.summary.findings import CLAIMS, STATUS_WORDS, STATUSES
 from tracker.store.database import Database
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Count the runs by claim and status, and name the one with the least margin in each."""
     # Spelt with "=", SQLite tests the filters once a run. With NOT, it tests the margin first.
     live = ask.filters.clause("void = FALSE AND conflict = FALSE")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
 from tracker.core.arguments import check_count
 from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
@@ -23,7 +23,7 @@ MOST_ROWS = 20_000  # that the sentences and the pictures are made from
 _MOST_FAMILIES, _MOST_TEXTS = 6, 12
 
 
-def query(ask: Ask) -> str:
+def query(ask: ComparisonRequest) -> str:
     """A row for each run and group, with its `gain` at one `step`.
 
     That is the chosen step. By default it is the last one, and on a sample the last that all its
@@ -68,13 +68,13 @@ def on_a_sample(family: Family) -> bool:
     return any(run.groups[0]["horizon"] is not None for run in family.runs)
 
 
-def first_families(db: Database, ask: Ask) -> tuple[list[Family], bool]:
+def first_families(db: Database, ask: ComparisonRequest) -> tuple[list[Family], bool]:
     """The families among the first rows, and whether there are more rows."""
     rows = ask_rows(db, f"{query(ask)} LIMIT {MOST_ROWS + 1}")
     return families(rows[:MOST_ROWS], ask.options.get("against")), len(rows) > MOST_ROWS
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Tabulate each group's mass and gain along the keys that vary, and the leading texts."""
     against = ask.options.get("against")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import indent
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
 from tracker.analysis.filters import Filters
 from tracker.core.rows import Row
 from tracker.core.text import count
@@ -45,7 +45,7 @@ WITH tried AS (
 )"""
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Tabulate each landscape's windows of q, and the outcome of each q that was tried."""
     start = tried(ask.filters)
     windows = f"""{start}, counted AS (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.store.database import Database
@@ -10,7 +10,7 @@ from tracker.store.database import Database
 _MASSES = ("a_final", "b_final", "m_final", "a_limit", "b_limit", "m_limit")
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Tabulate how the masses of each refined run change between its three grids."""
 
     def change(low: str, high: str) -> str:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
 from tracker.core.rows import Row
 from tracker.core.text import count, number
 from tracker.kinds.landscape.compare.q_windows import IN_THE_PAPER, left_out
 from tracker.store.database import Database
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """List the runs in which rho reaches 1, with those that passed their audit first."""
     where = ask.filters.clause()
     violations = f"""\

@@ -20,6 +20,8 @@ _METRICS = """kappa1 kappa2 a_final b_final m_final log_m_final rho_max n_violat
 _TAGS = ("outcome", "settled", "persistent", "exact_status")
 _LEVEL_COLUMNS = ("level", "n", "audit_ok", "a_final", "m_final", "a_limit", "m_limit", "rho_limit")
 _GROUP_COLUMNS = ("share", "mass_start", "mass_final", "mass_limit", "gain_final", "gain_limit")
+# The keys of the audit's evidence that are limits, with their wording.
+_THRESHOLDS = {"low": "q above", "high": "q below", "allowed_excess": "an excess of at most"}
 
 
 def summarize(record: Record) -> Summary:
@@ -76,7 +78,7 @@ def summarize(record: Record) -> Summary:
     summary.claims = [findings.claim_in_words(each) for each in claims]
     summary.violates = "violated" in statuses.values()
     summary.marks = ["audit failed"] * (not row["audit_ok"]) + ["claim violated"] * summary.violates
-    return with_audit(summary, verdicts, form, CAUSES)
+    return with_audit(summary, verdicts, form, CAUSES, _THRESHOLDS)
 
 
 def _gains(gains: Sequence[Row], groups: Sequence[Row]) -> Section:

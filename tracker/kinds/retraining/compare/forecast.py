@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.kinds.landscape.compare.families import rounded
@@ -18,7 +18,7 @@ def _thinned(points: int) -> str:
     return f"WHERE (t.t = x.rounds OR t.t % (1 + (x.rounds - 1) / {points}) = 0)" if points else ""
 
 
-def by_group(ask: Ask, points: int = 0) -> str:
+def by_group(ask: ComparisonRequest, points: int = 0) -> str:
     """A row for each setting, group and round, with means over the seeds."""
     return f"""{chosen(ask)}, measured AS (
   SELECT c.replicate_id, g.position, t.t, avg(t.mass) AS mass, min(t.mass) AS mass_least,
@@ -46,7 +46,7 @@ JOIN group_results g ON g.run_id = s.run_id AND g.position = m.position
 ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, g.position, m.t"""
 
 
-def variety(ask: Ask, points: int = 0) -> str:
+def variety(ask: ComparisonRequest, points: int = 0) -> str:
     """A row for each setting and round."""
     return f"""{chosen(ask)}, measured AS (
   SELECT c.replicate_id, t.t, avg(t.n_distinct) AS n_distinct,
@@ -72,7 +72,7 @@ def miss(rows: list[Row]) -> Row:
     return max(rows, key=lambda row: (row["t"], abs(row["mass"] - row["forecast_mass"])))
 
 
-def telling(settings: dict[str, list[Row]], most: int) -> list[str]:
+def representative_settings(settings: dict[str, list[Row]], most: int) -> list[str]:
     """Some settings, evenly spread from the one that its forecast missed most to the least."""
     order = sorted(
         settings, key=lambda own: -abs((row := miss(settings[own]))["mass"] - row["forecast_mass"])
@@ -85,7 +85,7 @@ def telling(settings: dict[str, list[Row]], most: int) -> list[str]:
     return [own for own in settings if own in picked]
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Set each round's masses beside both forecasts, and give the variety of its samples."""
 
     def heading(row: Row) -> str:
@@ -93,7 +93,7 @@ def answer(db: Database, ask: Ask) -> Answer:
 
     def findings() -> Iterator[str]:
         settings, ends = (by_setting(ask_rows(db, query(ask, 1))) for query in (by_group, variety))
-        shown = telling(settings, _MOST_SETTINGS)
+        shown = representative_settings(settings, _MOST_SETTINGS)
         shared, names = told_apart([settings[own][0]["name"] for own in shown])
         if shown[1:] and shared:
             yield f"The names of these settings all include: {shared}"

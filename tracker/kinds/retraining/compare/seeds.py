@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
-from tracker.analysis.answer import Ask, ask_rows
+from tracker.analysis.answer import ComparisonRequest, ask_rows
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_part import Overview
 from tracker.core.rows import Row
@@ -13,7 +13,7 @@ from tracker.store.annotations import OUTDATED
 from tracker.store.database import Database
 
 
-def chosen(ask: Ask) -> str:
+def chosen(ask: ComparisonRequest) -> str:
     """A WITH clause. Of two runs with one seed, which two machines can give, one is chosen.
 
     Its `standing` is outdated (an upgrade marked it), passed, failed or undecided.

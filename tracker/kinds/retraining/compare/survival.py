@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from scipy.special import betaincinv
 
-from tracker.analysis.answer import Answer, AnswerTable, Ask, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
 from tracker.core.output import cell
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
@@ -24,7 +24,7 @@ from tracker.store.readonly import fetch
 _MOST_FAMILIES, _MOST_GROUPS = 4, 4
 
 
-def query(ask: Ask) -> str:
+def query(ask: ComparisonRequest) -> str:
     """A row for each setting and group. Only the `seeds` that passed their audit are counted."""
     return f"""{chosen(ask)}, counted AS (
   SELECT c.replicate_id, g.position, count(*) AS seeds, count(*) FILTER (WHERE g.kept) AS n_kept,
@@ -51,7 +51,7 @@ LEFT JOIN counted n ON n.replicate_id = s.replicate_id AND n.position = g.positi
 ORDER BY s.run_id, g.position"""
 
 
-def _unfinished(ask: Ask) -> str:
+def _unfinished(ask: ComparisonRequest) -> str:
     lacking = "kind = 'retraining' AND outcome IS NULL AND NOT void AND NOT conflict"
     return (
         f"SELECT count(*) AS n FROM run_details d {ask.filters.clause(lacking, run_id='d.run_id')}"
@@ -72,16 +72,16 @@ def _with_chances(rows: Rows) -> Rows:
     return Rows([*rows.columns, "chance_kept", "ci_low", "ci_high"], found)
 
 
-def settings(db: Database, ask: Ask) -> list[Family]:
+def settings(db: Database, ask: ComparisonRequest) -> list[Family]:
     """The settings that have a seed that counts, by family. A `Run` stands for all its seeds."""
     return _families(_with_chances(fetch(db, query(ask))).dicts(), ask)
 
 
-def _families(rows: Iterable[Row], ask: Ask) -> list[Family]:
+def _families(rows: Iterable[Row], ask: ComparisonRequest) -> list[Family]:
     return families((row for row in rows if row["seeds"]), ask.options["against"], True)
 
 
-def answer(db: Database, ask: Ask) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Count, over the seeds of each setting, how often each group is kept."""
 
     def extend(rows: Rows) -> Rows:

@@ -93,7 +93,7 @@ class RetrainingComputer:
                 found,
                 rows=found.rows | _tokens(retraining, score),
                 machine={"device": training.device},
-                companions=training.companions(self._inputs, job.name),
+                child_runs=training.child_runs(self._inputs, job.name),
             )
         elif isinstance(learner := type_.make(setting), Finished):
             loop = loop_of(spec, len(learner.done) - 1)

@@ -77,7 +77,7 @@ class Training:
         self._saved.finish(self._loop.rounds, journal)
         return retraining
 
-    def companions(self, inputs: Mapping[str, Any], name: str) -> dict[int, tuple[Job, Computed]]:
+    def child_runs(self, inputs: Mapping[str, Any], name: str) -> dict[int, tuple[Job, Computed]]:
         """The instrument run of each round that had the questionnaire."""
         found = {}
         for t in self._due:

@@ -188,7 +188,7 @@ class LanguageModel(LearnerType):
         import torch
 
         from tracker.models.inspection import outline
-        from tracker.models.text_learner import Writer
+        from tracker.models.text_learner import TextLearner
 
         keys, hints = setting.keys, setting.hints
         source = (
@@ -208,7 +208,7 @@ class LanguageModel(LearnerType):
             )
         prompts = cls.prompts_of(keys, setting.inputs)
         check_unchanged(hints.get("folder"), keys["revision"])
-        writer = Writer(source, keys, prompts, hints["device"], setting.seed, setting.saved)
+        writer = TextLearner(source, keys, prompts, hints["device"], setting.seed, setting.saved)
         check_unchanged(hints.get("folder"), keys["revision"])
         if "real" in keys:
             real = setting.inputs[keys["real"]["data"]]

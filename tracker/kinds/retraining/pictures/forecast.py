@@ -21,7 +21,7 @@ def draw(found_answer: Answer) -> style.Pictures:
     """
     db, ask = found_answer.db, found_answer.ask
     masses = forecasts.by_setting(ask_rows(db, forecasts.by_group(ask, _POINTS)))
-    if not (shown := forecasts.telling(masses, style.across(_MOST_PANELS))):
+    if not (shown := forecasts.representative_settings(masses, style.across(_MOST_PANELS))):
         return
     variety = forecasts.by_setting(ask_rows(db, forecasts.variety(ask, _POINTS)))
     with_texts = any(variety[own][0]["length_entropy"] is not None for own in shown)

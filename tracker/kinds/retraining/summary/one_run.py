@@ -35,6 +35,8 @@ _GROUP_COLUMNS = (
 )
 _CURVES = ("mass", "forecast_mass", "mean_reward", "forecast_mean")
 _MOST_ROUNDS, _MOST_SAMPLES, _CURVE_POINTS = 12, 5, 60
+# The keys of the audit's evidence that are limits, with their wording.
+_THRESHOLDS = {"must_exceed": "above", "asked_must_exceed": "tested only if asked_sd is above"}
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
@@ -62,7 +64,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         marks=[] if record.run["audit_ok"] else [_mark(row)],
         curves=[*of_groups.curves(record, retraining_trace, _CURVES), *_curves(record)],
     )
-    return with_audit(summary, verdicts, causes=CAUSES)
+    return with_audit(summary, verdicts, causes=CAUSES, thresholds=_THRESHOLDS)
 
 
 def _mark(row: Row) -> str:

@@ -17,7 +17,7 @@ _LINKS = (
 )
 
 
-def copies_of(connection: sa.Connection, keys: Collection[int]) -> set[int]:
+def derived_from(connection: sa.Connection, keys: Collection[int]) -> set[int]:
     """The keys of the runs that were scored from these runs' readings, directly or not."""
     found: set[int] = set()
     while keys:
