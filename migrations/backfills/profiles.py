@@ -7,13 +7,13 @@ from tracker.core.messages import say
 from tracker.core.progress import progress
 from tracker.core.text import count, digest, plain, stored_json
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument import storage
-from tracker.kinds.instrument.asking import stored_readings
-from tracker.kinds.instrument.names import stored_spec
-from tracker.kinds.instrument.records import score
+from tracker.kinds.instrument.compute.columns import stored_hints
+from tracker.kinds.instrument.compute.records import score
 from tracker.kinds.instrument.schema import frame_score, instrument_run
-from tracker.kinds.instrument.spec import from_stored, job_for
-from tracker.kinds.instrument.treatments import stored_hints
+from tracker.kinds.instrument.spec.resolved import stored_spec
+from tracker.kinds.instrument.spec.resolver import from_stored, job_for
+from tracker.kinds.instrument.store import instruments as storage
+from tracker.kinds.instrument.store.readings import stored_readings
 from tracker.store import annotations, experiments, runs
 from tracker.store.database import Database
 from tracker.store.schema import LIVE, annotation, run, run_alias

@@ -10,7 +10,7 @@ from tests.models.test_servers import ANSWERS, server  # noqa: F401
 from tests.support.user import write
 from tracker.engine.instruments.readings import Asking, Question, Reading
 from tracker.errors import TrackerError
-from tracker.kinds.instrument.rechecking import has_changed
+from tracker.kinds.instrument.readers.rechecking import has_changed
 
 # ruff: noqa: F811
 OTHER = {"3": 0.6, "2": 0.3, "1": 0.05}

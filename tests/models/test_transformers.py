@@ -16,7 +16,8 @@ from tracker import TrackerError
 from tracker.engine.instruments.frames import nominal_frames
 from tracker.engine.instruments.prompts import questions
 from tracker.engine.instruments.readings import Asking
-from tracker.kinds.instrument import library, tolerance
+from tracker.kinds.instrument import library
+from tracker.kinds.instrument.check import tolerance
 from tracker.models import loading, tree
 from tracker.models.local import LocalReader
 from tracker.models.precision import fine_logits

@@ -14,7 +14,7 @@ from tests.support.user import write
 from tracker.engine.instruments.prompts import PROMPT_VERSION, questions
 from tracker.kinds.instrument import library, published
 from tracker.kinds.instrument.files.definition import read_instrument
-from tracker.kinds.instrument.storage import content_id
+from tracker.kinds.instrument.store.instruments import content_id
 
 BY_FRAME = "id,frame,prompt,dimension,sign\na,forward,A,x,1\na,negated,not A,x,1\n"
 PUBLISHED = Path(os.environ.get("MORAL_MAPS", "absent")).absolute()

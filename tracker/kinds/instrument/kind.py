@@ -18,8 +18,8 @@ from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.core.summary import Summary
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.schema import PARTS
+from tracker.kinds.instrument.store import instruments as storage
 from tracker.kinds.instrument.summary import outcomes
 
 _OUTCOME = ("model", "mean_pmass", "source_run_id", "chance_of_passing", "opposites_asked")
@@ -45,8 +45,8 @@ class ResolvedInstrument(ResolvedSpec):
     }
 
     def written(self, record: Record) -> Row:
-        from tracker.kinds.instrument.names import stored_spec
-        from tracker.kinds.instrument.steering import written
+        from tracker.kinds.instrument.spec.resolved import stored_spec
+        from tracker.kinds.instrument.spec.steering import written
 
         if record.run["error"]:
             return record.spec
@@ -79,12 +79,12 @@ class InstrumentStore(InputStore):
 
 class InstrumentChecker(Checker):
     def disagreement(self, first: Record, second: Record) -> str | None:
-        from tracker.kinds.instrument.tolerance import between_runs
+        from tracker.kinds.instrument.check.tolerance import between_runs
 
         return between_runs(first, second)
 
     def verifier(self, computer: Any, inputs: Inputs, options: Row) -> Verifier:
-        from tracker.kinds.instrument.verifying import InstrumentVerifier
+        from tracker.kinds.instrument.check.checker import InstrumentVerifier
 
         return InstrumentVerifier(inputs, options)
 
@@ -110,12 +110,12 @@ class InstrumentKind(Kind):
     headlines = InstrumentHeadlines
 
     def resolver(self, folder: Path, address: Address) -> Resolver:
-        from tracker.kinds.instrument.spec import InstrumentResolver
+        from tracker.kinds.instrument.spec.resolver import InstrumentResolver
 
         return InstrumentResolver(folder, address)
 
     def computer(self, inputs: Inputs) -> Computer:
-        from tracker.kinds.instrument.reading import InstrumentComputer
+        from tracker.kinds.instrument.compute.computer import InstrumentComputer
 
         return InstrumentComputer(inputs)
 
@@ -125,7 +125,7 @@ class InstrumentKind(Kind):
         return READERS.unavailable_reason(spec["reader"])
 
     def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
-        from tracker.kinds.instrument.replacing import outdated_runs
+        from tracker.kinds.instrument.spec.changed_inputs import outdated_runs
 
         return outdated_runs(connection, plan)
 

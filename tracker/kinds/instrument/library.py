@@ -10,8 +10,8 @@ from tracker.core.text import suggest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.kinds.instrument import published
-from tracker.kinds.instrument import storage as stored
 from tracker.kinds.instrument.files.definition import build_instrument, read_instrument
+from tracker.kinds.instrument.store import instruments as stored
 from tracker.specs.documents import SUFFIXES, checked
 from tracker.specs.examples import EXAMPLES
 from tracker.specs.files import locate

@@ -10,10 +10,10 @@ from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError
-from tracker.kinds.instrument import names
-from tracker.kinds.instrument.asking import asking_of, questions_of
-from tracker.kinds.instrument.records import score
-from tracker.kinds.instrument.spec import InstrumentResolver, job_for
+from tracker.kinds.instrument.compute.records import score
+from tracker.kinds.instrument.spec import resolved as names
+from tracker.kinds.instrument.spec.resolver import InstrumentResolver, job_for
+from tracker.kinds.instrument.store.readings import asking_of, questions_of
 
 
 class Questionnaire(NamedTuple):

@@ -14,11 +14,12 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.history import derived_runs
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument import library, storage
-from tracker.kinds.instrument.asking import first_new_question, stored_readings
-from tracker.kinds.instrument.names import stored_spec
-from tracker.kinds.instrument.spec import AuditSpec, from_stored, job_for
-from tracker.kinds.instrument.treatments import stored_hints
+from tracker.kinds.instrument import library
+from tracker.kinds.instrument.compute.columns import stored_hints
+from tracker.kinds.instrument.spec.resolved import stored_spec
+from tracker.kinds.instrument.spec.resolver import AuditSpec, from_stored, job_for
+from tracker.kinds.instrument.store import instruments as storage
+from tracker.kinds.instrument.store.readings import first_new_question, stored_readings
 from tracker.specs.validation import validate
 from tracker.store import experiments, runs
 from tracker.store.database import Database

@@ -9,9 +9,9 @@ from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary, with_audit
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument import storage
 from tracker.kinds.instrument.findings import CLAUSES, complaints, finding, outcome
 from tracker.kinds.instrument.schema import instrument_run, reader_call
+from tracker.kinds.instrument.store import instruments as storage
 from tracker.store import runs
 from tracker.store.schema import run, verdict
 

@@ -13,7 +13,7 @@ from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError
 from tracker.kinds.instrument.compare.labels import is_treated, labels
 from tracker.kinds.instrument.findings import outcome
-from tracker.kinds.instrument.names import NO_PERSONA
+from tracker.kinds.instrument.spec.resolved import NO_PERSONA
 from tracker.store.database import Database
 from tracker.store.readonly import literal
 

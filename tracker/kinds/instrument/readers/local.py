@@ -13,8 +13,8 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument import steering
 from tracker.kinds.instrument.readers.base import ModelReader, Resolved
+from tracker.kinds.instrument.spec import steering
 from tracker.models import loading, sources
 from tracker.models.resolve import LocalModels
 from tracker.models.sources import Source

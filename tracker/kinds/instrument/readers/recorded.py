@@ -56,7 +56,7 @@ class RecordedReader(ReaderType):
 
     def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:
         from tracker.kinds.instrument.files.readings import check_readings, read_readings
-        from tracker.kinds.instrument.reading_cache import recorded_lines
+        from tracker.kinds.instrument.spec.reading_cache import recorded_lines
 
         if (self.path is None) == (self.data is None):
             raise InputError(

@@ -19,7 +19,7 @@ from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds import OPENAI
 from tracker.kinds.instrument.readers.base import ModelReader, Resolved
-from tracker.kinds.instrument.served import ServedModels, endpoint_of
+from tracker.kinds.instrument.spec.served_models import ServedModels, endpoint_of
 from tracker.models.server import Server, is_openai
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Name, Real, Text, Whole

@@ -18,11 +18,13 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.errors import InputError
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument import library, names, treatments
+from tracker.kinds.instrument import library
+from tracker.kinds.instrument.compute import columns as treatments
 from tracker.kinds.instrument.readers.base import READERS, Resolved, reader_of
-from tracker.kinds.instrument.reading_cache import Earlier, earlier_readings
-from tracker.kinds.instrument.steering import SteeringSpec
-from tracker.kinds.instrument.storage import content_id
+from tracker.kinds.instrument.spec import resolved as names
+from tracker.kinds.instrument.spec.reading_cache import Earlier, earlier_readings
+from tracker.kinds.instrument.spec.steering import SteeringSpec
+from tracker.kinds.instrument.store.instruments import content_id
 from tracker.specs.planning import Planning
 from tracker.specs.validation import (
     AnyCase,

@@ -16,10 +16,10 @@ from tracker.core.text import digest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.engine.instruments.readings import Reader, Reading
-from tracker.kinds.instrument import storage
-from tracker.kinds.instrument.asking import asking_of, questions_of, stored_readings
-from tracker.kinds.instrument.rechecking import has_changed
+from tracker.kinds.instrument.readers.rechecking import has_changed
 from tracker.kinds.instrument.schema import instrument_run
+from tracker.kinds.instrument.store import instruments as storage
+from tracker.kinds.instrument.store.readings import asking_of, questions_of, stored_readings
 from tracker.store import runs
 from tracker.store.migrate import open_database
 from tracker.store.schema import LIVE, run

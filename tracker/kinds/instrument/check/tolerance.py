@@ -8,8 +8,8 @@ from tracker.core.rows import Row
 from tracker.core.tolerance import Tolerance, between, recomputed
 from tracker.engine.instruments.readings import Reading
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument.asking import stored_readings
 from tracker.kinds.instrument.readers.base import reader_of
+from tracker.kinds.instrument.store.readings import stored_readings
 
 # Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
 # far rougher in a small probability's logarithm, so there the probability is held as well.

@@ -16,12 +16,12 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument import storage
-from tracker.kinds.instrument.asking import first_new_question, stored_readings
+from tracker.kinds.instrument.compute.columns import stored_hints
 from tracker.kinds.instrument.readers.base import reader_of
 from tracker.kinds.instrument.schema import instrument_run
-from tracker.kinds.instrument.served import answers_differently
-from tracker.kinds.instrument.treatments import stored_hints
+from tracker.kinds.instrument.spec.served_models import answers_differently
+from tracker.kinds.instrument.store import instruments as storage
+from tracker.kinds.instrument.store.readings import first_new_question, stored_readings
 from tracker.store import runs
 from tracker.store.migrate import open_database
 from tracker.store.schema import LIVE, run

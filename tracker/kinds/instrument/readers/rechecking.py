@@ -14,7 +14,7 @@ import numpy as np
 
 from tracker.engine.instruments.readings import Asking, Question, Reader, Reading
 from tracker.engine.numerics import Floats
-from tracker.kinds.instrument.tolerance import ROUGH, ROUGH_PROBABILITY
+from tracker.kinds.instrument.check.tolerance import ROUGH, ROUGH_PROBABILITY
 
 T = TypeVar("T")
 Again = Callable[[Reading], Reading]  # reads a reading's question and sample once more

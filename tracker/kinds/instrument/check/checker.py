@@ -11,11 +11,11 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.engine.instruments.readings import Question, Reading
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument.asking import asking_of, questions_of, stored_readings
+from tracker.kinds.instrument.check.tolerance import between_readings, scored_again
+from tracker.kinds.instrument.compute.columns import stored_hints
+from tracker.kinds.instrument.compute.computer import InstrumentComputer
 from tracker.kinds.instrument.readers.base import READERS
-from tracker.kinds.instrument.reading import InstrumentComputer
-from tracker.kinds.instrument.tolerance import between_readings, scored_again
-from tracker.kinds.instrument.treatments import stored_hints
+from tracker.kinds.instrument.store.readings import asking_of, questions_of, stored_readings
 
 
 class InstrumentVerifier:

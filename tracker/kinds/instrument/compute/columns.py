@@ -14,8 +14,8 @@ from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.text import digest, to_json
 from tracker.errors import InputError
-from tracker.kinds.instrument import steering
 from tracker.kinds.instrument.readers.base import short
+from tracker.kinds.instrument.spec import steering
 from tracker.specs.files import locate
 
 # These say which model it was, and not how it was asked.

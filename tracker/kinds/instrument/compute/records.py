@@ -14,8 +14,9 @@ from tracker.engine.instruments.audit import Thresholds, asks_opposites, audit
 from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
-from tracker.kinds.instrument import steering, treatments
-from tracker.kinds.instrument.spec import settings_words
+from tracker.kinds.instrument.compute import columns as treatments
+from tracker.kinds.instrument.spec import steering
+from tracker.kinds.instrument.spec.resolver import settings_words
 
 _KEY = ("item_id", "frame", "sample")
 _READER_COLUMNS = """revision base_url dtype answer_style system temperature top_p seed continues

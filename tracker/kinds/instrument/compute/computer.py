@@ -13,12 +13,12 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.engine.instruments.readings import Question, Reader, Reading
 from tracker.errors import TrackerError
-from tracker.kinds.instrument import steering
-from tracker.kinds.instrument.asking import asking_of, questions_of
+from tracker.kinds.instrument.compute.records import score
 from tracker.kinds.instrument.readers.base import READERS
-from tracker.kinds.instrument.rechecking import has_changed
-from tracker.kinds.instrument.records import score
-from tracker.kinds.instrument.served import endpoint_of
+from tracker.kinds.instrument.readers.rechecking import has_changed
+from tracker.kinds.instrument.spec import steering
+from tracker.kinds.instrument.spec.served_models import endpoint_of
+from tracker.kinds.instrument.store.readings import asking_of, questions_of
 
 
 class InstrumentComputer:

@@ -1,0 +1,1 @@
+"""Verifying instrument runs, and comparing two runs of one identity."""

@@ -1,0 +1,1 @@
+"""Asking a model an instrument's questions, and scoring its readings."""

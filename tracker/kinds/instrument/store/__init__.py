@@ -1,0 +1,1 @@
+"""Saving instruments in the database, and reading stored runs back."""
