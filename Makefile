@@ -11,7 +11,7 @@ run: .venv/base-installed
 test: lint
 	$(BIN)/pytest -n 3 --dist worksteal
 
-# Also the slow tests, which mostly repeat others on the second database or with more seeds.
+# Also the slow tests, which repeat others on the second database or with more seeds.
 test-all: lint
 	$(BIN)/pytest -n 2 --dist worksteal --slow
 

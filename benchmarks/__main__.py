@@ -1,4 +1,4 @@
-"""python -m benchmarks [PART...]"""
+"""Run the benchmarks with `python -m benchmarks [PART...]`. A missed floor is an error."""
 
 import compileall
 import contextlib
@@ -13,6 +13,7 @@ import psutil
 import tracker
 import tracker.engine
 import tracker.migrations
+from benchmarks.measure import MISSED
 
 PARTS = (
     "engine",
@@ -46,6 +47,8 @@ def main(parts: list[str]) -> None:
             module.run()
         if stolen := getattr(psutil.cpu_times_percent(), "steal", 0):
             print(f"  (other virtual machines took {stolen:.0f}% of the processor's time)")
+    if MISSED:
+        sys.exit(f"\nThese missed their floors: {'; '.join(MISSED)}")
 
 
 main(sys.argv[1:])

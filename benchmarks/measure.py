@@ -19,6 +19,7 @@ Work = Callable[[], Any]
 
 PAPER = build(Quadratic(4), Start())
 STEPS = 200
+MISSED: list[str] = []  # the works that fell short of their floors
 TRACKER = str(Path(sys.executable).with_name("tracker"))
 
 
@@ -76,7 +77,9 @@ def sweep(runs: int, **keys: Any) -> str:
 def report(
     work: str, value: float, unit: str, detail: str = "", least: float = 0, most: float = 0
 ) -> None:
-    met = value >= least and (not most or value <= most)
+    met = (not least or value >= least) and (not most or value <= most)
+    if not met:
+        MISSED.append(work)
     target = f" [{'met' if met else 'MISSED'}: {'>=' if least else '<='} {least or most:g}]"
     shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
     print(

@@ -16,6 +16,15 @@ from tracker.store.views import views
 
 # Their results differ between processors, or take minutes, so only their plans are pinned.
 WITH_A_LANGUAGE_MODEL = ("questionnaire", "treatments", "retrain-text")
+# The example of treatments needs a download of its instrument, and a large model.
+STAND_INS = {
+    "treatments": [
+        "--set=instrument=everyday-values",
+        '--set=items=["help1", "own1", "past1"]',
+        "--set=steering.targets={}",
+        "--set=reader.model=HuggingFaceTB/SmolLM2-135M-Instruct",
+    ]
+}
 LABELS = ("identity", "name", "group_name", "dimension", "clause", "outcome", "status", "excluded")
 # These measure rounding, or name the step at which rounding decides.
 UNSTABLE = ("limit_excess", "rho_max_t", "log_m_t", "log_m_final", "first_t", "last_t")
@@ -59,7 +68,7 @@ def test_an_example_keeps_its_identities_and_results(local, pinned, example):
 
 @pytest.mark.parametrize("example", WITH_A_LANGUAGE_MODEL)
 def test_an_example_with_a_language_model_keeps_its_identities(local, pinned, example):
-    planned = local.json("launch", example, "--dry-run")
+    planned = local.json("launch", example, "--dry-run", *STAND_INS.get(example, ()))
     pinned(example, {job["identity"]: job["name"] for job in planned})
 
 
