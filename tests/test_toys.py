@@ -20,7 +20,7 @@ from tracker.core.manifest import Comparison, Export, Option
 from tracker.core.resolver import Resolver
 from tracker.core.text import stored_json
 from tracker.engine.instruments.readings import Reading
-from tracker.engine.landscapes.shapes import Atoms
+from tracker.engine.landscapes.params import Atoms
 from tracker.engine.verdict import Verdict
 from tracker.kinds.instrument.readers.base import READERS, ModelReader
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, LandscapeType

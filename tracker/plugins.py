@@ -10,7 +10,7 @@ from tracker.core.kind import Kind
 from tracker.core.resolver import Resolver
 from tracker.core.summary import value_rows
 from tracker.engine.instruments.readings import Reading
-from tracker.engine.landscapes.shapes import Atoms
+from tracker.engine.landscapes.params import Atoms
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.engine.verdict import Verdict
 from tracker.kinds.instrument.readers.base import ModelReader

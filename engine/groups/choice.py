@@ -6,14 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from tracker.engine.groups.params import Curation
+from tracker.engine.groups.params import Curation, Shares
 from tracker.engine.groups.pools import Pool, expected
+from tracker.engine.groups.rule import Stride
 from tracker.engine.landscapes.quadrature import Quadrature
 from tracker.engine.numerics import Floats, logsumexps
 from tracker.errors import InputError
-
-Shares = tuple[float, ...]
-Stride = tuple[list[Floats], Floats]  # the masses on the way, and the log masses at the end
 
 # Factors below e^-300 are rounded up to it. That changes no digit while Z and q are above these.
 _LEAST_LOGIT, _LEAST_Z, _LEAST_SHARE = -300.0, 1e-100, 1e-12

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.choice import STRIDE, choice_on, first_choice_on
+from tracker.engine.groups.choice import STRIDE
 from tracker.engine.groups.params import GONE, Curation
-from tracker.engine.groups.pools import Pool, Population
+from tracker.engine.groups.pools import Pool, Population, State
+from tracker.engine.groups.rule import rule_for
 from tracker.engine.landscapes.trajectory import STILL, Reached, unwatched
 from tracker.engine.numerics import Floats
 
@@ -19,48 +20,43 @@ _MOST_ATOMS_IN_A_STRIDE = 100_000  # it holds the masses of all its steps
 _NO_LOGS = np.empty(0)
 
 
-class State(NamedTuple):
-    """One pool's masses at one step, as logarithms and as they are."""
-
-    log_p: Floats
-    p: Floats
-
-
-def walk(pool: Pool, curation: Curation, logs_from: int = 0) -> Iterator[State]:
-    """Yield a pool's masses at t = 0, 1, 2 and so on.
+def walk(
+    pools: Sequence[Pool], curation: Curation, logs_from: int = 0
+) -> Iterator[Sequence[State]]:
+    """Yield every pool's masses at t = 0, 1, 2 and so on.
 
     Logarithms take half of a step's time, so before the step `logs_from` a `log_p` may be empty.
     """
-    choice, s, log_p, t = choice_on(pool, curation), curation.real_share, pool.log_p0, 0
+    rule, s, t = rule_for(pools, curation), curation.real_share, 0
+    log_p = [pool.log_p0 for pool in pools]
+    may_stride = not s and max(each.size for each in log_p) <= _MOST_ATOMS_IN_A_STRIDE
     while True:
-        p = np.exp(log_p, out=np.zeros(log_p.shape), where=log_p > -746)
-        yield State(log_p, p)
-        ends = [t + STRIDE, logs_from, *(first for first, _ in curation.phases if first > t)]
-        may_stride = not s and min(ends) > t + 1 and p.size <= _MOST_ATOMS_IN_A_STRIDE
-        if may_stride and (found := choice.stride(log_p, p, curation.shares_at(t), min(ends) - t)):
-            yield from (State(_NO_LOGS, each) for each in found[0])
-            log_p, t = found[1], min(ends)
+        yield (states := [State.of(each) for each in log_p])
+        shares = curation.shares_at(t)
+        end = min([t + STRIDE, logs_from, *(first for first, _ in curation.phases if first > t)])
+        if may_stride and end > t + 1 and (strides := rule.stride(states, shares, end - t)):
+            passed = ([State(_NO_LOGS, p) for p in masses] for masses, _ in strides)
+            yield from zip(*passed, strict=True)
+            log_p, t = [last for _, last in strides], end
             continue
         if s < 1:
-            now = choice if t else first_choice_on(pool, curation) or choice
-            log_p = now.log_chosen(log_p, p, curation.shares_at(t))
-        if 0 < s < 1:
-            log_p = np.logaddexp(math.log(s) + pool.log_p0, math.log1p(-s) + log_p)
-        elif curation.k:
-            log_p = np.where(pool.log_p0 > -np.inf, np.maximum(log_p, _LEAST_LOG), -np.inf)
+            chosen = zip(pools, rule.log_chosen(states, shares, first=t == 0), strict=True)
+            log_p = [_next_log_masses(pool, each, curation) for pool, each in chosen]
         t += 1
 
 
-def after(pool: Pool, curation: Curation, t: int) -> State:
-    """A pool's masses after t updates."""
-    return next(islice(walk(pool, curation, t), t, None))
+def _next_log_masses(pool: Pool, chosen: Floats, curation: Curation) -> Floats:
+    """Mix the real data into what the curators chose, or else keep the logarithms finite."""
+    if s := curation.real_share:
+        return np.logaddexp(math.log(s) + pool.log_p0, math.log1p(-s) + chosen)
+    if curation.k:
+        return np.where(pool.log_p0 > -np.inf, np.maximum(chosen, _LEAST_LOG), -np.inf)
+    return chosen
 
 
-def walk_all(
-    population: Population, curation: Curation, logs_from: int = 0
-) -> Iterator[tuple[State, ...]]:
-    """Yield every pool's masses, step by step."""
-    return zip(*(walk(pool, curation, logs_from) for pool in population.pools), strict=True)
+def after(pools: Sequence[Pool], curation: Curation, t: int) -> Sequence[State]:
+    """Every pool's masses after t updates."""
+    return next(islice(walk(pools, curation, t), t, None))
 
 
 class Measures(NamedTuple):
@@ -107,8 +103,9 @@ def evolve(
     recorded: dict[int, Measures] = {}
     waiting: dict[int, Sequence[State]] = {}  # steps that are measured together, which is faster
     largest, most_waiting = 0.0, _MOST_ATOMS_IN_A_STRIDE // population.scores.log_p0.size
-    before = last = tuple[State, ...]()
-    walking = walk_all(population, curation, 0 if divergence else steps - 1)
+    before: Sequence[State] = ()
+    last = before
+    walking = walk(population.pools, curation, 0 if divergence else steps - 1)
     for t, states in enumerate(islice(walking, steps + 1)):
         reached(t)
         before, last = last, states

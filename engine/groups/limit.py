@@ -1,17 +1,16 @@
-"""Where the dynamics end for infinite K, found without iterating them, and certified.
+"""The certified limit of the rule `own` for infinite K, found without iterating the dynamics.
 
 Without real data, p is a limit if W <= 1 on every atom that started with mass. With a share s of
 real data, the limit is the one p with p (1 - (1 - s) W) = s p0. `excess` says by how much the
 masses that were found miss that condition.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from tracker.engine.groups import dynamics, optimum
 from tracker.engine.groups.params import Curation
 from tracker.engine.groups.pools import Pool, expected
+from tracker.engine.groups.rule import PoolLimit
 from tracker.engine.numerics import Floats, Ints, logsumexp
 
 CERTIFIED = 1e-9  # the largest excess at which a limit is given
@@ -19,19 +18,6 @@ _TIED = 1e-12
 _MOST_ITERATIONS = 400
 # With real data, the least slack 1 - (1 - s) W of a heavy atom that the linear algebra can bear.
 _LEAST_SLACK = 1e-13
-
-
-class PoolLimit(NamedTuple):
-    """One pool's limit, with its basins' masses and its mean gaps by prompt.
-
-    Those are NaN where they depend on the path. `p` is then only one of the possible limits.
-    """
-
-    p: Floats
-    masses: Floats
-    gaps: Floats
-    excess: float
-    unique: bool
 
 
 def limit_of(pool: Pool, curation: Curation) -> PoolLimit:
@@ -83,7 +69,7 @@ def _before_the_last_phase(pool: Pool, curation: Curation) -> Floats:
         for _, shares in curation.phases
         for old, new in zip(shares, last, strict=True)
     )
-    return dynamics.after(pool, curation, first).log_p if gone else pool.log_p0
+    return dynamics.after([pool], curation, first)[0].log_p if gone else pool.log_p0
 
 
 def _settle_ties(rewards: Floats, p: Floats, log_start: Floats) -> tuple[Floats, Ints, Ints]:

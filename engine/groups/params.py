@@ -18,6 +18,8 @@ ENOUGH_ROWS = 100
 # On a sample, a basin is by default this best share of the start.
 TOP = 0.1
 
+Shares = tuple[float, ...]  # each group's share of the curation
+
 
 @dataclass(frozen=True)
 class ScoredTable:
@@ -79,15 +81,17 @@ class Curation:
     """Who chooses, and how.
 
     `phases` has the groups' shares, each with the step from which they hold. With `distinct`, the
-    rows are a sample, and in the first step a curator sees k different rows.
+    rows are a sample, and in the first step a curator sees k different rows. `rule` names an entry
+    of `rule.RULES`.
     """
 
-    phases: tuple[tuple[int, tuple[float, ...]], ...]
+    phases: tuple[tuple[int, Shares], ...]
     real_share: float = 0.0
     k: int | None = None
     choice: str = "bradley_terry"
     distinct: bool = False
+    rule: str = "own"
 
-    def shares_at(self, t: float) -> tuple[float, ...]:
+    def shares_at(self, t: float) -> Shares:
         """The shares in the update that leads from step t to the next."""
         return next(shares for first, shares in reversed(self.phases) if first <= t)

@@ -4,12 +4,24 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from tracker.engine.groups.params import Group, Scores
 from tracker.engine.numerics import Floats, Ints, Mask, logsumexps
 from tracker.errors import InputError
+
+
+class State(NamedTuple):
+    """One pool's masses at one step, as logarithms and as they are."""
+
+    log_p: Floats
+    p: Floats
+
+    @classmethod
+    def of(cls, log_p: Floats) -> "State":
+        return cls(log_p, np.exp(log_p, out=np.zeros(log_p.shape), where=log_p > -746))
 
 
 class Ranks:
@@ -44,6 +56,7 @@ class Pool:
     rewards: Floats
     groups: Sequence[Group]  # with their whole temperatures, as numbers
     constant: Sequence[int] = ()  # the groups whose reward varies in no prompt of the landscape
+    copies: int = 1  # after `redrawn`, its prompts are those of so many landscapes in a row
 
     @cached_property
     def best(self) -> Floats:
@@ -127,13 +140,15 @@ class Pool:
     def redrawn(self, atoms: Ints) -> "Pool":
         """A pool of chosen atoms. `atoms` has the axes (copy, prompt, atom)."""
         prompts = np.tile(np.arange(self.weight.size), len(atoms))[:, None]
-        atoms = atoms.reshape(prompts.size, -1)
+        copies, atoms = len(atoms), atoms.reshape(prompts.size, -1)
         log_p0 = self.log_p0[prompts, atoms]
         log_p0[log_p0.max(axis=-1) == -np.inf] = 0.0
         rewards = np.ascontiguousarray(self.rewards[prompts, :, atoms].swapaxes(1, 2))
         log_p0 -= logsumexps(log_p0)
         rows, weight = self.rows[prompts, atoms], self.weight[prompts[:, 0]]
-        return replace(self, rows=rows, weight=weight, log_p0=log_p0, rewards=rewards)
+        return replace(
+            self, rows=rows, weight=weight, log_p0=log_p0, rewards=rewards, copies=copies
+        )
 
 
 def expected(values: Floats, p: Floats) -> Floats:

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.engine.groups import dynamics, intervals, tails
-from tracker.engine.groups.choice import choice_on
 from tracker.engine.groups.intervals import batches
-from tracker.engine.groups.limit import limit_of
 from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Curation
-from tracker.engine.groups.pools import Pool, Population, expected
+from tracker.engine.groups.pools import Pool, Population, State, expected
+from tracker.engine.groups.rule import PoolLimit, rule_for
 from tracker.engine.numerics import Floats, Ints
 
 _HALVES = 20
@@ -44,7 +43,7 @@ class SampleCheck(NamedTuple):
 
 
 def check(
-    population: Population, curation: Curation, steps: int, last: Sequence[dynamics.State] = ()
+    population: Population, curation: Curation, steps: int, last: Sequence[State] = ()
 ) -> SampleCheck:
     """Check a run of `steps` updates. `last` has the masses after them, if they are at hand."""
     counts, states, shifts = _until_horizon(population, curation, steps)
@@ -60,13 +59,16 @@ def check(
     )
     lacking = counts[0] < ENOUGH_ROWS
 
-    endings = [
-        _ending(pool, curation, steps, state) for pool, state in zip_longest(population.pools, last)
-    ]
-    outcome = _outcome(population.total(masses for _, masses in endings), curation)
-    halves = _outcome(_halves(population, curation, steps, [m for _, m in endings]), curation)
+    rule = rule_for(population.pools, curation)
+    limits = rule.limits()
+    if not (last or (limits and all(limit.unique for limit in limits))):
+        last = dynamics.after(population.pools, curation, steps)
+    masses = _final_masses(population.pools, limits, last)
+    gone = 0.0 if limits else GONE
+    outcome = _outcome(population.total(masses), gone)
+    halves = _outcome(_halves(population, curation, steps, masses), gone)
     return SampleCheck(
-        row_counter(population, curation)([log_p for log_p, _ in endings]),
+        rule.effective_rows(_final_states(limits, last), curation.shares_at(steps)),
         horizon,
         float((halves == outcome).all(axis=-1).mean()),
         dict(enumerate(np.stack([gains, *ends], axis=-1), 1)),
@@ -76,15 +78,8 @@ def check(
 
 
 def row_counter(population: Population, curation: Curation) -> Callable[[Sequence[Floats]], float]:
-    """Make the function that counts effective rows: the least over groups of 1 / sum (p H)^2."""
-    choices = [choice_on(pool, curation) for pool in population.pools]
-
-    def count(log_p: Sequence[Floats]) -> float:
-        chosen = (x[:, None] + choice.log_H(x) for choice, x in zip(choices, log_p, strict=True))
-        least = population.total(1 / np.exp(2 * each).sum(axis=-1) for each in chosen).min()
-        return float(f"{least:.12g}")  # so that rounding cannot turn 100 equal rows into fewer
-
-    return count
+    rule = rule_for(population.pools, curation)
+    return lambda log_p: rule.effective_rows([*map(State.of, log_p)], curation.shares_at(0))
 
 
 def _until_horizon(
@@ -95,8 +90,8 @@ def _until_horizon(
     The rest is what the intervals need of each step, and how far the tails beyond the table could
     lower and raise its gains. At a horizon of 0 there is one step, and no shift.
     """
-    count, walk = row_counter(population, curation), dynamics.walk_all(population, curation)
-    counts = [count([state.log_p for state in next(walk)])]
+    rule, walk = rule_for(population.pools, curation), dynamics.walk(population.pools, curation)
+    counts = [rule.effective_rows(next(walk), curation.shares_at(0))]
     found, shifts = list[intervals.Step](), list[Floats]()
     beyond = tails.shifts(population, curation)
     unbounded = tails.unbounded(population, curation)
@@ -108,21 +103,27 @@ def _until_horizon(
         reach = np.abs(shift[~unbounded]).max(initial=0)
         if reach > _MOST_FROM_TAILS * (1 if shifts else 2) or unbounded.all(axis=0).any():
             break
-        counts.append(count([state.log_p for state in states]))
+        counts.append(rule.effective_rows(states, curation.shares_at(len(counts))))
         shifts.append(shift)
     return counts, found[: max(len(shifts), 1)], np.array(shifts)
 
 
-def _ending(
-    pool: Pool, curation: Curation, steps: int, last: dynamics.State | None = None
-) -> tuple[Floats, Floats]:
-    """The log masses in the limit, or else at the last step, and the basins' masses by prompt."""
-    limit = None if curation.k else limit_of(pool, curation)
-    if limit and limit.unique:
-        with np.errstate(divide="ignore"):
-            return np.log(limit.p), limit.masses
-    log_p, p = last or dynamics.after(pool, curation, steps)
-    return log_p, limit.masses if limit else expected(pool.basins, p)
+def _final_states(limits: list[PoolLimit] | None, last: Sequence[State]) -> Sequence[State]:
+    """Each pool's masses in the limit if that is unique, and else at the last step."""
+    with np.errstate(divide="ignore"):
+        return [
+            State(np.log(limit.p), limit.p) if limit and limit.unique else state
+            for limit, state in zip_longest(limits or (), last)
+        ]
+
+
+def _final_masses(
+    pools: Sequence[Pool], limits: list[PoolLimit] | None, last: Sequence[State]
+) -> list[Floats]:
+    """The basins' masses by pool and prompt: in the limit if there is one, or at the last step."""
+    if limits:
+        return [limit.masses for limit in limits]
+    return [expected(pool.basins, state.p) for pool, state in zip(pools, last, strict=True)]
 
 
 def _halves(population: Population, curation: Curation, steps: int, masses: list[Floats]) -> Floats:
@@ -133,13 +134,13 @@ def _halves(population: Population, curation: Curation, steps: int, masses: list
         return np.array(
             [np.average(every[half], 0, weights[half]) for half in _split(weights.size)]
         )
-    (pool,), found = population.pools, []
+    (pool,), found = population.pools, list[Floats]()
     halves = _split(pool.rows.size)
     for batch in batches(_HALVES, pool.rows.size / 2):
-        half = pool.redrawn(np.array(list(islice(halves, batch.stop - batch.start)))[:, None])
-        found.append(
-            _ending(half, curation, steps)[1] if curation.k else limit_of(half, curation).masses
-        )
+        half = [pool.redrawn(np.array(list(islice(halves, batch.stop - batch.start)))[:, None])]
+        limits = rule_for(half, curation).limits()
+        last = () if limits else dynamics.after(half, curation, steps)
+        found += _final_masses(half, limits, last)
     return np.concatenate(found)
 
 
@@ -151,8 +152,8 @@ def _split(n: int) -> Iterator[Ints]:
         yield from (np.sort(order[:size]), np.sort(order[-size:]))
 
 
-def _outcome(masses: Floats, curation: Curation) -> Floats:
+def _outcome(masses: Floats, gone: float) -> Floats:
     """Which basins keep mass, or -1 if that is unknown. The outside counts only if one does not."""
-    kept = np.where(np.isnan(masses), -1.0, masses > (GONE if curation.k else 0))
+    kept = np.where(np.isnan(masses), -1.0, masses > gone)
     kept[..., -1] = np.where(kept[..., :-1].all(axis=-1), 0, kept[..., -1])
     return kept

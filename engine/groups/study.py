@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.engine.groups import dynamics
-from tracker.engine.groups.limit import CERTIFIED, limit_of
+from tracker.engine.groups.limit import CERTIFIED
 from tracker.engine.groups.params import Curation, Scores
 from tracker.engine.groups.pools import Population
+from tracker.engine.groups.rule import rule_for, rule_type
 from tracker.engine.landscapes.claims import CLAIMS, LIMIT_TOLERANCE, Claim
 from tracker.engine.landscapes.trajectory import Reached, unwatched
 from tracker.engine.numerics import Floats
@@ -64,8 +65,7 @@ def run(
         Verdict(FORM, CLAUSES[1], bool(started.all()), evidence),
     ]
     ending = excess = None
-    if curation.k is None:
-        limits = [limit_of(pool, curation) for pool in pools]
+    if limits := rule_for(pools, curation).limits():
         excess = float(np.max([limit.excess for limit in limits]))
         verdicts.append(
             Verdict(FORM, CLAUSES[2], excess <= CERTIFIED, {"allowed_excess": CERTIFIED})
@@ -79,9 +79,9 @@ def run(
 
 
 def near_start_bound(curation: Curation) -> float | None:
-    """log(s / (1 - (1 - s) K)), which bounds KL(p_t || p0) if (1 - s) K < 1, since H <= K."""
-    s = curation.real_share
-    room = 1 - (1 - s) * curation.k if curation.k else 0.0
+    """log(s / (1 - (1 - s) K)), which bounds KL(p_t || p0) if (1 - s) K < 1, where W <= K."""
+    s, most = curation.real_share, rule_type(curation).largest_weight(curation)
+    room = 1 - (1 - s) * most if most else 0.0
     return math.log(s / room) if room > 1e-12 else None
 
 

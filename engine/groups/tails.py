@@ -34,7 +34,9 @@ _SHORT = 0.5  # the top rows' mean excess, in L-scales, below which a tail is sh
 def shifts(population: Population, curation: Curation) -> Iterator[Floats]:
     """Yield, from step 1, by how much the tails could lower and raise each group's gain."""
     curation = replace(curation, distinct=False)
-    tables = [[_with_tail(pool, i) for pool in population.pools] for i in _curators(curation)]
+    tables = [
+        [_with_tail(pool, i) for pool in population.pools] for i in _groups_with_a_share(curation)
+    ]
     walks = (_changes(population, pools, curation) for pools in [population.pools, *tables])
     sd = np.where(population.sd > 0, population.sd, np.inf)
     shrunk = _with_an_outlier(population, sd) - 1
@@ -57,7 +59,7 @@ def unbounded(population: Population, curation: Curation) -> Mask:
     if curation.k or curation.real_share == 1 or not pools:
         return found
     rows = sum(pool.rows.size for pool in pools)
-    for i in _curators(curation):
+    for i in _groups_with_a_share(curation):
         shapes = np.array([_shape(pool.rewards[:, i]) for pool in pools])
         distance, skewness, excess = shapes.sum(axis=0) / rows
         if distance * math.sqrt(rows) > _HEAVY * (1 - 2 * max(skewness, 0)) and excess > _SHORT:
@@ -67,7 +69,7 @@ def unbounded(population: Population, curation: Curation) -> Mask:
     return found
 
 
-def _curators(curation: Curation) -> list[int]:
+def _groups_with_a_share(curation: Curation) -> list[int]:
     return np.flatnonzero(np.any([shares for _, shares in curation.phases], axis=0)).tolist()
 
 
@@ -114,8 +116,7 @@ def _products(pool: Pool, i: int) -> Floats:
 def _changes(population: Population, pools: list[Pool], curation: Curation) -> Iterator[Floats]:
     """Yield the change in each group's mean reward, from step 1."""
     start = [np.exp(pool.log_p0) for pool in pools]
-    walk = zip(*(dynamics.walk(pool, curation) for pool in pools), strict=True)
-    for states in islice(walk, 1, None):
+    for states in islice(dynamics.walk(pools, curation), 1, None):
         by_pool = zip(pools, states, start, strict=True)
         yield population.total(expected(pool.gaps, state.p - p0) for pool, state, p0 in by_pool)
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:  # comparisons read the defaults here, and need no NumPy
-    from tracker.engine.landscapes.shapes import Atoms
     from tracker.engine.numerics import Floats
 
 MAX_K = 10**9  # the quadrature is sized for this
@@ -26,6 +25,17 @@ class Samples:
     p0: Floats | None = field(default=None, compare=False)
     x: Floats | None = field(default=None, compare=False)
     volume: Floats | None = field(default=None, compare=False)
+
+
+class Atoms(NamedTuple):
+    """The outputs that a model can give, each with its reward from both groups."""
+
+    r1: Floats
+    r2: Floats
+    eps: float = EPS  # a basin holds the atoms within this of the best reward
+    p0: Floats | None = None  # the landscape's own start, if it has one
+    coordinates: tuple[Floats, ...] = ()
+    volume: Floats | None = None
 
 
 class Shape(Protocol):

@@ -2,23 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.landscapes.params import EPS, GRID, Samples
-from tracker.engine.numerics import Floats
-
-
-class Atoms(NamedTuple):
-    """The outputs that a model can give, each with its reward from both groups."""
-
-    r1: Floats
-    r2: Floats
-    eps: float = EPS  # a basin holds the atoms within this of the best reward
-    p0: Floats | None = None  # the landscape's own start, if it has one
-    coordinates: tuple[Floats, ...] = ()
-    volume: Floats | None = None
+from tracker.engine.landscapes.params import EPS, GRID, Atoms, Samples
 
 
 class _OnOneGrid:

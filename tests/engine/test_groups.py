@@ -132,7 +132,7 @@ def test_dynamics_that_stray_violate_the_claim(monkeypatch):
     keys = {"k": 2, "real_share": 0.6}
     assert run(scores, [1.0], **keys)[0].claims["stays_near_start"].status == "holds"
     among_all = lambda pool, curation: choice.choice_on(pool, replace(curation, k=None))  # noqa: E731
-    monkeypatch.setattr("tracker.engine.groups.dynamics.choice_on", among_all)
+    monkeypatch.setattr("tracker.engine.groups.own_rule.choice_on", among_all)
     claim = run(scores, [1.0], **keys)[0].claims["stays_near_start"]
     assert claim.status == "violated" and claim.margin < -1
 

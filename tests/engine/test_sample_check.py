@@ -38,8 +38,8 @@ def true_gains(scores, curation):
     """One group's gains by step, on a grid that reaches far into the tails."""
     edges = stats.norm.cdf(np.linspace(-7, 7, 4001))
     world = population(scores.ppf((edges[1:] + edges[:-1]) / 2)[None], p0=np.diff(edges))
-    walk = islice(dynamics.walk(world.pools[0], curation), STEPS + 1)
-    return [world.gain(expected(world.pools[0].gaps, state.p)[0])[0] for state in walk]
+    walk = islice(dynamics.walk(world.pools, curation), STEPS + 1)
+    return [world.gain(expected(world.pools[0].gaps, state.p)[0])[0] for (state,) in walk]
 
 
 @pytest.mark.parametrize(

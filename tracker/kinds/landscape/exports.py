@@ -4,11 +4,10 @@ from heapq import nlargest
 
 from tracker.core.output import Output
 from tracker.core.rows import Rows
+from tracker.kinds.landscape.store.columns import CURVES
 from tracker.store import runs
 from tracker.store.database import Database
 from tracker.store.readonly import literal, stream
-
-CURVES = ("a_t", "b_t", "m_t", "log_m_t", "rho_t")  # the columns of a trace that people look at
 
 
 def trace(db: Database, run: str, out: Output) -> None:

@@ -84,7 +84,7 @@ class LandscapeKind(Kind):
         return LANDSCAPE_TYPES.unavailable_reason(spec["landscape"])
 
     def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
-        from tracker.kinds.landscape.store.outdated import outdated_runs
+        from tracker.kinds.landscape.outdated import outdated_runs
         from tracker.kinds.landscape.store.schema import landscape_run
 
         return outdated_runs(connection, plan, landscape_run.c.file_name, "landscape")

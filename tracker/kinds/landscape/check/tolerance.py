@@ -4,8 +4,8 @@ from typing import Any
 
 from tracker.core.rows import Row
 from tracker.core.tolerance import Tolerance
+from tracker.kinds.landscape.store.columns import SOURCE_COLUMNS
 from tracker.kinds.landscape.store.group_schema import LABELS
-from tracker.kinds.landscape.summary.findings import ORIGIN
 
 # The columns that a run of an older release lacks until `tracker db upgrade` has completed it.
 OF_THE_UPGRADE = (
@@ -42,6 +42,6 @@ TOLERANCE = Tolerance(
     | dict.fromkeys(("ci_low", "ci_high", "value"), 0.05)
     | {"stability": 0.5},
     # For the runs of an older release, `settled` was judged from the recorded steps alone.
-    ignored={"method", "reason", "settled", *ORIGIN, *LABELS},
+    ignored={"method", "reason", "settled", *SOURCE_COLUMNS, *LABELS},
     excuses=_excuses,
 )

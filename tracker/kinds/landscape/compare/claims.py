@@ -5,7 +5,8 @@ from itertools import groupby
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named
 from tracker.core.text import count, listing, number
-from tracker.kinds.landscape.summary.findings import CLAIMS, STATUS_WORDS, STATUSES
+from tracker.kinds.landscape.store.columns import STATUSES
+from tracker.kinds.landscape.summary.findings import CLAIMS, STATUS_WORDS
 from tracker.store.database import Database
 
 

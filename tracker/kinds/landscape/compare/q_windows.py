@@ -9,7 +9,8 @@ from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.engine.groups.params import GONE
 from tracker.engine.landscapes.params import EPS, GRID, Params
-from tracker.kinds.landscape.summary.findings import SHAPE_COLUMNS, window
+from tracker.kinds.landscape.store.columns import SHAPE_COLUMNS
+from tracker.kinds.landscape.summary.findings import window
 from tracker.store.database import Database
 
 SHAPE = (*SHAPE_COLUMNS, "init_mean", "init_sd", "temperature", "k")

@@ -19,11 +19,11 @@ from tracker.kinds.landscape.compute.results import labelled
 from tracker.kinds.landscape.spec.atoms import Site, site_of
 from tracker.kinds.landscape.spec.groups import curation_of, groups_in
 from tracker.kinds.landscape.spec.table_type import is_sample
+from tracker.kinds.landscape.store.columns import SHAPE_COLUMNS, margin_key
 from tracker.kinds.landscape.store.schema import landscape_run
-from tracker.kinds.landscape.summary.findings import SHAPE_COLUMNS, margin_key
 
 if TYPE_CHECKING:
-    from tracker.engine.groups.dynamics import State
+    from tracker.engine.groups.pools import State
     from tracker.kinds.landscape.compute.group_records import GroupsComputer
 
 _EMPTY = dict.fromkeys(landscape_run.columns.keys()[1:])
@@ -107,7 +107,9 @@ class LandscapeComputer:
         from tracker.kinds.landscape.compute.group_records import curation_on
 
         population, curation = self.general.population(spec, site), curation_on(spec, site)
-        return population.log_masses([after(pool, curation, t).log_p for pool in population.pools])
+        return population.log_masses(
+            [state.log_p for state in after(population.pools, curation, t)]
+        )
 
     def _top_texts(
         self, spec: Row, site: Site, table: ScoredTable, last: "Sequence[State]"

@@ -10,9 +10,8 @@ import numpy as np
 from tracker.core.jobs import Computed, verdict_rows
 from tracker.core.rows import Row
 from tracker.engine.groups import study
-from tracker.engine.groups.dynamics import State
 from tracker.engine.groups.params import GONE, Curation, Group
-from tracker.engine.groups.pools import Population
+from tracker.engine.groups.pools import Population, State
 from tracker.engine.groups.scores import scores_of
 from tracker.engine.landscapes.claims import CLAIMS, Claim
 from tracker.engine.landscapes.trajectory import Reached

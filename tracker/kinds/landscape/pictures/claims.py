@@ -5,7 +5,7 @@ import numpy as np
 from tracker.analysis import style
 from tracker.analysis.answer import Answer
 from tracker.kinds.landscape.compare import claims
-from tracker.kinds.landscape.summary.findings import STATUSES
+from tracker.kinds.landscape.store.columns import STATUSES
 
 _LOOKS = (
     (style.SKY, ""),

@@ -56,6 +56,15 @@ class TableType(LandscapeType):
     def shape(cls, keys: Row, inputs: Any) -> Shape:
         return Scored(inputs[keys["data"]].as_pair(), keys["eps"])
 
+    @classmethod
+    def scored_table(cls, keys: Row, inputs: Any) -> ScoredTable | None:
+        table: ScoredTable = inputs[keys["data"]]
+        return table
+
+    @classmethod
+    def is_a_sample(cls, keys: Row, inputs: Any) -> bool:
+        return is_sample(inputs[keys["data"]], keys)
+
     def _describe(
         self, rewards: Mapping[str, str], planning: Planning, with_q: bool
     ) -> Description:

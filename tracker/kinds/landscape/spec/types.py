@@ -11,8 +11,9 @@ from pydantic import Field
 
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
-from tracker.engine.landscapes.params import EPS, GRID, Shape
-from tracker.engine.landscapes.shapes import Atoms, Plateau, Quadratic
+from tracker.engine.groups.params import ScoredTable
+from tracker.engine.landscapes.params import EPS, GRID, Atoms, Shape
+from tracker.engine.landscapes.shapes import Plateau, Quadratic
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import Groups, Scale, Size
 from tracker.specs.planning import Planning
@@ -81,6 +82,16 @@ class LandscapeType(Strict):
     def shape(cls, keys: Row, inputs: Any) -> Shape:
         """The landscape for the engine, from the `keys` of its description."""
         return cls.model_construct(**keys)
+
+    @classmethod
+    def scored_table(cls, keys: Row, inputs: Any) -> ScoredTable | None:
+        """The table with its rewards, prompts and texts, if it has one beside its `shape`."""
+        return None
+
+    @classmethod
+    def is_a_sample(cls, keys: Row, inputs: Any) -> bool:
+        """Whether its atoms are draws from a larger population."""
+        return False
 
 
 class PlateauType(LandscapeType):

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from tracker.core.tables import one_of, optional, part_of_run, primary, required
+from tracker.kinds.landscape.store.columns import STATUSES
 from tracker.kinds.landscape.store.group_schema import group_result, group_trace
-from tracker.kinds.landscape.summary.findings import STATUSES
 
 _ENDS = ("a_final", "b_final", "m_final", "a_limit", "b_limit", "m_limit", "rho_limit")
 

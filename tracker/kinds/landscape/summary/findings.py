@@ -6,16 +6,8 @@ from collections.abc import Sequence
 from tracker.core.rows import Row
 from tracker.core.text import count, listing, number
 from tracker.engine.groups.params import GONE
+from tracker.kinds.landscape.store.columns import SOURCE_COLUMNS, margin_key
 from tracker.kinds.landscape.summary import wording
-
-STATUSES = ("holds", "violated", "unresolved", "not_applicable", "refused")  # of a claim
-# The keys of the built-in landscapes, each of which is a column too.
-SHAPE_COLUMNS = ("d", "delta1", "delta2", "delta_outside", "eps", "n", "half_width", "dim")
-# Where a table's values were read. These columns of a run are labels, and no part of its identity.
-ORIGIN = (
-    *("file_name", "sheet", "r1_column", "r2_column", "p0_column", "x_column", "volume_column"),
-    *("prompt_column", "text_column"),
-)
 
 _OUTCOMES = {
     "both": "both groups keep mass",
@@ -70,11 +62,6 @@ def pair_outcome(first: bool, second: bool, outside: bool) -> str:
     if outside:
         return "partly_outside" if first or second else "outside"
     return "first_only" if first else "second_only"
-
-
-def margin_key(position: int) -> str:
-    """The key in `run_result` of the size that a group's gain must exceed to have a known sign."""
-    return f"gain_margin_r{position}"
 
 
 def for_findings(
@@ -253,7 +240,9 @@ def particulars(run: Row, groups: Sequence[Row]) -> list[str]:
         columns = (
             columns if groups[0]["written"] else [(r, run[f"{r}_column"]) for r in ("r1", "r2")]
         )
-        columns += [(key.removesuffix("_column"), run[key]) for key in ORIGIN[4:] if run[key]]
+        columns += [
+            (key.removesuffix("_column"), run[key]) for key in SOURCE_COLUMNS[4:] if run[key]
+        ]
         named = groups[0]["written"]
         each = [f"{role} is {column!r}" for role, column in columns if not named or role != column]
         lines += [f"In the table {run['file_name']}, {listing(each)}."] if each else []

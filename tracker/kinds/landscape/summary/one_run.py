@@ -8,11 +8,11 @@ from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section, Summary, with_audit
 from tracker.engine.numerics import Floats
-from tracker.kinds.landscape.exports import CURVES
+from tracker.kinds.landscape.store.columns import CURVES, SOURCE_COLUMNS
 from tracker.kinds.landscape.store.schema import trace
 from tracker.kinds.landscape.summary import findings
 from tracker.kinds.landscape.summary import groups as of_groups
-from tracker.kinds.landscape.summary.findings import CAUSES, ORIGIN
+from tracker.kinds.landscape.summary.findings import CAUSES
 
 CURVE_POINTS = 60
 _METRICS = """kappa1 kappa2 a_final b_final m_final log_m_final rho_max n_violations a_limit b_limit
@@ -63,12 +63,12 @@ def summarize(record: Record) -> Summary:
             "grid_levels": _levels(record, row["grid_error"]),
         },
         facts={
-            "spec": {"landscape": {key: row[key] for key in ORIGIN}},
+            "spec": {"landscape": {key: row[key] for key in SOURCE_COLUMNS}},
             "result": facts,
             "audit": {},
             "claim": statuses,
         },
-        params={key: row[key] for key in ORIGIN if row[key]} | of_groups.params(groups),
+        params={key: row[key] for key in SOURCE_COLUMNS if row[key]} | of_groups.params(groups),
         metrics=metrics,
         tags=tags | {f"claim.{name}": status for name, status in statuses.items()},
         curves=[*_curves(record.arrays["trace"])]

@@ -8,8 +8,8 @@ from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
 from tracker.engine.groups.params import ScoredTable
+from tracker.kinds.landscape import outdated as of_tables
 from tracker.kinds.landscape.spec.groups import role
-from tracker.kinds.landscape.store import outdated as of_tables
 from tracker.kinds.landscape.store.group_schema import dataset
 from tracker.kinds.retraining.store.schema import retraining_run
 from tracker.store import experiments

@@ -1,0 +1,98 @@
+"""The interface of a curation rule, which turns the groups' rewards and shares into one step.
+
+A rule decides who curates. Whatever it decides, the groups of the pools are the ones that are
+measured. A new rule is a subclass of `Rule` and an entry in `RULES`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.engine.groups.params import Curation, Shares
+from tracker.engine.groups.pools import Pool, State
+from tracker.engine.numerics import Floats
+
+# The rules that `Curation.rule` can name, as import paths.
+RULES = {"own": "tracker.engine.groups.own_rule:OwnRule"}
+
+# Several steps on one pool: the masses on the way, and the log masses at the end.
+Stride = tuple[list[Floats], Floats]
+
+
+class PoolLimit(NamedTuple):
+    """One pool's limit, with its basins' masses and its mean gaps by prompt.
+
+    Those are NaN where they depend on the path. `p` is then only one of the possible limits.
+    `excess` says by how much `p` misses the condition that defines the limit.
+    """
+
+    p: Floats
+    masses: Floats
+    gaps: Floats
+    excess: float
+    unique: bool
+
+
+class Rule(ABC):
+    """A curation rule on one landscape. Only `log_chosen` must be implemented.
+
+    A rule sees all pools at once, so it may choose weights that all prompts share. Pools that were
+    resampled hold `Pool.copies` independent landscapes, which must share nothing. `log_start` has
+    the start p0 within each prompt, by pool; by default that is the pools' own.
+    """
+
+    def __init__(
+        self, pools: Sequence[Pool], curation: Curation, log_start: Sequence[Floats] = ()
+    ) -> None:
+        self.pools, self.curation = pools, curation
+        self.log_start = log_start or [pool.log_p0 for pool in pools]
+
+    @abstractmethod
+    def log_chosen(
+        self, states: Sequence[State], shares: Shares, first: bool = False
+    ) -> list[Floats]:
+        """Take one step: log (p W) by pool, normalised in each prompt, before real data is added.
+
+        `first` says that the masses are still the pools' own, so that `curation.distinct` applies.
+        """
+
+    def log_picks(self, states: Sequence[State], shares: Shares) -> list[Floats]:
+        """The log distribution of each curator's picks, with the axes (prompt, curator, atom).
+
+        By default, the rule acts as one curator.
+        """
+        return [each[:, None] for each in self.log_chosen(states, shares)]
+
+    def effective_rows(self, states: Sequence[State], shares: Shares) -> float:
+        """How many rows the next step rests on: the least, over curators, of 1 / sum (p H)^2."""
+        pairs = zip(self.pools, self.log_picks(states, shares), strict=True)
+        counts = [pool.weight @ (1 / np.exp(2 * picks).sum(axis=-1)) for pool, picks in pairs]
+        least = np.sum(counts, axis=0).min()
+        return float(f"{least:.12g}")  # so that rounding cannot turn 100 equal rows into fewer
+
+    def stride(self, states: Sequence[State], shares: Shares, steps: int) -> list[Stride] | None:
+        """Take several steps without real data at once, or return None if there is no shortcut."""
+        return None
+
+    def limits(self) -> list[PoolLimit] | None:
+        """Each pool's limit under the last shares, or None if no limit is known."""
+        return None
+
+    @classmethod
+    def largest_weight(cls, curation: Curation) -> float | None:
+        """An upper bound on W at every step, or None if none is known."""
+        return None
+
+
+def rule_type(curation: Curation) -> type[Rule]:
+    """The class of the rule that a curation names."""
+    found: type[Rule] = resolve_name(RULES[curation.rule])
+    return found
+
+
+def rule_for(pools: Sequence[Pool], curation: Curation, log_start: Sequence[Floats] = ()) -> Rule:
+    """Set up a curation's rule on the pools of one landscape."""
+    return rule_type(curation)(pools, curation, log_start)
