@@ -16,15 +16,6 @@ from tracker.store.views import views
 
 # Their results differ between processors, or take minutes, so only their plans are pinned.
 WITH_A_LANGUAGE_MODEL = ("questionnaire", "treatments", "retrain-text")
-# The example of treatments needs a download of its instrument, and a large model.
-STAND_INS = {
-    "treatments": [
-        "--set=instrument=everyday-values",
-        '--set=items=["help1", "own1", "past1"]',
-        "--set=steering.targets={}",
-        "--set=reader.model=HuggingFaceTB/SmolLM2-135M-Instruct",
-    ]
-}
 LABELS = ("identity", "name", "group_name", "dimension", "clause", "outcome", "status", "excluded")
 # These measure rounding, or name the step at which rounding decides.
 UNSTABLE = ("limit_excess", "rho_max_t", "log_m_t", "log_m_final", "first_t", "last_t")
@@ -68,7 +59,18 @@ def test_an_example_keeps_its_identities_and_results(local, pinned, example):
 
 @pytest.mark.parametrize("example", WITH_A_LANGUAGE_MODEL)
 def test_an_example_with_a_language_model_keeps_its_identities(local, pinned, example):
-    planned = local.json("launch", example, "--dry-run", *STAND_INS.get(example, ()))
+    # The example of treatments would download an instrument and a large model. These stand in.
+    ids = [str(n) for n in range(1, 45)]
+    items = {
+        "id": ids,
+        "prompt": [f"I like {n}." for n in ids],
+        "dimension": ["agreeableness", "other"] * 22,
+    }
+    items["negated"] = [f"I do not like {n}." for n in ids]
+    keys = {"kind": "ordinal", "task": "Do you agree?", "labels": list("abcde"), "items": items}
+    local.api.add_instrument({"name": "big5"} | keys)
+    small = ["--set=reader.model=HuggingFaceTB/SmolLM2-135M-Instruct"] * (example == "treatments")
+    planned = local.json("launch", example, "--dry-run", *small)
     pinned(example, {job["identity"]: job["name"] for job in planned})
 
 
