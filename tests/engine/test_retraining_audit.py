@@ -32,7 +32,7 @@ def loop_of(rounds=4, samples=192, temperature="sd", groups=2, accumulate=False,
     return Loop(curation, readers, rounds, samples, samples, accumulate=accumulate)
 
 
-def courses(make, loop, seeds, start=None):
+def trajectories(make, loop, seeds, start=None):
     for seed in range(seeds):
         retraining = Retraining(make(), None, replace(loop, seed=seed), start=start)
         list(retraining)
@@ -76,7 +76,7 @@ def test_a_frozen_model_passes_about_once_in_a_hundred_runs():
     passed = {}
     for name, (scores, prompts, keys) in FROZEN.items():
         loop = loop_of(**keys)
-        found = courses(lambda: Partial(0, scores, prompts), loop, 60)  # noqa: B023
+        found = trajectories(lambda: Partial(0, scores, prompts), loop, 60)  # noqa: B023
         passed[name] = sum(took_up(each, loop).ok for each in found)
     assert max(passed.values()) <= 3 and sum(passed.values()) <= 12, passed
 
@@ -85,7 +85,7 @@ def test_a_frozen_model_passes_about_once_in_a_hundred_runs():
 @pytest.mark.parametrize("way", [0.5, 1])
 def test_a_model_that_learns_passes(name, way):
     loop = loop_of(6, 256)
-    found = courses(lambda: Partial(way, SCORES[name]), loop, 20)
+    found = trajectories(lambda: Partial(way, SCORES[name]), loop, 20)
     assert sum(took_up(each, loop).ok for each in found) >= 19
 
 
@@ -94,13 +94,13 @@ def test_a_model_that_has_long_been_at_rest_still_passes():
         return np.array([[0.0, -3], [-3, 0], [-2, -2]])[rng.choice(3, n, p=[0.1, 0.1, 0.8])]
 
     loop = replace(loop_of(60, 100), groups=(Group(good=0.0),) * 2)
-    assert all(took_up(each, loop).ok for each in courses(lambda: Partial(1, sides), loop, 5))
+    assert all(took_up(each, loop).ok for each in trajectories(lambda: Partial(1, sides), loop, 5))
 
 
 @pytest.mark.parametrize("keys", [{"temperature": 100.0}, {"rounds": 0}, {"real_share": 1.0}])
 def test_where_nothing_is_asked_for_the_audit_cannot_tell(keys):
     loop = loop_of(**keys)
-    for course in courses(lambda: Partial(1, SCORES["normal"]), loop, 10):
+    for trajectory in trajectories(lambda: Partial(1, SCORES["normal"]), loop, 10):
         verdict = took_up(trajectory, loop)
         assert not verdict.ok and verdict.evidence[CANNOT_TELL]
         assert uptake(trajectory, loop).value is None
@@ -118,7 +118,7 @@ def assert_centred(found, right, tolerance):
 )
 def test_the_uptake_is_the_part_of_the_way_that_a_learner_goes(name, way):
     loop = loop_of(4, 400)
-    found = courses(lambda: Partial(way, SCORES[name]), loop, 100)
+    found = trajectories(lambda: Partial(way, SCORES[name]), loop, 100)
     assert_centred([uptake(each, loop) for each in found], way, 0.03)
 
 
@@ -154,7 +154,7 @@ def test_a_table_with_few_samples_a_prompt_has_an_uptake_of_one(keys):
     rewards = np.random.default_rng(0).normal(size=(2, 4000))
     table = Scores(rewards, np.full(4000, -np.log(4000)), np.repeat(np.arange(400), 10))
     loop = loop_of(4, 1200, **keys)
-    found = courses(lambda: TableLearner(table), loop, 100, Baseline(table, loop, True))
+    found = trajectories(lambda: TableLearner(table), loop, 100, Baseline(table, loop, True))
     assert_centred([uptake(each, loop) for each in found], 1, 0.04)
 
 
@@ -207,5 +207,5 @@ def test_a_text_that_loops_is_told_from_one_that_does_not():
 @pytest.mark.parametrize(("loops", "empty", "ok"), [(4, 0, True), (6, 0, False), (3, 3, False)])
 def test_most_of_the_last_texts_must_be_whole(loops, empty, ok):
     last = Batch([0, 1, 2], [loops, empty, 10 - loops - empty], texts=[LOOPS[0], " ", SOUND[0]])
-    (trajectory,) = courses(lambda: Partial(1, SCORES["normal"]), loop := loop_of(), 1)
+    (trajectory,) = trajectories(lambda: Partial(1, SCORES["normal"]), loop := loop_of(), 1)
     assert audit.audit(trajectory, loop, last)[3].ok is ok

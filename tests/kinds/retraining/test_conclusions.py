@@ -7,7 +7,7 @@ import pytest
 from tests.support import dumps
 from tests.support.models import save_tiny
 from tests.support.user import PLATEAU, write, write_table
-from tracker.kinds.retraining.kind import KIND
+from tracker.migrations.backfills import backfill
 from tracker.store.database import Database
 
 TABLE = {"type": "table", "path": "t.csv"}
@@ -147,7 +147,7 @@ def test_an_upgrade_marks_the_runs_that_the_first_method_got_wrong(new_user):
         "learns": None,
         "frozen": "without telling",
         "loops": "repeat one word",
-        "refilled_basins": "was called lost",
+        "restocked": "was called lost",
         "unlucky": "by chance",
         "ties": "Tied rewards",
         "mix": "mix of prompts",
@@ -163,5 +163,5 @@ def test_an_upgrade_marks_the_runs_that_the_first_method_got_wrong(new_user):
     ]
     before = user.count("annotations")
     with Database(user.url) as db:
-        KIND.complete(db)
+        backfill(db)
     assert user.count("annotations") == before

@@ -1,1 +1,1 @@
-"""The standing questions about retraining runs."""
+"""The comparisons of retraining runs."""

@@ -1,20 +1,61 @@
-"""How far do the measured rounds lie from their forecasts?"""
+"""`compare forecast`: how far the measured rounds lie from their forecasts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.kinds.landscape.compare.families import rounded
-from tracker.kinds.retraining.compare.seeds import chosen, not_passed, told_apart, without_seed
+from tracker.kinds.retraining.compare.seeds import (
+    chosen,
+    distinguishing_names,
+    not_passed,
+    without_seed,
+)
 from tracker.store.database import Database
 
-_MOST_SETTINGS = 4
+_MOST_SETTINGS, _CURVE_POINTS = 4, 50
+
+
+class SettingRounds(NamedTuple):
+    """Some rounds of one setting, as rows of the tables `groups` and `variety`."""
+
+    groups: list[Row]
+    variety: list[Row]
+
+    @property
+    def name(self) -> str:
+        return self.groups[0]["name"]
+
+    @property
+    def seeds(self) -> int:
+        return self.groups[0]["seeds"]
+
+    @property
+    def passed_horizon(self) -> int | None:
+        """The forecast's horizon, if the rounds go beyond it."""
+        horizon = self.groups[0]["horizon"]
+        return horizon if horizon < self.groups[-1]["t"] else None
+
+    @property
+    def largest_miss(self) -> Row:
+        """The row of the last round that lies furthest from its forecast."""
+        return max(self.groups, key=lambda row: (row["t"], _miss(row)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecasts(Answer):
+    """`curves` gives every setting, with enough of its rounds to draw it."""
+
+    curves: Callable[[], list[SettingRounds]]
 
 
 def _thinned(points: int) -> str:
-    """The condition that keeps about so many rounds of each run, with its first and its last."""
+    """A condition that keeps about `points` rounds of each run, with its first and its last."""
     return f"WHERE (t.t = x.rounds OR t.t % (1 + (x.rounds - 1) / {points}) = 0)" if points else ""
 
 
@@ -26,8 +67,8 @@ def by_group(ask: ComparisonRequest, points: int = 0) -> str:
     avg(t.forecast_mass) AS forecast_mass, avg(t.one_step_mass) AS one_step_mass,
     avg(t.mean_reward) AS mean_reward, avg(t.forecast_mean) AS forecast_mean,
     avg(t.one_step_mean) AS one_step_mean, min(x.horizon) AS horizon,
-    avg(x.uptake) FILTER (WHERE c.standing <> 'outdated') AS uptake,
-    count(x.uptake) FILTER (WHERE c.standing <> 'outdated') AS seeds_with_uptake
+    avg(x.uptake) FILTER (WHERE c.audit <> 'outdated') AS uptake,
+    count(x.uptake) FILTER (WHERE c.audit <> 'outdated') AS seeds_with_uptake
   FROM chosen c
   JOIN retraining_runs x USING (run_id)
   JOIN group_results g USING (run_id)
@@ -63,42 +104,40 @@ FROM settings s JOIN measured m USING (replicate_id) JOIN retraining_runs x ON x
 ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, m.t"""
 
 
-def by_setting(rows: list[Row]) -> dict[str, list[Row]]:
-    return {own: list(group) for own, group in groupby(rows, lambda row: row["replicate_id"])}
+def _settings(db: Database, ask: ComparisonRequest, points: int) -> list[SettingRounds]:
+    def by_setting(query: str) -> dict[str, list[Row]]:
+        found = groupby(ask_rows(db, query), lambda row: row["replicate_id"])
+        return {own: list(rows) for own, rows in found}
+
+    groups, rounds = by_setting(by_group(ask, points)), by_setting(variety(ask, points))
+    return [SettingRounds(rows, rounds[own]) for own, rows in groups.items()]
 
 
-def miss(rows: list[Row]) -> Row:
-    """The row of a setting's last round that lies furthest from its forecast."""
-    return max(rows, key=lambda row: (row["t"], abs(row["mass"] - row["forecast_mass"])))
+def _miss(row: Row) -> float:
+    return abs(row["mass"] - row["forecast_mass"])
 
 
-def representative_settings(settings: dict[str, list[Row]], most: int) -> list[str]:
-    """Some settings, evenly spread from the one that its forecast missed most to the least."""
-    order = sorted(
-        settings, key=lambda own: -abs((row := miss(settings[own]))["mass"] - row["forecast_mass"])
-    )
-    picked = (
-        {order[round(n * (len(order) - 1) / max(most - 1, 1))] for n in range(most)}
-        if order
-        else set()
-    )
-    return [own for own in settings if own in picked]
+def representative_settings(settings: Sequence[SettingRounds], most: int) -> list[SettingRounds]:
+    """Choose some settings, evenly spread from the largest miss of a forecast to the smallest."""
+    order = sorted(range(len(settings)), key=lambda n: -_miss(settings[n].largest_miss))
+    ranks = {round(n * (len(order) - 1) / max(most - 1, 1)) for n in range(most)}
+    return [settings[n] for n in sorted(n for rank, n in enumerate(order) if rank in ranks)]
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
     """Set each round's masses beside both forecasts, and give the variety of its samples."""
 
     def heading(row: Row) -> str:
         return f"{without_seed(row['name'])} ({count(row['seeds'], 'seed')})"
 
     def findings() -> Iterator[str]:
-        settings, ends = (by_setting(ask_rows(db, query(ask, 1))) for query in (by_group, variety))
+        settings = _settings(db, ask, 1)
         shown = representative_settings(settings, _MOST_SETTINGS)
-        shared, names = told_apart([settings[own][0]["name"] for own in shown])
+        shared, names = distinguishing_names([each.name for each in shown])
         if shown[1:] and shared:
             yield f"The names of these settings all include: {shared}"
-        for own, name in zip(shown, names, strict=True):
-            yield _finding(name, miss(settings[own]), ends[own])
+        for each, name in zip(shown, names, strict=True):
+            yield _finding(name, each.largest_miss, each.variety)
         if len(settings) > _MOST_SETTINGS:
             yield (
                 f"Those are {_MOST_SETTINGS} of {len(settings):,} settings, from the largest miss "
@@ -121,7 +160,8 @@ def answer(db: Database, ask: ComparisonRequest) -> Answer:
             limited=lambda n: f"{variety(ask, 10)} LIMIT {n}",
         ),
     }
-    return Answer("retraining runs", findings, tables, example="finite-samples")
+    curves = cache(lambda: _settings(db, ask, _CURVE_POINTS))
+    return Forecasts("retraining runs", findings, tables, example="finite-samples", curves=curves)
 
 
 def _finding(name: str, row: Row, ends: list[Row]) -> str:

@@ -1,22 +1,20 @@
-"""The runs that a question about retraining covers, with one for each setting and seed."""
+"""Choosing the runs that a comparison covers: one for each setting and seed."""
 
 import re
 from collections.abc import Sequence
 from textwrap import indent
 
-from tracker.analysis.answer import ComparisonRequest, ask_rows
-from tracker.analysis.filters import Filters
-from tracker.analysis.report_part import Overview
+from tracker.analysis.answer import ComparisonRequest
 from tracker.core.rows import Row
 from tracker.core.text import count, differences, listing
 from tracker.store.annotations import OUTDATED
-from tracker.store.database import Database
 
 
 def chosen(ask: ComparisonRequest) -> str:
-    """A WITH clause. Of two runs with one seed, which two machines can give, one is chosen.
+    """A WITH clause that gives the `chosen` runs, and their `settings`.
 
-    Its `standing` is outdated (an upgrade marked it), passed, failed or undecided.
+    Two machines can give two runs with one seed, and one of them is then chosen. A run's `audit` is
+    passed, failed, undecided, or outdated if an upgrade marked it.
     """
     return f"""\
 WITH one_each AS (
@@ -30,19 +28,19 @@ WITH one_each AS (
     WHEN x.audit_ok THEN 'passed'
     WHEN EXISTS (SELECT 1 FROM audit_verdicts v WHERE v.run_id = c.run_id AND v.outcome = 'failed')
       THEN 'failed'
-    ELSE 'undecided' END AS standing
+    ELSE 'undecided' END AS audit
   FROM one_each c JOIN retraining_runs x USING (run_id)
 ), settings AS (
   SELECT replicate_id, min(run_id) AS run_id, count(*) AS seeds, sum(copies) - count(*) AS repeats,
-    count(*) FILTER (WHERE standing = 'failed') AS n_failed_audit,
-    count(*) FILTER (WHERE standing = 'undecided') AS n_cannot_tell,
-    count(*) FILTER (WHERE standing = 'outdated') AS n_outdated
+    count(*) FILTER (WHERE audit = 'failed') AS n_failed_audit,
+    count(*) FILTER (WHERE audit = 'undecided') AS n_cannot_tell,
+    count(*) FILTER (WHERE audit = 'outdated') AS n_outdated
   FROM chosen GROUP BY replicate_id
 )"""
 
 
 def not_passed(settings: Sequence[Row]) -> str:
-    """The runs of some settings that did not pass their audit, in words. Empty if all did."""
+    """Count in words the runs of some settings that did not pass their audit, if any."""
     reasons = {
         "n_failed_audit": "with a failed audit",
         "n_cannot_tell": "whose audit cannot tell whether the model learned",
@@ -53,11 +51,11 @@ def not_passed(settings: Sequence[Row]) -> str:
 
 
 def without_seed(name: str) -> str:
-    """A run's name as that of its setting."""
+    """The name of a run's setting, which is the run's name without its seed."""
     return name.rpartition(" seed=")[0] or name
 
 
-def told_apart(names: Sequence[str]) -> tuple[str, list[str]]:
+def distinguishing_names(names: Sequence[str]) -> tuple[str, list[str]]:
     """The words that the settings of these runs share, and a short name for each setting.
 
     The groups' own keys, such as their optima, are given only if nothing else differs.
@@ -67,24 +65,3 @@ def told_apart(names: Sequence[str]) -> tuple[str, list[str]]:
     shared, own = differences(brief if len(set(brief)) == len(brief) else whole)
     first_group = shared.split(" ")[1:2] * (not all(own))  # so that no name is empty
     return shared, [" ".join([*first_group, each]).strip() or shared for each in own]
-
-
-def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
-    """What the runs studied.
-
-    The chance of survival leads where there are seeds enough to tell it.
-    """
-    query = f"""SELECT model, max(rounds) AS rounds, count(DISTINCT replicate_id) AS settings
-        FROM retraining_runs {filters.clause()} GROUP BY model ORDER BY count(*) DESC, model"""
-    rows = ask_rows(db, query)
-    settings = sum(row["settings"] for row in rows)
-    studied = (
-        f"A model ({listing([row['model'] for row in rows], 4)}) was retrained on its own "
-        "samples, as groups with different tastes picked them, for up to "
-        f"{count(max(row['rounds'] for row in rows), 'round')}: {count(n_runs, 'run')} of "
-        f"{count(settings, 'setting')}. A group's mass is the share of the samples that serve it, "
-        "and the forecast is what the theory's landscape predicts."
-    )
-    if n_runs >= 10 * settings:
-        return Overview(studied, ["survival", "forecast"])
-    return Overview(studied, ["forecast", "survival"])

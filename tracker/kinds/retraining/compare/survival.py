@@ -1,6 +1,8 @@
-"""What is each group's chance of being kept, and does the landscape say the same?"""
+"""`compare survival`: each group's chance of being kept, beside the landscape's forecast."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
 
 from scipy.special import betaincinv
 
@@ -24,6 +26,18 @@ from tracker.store.readonly import fetch
 _MOST_FAMILIES, _MOST_GROUPS = 4, 4
 
 
+@dataclass(frozen=True, kw_only=True)
+class Survival(Answer):
+    """`families` gives the settings that have a seed that counts. A `Run` stands for its seeds."""
+
+    families: Callable[[], list[Family]]
+
+
+def forecast_keeps(row: Row) -> bool:
+    """Whether the landscape keeps a row's group in most of its seeds."""
+    return 2 * row["n_forecast_kept"] > row["seeds"]
+
+
 def query(ask: ComparisonRequest) -> str:
     """A row for each setting and group. Only the `seeds` that passed their audit are counted."""
     return f"""{chosen(ask)}, counted AS (
@@ -34,7 +48,7 @@ def query(ask: ComparisonRequest) -> str:
     median(g.lost_at) AS median_lost_at, min(g.lost_at) AS first_lost_at,
     count(*) FILTER (WHERE g.forecast_kept) AS n_forecast_kept
   FROM chosen c JOIN group_results g USING (run_id) JOIN retraining_runs x USING (run_id)
-  WHERE c.standing = 'passed'
+  WHERE c.audit = 'passed'
   GROUP BY c.replicate_id, g.position
 )
 SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.share,
@@ -72,24 +86,20 @@ def _with_chances(rows: Rows) -> Rows:
     return Rows([*rows.columns, "chance_kept", "ci_low", "ci_high"], found)
 
 
-def settings(db: Database, ask: ComparisonRequest) -> list[Family]:
-    """The settings that have a seed that counts, by family. A `Run` stands for all its seeds."""
-    return _families(_with_chances(fetch(db, query(ask))).dicts(), ask)
-
-
-def _families(rows: Iterable[Row], ask: ComparisonRequest) -> list[Family]:
-    return families((row for row in rows if row["seeds"]), ask.options["against"], True)
-
-
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+def answer(db: Database, ask: ComparisonRequest) -> Survival:
     """Count, over the seeds of each setting, how often each group is kept."""
+    against = ask.options["against"]
 
-    def extend(rows: Rows) -> Rows:
-        return with_keys(_with_chances(rows), ask.options["against"], True)
+    @cache
+    def rows() -> Rows:
+        return _with_chances(fetch(db, query(ask)))
+
+    @cache
+    def counted() -> list[Family]:
+        return families((row for row in rows().dicts() if row["seeds"]), against, True)
 
     def findings() -> Iterator[str]:
-        rows = list(_with_chances(fetch(db, query(ask))).dicts())
-        found, heads = _families(rows, ask), list({row["run_id"]: row for row in rows}.values())
+        found, heads = counted(), list({row["run_id"]: row for row in rows().dicts()}.values())
         for family in found[:_MOST_FAMILIES]:
             yield from _findings(family)
         if rest := found[_MOST_FAMILIES:]:
@@ -115,9 +125,16 @@ def answer(db: Database, ask: ComparisonRequest) -> Answer:
             )
 
     table = AnswerTable(
-        "Survival", query(ask), _shown, lambda row: row["family"], extend, whole=True
+        "Survival",
+        query(ask),
+        _shown,
+        lambda row: row["family"],
+        whole=True,
+        computed=lambda: with_keys(rows(), against, True),
     )
-    return Answer("retraining runs", findings, {"survival": table}, example="finite-samples")
+    return Survival(
+        "retraining runs", findings, {"survival": table}, example="finite-samples", families=counted
+    )
 
 
 def _findings(family: Family) -> Iterator[str]:
@@ -153,7 +170,7 @@ def _findings(family: Family) -> Iterator[str]:
         row = worst.groups[n]
         verdict = (
             "although the landscape keeps it"
-            if 2 * row["n_forecast_kept"] > row["seeds"]
+            if forecast_keeps(row)
             else "and the landscape loses it too"
         )
         words = (

@@ -5,111 +5,80 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer, ask_rows
-from tracker.core.rows import Row
 from tracker.core.text import count
-from tracker.kinds.retraining.compare import forecast as forecasts
-from tracker.kinds.retraining.compare.seeds import told_apart
+from tracker.kinds.retraining.compare.forecast import (
+    Forecasts,
+    SettingRounds,
+    representative_settings,
+)
+from tracker.kinds.retraining.compare.seeds import distinguishing_names
+from tracker.kinds.retraining.pictures.columns import columns
 
-_MOST_FAMILIES, _MOST_PANELS, _MOST_GROUPS, _POINTS = 2, 4, 8, 50
-_FEW_SEEDS = 10
+_MOST_PANELS, _MOST_GROUPS, _FEW_SEEDS = 4, 8, 10
+_VARIETY = {
+    "distinct\nsamples": ("n_distinct", "distinct_least", "distinct_greatest"),
+    "length\nentropy": ("length_entropy", "entropy_least", "entropy_greatest"),
+}
 
 
-def draw(found_answer: Answer) -> style.Pictures:
-    """Draw some settings: the masses beside their forecasts, and below them the samples'
-    variety.
-    """
-    db, ask = found_answer.db, found_answer.ask
-    masses = forecasts.by_setting(ask_rows(db, forecasts.by_group(ask, _POINTS)))
-    if not (shown := forecasts.representative_settings(masses, style.across(_MOST_PANELS))):
+def draw(answer: Forecasts) -> style.Pictures:
+    """Draw some settings' masses beside their forecasts, and below them the samples' variety."""
+    every = answer.curves()
+    if not (shown := representative_settings(every, style.across(_MOST_PANELS))):
         return
-    variety = forecasts.by_setting(ask_rows(db, forecasts.variety(ask, _POINTS)))
-    with_texts = any(variety[own][0]["length_entropy"] is not None for own in shown)
+    with_texts = any(each.variety[0]["length_entropy"] is not None for each in shown)
     picture = style.figure(5.0 + with_texts)
     heights = [2.2, 1, 1][: 2 + with_texts]
     grid = picture.subplots(
         len(heights), len(shown), sharex="col", sharey="row", squeeze=False, height_ratios=heights
     )
-    shared, titles = told_apart([masses[own][0]["name"] for own in shown])
-    names = list(dict.fromkeys(row["group_name"] for own in shown for row in masses[own]))[
-        :_MOST_GROUPS
-    ]
-    for panels, own, title in zip(grid.T, shown, titles, strict=True):
-        _masses(panels[0], masses[own], names)
-        seeds = count(masses[own][0]["seeds"], "seed")
-        panels[0].set_title(
-            f"{style.words(title, 84 // len(shown))}\n{seeds}".strip(),
-            size=8,
-        )
-        bands = (
-            ("n_distinct", "distinct_least", "distinct_greatest"),
-            ("length_entropy", "entropy_least", "entropy_greatest"),
-        )
-        for axes, columns in zip(panels[1:], bands, strict=False):
-            t, middle, low, high = _columns(variety[own], "t", *columns)
+    shared, titles = distinguishing_names([each.name for each in shown])
+    names = list(dict.fromkeys(row["group_name"] for each in shown for row in each.groups))
+    names = names[:_MOST_GROUPS]
+    for panels, setting, title in zip(grid.T, shown, titles, strict=True):
+        _masses(panels[0], setting, names)
+        heading = f"{style.words(title, 84 // len(shown))}\n{count(setting.seeds, 'seed')}"
+        panels[0].set_title(heading.strip(), size=8)
+        for axes, band in zip(panels[1:], _VARIETY.values(), strict=False):
+            t, middle, low, high = columns(setting.variety, "t", *band)
             axes.plot(t, middle, color=style.BLACK, linewidth=1.2)
             axes.fill_between(t, low, high, color=style.GREY, alpha=0.3, linewidth=0)
         panels[-1].set_xlabel("round")
         panels[-1].xaxis.get_major_locator().set_params(integer=True)
-    for axes, label in zip(
-        grid[:, 0],
-        ("share of samples in the basin", "distinct\nsamples", "length\nentropy"),
-        strict=False,
-    ):
-        axes.set(ylabel=label, ylim=(-0.03, 1.03) if axes is grid[0, 0] else (0, None))
-    many = any(masses[own][0]["seeds"] > _FEW_SEEDS for own in shown)
-    _explain(
-        grid[0, 0],
-        names,
-        many,
-        any(masses[own][0]["horizon"] < masses[own][-1]["t"] for own in shown),
-    )
-    cut = (
-        f"\n{len(shown)} of {len(masses)} settings, spread from the largest miss to the smallest"
-        * (len(masses) > len(shown))
-    )
-    picture.suptitle(
-        f"Measured and forecast: {style.words(shared.partition(' ')[0], 50)}".removesuffix(": ")
-        + cut,
-        size=10,
-    )
+    grid[0, 0].set(ylabel="share of samples in the basin", ylim=(-0.03, 1.03))
+    for axes, label in zip(grid[1:, 0], _VARIETY, strict=False):
+        axes.set(ylabel=label, ylim=(0, None))
+    many_seeds = any(each.seeds > _FEW_SEEDS for each in shown)
+    _explain(grid[0, 0], names, many_seeds, any(each.passed_horizon is not None for each in shown))
+    title = f"Measured and forecast: {style.words(shared.partition(' ')[0], 50)}".removesuffix(": ")
+    if len(every) > len(shown):
+        title += (
+            f"\n{len(shown)} of {len(every)} settings, spread from the largest miss to the smallest"
+        )
+    picture.suptitle(title, size=10)
     style.legend(picture, grid[0, 0], 4)
     yield "forecast", picture
 
 
-def _masses(axes: Any, rows: list[Row], names: list[str]) -> None:
+def _masses(axes: Any, setting: SettingRounds, names: list[str]) -> None:
     for n, name in enumerate(names):
-        if own := [row for row in rows if row["group_name"] == name]:
-            t, mass, low, high, variance, foreseen, stepped = _columns(
-                own,
-                "t",
-                "mass",
-                "mass_least",
-                "mass_greatest",
-                "mass_variance",
-                "forecast_mass",
-                "one_step_mass",
-            )
-            if own[0]["seeds"] > _FEW_SEEDS:
-                low, high = (
-                    np.maximum(low, mass - np.sqrt(variance)),
-                    np.minimum(high, mass + np.sqrt(variance)),
-                )
-            colour, few = style.COLOURS[n], t.size <= 15
-            axes.plot(
-                t,
-                mass,
-                color=colour,
-                linewidth=1.4,
-                marker=style.MARKERS[n],
-                markersize=3.5,
-                markevery=1 if few else 10,
-            )
-            axes.fill_between(t, low, high, color=colour, alpha=0.18, linewidth=0)
-            axes.plot(t, foreseen, "--", color=colour, linewidth=1)
-            axes.plot(t, stepped, ":", color=colour, linewidth=1)
-    if rows[0]["horizon"] < rows[-1]["t"]:
-        axes.axvline(rows[0]["horizon"], color=style.GREY, linewidth=0.8, linestyle="-.", zorder=0)
+        if not (rows := [row for row in setting.groups if row["group_name"] == name]):
+            continue
+        t, mass, low, high = columns(rows, "t", "mass", "mass_least", "mass_greatest")
+        variance, forecast, one_step = columns(
+            rows, "mass_variance", "forecast_mass", "one_step_mass"
+        )
+        if setting.seeds > _FEW_SEEDS:
+            sd = np.sqrt(variance)
+            low, high = np.maximum(low, mass - sd), np.minimum(high, mass + sd)
+        colour = style.COLOURS[n]
+        markers = {"marker": style.MARKERS[n], "markevery": 1 if t.size <= 15 else 10}
+        axes.plot(t, mass, color=colour, linewidth=1.4, markersize=3.5, **markers)
+        axes.fill_between(t, low, high, color=colour, alpha=0.18, linewidth=0)
+        axes.plot(t, forecast, "--", color=colour, linewidth=1)
+        axes.plot(t, one_step, ":", color=colour, linewidth=1)
+    if (horizon := setting.passed_horizon) is not None:
+        axes.axvline(horizon, color=style.GREY, linewidth=0.8, linestyle="-.", zorder=0)
 
 
 def _explain(axes: Any, names: list[str], many_seeds: bool, has_horizon: bool) -> None:
@@ -134,7 +103,3 @@ def _explain(axes: Any, names: list[str], many_seeds: bool, has_horizon: bool) -
     )
     if has_horizon:
         axes.plot([], [], "-.", color=style.GREY, linewidth=0.8, label="horizon")
-
-
-def _columns(rows: list[Row], *names: str) -> Any:
-    return np.array([[row[name] for name in names] for row in rows], float).T

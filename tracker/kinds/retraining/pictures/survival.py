@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer
 from tracker.core.output import cell, is_number
-from tracker.core.rows import Row
 from tracker.kinds.landscape.compare.families import Family, rounded, short, sortable
-from tracker.kinds.retraining.compare.survival import settings
+from tracker.kinds.retraining.compare.survival import Survival, forecast_keeps
+from tracker.kinds.retraining.pictures.columns import columns
 
-_MOST_FAMILIES, _MOST_PANELS, _MOST_GROUPS, _POINTS = 2, 4, 8, 50
-_FEW_SEEDS = 10
+_MOST_FAMILIES, _MOST_PANELS, _MOST_GROUPS = 2, 4, 8
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: Survival) -> style.Pictures:
     """Draw each group's chance of being kept against the first key that varies."""
-    db, ask = found_answer.db, found_answer.ask
-    found = settings(db, ask)
+    found = answer.families()
     for n, family in enumerate(([f for f in found if f.against] or found)[:_MOST_FAMILIES]):
         yield f"survival-{n + 1}" if n else "survival", _chances(family)
 
@@ -47,7 +44,7 @@ def _chances(family: Family) -> Any:
         names = family.names[:_MOST_GROUPS]
         for n, name in enumerate(names):
             rows = [run.groups[n] for run in own]
-            chance, low, high = _columns(rows, "chance_kept", "ci_low", "ci_high")
+            chance, low, high = columns(rows, "chance_kept", "ci_low", "ci_high")
             # So that equal chances do not hide each other.
             shift = 0.012 * (n - (len(names) - 1) / 2)
             at = x * (x.max() / x.min()) ** shift if logarithmic else x + shift * (np.ptp(x) or 8)
@@ -65,9 +62,8 @@ def _chances(family: Family) -> Any:
                 linestyle="" if labels else "-",
                 **look,
             )
-            if (
-                lost := np.array([2 * row["n_forecast_kept"] <= row["seeds"] for row in rows])
-            ).any():
+            lost = np.array([not forecast_keeps(row) for row in rows])
+            if lost.any():
                 axes.scatter(
                     at[lost], chance[lost], 90, facecolors="none", edgecolors=style.BLACK, zorder=3
                 )
@@ -80,7 +76,7 @@ def _chances(family: Family) -> Any:
         title = ", ".join(f"{short(k)} = {cell(rounded(own[0].keys.get(k)))}" for k in others)
         axes.set(xlabel=style.words(short(key)), ylim=(-0.04, 1.04))
         axes.set_title(style.words(title, 80 // len(panels)), size=9)
-    ringed = any(2 * row["n_forecast_kept"] <= row["seeds"] for run in runs for row in run.groups)
+    ringed = any(not forecast_keeps(row) for run in runs for row in run.groups)
     if ringed:
         panels[0].scatter(
             [],
@@ -99,7 +95,3 @@ def _chances(family: Family) -> Any:
     )
     style.legend(picture, panels[0], 4)
     return picture
-
-
-def _columns(rows: list[Row], *names: str) -> Any:
-    return np.array([[row[name] for name in names] for row in rows], float).T
