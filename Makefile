@@ -35,10 +35,10 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/cog -P --check docs/*.md
+	$(BIN)/cog -P -I . --check docs/*.md docs/reference/*.md
 
 docs: .venv/dev-installed
-	$(BIN)/cog -P -r docs/*.md
+	$(BIN)/cog -P -I . -r docs/*.md docs/reference/*.md
 
 soak: .venv/dev-installed
 	$(BIN)/pytest -n 2 tests/store/soak.py

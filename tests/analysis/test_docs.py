@@ -1,11 +1,18 @@
 """The manual's queries, code and specs are run as they stand."""
 
+import json
 import math
 import re
+import tomllib
+from itertools import pairwise
 
 import pytest
+from markdown_it import MarkdownIt
 
+from docs.reference import spec_keys
 from tests.support.user import PLATEAU, ROOT, write
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("studies/*.md")]
 
 
 def blocks(page, language):
@@ -17,7 +24,7 @@ def test_the_cookbook_answers_its_questions(landscapes, models, monkeypatch):
     (run,) = user.launch(
         {"q": 0.058, "steps": 30, "landscape": PLATEAU | {"delta2": 3}}, tags={"paper": "x"}
     ).run_ids
-    queries = blocks("docs/cookbook.md", "sql")
+    queries = blocks("docs/reference/cookbook.md", "sql")
     lost, clause, forms, short, missed, rho, when, claims, far, failed, near, framing, alone = map(
         user.rows, queries
     )
@@ -54,10 +61,10 @@ def test_the_cookbook_answers_its_questions(landscapes, models, monkeypatch):
 
 
 def test_the_specs_and_code_in_the_manual_run(local):
-    (spec,) = blocks("docs/specs.md", "toml")
+    (spec,) = blocks("docs/concepts.md", "toml")
     assert local.launch(write("s.toml", spec)).computed == 57
     assert local.launch("scored-samples").computed == 5
-    (code,) = blocks("docs/history.md", "python")
+    (code,) = blocks("docs/concepts.md", "python")
     exec(code, names := {})
     assert names["done"].computed == 2
     (code,) = blocks("docs/own-results.md", "python")
@@ -65,10 +72,73 @@ def test_the_specs_and_code_in_the_manual_run(local):
     assert list(local.api.compare("results")["audit_ok"]) == [True, True]
 
 
-def test_every_link_leads_to_a_file():
-    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+def test_the_landscape_guides_spec_runs(local):
+    rows = (
+        {"reply": f"reply {n}", "scores": {"help": n % 7}, "safe": n % 5 / 4, "brief": -n}
+        for n in range(40)
+    )
+    write("scores.jsonl", "\n".join(map(json.dumps, rows)))
+    spec, *_ = blocks("docs/landscapes.md", "toml")
+    assert local.launch(write("s.toml", spec)).computed == 2
+
+
+def test_every_spec_that_is_shown_has_only_known_keys():
+    known = {key for keys in spec_keys.declared_keys().values() for key in keys}
+    known |= {"name", "kind", "tags", "parts", "type"}
+
+    def keys_of(table, are_names=False):
+        for key, value in table.items():
+            if not are_names:
+                yield key
+            if isinstance(value, dict) and key not in ("tags", "personas", "schedule", "targets"):
+                yield from keys_of(value, are_names=key == "groups")
+
+    specs = [tomllib.loads(block) for page in PAGES for block in blocks(page, "toml")]
+    shown = {key for spec in specs if "project" not in spec for key in keys_of(spec)}
+    assert {"lora_rank", "controls", "good"} <= shown <= known
+
+
+def test_a_key_without_a_meaning_stops_the_reference():
+    with pytest.raises(ValueError, match=r"lacks \['A.new'\], and describes \['A.old'\]"):
+        spec_keys.check({"A": ["kept", "new"]}, {"A": ["kept", "old"]})
+
+
+def anchors(page):
+    """The fragments that GitHub gives to a page's headings."""
+    tokens = MarkdownIt().parse(page.read_text())
+    titles = (b.content for a, b in pairwise(tokens) if a.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(page):
+    """The file and the fragment of each link and picture, except those on the web."""
+    for target in re.findall(r'(?:\]\(|src=")(?!http)([^)"\s]+)', page.read_text()):
+        path, _, fragment = target.partition("#")
+        yield (page.parent / path).resolve() if path else page, fragment
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = [
+        (page.name, str(file), fragment)
+        for page in PAGES
+        for file, fragment in links(page)
+        if not file.exists() or (fragment and fragment not in anchors(file))
+    ]
+    assert broken == []
+
+
+def test_every_page_and_picture_is_linked():
+    linked = {file for page in PAGES for file, _ in links(page) if file != page}
+    assert {*PAGES, *ROOT.glob("*/pictures/*.png")} - linked <= set(ROOT.glob("*.md"))
+
+
+def test_the_pages_that_the_source_names_exist():
+    files = [ROOT / ".env.example", ROOT / "docker-compose.yml"]
+    for folder in "tracker", "engine", "migrations", "benchmarks", "studies":
+        files += [*(ROOT / folder).rglob("*.py"), *(ROOT / folder).rglob("*.toml")]
+    pattern = r"(?:docs|studies)/[\w/-]+\.md"
+    named = {name for file in files for name in re.findall(pattern, file.read_text())}
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_the_generated_pages_have_content():
@@ -76,6 +146,7 @@ def test_the_generated_pages_have_content():
         ("commands", "## tracker db upgrade"),
         ("schema", "| `rho_t` |"),
         ("specs", "TRACKER_MAX_RUNS"),
+        ("specs", "| `rounds` | `10` |"),
         ("python", "run.attach(path, name=None)"),
     ):
-        assert words in (ROOT / "docs" / f"{page}.md").read_text()
+        assert words in (ROOT / "docs" / "reference" / f"{page}.md").read_text()
