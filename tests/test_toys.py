@@ -5,6 +5,7 @@ docs/architecture.md walks through them. Each goes through a run's whole life wi
 
 import math
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,10 @@ import pytest
 
 from tests.support.instruments import copy_instruments
 from tests.support.user import User, write
-from tracker import TrackerError
+from tracker import TrackerError, plugins
 from tracker.core.catalog import KINDS
 from tracker.core.jobs import Computed, make_job, verdict_rows
 from tracker.core.kind import Kind
-from tracker.core.manifest import Comparison, Export, Option
 from tracker.core.resolver import Resolver
 from tracker.core.text import stored_json
 from tracker.engine.instruments.readings import Reading
@@ -222,16 +222,65 @@ def test_a_result_without_an_audit_is_a_failed_run(local, monkeypatch):
     assert "neither audit_ok nor an error" in local.launch(SPECS["coin"]).runs["error"][0]
 
 
-def test_a_kinds_options_reach_the_help_and_leave_other_runs_alone(local, monkeypatch):
-    top, raw = Option("top", "--top", "How many.", int, default=5), Option("raw", "--raw", "", bool)
-    monkeypatch.setattr(Coin, "comparisons", [Comparison("luck", "", "", "", "", options=[top])])
-    monkeypatch.setattr(Coin, "exports", [Export(Option("all", "--all", "", bool), "", [raw])])
+def luck(db, request):
+    top, where = request.options["top"], request.filters.clause("key = 'heads'")
+    query = f"SELECT value FROM run_results {where} ORDER BY value DESC"
+    table = plugins.AnswerTable("Heads", f"SELECT * FROM ({query} LIMIT {top}) AS best", dict)
+    return plugins.Answer("coins", lambda: iter([f"These are the best {top}."]), {"heads": table})
+
+
+def test_a_kinds_manifest_adds_comparisons_and_options_and_leaves_other_runs_alone(
+    local, monkeypatch
+):
+    top = plugins.Option("top", "--top", "How many.", int, default=5)
+    every, raw = (plugins.Option(name, f"--{name}", "", bool) for name in ("all", "raw"))
+    manifest = plugins.Manifest(
+        "coin",
+        comparisons=[plugins.Comparison("luck", "", "", f"{__name__}:luck", "", options=[top])],
+        exports=[plugins.Export(every, "", [raw])],
+    )
+    monkeypatch.setattr(Coin, "manifest", manifest)
     (run, _) = local.launch(SPECS["ladder"]).run_ids
     assert all(word in local("compare", "--help").stdout for word in ("luck", "--top"))
     assert run[:8] in local("show", run).stdout and local("compare", "claims").stdout
     assert "--top does not go with" in local.refused("compare", "rho", "--top", "2")
+    local.launch(SPECS["coin"])
+    most = local.value("SELECT max(value) FROM run_results")
+    assert local.json("compare", "luck", "--top", "1") == [{"value": most}]
+    assert len(local.api.compare("luck")) == 2
+
+
+def test_the_report_leads_with_the_results_of_a_kind_without_comparisons(local):
+    local.launch(SPECS["coin"])
+    assert "No run has finished" not in local.api.report().read_text()
+
+
+@pytest.mark.parametrize(
+    ("member", "value", "advice"),
+    [
+        ("comparisons", [], "no longer has `comparisons`, so use `manifest`"),
+        ("commands", [], "no longer has `commands`, so use `manifest`"),
+        ("lacks", lambda self, spec: None, "use `unavailable_reason`"),
+        ("tolerance", lambda self: None, "use `checker`"),
+        ("tables", lambda self: [], "`tables` is now an attribute"),
+        ("manifest", plugins.Manifest("dice"), "with the name 'coin'"),
+        ("manifest", plugins.Manifest("coin", 2), "set `result_version` on the class"),
+    ],
+)
+def test_a_kind_is_told_of_a_member_that_would_be_ignored(
+    local, monkeypatch, request, member, value, advice
+):
+    name = re.sub(r"\W", "_", request.node.name)  # a loaded plug-in is cached by its path
+    monkeypatch.setitem(globals(), name, type("OldCoin", (Coin,), {member: value}))
+    KINDS.unregister("coin"), KINDS.register("coin", f"{__name__}:{name}")
+    assert advice in local.refused("launch", write("s.yaml", SPECS["coin"]))
+
+
+def test_the_interface_of_a_kind_stays_small():
+    members = {name for name in (*dir(Kind), *Kind.__annotations__) if not name.startswith("_")}
+    assert {"name", "resolver", "tables"} <= members and len(members) <= 16
 
 
 def test_nested_keys_stay_apart_as_parameters():
     spec = {"a": {"opt": {"lr": 1}}, "b": {"opt": {"lr": 2}}}
-    assert COIN.params(spec) == {"a_opt_lr": 1, "b_opt_lr": 2}
+    assert COIN.spec_type.model_validate(spec).params() == {"a_opt_lr": 1, "b_opt_lr": 2}

@@ -2,13 +2,22 @@
 
 A package offers a landscape type, a reader, a learner, a reward or a kind of run through an entry
 point of the group `tracker.landscape_types`, `tracker.readers`, `tracker.learners`,
-`tracker.rewards` or `tracker.kinds`.
+`tracker.rewards` or `tracker.kinds`. A kind declares its comparisons, commands and options in its
+`manifest`.
 """
 
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
+from tracker.analysis.report_part import Overview, ReportPart
+from tracker.core.checker import Check, Checker
+from tracker.core.headlines import Headlines
+from tracker.core.inputs import InputStore
 from tracker.core.jobs import Computed, Context, Job, make_job, verdict_rows
 from tracker.core.kind import Kind
+from tracker.core.manifest import Comparison, Export, Manifest, Option
+from tracker.core.resolved import ResolvedSpec
 from tracker.core.resolver import Resolver
-from tracker.core.summary import value_rows
+from tracker.core.summary import Section, Summary, value_rows
+from tracker.core.tolerance import Tolerance
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.params import Atoms
 from tracker.engine.retraining.learner import Batch, Learner
@@ -20,22 +29,39 @@ from tracker.kinds.retraining.rewards.base import RewardType
 from tracker.specs.validation import Real, RunSpec, Text, Whole, validate
 
 __all__ = [
+    "Answer",
+    "AnswerTable",
     "Atoms",
     "Batch",
+    "Check",
+    "Checker",
+    "Comparison",
+    "ComparisonRequest",
     "Computed",
     "Context",
+    "Export",
+    "Headlines",
+    "InputStore",
     "Job",
     "Kind",
     "LandscapeType",
     "Learner",
     "LearnerType",
+    "Manifest",
     "ModelReader",
+    "Option",
+    "Overview",
     "Reading",
     "Real",
+    "ReportPart",
+    "ResolvedSpec",
     "Resolver",
     "RewardType",
     "RunSpec",
+    "Section",
+    "Summary",
     "Text",
+    "Tolerance",
     "Verdict",
     "Whole",
     "make_job",

@@ -14,11 +14,41 @@ if TYPE_CHECKING:
 
 _BUILT_IN: dict[str, Manifest] = {each.name: each for each in load("tracker.kinds:MANIFESTS")}
 
+# By each member of `Kind` or each other place: the former members whose work it took over. A
+# plug-in that sets one of those expects an effect that it would not get.
+_REPLACEMENTS = {
+    "`manifest`": "comparisons commands exports verify_options views sections example implied_by "
+    "table_keys listed dated_at_start overview report_tables",
+    "`unavailable_reason`": "lacks",
+    "`checker`": "tolerance disagreement verifier",
+    "`inputs`": "input_ids has_input save_input load_input library merge_library",
+    "`spec_type`": "params written_spec dependent_keys rows_in",
+    "`headlines`": "outcomes tally launch_columns launch_shows columns_to_show",
+    "the resolver's `notes`, `warnings` or `allow_code`": "preview launch_warnings not_applied "
+    "notices code_in",
+    "a script of your own": "complete",
+}
+
 
 def _as_kind(name: str, found: type[Kind] | Kind) -> Kind:
+    """Instantiate a plug-in's kind, and refuse one that declares what would be ignored."""
     kind = found() if isinstance(found, type) else found
     if getattr(kind, "name", None) != name:
         raise InputError(f"its attribute `name` must be {name!r} too")
+    faults = [
+        f"Kind no longer has `{member}`, so use {replacement}"
+        for replacement, members in _REPLACEMENTS.items()
+        for member in members.split()
+        if hasattr(kind, member)
+    ]
+    if callable(kind.tables):
+        faults.append("`tables` is now an attribute, and not a method")
+    if not isinstance(kind.manifest, Manifest) or kind.manifest.name != name:
+        faults.append(f"its `manifest` must be a Manifest with the name {name!r}")
+    elif kind.manifest.result_version not in (1, kind.result_version):
+        faults.append("set `result_version` on the class, and not in its manifest alone")
+    if faults:
+        raise InputError("; ".join(faults))
     return kind
 
 
@@ -32,7 +62,7 @@ KINDS: Registry[Kind] = Registry(
 
 
 def kind_of(name: str) -> Kind:
-    """The kind of a stored run. If its plug-in is not installed, a stand-in shows and merges it."""
+    """The kind of a stored run. Without its plug-in, a placeholder shows and merges it."""
     from tracker.core.kind import MissingPlugin
 
     return KINDS.get(name) or MissingPlugin(name)
@@ -58,7 +88,7 @@ def comparisons() -> dict[str, Comparison]:
 
 
 def comparison(name: str) -> Comparison:
-    """Look up a comparison by its name, in which `_` may stand for `-`."""
+    """Look up a comparison by its name, in which `_` may replace `-`."""
     if (found := comparisons().get(name.replace("_", "-"))) is None:
         raise InputError(f"there is no comparison {name!r}. {suggest(name, comparisons())}")
     return found

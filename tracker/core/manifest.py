@@ -3,7 +3,7 @@
 A manifest holds strings only. Code is named by its import path, as "module:name".
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -24,7 +24,7 @@ class Option(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """A question of `tracker compare`, which is also a section of the report.
+    """A comparison that `tracker compare` entry_points_of, which is also a section of the report.
 
     `answer` names a function that takes the database and a `ComparisonRequest`, and returns an
     `Answer`. `draw` names a function that takes that answer, and yields each picture's name
@@ -41,9 +41,10 @@ class Comparison(NamedTuple):
 
 
 class Export(NamedTuple):
-    """Rows of one run that `tracker show` gives in place of its summary, if `option` is set.
+    """Rows of one run that `tracker show` gives in place of its summary.
 
-    `write` names a function of the database, the run, the output and `settings`.
+    The flag `option` selects it. `write` names a function of the database, the run, the output
+    and `settings`.
     """
 
     option: Option
@@ -56,9 +57,7 @@ class Manifest(NamedTuple):
 
     name: str
     result_version: int = 1  # raised when a correction changes results, so old runs are not reused
-    implied_by: Sequence[
-        str
-    ] = ()  # top-level keys that stand for the kind in a spec without `kind`
+    implied_by: Sequence[str] = ()  # top-level keys that select it in a spec without `kind`
     table_keys: Sequence[str] = ()  # the dotted keys of its specs that take a DataFrame
     example: str | None = None  # a bundled spec to suggest
     views: str | None = None  # the package whose views.toml documents its views
@@ -70,3 +69,10 @@ class Manifest(NamedTuple):
     groups_kept: str | None = None  # for `tracker runs`: an expression over `run_details`
     report: str | None = None  # its `ReportPart`
     dated_at_start: bool = False  # whether a run's `created_at` is its start, and not its end
+    # Where a run is audited in several forms: the column of `run_details` that names the one which
+    # decides `audit_ok`.
+    deciding_form: str | None = None
+    # Where `db mask-secrets` looks, beside the shared tables.
+    secret_columns: Mapping[str, Sequence[str]] = {}  # by table
+    secret_keys: Sequence[str] = ()  # keys of its specs, at any depth
+    free_form: bool = False  # whether any value of a spec or a verdict may be a secret

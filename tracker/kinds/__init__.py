@@ -83,6 +83,7 @@ LANDSCAPE = Manifest(
     # On a sample, the limit rests on a few rows.
     groups_kept="CASE WHEN NOT sample THEN outcome END",
     report="tracker.kinds.landscape.report:REPORT",
+    deciding_form="audit_form",
 )
 
 INSTRUMENT = Manifest(
@@ -136,6 +137,8 @@ INSTRUMENT = Manifest(
     ],
     sections=["profile", "calibration"],
     report="tracker.kinds.instrument.report:REPORT",
+    secret_columns={"instrument_run": ["base_url", "settings", "asking"]},
+    secret_keys=["base_url", "extra_body"],
 )
 
 RETRAINING = Manifest(
@@ -191,6 +194,7 @@ EXTERNAL = Manifest(
     commands=["tracker.commands.recover:recover"],
     report="tracker.kinds.external.report:REPORT",
     dated_at_start=True,
+    free_form=True,
 )
 
 MANIFESTS = (LANDSCAPE, INSTRUMENT, RETRAINING, EXTERNAL)
