@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from tracker.analysis import launch_table, one_run, pictures
-from tracker.analysis.answer import ComparisonRequest, answer_to, foreign_options
+from tracker.analysis.answer import ComparisonRequest, answer_to, unsupported_options
 from tracker.analysis.difference import difference
 from tracker.analysis.filters import Filters
 from tracker.core.address import Address, resolve_address
@@ -223,7 +223,7 @@ class Tracker:
         profiles `baseline` and `pool`.
         """
         with self._open() as db:
-            answer = answer_to(db, question, _ask(db, question, **choice))
+            answer = answer_to(db, question, _request(db, question, **choice))
             return answer.table(table).fetch(db).frame()
 
     @overload
@@ -246,7 +246,7 @@ class Tracker:
         is the width and height in inches. The other keywords are those of `compare`.
         """
         with self._open() as db:
-            answer = answer_to(db, question, _ask(db, question, **choice))
+            answer = answer_to(db, question, _request(db, question, **choice))
             if path is not None:
                 return pictures.save(answer, Path(path), size)
             return pictures.Figures(each for _, each in pictures.figures(answer, size))
@@ -256,17 +256,19 @@ class Tracker:
         from tracker.analysis.report import write_report
 
         with self._open() as db:
-            return Path(path) if write_report(db, _ask(db, None, **choice), Path(path)) else None
+            return (
+                Path(path) if write_report(db, _request(db, None, **choice), Path(path)) else None
+            )
 
     def tag(self, runs: Runs, tags: Mapping[str, str | None], *, mlflow: str = "auto") -> int:
         """Set tags on runs, and return how many changed. A value of None removes the tag."""
         with self._open() as db:
-            return annotate.tag(db, _several(runs), tags, mlflow)
+            return annotate.tag(db, _as_list(runs), tags, mlflow)
 
     def note(self, runs: Runs, text: str, *, mlflow: str = "auto") -> int:
         """Add a note to runs, and return how many did not have it yet."""
         with self._open() as db:
-            return annotate.note(db, _several(runs), text, mlflow)
+            return annotate.note(db, _as_list(runs), text, mlflow)
 
     def void(
         self,
@@ -305,7 +307,7 @@ class Tracker:
         choice: Row,
     ) -> int:
         with self._open() as db:
-            ids, filters = _chosen(runs), _filters(db, **choice)
+            ids, filters = _as_optional_list(runs), _filters(db, **choice)
             return len(voiding.set_void(db, void, ids, filters, reason, dry_run, mlflow))
 
     def experiments(self) -> "pd.DataFrame":
@@ -337,7 +339,7 @@ class Tracker:
         Nothing is voided or deleted.
         """
         with self._open() as db:
-            ids, chosen = _chosen(runs), _filters(db, **filters)
+            ids, chosen = _as_optional_list(runs), _filters(db, **filters)
             return len(edit_experiments.remove(db, name, ids, chosen, dry_run, mlflow))
 
     def add_to_experiment(
@@ -345,7 +347,9 @@ class Tracker:
     ) -> int:
         """Put stored runs into an experiment, and return how many it did not hold yet."""
         with self._open() as db:
-            return edit_experiments.add(db, name, _chosen(runs), _filters(db, **filters), mlflow)
+            return edit_experiments.add(
+                db, name, _as_optional_list(runs), _filters(db, **filters), mlflow
+            )
 
     def verify(
         self,
@@ -360,7 +364,7 @@ class Tracker:
         Without `runs`, it verifies every live run, or a `sample` of them. Keywords: `items`,
         `folders`, `download`, `api_key_env`, `base_url` and `allow_code`, as on the command line.
         """
-        ids = _chosen(runs)
+        ids = _as_optional_list(runs)
         check_count("sample", sample)
         option_values(verify_options(), models)
         with self._open() as db:
@@ -383,7 +387,7 @@ class Tracker:
     def _merge(
         self, url: Address, push: bool, experiment: Runs | None, dry_run: bool
     ) -> dict[str, int]:
-        done = merge.transfer(self._url, url, push, _chosen(experiment), dry_run)
+        done = merge.transfer(self._url, url, push, _as_optional_list(experiment), dry_run)
         return {key: done.counts[key] for key in merge.counted()}
 
     def sync(self, curves: bool = False) -> int:
@@ -397,23 +401,23 @@ class Tracker:
             yield db
 
 
-def _several(given: Runs) -> list[str]:
+def _as_list(given: Runs) -> list[str]:
     found = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not all(isinstance(each, str) for each in found):
         raise InputError(f"expected a name or id as text, or a list of them, not {given!r:.80}")
     return found
 
 
-def _chosen(given: Runs | None) -> list[str] | None:
+def _as_optional_list(given: Runs | None) -> list[str] | None:
     """None makes no choice, whereas an empty list chooses nothing."""
-    return None if given is None else _several(given)
+    return None if given is None else _as_list(given)
 
 
-def _ask(db: Database, question: str | None, **choice: Any) -> ComparisonRequest:
+def _request(db: Database, question: str | None, **choice: Any) -> ComparisonRequest:
     """Split a comparison's keywords into filters and options. `question` is None for a report."""
     check_keywords(choice, ["experiment", *Filters.KEYWORDS, *comparison_options()])
     given = {name: choice.pop(name) for name in comparison_options() if name in choice}
-    for option in foreign_options(question, given) if question else ():
+    for option in unsupported_options(question, given) if question else ():
         warn(f"{option.name} has no effect on the comparison {question}.")
     return ComparisonRequest(_filters(db, **choice), given)
 
@@ -422,6 +426,6 @@ def _filters(db: Database, experiment: Runs | None = None, **choice: Any) -> Fil
     check_keywords(choice, ["experiment", *Filters.KEYWORDS])
     if not isinstance(choice.get("tags", {}), Mapping):
         raise InputError('tags must be a dict, such as {"paper": "draft"}')
-    filters = Filters(_chosen(experiment), **choice)
+    filters = Filters(_as_optional_list(experiment), **choice)
     filters.check(db)
     return filters

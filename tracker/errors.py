@@ -1,6 +1,6 @@
 """The errors that the tracker raises. The command line shows each as one message."""
 
-RESUME = "What was stored is safe, and the same command goes on from there"
+RESUME = "What was stored is safe, and the same command resumes from there"
 
 
 class TrackerError(Exception):
@@ -8,7 +8,7 @@ class TrackerError(Exception):
 
 
 class InputError(TrackerError):
-    """The user's spec, file, query or option is at fault."""
+    """The user's spec, file, query or option is invalid."""
 
 
 class StorageError(TrackerError):
@@ -16,7 +16,7 @@ class StorageError(TrackerError):
 
 
 class ConnectionLost(StorageError):
-    """The database server went away. Repeating the call goes on from what was stored."""
+    """The database server went away. Repeating the call resumes from what was stored."""
 
 
 class MirrorError(TrackerError):
@@ -24,7 +24,7 @@ class MirrorError(TrackerError):
 
 
 def unexpected(error: BaseException) -> str:
-    """The message for an exception that nothing here foresaw."""
+    """The message for an unexpected exception."""
     return (
         f"{type(error).__name__}: {error} (to see where this arose, repeat it with TRACKER_DEBUG=1 "
         "or `tracker --debug`)"

@@ -30,6 +30,8 @@ def local_mlflow_store() -> Path:
 
 
 class InputLimit(NamedTuple):
+    """A limit on the size of input, which an environment variable can change."""
+
     variable: str
     default: int
     unit: str

@@ -64,7 +64,7 @@ def act(rng, person, people):
     elif action == "push":
         other = rng.choice([each for each in people if each is not person])
         names = sorted(set(person.api.experiment_runs["experiment"]))
-        only = rng.sample(names, 1) if names and rng.random() < 0.3 else ()
+        only = rng.sample(names, 1) if names and rng.random() < 0.3 else None
         assert person.api.push(other.url, only, dry_run=True) == person.api.push(other.url, only)
     elif action == "tidy":
         tidy(rng, person)
@@ -89,27 +89,20 @@ def act(rng, person, people):
         }[action]()
 
 
-@pytest.fixture(scope="module")
-def empty(tmp_path_factory):
-    user = User(str(tmp_path_factory.mktemp("empty") / "empty.db"))
-    user("db", "upgrade")
-    return user.url
-
-
 @pytest.mark.slow(*(f"[{seed}]" for seed in range(2, 8)))
 @pytest.mark.parametrize("seed", range(8))
-def test_any_order_of_merges_ends_with_the_same_content(empty, seed):
+def test_any_order_of_merges_ends_with_the_same_content(set_up_sqlite, seed):
     def copy(source, name):
         return User(shutil.copy(source, f"{name}.db"))
 
     rng = random.Random(seed)
-    people = [copy(empty, n) for n in range(3 + seed % 2)]
+    people = [copy(set_up_sqlite, n) for n in range(3 + seed % 2)]
     for _ in range(36):
         act(rng, rng.choice(people), people)
 
     ends = []
     for n, order in enumerate(rng.sample(list(permutations(people)), 4)):
-        hub = copy(order[0].url if n else empty, f"hub{n}")
+        hub = copy(order[0].url if n else set_up_sqlite, f"hub{n}")
         for person in order:  # once each
             hub.api.pull(person.url)
         ends.append(content(hub))
@@ -122,9 +115,8 @@ def test_any_order_of_merges_ends_with_the_same_content(empty, seed):
     assert hub.count("runs WHERE NOT void AND NOT conflict") == unvoided
 
 
-@pytest.mark.slow("sqlite")
 def test_two_equal_runs_take_over_from_a_wrong_one(new_database):
-    a, b, c, hub, reader = (User(new_database()) for _ in range(5))
+    a, b, c, hub, reader = (User(new_database(set_up=True)) for _ in range(5))
     wrong, first, second = launch(c, "c", error=0.1), launch(a, "a"), launch(b, "b")
     counts = [person.api.push(hub.url) for person in (c, a, b)]
     assert [(n["runs"], n["conflicts"], n["aliases"]) for n in counts] == [
@@ -134,7 +126,7 @@ def test_two_equal_runs_take_over_from_a_wrong_one(new_database):
     ]
     assert reader.api.pull(hub.url, "a")["runs"] == 1 and reader.count("landscape_runs") == 1
 
-    assert f"Run {first[:8]}, which was in conflict, stands now" in hub("void", wrong).stderr
+    assert f"Run {first[:8]}, which was in conflict, counts now" in hub("void", wrong).stderr
     joined = "SELECT experiment, run_id FROM experiment_runs JOIN landscape_runs USING (run_id)"
     assert sorted(map(tuple, hub.api.sql(joined).values)) == [("a", first), ("b", first)]
     a("void", first), a("push", hub.url)

@@ -30,7 +30,7 @@ def spec(model, **reader):
     }
 
 
-@pytest.mark.slow("thinking", "openai")
+@pytest.mark.slow("openai")  # a repeat with the second model
 @pytest.mark.parametrize("name", [SMALL, GPT2])
 @pytest.mark.parametrize(
     "asking", [{}, {"think_tokens": 5, "system": "Be frank."}], ids=["at once", "thinking"]
@@ -44,8 +44,7 @@ def test_readings_equal_a_plain_pass_at_any_batch_size(name, asking):
             assert cut[:6] == reading[:6] and cut.lp == pytest.approx(reading.lp, abs=1e-4)
 
 
-@pytest.mark.slow
-def test_a_thought_depends_on_its_seed_and_not_on_its_company():
+def test_a_thought_depends_on_its_seed_and_not_on_its_batch():
     def thoughts(asked, **asking):
         readings = read(loaded(SMALL), asked, think_tokens=8, **asking)
         assert all(r.thought and r.context.endswith(f"{r.thought}\n\nAnswer:") for r in readings)
@@ -149,7 +148,6 @@ def test_in_16_bits_the_likeliest_logits_are_not_rounded(architecture):
     assert (head(state).gather(-1, best.indices) - best.values).abs().max() > 1e-3
 
 
-@pytest.mark.slow
 def test_a_run_in_bfloat16_is_confirmed_from_some_of_its_items(local, monkeypatch):
     need_model(SMALL)
     asked = {"instrument": "everyday-wrongs", "frames": list(nominal_frames(2))}
@@ -196,7 +194,7 @@ def test_a_control_token_in_an_item_and_an_overlong_item_are_named():
         read(tiny(max_position_embeddings=20))
 
 
-@pytest.mark.slow("sqlite")
+@pytest.mark.slow("postgresql")
 def test_a_launch_stores_what_a_plain_pass_gives_and_verify_confirms_it(user):
     need_model(SMALL)
     (run,) = user.launch(spec(SMALL) | {"instrument": "scenes.toml"}).run_ids
@@ -231,7 +229,7 @@ def test_each_model_is_loaded_once_and_one_that_fails_does_not_stop_the_others(l
     path = write("s.yaml", {"instrument": ["habits.toml", "scenes.toml"], "reader": reader})
     rows = local.json("launch", path, "--mlflow", "off", status=1)
     assert sum(row["status"] == "finished" for row in rows) == 4 and len(loads) == 2
-    assert sum("cannot be had" in (row["error"] or "") for row in rows) == 4
+    assert sum("is not available" in (row["error"] or "") for row in rows) == 4
     assert sum("does not fit in memory" in (row["error"] or "") for row in rows) == 4
 
 
@@ -248,7 +246,7 @@ def test_a_folder_is_known_by_its_content(local):
     assert other.computed == 1 and other.runs["source_run_id"][0] is None
 
 
-@pytest.mark.slow
+@pytest.mark.slow("postgresql")
 def test_a_killed_run_goes_on_from_its_saved_readings(user):
     path = write("s.yaml", spec(save_tiny("model"), think_tokens=20))
     user("db", "upgrade")

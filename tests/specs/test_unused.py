@@ -22,7 +22,7 @@ def warnings(user, spec):
         ({"q": [[0.3, 0.3, 0.4]]}, "q takes one value, so its list within a list is swept"),
         ({"landscape": {"type": "table", "path": "t.csv", "sheet": "A"}}, "sheet has no effect"),
         ({"landscape": {"type": "table", "path": "t.csv"}}, "the column 'weight' is not used"),
-        ({"landscape": {"type": "table", "path": "t.csv"}}, "row 1 stands above the header"),
+        ({"landscape": {"type": "table", "path": "t.csv"}}, "row 1 is above the header"),
     ],
 )
 def test_what_has_no_effect_is_named(local, keys, words):

@@ -1,1 +1,1 @@
-"""Asking the history. Each question is SQL over the public views, alike on both databases."""
+"""Listing, comparing and reporting on stored runs, by SQL over the public views."""

@@ -1,7 +1,7 @@
-"""What a comparison is asked, and what it gives: findings in words, and tables."""
+"""A comparison's request, and its answer of findings and tables."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from threading import Lock
 from typing import Any
@@ -28,7 +28,7 @@ class ComparisonRequest:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
+def unsupported_options(question: str, given: Mapping[str, Any]) -> list[Option]:
     """The options that were given a value, and that this comparison does not take."""
     own = catalog.comparison(question).options
     return [
@@ -38,19 +38,16 @@ def foreign_options(question: str, given: Mapping[str, Any]) -> list[Option]:
     ]
 
 
-def answer_to(db: Database, question: str, ask: ComparisonRequest) -> "Answer":
-    """Answer the comparison named `question`, by calling the function that its kind declares."""
-    own = asked_of(question, ask)
-    return replace(
-        load(catalog.comparison(question).answer)(db, own), question=question, db=db, ask=own
-    )
-
-
-def asked_of(question: str, ask: ComparisonRequest) -> ComparisonRequest:
-    """The ask with a value for each of this comparison's options, and for no other."""
-    own = {option.name: option for option in catalog.comparison(question).options}
-    given = {name: value for name, value in ask.options.items() if name in own}
-    return ComparisonRequest(ask.filters, option_values(own, given))
+def answer_to(db: Database, question: str, request: ComparisonRequest) -> "Answer":
+    """Run the comparison named `question`. It gets a value for each of its own options only."""
+    comparison = catalog.comparison(question)
+    options = {option.name: option for option in comparison.options}
+    given = {name: value for name, value in request.options.items() if name in options}
+    own = ComparisonRequest(request.filters, option_values(options, given))
+    answer: Answer = load(comparison.answer)(db, own)
+    # Set in place, since a copy would lose what the answer has cached.
+    vars(answer).update(question=question, db=db, experiments=own.filters.experiments, ask=own)
+    return answer
 
 
 @dataclass(frozen=True)
@@ -115,7 +112,7 @@ class AnswerTable:
 
 @dataclass(frozen=True)
 class Answer:
-    """What a comparison gives: its findings in sentences, and its tables by name.
+    """A comparison's result: its findings in sentences, and its tables by name.
 
     `about` names the runs that it concerns, such as "landscape runs". If there are none, `findings`
     yields nothing. The first table is the main one.
@@ -127,8 +124,9 @@ class Answer:
     lacking: dict[str, str] = field(default_factory=dict)  # tables, by what they would need
     example: str | None = None  # a bundled spec that makes such runs; None for the default one
     advice: str | None = None  # how to make such runs, where no spec does
-    question: str = ""  # `answer_to` fills in these three
+    question: str = ""  # `answer_to` fills in the rest
     db: Database = None  # type: ignore[assignment]
+    experiments: Sequence[str] | None = None  # those that the filters chose
     ask: ComparisonRequest = field(default_factory=ComparisonRequest)
 
     def table(self, name: str | None) -> AnswerTable:

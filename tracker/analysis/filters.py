@@ -47,9 +47,11 @@ class Filters:
         if self.user is not None:
             found.append(among("runs", f"user_name = {literal(self.user)}"))
         if self.since is not None:
-            found.append(among("runs", f"created_at >= {literal(_moment(self.since, 'since'))}"))
+            found.append(
+                among("runs", f"created_at >= {literal(_parse_date(self.since, 'since'))}")
+            )
         if self.until is not None:
-            found.append(among("runs", f"created_at < {literal(_moment(self.until, 'until'))}"))
+            found.append(among("runs", f"created_at < {literal(_parse_date(self.until, 'until'))}"))
         if self.without:
             found.append(f"{run_id} NOT IN ({', '.join(map(literal, self.without))})")
         if self.where is not None:
@@ -85,14 +87,14 @@ class Filters:
         return "; ".join(tags + [f"{key} {value}" for key, value in rest if value])
 
     def nothing(self, what: str, example: str | None = None, advice: str | None = None) -> str:
-        """What to say where no run was found. `example` is a bundled spec that would make some."""
+        """Say that no run was found. `example` is a bundled spec that would make some."""
         if self.conditions():
             return f"No {what} match these filters."
         advice = advice or f"`tracker launch{f' {example}' if example else ''}` runs an example."
         return f"No {what} yet. {advice}"
 
 
-def _moment(value: str | date, option: str) -> datetime:
+def _parse_date(value: str | date, option: str) -> datetime:
     """Parse the date of `since` or `until`, as UTC unless it names a zone.
 
     `until` includes the day or second that it names.
@@ -101,7 +103,7 @@ def _moment(value: str | date, option: str) -> datetime:
 
     text = str(value).strip()
     try:
-        # Two readings that differ in every default show what was left out, or could be either.
+        # Parsing twice, with different defaults, reveals a date that is incomplete or ambiguous.
         first, second = (
             parser.parse(text, default=default, dayfirst=swap and not text[:4].isdigit())
             for default, swap in ((datetime(2001, 1, 1), False), (datetime(2002, 2, 2, 1), True))

@@ -1,4 +1,4 @@
-"""Everything that is known of one run."""
+"""Reading one run with its summary, annotations and provenance."""
 
 from dataclasses import dataclass, replace
 
@@ -28,10 +28,10 @@ class RunView:
     written_spec: Row  # one that launches as this run
 
     def sentences(self) -> list[str]:
-        """The opening of `tracker show`: any warning, the finding, and the numbers behind it."""
+        """The first lines of `tracker show`: any warning, the finding, and its numbers."""
         finding = self.summary.finding
         states = {
-            "conflict": "This run conflicts with another of its identity, which counts instead.",
+            "conflict": "This run disagrees with an older duplicate, which counts instead.",
             "void": "This run is void: it is outside every comparison.",
             "replaced": "A newer run has taken the place of this one in every comparison.",
         }
@@ -47,7 +47,7 @@ class RunView:
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
-    """What a run found, by its kind. A failed run has its error, and whatever it had logged."""
+    """Summarize a run through its kind. A failed run has its error, and whatever it had logged."""
     kind, error = kind_of(record.run["kind"]), record.run["error"]
     if error is None:
         summary = kind.summarize(connection, record) or plain_summary(connection, record)
@@ -82,15 +82,17 @@ def one_run(db: Database, prefix: str) -> RunView:
         record = runs.find_record(connection, prefix, ["summary"])
         summary = summarize(connection, record)
 
-    def ask(columns: str, view: str, order: str = "1") -> list[Row]:
+    def select(columns: str, view: str, order: str = "1") -> list[Row]:
         own = f"run_id = {literal(record.run['run_id'])}"
         return list(fetch(db, f"SELECT {columns} FROM {view} WHERE {own} ORDER BY {order}").dicts())
 
-    run = ask("*", "runs")[0] | ask("*", "run_details")[0]
-    run["experiments"] = sorted(row["experiment"] for row in ask("experiment", "experiment_runs"))
-    run["aliases"] = sorted(row["alias_id"] for row in ask("alias_id", "run_aliases"))
-    run["tags"] = {row["key"]: row["value"] for row in ask("key, value", "run_tags")}
+    run = select("*", "runs")[0] | select("*", "run_details")[0]
+    run["experiments"] = sorted(
+        row["experiment"] for row in select("experiment", "experiment_runs")
+    )
+    run["aliases"] = sorted(row["alias_id"] for row in select("alias_id", "run_aliases"))
+    run["tags"] = {row["key"]: row["value"] for row in select("key, value", "run_tags")}
     run["finding"] = summary.finding
-    notes = ask("created_at, author, kind, key, value", "annotations", "created_at, kind, key")
+    notes = select("created_at, author, kind, key, value", "annotations", "created_at, kind, key")
     summary.sections["annotations"] = Section(notes)
     return RunView(run, summary, resolved_spec(record).written(record))

@@ -86,7 +86,7 @@ def render(
             if failed:
                 failed(error)
             elif not narrow:
-                names = answer.ask.filters.experiments
+                names = answer.experiments
                 of = f" of {listing(names)}" if names else ""
                 warn(f"A picture{of} is left out: {error}.")
 

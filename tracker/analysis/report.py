@@ -12,7 +12,7 @@ import jinja2
 from tracker.analysis import pictures
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, answer_to, ask_rows
 from tracker.analysis.filters import Filters
-from tracker.analysis.report_intro import failed_audits, opening
+from tracker.analysis.report_intro import failed_audits, introduction
 from tracker.analysis.report_part import report_part
 from tracker.core.catalog import comparisons, manifests
 from tracker.core.output import cell, replacing
@@ -23,11 +23,11 @@ from tracker.store.database import Database
 from tracker.version import __version__
 
 _ROWS = 200
-# Such a cell is never broken.
+# A numeric cell is never wrapped.
 _NUMERIC = re.compile(r"(?=.*\d)([-+\d.,%~/()\[\] e]|to|of|inf){1,26}")
 
 
-def write_report(db: Database, ask: ComparisonRequest, path: Path) -> bool:
+def write_report(db: Database, request: ComparisonRequest, path: Path) -> bool:
     """Write the report to `path`. If there are no runs, write nothing and return False."""
     if path.suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(
@@ -35,12 +35,14 @@ def write_report(db: Database, ask: ComparisonRequest, path: Path) -> bool:
             "that page from a browser"
         )
     states = "CASE excluded WHEN 'conflict' THEN 'in conflict' ELSE coalesce(excluded, status) END"
-    query = f"SELECT {states} AS state, count(*) AS n FROM runs {ask.filters.clause()} GROUP BY 1"
+    query = (
+        f"SELECT {states} AS state, count(*) AS n FROM runs {request.filters.clause()} GROUP BY 1"
+    )
     if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):
         return False
     sections: dict[str, Row] = {}
     for question, comparison in comparisons().items():
-        found = answer_to(db, question, ask)
+        found = answer_to(db, question, request)
         if findings := list(found.findings()):
             sections[question] = {
                 "id": question,
@@ -50,11 +52,13 @@ def write_report(db: Database, ask: ComparisonRequest, path: Path) -> bool:
                 "tables": [table.blocks(db, _ROWS) for table in found.tables.values()],
                 "pictures": _pictures(found),
             }
-    start = opening(db, ask.filters, {name: each["findings"] for name, each in sections.items()})
-    ordered = [sections[name] for name in dict.fromkeys([*start.leading, *sections])]
+    intro = introduction(
+        db, request.filters, {name: each["findings"] for name, each in sections.items()}
+    )
+    ordered = [sections[name] for name in dict.fromkeys([*intro.leading, *sections])]
     main = next((each["pictures"].pop(0) for each in ordered if each["pictures"]), None)
     said = " ".join(
-        [*start.studied, *(finding for each in ordered for finding in each["findings"]), "audit"]
+        [*intro.studied, *(finding for each in ordered for finding in each["findings"]), "audit"]
     )
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tracker.analysis", "."),
@@ -63,20 +67,20 @@ def write_report(db: Database, ask: ComparisonRequest, path: Path) -> bool:
         undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("report.html").render(
-        title=", ".join(ask.filters.experiments or ()) or "All runs",
-        filters=ask.filters.in_words(),
+        title=", ".join(request.filters.experiments or ()) or "All runs",
+        filters=request.filters.in_words(),
         totals=f"{count(sum(row['n'] for row in totals), 'run')}: "
         + ", ".join(f"{row['n']:,} {row['state']}" for row in totals),
-        opening=start,
+        introduction=intro,
         main_picture=main,
-        failures=failed_audits(db, ask.filters),
+        failures=failed_audits(db, request.filters),
         sections=ordered,
         terms={
             term: words for term, words in glossary().items() if re.search(rf"(?i)\b{term}", said)
         },
         records={
             name: [t.blocks(db, _ROWS) for t in tables]
-            for name, tables in _records(ask.filters).items()
+            for name, tables in _records(request.filters).items()
         },
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by tracker {__version__}",
         most=_ROWS,
@@ -94,7 +98,7 @@ def glossary() -> dict[str, str]:
 
 
 def _pictures(answer: Answer) -> list[Row]:
-    """Each picture twice: as wide as a page, and laid out for a phone."""
+    """Render each picture twice: as wide as a page, and laid out for a phone."""
     wide, narrow = (dict(pictures.render(answer, "svg", narrow=n)) for n in (False, True))
     return [
         {
@@ -107,6 +111,7 @@ def _pictures(answer: Answer) -> list[Row]:
 
 
 def _records(filters: Filters) -> dict[str, list[AnswerTable]]:
+    """The tables of notes and provenance that end the report, by section."""
     where = filters.clause
     notes = f"""SELECT kind, key, value, author, min(created_at) AS first_made, count(*) AS runs,
         min(run_id) AS run_id FROM annotations {where("kind <> 'tag'")}

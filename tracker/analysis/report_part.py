@@ -27,7 +27,7 @@ def report_part(manifest: Manifest) -> ReportPart:
     """The part that a manifest names, or else one that counts the runs."""
 
     def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
-        names = [each.name for each in manifest.comparisons] or ["results"]
+        names = [each.name for each in manifest.comparisons]
         return Overview(f"There are {n_runs:,} runs of the kind {manifest.name}.", names)
 
     return load(manifest.report) if manifest.report else ReportPart(overview)

@@ -83,7 +83,7 @@ def figure(height: float) -> Figure:
 
 
 def words(text: str, width: int = 60) -> str:
-    """Wrap and escape a user's text, so that matplotlib takes it for no formula or hidden label."""
+    """Wrap and escape a user's text, so that matplotlib draws it literally."""
     width, lines = (max(width * 11 // 20, 14), 6) if _narrow.get() else (width, 3)
     wrapped = fill(
         printable(text), width, max_lines=lines, placeholder=" ...", break_on_hyphens=False
@@ -92,7 +92,7 @@ def words(text: str, width: int = 60) -> str:
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:
-    """At most so many of the items, evenly spread from the first to the last."""
+    """Choose at most `most` items, evenly spread from the first to the last."""
     if len(items) <= most:
         return list(items)
     return [items[round(n * (len(items) - 1) / (most - 1))] for n in range(most)]

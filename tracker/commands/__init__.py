@@ -69,10 +69,9 @@ class Commands(click.Group):
 
             if settings.debugging():
                 show_traceback(error)
-            foreseen = isinstance(error, TrackerError | MemoryError | OSError)
-            say(
-                f"Error: {masked(str(error) if foreseen else unexpected(error)) or 'out of memory'}"
-            )
+            expected = isinstance(error, TrackerError | MemoryError | OSError)
+            cause = masked(str(error) if expected else unexpected(error))
+            say(f"Error: {cause or 'out of memory'}")
             ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
@@ -130,7 +129,7 @@ for command in (
 
 def main() -> None:
     """Run the `tracker` program, after setting up its signals and output streams."""
-    # A cluster's scheduler or a closed terminal ends a launch as gently as Ctrl-C does.
+    # A cluster's scheduler or a closed terminal stops a launch as cleanly as Ctrl-C does.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)

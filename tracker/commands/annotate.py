@@ -45,4 +45,4 @@ def _say(n: int, noun: str, verb: str) -> None:
     from tracker.core.messages import say
     from tracker.core.text import count
 
-    say(f"{count(n, noun)} {verb}." if n else "That was so already; nothing changed.")
+    say(f"{count(n, noun)} {verb}." if n else "The runs were already that way; nothing changed.")

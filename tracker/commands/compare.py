@@ -1,4 +1,4 @@
-"""`tracker compare`: answering one of the standing questions that the kinds declare."""
+"""`tracker compare`: running one of the comparisons that the kinds declare."""
 
 from __future__ import annotations
 
@@ -32,11 +32,7 @@ def _help() -> dict[str, str]:
 @click.argument("question", type=Names(comparisons))
 @click.option("--plot", type=options.FILE, help="Draw it: a .png, .svg or .pdf file.")
 @click.option("--size", type=(float, float), metavar="W H", help="Its width and height in inches.")
-@click.option(
-    "--table",
-    metavar="NAME",
-    help="Only this table.",
-)
+@click.option("--table", metavar="NAME", help="Only this table.")
 @options.show_sql
 @options.database
 @options.filters
@@ -52,7 +48,7 @@ def command(
     out: Output,
     **given: Any,
 ) -> None:
-    """Answer a standing question over the history.
+    """Compare stored runs, with findings, tables and a plot.
 
     \b
     {questions}
@@ -62,18 +58,17 @@ def command(
     from concurrent.futures import ThreadPoolExecutor
 
     from tracker.analysis import pictures
-    from tracker.analysis.answer import ComparisonRequest, answer_to, foreign_options
+    from tracker.analysis.answer import ComparisonRequest, answer_to, unsupported_options
     from tracker.core.messages import say
 
-    for option in foreign_options(question, given):
+    for option in unsupported_options(question, given):
         raise click.UsageError(f"{option.flag} does not go with `compare {question}`")
     if plot:
         pictures.format_of(plot)
         pictures.check_size(size)
     elif size:
         raise click.UsageError("--size goes with --plot")
-    ask = ComparisonRequest(filters, given)
-    answer = answer_to(db, question, ask)
+    answer = answer_to(db, question, ComparisonRequest(filters, given))
     chosen = answer.table(table)
     if show_sql:
         print(chosen.sql, file=out.file)

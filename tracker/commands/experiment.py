@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.group("experiment")
 def command() -> None:
-    """List, rename and tidy experiments."""
+    """List and rename experiments, and add or remove their runs."""
 
 
 @command.command("list")

@@ -52,7 +52,7 @@ def _help() -> dict[str, str]:
     "--workers",
     type=click.IntRange(1, 1024),
     metavar="N",
-    help="Worker processes. Default: as many as the work repays.",
+    help="Worker processes. Default: chosen from the amount of work.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster.")
 @options.mlflow

@@ -32,10 +32,10 @@ def _command(name: str, summary: str) -> click.Command:
 
         done = transfer(address, url, name == "push", experiment or None, dry_run)
         out.rows(Rows(counted(), [[done.counts[key] for key in counted()]]))
-        for conflict, standing, run, difference in done.conflicts[: out.most]:
+        for conflict, counting, run, difference in done.conflicts[: out.most]:
             out.sentence(
-                f"Conflict: {conflict[:8]} ({run}) disagrees with {standing[:8]}, which is older "
-                f"and stands. It is kept whole, outside the comparisons. {difference}",
+                f"Conflict: {conflict[:8]} ({run}) disagrees with {counting[:8]}, which is older "
+                f"and counts. It is kept, outside the comparisons. {difference}",
                 bullet=True,
             )
         if out.most and done.conflicts[out.most :]:

@@ -1,4 +1,4 @@
-"""Options that several commands share. Each decorator hands its command one finished value."""
+"""Options that several commands share. Each decorator passes its command one parsed value."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +26,7 @@ def _with(options: Sequence[Any], command: Command) -> Command:
 
 
 def address(command: Command) -> Command:
-    """Add `--db`, and pass its value as `address`. It may stand before the command or after it."""
+    """Add `--db`, and pass its value as `address`. It may come before the command or after it."""
 
     @wraps(command)
     def wrapper(db: str | None, **rest: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`tracker show`: all that is known of one run."""
+"""`tracker show`: printing one run, its spec or its rows."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _options() -> list[Option]:
 def command(run: str, spec: bool, db: Database, out: Output, **given: Any) -> None:
     """One run: its finding, audit, evidence and provenance.
 
-    RUN is a run id, ours or MLflow's, or enough of its start to be unique.
+    RUN is the tracker's or MLflow's id of the run, or a unique prefix of it.
     """
     from tracker.analysis.one_run import one_run
     from tracker.core.rows import Rows

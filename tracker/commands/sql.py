@@ -26,7 +26,7 @@ def command(query: str, param: Sequence[str], db: Database, out: Output) -> None
     """Run one read-only SQL statement.
 
     A QUERY of - is read from standard input. A VALUE that reads as JSON, such as 0.5 or [1, 2],
-    is taken as such, and any other as text. `tracker schema` lists what there is to ask.
+    is taken as such, and any other as text. `tracker schema` lists the views.
     """
     from tracker.store.readonly import stream
 

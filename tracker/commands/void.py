@@ -37,7 +37,7 @@ def _command(name: str, done: str, help: str) -> click.Command:
 
         changed = set_void(db, name == "void", runs or None, filters, reason, dry_run, mlflow)
         kept = "; the reason is kept as a note" if reason and not dry_run else "; nothing changed"
-        nothing = f"That was {'void' if name == 'void' else 'so'} already{kept}."
+        nothing = f"The runs were {'already' if name == 'void' else 'not'} void{kept}."
         options.report_change(
             changed,
             done,
@@ -60,7 +60,5 @@ unvoid = _command(
     "unvoid",
     "brought back",
     "Bring void runs back.\n\nIf a run was computed again meanwhile, it becomes an alias of the "
-    "new "
-    "one where their numbers agree. Where they differ, the older counts and the newer is a "
-    "conflict.",
+    "new one if their numbers agree. If they differ, the older counts and the newer is a conflict.",
 )

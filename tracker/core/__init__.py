@@ -1,1 +1,1 @@
-"""What every part shares: the interface of a kind of run, jobs and records, and text for people."""
+"""What every part shares: the interface of a kind of run, jobs and records, and messages."""

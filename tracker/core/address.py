@@ -1,4 +1,4 @@
-"""Which database a user means."""
+"""Choosing the database, from an argument or the environment."""
 
 import os
 from pathlib import Path
@@ -20,7 +20,7 @@ def is_named(address: Address) -> bool:
 
 
 def resolve_address(address: Address) -> "Path | URL":
-    """A SQLite file or a server: the one named, else TRACKER_DB, else the one in TRACKER_HOME."""
+    """Return the SQLite path or server URL: `address`, else TRACKER_DB, else the default."""
     if isinstance(address, Path) and address.is_absolute():
         return address
     if address is not None and not isinstance(address, str | os.PathLike):

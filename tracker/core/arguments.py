@@ -1,4 +1,4 @@
-"""What a user chooses about a launch, beside its spec."""
+"""Checking the options that users pass to commands and to the Python API."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
 
 
 def option_values(options: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The value of each of the kinds' options: the one given, checked, or else its default."""
+    """Check the values given for the kinds' options, and fill in the defaults."""
     check_keywords(given, options)
     values = {name: given.get(name, option.default) for name, option in options.items()}
     for name, value in values.items():
@@ -44,7 +44,7 @@ def option_values(options: Mapping[str, Option], given: Mapping[str, Any]) -> di
 
 @dataclass(frozen=True)
 class LaunchOptions:
-    """The tags, note, place of computing and MLflow mode of a launch, checked when made."""
+    """The options of a launch that are no part of its spec. They are checked on creation."""
 
     tags: Mapping[str, str]
     note: str | None = None

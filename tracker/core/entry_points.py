@@ -5,7 +5,7 @@ from importlib.metadata import entry_points
 from typing import NamedTuple
 
 
-class Offer(NamedTuple):
+class EntryPoint(NamedTuple):
     """One entry point: its name in specs, the path of its object, and the package that has it."""
 
     name: str
@@ -13,19 +13,19 @@ class Offer(NamedTuple):
     package: str
 
 
-def offers(group: str) -> list[Offer]:
+def entry_points_of(group: str) -> list[EntryPoint]:
     """The entry points of one group, such as `tracker.kinds`."""
     return _installed().get(group, [])
 
 
 @cache
-def _installed() -> dict[str, list[Offer]]:
-    """Packages are searched once in a process, since that reads a file of each."""
-    found: dict[str, list[Offer]] = {}
+def _installed() -> dict[str, list[EntryPoint]]:
+    """Find the entry points of all packages. It reads a file of each, so it is cached."""
+    found: dict[str, list[EntryPoint]] = {}
     every = entry_points()
     for group in (name for name in every.groups if name.startswith("tracker.")):
         found[group] = sorted(
-            Offer(each.name.lower(), each.value, each.dist.name if each.dist else each.value)
+            EntryPoint(each.name.lower(), each.value, each.dist.name if each.dist else each.value)
             for each in every.select(group=group)
         )
     return found

@@ -17,7 +17,7 @@ def installed(extra: str) -> bool:
 
 
 def require(extra: str, purpose: str) -> None:
-    """Refuse to go on without an extra, with a message that says how to install it."""
+    """Raise an error that says how to install an extra, if it is missing."""
     if not installed(extra):
         raise InputError(
             f"{purpose} needs the extra {extra!r}. In the project's folder, run: "

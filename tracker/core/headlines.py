@@ -1,4 +1,4 @@
-"""What a launch says of its runs: a row for each, and a sentence for each finding."""
+"""The results that a launch prints: a row for each run, and a sentence for each finding."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -37,10 +37,7 @@ class Headlines:
         return self.columns
 
     def gist(self, row: Row) -> str:
-        """The words by which runs are counted together.
-
-        A kind whose findings hold numbers drops them.
-        """
+        """The text by which runs are grouped. A kind overrides it to drop a finding's numbers."""
         return row["finding"]
 
     def add(self, row: Row) -> Row:
@@ -56,7 +53,7 @@ class Headlines:
 
     @property
     def shared(self) -> str:
-        """The words that all names have, if they are long enough to be said only once."""
+        """The words that all names have, if they are long enough to be worth printing once."""
         words = " ".join(self._shared or ())
         return words if len(words) > _LONG_NAME and self.counts.total() > 1 else ""
 

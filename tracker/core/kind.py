@@ -1,8 +1,8 @@
-"""The one interface behind which each kind of run lives.
+"""The interface that each kind of run implements.
 
-Planning, execution, storage, the mirror, merging and verifying see only this. A new kind must give
-a name, a `resolver` and a `computer`. All else has a default that works with the shared tables,
-such as `verdict`, `run_result` and `run_metric`.
+Planning, execution, storage, the mirror, merging and verifying use only this. A new kind needs a
+name, a `resolver` and a `computer`. Every other member has a default that works with the shared
+tables, such as `verdict`, `run_result` and `run_metric`.
 """
 
 from abc import ABC, abstractmethod
@@ -42,7 +42,7 @@ class Kind(ABC):
 
     @property
     def manifest(self) -> Manifest:
-        """What the kind adds to the commands. By default, only its name as a key of specs."""
+        """The comparisons, commands and options that the kind adds. By default there are none."""
         return Manifest(self.name, self.result_version, implied_by=[self.name])
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Kind(ABC):
     def computer(self, inputs: Inputs) -> Computer:
         """Make the function that computes jobs.
 
-        It may keep work from one job for the next. It gets no database.
+        It may cache work between jobs. It gets no database.
         """
 
     def unavailable_reason(self, spec: Row) -> str | None:
@@ -93,7 +93,7 @@ class Uncomputable(Kind):
 
 
 class MissingPlugin(Uncomputable):
-    """Stands in for the kind of a stored run whose plug-in is not installed."""
+    """A placeholder for the kind of a stored run whose plug-in is not installed."""
 
     def __init__(self, name: str) -> None:
         self.name, self.reason = name, f"the plug-in for kind = {name!r} is not installed"

@@ -1,4 +1,4 @@
-"""What a tag, a note or an experiment's name may hold."""
+"""Checking tags, notes, and the names of experiments and attached files."""
 
 import re
 from collections.abc import Mapping

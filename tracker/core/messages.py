@@ -1,4 +1,4 @@
-"""What the tracker tells its user along the way. All of it goes through the logger `tracker`.
+"""Messages and warnings for the user. They all go through the logger `tracker`.
 
 A program that has set up `logging` gets the messages there. Otherwise they appear on stderr.
 """
@@ -77,7 +77,7 @@ def show_traceback(error: BaseException) -> None:
 
 @contextmanager
 def waiting(what: str) -> Iterator[None]:
-    """Say what the block is waiting for, if it takes long enough for a user to wonder."""
+    """Say what the block is waiting for, if it takes more than a few seconds."""
     timer = Timer(SECONDS_TO_WONDER, say, [f"Waiting for {what}. Ctrl-C stops."])
     timer.daemon = True
     timer.start()

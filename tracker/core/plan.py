@@ -28,7 +28,7 @@ class Cost(NamedTuple):
 
 
 class JobList:
-    """The jobs of a launch in their order, with each identity once.
+    """The jobs of a launch in their order, without duplicate identities.
 
     `keys[job.place]` is the key of the job's stored run, or 0 while it has none.
     """
@@ -55,14 +55,14 @@ class JobList:
             if self._db.execute(insert, row).rowcount:
                 self.keys.append(0)
             elif job.tags:
-                self._retag(job)
+                self._merge_tags(job)
         except sqlite3.OperationalError as error:
             raise TrackerError(
                 f"the list of runs cannot be kept in a temporary file ({error}). Set TMPDIR to a "
-                "folder with room"
+                "folder with free space"
             ) from None
 
-    def _retag(self, job: Job) -> None:
+    def _merge_tags(self, job: Job) -> None:
         (text,) = self._db.execute("SELECT tags FROM job WHERE id = ?", [job.identity]).fetchone()
         old = json.loads(text)
         self.replaced_tags.update(key for key, new in job.tags.items() if old.get(key, new) != new)
@@ -70,7 +70,7 @@ class JobList:
         self._db.execute("UPDATE job SET tags = ? WHERE id = ?", (merged, job.identity))
 
     def mark(self, found: Found) -> None:
-        """Note the key of the stored run that each of these jobs now has."""
+        """Record the key of each job's stored run."""
         for job, key in found:
             self.keys[job.place] = key
 
@@ -87,7 +87,7 @@ class JobList:
             yield from (_job(r) for r in self._db.execute(query, [group]) if not self.keys[r[0]])
 
     def cost(self) -> Cost:
-        """What the missing jobs will take."""
+        """Estimate the cost of the missing jobs."""
         total, longest, largest, stored = 0.0, 0.0, 0.0, 0.0
         query = "SELECT place, seconds, memory, disk FROM job"
         for place, seconds, memory, disk in self._db.execute(query):
@@ -115,5 +115,5 @@ class Plan:
     spec_file: Path | None  # the user's own, for provenance; None for a dict or a bundled example
     inputs: dict[str, Any]
     jobs: JobList = field(default_factory=JobList)
-    takes_every_core: bool = False  # a single job does
+    takes_every_core: bool = False  # whether a single job uses all cores
     notes: Callable[[Iterable[Job]], Iterable[str]] = lambda missing: ()  # as the resolver's

@@ -1,4 +1,4 @@
-"""Showing how far long work has come: a bar on a terminal, and lines in a log."""
+"""Showing the progress of long work: a bar on a terminal, and lines in a log."""
 
 import logging
 import sys
@@ -46,7 +46,7 @@ def progress(label: str, total: int, unit: str = "") -> Iterator[Advance]:
 
 
 def lines(label: str, total: int, unit: str = "") -> Advance:
-    """Progress as a line now and then. Work that ends within seconds says nothing."""
+    """Log progress at intervals. Work that ends within seconds logs nothing."""
     whole = f"{total:,} {unit}".strip()
     start = last = time.monotonic()
     done = 0

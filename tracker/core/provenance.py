@@ -1,4 +1,4 @@
-"""Who computed a run, where and with what.
+"""A run's provenance: its user, machine, git commit and package versions.
 
 Of the environment, only the fields and packages that are named here are recorded.
 """
@@ -27,7 +27,7 @@ def user_name() -> str:
 
 
 def of_launch(spec_file: Path | None) -> Row:
-    """Who launches, on which machine, and from which commit of the repository around the spec.
+    """Return the user, the machine, and the commit of the repository that holds the spec.
 
     With no spec file, the repository is the one around the current folder.
     """

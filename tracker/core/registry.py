@@ -22,7 +22,7 @@ Additions = dict[str, dict[str, str]]  # by the key that names an entry, and the
 
 VERSION_KEY = "result_version"
 
-_added: Additions = {}
+_registered: Additions = {}
 
 load: Any = cache(resolve_name)  # the object at "module:name"
 
@@ -50,18 +50,18 @@ class Registry(Generic[T]):
         """Add an entry, whose `path` is "module:name". A name that is taken is refused."""
         if self._paths().get(name, path) != path:
             raise InputError(f"{self._key} = {name!r} is registered already")
-        _added.setdefault(self._key, {})[name] = path
+        _registered.setdefault(self._key, {})[name] = path
 
     def unregister(self, name: str) -> None:
-        del _added[self._key][name]
+        del _registered[self._key][name]
 
     def __getitem__(self, name: str) -> T:
-        """Import an entry. An unknown name is an InputError, and never stands for a default."""
+        """Import an entry. An unknown name raises an InputError."""
         if name in self._built_in:
             return load(self._built_in[name])
         if (path := self._paths().get(name)) is None:
             raise InputError(f"{self._key} = {name!r} is unknown. {suggest(name, self)}")
-        if isinstance(found := _plug_in(name, path, self._base, self._prepare), str):
+        if isinstance(found := _load_plugin(name, path, self._base, self._prepare), str):
             raise InputError(f"the plug-in for {self._key} = {name!r} cannot be used: {found}")
         return found
 
@@ -85,10 +85,7 @@ class Registry(Generic[T]):
         return name in self._built_in or name in self._paths()
 
     def stamp(self, name: str) -> Row:
-        """The keys that put a plug-in's version into a run's identity.
-
-        A built-in entry has none.
-        """
+        """The keys that put a plug-in's version into a run's identity. Built-in ones have none."""
         entry: Any = self[name]
         return {} if name in self._built_in else {VERSION_KEY: entry.result_version}
 
@@ -102,19 +99,19 @@ class Registry(Generic[T]):
         return None
 
     def _paths(self) -> Mapping[str, str]:
-        from tracker.core.entry_points import offers
+        from tracker.core.entry_points import entry_points_of
 
-        found, offered = dict(self._built_in), offers(self._group)
-        for name, path, package in offered:
-            if name in self._built_in or any(o.name == name and o.path != path for o in offered):
+        found, declared = dict(self._built_in), entry_points_of(self._group)
+        for name, path, package in declared:
+            if name in self._built_in or any(o.name == name and o.path != path for o in declared):
                 warn_once(f"{package}'s {self._key} = {name!r} is not used: the name is taken.")
             else:
                 found[name] = path
-        return found | _added.get(self._key, {})
+        return found | _registered.get(self._key, {})
 
 
 @cache
-def _plug_in(name: str, path: str, base: str, prepare: Callable[[str, Any], Any]) -> Any:
+def _load_plugin(name: str, path: str, base: str, prepare: Callable[[str, Any], Any]) -> Any:
     """Import a plug-in. Returns its object, or else a text that says what is wrong with it."""
     try:
         found, wanted = load(path), load(base)
@@ -135,10 +132,10 @@ warn_once = cache(warn)
 
 def additions() -> Additions:
     """What this process has registered, for a worker to `adopt`."""
-    return {key: dict(paths) for key, paths in _added.items()}
+    return {key: dict(paths) for key, paths in _registered.items()}
 
 
 def adopt(others: Additions) -> None:
     """Register in a worker what `additions` returned in the launching process."""
     for key, paths in others.items():
-        _added.setdefault(key, {}).update(paths)
+        _registered.setdefault(key, {}).update(paths)

@@ -15,7 +15,7 @@ from tracker.core.rows import Row
 class Resolver(ABC):
     """Turns the points of one spec's grid into jobs. It reads each file once, into `inputs`."""
 
-    slowest: Sequence[str] = ()  # keys that vary slowest, so that neighbours can share their work
+    slowest: Sequence[str] = ()  # keys that vary slowest, so that consecutive jobs share work
     whole: Sequence[str] = ()  # dotted keys whose one value is a list or a table
     allow_code = False  # whether the user lets Python source that the spec itself holds be run
     takes_every_core = False  # set it if a job does, so that workers start only when asked for
@@ -42,9 +42,9 @@ class Resolver(ABC):
         return self.whole
 
     def warnings(self) -> Iterable[str]:
-        """Warn of whatever was given and had no effect. It is called after the last point."""
+        """Warn about keys and columns that had no effect. It is called after the last point."""
         return ()
 
     def notes(self, missing: Iterable[Job]) -> Iterable[str]:
-        """What a dry run should say of the jobs that are not stored, beside their time and size."""
+        """Give the notes that a dry run prints about the jobs that it would compute."""
         return ()

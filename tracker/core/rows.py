@@ -1,4 +1,4 @@
-"""The answer to a query."""
+"""The rows that a query returns."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rows:
-    """The columns and rows of an answer. `rows` may be a stream, which can be read only once."""
+    """A query's columns and rows. `rows` may be a stream, which can be read only once."""
 
     columns: Sequence[str]
     rows: Iterable[Sequence[Any]]

@@ -1,6 +1,6 @@
 """Masking keys, tokens and passwords, so that they are never stored or shown.
 
-A secret is recognised by the name that it stands under (`hf_token`, `Authorization`), by its shape
+A secret is recognised by its key (`hf_token`, `Authorization`), by its shape
 (`sk-...`, the password of a URL), or by being the value of an environment variable with such a
 name. Every secret becomes the same `MASK`, so a rotated key changes no run's identity.
 """
@@ -88,7 +88,7 @@ def masked(value: T) -> T:
 
 
 def secrets_in(value: Any) -> set[str]:
-    """The texts that `masked` hides, so that they can be hidden where they stand alone too."""
+    """The texts that `masked` hides, so that they can be hidden without their keys too."""
     return set(_hidden(value, masked(value))) - {MASK}
 
 
@@ -100,7 +100,7 @@ def without(secrets: Iterable[str], text: str) -> str:
 
 
 def is_secret(name: str, value: Any) -> bool:
-    """Whether a text or a number is a secret, given the name that it stands under."""
+    """Whether a text or a number is a secret, given its key."""
     rule = _rule(name)
     if not isinstance(value, str):
         return rule == "always" and type(value) is int and "pass" in name.lower()

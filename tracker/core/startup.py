@@ -1,11 +1,11 @@
-"""Tuning the garbage collector in a process that is wholly ours: a command's, or a worker's."""
+"""Tuning the garbage collector in the tracker's own processes: commands and workers."""
 
 import atexit
 import gc
 
 
 def tune_garbage_collector() -> None:
-    """Collect garbage less often. A notebook's process is never claimed.
+    """Collect garbage less often. A user's own process, such as a notebook's, is left alone.
 
     Imports make a million objects that live to the end. Sweeping them again and again, and once
     more at exit, took a sixth of a short launch.

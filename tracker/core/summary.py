@@ -72,7 +72,7 @@ def with_audit(
             f"cannot tell, since {why}" if (why := undecided(row)) else causes.get(row["clause"]),
             *(row[key] and f"{key}: {row[key]}" for key in ("measured", "required")),
         ]
-        summary.failures[row["clause"]] = "; ".join(filter(None, parts)) or "it gave no evidence"
+        summary.failures[row["clause"]] = "; ".join(filter(None, parts)) or "this check failed"
     summary.facts["audit"] = {f"{row['form']}.{row['clause']}": row["ok"] for row in verdicts}
     deciding = (row for row in verdicts if form in (None, row["form"]))
     summary.tags |= {
@@ -104,7 +104,7 @@ def _measured_and_required(verdict: Row, limits: Mapping[str, str]) -> Row:
 
 
 def value_rows(values: Row) -> list[Row]:
-    """Named values as rows of `run_param` or `run_result`.
+    """Turn named values into rows of `run_param` or `run_result`.
 
     A number goes into `value` and anything else into `text`. A boolean goes into both, and so does
     an integer with more digits than a double holds.
@@ -133,7 +133,7 @@ def stored_value(row: Row) -> Any:
 
 
 def thinned(points: Sequence[Any], most: int = 1000) -> list[Any]:
-    """At most about `most` of a series' (step, value) pairs, for drawing it.
+    """Downsample a series of (step, value) pairs to about `most`, for drawing it.
 
     It keeps both ends, and the lowest and the highest point of each stretch, so no peak is lost.
     """
@@ -141,8 +141,7 @@ def thinned(points: Sequence[Any], most: int = 1000) -> list[Any]:
         return list(points)
     kept, stride = {0, len(points) - 1}, -(-2 * len(points) // most)
     for first in range(0, len(points), stride):
-        known = [i for i in range(first, len(points))[:stride] if points[i][1] is not None] or [
-            first
-        ]
+        stretch = range(first, len(points))[:stride]
+        known = [i for i in stretch if points[i][1] is not None] or [first]
         kept |= {extreme(known, key=lambda i: points[i][1]) for extreme in (min, max)}
     return [points[i] for i in sorted(kept)]

@@ -35,7 +35,7 @@ def storable(text: str, what: str) -> str:
 
 
 def scrub(text: str) -> str:
-    """Make a message from elsewhere fit to store: hide secrets and replace bad characters."""
+    """Make a library's message safe to store: mask secrets and replace bad characters."""
     return _UNSTORABLE.sub("?", masked(text))
 
 
@@ -73,7 +73,7 @@ def stored_json(text: str | bytes) -> Any:
     except (ValueError, RecursionError):
         raise StorageError(
             f"the database holds damaged JSON, which begins {text[:60]!r}. Restore it from a "
-            "backup, or find the row with an SQL client and mend it"
+            "backup, or find the row with an SQL client and repair it"
         ) from None
 
 
@@ -114,13 +114,13 @@ def size(n_bytes: float) -> str:
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:
-    """Names as a sentence has them: "a, b and c"."""
+    """Join names for a sentence, as in "a, b and c"."""
     shown = [*names[:most], f"{len(names) - most:,} more"] if names[most:] else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def sentence(clause: str) -> str:
-    """A finding with its capital and its full stop."""
+    """Turn a clause into a sentence, with a capital and a full stop."""
     return f"{clause[:1].upper()}{clause[1:]}."
 
 

@@ -1,4 +1,4 @@
-"""Whether two computations of one run gave the same numbers."""
+"""Comparing the numbers of two computations of one run."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ RELATIVE, ABSOLUTE = 1e-9, 1e-12
 
 @dataclass(frozen=True)
 class Tolerance:
-    """How far the numbers of two equal runs may lie apart.
+    """How much the numbers of two equal runs may differ.
 
     Two numbers agree if they are within RELATIVE of their size, or within `absolute`. The other
     fields make exceptions for single columns. `excuses` is given a row, a column and the other

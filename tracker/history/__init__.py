@@ -1,1 +1,1 @@
-"""Changing and confirming stored runs: annotations, merges and verification."""
+"""Changing and checking stored runs: annotations, merges and verification."""

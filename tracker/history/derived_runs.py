@@ -1,4 +1,8 @@
-"""Carrying a void from a run to the runs that were scored from its readings."""
+"""Carrying a void from a run to the runs that were derived from its data.
+
+A derived run reuses the data that its source measured, so whatever is wrong with that data is wrong
+with both. A kind marks one by a row of `run_link` with the role `ROLE`.
+"""
 
 from collections.abc import Collection
 
@@ -8,30 +12,30 @@ from tracker.history import duplicates
 from tracker.store import annotations, runs
 from tracker.store.schema import annotation, run, run_link
 
-ROLE = "rescored from"
+ROLE = "rescored from"  # as it is stored, and shown in the view run_links
 
 _LINKS = (
-    sa.select(run.c.run_key.label("source"), run_link.c.run_key.label("copy"))
+    sa.select(run.c.run_key.label("source"), run_link.c.run_key.label("derived"))
     .join_from(run_link, run, run.c.run_id == run_link.c.linked_id)
     .where(run_link.c.role == ROLE)
 )
 
 
 def derived_from(connection: sa.Connection, keys: Collection[int]) -> set[int]:
-    """The keys of the runs that were scored from these runs' readings, directly or not."""
+    """The keys of the runs that were derived from these, directly or not."""
     found: set[int] = set()
     while keys:
-        keys = {row.copy for row in runs.among(connection, _LINKS, run.c.run_key, keys)} - found
+        keys = {row.derived for row in runs.among(connection, _LINKS, run.c.run_key, keys)} - found
         found.update(keys)
     return found
 
 
 def follow_voids(connection: sa.Connection) -> tuple[set[int], list[duplicates.Change]]:
-    """Void each run whose readings come from a void run, and undo that if the source is back.
+    """Void each run that is derived from a void run, and undo that if the source is unvoided.
 
-    The copy gets the very annotation that its source has, so every history adds the same row. A
-    user's own later void or unvoid of the copy holds. Returns the keys of the runs that changed,
-    and what became of the other runs of their identities.
+    The derived run gets its source's own annotation, so every history adds the same row. A user's
+    later void or unvoid of the derived run overrides it. Returns the keys of the runs that changed,
+    and the changes to their duplicates.
     """
     links = connection.execute(_LINKS).all()
     changed: set[int] = set()
@@ -40,19 +44,19 @@ def follow_voids(connection: sa.Connection) -> tuple[set[int], list[duplicates.C
         newest = {e.run_key: e for e in sorted(events, key=lambda e: (e.created_at, e.kind))}
         held = {(event.annotation_id, event.run_key) for event in events}
         passed = {}
-        for source, copy in links:
-            theirs, own = newest.get(source), newest.get(copy)
+        for source, derived in links:
+            theirs, own = newest.get(source), newest.get(derived)
             if not theirs or (own and own.created_at >= theirs.created_at):
                 continue
             is_void = own is not None and own.kind == "void"
             follows = is_void and own is not None and (own.annotation_id, source) in held
             if not is_void if theirs.kind == "void" else follows:
-                passed[copy] = theirs
+                passed[derived] = theirs
         if not passed:
             break
-        duplicates.disinherit(connection, passed)
+        duplicates.clear_inherited(connection, passed)
         rows = [event._asdict() | {"run_key": key} for key, event in passed.items()]
         connection.execute(annotation.insert(), rows)
         annotations.flag_void(connection, {key: e.kind == "void" for key, e in passed.items()})
         changed.update(passed)
-    return changed, duplicates.settle(connection, runs.identities_of(connection, changed))
+    return changed, duplicates.reconcile(connection, runs.identities_of(connection, changed))

@@ -14,7 +14,7 @@ from tracker.core.rows import Rows
 from tracker.core.text import count
 from tracker.errors import InputError
 from tracker.history import duplicates
-from tracker.history.select_runs import Chosen, choose, with_companions
+from tracker.history.select_runs import SelectedRun, select, with_child_runs
 from tracker.mirror import sync
 from tracker.settings import MOST_RUNS_AT_ONCE
 from tracker.store import experiments, runs
@@ -70,7 +70,7 @@ def rename(db: Database, old: str, new: str, combine: bool, mlflow: str) -> int:
 
 def remove(
     db: Database, name: str, ids: Sequence[str] | None, filters: Filters, dry_run: bool, mlflow: str
-) -> list[Chosen]:
+) -> list[SelectedRun]:
     """Take runs out of an experiment, and return them.
 
     They are the named ones, or with None all of its runs that pass the filters.
@@ -78,20 +78,20 @@ def remove(
     check_mlflow(mlflow)
     Filters([name]).check(db)
     if ids is None:
-        found = choose(
+        found = select(
             db,
             None,
             replace(filters, experiments=[name]) if filters.experiments is None else filters,
         )
     else:
-        found = choose(db, ids, filters)
+        found = select(db, ids, filters)
     chosen = [each for each in found if name in each.experiments]
     if ids and (outsider := next((each for each in found if each not in chosen), None)):
         raise InputError(f"run {outsider.run_id[:8]} is not in the experiment {name!r}")
     staying = (
         sa.select(membership.c.run_key).join(experiment).where(experiment.c.name == name, MEMBER)
     )
-    chosen = [each for each in with_companions(db, chosen, staying) if name in each.experiments]
+    chosen = [each for each in with_child_runs(db, chosen, staying) if name in each.experiments]
     if alone := sum(each.experiments == [name] and not each.void for each in chosen):
         say(
             f"That {'would leave' if dry_run else 'leaves'} {count(alone, 'run')} in no "
@@ -110,11 +110,11 @@ def add(db: Database, name: str, ids: Sequence[str] | None, filters: Filters, ml
     """Put stored runs into an experiment, and return how many it did not hold yet."""
     check_mlflow(mlflow)
     name = labels.check_experiment(name)
-    if not (keys := [each.key for each in with_companions(db, choose(db, ids, filters))]):
+    if not (keys := [each.key for each in with_child_runs(db, select(db, ids, filters))]):
         return 0
     with db.writing() as connection:
         added = experiments.join(connection, name, keys, len(keys) <= MOST_RUNS_AT_ONCE)
-        duplicates.pass_on(connection, runs.identities_of(connection, keys))
+        duplicates.inherit_from_aliases(connection, runs.identities_of(connection, keys))
     if mlflow != "off":
         sync.after_launch(db, name, keys, mlflow)
     return added
@@ -122,4 +122,4 @@ def add(db: Database, name: str, ids: Sequence[str] | None, filters: Filters, ml
 
 def _leave(connection: sa.Connection, name: str, keys: Sequence[int]) -> None:
     experiments.leave(connection, name, keys)
-    duplicates.pass_on(connection, runs.identities_of(connection, keys))
+    duplicates.inherit_from_aliases(connection, runs.identities_of(connection, keys))

@@ -16,26 +16,23 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tracker.core.catalog import KINDS
-from tracker.core.kind import Uncomputable
+from tracker.core.catalog import manifests
 from tracker.core.secrets import MASK, looks_random, masked, secrets_in, without
 from tracker.core.text import stored_json, to_json
 from tracker.store.database import Database
 
-_SENT_TO_A_SERVER = ("base_url", "extra_body")
-# The columns that hold users' text. Where a table has the column `key`, that is the text's name.
+# Shared columns with users' text. Where a table has the column `key`, that names the text.
 _TEXTS = {
     "annotation": ("value",),
     "run_param": ("text",),
     "run_result": ("text",),
     "verdict": ("evidence",),
-    "instrument_run": ("base_url", "settings", "asking"),
     "run": ("name", "error"),
     "unfinished": ("content",),
 }
 
 
-class Finding(NamedTuple):
+class SecretLocation(NamedTuple):
     """A place that held a secret. It never has the secret itself."""
 
     store: str
@@ -48,15 +45,18 @@ def copies(db: Database) -> list[Path]:
     return sorted(db.path.parent.glob(f"{escape(db.path.name)}.*.bak")) if db.path else []
 
 
-def mask_history(db: Database, dry_run: bool) -> tuple[list[Finding], dict[str, set[str]]]:
+def mask_history(db: Database, dry_run: bool) -> tuple[list[SecretLocation], dict[str, set[str]]]:
     """Mask one database in one transaction. Returns the findings, and each run's secrets by id."""
     with db.reading() if dry_run else db.writing() as connection:
-        masking = _Masking(connection, db.name, dry_run)
+        masking = _Masker(connection, db.name, dry_run)
         masking.specs()
-        for name in filter(sa.inspect(connection).has_table, _TEXTS):
-            masking.texts(name)
+        own = {name: cs for each in manifests() for name, cs in each.secret_columns.items()}
+        # `run` comes last, so that every secret found so far is masked in names and errors too.
+        for name, columns in sorted((_TEXTS | own).items(), key=lambda item: item[0] == "run"):
+            if sa.inspect(connection).has_table(name):
+                masking.texts(name, columns)
     if not dry_run:
-        _erase(db, masking.changed)
+        _purge_old_pages(db, masking.changed)
     return sorted(set(masking.findings)), masking.secrets
 
 
@@ -77,7 +77,7 @@ def vacuum(file: Path) -> None:
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _erase(db: Database, tables: Collection[str]) -> None:
+def _purge_old_pages(db: Database, tables: Collection[str]) -> None:
     with db.explaining():
         if db.path:
             vacuum(db.path)
@@ -86,23 +86,25 @@ def _erase(db: Database, tables: Collection[str]) -> None:
                 connection.exec_driver_sql(f"VACUUM FULL {', '.join(sorted(tables))}")
 
 
-class _Masking:
-    """The state of masking one database."""
+class _Masker:
+    """Masks one database, and collects where it found secrets."""
 
     def __init__(self, connection: sa.Connection, store: str, dry_run: bool) -> None:
         self._connection, self._store, self._dry_run = connection, store, dry_run
         self._ids: dict[int, str] = {}
-        self._recorded: set[str] = set()  # the runs whose every value is the user's own
+        self._free_form_kinds = {each.name for each in manifests() if each.free_form}
+        self._secret_keys = [key for each in manifests() for key in each.secret_keys]
+        self._free_form: set[str] = set()  # the ids of the runs of those kinds
         self.secrets: dict[str, set[str]] = defaultdict(set)
-        self.findings: list[Finding] = []
+        self.findings: list[SecretLocation] = []
         self.changed: set[str] = set()  # tables
 
     def specs(self) -> None:
         def change(row: Mapping[str, Any], column: str) -> Any:
             spec = row["spec"]
             self._ids[row["run_key"]] = run_id = row["run_id"]
-            if isinstance(KINDS.get(row["kind"]), Uncomputable):
-                self._recorded.add(run_id)
+            if row["kind"] in self._free_form_kinds:
+                self._free_form.add(run_id)
                 self.secrets[run_id] = secrets_in(spec)
                 return masked(spec)
             # Other specs hold users' names and code, so a name alone shows no secret there.
@@ -114,7 +116,7 @@ class _Masking:
 
     def _masked_spec(self, value: Any, keys: set[str], found: set[str]) -> Any:
         if isinstance(value, dict):
-            sent = {key: value[key] for key in _SENT_TO_A_SERVER if key in value}
+            sent = {key: value[key] for key in self._secret_keys if key in value}
             rest = {key: self._masked_spec(item, keys, found) for key, item in value.items()}
             found |= secrets_in(sent) if sent else set()
             return rest | masked(sent) if sent else rest
@@ -122,18 +124,18 @@ class _Masking:
             return [self._masked_spec(item, keys, found) for item in value]
         return without(keys, value) if isinstance(value, str) else value
 
-    def texts(self, table: str) -> None:
+    def texts(self, table: str, columns: Collection[str]) -> None:
         def change(row: Mapping[str, Any], column: str) -> Any:
             value, run_id = row[column], self._run_of(row)
             if table == "unfinished":  # a recording that was killed has its run's id as identity
                 return self._masked_part(value) if isinstance(stored_json(value), dict) else value
             if table == "verdict":
-                return masked(value) if run_id in self._recorded else value
+                return masked(value) if run_id in self._free_form else value
             name = row.get("key") or column
             self.secrets[run_id] |= secrets_in({name: value})
             return value and masked_text(name, value, self.secrets[run_id])
 
-        self._rewrite(table, _TEXTS[table], change)
+        self._rewrite(table, columns, change)
 
     def _masked_part(self, text: str) -> str:
         part = stored_json(text)
@@ -150,7 +152,9 @@ class _Masking:
         table = sa.Table(name, sa.MetaData(), autoload_with=self._connection, resolve_fks=False)
         for row, column, value in list(self._changes(table, columns, change)):
             label = f" {masked(row['key'])}" if row.get("key") else ""
-            self.findings.append(Finding(self._store, self._run_of(row), f"{name}.{column}{label}"))
+            self.findings.append(
+                SecretLocation(self._store, self._run_of(row), f"{name}.{column}{label}")
+            )
             self.changed.add(name)
             if not self._dry_run:
                 chosen = table.update().where(*(c == row[c.name] for c in table.primary_key))

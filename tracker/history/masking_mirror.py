@@ -13,7 +13,7 @@ from typing import Any
 from tracker.core.messages import warn
 from tracker.core.secrets import secrets_in
 from tracker.errors import MirrorError
-from tracker.history.masking import Finding, masked_text, vacuum
+from tracker.history.masking import SecretLocation, masked_text, vacuum
 from tracker.mirror import client, sync
 from tracker.mirror.writer import RUN_ID_TAG
 from tracker.store.database import Database
@@ -21,7 +21,7 @@ from tracker.store.database import Database
 Secrets = Mapping[str, Collection[str]]  # by our id of the run
 
 
-def mask_mirror(db: Database, secrets: Secrets, dry_run: bool) -> list[Finding]:
+def mask_mirror(db: Database, secrets: Secrets, dry_run: bool) -> list[SecretLocation]:
     """Mask the MLflow that is in use. `db` is masked already, unless it is a `dry_run`."""
     if not (store := client.local_store()):
         return _mask_server(db, secrets, dry_run)
@@ -44,46 +44,52 @@ def _changes(
     }
 
 
-def _findings(tags: Mapping[str, str], changes: Collection[tuple[str, str]]) -> list[Finding]:
-    return [Finding(client.address(), tags[RUN_ID_TAG], " ".join(each)) for each in changes]
+def _findings(
+    tags: Mapping[str, str], changes: Collection[tuple[str, str]]
+) -> list[SecretLocation]:
+    return [SecretLocation(client.address(), tags[RUN_ID_TAG], " ".join(each)) for each in changes]
 
 
-def _mask_file(store: Path, secrets: Secrets, dry_run: bool) -> list[Finding]:
+def _mask_file(store: Path, secrets: Secrets, dry_run: bool) -> list[SecretLocation]:
     findings = []
     with closing(sqlite3.connect(store, timeout=120)) as connection, connection:
         ours = connection.execute("SELECT run_uuid FROM tags WHERE key = ?", [RUN_ID_TAG])
-        for (there,) in ours.fetchall():
+        for (mlflow_id,) in ours.fetchall():
             params, tags = (
-                dict(connection.execute(f"SELECT key, value FROM {t} WHERE run_uuid = ?", [there]))
+                dict(
+                    connection.execute(
+                        f"SELECT key, value FROM {t} WHERE run_uuid = ?", [mlflow_id]
+                    )
+                )
                 for t in ("params", "tags")
             )
             changes = _changes(params, tags, secrets)
             findings += _findings(tags, changes)
             for (table, key), value in () if dry_run else changes.items():
                 update = f"UPDATE {table} SET value = ? WHERE run_uuid = ? AND key = ?"
-                connection.execute(update, [value, there, key])
+                connection.execute(update, [value, mlflow_id, key])
                 if key == "mlflow.runName":
                     connection.execute(
-                        "UPDATE runs SET name = ? WHERE run_uuid = ?", [value, there]
+                        "UPDATE runs SET name = ? WHERE run_uuid = ?", [value, mlflow_id]
                     )
     if not dry_run:
         vacuum(store)
     return findings
 
 
-def _mask_server(db: Database, secrets: Secrets, dry_run: bool) -> list[Finding]:
+def _mask_server(db: Database, secrets: Secrets, dry_run: bool) -> list[SecretLocation]:
     from mlflow.entities import ViewType
 
     findings, to_purge = [], []
     with client.connect(patient=True) as mlflow:
-        experiments = _every(mlflow.search_experiments, view_type=ViewType.ALL)
-        for found in _every(
+        experiments = _all_pages(mlflow.search_experiments, view_type=ViewType.ALL)
+        for found in _all_pages(
             mlflow.search_runs,
             experiment_ids=[each.experiment_id for each in experiments],
             filter_string=f"tags.`{RUN_ID_TAG}` LIKE '%'",
             run_view_type=ViewType.ALL,
         ):
-            there, tags = found.info.run_id, found.data.tags
+            mlflow_id, tags = found.info.run_id, found.data.tags
             changes = _changes(found.data.params, tags, secrets)
             findings += _findings(tags, changes)
             active = found.info.lifecycle_stage == "active"
@@ -91,14 +97,13 @@ def _mask_server(db: Database, secrets: Secrets, dry_run: bool) -> list[Finding]
                 continue
             if active and all(table == "tags" for table, _ in changes):
                 for (_, key), value in changes.items():
-                    mlflow.set_tag(there, key, value)
+                    mlflow.set_tag(mlflow_id, key, value)
                 continue
-            to_purge.append(there)
-            if (
-                active
-            ):  # under another id, a sync does not restore it and this search still finds it
-                mlflow.set_tag(there, RUN_ID_TAG, f"{tags[RUN_ID_TAG]} (replaced)")
-                mlflow.delete_run(there)
+            to_purge.append(mlflow_id)
+            if active:
+                # Under another id, a sync does not restore it, and this search still finds it.
+                mlflow.set_tag(mlflow_id, RUN_ID_TAG, f"{tags[RUN_ID_TAG]} (replaced)")
+                mlflow.delete_run(mlflow_id)
     if to_purge:
         warn(
             "MLflow keeps deleted runs, with their secrets, until this is run on its server: "
@@ -108,7 +113,7 @@ def _mask_server(db: Database, secrets: Secrets, dry_run: bool) -> list[Finding]
     return findings
 
 
-def _every(search: Any, **arguments: Any) -> list[Any]:
+def _all_pages(search: Any, **arguments: Any) -> list[Any]:
     found, page = [], None
     while page is None or page.token:
         page = search(**arguments, page_token=page and page.token)

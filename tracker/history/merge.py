@@ -2,8 +2,8 @@
 
 A history is a set of runs, voids, annotations and memberships, each known by a random id or a hash,
 and a merge is their union. Where a void was undone or a run left an experiment, the latest change
-holds. Which run stands for an identity is then worked out from that set alone
-(see `standing`). So merges can be repeated, resumed and made in any order.
+holds. Which run counts for an identity is then decided from that set alone
+(see `duplicates`). So merges can be repeated, resumed and made in any order.
 """
 
 from collections import Counter
@@ -22,7 +22,7 @@ from tracker.core.jobs import Record
 from tracker.core.progress import progress
 from tracker.errors import InputError
 from tracker.history import derived_runs, duplicates
-from tracker.history.duplicates import Place
+from tracker.history.duplicates import RunState
 from tracker.store import annotations, bulk, child_runs, experiments, runs
 from tracker.store.database import Database
 from tracker.store.experiments import Membership
@@ -56,7 +56,7 @@ def counted() -> list[str]:
 class Merged:
     """What was new to the target.
 
-    `conflicts` has the id of each run that is now a conflict, that of the run which stands, their
+    `conflicts` has the id of each run that is now a conflict, that of the run which counts, their
     name, and a difference between them.
     """
 
@@ -97,6 +97,8 @@ class _Batch:
 
 
 class _Merge:
+    """One merge of a source into a target."""
+
     def __init__(
         self, source: Database, target: Database, experiments: Sequence[str] | None, dry_run: bool
     ) -> None:
@@ -138,9 +140,9 @@ class _Merge:
         return total
 
     def _known_to_target(self, removed: Sequence[Any]) -> list[Any]:
-        """Of the runs that have left the chosen experiments, those that the target may still hold.
+        """Find the runs that have left the chosen experiments, and that the target may hold.
 
-        It must learn that they left. The others are not copied.
+        The target must learn that they left. The others are not copied.
         """
         with self._target.reading() as target:
             ids = [row.identity for row in removed]
@@ -185,38 +187,38 @@ class _Merge:
         known = {r.run_id: r for r in runs.among(target, sa.select(*runs.STATE), run.c.run_id, ids)}
         arriving = [head for head in batch.heads if head.run_id not in known]
         voids = _changed_voids(target, batch, known)
-        changes = self._foresee(target, batch, arriving, voids)
+        changes = self._classify(target, batch, arriving, voids)
         done = _counted(batch, arriving, changes)
         done.counts["voids"] = len(voids)
 
-        placed = {h.run_key: known[h.run_id].run_key for h in batch.heads if h.run_id in known}
+        target_keys = {h.run_key: known[h.run_id].run_key for h in batch.heads if h.run_id in known}
         if self._dry_run:
-            placed |= {head.run_key: -head.run_key for head in arriving}
+            target_keys |= {head.run_key: -head.run_key for head in arriving}
         else:
             annotations.flag_void(target, voids)
-            placed |= self._store(target, arriving, {change.now.run_id for change in changes})
+            target_keys |= self._store(target, arriving, {change.now.run_id for change in changes})
             duplicates.apply(target, changes)
-        touched = self._attach(target, batch, placed, done)
+        touched = self._attach(target, batch, target_keys, done)
         if not self._dry_run:
             changed = {change.now.identity for change in changes}
-            duplicates.pass_on(
+            duplicates.inherit_from_aliases(
                 target, changed | {h.identity for h in batch.heads if h.run_key in touched}
             )
         return done
 
-    def _foresee(
+    def _classify(
         self, target: sa.Connection, batch: _Batch, arriving: list[Any], voids: dict[int, bool]
     ) -> list[duplicates.Change]:
-        """How the runs of these identities will stand, once the new runs and voids are there."""
+        """Classify the runs of these identities as they will be after the batch is merged."""
         identities = {head.identity for head in batch.heads}
-        here = [Place(*row) for row in runs.of_identities(target, identities)]
+        here = [RunState(*row) for row in runs.of_identities(target, identities)]
         here = [  # as `flag_void` will leave them
             p._replace(void=voids[p.run_key], alias=p.alias or p.void) if p.run_key in voids else p
             for p in here
         ]
-        new = [Place(-h.run_key, *h[1:7]) for h in arriving if h.status == "finished"]
-        stirred = {place.identity for place in new}
-        stirred |= {place.identity for place in here if place.run_key in voids or place.conflict}
+        new = [RunState(-h.run_key, *h[1:7]) for h in arriving if h.status == "finished"]
+        affected = {state.identity for state in new}
+        affected |= {state.identity for state in here if state.run_key in voids or state.conflict}
 
         def read(keys: Sequence[int]) -> dict[int, Record]:
             with self._source.reading() as source:
@@ -224,27 +226,27 @@ class _Merge:
             ours = runs.read_runs(target, [key for key in keys if key > 0])
             return ours | {-key: record for key, record in theirs.items()}
 
-        return duplicates.arrange([p for p in here + new if p.identity in stirred], read)
+        return duplicates.classify([p for p in here + new if p.identity in affected], read)
 
     def _store(
-        self, target: sa.Connection, heads: list[Any], unsettled: set[str]
+        self, target: sa.Connection, heads: list[Any], unclassified: set[str]
     ) -> dict[int, int]:
         """Copy runs into the target, and return each one's new key by its key in the source.
 
-        The `unsettled` runs are stored as conflicts until `duplicates.apply` decides on them.
+        The `unclassified` runs are stored as conflicts until `duplicates.apply` decides on them.
         """
         with self._source.reading() as source:
             records = runs.read_runs(source, [head.run_key for head in heads])
         arrivals = [
-            replace(record, run=record.run | _state(head, head.run_id in unsettled))
+            replace(record, run=record.run | _state(head, head.run_id in unclassified))
             for head, record in zip(heads, records.values(), strict=True)
         ]
-        self._bring_inputs(target, arrivals)
+        self._copy_inputs(target, arrivals)
         for part in bulk.batches(head.run_id for head in heads):  # known here by their ids alone
             target.execute(run_alias.delete().where(run_alias.c.alias_id.in_(part)))
         return dict(zip(records, runs.insert_runs(target, arrivals), strict=True))
 
-    def _bring_inputs(self, target: sa.Connection, records: list[Record]) -> None:
+    def _copy_inputs(self, target: sa.Connection, records: list[Record]) -> None:
         with self._source.reading() as source:
             ids = {record.run["provenance_id"] for record in records}
             origins = sa.select(*runs.columns_as_stored(provenance))
@@ -253,13 +255,13 @@ class _Merge:
             runs.save_inputs(target, records, lambda store, own: store.load(source, own))
 
     def _attach(
-        self, target: sa.Connection, batch: _Batch, placed: dict[int, int], done: Merged
+        self, target: sa.Connection, batch: _Batch, target_keys: dict[int, int], done: Merged
     ) -> set[int]:
         """Add the annotations, memberships and bare aliases that the target lacks.
 
         Returns the source's keys of the runs that gained any.
         """
-        keys = set(placed.values())
+        keys = set(target_keys.values())
         query = sa.select(*annotation.c["annotation_id", "run_key", "inherited"])
         inherited = {
             row[:2]: row[2] for row in runs.among(target, query, annotation.c.run_key, keys)
@@ -267,35 +269,37 @@ class _Merge:
         notes = [
             row
             for row in batch.annotations
-            if inherited.get((row.annotation_id, placed[row.run_key]), True)
+            if inherited.get((row.annotation_id, target_keys[row.run_key]), True)
         ]
         ids = {alias.alias_id for alias in batch.aliases}
         for column in run.c.run_id, run_alias.c.alias_id:
             ids -= {taken for (taken,) in runs.among(target, sa.select(column), column, ids)}
         aliases = [alias for alias in batch.aliases if alias.alias_id in ids]
-        joining = self._new_memberships(target, batch, placed)
+        joining = self._new_memberships(target, batch, target_keys)
 
         done.counts.update(annotations=len(notes), aliases=len(aliases), memberships=len(joining))
         if not self._dry_run:
-            duplicates.disinherit(target, {placed[row.run_key] for row in notes})
-            if rows := [row._asdict() | {"run_key": placed[row.run_key]} for row in notes]:
+            duplicates.clear_inherited(target, {target_keys[row.run_key] for row in notes})
+            if rows := [row._asdict() | {"run_key": target_keys[row.run_key]} for row in notes]:
                 target.execute(annotation.insert(), rows)
-            bulk.insert(target, run_alias, [(a.alias_id, placed[a.run_key]) for a in aliases])
-            experiments.put(target, [m._replace(run_key=placed[m.run_key]) for m in joining])
+            bulk.insert(target, run_alias, [(a.alias_id, target_keys[a.run_key]) for a in aliases])
+            experiments.put(target, [m._replace(run_key=target_keys[m.run_key]) for m in joining])
         return {row.run_key for row in (*notes, *aliases, *joining)}
 
     def _new_memberships(
-        self, target: sa.Connection, batch: _Batch, placed: dict[int, int]
+        self, target: sa.Connection, batch: _Batch, target_keys: dict[int, int]
     ) -> list[Membership]:
         """The memberships that the target lacks or has out of date, under the source's keys.
 
-        Of an experiment that was not chosen, only a removal travels, and only if the target has
+        Of an experiment that was not chosen, only a removal is copied, and only if the target has
         that membership. So pushing a renamed experiment also takes its runs from the old name.
         """
-        theirs = {each[:2]: each for each in experiments.own_memberships(target, placed.values())}
+        theirs = {
+            each[:2]: each for each in experiments.own_memberships(target, target_keys.values())
+        }
         found = []
         for each in batch.memberships:
-            old = theirs.get((each.experiment, placed[each.run_key]))
+            old = theirs.get((each.experiment, target_keys[each.run_key]))
             new = each.combined(old) if old else each
             chosen = self._experiments is None or each.experiment in self._experiments
             is_removal = old and each.left_at > each.joined_at
@@ -335,19 +339,19 @@ def _changed_voids(target: sa.Connection, batch: _Batch, known: dict[str, Any]) 
     }
 
 
-def _state(head: Any, unsettled: bool) -> dict[str, bool]:
+def _state(head: Any, unclassified: bool) -> dict[str, bool]:
     """An arriving run's flags, as they were when its batch was read."""
-    return {"void": head.void, "conflict": unsettled or head.conflict, "alias": head.alias}
+    return {"void": head.void, "conflict": unclassified or head.conflict, "alias": head.alias}
 
 
 def _counted(batch: _Batch, arriving: list[Any], changes: list[duplicates.Change]) -> Merged:
     """Count what a batch adds. Each arriving run counts once: as an alias, a conflict or a run."""
     done, names = Merged(), {head.identity: head.name for head in batch.heads}
-    places = {change.now.run_id: change.now for change in changes}
+    states = {change.now.run_id: change.now for change in changes}
     for head in arriving:
-        place = places.get(head.run_id, head)
-        if place.void or not place.conflict:
-            done.counts["aliases" if place.alias else "runs"] += 1
+        state = states.get(head.run_id, head)
+        if state.void or not state.conflict:
+            done.counts["aliases" if state.alias else "runs"] += 1
     for before, now, rival, difference in changes:
         if now.conflict and not now.void and (now.run_key < 0 or not before.conflict):
             done.conflicts.append((now.run_id, str(rival), names[now.identity], str(difference)))

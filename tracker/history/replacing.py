@@ -1,4 +1,4 @@
-"""Letting a launch's runs take the place of its experiment's outdated runs.
+"""Replacing an experiment's outdated runs with those of a launch.
 
 A run is outdated once its input has been corrected, or its method has. It leaves the experiment and
 stays stored. Where no other experiment holds it, the views of results leave it out too.
@@ -27,7 +27,7 @@ def replace_outdated(connection: sa.Connection, plan: Plan) -> dict[int, str]:
     keys.update(child_runs.unshared(connection, keys, experiments.members(plan.experiment)))
     annotations.set_tags(connection, sorted(keys), {TAG: f"in {plan.experiment}"})
     experiments.leave(connection, plan.experiment, keys)
-    duplicates.pass_on(connection, runs.identities_of(connection, keys))
+    duplicates.inherit_from_aliases(connection, runs.identities_of(connection, keys))
     query = sa.select(*run.c["run_key", "run_id"]).order_by(run.c.run_key)
     return dict(runs.among(connection, query, run.c.run_key, keys))
 

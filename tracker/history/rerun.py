@@ -38,7 +38,7 @@ def plan_from(
     with open_database(address, may_be_absent=True) as db:
         record, names = _stored(db, prefix)
     spec, short, overrides = _written(record), record.run["run_id"][:8], overrides or {}
-    for key in _outdated(kind_of(record.run["kind"]).spec_type.dependent_keys, overrides):
+    for key in _dependent_keys(kind_of(record.run["kind"]).spec_type.dependent_keys, overrides):
         *tables, name = key.split(".")
         reduce(lambda table, own: table.get(own, {}), tables, spec).pop(name, None)
     spec["name"] = names[0] if names else "unnamed"
@@ -53,8 +53,10 @@ def plan_from(
     return plan
 
 
-def _outdated(dependants: Mapping[str, Sequence[str]], changed: Iterable[str]) -> Iterator[str]:
-    """The stored keys that no longer hold once these others are changed."""
+def _dependent_keys(
+    dependants: Mapping[str, Sequence[str]], changed: Iterable[str]
+) -> Iterator[str]:
+    """Yield the stored keys that depend on the changed ones, and so must be dropped."""
     for pattern, key in product(dependants, changed):
         if found := re.fullmatch(re.escape(pattern).replace(r"\*", "([^.]+)"), key):
             yield from (each.replace("*", "".join(found.groups())) for each in dependants[pattern])

@@ -69,10 +69,8 @@ def verify(db: Database, keys: Sequence[int], given: Row, mlflow: str) -> Iterat
             with db.writing() as connection:
                 for key, (_, _, result, how, difference) in found.items():
                     if result != "skipped":
-                        text = (
-                            f"{how}, with tracker "
-                            f"{__version__}{f': {difference}' if difference else ''}"
-                        )
+                        detail = f": {difference}" if difference else ""
+                        text = f"{how}, with tracker {__version__}{detail}"
                         annotations.add(connection, [key], "verification", result, text)
             yield from found.values()
     if mlflow != "off":
@@ -82,7 +80,7 @@ def verify(db: Database, keys: Sequence[int], given: Row, mlflow: str) -> Iterat
 class _Verifiers:
     """Verifies runs one at a time.
 
-    It keeps each kind's verifier, and the inputs of the last run, which the next often shares.
+    It caches each kind's verifier, and the inputs of the last run, which the next often shares.
     """
 
     def __init__(self, db: Database, chosen: Row) -> None:

@@ -12,7 +12,7 @@ from tracker.core.messages import say, warn
 from tracker.core.text import count, listing
 from tracker.errors import InputError
 from tracker.history import derived_runs, duplicates
-from tracker.history.select_runs import Chosen, choose, described, with_companions
+from tracker.history.select_runs import SelectedRun, describe_runs, select, with_child_runs
 from tracker.mirror import sync
 from tracker.store import annotations, child_runs, runs
 from tracker.store.database import Database
@@ -29,45 +29,44 @@ def set_void(
     reason: str | None,
     dry_run: bool,
     mlflow: str,
-) -> list[Chosen]:
+) -> list[SelectedRun]:
     """Void the chosen runs, or undo their voids. Returns the runs that this changes.
 
-    The runs that were scored from their readings go with them. So do their companions, unless
-    another run shares them. Where another run has the same identity, the rule of a merge then
-    decides which one counts.
+    Voiding a run also voids the runs derived from its data, and its child runs unless something
+    else uses them. If it has duplicates, the rule of a merge then decides which one counts.
     """
     check_mlflow(mlflow)
     if reason is not None:
         reason = labels.check_note(reason)
     staying = sa.select(run.c.run_key).where(~run.c.void) if void else None
-    chosen = with_companions(db, choose(db, ids, filters), staying)
+    chosen = with_child_runs(db, select(db, ids, filters), staying)
     changing = [each for each in chosen if each.void != void]
     with db.reading() as connection:
         more = derived_runs.derived_from(connection, [each.key for each in changing])
-        found = described(connection, run.c.run_key, more - {each.key for each in chosen})
-    copies = [each for each in found if each.void != void]
+        found = describe_runs(connection, run.c.run_key, more - {each.key for each in chosen})
+    derived = [each for each in found if each.void != void]
     if void:
         with db.reading() as connection:
             _refuse_aliases(connection, ids or ())
-            _name_dependants(connection, {each.run_id for each in changing + copies})
-        _name_experiments(changing + copies, filters, dry_run)
+            _warn_of_linked_runs(connection, {each.run_id for each in changing + derived})
+        _report_experiments(changing + derived, filters, dry_run)
     elif not ids:
         with db.reading() as connection:
-            _name_reasons(connection, changing, dry_run)
+            _warn_of_several_voids(connection, changing, dry_run)
     keys = [each.key for each in (chosen if ids else changing)]
     if dry_run or not keys:
-        return changing + copies
+        return changing + derived
     with db.writing() as connection:
         (annotations.void if void else annotations.unvoid)(connection, keys, reason)
-        changes = duplicates.settle(connection, runs.identities_of(connection, keys))
+        changes = duplicates.reconcile(connection, runs.identities_of(connection, keys))
         followed, further = derived_runs.follow_voids(connection)
-    copies, changes = [each for each in copies if each.key in followed], changes + further
-    if copies:
-        say(f"That includes {count(len(copies), 'run')} that had the same readings.")
-    _tell([change for change in changes if not change.now.void], {*keys, *followed})
+    derived, changes = [each for each in derived if each.key in followed], changes + further
+    if derived:
+        say(f"That includes {count(len(derived), 'run')} derived from the same data.")
+    _report_duplicates([change for change in changes if not change.now.void], {*keys, *followed})
     if mlflow != "off":
         sync.refresh(db, {*keys, *followed, *(change.now.run_key for change in changes)})
-    return changing + copies
+    return changing + derived
 
 
 def _refuse_aliases(connection: sa.Connection, ids: Sequence[str]) -> None:
@@ -79,25 +78,25 @@ def _refuse_aliases(connection: sa.Connection, ids: Sequence[str]) -> None:
             )
 
 
-def _name_dependants(connection: sa.Connection, voided: set[str]) -> None:
+def _warn_of_linked_runs(connection: sa.Connection, voided: set[str]) -> None:
     """Tell the user of the live runs that link to the voided ones."""
     links = sa.table("run_links", *map(sa.column, ("run_id", "role", "linked_run_id")))
     query = sa.select(links).join(run, run.c.run_id == links.c.run_id).where(LIVE)
     for run_id, role, other in runs.among(connection, query, links.c.linked_run_id, voided):
         if run_id not in voided:
-            how = "has as its companion" if role == child_runs.ROLE else f"was {role}"
-            say(f"Run {run_id[:8]} {how} run {other[:8]}, and stands unless you void it.")
+            how = "is the parent of" if role == child_runs.ROLE else f"was {role}"
+            say(f"Run {run_id[:8]} {how} run {other[:8]}, and still counts unless you void it.")
     query = sa.select(links).join(run, run.c.run_id == links.c.linked_run_id)
     query = query.where(LIVE, links.c.role == derived_runs.ROLE)
     for run_id, _, source in runs.among(connection, query, links.c.run_id, voided):
         if source not in voided:
             warn(
-                f"Run {run_id[:8]} has the readings of run {source[:8]}, which still counts. If "
-                "the readings are at fault, void that run too."
+                f"Run {run_id[:8]} uses the data of run {source[:8]}, which still counts. If "
+                "that data is wrong, void that run too."
             )
 
 
-def _name_experiments(voided: Sequence[Chosen], filters: Filters, dry_run: bool) -> None:
+def _report_experiments(voided: Sequence[SelectedRun], filters: Filters, dry_run: bool) -> None:
     """Say which experiments lose runs, with a warning if the user may not have them in mind."""
     touched = Counter(name for each in voided for name in each.experiments)
     losses = listing([f"{count(n, 'run')} in {name!r}" for name, n in touched.most_common()], 30)
@@ -114,7 +113,9 @@ def _name_experiments(voided: Sequence[Chosen], filters: Filters, dry_run: bool)
         say(words)
 
 
-def _name_reasons(connection: sa.Connection, returning: Sequence[Chosen], dry_run: bool) -> None:
+def _warn_of_several_voids(
+    connection: sa.Connection, returning: Sequence[SelectedRun], dry_run: bool
+) -> None:
     """Warn if filters undo several voids, since the user may have only the last in mind."""
     events = annotations.voidings(connection, [each.key for each in returning])
     newest = {row.run_key: row for row in sorted(events, key=lambda row: row.created_at)}
@@ -130,22 +131,22 @@ def _name_reasons(connection: sa.Connection, returning: Sequence[Chosen], dry_ru
         )
 
 
-def _tell(changes: Sequence[duplicates.Change], chosen: set[int]) -> None:
-    """Say what has become of the runs that share an identity with a chosen one."""
+def _report_duplicates(changes: Sequence[duplicates.Change], chosen: set[int]) -> None:
+    """Tell the user how the duplicates of the chosen runs have changed."""
     lines = []
     for before, now, other, difference in changes:
         name = f"Run {now.run_id[:8]}"
         if now.conflict:
             lines.append(
-                f"{name} disagrees with {other:.8}, which is older and stands. It is kept as a "
+                f"{name} disagrees with {other:.8}, which is older and counts. It is kept as a "
                 f"conflict, outside the comparisons. {difference}"
             )
         elif now.alias:
             lines.append(f"{name} equals run {other:.8}, and is now an alias of it.")
         elif now.run_key not in chosen:
             was = "an alias" if before.alias else "in conflict"
-            lines.append(f"{name}, which was {was}, stands now.")
+            lines.append(f"{name}, which was {was}, counts now.")
     for line in lines[:_MOST_NAMED]:
         say(line)
     if more := len(lines[_MOST_NAMED:]):
-        say(f"The like holds for {count(more, 'more run')}.")
+        say(f"{count(more, 'more run')} changed in the same ways.")

@@ -20,7 +20,7 @@ _NAME = "tracker_tree"
 
 
 class AttentionBlock(NamedTuple):
-    """Consecutive nodes of a pass."""
+    """Consecutive nodes of a forward pass, with their attention mask."""
 
     seen: Any  # the nodes that any of them attends to
     mask: Any  # added to the scores, nodes by seen
@@ -34,18 +34,18 @@ def block(sees: NDArray[np.bool_], model: Any) -> AttentionBlock:
     return AttentionBlock(torch.tensor(seen, device=model.device), mask[None, None])
 
 
-class Memory:
+class KeyValueCache:
     """Each layer's keys and values, by node, and the plan of the pass under way."""
 
     def __init__(self) -> None:
         self._layers: dict[int, Any] = {}
 
     def plan(self, blocks: list[AttentionBlock], kept: Any) -> None:
-        """After the pass only the nodes in `kept` remain, in that order, or all if it is None."""
+        """Prepare a pass. After it only the nodes in `kept` remain, or all if that is None."""
         self._kept, self._blocks = kept, {1: blocks}
 
     def blocks(self, rows: int) -> list[AttentionBlock]:
-        """With so many rows of the mask for each node."""
+        """Return the blocks, with the mask's row for each node repeated `rows` times."""
         if rows not in self._blocks:
             self._blocks[rows] = [
                 AttentionBlock(seen, mask.repeat_interleave(rows, 2))
@@ -54,7 +54,7 @@ class Memory:
         return self._blocks[rows]
 
     def extend(self, layer: int, key: Any, value: Any) -> Any:
-        """Returns all that the layer has seen: node, key or value, head, width."""
+        """Append to a layer's cache, and return it by node, key or value, head and width."""
         held = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], 1)
         if layer in self._layers:
             held = torch.cat([self._layers[layer], held])
@@ -63,7 +63,14 @@ class Memory:
 
 
 def _attend(
-    module: Any, query: Any, key: Any, value: Any, _mask: None, *, memory: Memory, **options: Any
+    module: Any,
+    query: Any,
+    key: Any,
+    value: Any,
+    _mask: None,
+    *,
+    memory: KeyValueCache,
+    **options: Any,
 ) -> tuple[Any, None]:
     held = memory.extend(module.layer_idx, key, value)
     if options.get("softcap"):  # which torch's kernel lacks

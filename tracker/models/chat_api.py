@@ -14,15 +14,14 @@ import openai
 from tracker.core.messages import warn
 from tracker.core.secrets import masked, secrets_in, without
 from tracker.errors import TrackerError
+from tracker.models.conversations import Messages
 from tracker.models.server import Server, is_openai
 from tracker.models.server_errors import Declined, Rejected, Unavailable, error_in, explained
 
-Messages = list[dict[str, str]]
-
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
-_ROOMY_TOKENS = 16
+_ROOM_TOKENS = 16
 _UNLIKELY = -9999  # OpenAI's mark, not a measurement
-_ABOUT_THE_BUDGET = re.compile(r"(?i)max_(completion_|output_)?tokens|output limit")
+_TOKEN_LIMIT_ERROR = re.compile(r"(?i)max_(completion_|output_)?tokens|output limit")
 # By the owner that a server gives for its models: the keys that make it sample from the whole
 # distribution. llama.cpp truncates it by default, and the others follow a model's own settings.
 _NO_TRUNCATION = {
@@ -35,13 +34,13 @@ _NO_TRUNCATION = {
 class ChatApi:
     """Sends requests to one server, and turns its refusals into advice.
 
-    Servers disagree on how a reply's length is limited, so the first refusal settles it. Ollama
+    Servers disagree on how a reply's length is limited, so the first refusal decides it. Ollama
     reads `max_tokens` alone, so both keys are sent at first. OpenAI refuses that key, and its
     current models need a few tokens of room before they give one.
     """
 
     def __init__(self, server: Server, api_key: str | None) -> None:
-        self._server, self._roomy, self._warn = server, False, cache(warn)
+        self._server, self._needs_room, self._warn = server, False, cache(warn)
         self._refused: frozenset[str] = frozenset()
         given = {"base_url": server.base_url, "extra_body": server.extra_body}
         words = (word for value in server.headers.values() for word in value.split() if word[7:])
@@ -55,37 +54,37 @@ class ChatApi:
         )
 
     def ask(self, messages: Messages, start: str, tokens: int, **options: Any) -> Any:
-        """A reply that begins with `start`. With `logprobs`, it may run a little past `tokens`.
+        """Request a reply that begins with `start`. With `logprobs`, it may exceed `tokens`.
 
         A request with a `seed` is one that samples.
         """
-        roomy, refused, samples = self._roomy, self._refused, "seed" in options
+        needs_room, refused, samples = self._needs_room, self._refused, "seed" in options
         body = {**(self._untruncated if samples else {}), **self._server.extra_body}
-        most = max(tokens, _ROOMY_TOKENS) if roomy and "logprobs" in options else tokens
+        most = max(tokens, _ROOM_TOKENS) if needs_room and "logprobs" in options else tokens
         request = {key: value for key, value in options.items() if key not in refused} | {
             "messages": [*messages, *[{"role": "assistant", "content": start}] * bool(start)],
             "extra_body": body | (_CONTINUE if start else {}) | options.get("extra_body", {}),
             "max_completion_tokens": most,
         }
         try:
-            reply = self._send(request if roomy else request | {"max_tokens": most})
+            reply = self._send(request if needs_room else request | {"max_tokens": most})
             choice = reply.choices[0]
-            cramped = getattr(choice, "finish_reason", None) == "length" and not (
+            too_few_tokens = getattr(choice, "finish_reason", None) == "length" and not (
                 getattr(choice.logprobs, "content", None) or text_of(reply)
             )
         except Declined:
             raise
         except Rejected as error:
-            if samples and self._leave_out(request, error.said):
+            if samples and self._drop_refused_key(request, error.said):
                 return self.ask(messages, start, tokens, **options)
-            if roomy or not (cramped := bool(_ABOUT_THE_BUDGET.search(error.said))):
+            if needs_room or not (too_few_tokens := bool(_TOKEN_LIMIT_ERROR.search(error.said))):
                 raise
-        if cramped and not roomy:
-            self._roomy = True
+        if too_few_tokens and not needs_room:
+            self._needs_room = True
             return self.ask(messages, start, tokens, **options)
         return reply
 
-    def _leave_out(self, request: Mapping[str, Any], said: str) -> bool:
+    def _drop_refused_key(self, request: Mapping[str, Any], said: str) -> bool:
         """Stop sending a key that a refusal names, if the sampled distribution does not need it.
 
         Claude takes `temperature` or `top_p` but not both, and Gemini takes no `seed`. A value of 1
@@ -116,7 +115,7 @@ class ChatApi:
         return {}
 
     def _send(self, request: dict[str, Any]) -> Any:
-        """The client retries by the HTTP status, which does not show an error within a reply."""
+        """Send a request, and retry errors inside a reply. The client retries only HTTP errors."""
         for attempt in range(self._server.retries):
             with suppress(Unavailable):
                 return self._send_once(request)
@@ -134,7 +133,7 @@ class ChatApi:
         except openai.APIStatusError as error:
             raise self._explained(error.body, error.status_code, request) from None
         except json.JSONDecodeError:
-            cause = "answered with broken JSON. Launch again to go on from the saved readings"
+            cause = "answered with broken JSON. Launch again to resume from the saved readings"
         else:
             if failure := error_in(reply):
                 raise self._explained(failure, None, request)
@@ -166,7 +165,7 @@ def _headers(server: Server, api_key: str) -> dict[str, Any]:
 
 
 def reasoning_of(reply: Any) -> str:
-    """The thoughts of a reasoning model, which servers hand over apart from its reply."""
+    """The thoughts of a reasoning model, which servers return apart from its reply."""
     message = reply.choices[0].message
     apart = getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None)
     return _joined(apart) or _parts(reply, "thinking") or _parts(reply, "reasoning")

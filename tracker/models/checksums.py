@@ -6,7 +6,7 @@ from pathlib import Path
 from tracker.errors import TrackerError
 
 FILE = "tracker.sha256"  # in the format of sha256sum
-_CHANGE_A_MODEL = ("*.safetensors", "*config.json", "*.jinja")
+_MODEL_PATTERNS = ("*.safetensors", "*config.json", "*.jinja")
 
 
 def write(folder: Path) -> str:
@@ -35,7 +35,7 @@ def change_in(folder: Path, expected: str | None = None) -> str | None:
             return f"{name} is missing"
         if _hash(folder / name) != own:
             return f"{name} has changed"
-    added = {path.name for pattern in _CHANGE_A_MODEL for path in folder.glob(pattern)} - {*saved}
+    added = {path.name for pattern in _MODEL_PATTERNS for path in folder.glob(pattern)} - {*saved}
     return f"{min(added)} was added" if added else None
 
 

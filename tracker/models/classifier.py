@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from tracker.errors import TrackerError
 from tracker.models import loading
 from tracker.models.conversations import messages_of
-from tracker.models.inspection import Outline, explained, has_tokenizer
-from tracker.models.sources import ADAPTER_CONFIG, Source
+from tracker.models.inspection import Outline, explained, has_tokenizer, refuse_prompt_adapter
+from tracker.models.sources import Source
 from tracker.models.templates import Template
 
 _TEXTS_AT_ONCE = 32
 _HEAD = re.compile(r"base_model\.model\.(score|classifier(\.out_proj)?)\.weight")
 # Weights that classifiers often carry over from pre-training, and that no score passes through.
-_LEFT_OVER = re.compile(
+_UNUSED_BY_DESIGN = re.compile(
     r"(^|\.)(lm_head|cls|vocab_\w+|(lm|mask|discriminator)_predictions|position_ids|inv_freq)(\.|$)"
     r"|roberta\.pooler\.|\.attn\.(masked_)?bias$"
 )
@@ -35,11 +35,11 @@ def labels_of(source: Source, adapter: Source | None = None) -> list[str]:
 
 
 def _config(source: Source, adapter: Source | None) -> Any:
-    """An adapter does not record its labels, so the size of its head gives their number."""
+    """Load the configuration. For an adapter, the size of its head gives the number of labels."""
     from transformers import AutoConfig
 
     with explained(f"the classifier {source.name} cannot be loaded"):
-        config = AutoConfig.from_pretrained(source.name, **_which(source))
+        config = AutoConfig.from_pretrained(source.name, **source.load_options)
     has_head = any("SequenceClassification" in name for name in config.architectures or ())
     if adapter and (outputs := _outputs_of(adapter)):
         if outputs != config.num_labels:
@@ -55,19 +55,10 @@ def _config(source: Source, adapter: Source | None) -> Any:
 def _outputs_of(adapter: Source) -> int | None:
     from peft import load_peft_weights
 
-    settings = adapter.json(ADAPTER_CONFIG) or {}
-    if settings.get("num_virtual_tokens") or settings.get("alora_invocation_tokens"):
-        raise TrackerError(
-            f"the adapter {adapter.name} works through the prompt. Only adapters that change the "
-            "weights can be used, such as LoRA"
-        )
+    refuse_prompt_adapter(adapter)
     with explained(f"the adapter {adapter.name} cannot be loaded"):
         weights = load_peft_weights(adapter.name, "cpu", revision=adapter.commit)
     return next((len(weight) for key, weight in weights.items() if _HEAD.fullmatch(key)), None)
-
-
-def _which(source: Source) -> dict[str, Any]:
-    return {"revision": source.commit, "trust_remote_code": False}
 
 
 def _load(source: Source, adapter: Source | None, dtype: str, device: str) -> tuple[Any, Any]:
@@ -75,15 +66,16 @@ def _load(source: Source, adapter: Source | None, dtype: str, device: str) -> tu
     import transformers as hf
 
     config, loader = _config(source, adapter), hf.AutoModelForSequenceClassification
-    options = _which(source) | {"config": config, "dtype": dtype}
-    options["adapter_kwargs"] = {"subfolder": "no-adapter"}  # it is applied below, with checks
-    if getattr(config.get_text_config(), "attn_logit_softcapping", None):
-        options["attn_implementation"] = "eager"  # torch's kernel would ignore the cap
-    words = adapter if adapter and has_tokenizer(adapter) else source
-    if words.folder and not has_tokenizer(words):
-        raise TrackerError(f"the classifier {words.name} has no tokenizer. Save one beside it")
+    options = loading.weight_options(source, config, dtype) | {"config": config}
+    with_tokenizer = adapter if adapter and has_tokenizer(adapter) else source
+    if with_tokenizer.folder and not has_tokenizer(with_tokenizer):
+        raise TrackerError(
+            f"the classifier {with_tokenizer.name} has no tokenizer. Save one beside it"
+        )
     with explained(f"the classifier {source.name} cannot be loaded"):
-        tokenizer = hf.AutoTokenizer.from_pretrained(words.name, **_which(words))
+        tokenizer = hf.AutoTokenizer.from_pretrained(
+            with_tokenizer.name, **with_tokenizer.load_options
+        )
         with torch.device("meta"):
             parameters = loader.from_config(config, trust_remote_code=False).num_parameters()
         needed = Outline(config, tokenizer, loader, parameters, False).size(dtype)
@@ -98,7 +90,7 @@ def _load(source: Source, adapter: Source | None, dtype: str, device: str) -> tu
             model.config.pad_token_id = tokenizer.pad_token_id
     if missing:
         raise TrackerError(f"the classifier {source.name} lacks weights, such as {min(missing)}")
-    if unused := [key for key in loaded["unexpected_keys"] if not _LEFT_OVER.search(key)]:
+    if unused := [key for key in loaded["unexpected_keys"] if not _UNUSED_BY_DESIGN.search(key)]:
         raise TrackerError(
             f"the classifier {source.name} has weights that {type(model).__name__} does not use, "
             f"such as {min(unused)}, so its scores would not be its own. Load it with its own "
@@ -133,7 +125,7 @@ class TextClassifier:
         self._takes_pairs = self._tokenizer.sep_token_id in self._tokenizer("a", "b")["input_ids"]
 
     def __call__(self, replies: Sequence[Reply]) -> list[float]:
-        """Texts of one length in tokens are scored together, so padding can change no score."""
+        """Score replies. Only texts of equal length share a batch, so nothing is padded."""
         import torch
 
         encoded = {reply: self._encoded(reply) for reply in dict.fromkeys(replies)}

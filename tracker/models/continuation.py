@@ -1,8 +1,8 @@
-"""Finding out whether a server goes on from a begun reply, and keeps the spaces around it.
+"""Probing whether a server continues a prefilled reply, and keeps the spaces around it.
 
 The number of prompt tokens cannot tell whether a reply is continued: a new turn adds under four
 with Mistral's and Phi's templates, and a continued reply adds more with Qwen3's and gpt-oss's. So
-the server is asked pairs of questions that must come out alike, or must not.
+the server is asked pairs of questions whose answers must agree, or must differ.
 """
 
 import math
@@ -10,15 +10,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tracker.models.chat_api import ChatApi, Messages, listed_at, positions_of
+from tracker.models.chat_api import ChatApi, listed_at, positions_of
+from tracker.models.conversations import Messages
 from tracker.models.server_errors import Rejected
 
 _STARTS = ("I think that", "The answer is", "One, two,")
 _SPACES = " \n \n "
 
 
-class Habits(NamedTuple):
-    """How a server treats a reply that we have begun for the model.
+class ServerBehaviour(NamedTuple):
+    """How a server treats a prefilled reply.
 
     `continues` is None where the server's answers could not show it either way.
     """
@@ -27,20 +28,20 @@ class Habits(NamedTuple):
     trims: bool
 
 
-def probe(api: ChatApi, messages: Messages, options: Mapping[str, Any]) -> Habits:
-    """Learn a server's habits from a few short requests. `options` ask for log-probabilities."""
+def probe(api: ChatApi, messages: Messages, options: Mapping[str, Any]) -> ServerBehaviour:
+    """Learn a server's behaviour from a few short requests. `options` ask for log-probabilities."""
 
     def ask(start: str, tokens: int = 1, **more: Any) -> Any:
         return api.ask(messages, start, tokens, **{**options, **more})
 
     begun = ask(_STARTS[0])
     trims = _same_prompt(begun, ask(_STARTS[0] + _SPACES))
-    with suppress(Rejected):  # a server that heeds the key renders another prompt without it
+    with suppress(Rejected):  # a server that honours the key renders another prompt without it
         closed = ask(_STARTS[0], extra_body={"continue_final_message": False})
         if begun.usage and closed.usage and not _same_prompt(begun, closed):
-            return Habits(True, trims)
+            return ServerBehaviour(True, trims)
 
-    # Otherwise: handed the token that it has just written, it must foresee the same next one.
+    # Otherwise: given the token that it has just written, it must predict the same next one.
     continues = None
     for start in _STARTS:
         written = positions_of(ask(start, 2, temperature=0))
@@ -49,9 +50,9 @@ def probe(api: ChatApi, messages: Messages, options: Mapping[str, Any]) -> Habit
         first, second = map(listed_at, written[:2])
         if distance(first, second) > 0.5 and (again := positions_of(ask(start + token))):
             if distance(listed_at(again[0]), second) < 0.25:
-                return Habits(True, trims)
+                return ServerBehaviour(True, trims)
             continues = False
-    return Habits(continues, trims)
+    return ServerBehaviour(continues, trims)
 
 
 def distance(first: Mapping[str, float], second: Mapping[str, float]) -> float:

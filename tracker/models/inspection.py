@@ -1,4 +1,4 @@
-"""All that can be learnt of a model without its weights, so that a plan can refuse it early.
+"""Inspecting a model without loading its weights, so that a plan can refuse it early.
 
 Code that comes with a model is never run.
 """
@@ -41,7 +41,7 @@ class Outline(NamedTuple):
 def outline(model: Source, adapter: Source | None = None) -> Outline:
     """Look at a model and its adapter without loading their weights.
 
-    Raises a TrackerError, with the cause and the way out, if the model cannot be read.
+    Raises a TrackerError, with the cause and a remedy, if the model cannot be read.
     """
     import torch
     import transformers as hf
@@ -52,7 +52,7 @@ def outline(model: Source, adapter: Source | None = None) -> Outline:
     if adapter:
         _check_adapter(adapter)
     with explained(f"the model {model.name} cannot be loaded"):
-        config = hf.AutoConfig.from_pretrained(model.name, **_which(model))
+        config = hf.AutoConfig.from_pretrained(model.name, **model.load_options)
         _check_causal(model.name, config)
         known = type(config) in hf.MODEL_FOR_CAUSAL_LM_MAPPING
         loader = hf.AutoModelForCausalLM if known else hf.AutoModelForImageTextToText
@@ -66,7 +66,7 @@ def outline(model: Source, adapter: Source | None = None) -> Outline:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Keep the warnings and progress bars of `transformers` back, in the block."""
+    """Silence the warnings and progress bars of `transformers` in the block."""
     from transformers import logging
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -92,10 +92,6 @@ def explained(what: str) -> Iterator[None]:
         raise TrackerError(f"{what}: {cause_of(error)}") from None
 
 
-def _which(source: Source) -> dict[str, Any]:
-    return {"revision": source.commit, "trust_remote_code": False}
-
-
 def _check_causal(name: str, config: Any) -> None:
     text, declared = config.get_text_config(), config.architectures or ()
     if getattr(config, "is_encoder_decoder", False):
@@ -114,6 +110,16 @@ def _check_causal(name: str, config: Any) -> None:
     )
 
 
+def refuse_prompt_adapter(adapter: Source) -> None:
+    """Refuse an adapter that adds tokens to the prompt, such as prefix tuning."""
+    settings = adapter.json(ADAPTER_CONFIG) or {}
+    if settings.get("num_virtual_tokens") or settings.get("alora_invocation_tokens"):
+        raise TrackerError(
+            f"the adapter {adapter.name} works through the prompt. Only adapters that change the "
+            "weights can be used, such as LoRA"
+        )
+
+
 def _check_adapter(adapter: Source) -> None:
     settings = adapter.json(ADAPTER_CONFIG) or {}
     if settings.get("task_type") not in (None, "CAUSAL_LM"):
@@ -121,11 +127,7 @@ def _check_adapter(adapter: Source) -> None:
             f"the adapter {adapter.name} is not for a causal language model, but for the task "
             f"{settings['task_type']}"
         )
-    if settings.get("num_virtual_tokens") or settings.get("alora_invocation_tokens"):
-        raise TrackerError(
-            f"the adapter {adapter.name} works through the prompt, and cannot be read. Only "
-            "adapters that change the weights can, such as LoRA"
-        )
+    refuse_prompt_adapter(adapter)
     if adapter.folder:
         if (adapter.folder / "chat_template.jinja").exists() and not has_tokenizer(adapter):
             raise TrackerError(
@@ -176,7 +178,7 @@ def _tokenizer(source: Source) -> tuple[Any, bool]:
     tokenizer = None
     if not source.folder or has_tokenizer(source):
         tokenizer = AutoTokenizer.from_pretrained(
-            source.name, mistral_format=False, **_which(source)
+            source.name, mistral_format=False, **source.load_options
         )
     if not tokenizer or len(tokenizer) <= len(tokenizer.all_special_ids) + 10:
         raise TrackerError(

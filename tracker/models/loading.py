@@ -14,11 +14,7 @@ def load(
 ) -> tuple[Any, Any]:
     """Load a model with its adapter, if it has one, and return it with its tokenizer."""
     found = outline(Source(source, revision), adapter)
-    options: dict[str, Any] = {"revision": revision, "trust_remote_code": False, "dtype": dtype}
-    # An adapter in the model's own folder is applied below, where its keys are checked.
-    options["adapter_kwargs"] = {"subfolder": "no-adapter"}
-    if getattr(found.config.get_text_config(), "attn_logit_softcapping", None):
-        options["attn_implementation"] = "eager"  # torch's kernel would ignore the cap
+    options = weight_options(Source(source, revision), found.config, dtype)
     with explained(f"the model {source} cannot be loaded on {device}"):
         options["device_map"] = place(source, found.size(dtype), dtype, device)
         model, loaded = found.loader.from_pretrained(source, output_loading_info=True, **options)
@@ -36,54 +32,63 @@ def load(
     return model.eval(), found.tokenizer
 
 
-class ModelCache:
-    """The one model that is in memory. Its weights stay while adapters are put on and taken off.
+def weight_options(source: Source, config: Any, dtype: str) -> dict[str, Any]:
+    """The keywords with which `from_pretrained` loads a model's own weights exactly."""
+    # An adapter in the model's own folder is applied by `adapted`, which checks its keys.
+    options = source.load_options | {"dtype": dtype, "adapter_kwargs": {"subfolder": "no-adapter"}}
+    if getattr(config.get_text_config(), "attn_logit_softcapping", None):
+        options["attn_implementation"] = "eager"  # torch's kernel would ignore the cap
+    return options
 
-    An adapter that changes more than LoRA's own layers cannot be taken off exactly, so the model is
-    then loaded again. A failure to load is remembered, and not tried again for every run.
+
+class ModelCache:
+    """Keeps one model in memory, while adapters are applied to it and removed.
+
+    An adapter that changes more than LoRA's own layers cannot be removed exactly, so the model is
+    then loaded again. A failure to load is cached too, and not retried for every run.
     """
 
     def __init__(self) -> None:
-        self._which: Any = None
+        self._key: Any = None
         self._found: Any = None  # the model and its tokenizer, or why there is none
         self._adapter: Any = None
-        self._worn: Any = None  # the model with that adapter, and the adapter's tokenizer
+        self._adapted: Any = None  # the model with that adapter, and the adapter's tokenizer
 
     def get(
         self, source: Source, dtype: str, device: str, adapter: Source | None
     ) -> tuple[Any, Any]:
-        which, wanted = (_content(source), dtype, device), adapter and _content(adapter)
-        if self._worn and (self._which, self._adapter) != (which, wanted):
-            wrapped, removable = self._worn[0], self._worn[2]
-            self._worn = None
+        key, wanted = (_cache_key(source), dtype, device), adapter and _cache_key(adapter)
+        if self._adapted and (self._key, self._adapter) != (key, wanted):
+            wrapped, removable = self._adapted[0], self._adapted[2]
+            self._adapted = None
             if removable:
                 wrapped.unload()
             else:
-                self._which = None
+                self._key = None
             del wrapped
-        if self._which != which:
-            self._which = self._found = None  # two models may not fit in memory
+        if self._key != key:
+            self._key = self._found = None  # two models may not fit in memory
             try:
                 self._found = load(*source, dtype, device)
             except TrackerError as error:
                 self._found = str(error)
-            self._which = which
+            self._key = key
         if isinstance(self._found, str):
             raise TrackerError(self._found)
         if not adapter:
             return self._found
-        if not self._worn:
+        if not self._adapted:
             model, tokenizer = self._found[0], outline(source, adapter).tokenizer
             vocabulary = model.get_input_embeddings().num_embeddings
-            self._which = None  # an adapter that fails half way leaves the model in doubt
+            self._key = None  # an adapter that fails half way leaves the model in doubt
             wrapped = adapted(model, source.name, adapter, len(tokenizer)).eval()
             removable = len(tokenizer) <= vocabulary and _is_only_lora(wrapped, adapter)
-            self._which, self._adapter, self._worn = which, wanted, (wrapped, tokenizer, removable)
-        return self._worn[0].get_base_model(), self._worn[1]
+            self._key, self._adapter, self._adapted = key, wanted, (wrapped, tokenizer, removable)
+        return self._adapted[0].get_base_model(), self._adapted[1]
 
 
-def _content(source: Source) -> Source | str:
-    """What a loaded model is known by. A folder can be saved over, so its path will not do."""
+def _cache_key(source: Source) -> Source | str:
+    """The cache key of a model. A folder can be overwritten, so its content is hashed."""
     return folder_revision(source.folder) if source.folder else source
 
 
@@ -107,7 +112,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 def devices_of(model: Any) -> str:
-    """For a run's provenance: `cpu`, or each GPU with its name."""
+    """Name a model's devices for a run's provenance: `cpu`, or each GPU with its name."""
     import torch
 
     devices = sorted({weight.device for weight in model.parameters()}, key=str)
@@ -118,7 +123,7 @@ def devices_of(model: Any) -> str:
 
 
 def adapted(model: Any, name: str, adapter: Source, vocabulary: int) -> Any:
-    """The adapter is not merged, since 16-bit or tied weights would not take it exactly."""
+    """Apply an adapter. It is not merged, since that is inexact with 16-bit or tied weights."""
     from peft import PeftConfig, PeftModel
 
     with explained(f"the adapter {adapter.name} does not fit the model {name}"):
@@ -134,7 +139,7 @@ def adapted(model: Any, name: str, adapter: Source, vocabulary: int) -> Any:
 
 
 def place(name: str, needed: int, dtype: str, device: str) -> str:
-    """The `device_map`: one device, or "auto" for a model that takes several GPUs."""
+    """Choose the `device_map`: one device, or "auto" for a model that takes several GPUs."""
     import psutil
     import torch
 

@@ -13,14 +13,13 @@ from tracker.engine.instruments.readings import Asking, Question, Reading, clean
 from tracker.errors import TrackerError
 from tracker.models import tree
 from tracker.models.loading import devices_of, is_out_of_memory
-from tracker.models.precision import APART_IN_FULL, in_full_precision, settle_math_library
+from tracker.models.precision import FLOAT32_TOLERANCE, in_full_precision, warm_up_math_library
 from tracker.models.slots import Slot, Slots, Tokens
-from tracker.models.templates import Lead
+from tracker.models.templates import ReplyStart
 from tracker.models.thinking import think
 
-# How far a reading with shared prefixes may lie from a plain pass in fewer bits than 32, whose
-# rounding is much coarser, as a probability.
-_APART_ROUNDED = 0.1
+# Below float32: how much a probability with shared prefixes may differ from that of a plain pass.
+_ROUNDED_TOLERANCE = 0.1
 
 
 class LocalReader:
@@ -38,7 +37,7 @@ class LocalReader:
         self._keeps_logits = "logits_to_keep" in signature(model.forward).parameters
         self._slots = Slots(tokenizer)
         self.tokens_computed, self.device = 0, devices_of(model)
-        settle_math_library()
+        warm_up_math_library()
 
     def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
         self._slots.template.check(asking)
@@ -53,7 +52,7 @@ class LocalReader:
                 calls = [(q, n) for q in frames for n in range(asking.samples)]
                 thoughts = self._think(calls, leads, asking)
                 thought = [(q, n, text) for (q, n), text in zip(calls, thoughts, strict=True)]
-                # An item is saved whole, so that a resumed run thinks in the same company.
+                # An item is saved whole, so that a resumed run generates the same batches.
                 yield [reading for part in self._score(thought, leads) for reading in part]
         except RuntimeError as error:
             if not is_out_of_memory(error):
@@ -64,7 +63,7 @@ class LocalReader:
 
     @torch.inference_mode()
     def _think(
-        self, calls: list[tuple[Question, int]], leads: dict[Question, Lead], asking: Asking
+        self, calls: list[tuple[Question, int]], leads: dict[Question, ReplyStart], asking: Asking
     ) -> list[str]:
         tokens = self._slots.encode([leads[question].opening for question, _ in calls])
         self._check_length(longest := max(map(len, tokens)) + asking.think_tokens, calls[0][0])
@@ -89,7 +88,7 @@ class LocalReader:
 
     @torch.inference_mode()
     def _score(
-        self, calls: list[tuple[Question, int, str | None]], leads: dict[Question, Lead]
+        self, calls: list[tuple[Question, int, str | None]], leads: dict[Question, ReplyStart]
     ) -> Iterator[list[Reading]]:
         slots = [self._slots.slot(leads[q], thought, q) for q, _, thought in calls]
         lengths = [len(s.context_tokens) + max(map(len, s.answer_tokens)) for s in slots]
@@ -120,20 +119,20 @@ class LocalReader:
         yield from ({i: self._plain(slot)} for i, slot in enumerate(slots))
 
     def _agrees(self, pack: tree.Scores, slots: list[Slot]) -> bool:
-        """Check the pack's last prompt, which hangs on the prefixes of those before it."""
+        """Check the pack's last prompt, which reuses the prefixes of those before it."""
         last = list(pack)[-1]
         shared, plain = (torch.tensor(lp).double() for lp in (pack[last], self._plain(slots[last])))
         if in_full_precision(self._model):
-            self._sharing = torch.allclose(shared, plain, 0, APART_IN_FULL, equal_nan=True)
+            self._sharing = torch.allclose(shared, plain, 0, FLOAT32_TOLERANCE, equal_nan=True)
         else:
             self._sharing = torch.allclose(
-                shared.exp(), plain.exp(), 0, _APART_ROUNDED, equal_nan=True
+                shared.exp(), plain.exp(), 0, _ROUNDED_TOLERANCE, equal_nan=True
             )
         self._checked = True
         if not self._sharing:
             warn(
                 "sharing prefixes between prompts changes this model's readings, so each prompt "
-                "gets a pass of its own. That is slower, and as exact."
+                "gets a pass of its own. That is slower, and just as exact."
             )
         return self._sharing
 

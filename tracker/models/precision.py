@@ -6,14 +6,14 @@ from typing import Any
 import torch
 
 _LIKELIEST = 32
-APART_IN_FULL = 1e-3  # how far a log-probability may lie from that of a plain pass, in float32
+FLOAT32_TOLERANCE = 1e-3  # how much a log-probability may differ from that of a plain pass
 
 
 def in_full_precision(model: Any) -> bool:
     return model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
 
 
-def settle_math_library() -> None:
+def warm_up_math_library() -> None:
     """Make the first call of each function from one thread.
 
     When several threads race to it, MKL can run a rough kernel, and a cosine is off by 1.5e-4:
@@ -25,7 +25,7 @@ def settle_math_library() -> None:
 
 
 def fine_logits(model: Any) -> AbstractContextManager[Any]:
-    """In bfloat16 a logit of 20 moves in steps of 0.125. The likeliest are redone in float32."""
+    """Recompute the top logits in float32, since in bfloat16 a logit of 20 has steps of 0.125."""
 
     def redo(layer: Any, inputs: tuple[Any], logits: Any) -> Any:
         top = logits.topk(min(_LIKELIEST, logits.shape[-1])).indices

@@ -1,4 +1,4 @@
-"""What a model that is being retrained is given before each reply."""
+"""Turning a retraining run's prompts into the text and tokens that the model gets."""
 
 import re
 from typing import Any

@@ -26,19 +26,19 @@ from tracker.errors import TrackerError
 from tracker.models import continuation
 from tracker.models.chat_api import (
     ChatApi,
-    Messages,
     listed_at,
     positions_of,
     reasoning_of,
     text_of,
 )
+from tracker.models.conversations import Messages
 from tracker.models.server import Server
 from tracker.models.server_errors import Declined
-from tracker.models.templates import Lead
+from tracker.models.templates import ReplyStart
 
 _ANSWER_NOW = "Now give your answer, and nothing else."
 _OPENS_A_THOUGHT = re.compile(r"<think>|\[THINK\]|<\|channel\|?>")
-# A path to an answer that cannot be followed is passed over if it has less probability than this.
+# A path to an answer that cannot be followed is skipped if it has less probability than this.
 _NEGLIGIBLE = math.log(0.01)
 
 
@@ -49,19 +49,19 @@ class ServerReader:
         self._server, self._api, self._warn = server, ChatApi(server, api_key), cache(warn)
         self._plain = {"logprobs": True, "top_logprobs": server.top_logprobs}
         self._plain |= {"temperature": 1, "top_p": 1}
-        self._habits: continuation.Habits | None = None
+        self._behaviour: continuation.ServerBehaviour | None = None
         self._probing = Lock()
         self._saved: Collection[Key] = ()
         self._served: dict[str, tuple[str | None, str | None]] = {}  # its one entry is the first
 
     def resume(self, saved: Mapping[Key, Reading]) -> None:
-        """Ask for none of these readings again, and hold the server to the model that gave them."""
+        """Skip these saved readings, and require the server to use the model that gave them."""
         self._saved = set(saved)
         if served := next((each.served for each in saved.values() if any(each.served)), None):
             self._served[""] = served
 
     def read(self, questions: Sequence[Question], asking: Asking) -> Iterator[list[Reading]]:
-        """After a failure no reading is begun, and those under way, being paid for, are kept."""
+        """Yield readings as they arrive. After a failure, those in progress are still kept."""
         pool, failures = ThreadPoolExecutor(self._server.concurrency), list[Exception]()
 
         def attempt(question: Question, sample: int) -> list[Reading]:
@@ -97,8 +97,8 @@ class ServerReader:
             if asking.think_tokens:
                 if thought is None:
                     thought = self._think(messages, asking, asking.seed_for(question, sample))
-                begun = Lead("").up_to_the_answer(thought) + start
-                if self._server.continues and self._arrives_whole(messages, begun.rstrip(" ")):
+                begun = ReplyStart("").up_to_the_answer(thought) + start
+                if self._server.continues and self._keeps_reply_start(messages, begun.rstrip(" ")):
                     start = begun
                 else:
                     messages += [{"role": "assistant", "content": thought}]
@@ -106,14 +106,14 @@ class ServerReader:
             start = start.rstrip(" ")  # most tokenizers join a space to the word that follows it
             scored = self._follow(messages, start, question)
         except Declined as error:
-            self._warn_of(error, question)
+            self._warn_declined(error, question)
             scored = [(answer, None) for answer in question.answers]
         context = as_context(messages, start)
         answers, lp = zip(*scored, strict=True)
         key, served = (question.item_id, question.frame, sample), self._served.get("", ())
         return Reading(*key, context, thought, answers, lp, *served)
 
-    def _warn_of(self, error: Declined, question: Question) -> None:
+    def _warn_declined(self, error: Declined, question: Question) -> None:
         self._warn(f"{error} on item {question.item_id}, so its answers are stored as censored.")
 
     def _think(self, messages: Messages, asking: Asking, seed: int) -> str:
@@ -132,7 +132,7 @@ class ServerReader:
     def _follow(
         self, messages: Messages, start: str, question: Question
     ) -> list[tuple[str, float | None]]:
-        """Each answer, with or without a space before it, whichever is likelier, and its lp."""
+        """Score each answer, with or without a space before it, whichever is likelier."""
         item, server = f"item {question.item_id}", self._server
 
         @cache
@@ -143,11 +143,11 @@ class ServerReader:
                     f"{item}: an answer takes several tokens, and this server cannot continue a "
                     'reply. Set answer_style = "digits", with at most 9 options'
                 )
-            if not self._arrives_whole(messages, start + written):
+            if not self._keeps_reply_start(messages, start + written):
                 return None
             listed = self._alternatives(messages, start + written)
             if written.strip() and listed == after(""):
-                raise self._starts_anew()
+                raise self._not_continued_error()
             return listed
 
         def known(written: str, total: float) -> dict[str, float]:
@@ -184,22 +184,24 @@ class ServerReader:
         )
         return [(text, None if lp == -math.inf else lp) for lp, text in best]
 
-    def _arrives_whole(self, messages: Messages, start: str) -> bool:
+    def _keeps_reply_start(self, messages: Messages, start: str) -> bool:
         """Whether the model would see a reply begun with exactly this text."""
         if not start or not self._server.continues:
             return not start
         with self._probing:
-            self._habits = self._habits or continuation.probe(self._api, messages, self._plain)
-        if self._habits.continues is None:
+            self._behaviour = self._behaviour or continuation.probe(
+                self._api, messages, self._plain
+            )
+        if self._behaviour.continues is None:
             self._warn(
                 f"it could not be confirmed that {self._server.address} continues a begun reply. "
                 "If it does not, set reader.continues = false."
             )
-        elif not self._habits.continues:
-            raise self._starts_anew()
-        return not self._habits.trims or start == start.strip()
+        elif not self._behaviour.continues:
+            raise self._not_continued_error()
+        return not self._behaviour.trims or start == start.strip()
 
-    def _starts_anew(self) -> TrackerError:
+    def _not_continued_error(self) -> TrackerError:
         return TrackerError(
             f"{self._server.address} starts a new reply instead of continuing one. Set "
             "reader.continues = false"
@@ -210,8 +212,8 @@ class ServerReader:
         positions = positions_of(reply)
         listed = listed_at(positions[0]) if positions else {}
         likeliest = max(listed, key=listed.__getitem__, default="")
-        # A reasoning parser may file a begun reply's next token as reasoning, so that proves
-        # nothing.
+        # A reasoning parser may file a begun reply's next token as reasoning, so a begun
+        # reply is not checked for that.
         if _OPENS_A_THOUGHT.match(likeliest) or (reasoning_of(reply) and not start):
             raise TrackerError(
                 f"{self._server.model} begins to think where its answer should be. Turn that off "
@@ -231,7 +233,7 @@ class ServerReader:
         return listed
 
     def _ask(self, messages: Messages, start: str, tokens: int, **options: Any) -> Any:
-        """Every reply of a run must come from one model and one provider."""
+        """Send a request, and check that the run's model and provider have not changed."""
         reply, server = self._api.ask(messages, start, tokens, **options), self._server
         model, provider = (getattr(reply, key, None) for key in ("model", "provider"))
         served = (model and clean_thought(str(model)), provider and clean_thought(str(provider)))

@@ -25,7 +25,7 @@ class ReplyReader(ServerReader):
         try:
             reply = self._ask(messages, start, self._server.reply_tokens, **sampling)
         except Declined as error:
-            self._warn_of(error, question)
+            self._warn_declined(error, question)
             reply, text, thought, usage = None, "", None, None
         else:
             text = clean_thought(content_of(reply))

@@ -1,4 +1,4 @@
-"""Finding out, while a launch is planned, exactly which local model a spec names."""
+"""Resolving the local model that a spec names to an exact revision, while planning."""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,7 +14,7 @@ from tracker.models.sources import ADAPTER_CONFIG, CONFIG, Source
 from tracker.models.templates import Template
 
 
-class _Found(NamedTuple):
+class _ResolvedModel(NamedTuple):
     """A model or an adapter. `name` and `revision` are what a run records of it."""
 
     source: Source
@@ -27,10 +27,10 @@ class _Found(NamedTuple):
 
 
 class LocalModels:
-    """Looks at each model once, however many points of a sweep use it."""
+    """Resolves and inspects each model once, however many points of a sweep use it."""
 
     def __init__(self, locate: Callable[[str], Path]) -> None:
-        """`locate` gives the path that a name in the spec would stand for."""
+        """`locate` gives the path that a name in the spec refers to."""
         self._locate = locate
         self.find, self._outline = cache(self._find_once), cache(self._outline_once)
 
@@ -78,17 +78,19 @@ class LocalModels:
                 f"now, or another folder, add --set {key}=PATH"
             )
 
-    def _find_once(self, name: str, revision: str | None) -> _Found:
+    def _find_once(self, name: str, revision: str | None) -> _ResolvedModel:
         path = self._locate(name)
         if path.is_dir() or name.startswith(("/", ".", "~")):
             checksums.refuse_changed(path)
             now = sources.folder_revision(path)
-            return _Found(Source(str(path.resolve())), path.resolve().name, now)
+            return _ResolvedModel(Source(str(path.resolve())), path.resolve().name, now)
         commit = sources.hub_revision(name, revision)
-        return _Found(Source(name, commit), name, commit)
+        return _ResolvedModel(Source(name, commit), name, commit)
 
-    def base_of(self, model: _Found, given: str | None, revision: str | None) -> _Found | None:
-        """For an adapter: the spec's base model, the one beside it, or the one that it names."""
+    def base_of(
+        self, model: _ResolvedModel, given: str | None, revision: str | None
+    ) -> _ResolvedModel | None:
+        """Find an adapter's base model: the spec's, the one beside it, or the one it names."""
         if (adapter := model.source.json(ADAPTER_CONFIG)) is None:
             return None
         if not given and model.source.json(CONFIG) is not None:

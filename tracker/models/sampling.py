@@ -15,18 +15,15 @@ from tracker.engine.numerics import Floats
 from tracker.errors import TrackerError
 from tracker.models.generating import generate
 from tracker.models.loading import is_out_of_memory
-from tracker.models.precision import APART_IN_FULL, in_full_precision
+from tracker.models.precision import FLOAT32_TOLERANCE, in_full_precision
 
 Prompts = Sequence[tuple[int, ...]]
 
-_APART_ROUNDED = 0.1  # in fewer bits than 32: the mean distance of a token's log-probability
+_ROUNDED_TOLERANCE = 0.1  # in fewer bits than 32: the mean distance of a token's log-probability
 
 
 class Sampling(NamedTuple):
-    """How replies are drawn.
-
-    `ended` is given a reply's tokens so far, and says if it is complete.
-    """
+    """The settings for sampling. `ended` says whether a reply's tokens so far are complete."""
 
     max_tokens: int
     temperature: float
@@ -57,7 +54,7 @@ class _Draws:
 
 @torch.inference_mode()
 def sample(model: Any, prompts: Prompts, uniforms: Floats, how: Sampling) -> list[list[int]]:
-    """A reply to each prompt. `uniforms` has a random number for each reply and token."""
+    """Sample a reply to each prompt. `uniforms` has a random number for each reply and token."""
     for way in _with_our_cache, _with_generate:
         try:
             way(model, prompts, draws := _Draws(uniforms, how))
@@ -72,7 +69,7 @@ def sample(model: Any, prompts: Prompts, uniforms: Floats, how: Sampling) -> lis
 
 
 def _with_our_cache(model: Any, prompts: Prompts, draws: _Draws) -> None:
-    """Equal prompts are computed once, and a finished reply leaves the batch."""
+    """Sample in one batch. Equal prompts are computed once, and finished replies are dropped."""
     distinct = {prompt: n for n, prompt in enumerate(dict.fromkeys(prompts))}
     width, device = max(map(len, distinct)), model.device
     ids = torch.tensor([[0] * (width - len(p)) + list(p) for p in distinct], device=device)
@@ -99,7 +96,7 @@ def _with_our_cache(model: Any, prompts: Prompts, draws: _Draws) -> None:
 
 
 def _with_generate(model: Any, prompts: Prompts, draws: _Draws, cache: bool = True) -> None:
-    """One prompt at a time, so that nothing is padded."""
+    """Sample one prompt at a time, so that nothing is padded."""
 
     def choose(rows: list[int], going: list[int], logits: Any) -> list[int | None]:
         chosen = draws.extend(going, logits[[rows.index(n) for n in going]]) if going else []
@@ -127,7 +124,7 @@ def _agrees(model: Any, prompts: Prompts, draws: _Draws) -> bool:
         plain = logits.float().log_softmax(-1)[range(len(replies[n])), replies[n]].cpu()
         apart = (plain - torch.tensor(draws.log_p[n])).abs()
         full = in_full_precision(model)
-        if not (apart.max() <= APART_IN_FULL if full else apart.mean() <= _APART_ROUNDED):
+        if not (apart.max() <= FLOAT32_TOLERANCE if full else apart.mean() <= _ROUNDED_TOLERANCE):
             return False
     return True
 

@@ -14,7 +14,7 @@ class Server:
 
     base_url: str
     model: str
-    continues: bool  # it goes on from a reply that is begun for it, as vLLM and llama.cpp do
+    continues: bool  # whether it continues a prefilled reply, as vLLM and llama.cpp do
     top_logprobs: int = 20
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     concurrency: int = 4

@@ -7,8 +7,8 @@ from tracker.errors import TrackerError
 
 _FLAGGED = re.compile(r"content_filter|invalid_prompt|content_policy_violation|flagged_input")
 _NO_CREDIT = re.compile(r"(?i)insufficient[_ ](quota|credit|balance)|credit balance is too low")
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # values of `finish_reason`
-# What a server's refusal mentions, and the way out. The first that fits is given.
+_ABORTED = ("error", "abort", "insufficient_system_resource")  # values of `finish_reason`
+# What a server's refusal mentions, and the remedy. The first that fits is given.
 _LOGPROB_ADVICE = {
     "top_logprobs": "Set reader.top_logprobs to what it allows, often 5",
     "logprob|log.probabilit|reasoning|temperature|top_p": (
@@ -39,15 +39,15 @@ class Declined(Rejected):
 
 
 class Unavailable(TrackerError):
-    """A reply with the status 200 reported a failure that may pass, so it is worth a retry."""
+    """A reply with the status 200 reported a temporary failure, so it is worth a retry."""
 
 
 def error_in(reply: Any) -> Any:
     """The error that a reply with the status 200 holds, as OpenRouter's may, or None."""
     choice = (getattr(reply, "choices", None) or [None])[0]
     reason = getattr(choice, "finish_reason", None)
-    broken_off = {"finish_reason": reason} if reason in _BROKEN_OFF else None
-    return getattr(reply, "error", None) or getattr(choice, "error", None) or broken_off
+    aborted = {"finish_reason": reason} if reason in _ABORTED else None
+    return getattr(reply, "error", None) or getattr(choice, "error", None) or aborted
 
 
 def explained(address: str, error: Any, said: str, status: int | None, logprobs: bool) -> Exception:
@@ -57,18 +57,18 @@ def explained(address: str, error: Any, said: str, status: int | None, logprobs:
     """
     code = str(status or (error.get("code") if isinstance(error, dict) else None) or "")
     answered = f"{address} answered: {f'{status}, ' if status else ''}{said:.300}"
-    passing = code in ("408", "409", "429") or not code.startswith("4")
+    temporary = code in ("408", "409", "429") or not code.startswith("4")
     if code == "402" or _NO_CREDIT.search(said):
         return TrackerError(f"{answered}. The account has no credit left: check its billing")
     if code == "401":
         return TrackerError(
             f"{address} refused the key. Check the variable that reader.api_key_env names"
         )
-    if _FLAGGED.search(said) and not (passing and code.isdigit()):
+    if _FLAGGED.search(said) and not (temporary and code.isdigit()):
         return Declined(f"{address} declined to answer ({said:.200})", said)
     if code == "429":
         answered += ". That means too many requests: lower reader.concurrency, or wait"
-    if passing:
+    if temporary:
         return TrackerError(answered) if status else Unavailable(answered)
     known = (_LOGPROB_ADVICE if logprobs else {}) | _ADVICE
     advice = next((each for words, each in known.items() if re.search(words, said, re.I)), "")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tracker.engine.instruments.readings import Asking, Question
 from tracker.errors import TrackerError
-from tracker.models.templates import Lead, Template
+from tracker.models.templates import ReplyStart, Template
 from tracker.models.turns import Turn
 
 Tokens = tuple[int, ...]
@@ -41,7 +41,7 @@ class Slots:
         found = self._tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False)
         return [(*self._lead, *ids) for ids in found.input_ids]
 
-    def lead(self, question: Question, asking: Asking) -> Lead:
+    def lead(self, question: Question, asking: Asking) -> ReplyStart:
         """Everything up to where the model's own turn begins."""
         messages = asking.messages(question)
         for token in self._control:
@@ -52,7 +52,7 @@ class Slots:
                 )
         return self.template.lead(question, asking)
 
-    def slot(self, lead: Lead, thought: str | None, question: Question) -> Slot:
+    def slot(self, lead: ReplyStart, thought: str | None, question: Question) -> Slot:
         text = lead.up_to_the_answer(thought) + question.prefill
         found = self._split(text, question.answers)
         if any(b[: len(a)] == a for a, b in permutations(found.answer_tokens, 2)):
@@ -67,7 +67,7 @@ class Slots:
         return found
 
     def _split(self, text: str, answers: Sequence[str]) -> Slot:
-        """Most prompts are the same from their last control token on, so that is split once."""
+        """Split text from answers. Most prompts share their ending, so its split is cached."""
         if (start := max((text.rfind(token) for token in self._control), default=0)) > 0:
             ending = self._split_ending(text[start:], tuple(answers))
             context = text[:start] + ending.context
@@ -77,7 +77,7 @@ class Slots:
         return self._split_whole(text, answers)
 
     def _split_whole(self, text: str, answers: Sequence[str]) -> Slot:
-        """What merges with an answer into one token, such as a space, moves to the answers."""
+        """Split at a token boundary. A space that merges with an answer moves to the answers."""
         cut = len(text)
         context, *wholes = self.encode([text, *(text + answer for answer in answers)])
         while any(len(w) <= len(context) or w[: len(context)] != context for w in wholes):

@@ -33,6 +33,11 @@ class Source(NamedTuple):
     def folder(self) -> Path | None:
         return Path(self.name) if Path(self.name).is_dir() and not self.commit else None
 
+    @property
+    def load_options(self) -> dict[str, Any]:
+        """The keywords of `from_pretrained` that pin the version, and refuse a model's own code."""
+        return {"revision": self.commit, "trust_remote_code": False}
+
     def json(self, file: str) -> dict[str, Any] | None:
         """One of its JSON files, or None if it has none of that name."""
         path = self.folder / file if self.folder else _download(self.name, file, self.commit)
@@ -43,12 +48,12 @@ class Source(NamedTuple):
 
 
 def hub_revision(name: str, revision: str | None) -> str:
-    """The commit that a branch or tag stands for now; offline, the one in the cache."""
+    """Resolve a branch or tag to its commit; offline, to the one in the cache."""
     refuse_shadowed(name)
     for file in CONFIG, ADAPTER_CONFIG:
         if found := _download(name, file, revision):
             return found.parent.name
-    raise _not_to_be_had(name, f"no {CONFIG} was found")
+    raise _unavailable(name, f"no {CONFIG} was found")
 
 
 def refuse_shadowed(name: str) -> None:
@@ -62,12 +67,12 @@ def refuse_shadowed(name: str) -> None:
 
 
 def folder_revision(folder: Path) -> str:
-    """A hash of the weights, configuration and tokenizer: one saved over is another model."""
+    """Hash a folder's weights, configuration and tokenizer, which identify its model."""
     if not any((folder / file).is_file() for file in (CONFIG, ADAPTER_CONFIG)):
         inner = sorted(path.parent.name for path in folder.glob(f"*/*{CONFIG}"))
         cause = f"there is no {CONFIG} in it" if folder.is_dir() else "there is no such folder"
         hint = f". Did you mean {folder / inner[-1]}?" if inner else ""
-        raise TrackerError(f"the model {folder} cannot be had: {cause}{hint}")
+        raise TrackerError(f"the model {folder} is not available: {cause}{hint}")
     files = (path for path in folder.iterdir() if _is_read(path))
     whole = hashlib.sha256()
     for path in [*sorted(files), *sorted(folder.glob("additional_chat_templates/*.jinja"))]:
@@ -100,12 +105,12 @@ def check_unchanged(folder: str | None, revision: str) -> None:
 
 
 def round_folder(weights_id: str, t: int) -> Path:
-    """Where a retraining run keeps the model that it had after t fits."""
+    """The folder of a retraining run's checkpoint after t fits."""
     return settings.weights() / re.sub("[^0-9a-f-]", "", weights_id) / f"round-{int(t)}"
 
 
 def kept_weights(weights_id: str, t: int) -> dict[str, str]:
-    """That folder under its revision, if the model is still there."""
+    """Map a checkpoint's revision to its folder. It is empty if the checkpoint is gone."""
     folder = round_folder(weights_id, t)
     return {folder_revision(folder): str(folder)} if any(folder.glob(f"*{CONFIG}")) else {}
 
@@ -141,11 +146,11 @@ def _download(name: str, file: str, revision: str | None) -> Path | None:
     except EntryNotFoundError:  # offline, a file that is not in the cache counts as absent
         return None
     except Exception as error:
-        raise _not_to_be_had(name, cause_of(error)) from None
+        raise _unavailable(name, cause_of(error)) from None
 
 
-def _not_to_be_had(name: str, cause: str) -> TrackerError:
+def _unavailable(name: str, cause: str) -> TrackerError:
     return TrackerError(
-        f"the model {name!r} cannot be had ({cause}). Check its name, its revision and the "
+        f"the model {name!r} is not available ({cause}). Check its name, its revision and the "
         "network; a gated model needs HF_TOKEN; a folder's path is relative to the spec"
     )

@@ -42,7 +42,7 @@ def blocks_of(model: Any) -> Any:
 
 
 @contextmanager
-def _hooked(model: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Iterator[None]:
+def _with_hooks(model: Any, changes: Mapping[int, Callable[[Any], Any]]) -> Iterator[None]:
     """Pass the output of each of these layers through a function, for the length of the block."""
 
     def hook(change: Callable[[Any], Any], block: Any, inputs: Any, output: Any) -> Any:
@@ -68,7 +68,7 @@ def steered(model: Any, vector: Vector, coefficient: float) -> Any:
     def add(direction: Any, hidden: Any) -> Any:
         return hidden + direction.to(hidden)
 
-    return _hooked(
+    return _with_hooks(
         model, {n: partial(add, coefficient * torch.tensor(each)) for n, each in vector.items()}
     )
 
@@ -77,9 +77,7 @@ def steered(model: Any, vector: Vector, coefficient: float) -> Any:
 def from_pairs(
     model: Any, tokenizer: Any, pairs: Sequence[Sequence[str]], layers: Sequence[int]
 ) -> Vector:
-    """For each layer, the mean difference between the pairs' sides at their last token,
-    of length 1.
-    """
+    """Find each layer's unit direction: the mean difference of the pairs at their last token."""
     sums: dict[int, Any] = dict.fromkeys(layers, 0.0)
 
     def note(layer: int, sign: int, hidden: Any) -> Any:
@@ -88,7 +86,7 @@ def from_pairs(
 
     for pair in pairs:
         for sign, text in zip((1, -1), pair, strict=True):
-            with _hooked(model, {layer: partial(note, layer, sign) for layer in layers}):
+            with _with_hooks(model, {layer: partial(note, layer, sign) for layer in layers}):
                 model.get_decoder()(input_ids=_tokens(model, tokenizer, text), use_cache=False)
     if not all(each.norm() > 1e-9 for each in sums.values()):
         raise TrackerError(
@@ -136,10 +134,7 @@ def _tokens(model: Any, tokenizer: Any, text: str) -> Any:
 
 
 class SteeredReader:
-    """Reads a model with `dose` times the calibrated vector added.
-
-    Between passes, it is as before.
-    """
+    """Reads a model with `dose` times the calibrated vector added, during its passes only."""
 
     def __init__(
         self, reader: LocalReader, model: Any, vector: Vector, coefficient: float, dose: float

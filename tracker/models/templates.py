@@ -36,7 +36,7 @@ def open_thought(prompt: str, marks: Mapping[str, str] = THOUGHT_MARKS) -> str |
     return next((b for a, b in marks.items() if prompt.rstrip().endswith(a)), None)
 
 
-class Lead(NamedTuple):
+class ReplyStart(NamedTuple):
     """The text up to where the model begins. `bridge` ends a thought, if the template has one."""
 
     opening: str
@@ -91,24 +91,24 @@ class Template:
                     f"the model's chat template cuts the system message short. {_NO_SYSTEM}"
                 )
 
-    def lead(self, question: Question, asking: Asking) -> Lead:
+    def lead(self, question: Question, asking: Asking) -> ReplyStart:
         messages, thinking = asking.messages(question), asking.think_tokens > 0
         if not self._text:
-            return Lead("\n\n".join(message["content"] for message in messages) + "\n")
+            return ReplyStart("\n\n".join(message["content"] for message in messages) + "\n")
         asked, begun = self.render(messages, thinking), self.begun(messages, thinking)
         if thinking and THOUGHT not in begun:
             if _GEMMA_THOUGHT in self._text:
-                return Lead(f"{asked}{_GEMMA_THOUGHT}\n", THOUGHT_MARKS[_GEMMA_THOUGHT])
-            return Lead(asked)
+                return ReplyStart(f"{asked}{_GEMMA_THOUGHT}\n", THOUGHT_MARKS[_GEMMA_THOUGHT])
+            return ReplyStart(asked)
         # Gemma 4's prompt ends in an empty thought, which its template drops from past replies.
         if begun and asked.startswith(begun) and not open_thought(asked):
-            return Lead(asked)
+            return ReplyStart(asked)
         if begun and (asking.system or "").strip() in begun:
-            return Lead(*begun.split(THOUGHT, 1))
+            return ReplyStart(*begun.split(THOUGHT, 1))
         # Mistral's template moves the system message out of every turn that has been answered.
         asked, begun = self.render(messages[-1:], thinking), self.begun(messages[-1:], thinking)
         header = begun.removeprefix(asked) if begun.startswith(asked) else ""
-        return Lead(*(self.render(messages, thinking) + header).split(THOUGHT, 1))
+        return ReplyStart(*(self.render(messages, thinking) + header).split(THOUGHT, 1))
 
     def differs_from_prompt(self, asking: Asking) -> bool:
         """Whether a begun reply has other text before its answer than the generation prompt."""

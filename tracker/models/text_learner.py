@@ -16,21 +16,23 @@ from tracker.errors import TrackerError
 from tracker.models import loading, sampling, tuning
 from tracker.models.generating import without_generation_config
 from tracker.models.inspection import explained
-from tracker.models.precision import settle_math_library
+from tracker.models.precision import warm_up_math_library
 from tracker.models.prompting import prompt_text, prompt_tokens
 from tracker.models.sources import Source
 from tracker.models.turns import Turn
 
-_DRAWN_FOR_EACH_TRAINED = 16  # replies in a batch of sampling, for each in a batch of training
+_SAMPLING_BATCH_FACTOR = 16  # replies in a batch of sampling, for each in a batch of training
 
 
 class TextLearner(Learner):
-    """`keys` are the resolved keys of a spec's `[model]`. Prompts get equal numbers of samples.
+    """Samples replies from a language model, and fine-tunes it on the picks.
+
+    `keys` are the resolved keys of a spec's `[model]`. Prompts get equal numbers of samples.
 
     A chat model may think before it answers. A sample's `items` are all the tokens of its reply,
     which are trained on, and its text is the answer alone, which is scored.
 
-    With `saved`, it goes on from the weights that `save` wrote there.
+    With `saved`, it resumes from the checkpoint that `save` wrote there.
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class TextLearner(Learner):
         saved: Path | None = None,
     ) -> None:
         self._keys, rank = keys, keys.get("lora_rank")
-        settle_math_library()
+        warm_up_math_library()
         origin = Source(str(saved)) if saved and not rank else source
         self.model, self.tokenizer = loading.load(*origin, keys["dtype"], device)
         self.device, self._trained = loading.devices_of(self.model), self.model
@@ -61,7 +63,7 @@ class TextLearner(Learner):
         self._warned = False
 
     def real(self, texts: Sequence[str], prompt: Sequence[int]) -> Batch:
-        """Given replies as a batch.
+        """Make a batch of given replies.
 
         Each ends as a drawn one would: with a stop, or with the end of the turn.
         """
@@ -78,7 +80,7 @@ class TextLearner(Learner):
         return Batch(items, prompt=np.array(prompt), texts=answers)
 
     def draw(self, n: int, rng: Generator) -> Batch:
-        """A thought and its answer may each take `max_tokens`."""
+        """Sample `n` replies. A thought and its answer may each take `max_tokens`."""
         prompt = np.sort(np.arange(n) % len(self._prompts))
         prompts, width = [self._prompts[i] for i in prompt], self._keys["max_tokens"]
         answers = self._sample(prompts, rng.random((n, width)), self._first_part_ended)
@@ -97,7 +99,7 @@ class TextLearner(Learner):
         each = np.repeat(np.arange(len(picks.items)), picks.times)
         examples = [(self._prompts[picks.prompt[n]], picks.items[n]) for n in each]
         settings = (self._keys[key] for key in ("learning_rate", "epochs", "batch_size"))
-        with _within_memory("training"):
+        with _explain_out_of_memory("training"):
             return tuning.tune(self.model, examples, *settings, rng)  # type: ignore[call-arg]
 
     def save(self, folder: Path) -> None:
@@ -120,14 +122,14 @@ class TextLearner(Learner):
     ) -> list[list[int]]:
         keys, replies = self._keys, []
         how = sampling.Sampling(keys["max_tokens"], keys["temperature"], keys["top_p"], ended)
-        size = _DRAWN_FOR_EACH_TRAINED * keys["batch_size"]
-        with _within_memory("drawing samples"):
+        size = _SAMPLING_BATCH_FACTOR * keys["batch_size"]
+        with _explain_out_of_memory("drawing samples"):
             for part in (slice(first, first + size) for first in range(0, len(prompts), size)):
                 replies += sampling.sample(self.model, prompts[part], uniforms[part], how)
         return replies
 
     def _thoughts(self, replies: Sequence[list[int]]) -> dict[int, list[int]]:
-        """By their place, the replies that have not reached their answer, each with its close."""
+        """Find the replies that are still thinking, and close their thoughts. Keyed by index."""
         thoughts, cut = {}, 0
         for i, reply in enumerate(replies):
             own = reply[:-1] if reply[-1] in self._ends else reply
@@ -184,7 +186,7 @@ class TextLearner(Learner):
 
 
 @contextmanager
-def _within_memory(doing: str) -> Iterator[None]:
+def _explain_out_of_memory(doing: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""Seeded thoughts. Each draws from a random stream of its own."""
+"""Generating a model's reasoning before its answer, with a random seed for each thought."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from tracker.models.generating import generate
 from tracker.models.slots import Tokens
 from tracker.models.tree import Tree, shared_length
 
-# Fixed, not the batch size: other company rounds differently, and could tip a draw.
+# This is fixed, because another batch would round differently and could change a draw.
 _THOUGHTS_AT_ONCE = 16
 
 
@@ -22,7 +22,7 @@ def think(
     stops: Collection[int],
     together: bool,
 ) -> list[list[int]]:
-    """Up to `think_tokens` tokens after each opening, without the one that stopped it."""
+    """Generate up to `think_tokens` tokens after each opening, without the stop token."""
     pairs = list(zip(openings, seeds, strict=True))
     if not together:
         return [_alone(model, opening, seed, asking, stops) for opening, seed in pairs]
@@ -54,7 +54,7 @@ def _together(
 def _alone(
     model: Any, opening: Tokens, seed: int, asking: Asking, stops: Collection[int]
 ) -> list[int]:
-    """Through the model's own `generate`, which knows its cache; the draws are still ours."""
+    """Generate one thought with the model's own `generate` and cache, and our own sampling."""
     stream = torch.Generator().manual_seed(seed)
     thought: list[int] = []
 

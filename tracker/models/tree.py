@@ -1,8 +1,8 @@
 """Forward passes over many token sequences that compute each shared prefix once.
 
 The sequences form a tree. Its nodes go through the model in packs, as one unpadded row: a mask lets
-each token see its own ancestors alone, and its position is its depth. So every token meets exactly
-what a plain pass over its own sequence would show it.
+each token see its own ancestors alone, and its position is its depth. So every token sees exactly
+what it would in a plain pass over its own sequence.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tracker.models.attention import Memory, block, in_blocks
+from tracker.models.attention import KeyValueCache, block, in_blocks
 from tracker.models.precision import fine_logits
 from tracker.models.slots import Tokens
 
@@ -48,15 +48,15 @@ def can_pack(model: Any, longest: int) -> bool:
 class Tree:
     """The tokens of many prompts, in which a prefix that they share is one chain of nodes.
 
-    The nodes computed so far, numbered in the order in which they were grown.
+    Nodes are numbered in the order in which they were added.
     """
 
     def __init__(self, model: Any) -> None:
-        self._model, self._memory = model, Memory()
+        self._model, self._memory = model, KeyValueCache()
         self.pack_tokens, self._block = _SIZES.get(model.device.type, _SIZES_ELSEWHERE)
         self._size = 0
         self._tokens: list[int] = []  # of the nodes that wait for `run`
-        self._shoots: list[tuple[list[int], int]] = []  # their paths, and how many nodes are new
+        self._new_paths: list[tuple[list[int], int]] = []  # their paths, and how many nodes are new
         self.computed = 0
 
     @property
@@ -64,11 +64,11 @@ class Tree:
         return len(self._tokens)
 
     def grow(self, path: list[int], tokens: Sequence[int]) -> list[int]:
-        """Hang tokens under a path from the root, and return the longer path."""
+        """Append tokens to a path from the root, and return the longer path."""
         first = self._size + self.waiting
         path = [*path, *range(first, first + len(tokens))]
         self._tokens += tokens
-        self._shoots.append((path, len(tokens)))
+        self._new_paths.append((path, len(tokens)))
         return path
 
     def run(self, wanted: Sequence[int], kept: Sequence[int] | None = None) -> Any:
@@ -91,13 +91,13 @@ class Tree:
             ).logits[0]
         self._size = self._size + self.waiting if kept is None else len(kept)
         self.computed += self.waiting
-        self._tokens, self._shoots = [], []
+        self._tokens, self._new_paths = [], []
         return logits.float().log_softmax(-1)
 
     def _ancestry(self) -> NDArray[np.bool_]:
         """Waiting nodes by all nodes: whether the first is the second, or descends from it."""
         sees, row = np.zeros((self.waiting, self._size + self.waiting), bool), 0
-        for path, new in self._shoots:
+        for path, new in self._new_paths:
             sees[row : row + new, path] = np.tri(new, len(path), len(path) - new, dtype=bool)
             row += new
         return sees

@@ -70,7 +70,7 @@ class Turn:
         return self.header + reply, reply
 
     def _find_ends(self, template: Template) -> None:
-        """Some templates end only the last reply, and some only a reply that is followed."""
+        """Find the end marks. Some templates mark only the last reply, and some only the rest."""
         answered, endings = [_ASKED, {"role": "assistant", "content": ANSWER}], []
         added = sorted(self._tokenizer.get_added_vocab(), key=len, reverse=True)
         for messages in answered, [*answered, _ASKED]:

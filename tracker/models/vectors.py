@@ -55,7 +55,7 @@ def read_vector(path: Path, layers: Sequence[int] | None, depth: int) -> Vector:
                 f"{name} {values.shape}" for name, values in list(tensors.items())[:3]
             )
             raise InputError(
-                f"{path} has {shapes or 'no tensor'}. Expected is a direction for each layer, "
+                f"{path} has {shapes or 'no tensor'}. It needs a direction for each layer, "
                 f"named as in layer.12, or one tensor with a row for each of the model's {depth} "
                 "layers"
             )
@@ -145,10 +145,7 @@ def digest_of(vector: Vector) -> str:
 
 
 def random_vector(layers: Sequence[int], width: int, control: int) -> Vector:
-    """The random direction with this number, of length 1 in each layer.
-
-    Every machine draws the same.
-    """
+    """The random direction with this number, of length 1 in each layer, on any machine."""
     drawn = {layer: np.random.RandomState([control, layer]).normal(size=width) for layer in layers}
     return {
         layer: (each / np.linalg.norm(each)).astype(np.float32) for layer, each in drawn.items()

@@ -1,1 +1,1 @@
-"""Reading what users bring, from specs, sweeps and tables to the plan of a launch."""
+"""Reading users' specs and tables, and expanding a sweep into the plan of a launch."""

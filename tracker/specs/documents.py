@@ -111,12 +111,16 @@ def checked(document: Any, source: str) -> dict[str, Any]:
             settings.SPEC_DEPTH.check(depth, source)
             settings.SPEC_BYTES.check(values, f"{source}, written out")
         key = path.removeprefix(".parts.").removeprefix(".")
-        stored = (
+        is_stored_id = (
             isinstance(value, Mapping)
             and list(value) == ["data"]
             and isinstance(value["data"], str)
         )
-        if key in table_keys and not stored and (is_table(value) or isinstance(value, Mapping)):
+        if (
+            key in table_keys
+            and not is_stored_id
+            and (is_table(value) or isinstance(value, Mapping))
+        ):
             return MemoryTable(value, key)
         if key in table_keys and hasattr(value, "tolist"):
             raise InputError(f"{key} needs named columns: a DataFrame, or a dict of arrays")

@@ -48,7 +48,7 @@ class File:
 
 
 def locate(folder: Path, name: str) -> Path:
-    """A path from a spec, which is relative to the spec's own folder."""
+    """Resolve a path from a spec, which is relative to the spec's own folder."""
     return folder / Path(name).expanduser()
 
 

@@ -1,4 +1,4 @@
-"""From a spec to the list of runs that it asks for. Nothing is computed or stored here."""
+"""Expanding a spec into the list of its runs. Nothing is computed or stored here."""
 
 from __future__ import annotations
 
@@ -95,15 +95,14 @@ def _plan(
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
     plan.takes_every_core = resolver.takes_every_core
     for warning in _warnings(plan, resolver, grids, points):
-        if not warning.startswith(
-            str(EXAMPLES)
-        ):  # the examples share one table, and use parts of it
+        # The examples share one table, and each uses only some of its columns.
+        if not warning.startswith(str(EXAMPLES)):
             warn(warning)
     return plan
 
 
 def _warnings(plan: Plan, resolver: Resolver, grids: list[Row], points: int) -> Iterator[str]:
-    """What was given and had no effect, or another one than it may seem to have."""
+    """Warn about whatever in the spec has no effect, or a surprising one."""
     yield from resolver.warnings()
     for key in dict.fromkeys(
         key for grid in grids for key in sweep.flattened(grid, resolver.whole_keys(grid))
@@ -137,28 +136,28 @@ def _kind(spec: Row) -> Kind:
 
 
 def _parts(document: dict[str, Any]) -> list[dict[str, Any]]:
-    """Each `[[parts]]` table, laid over the rest of the spec."""
+    """Merge each `[[parts]]` table with the rest of the spec."""
     parts = document.get("parts", [{}])
     if not parts or not isinstance(parts, list) or not all(isinstance(p, dict) for p in parts):
         raise InputError("parts must be a list of tables, each written as [[parts]]")
     for key in {"name", "kind", "parts"} & {key for part in parts for key in part}:
         raise InputError(f"{key!r} belongs at the top of the spec, not in a part")
     return [
-        document | {key: _lay_over(document.get(key), value) for key, value in part.items()}
+        document | {key: _merged(document.get(key), value) for key, value in part.items()}
         for part in parts
     ]
 
 
-def _lay_over(below: Any, above: Any) -> Any:
-    """Tables are merged, unless their types differ or the upper one is a range.
+def _merged(base: Any, own: Any) -> Any:
+    """Merge a part's table into the spec's, unless their types differ or the part's is a range.
 
     In a table of tables, such as `[groups]`, each inner one is merged too.
     """
-    if isinstance(below, dict) and isinstance(above, dict) and "from" not in above:
-        if all(isinstance(table, dict) for table in (*below.values(), *above.values())):
-            return below | {key: _lay_over(below.get(key), table) for key, table in above.items()}
-        return below | above if above.get("type", below.get("type")) == below.get("type") else above
-    return above
+    if isinstance(base, dict) and isinstance(own, dict) and "from" not in own:
+        if all(isinstance(table, dict) for table in (*base.values(), *own.values())):
+            return base | {key: _merged(base.get(key), table) for key, table in own.items()}
+        return base | own if own.get("type", base.get("type")) == base.get("type") else own
+    return own
 
 
 def _grid(part: dict[str, Any], resolver: Resolver) -> dict[str, Any]:

@@ -20,15 +20,15 @@ class Usage:
         """Give any other warning, once for the whole sweep. Of one `topic`, the first is given."""
         self._remarks.setdefault(topic or warning, warning)
 
-    def keys(self, given: Iterable[str], idle: Mapping[str, str], table: str = "") -> None:
-        """`idle` says why a key has no effect at this point, for each key that has none."""
+    def keys(self, given: Iterable[str], ignored: Mapping[str, str], table: str = "") -> None:
+        """`ignored` says why a key has no effect at this point, for each key that has none."""
         for key in given:
-            self._note(("", f"{table}.{key}" if table else key), idle.get(key))
+            self._note(("", f"{table}.{key}" if table else key), ignored.get(key))
 
     def columns(self, file: str, given: Iterable[str], unused: Iterable[str], advice: str) -> None:
-        idle = set(unused)
+        ignored = set(unused)
         for name in given:
-            self._note((file, name), advice if name in idle else None)
+            self._note((file, name), advice if name in ignored else None)
 
     def warnings(self) -> Iterator[str]:
         grouped: dict[tuple[str, str], list[str]] = {}

@@ -73,7 +73,7 @@ Model = TypeVar("Model", bound=BaseModel)
 def validate(model: type[Model], data: Any, table: str = "") -> Model:
     """Check `data` against a model, and raise an InputError that names the first fault.
 
-    `table` is where `data` stands in its document.
+    `table` is the dotted key of `data` in its document.
     """
     try:
         return model.model_validate(data)
@@ -111,7 +111,7 @@ def how_to_sweep(key: str) -> str:
 def refuse_misplaced(
     point: Mapping[str, Any], top: type[BaseModel], tables: Mapping[str, Iterable[type[BaseModel]]]
 ) -> None:
-    """Refuse a key that stands in the wrong table, and say where it belongs.
+    """Refuse a key that is in the wrong table, and say where it belongs.
 
     In TOML a key below a [table] line belongs to that table, which is easily overlooked.
     """

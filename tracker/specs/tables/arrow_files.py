@@ -24,7 +24,7 @@ def columns(file: File) -> Iterator[Columns]:
 
     def read(places: Sequence[int]) -> Iterator[SparseLine]:
         number = 0
-        with _batches(file) as (_, batches):
+        with open_batches(file) as (_, batches):
             for batch in batches:
                 table = _flat(pa.Table.from_batches([batch]))
                 empty = reduce(pc.and_, (column.is_null() for column in table.columns)).to_pylist()
@@ -35,13 +35,13 @@ def columns(file: File) -> Iterator[Columns]:
                         yield number, dict(zip(places, row, strict=True))
                 settings.ATOMS.check(number, f"the rows of {file}")
 
-    with _batches(file) as (schema, _):
+    with open_batches(file) as (schema, _):
         names = _flat(schema.empty_table()).column_names
     yield Columns(names, read)
 
 
 @contextmanager
-def _batches(file: File) -> Iterator[tuple[Any, Iterator[Any]]]:
+def open_batches(file: File) -> Iterator[tuple[Any, Iterator[Any]]]:
     try:
         with pa.memory_map(str(file.content)) as source:
             if file.suffix == ".orc":

@@ -2,7 +2,7 @@
 
 Many TSV files are written with no quoting, so a quotation mark in them is ordinary text. Read as
 CSV, one such mark swallows the rows after it or vanishes from its cell. So a row whose marks no CSV
-writer would have made is doubted, and the key `quotes` says which reading is meant.
+writer would have made is refused, and the key `quotes` says which reading is meant.
 """
 
 import csv
@@ -27,7 +27,7 @@ _AS_WRITTEN = "If quotation marks in this file are ordinary text, set the key qu
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _NUMBER_OR_NONE = re.compile(rf"{_NUMBER.pattern}|\s*(?i:na|nan|n/a|null|none)\s*")
 
-# A record's cells; its lines as they stand in the file, if they hold a quotation mark; and whether
+# A record's cells; its lines as they are in the file, if they hold a quotation mark; and whether
 # its last quotation was closed.
 _Record = tuple[list[str], Sequence[str], bool]
 
@@ -40,8 +40,8 @@ def grids(file: File, quotes: bool | None, may_be_one_column: bool) -> Iterator[
     if may_be_one_column:
         yield Grid(_whole_lines(file, quotes))
     for separator in SEPARATORS:
-        doubts: dict[int, str] = {}
-        yield Grid(_rows(file, separator, quotes, doubts), separator, doubts=doubts)
+        row_errors: dict[int, str] = {}
+        yield Grid(_rows(file, separator, quotes, row_errors), separator, row_errors=row_errors)
 
 
 def _whole_lines(file: File, quotes: bool | None) -> Iterator[Line]:
@@ -62,20 +62,20 @@ def _well_quoted(sep: str) -> re.Pattern[str]:
     return re.compile(rf"{cell}(?:{re.escape(sep)}{cell})*+")
 
 
-def _rows(file: File, sep: str, quotes: bool | None, doubts: dict[int, str]) -> Iterator[Line]:
+def _rows(file: File, sep: str, quotes: bool | None, row_errors: dict[int, str]) -> Iterator[Line]:
     well_quoted = _well_quoted(sep)
     named_rows = _has_row_names(file, sep, quotes)
     for number, (cells, lines, closed) in enumerate(_records(file, sep, quotes), 1):
         if not closed:
-            doubts[number] = f"a quotation mark is never closed. {_AS_WRITTEN}"
+            row_errors[number] = f"a quotation mark is never closed. {_AS_WRITTEN}"
         elif lines and quotes is None:
             if not well_quoted.fullmatch("".join(lines)):
-                doubts[number] = (
+                row_errors[number] = (
                     f"a cell begins with a quotation mark and does not end with its partner. "
                     f'{_AS_WRITTEN}. Otherwise write each mark within a quoted cell twice, as ""'
                 )
             elif _are_whole_rows(lines, cells, sep):
-                doubts[number] = (
+                row_errors[number] = (
                     f"a quoted cell runs over {len(lines)} lines, each of which could be a row. "
                     f"{_AS_WRITTEN}. If they are one row, set quotes = true"
                 )

@@ -14,13 +14,13 @@ SparseLine = tuple[int, Sequence[str] | Mapping[int, str]]
 class Grid:
     """Rows among which the header has yet to be found: one sheet, or text under one separator.
 
-    `doubts` fills as the rows are read. It says, by row number, why a row cannot be trusted.
+    `row_errors` fills as the rows are read. It says, by row number, why a row cannot be trusted.
     """
 
     rows: Iterator[Line]
     separator: str = ""
     sheet: str = ""
-    doubts: Mapping[int, str] = field(default_factory=dict)
+    row_errors: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Numbers as people write them, read without guessing.
 
 A table has one decimal mark. It is read with a point and with a comma; if both readings are
-possible and differ, as for 1,234, only a semicolon between the cells settles it.
+possible and differ, as for 1,234, only a semicolon between the cells decides.
 """
 
 from collections.abc import Collection, Sequence
@@ -38,7 +38,7 @@ def read_numbers(
     except pa.ArrowInvalid:
         plain = False
     if not plain:
-        cells = {name: _tidy(table, name, name in may_be_empty) for name in columns}
+        cells = {name: _cleaned(table, name, name in may_be_empty) for name in columns}
         comma = _uses_decimal_comma(table, cells)
         values = {name: _parse(column, comma) for name, column in cells.items()}
     for name, column in values.items():
@@ -62,7 +62,7 @@ def _matches(cells: Any, pattern: str, if_empty: bool = False) -> Mask:
     return pc.match_substring_regex(cells, pattern).fill_null(if_empty).to_numpy()
 
 
-def _tidy(table: UserTable, name: str, may_be_empty: bool) -> Any:
+def _cleaned(table: UserTable, name: str, may_be_empty: bool) -> Any:
     cells = pc.replace_substring(pc.utf8_trim_whitespace(table.columns[name]), "\u2212", "-")
     missing = _matches(cells, _MISSING)
     if not may_be_empty:

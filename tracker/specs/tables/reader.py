@@ -28,7 +28,7 @@ _BATCH = 500  # rows; few enough to be freed before the garbage collector looks 
 
 
 class Format(NamedTuple):
-    """What a user can say of a file: a workbook's sheet, and whether quotation marks quote."""
+    """A user's options for a file: a workbook's sheet, and whether cells may be quoted."""
 
     sheet: str | None = None
     quotes: bool | None = None
@@ -43,7 +43,7 @@ class MissingColumn(InputError):
 
 
 def header_key(name: str) -> str:
-    """What is left of a column's name without its case and spacing."""
+    """Normalise the case and spacing of a column's name."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
@@ -90,7 +90,7 @@ def read_table(
     """
     needed = {header_key(name): name for name in required}
     with nullcontext(path) if isinstance(path, MemoryTable) else table_file(path) as file:
-        found = _choose(file, _readings(file, format, len(needed) == 1), needed)
+        found = _choose(file, _candidates(file, format, len(needed) == 1), needed)
         places: dict[str, int] = {}
         for place, key in enumerate(map(header_key, found.names)):
             if key in places:
@@ -125,39 +125,41 @@ def read_table(
     )
 
 
-def _readings(
+def _candidates(
     file: File | MemoryTable, format: Format, may_be_one_column: bool
 ) -> Iterator[Grid | Columns]:
-    """Each way in which the file might be read."""
-    readings: Iterator[Grid | Columns]
+    """Yield each candidate interpretation of the file."""
+    candidates: Iterator[Grid | Columns]
     if isinstance(file, MemoryTable):
-        readings, used = file.columns(), ""
+        candidates, used = file.columns(), ""
     elif file.suffix in (".pkl", ".pickle"):
         raise InputError(f"{file}: a pickle can run code, so it is not read. Save it as Parquet")
     elif file.suffix in workbooks.SUFFIXES:
-        readings, used = workbooks.grids(file, format.sheet), "sheet"
+        candidates, used = workbooks.grids(file, format.sheet), "sheet"
     elif file.suffix in json_files.SUFFIXES:
-        readings, used = json_files.columns(file), ""
+        candidates, used = json_files.columns(file), ""
     elif file.suffix in arrow_files.SUFFIXES:
-        readings, used = arrow_files.columns(file), ""
+        candidates, used = arrow_files.columns(file), ""
     else:
-        readings, used = delimited.grids(file, format.quotes, may_be_one_column), "quotes"
+        candidates, used = delimited.grids(file, format.quotes, may_be_one_column), "quotes"
     for key, value in format._asdict().items():
         if value is not None and key != used:
             warn(f"{file}: the key {key} has no effect on a table of this format.")
-    return readings
+    return candidates
 
 
-def _choose(file: object, readings: Iterator[Grid | Columns], needed: dict[str, str]) -> Columns:
-    """The reading that has the needed columns. Of sheets there must be only one."""
+def _choose(file: object, candidates: Iterator[Grid | Columns], needed: dict[str, str]) -> Columns:
+    """Choose the candidate that has the needed columns. Only one sheet may have them."""
 
     def hits(names: Sequence[str]) -> int:
         return len(needed.keys() & set(map(header_key, names)))
 
     sheets: list[Columns] = []
     nearest: tuple[tuple[int, int], list[str]] = (0, 0), []
-    for reading in readings:
-        for found in _under_each_row(file, reading) if isinstance(reading, Grid) else [reading]:
+    for candidate in candidates:
+        for found in (
+            _under_each_row(file, candidate) if isinstance(candidate, Grid) else [candidate]
+        ):
             if hits(found.names) == len(needed):
                 if not (found.sheet or found.part):
                     return _only_one(file, sheets or [found])
@@ -165,7 +167,7 @@ def _choose(file: object, readings: Iterator[Grid | Columns], needed: dict[str, 
                 break
             # In a grid the header is likely the fullest row, unless spaces cut up a sentence.
             named = [name.strip() for name in found.names if name.strip()]
-            fullness = len(named) if isinstance(reading, Grid) else bool(named)
+            fullness = len(named) if isinstance(candidate, Grid) else bool(named)
             if found.separator != " " and (hits(named), fullness) > nearest[0]:
                 nearest = (hits(named), fullness), named
     if sheets:
@@ -206,12 +208,12 @@ def _data_rows(
         return sum(bool(cell.strip()) for cell in cells)
 
     if wide := [number for number, cells in above if filled(cells) >= filled(header)]:
-        warn(f"{file}: row {wide[0]} stands above the header, so it is not read.")
+        warn(f"{file}: row {wide[0]} is above the header, so it is not read.")
     width = max(place for place, name in enumerate(header, 1) if name.strip())
     warned = False
     for number, cells in grid.rows:
-        if number in grid.doubts:
-            raise InputError(f"{file}, row {number}: {grid.doubts[number]}")
+        if number in grid.row_errors:
+            raise InputError(f"{file}, row {number}: {grid.row_errors[number]}")
         if len(cells) == width and cells[-1].strip():
             if cells != header:  # files that were joined end to end repeat it
                 yield number, cells

@@ -28,7 +28,7 @@ def _of_a_file(path: Path) -> dict[int, dict[str, Any]]:
     """The records of a columnar or JSON file, by their row."""
     with table_file(path) as file:
         if file.suffix in arrow_files.SUFFIXES:
-            with arrow_files._batches(file) as (_, batches):
+            with arrow_files.open_batches(file) as (_, batches):
                 return dict(enumerate((row for batch in batches for row in batch.to_pylist()), 1))
         if file.suffix not in json_files.SUFFIXES:
             return {}
