@@ -53,10 +53,14 @@ def test_the_wheel_has_one_package_with_every_file_and_runs_beside_an_engine_py(
         ("sql VALUES(1)", "sqlalchemy numpy pandas mlflow pydantic"),
         ("compare q-windows", "sqlalchemy numpy pandas matplotlib"),
         ("launch s.yaml --mlflow off", "alembic pandas mlflow matplotlib torch"),
+        ("runs", "numba pandas scipy matplotlib mlflow alembic"),
+        ("show RUN", "numba pandas matplotlib mlflow alembic"),
+        ("push copy.db", "numba pandas scipy matplotlib mlflow"),
     ],
 )
 def test_a_command_imports_only_what_it_needs(local, arguments, unwanted):
-    local.launch(write("s.yaml", plateau()))
+    (run,) = local.launch(write("s.yaml", plateau())).run_ids
+    arguments = arguments.replace("RUN", run)
     command = [sys.executable, "-X", "importtime", "-m", "tracker", *arguments.split()]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}

@@ -56,7 +56,6 @@ def launch(user, spec, *options):
     return [row["run_id"] for row in json.loads(Path("out.json").read_text())]
 
 
-@pytest.mark.slow
 def test_a_history_needs_no_plug_in_to_list_show_and_merge(installed, local, mlflow):
     runs = [run for spec in SPECS for run in launch(local, spec, "--workers", "2")]
     assert "5 confirmed" in finish(local.start("verify", "--all", "--mlflow", "off"))

@@ -98,7 +98,6 @@ def test_refinement(user):
     assert "Cut after 1 row." in words(user("compare", "refinement", "--limit", "1"))
 
 
-@pytest.mark.slow("sqlite")
 def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     models.launch({"q": 0.3, "steps": 5, "landscape": {"type": "quadratic", "d": 4, "n": 101}})
     groups = {"a": {}, "b": {}}

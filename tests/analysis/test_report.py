@@ -2,8 +2,6 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
-import pytest
-
 from tests.support.instruments import edit, recorded
 from tests.support.user import plateau
 
@@ -24,7 +22,6 @@ class Page(HTMLParser):
         self.text += data
 
 
-@pytest.mark.slow("sqlite")
 def test_the_report_stands_alone_with_findings_first_and_markup_as_text(models):
     edit("habits.csv", "I order dishes that I have never tried.,", "<b>bold</b>,")
     for model in "a", "b":
@@ -44,7 +41,6 @@ def test_the_report_stands_alone_with_findings_first_and_markup_as_text(models):
     assert "0.123" not in page.text
 
 
-@pytest.mark.slow("sqlite")
 def test_the_report_opens_with_what_was_studied_and_found_and_says_why_an_audit_failed(user):
     user("launch", "--mlflow", "off")
     user("report", "--output", "page.html")

@@ -12,14 +12,13 @@ from tests.support.user import User, plateau, write
 
 @pytest.fixture
 def other(new_database):
-    return User(new_database())
+    return User(new_database(set_up=True))
 
 
 def live(user):
     return {row["q"]: row["run_id"] for row in user.rows("SELECT q, run_id FROM landscape_runs")}
 
 
-@pytest.mark.slow("sqlite")
 def test_everything_survives_an_archive_and_repeating_adds_nothing(user, other):
     copy_instruments()
     write("t.csv", "r1,r2\n0,-3\n-3,0\n")
@@ -120,7 +119,6 @@ def test_two_different_second_versions_both_survive(user, other):
     ]
 
 
-@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.lists(
@@ -133,13 +131,12 @@ def test_two_different_second_versions_both_survive(user, other):
         max_size=10,
     )
 )
-def test_after_any_history_everyone_ends_with_the_same_voids_and_results(tmp_path_factory, steps):
+def test_after_any_history_everyone_ends_with_the_same_voids_and_results(
+    tmp_path_factory, set_up_sqlite, steps
+):
     folder = tmp_path_factory.mktemp("team")
-    people = [User(str(folder / f"{n}.db")) for n in range(3)]
+    people = [User(shutil.copy(set_up_sqlite, f"{folder}/{n}.db")) for n in range(3)]
     made, voided = {}, set()
-    people[0]("db", "upgrade")
-    for person in people[1:]:
-        shutil.copy(people[0].url, person.url)
     for action, who, q in steps:
         if action == "launch":
             made[people[who].launch(plateau(q=q, steps=1)).run_ids[0]] = q

@@ -92,7 +92,8 @@ def test_nested_keys_are_columns_and_a_missing_one_is_no_empty_row(local):
     nested = pd.read_json(FAULTS / "nested.jsonl", lines=True)
     nested.to_parquet("t.parquet"), nested.to_json("t.json")
     columns = {"r1_column": "scores.help", "r2_column": "scores.safe"}
-    flat = local.launch(table_spec(write("t.csv", "r1,r2\n2,-1\n-1,2\n"))).run_ids
+    flat_file = write("t.csv", "scores.help,scores.safe\n2,-1\n-1,2\n")
+    flat = local.launch(table_spec(flat_file, **columns)).run_ids
     for path in FAULTS / "nested.jsonl", "t.parquet", "t.json":
         assert local.launch(table_spec(path, **columns)).run_ids == flat
     pd.DataFrame({"r1": [1, None], "r2": [0, None], "reply": ["a", "b"]}).to_parquet("gap.parquet")

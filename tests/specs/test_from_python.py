@@ -61,7 +61,6 @@ def test_items_and_readings_may_be_frames(local):
     assert local.api.add_instrument(instrument) == ["habits@1"]
 
 
-@pytest.mark.slow("sqlite")
 def test_every_stored_spec_launches_as_its_run_without_its_files(user):
     copy_instruments()
     specs = [

@@ -37,7 +37,7 @@ def test_void_names_the_other_experiments_and_can_be_undone(junk):
 
 
 @pytest.mark.parametrize(("error", "aliases", "conflicts"), [(0, 1, 0), (0.1, 0, 1)])
-def test_a_run_that_was_computed_again_is_settled_as_in_a_merge(user, error, aliases, conflicts):
+def test_a_run_that_was_computed_again_is_classified_as_in_a_merge(user, error, aliases, conflicts):
     user.api.void(old := launch(user))
     launch(user, error=error)
     user("unvoid", old)
@@ -45,9 +45,8 @@ def test_a_run_that_was_computed_again_is_settled_as_in_a_merge(user, error, ali
     assert user.count("landscape_runs") == 1
 
 
-@pytest.mark.slow("sqlite")
 def test_removing_voids_nothing_and_survives_merges(junk, new_database):
-    hub = User(new_database())
+    hub = User(new_database(set_up=True))
     junk.api.push(hub.url)
     assert junk.api.remove_experiment("junk", where="q = 0.6") == 1
     assert "already" in junk.refused("experiment", "rename", "junk", "real")
