@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks.measure import PAPER, STEPS, baseline, race, report, speedup
+from benchmarks.plain_numpy import plain_monte_carlo, plain_trace
 from tracker.engine.landscapes import dynamics
-from tracker.engine.landscapes.baseline import plain_monte_carlo, plain_trace
 from tracker.engine.landscapes.landscape import Landscape, build
 from tracker.engine.landscapes.limit import Limits
 from tracker.engine.landscapes.params import Start

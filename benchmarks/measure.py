@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tracker.engine.landscapes.baseline import plain_trace
+from benchmarks.plain_numpy import plain_trace
 from tracker.engine.landscapes.landscape import build
 from tracker.engine.landscapes.params import Start
 from tracker.engine.landscapes.shapes import Quadratic

@@ -36,7 +36,7 @@ def quadratic_rewards(coordinates: Sequence[Floats], optima: Optima) -> Floats:
     return -np.stack([np.sum(each, axis=0) for each in squares])
 
 
-def spreads(table: ScoredTable) -> list[float]:
+def reward_sds(table: ScoredTable) -> list[float]:
     """Each reward's standard deviation about its prompt's mean, with the table's own weights."""
     prompt = table.numbers.get("prompt", np.zeros(table.n_rows)).astype(int)
     weights = table.numbers.get("p0", np.full(table.n_rows, 1 / table.n_rows))

@@ -19,18 +19,18 @@ FORM = "groups"
 CLAUSES = ("A1_i_bounded_rewards", "A1_ii_nontrivial_init", "limit_certified")
 
 
-class Ending(NamedTuple):
-    """The limit's masses (the basins, then the outside) and gains. NaN depends on the path."""
+class Limit(NamedTuple):
+    """The limit's masses (the basins, then the outside) and gains. NaN stands for unknown."""
 
     masses: Floats
     gains: Floats
 
 
 class GroupsResult(NamedTuple):
-    """A whole run. It has no `limit` for finite K, or if none could be certified."""
+    """A whole run. It has no `limit` if its rule knows none, as with finite K."""
 
-    course: dynamics.Evolution
-    limit: Ending | None
+    evolution: dynamics.Evolution
+    limit: Limit | None
     excess: float | None
     verdicts: list[Verdict]
     claims: dict[str, Claim]
@@ -50,8 +50,8 @@ def run(
     reached: Reached = unwatched,
 ) -> GroupsResult:
     """Compute one run, telling `reached` of its progress."""
-    pools, watched = population.pools, near_start_bound(curation) is not None
-    course = dynamics.evolve(population, curation, steps, record_every, reached, watched)
+    pools, needs_kl = population.pools, near_start_bound(curation) is not None
+    evolution = dynamics.evolve(population, curation, steps, record_every, reached, needs_kl)
     started = np.any(
         [
             (pool.basins[:, :-1] * (pool.log_p0[:, None] > -np.inf)).any(axis=(0, 2))
@@ -59,12 +59,12 @@ def run(
         ],
         axis=0,
     )
-    evidence = {"masses": course.recorded[0].masses[:-1].tolist()}
+    evidence = {"masses": evolution.recorded[0].masses[:-1].tolist()}
     verdicts = [
         bounded(population.scores),
         Verdict(FORM, CLAUSES[1], bool(started.all()), evidence),
     ]
-    ending = excess = None
+    found = excess = None
     if limits := rule_for(pools, curation).limits():
         excess = float(np.max([limit.excess for limit in limits]))
         verdicts.append(
@@ -72,10 +72,12 @@ def run(
         )
         if excess <= CERTIFIED:
             masses = np.minimum(population.total(limit.masses for limit in limits), 1.0)
-            ending = Ending(
-                masses, population.gain(population.total(limit.gaps for limit in limits))
-            )
-    return GroupsResult(course, ending, excess, verdicts, judge(curation, course.divergence))
+            gains = population.gain(population.total(limit.gaps for limit in limits))
+            found = Limit(masses, gains)
+        else:
+            n = len(population.groups)
+            found = Limit(np.full(n + 1, np.nan), np.full(n, np.nan))
+    return GroupsResult(evolution, found, excess, verdicts, judge(curation, evolution.divergence))
 
 
 def near_start_bound(curation: Curation) -> float | None:

@@ -17,7 +17,7 @@ CLAUSES = (
 )
 
 
-def standing_clauses(g: Geometry, form: str) -> list[Verdict]:
+def landscape_clauses(g: Geometry, form: str) -> list[Verdict]:
     """Check the six clauses that do not depend on q."""
     leak = g.leakage[form]
     in_s1, in_s2, in_both = (

@@ -1,14 +1,14 @@
-"""One landscape run, whole: audit, dynamics, limit, claims and grid refinement."""
+"""Computing one run in the paper's setting: audit, dynamics, limit, claims and grid refinement."""
 
 import math
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from tracker.engine.landscapes import dynamics, finite_k
-from tracker.engine.landscapes.audit import standing_clauses, window_clause
+from tracker.engine.landscapes.audit import landscape_clauses, window_clause
 from tracker.engine.landscapes.claims import Claim, Facts, judge
 from tracker.engine.landscapes.geometry import FORMS, Geometry
-from tracker.engine.landscapes.landscape import Landscape, build
+from tracker.engine.landscapes.landscape import build
 from tracker.engine.landscapes.limit import Limit, Limits, Window
 from tracker.engine.landscapes.params import Params, Shape, Start
 from tracker.engine.landscapes.prepared import Prepared
@@ -40,15 +40,14 @@ class Result(NamedTuple):
     verdicts: list[Verdict]
     claims: dict[str, Claim]
     levels: dict[str, Level]
-    grid_error: float | None
 
 
-class _Site(Prepared):
+class _Analysed(Prepared):
     """A prepared landscape, with those parts of the theory that do not depend on q."""
 
     @cached_property
-    def standing(self) -> dict[str, list[Verdict]]:
-        return {form: standing_clauses(self.geometry, form) for form in FORMS}
+    def clauses(self) -> dict[str, list[Verdict]]:
+        return {form: landscape_clauses(self.geometry, form) for form in FORMS}
 
     @cached_property
     def limits(self) -> Limits:
@@ -59,18 +58,18 @@ class _Site(Prepared):
         return self.limits.window()
 
     def audit(self, form: str, q: float) -> list[Verdict]:
-        return [*self.standing[form], window_clause(self.geometry, form, q)]
+        return [*self.clauses[form], window_clause(self.geometry, form, q)]
 
 
 class Study:
-    """Computes runs. It keeps the last landscape and its two other grids for the next run."""
+    """Computes runs. It caches the last landscape and its two other grids."""
 
     def __init__(self) -> None:
         @lru_cache(maxsize=3)
-        def site(shape: Shape, start: Start, temperature: float) -> _Site:
-            return _Site(build(shape, start, temperature))
+        def analysed(shape: Shape, start: Start, temperature: float) -> _Analysed:
+            return _Analysed(build(shape, start, temperature))
 
-        self._site = site
+        self._analysed = analysed
 
     def run(self, params: Params, reached: Reached = unwatched) -> Result:
         """Compute one run, telling `reached` of its progress.
@@ -82,47 +81,52 @@ class Study:
             return self._level(params, shape, record_every, lambda t: reached(n * params.steps + t))
 
         base = level(0, params.shape, params.record_every)
-        site = self._site(params.shape, params.start, params.temperature)
-        verdicts = [verdict for form in FORMS for verdict in site.audit(form, params.q)]
+        analysed = self._analysed(params.shape, params.start, params.temperature)
+        verdicts = [verdict for form in FORMS for verdict in analysed.audit(form, params.q)]
         if not (grids := params.shape.other_grids()):
-            return Result(base, verdicts, base.claims, {}, None)
+            return Result(base, verdicts, base.claims, {})
         if not params.refine:
             claims = {name: _for_one_grid(claim) for name, claim in base.claims.items()}
-            return Result(base, verdicts, claims, {}, None)
+            return Result(base, verdicts, claims, {})
         coarse, fine = (level(n, shape) for n, shape in enumerate(grids, 1))
         levels = {"coarse": coarse, "base": base, "fine": fine}
         claims = {name: _across_grids(name, levels) for name in base.claims}
-        return Result(base, verdicts, claims, levels, _grid_error(levels))
+        return Result(base, verdicts, claims, levels)
 
-    def distribution(self, params: Params, t: int) -> tuple[Landscape, Geometry, Floats]:
-        """The atoms, and the log mass of each after t updates."""
-        site = self._site(params.shape, params.start, params.temperature)
+    def prepared(self, params: Params) -> Prepared:
+        """The run's atoms, with their geometry."""
+        return self._analysed(params.shape, params.start, params.temperature)
+
+    def log_masses(self, params: Params, t: int) -> Floats:
+        """The log mass of each atom after t updates."""
         if params.finite_k:
-            log_p = finite_k.log_masses(site, params.q, params.finite_k, t)
-        else:
-            log_p = dynamics.log_masses(site, params.q, t)
-        return site.landscape, site.geometry, log_p
+            return finite_k.log_masses(self.prepared(params), params.q, params.finite_k, t)
+        return dynamics.log_masses(self.prepared(params), params.q, t)
 
     def limit_means(self, params: Params, limit: Limit | None = None) -> list[float] | None:
-        """The mean of each reward over the temperature in the limit, which may be at hand.
+        """The mean of each reward over the temperature in the limit, which the caller may pass.
 
         There are none for finite K, or if they depend on the path.
         """
-        site = self._site(params.shape, params.start, params.temperature)
-        if params.finite_k or not (found := (limit or site.limits.at(params.q)).atoms):
+        analysed = self._analysed(params.shape, params.start, params.temperature)
+        if params.finite_k or not (found := (limit or analysed.limits.at(params.q)).atoms):
             return None
-        return [float(r[found[0]] @ found[1]) for r in (site.landscape.r1, site.landscape.r2)]
+        return [
+            float(r[found[0]] @ found[1]) for r in (analysed.landscape.r1, analysed.landscape.r2)
+        ]
 
     def _level(self, params: Params, shape: Shape, record_every: int, reached: Reached) -> Level:
-        site = self._site(shape, params.start, params.temperature)
-        geometry, q, steps = site.geometry, params.q, params.steps
-        failed = [verdict.clause for verdict in site.audit(params.audit_form, q) if not verdict.ok]
+        analysed = self._analysed(shape, params.start, params.temperature)
+        geometry, q, steps = analysed.geometry, params.q, params.steps
+        failed = [
+            verdict.clause for verdict in analysed.audit(params.audit_form, q) if not verdict.ok
+        ]
         trajectory, limit, window, rise = None, None, Window("undefined"), None
         if geometry.bounded and params.finite_k:
-            trajectory = finite_k.evolve(site, q, params.finite_k, steps, record_every, reached)
+            trajectory = finite_k.evolve(analysed, q, params.finite_k, steps, record_every, reached)
         elif geometry.bounded:
-            trajectory = dynamics.evolve(site, q, steps, record_every, reached)
-            limit, window = site.limits.at(q), site.window
+            trajectory = dynamics.evolve(analysed, q, steps, record_every, reached)
+            limit, window = analysed.limits.at(q), analysed.window
         if trajectory and steps and not failed and geometry.log_m0 > -math.inf:
             rise = trajectory.largest_rise()
         facts = Facts(q, geometry.eps, geometry.leakage[params.audit_form], steps, limit, rise)
@@ -143,11 +147,3 @@ def _across_grids(name: str, levels: dict[str, Level]) -> Claim:
         return claim
     each = ", ".join(f"{label} {status}" for label, status in statuses.items())
     return Claim("unresolved", claim.margin, f"the grids disagree ({each}); {claim.reason}")
-
-
-def _grid_error(levels: dict[str, Level]) -> float:
-    """The largest difference between two grids, over the final and the limit masses."""
-    finals = [level.final for level in levels.values() if level.final]
-    limits = [level.limit.masses for level in levels.values() if level.limit and level.limit.masses]
-    columns = [*zip(*finals, strict=True), *zip(*limits, strict=True)]
-    return max(max(column) - min(column) for column in columns)

@@ -10,8 +10,10 @@ from tracker.core.rows import Row
 from tracker.core.text import count, stored_json
 from tracker.errors import InputError
 from tracker.kinds.landscape.compute.computer import LandscapeComputer
-from tracker.kinds.landscape.compute.records import group_results, to_params
-from tracker.kinds.landscape.spec.table_type import is_sample
+from tracker.kinds.landscape.compute.paper_engine import group_results, to_params
+from tracker.kinds.landscape.compute.rows import group_columns
+from tracker.kinds.landscape.compute.table_analysis import sample_check_rows
+from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
 from tracker.kinds.landscape.store.datasets import load_samples
 from tracker.kinds.landscape.store.group_schema import group_result
 from tracker.kinds.landscape.store.schema import gain_interval, landscape_run, trace
@@ -61,41 +63,45 @@ def complete(db: Database) -> None:
                 )
 
 
-def _read(db: Database, keys: list[int]) -> list[tuple[Row, list[Any]]]:
+def _read(db: Database, keys: list[int]) -> list[tuple[Row, list[Row]]]:
     """Each run's row with its spec, and the first and last rows of its trace."""
     heads = sa.select(landscape_run, sa.cast(run.c.spec, sa.Text).label("spec")).join(run)
     last = sa.select(trace).join(
         landscape_run,
         (landscape_run.c.run_key == trace.c.run_key) & (trace.c.t == landscape_run.c.steps),
     )
-    ends: dict[int, list[Any]] = {}
+    ends: dict[int, list[Row]] = {}
     with db.reading() as connection:
         for query in sa.select(trace).filter_by(t=0), last:
             for row in runs.among(connection, query, trace.c.run_key, keys):
-                ends.setdefault(row.run_key, []).append(row[1:])
+                ends.setdefault(row.run_key, []).append(row._asdict())
         rows = runs.among(connection, heads.order_by("landscape_id"), landscape_run.c.run_key, keys)
     return [(row._asdict(), ends.get(row.run_key, [])) for row in rows]
 
 
-def _compute(computer: LandscapeComputer, row: Row, ends: list[Any], changes: Changes) -> None:
-    spec, own = stored_json(row["spec"]), {"of_run": row["run_key"]}
+def _compute(computer: LandscapeComputer, row: Row, ends: list[Row], changes: Changes) -> None:
+    spec, own = (
+        ResolvedLandscape.model_validate(stored_json(row["spec"])),
+        {"of_run": row["run_key"]},
+    )
     try:
-        site = computer.site(spec)
+        inputs = computer.inputs(spec)
     except InputError:  # its plug-in is not installed, so it waits for a later upgrade
         return
     columns = dict.fromkeys(("effective_rows", "horizon", "stability", "rows_needed"))
-    sample = bool(site.table and is_sample(site.table, spec["landscape"]))
     if ends:
-        params = to_params(spec, site)
-        results = group_results(
-            row, params, ends[0], ends[-1], computer.pair.study.limit_means(params)
-        )
-        changes[group_result] += [own | {"place": n} | each for n, each in enumerate(results, 1)]
-    if ends and sample:
-        columns, parts = computer.sample_check(spec, site)
+        means = computer.engines.paper.study.limit_means(to_params(spec, inputs))
+        limit = row["a_limit"], row["b_limit"]
+        for n, group in enumerate(
+            group_results(spec.temperature, ends[0], ends[-1], limit, means), 1
+        ):
+            changes[group_result].append(own | {"place": n} | group_columns(group, not spec.k))
+    if ends and inputs.is_sample:
+        check = sample_check_rows(computer.engines, spec, inputs)
+        (columns,) = check[landscape_run.name]
         for table in gain_interval, run_result:
-            changes[table] += [own | each for each in parts[table.name]]
-    changes[landscape_run].append(own | columns | {"sample": sample})
+            changes[table] += [own | each for each in check[table.name]]
+    changes[landscape_run].append(own | columns | {"sample": inputs.is_sample})
 
 
 def _write(connection: sa.Connection, changes: Changes) -> None:

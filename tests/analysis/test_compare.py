@@ -79,7 +79,7 @@ def test_claims(landscapes):
 
 
 def test_refinement(user):
-    from tracker.engine.landscapes.baseline import plain_trace
+    from benchmarks.plain_numpy import plain_trace
     from tracker.engine.landscapes.landscape import build
     from tracker.engine.landscapes.params import Start
     from tracker.engine.landscapes.shapes import Quadratic

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.plain_numpy import plain_trace
 from tests.engine.oracle import (
     assert_same_trace,
     landscapes,
@@ -13,7 +14,6 @@ from tests.engine.oracle import (
     shares,
 )
 from tracker.engine.landscapes import dynamics
-from tracker.engine.landscapes.baseline import plain_trace
 from tracker.engine.landscapes.landscape import Landscape, build
 from tracker.engine.landscapes.params import Start
 from tracker.engine.landscapes.prepared import Prepared

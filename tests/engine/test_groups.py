@@ -35,7 +35,7 @@ def run(scores, shares, steps=12, group=None, **keys):
 
 def measures(result):
     """Masses, gaps and variances, by step and group."""
-    masses, gaps, variances = map(np.array, zip(*result.course.recorded.values(), strict=True))
+    masses, gaps, variances = map(np.array, zip(*result.evolution.recorded.values(), strict=True))
     return np.stack([masses[:, :-1], gaps, variances])
 
 
@@ -141,7 +141,7 @@ def test_a_top_basin_takes_tied_rows_only_if_they_belong_to_that_share():
     def basin(rewards, prompt=None, p0=None):
         log_p0 = log_softmax(np.log(p0 or np.ones(len(rewards))))
         scores = Scores(np.array([rewards], float), log_p0, prompt)
-        return run(scores, [1.0], 0, Group(top=0.1))[0].course.recorded[0].masses[0]
+        return run(scores, [1.0], 0, Group(top=0.1))[0].evolution.recorded[0].masses[0]
 
     same(basin([5] * 8 + [1] * 92), 0.08)
     same(basin([5, 1], p0=[0.08, 0.92]), 0.08)
@@ -166,4 +166,4 @@ def test_a_samples_first_choice_is_the_mean_over_all_sets_of_different_rows(seed
         right[rows] += odds / odds.sum() / len(sets)
     scores = Scores(rewards[None], log_softmax(np.zeros(n)))
     result, _ = run(scores, [1.0], 1, k=k, choice=way, distinct=True)
-    same(result.course.last[0].p[0], right, 1e-8)
+    same(result.evolution.last[0].p[0], right, 1e-8)

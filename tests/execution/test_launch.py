@@ -10,7 +10,7 @@ from tests.support.user import PLATEAU, plateau, write
 from tracker import TrackerError
 from tracker.core.jobs import Job
 from tracker.core.plan import JobList
-from tracker.kinds.landscape.compute import computer, records
+from tracker.kinds.landscape.compute import computer, paper_engine
 from tracker.specs.plan import make_plan
 
 TABLES = ("run", "trace", "verdict", "claim", "membership", "annotation", "provenance")
@@ -38,7 +38,7 @@ def test_a_second_launch_computes_and_adds_nothing(user, monkeypatch):
     options = {"tags": {"paper": "draft"}, "note": "first try"}
     first = user.launch(plateau(q=[0.3, 0.4]), **options)
     before = [user.count(table) for table in TABLES]
-    monkeypatch.setattr(computer, "LandscapeComputer", None)
+    monkeypatch.setattr(computer.LandscapeComputer, "__call__", None)
     second = user.launch(plateau(q=[0.3, 0.4]), **options)
     assert (second.computed, second.reused, second.run_ids) == (0, 2, first.run_ids)
     assert [user.count(table) for table in TABLES] == before
@@ -155,9 +155,9 @@ def test_only_strict_makes_a_failed_audit_or_violated_claim_an_exit_status(local
 
 
 def test_a_failed_run_is_stored_with_its_error_and_tried_again(user, monkeypatch):
-    spec, real = write("s.yaml", plateau(q=[0.3, 0.4])), records.to_params
+    spec, real = write("s.yaml", plateau(q=[0.3, 0.4])), paper_engine.to_params
     with monkeypatch.context() as patch:
-        patch.setattr(records, "to_params", lambda s, t: real(s, t) if s["q"] > 0.3 else 1 / 0)
+        patch.setattr(paper_engine, "to_params", lambda s, t: real(s, t) if s.q > 0.3 else 1 / 0)
         assert "1 computed, 0 already stored, 1 failed" in (
             user("launch", spec, "--mlflow", "off", status=1).stdout
         )

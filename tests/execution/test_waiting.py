@@ -11,7 +11,7 @@ import pytest
 from tests.support.user import User, finish, plateau, write
 from tracker import TrackerError
 from tracker.core import progress
-from tracker.kinds.landscape.compute import records
+from tracker.kinds.landscape.compute import paper_engine
 from tracker.store import sqlite_retry
 from tracker.store.migrate import open_database
 
@@ -102,7 +102,7 @@ def test_damaged_json_gets_a_message(local):
 
 def test_an_unexpected_error_has_its_traceback_on_request(local, monkeypatch):
     monkeypatch.setenv("TRACKER_DEBUG", "0")
-    monkeypatch.setattr(records, "to_params", lambda *_: 1 / 0)
+    monkeypatch.setattr(paper_engine, "to_params", lambda *_: 1 / 0)
     monkeypatch.setattr("tracker.analysis.listing.runs_query", lambda *_: 1 / 0)
     commands = ["launch", write("s.yaml", plateau()), "--mlflow", "off"], ["runs"]
     for command in commands:

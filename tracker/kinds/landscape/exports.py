@@ -4,6 +4,7 @@ from heapq import nlargest
 
 from tracker.core.output import Output
 from tracker.core.rows import Rows
+from tracker.kinds.landscape.compute.distribution import distribution
 from tracker.kinds.landscape.store.columns import CURVES
 from tracker.store import runs
 from tracker.store.database import Database
@@ -16,7 +17,8 @@ def trace(db: Database, run: str, out: Output) -> None:
         record = runs.find_record(connection, run, ["summary"])
     own = f"run_id = {literal(record.run['run_id'])}"
     query, only = f"SELECT * FROM all_trace_rows WHERE {own} ORDER BY t", ["t", *CURVES]
-    if "group_result" in record.rows and "audit_form" not in record.spec:
+    in_paper = any(row["audit_form"] != "groups" for row in record.rows.get("landscape_run", ()))
+    if "group_result" in record.rows and not in_paper:
         query = f"SELECT * FROM all_group_traces WHERE {own} ORDER BY t, group_name"
         only = ["t", "group_name", "mass", "mean_reward", "var_reward"]
     with stream(db, query) as rows:
@@ -26,8 +28,6 @@ def trace(db: Database, run: str, out: Output) -> None:
 
 def atoms(db: Database, run: str, out: Output, step: int | None) -> None:
     """Write a run's distribution, for `--distribution`. A cut table shows the heaviest atoms."""
-    from tracker.kinds.landscape.compute.distribution import distribution
-
     rows = distribution(db, run, step)
     if out.is_table and out.most:
         # A grid's first hundred atoms would show nothing but its empty edge.

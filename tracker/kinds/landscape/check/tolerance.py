@@ -8,28 +8,22 @@ from tracker.kinds.landscape.store.columns import SOURCE_COLUMNS
 from tracker.kinds.landscape.store.group_schema import LABELS
 
 # The columns that a run of an older release lacks until `tracker db upgrade` has completed it.
-OF_THE_UPGRADE = (
+BACKFILLED_COLUMNS = (
     *("sample", "effective_rows", "horizon", "stability", "rows_needed", "mass_start"),
     *("mean_start", "sd_start", "mean_final", "gain_final", "gain_limit", "kept"),
 )
 
 
-def _excuses(row: Row, column: str, other: Any) -> bool:
-    """A missing value is never excused."""
+def _differs_by_rounding(row: Row, column: str, other: Any) -> bool:
+    """Whether a step that rho determines differs only through rounding.
+
+    Where rho levels off, rounding decides at which step it peaks, and at which it reaches 1.
+    """
     if None in (row[column], other):
         return False
-    # The step of a peak is luck where rho levels off.
-    return column == "rho_max_t" or _grazes(row, column, other)
-
-
-def _grazes(row: Row, column: str, other: Any) -> bool:
-    """Whether a difference in rho's violations is only rounding.
-
-    Where rho creeps up to 1, rounding decides at which step it crosses the threshold.
-    """
-    if column not in ("n_violations", "first_t", "last_t"):
-        return False
-    return row["rho_limit"] == 1 and abs(row[column] - other) <= 1 + other / 1000
+    if column in ("n_violations", "first_t", "last_t"):
+        return bool(row["rho_limit"] == 1 and abs(row[column] - other) <= 1 + other / 1000)
+    return column == "rho_max_t"
 
 
 TOLERANCE = Tolerance(
@@ -43,5 +37,5 @@ TOLERANCE = Tolerance(
     | {"stability": 0.5},
     # For the runs of an older release, `settled` was judged from the recorded steps alone.
     ignored={"method", "reason", "settled", *SOURCE_COLUMNS, *LABELS},
-    excuses=_excuses,
+    excuses=_differs_by_rounding,
 )

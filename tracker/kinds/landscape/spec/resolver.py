@@ -25,6 +25,7 @@ from tracker.kinds.landscape.spec.groups import (
     read_groups,
     resolved_names,
 )
+from tracker.kinds.landscape.spec.resolved import ResolvedInit, ResolvedLandscape
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, Description, LandscapeType
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Real, Text, Whole, refuse_misplaced, validate
@@ -68,10 +69,7 @@ class LandscapeSpec(CurationSpec):
 
 
 class LandscapeResolver(Resolver):
-    """Turns each point of a landscape spec into a job.
-
-    Only a run in the paper's setting has an `audit_form` in its resolved spec.
-    """
+    """Turns each point of a landscape spec into a job."""
 
     slowest = ("landscape", "init", "temperature")  # consecutive runs share a prepared landscape
 
@@ -135,17 +133,16 @@ class LandscapeResolver(Resolver):
         needs = _NEEDS if in_paper else _NEEDS | _BEYOND_THE_PAPER
         self._usage.keys(point, {key: why for key, why in needs.items() if key not in resolved})
         hints = {"origin": found.origin} | ({"groups": groups.labels()} if groups else {})
-        name = _name(found, resolved, type(type_), groups)
-        return make_job(
-            resolved, LANDSCAPE.result_version, name, hints=hints, **_cost(resolved, found)
-        )
+        typed = ResolvedLandscape.model_validate(resolved)
+        name, cost = _name(found, typed.init, resolved, type(type_), groups), _cost(typed, found)
+        return make_job(resolved, LANDSCAPE.result_version, name, hints=hints, **cost)
 
     def _shares(
         self, groups: Groups[GroupSpec], type_: LandscapeType, found: Description, steps: int
     ) -> Row:
         """The resolved `groups`, or `q` where that says the same.
 
-        `landscape` may get another eps.
+        The resolved `landscape` comes with them, since its `eps` is taken from the groups.
         """
         groups.note_usage(self._usage, atoms.idle_group_keys(type_), steps, "step")
         each, shape = groups.resolved(found.group_keys), found.keys
@@ -192,24 +189,23 @@ def _names_of_two(spec: LandscapeSpec, found: Description) -> Row:
     return resolved_names(roles if names[0] == names[1] else names)
 
 
-def _cost(resolved: Row, found: Description) -> Row:
+def _cost(spec: ResolvedLandscape, found: Description) -> Row:
     """A job's rough seconds, memory and disk."""
-    atoms, pairs = found.n_atoms, len(resolved.get("groups", "qq")) / 2
-    if "n_mc" in resolved:
-        step_seconds = 2e-9 * resolved["n_mc"] * (atoms + 30 * min(resolved["k"], atoms))
-    elif "k" in resolved and "choice" not in resolved:
+    atoms, pairs, k = found.n_atoms, spec.n_groups / 2, spec.k
+    if k and spec.n_mc:
+        step_seconds = 2e-9 * spec.n_mc * (atoms + 30 * min(k, atoms))
+    elif k and spec.choice != "best":
         step_seconds = (4e-4 * max(found.n_prompts, 1) + 1e-6 * atoms) * pairs
-    elif "audit_form" in resolved:
+    elif spec.in_paper_setting:
         step_seconds = 1e-6 + 2e-10 * atoms
     else:
-        step_seconds = 6e-5 + (3e-7 if "k" in resolved else 3e-8) * atoms * pairs
-    grids = 3.5 if resolved.get("refine") else 1  # with half and twice the atoms
-    steps, rows = resolved["steps"], resolved["steps"] // resolved["record_every"] + 1
+        step_seconds = 6e-5 + (3e-7 if k else 3e-8) * atoms * pairs
+    grids = 3.5 if spec.refine else 1  # with half and twice the atoms
+    steps, rows = spec.steps, spec.steps // spec.record_every + 1
     seconds = 3e-4 + step_seconds * steps * grids
     if found.is_sample:
-        seconds += (
-            0.012 + 7e-6 * atoms * pairs + 15 * seconds * ("k" in resolved and not found.n_prompts)
-        )
+        halves = 15 * seconds if k and not found.n_prompts else 0.0
+        seconds += 0.012 + 7e-6 * atoms * pairs + halves
     return {
         "seconds": seconds,
         "memory": int(_BYTES_FOR_AN_ATOM * atoms * grids * pairs) + _BYTES_FOR_A_STEP * steps,
@@ -223,10 +219,14 @@ def _defaults(model: type[BaseModel]) -> Row:
 
 
 def _name(
-    found: Description, resolved: Row, shape: type[BaseModel], groups: Groups[Any] | None
+    found: Description,
+    init: ResolvedInit,
+    resolved: Row,
+    shape: type[BaseModel],
+    groups: Groups[Any] | None,
 ) -> str:
     """Name a run by its landscape, and by each parameter that is not at its default."""
-    init, unnamed = resolved["init"], ["type", "data", "landscape", "init", "groups", "names"]
+    unnamed = ["type", "data", "landscape", "init", "groups", "names"]
     unnamed += ["q"] if groups else []
     chosen = [
         (key, value)
@@ -234,9 +234,9 @@ def _name(
         for key, value in values.items()
         if key not in unnamed and value != _defaults(model).get(key, value)
     ]
-    if init["type"] == "gaussian":
-        chosen.append(("init", f"N({init['mean']:.12g},{init['sd']:.12g})"))
-    elif found.has_own_start and init["type"] == "uniform":
+    if init.type == "gaussian":
+        chosen.append(("init", f"N({init.mean:.12g},{init.sd:.12g})"))
+    elif found.has_own_start and init.type == "uniform":
         chosen.append(("init", "uniform"))
     words = (
         f"{key}={value:.12g}"

@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from tracker.core.rows import Row
 from tracker.engine.groups.params import ScoredTable
+from tracker.engine.groups.scores import reward_sds
 from tracker.engine.landscapes.params import EPS, Shape
 from tracker.engine.landscapes.shapes import Scored
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import Groups, Size, role
 from tracker.kinds.landscape.spec.types import Description, LandscapeType
+from tracker.kinds.landscape.store.datasets import find_samples
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.tables.memory import MemoryTable
@@ -39,6 +42,7 @@ class TableType(LandscapeType):
     sheet: Text | None = None
     quotes: bool | None = None
     group_key = "column"
+    analysis_path = "tracker.kinds.landscape.compute.table_analysis:analyse"
 
     def describe(self, planning: Planning) -> Description:
         keys = [f"{planning.table}.{own}_column" for own in ("r1", "r2")]
@@ -84,10 +88,6 @@ class TableType(LandscapeType):
     def _describe_once(
         self, rewards: Mapping[str, str], planning: Planning, with_q: bool
     ) -> Description:
-        import numpy as np
-
-        from tracker.engine.groups.scores import spreads
-
         if (self.path is None) == (self.data is None):
             raise InputError(
                 f"a table needs either {planning.table}.path, which names a file, or "
@@ -115,12 +115,11 @@ class TableType(LandscapeType):
             origin,
             n_prompts=len(table.texts.get("prompt", ())),
             is_sample=is_sample(table, {}),
-            sds=spreads(table),
+            sds=reward_sds(table),
         )
 
     def _stored(self, rewards: Sequence[str], planning: Planning, with_q: bool) -> ScoredTable:
-        from tracker.kinds.landscape.spec.samples import with_rewards
-        from tracker.kinds.landscape.store.datasets import find_samples
+        from tracker.kinds.landscape.spec.samples import with_rewards  # it imports PyArrow
 
         if chosen := sorted(self.model_fields_set - {"type", "data", "eps", "sample"}):
             raise InputError(
@@ -140,7 +139,7 @@ class TableType(LandscapeType):
         return with_rewards(table, rewards, planning.usage)
 
     def _read(self, rewards: Mapping[str, str], planning: Planning) -> ScoredTable:
-        from tracker.kinds.landscape.spec.samples import read_samples
+        from tracker.kinds.landscape.spec.samples import read_samples  # it imports PyArrow
         from tracker.specs.tables.reader import Format
 
         source: Any = self.data or locate(planning.folder, str(self.path))

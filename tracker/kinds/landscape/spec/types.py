@@ -7,6 +7,7 @@ method `atoms`; the built-in types also describe themselves without building the
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from tracker.core.registry import Registry
@@ -54,6 +55,8 @@ class LandscapeType(Strict):
     result_version: ClassVar[int] = 1  # a plug-in raises it when a correction changes results
     refines: ClassVar[bool] = False  # whether its shape has other grids to be checked on
     group_key: ClassVar[str] = ""  # the key of a group that tells this landscape its reward
+    # The `compute.computer.Analysis` that adds to each of its runs, as "module:name".
+    analysis_path: ClassVar[str | None] = None
 
     def atoms(self) -> Atoms:
         """Build the atoms and their rewards. A new type implements this."""
@@ -66,7 +69,7 @@ class LandscapeType(Strict):
     def describe(self, planning: Planning) -> Description:
         """Tell planning about this landscape. By default its atoms are built once and measured."""
         if self not in planning.kept:
-            planning.kept[self] = measured(self.model_dump(), self.type, self.atoms())
+            planning.kept[self] = _described_by_atoms(self.model_dump(), self.type, self.atoms())
         return planning.kept[self]
 
     def describe_for(self, groups: Groups[Any], planning: Planning) -> Description:
@@ -174,10 +177,8 @@ class QuadraticType(LandscapeType):
             )
 
 
-def measured(keys: Row, label: str, atoms: Atoms) -> Description:
+def _described_by_atoms(keys: Row, label: str, atoms: Atoms) -> Description:
     """Describe a landscape from its atoms."""
-    import numpy as np
-
     largest = max(float(np.abs(r[np.isfinite(r)]).max(initial=0)) for r in (atoms.r1, atoms.r2))
     return Description(
         keys, label, atoms.r1.size, largest, atoms.p0 is not None, bool(atoms.coordinates)

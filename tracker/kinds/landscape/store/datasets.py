@@ -36,6 +36,11 @@ class TableStore(InputStore):
         return load_samples(connection, input_id)
 
 
+def table_ids(record: Record) -> list[str]:
+    """The id of the table that a landscape run was computed from, if there is one."""
+    return [row["dataset_id"] for row in record.rows.get("landscape_run", ()) if row["dataset_id"]]
+
+
 def has_samples(connection: sa.Connection, dataset_id: str) -> bool:
     return bool(connection.scalar(sa.select(dataset.c.n_rows).filter_by(dataset_id=dataset_id)))
 

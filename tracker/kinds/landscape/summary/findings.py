@@ -55,15 +55,6 @@ def claim_in_words(claim: Row) -> str:
     return f"{start}." if claim["status"] == "refused" else f"{start}: {claim['reason']}."
 
 
-def pair_outcome(first: bool, second: bool, outside: bool) -> str:
-    """Name the outcome for two groups, from which regions keep mass."""
-    if first and second:
-        return "both"
-    if outside:
-        return "partly_outside" if first or second else "outside"
-    return "first_only" if first else "second_only"
-
-
 def for_findings(
     groups: Sequence[Row], failed: Sequence[str], gains: Sequence[Row], results: Sequence[Row]
 ) -> Row:

@@ -1,4 +1,4 @@
-"""The formulas in plain NumPy, as a script would have them: the yardstick of tests and benchmarks.
+"""The formulas in plain NumPy, as a script would have them: the baseline of tests and benchmarks.
 
 Nothing here guards the range of doubles, and no run is computed with it.
 """
