@@ -127,7 +127,7 @@ class Tracker:
 
     def recover(self, *, mlflow: str = "auto") -> list[str]:
         """Store what killed programs had recorded, as failed runs. Returns their ids."""
-        from tracker.kinds.external.recovery import recover
+        from tracker.execution.recover import recover
 
         with self._open() as db:
             return recover(db, mlflow)

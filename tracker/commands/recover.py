@@ -24,9 +24,10 @@ def recover(files: tuple[Path, ...], mlflow: str, db: Database) -> None:
     alone. FILES are local journals to store instead, such as one from another machine.
     """
     from tracker.core.messages import say
-    from tracker.kinds.external import recovery
+    from tracker.execution import recover as recovering
+    from tracker.store.recovery import notices
 
-    if not recovery.recover(db, mlflow, files):
+    if not recovering.recover(db, mlflow, files):
         say("There is nothing to recover.")
-    for notice in recovery.notices(db):
+    for notice in notices(db):
         say(notice)

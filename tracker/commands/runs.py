@@ -8,6 +8,7 @@ import click
 
 from tracker.commands import options
 from tracker.core.catalog import KINDS, manifest_of
+from tracker.core.status import Status
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command("runs")
 @click.option("--kind", metavar="KIND", help="Of this kind, such as landscape or external.")
-@click.option("--status", type=click.Choice(["finished", "failed"]), help="With this status.")
+@click.option("--status", type=click.Choice([*map(str, Status)]), help="With this status.")
 @options.show_sql
 @options.database
 @options.filters
@@ -35,8 +36,8 @@ def command(
     from tracker.analysis.listing import TABLE_COLUMNS, runs_query
     from tracker.core.messages import say
     from tracker.core.text import suggest
-    from tracker.kinds.external.recovery import notices
     from tracker.store.readonly import fetch, stream
+    from tracker.store.recovery import notices
 
     if kind and (kind := kind.lower()) not in KINDS:  # a plug-in's runs may be stored without it
         stored = [name for (name,) in fetch(db, "SELECT DISTINCT kind FROM run").rows]

@@ -9,12 +9,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracker import settings
 from tracker.core.messages import show_traceback
 from tracker.core.progress import Advance, lines
 from tracker.core.rows import Row
+from tracker.core.status import Status
 from tracker.core.text import digest, scrub, stored_json, to_json
 from tracker.errors import StorageError, TrackerError, unexpected
 
@@ -93,6 +95,10 @@ class Computed:
     spec_adds: Row = field(default_factory=dict)
     seconds: float | None = None  # the time that it took, which `attempt` fills in
 
+    @property
+    def status(self) -> Status:
+        return Status.FINISHED if self.error is None else Status.FAILED
+
 
 @dataclass(frozen=True)
 class Record:
@@ -101,6 +107,29 @@ class Record:
     run: Row
     rows: dict[str, list[Row]]
     arrays: dict[str, Floats]
+
+    @classmethod
+    def of(
+        cls, job: Job, result: Computed, run_id: str, created_at: datetime, provenance_id: str
+    ) -> Record:
+        """Make the record of a new run from its job and its result."""
+        run = {
+            "run_id": run_id,
+            **{key: getattr(job, key) for key in STORED_FIELDS},
+            "status": result.status.value,
+            "error": result.error,
+            **dict.fromkeys(("void", "conflict", "alias"), False),
+            "audit_ok": result.audit_ok,
+            "created_at": created_at,
+            "seconds": result.seconds,
+            "provenance_id": provenance_id,
+        }
+        return cls(run, result.rows, result.arrays)
+
+    @property
+    def finished(self) -> bool:
+        """Whether the run came to its end, and so has results."""
+        return self.run["status"] == Status.FINISHED
 
     @property
     def spec(self) -> Row:
@@ -114,8 +143,8 @@ class Record:
 class Context:
     """What a job can use while it is computed: progress, and a place for unfinished work.
 
-    This base class saves nothing, and serves workers and verifying. `StoredContext`, in the
-    launching process, saves to the database.
+    In a launch, what is saved goes to the job's journal. This base class saves nothing, and serves
+    clusters and verifying.
     """
 
     def __init__(self, job: Job) -> None:
@@ -132,6 +161,9 @@ class Context:
 
     def save(self, parts: Mapping[str, Any]) -> None:
         """Keep finished parts, as JSON, until the run is stored. A key keeps its first value."""
+
+    def log(self, step: int, values: Mapping[str, float]) -> None:
+        """Add a point to each named series of the journal, such as a loss after each round."""
 
     def discard(self) -> None:
         """Forget what was saved."""

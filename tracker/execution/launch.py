@@ -11,6 +11,7 @@ from tracker.core.catalog import KINDS
 from tracker.core.messages import say, warn
 from tracker.core.plan import Plan
 from tracker.core.progress import progress
+from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.errors import StorageError
 from tracker.execution import estimate, pool, workers
@@ -18,7 +19,8 @@ from tracker.execution.recorder import Recorder
 from tracker.history.replacing import replace_outdated
 from tracker.mirror import sync
 from tracker.store.database import Database
-from tracker.store.unfinished import StoredContext
+from tracker.store.journal import folders
+from tracker.store.journal.context import JournalContext, TerminalContext
 
 
 @dataclass(frozen=True)
@@ -85,14 +87,15 @@ def _compute(db: Database, plan: Plan, options: LaunchOptions, recorder: Recorde
         where = "on a cluster" if options.scheduler else f"for {plan.kind} runs"
         warn(f"--workers has no effect {where}.")
     total = 0 if own_bars else plan.jobs.n_missing
+    journals: Row = {"experiment": plan.experiment, "folders": folders.of_history(db.address)}
     if options.scheduler:
         from tracker.execution import cluster
 
         results = cluster.compute(plan, options.scheduler)
     elif own_bars:
-        results = workers.in_this_process(plan, partial(StoredContext, db=db))
+        results = workers.in_this_process(plan, partial(TerminalContext, **journals, db=db))
     else:
-        results = pool.compute(plan, options.workers)
+        results = pool.compute(plan, options.workers, partial(JournalContext, **journals))
     try:
         with closing(results), progress(plan.experiment, total) as advance:
             for done in results:

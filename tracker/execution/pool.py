@@ -29,19 +29,21 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 _MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a loaded model for a leak
 
 
-def compute(plan: Plan, asked: int | None) -> Generator[workers.Done, None, None]:
+def compute(
+    plan: Plan, asked: int | None, context: workers.MakeContext
+) -> Generator[workers.Done, None, None]:
     """Compute the plan's missing jobs in worker processes, yielding them as they finish.
 
     `asked` is the number of workers that the user chose, if any. Where one worker would do, this
-    process computes the jobs itself.
+    process computes the jobs itself. `context` is sent to the workers, so it holds no database.
     """
     size = min(asked or _automatic_size(plan), plan.jobs.n_missing)
     if size <= 1:
-        yield from workers.in_this_process(plan)
+        yield from workers.in_this_process(plan, context)
         return
     try:
         with _in_a_file(plan.inputs) as inputs, _processes(size) as executor:
-            submit = partial(executor.submit, _work, inputs)
+            submit = partial(executor.submit, _work, inputs, context)
             most = _CHUNKS_PER_WORKER * size
             yield from workers.in_flight(plan.jobs.missing(), submit, lambda: most, wait)
     except BrokenExecutor:
@@ -142,6 +144,6 @@ def _computer(kind: str, inputs: Path | None) -> Computer:
         return KINDS[kind].computer(pickle.load(file))
 
 
-def _work(inputs: Path | None, jobs: list[Job]) -> list[Computed]:
+def _work(inputs: Path | None, context: workers.MakeContext, jobs: list[Job]) -> list[Computed]:
     computer = _computer(jobs[0].kind, inputs)
-    return [attempt(computer, job) for job in jobs]
+    return [attempt(computer, job, context(job)) for job in jobs]

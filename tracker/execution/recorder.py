@@ -10,13 +10,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracker.core import provenance
-from tracker.core.catalog import KINDS
-from tracker.core.jobs import STORED_FIELDS, Computed, Found, Job, Record, with_keys
+from tracker.core.jobs import Computed, Found, Job, Record, with_keys
 from tracker.core.plan import Plan
 from tracker.core.rows import Row
-from tracker.store import annotations, bulk, child_runs, experiments, runs, unfinished
+from tracker.core.status import Status
+from tracker.store import annotations, bulk, child_runs, experiments, runs
 from tracker.store import schema as tables
 from tracker.store.database import Database
+from tracker.store.journal import folders
+from tracker.store.journal import table as journals
 
 _SECONDS_BETWEEN_COMMITS = 0.5
 _ROWS_PER_COMMIT = 50_000
@@ -34,9 +36,12 @@ class Recorder:
         self._db, self._plan = db, plan
         self._tags, self._note, self._curves = tags, note, curves
         self._launch = provenance.of_launch(plan.spec_file)  # now, before anyone commits again
-        self._origins: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
+        self._provenance: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
         self._waiting: list[tuple[Job, Record]] = []
         self._child_runs: dict[str, dict[int, Record]] = {}  # by their parent's id and position
+        self._finished: set[str] = set()  # these two have the ids of the queued runs' journals
+        self._failed: set[str] = set()
+        self._folders = folders.of_history(db.address)
         self._rows, self._committed = 0, time.monotonic()
         self.computed = self.failed = 0
 
@@ -45,12 +50,15 @@ class Recorder:
         for jobs in bulk.batches(self._plan.jobs, 5000):
             with self._db.writing() as connection:
                 found = runs.stored_jobs(connection, jobs)
-                self._enrol(connection, found)
+                self._add_to_experiment(connection, found)
             self._plan.jobs.mark(found)
 
     def add(self, job: Job, result: Computed) -> None:
         """Queue a job's result, and commit the queue if enough time or rows have gathered."""
-        job = with_keys(job, result.spec_adds) if result.spec_adds else job
+        journal_id, job = (
+            job.identity,
+            with_keys(job, result.spec_adds) if result.spec_adds else job,
+        )
         record = self._record(job, result)
         if result.child_runs:
             self._child_runs[record.run["run_id"]] = {
@@ -58,28 +66,17 @@ class Recorder:
                 for position, (own, found) in result.child_runs.items()
             }
         self._waiting.append((job, record))
+        (self._finished if record.finished else self._failed).add(journal_id)
         self._rows += sum(map(len, result.arrays.values()))
         due = time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
         if due or self._rows > _ROWS_PER_COMMIT or job.seconds > _SECONDS_BETWEEN_COMMITS:
             self.commit()
 
     def _record(self, job: Job, result: Computed) -> Record:
-        if (machine := tuple(result.machine.items())) not in self._origins:
-            self._origins[machine] = provenance.row(self._launch, result.machine)
-        head = {
-            "run_id": uuid.uuid4().hex,
-            **{key: getattr(job, key) for key in STORED_FIELDS},
-            "status": "finished" if result.error is None else "failed",
-            "error": result.error,
-            "void": False,
-            "conflict": False,
-            "alias": False,
-            "audit_ok": result.audit_ok,
-            "created_at": datetime.now(UTC),
-            "seconds": result.seconds,
-            "provenance_id": self._origins[machine]["provenance_id"],
-        }
-        return Record(head, result.rows, result.arrays)
+        if (machine := tuple(result.machine.items())) not in self._provenance:
+            self._provenance[machine] = provenance.row(self._launch, result.machine)
+        provenance_id = self._provenance[machine]["provenance_id"]
+        return Record.of(job, result, uuid.uuid4().hex, datetime.now(UTC), provenance_id)
 
     def commit(self) -> None:
         """Store the queued runs in one transaction.
@@ -90,9 +87,11 @@ class Recorder:
             found, ours = self._db.write(self._write)
             self._waiting, self._rows, self._committed = [], 0, time.monotonic()
             self._child_runs.clear()
+            folders.delete_of_jobs(self._folders, self._finished)
+            self._finished, self._failed = set(), set()
             self._plan.jobs.mark(found)
-            self.failed += sum(record.run["status"] == "failed" for record in ours)
-            self.computed += sum(record.run["status"] == "finished" for record in ours)
+            self.failed += sum(record.run["status"] == Status.FAILED for record in ours)
+            self.computed += sum(record.finished for record in ours)
 
     def _write(self, connection: sa.Connection) -> tuple[Found, list[Record]]:
         """Insert the queued runs. Returns each job's key, and the records that this launch stored.
@@ -108,14 +107,14 @@ class Recorder:
         keys = already_ours | keys
         new = [record for record in records if record.run["identity"] not in keys]
         if new:
-            for origin in self._origins.values():
-                runs.insert_missing(connection, tables.provenance, origin)
+            for row in self._provenance.values():
+                runs.insert_missing(connection, tables.provenance, row)
             stored = self._insert(connection, [self._linked(connection, each) for each in new])
             keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
-        if not KINDS[self._plan.kind].in_workers:
-            unfinished.clear(connection, (head["identity"] for head in heads if not head["error"]))
+        journals.drop(connection, self._finished)
+        journals.close(connection, self._failed)
         found = [(job, keys[job.identity]) for job, _ in self._waiting]
-        self._enrol(connection, found)
+        self._add_to_experiment(connection, found)
         return found, new + [r for r in records if r.run["identity"] in already_ours]
 
     def _insert(self, connection: sa.Connection, records: list[Record]) -> list[int]:
@@ -123,9 +122,7 @@ class Recorder:
         return runs.insert_runs(connection, records)
 
     def _linked(self, connection: sa.Connection, parent: Record) -> Record:
-        """Store a run's companions, unless their identities have runs already, and link
-        it to them.
-        """
+        """Link a run to its child runs, and store those whose identity has no run yet."""
         links = []
         for position, record in self._child_runs.get(parent.run["run_id"], {}).items():
             query = sa.select(tables.run.c.run_id).filter_by(identity=record.run["identity"])
@@ -135,10 +132,8 @@ class Recorder:
             links.append({"role": child_runs.ROLE, "position": position, "linked_id": linked})
         return replace(parent, rows=parent.rows | {"run_link": links}) if links else parent
 
-    def _enrol(self, connection: sa.Connection, found: Found) -> None:
-        """Add stored runs and their companions to the experiment, with the launch's tags
-        and note.
-        """
+    def _add_to_experiment(self, connection: sa.Connection, found: Found) -> None:
+        """Add stored runs and their child runs to the experiment, with its tags and note."""
         if not (keys := [key for _, key in found]):
             return
         jobs = {key: job for job, key in found}

@@ -10,13 +10,12 @@ from tracker.core.jobs import Computed, Context, Job, attempt
 from tracker.core.plan import Plan
 
 Done = list[tuple[Job, Computed]]
+MakeContext = Callable[[Job], Context]
 
 _SECONDS_PER_CHUNK = 0.15
 
 
-def in_this_process(
-    plan: Plan, context: Callable[[Job], Context] = Context
-) -> Generator[Done, None, None]:
+def in_this_process(plan: Plan, context: MakeContext) -> Generator[Done, None, None]:
     """Compute the plan's missing jobs one after another."""
     computer = KINDS[plan.kind].computer(plan.inputs)
     for job in plan.jobs.missing():

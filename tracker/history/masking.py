@@ -29,6 +29,7 @@ _TEXTS = {
     "verdict": ("evidence",),
     "run": ("name", "error"),
     "unfinished": ("content",),
+    "journal_head": ("name", "experiment", "details"),
 }
 
 
@@ -127,7 +128,7 @@ class _Masker:
     def texts(self, table: str, columns: Collection[str]) -> None:
         def change(row: Mapping[str, Any], column: str) -> Any:
             value, run_id = row[column], self._run_of(row)
-            if table == "unfinished":  # a recording that was killed has its run's id as identity
+            if table == "unfinished" or column == "details":  # the journal of a run in progress
                 return self._masked_part(value) if isinstance(stored_json(value), dict) else value
             if table == "verdict":
                 return masked(value) if run_id in self._free_form else value
@@ -144,7 +145,9 @@ class _Masker:
         return json.dumps(masked(part))
 
     def _run_of(self, row: Mapping[str, Any]) -> str:
-        return self._ids[row["run_key"]] if "run_key" in row else row["identity"]
+        if "run_key" in row:
+            return self._ids[row["run_key"]]
+        return row.get("journal_id") or row["identity"]
 
     def _rewrite(
         self, name: str, columns: Collection[str], change: Callable[[Mapping[str, Any], str], Any]

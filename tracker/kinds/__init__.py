@@ -193,6 +193,7 @@ EXTERNAL = Manifest(
     ],
     commands=["tracker.commands.recover:recover"],
     report="tracker.kinds.external.report:REPORT",
+    from_journal="tracker.kinds.external.store:from_journal",
     dated_at_start=True,
     free_form=True,
 )

@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from tracker.core.provenance import user_name
 from tracker.core.text import digest
-from tracker.store import unfinished
 from tracker.store.bulk import batches
+from tracker.store.database import address_of
+from tracker.store.journal import folders, table
 from tracker.store.runs import among
-from tracker.store.schema import annotation, run
+from tracker.store.schema import FAILED, FINISHED, annotation, run
 
 VOIDINGS = ("void", "unvoid")
 
@@ -71,9 +72,11 @@ def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
 
 
 def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
-    """Mark runs as void. A failed run's unfinished work is dropped with it."""
-    query = sa.select(run.c.identity).where(~run.c.void, run.c.error.is_not(None))
-    unfinished.clear(connection, (own for (own,) in among(connection, query, run.c.run_key, keys)))
+    """Mark runs as void. A failed run's journal is dropped, so that a retry starts afresh."""
+    query = sa.select(run.c.identity).where(~run.c.void, FAILED)
+    if failed := {identity for (identity,) in among(connection, query, run.c.run_key, keys)}:
+        table.drop(connection, failed)
+        folders.delete_of_jobs(folders.of_history(address_of(connection)), failed)
     return _set_void(connection, keys, reason, "void")
 
 
@@ -98,7 +101,7 @@ def flag_void(connection: sa.Connection, wanted: Mapping[int, bool]) -> None:
     A finished run that comes back is an alias until its identity is settled, since another run may
     have taken its place meanwhile.
     """
-    back = {"void": False, "alias": run.c.status == "finished"}
+    back = {"void": False, "alias": FINISHED}
     for state, values in (True, {"void": True}), (False, back):
         for batch in batches(key for key, void in wanted.items() if void == state):
             connection.execute(run.update().where(run.c.run_key.in_(batch)).values(values))

@@ -61,7 +61,7 @@ class Database:
         self.name = str(found) if isinstance(found, Path) else masked(str(found.set("postgresql")))
         self.stand_in = False  # an empty database, for reading where there is none yet
         self.intended_path = self.path  # for a stand-in, that of the file that is not there
-        self.caught_up: list[str] = []  # the ids of waiting runs that were stored on opening it
+        self.stored_on_opening: list[str] = []  # the ids of runs that had waited in local files
         self._create = create
         self._connected = False
 
@@ -73,9 +73,8 @@ class Database:
             return sa.create_engine(
                 "sqlite://", creator=self.sqlite_connection, poolclass=sa.QueuePool, **_OPTIONS
             )
-        arguments: dict[str, Any] = {
-            "prepare_threshold": None
-        }  # a prepared statement would outlive its transaction
+        # A prepared statement would outlive its transaction.
+        arguments: dict[str, Any] = {"prepare_threshold": None}
         arguments |= {} if "connect_timeout" in url.query else {"connect_timeout": 10}
         return sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **_OPTIONS)
 
@@ -107,7 +106,7 @@ class Database:
     def reading(self) -> Iterator[sa.Connection]:
         """Yield a connection that takes no write lock and commits nothing."""
         with self.explaining(), self.engine.connect() as connection:
-            self._connected = True
+            self._connected, connection.info["address"] = True, self.address
             if not self.path:
                 connection.exec_driver_sql(_SETTINGS)
             yield connection
@@ -225,6 +224,11 @@ class Database:
         if lost or code.startswith(("08", "57P", "25P03")):
             return ConnectionLost(f"{self.name}: the connection was lost ({cause}). {RESUME}")
         return StorageError(f"{self.name}: {cause}")
+
+
+def address_of(connection: sa.Connection) -> Address:
+    """The address of the history that a connection of a `Database` leads to."""
+    return connection.info["address"]
 
 
 def _unchanged(text: str) -> str:

@@ -15,8 +15,8 @@ from tracker.core.address import Address, is_named
 from tracker.core.messages import say
 from tracker.core.registry import load
 from tracker.errors import InputError, StorageError
-from tracker.store import local_journals
 from tracker.store.database import Database
+from tracker.store.journal import folders
 from tracker.store.revisions import HEAD, REVISIONS, VERSION_TABLE
 from tracker.store.views import views
 
@@ -39,14 +39,16 @@ def open_database(
     empty history.
 
     An older SQLite file is copied and upgraded, unless it is the far end of a merge (not `ours`).
-    Recorded runs that ended while the database was out of reach are stored first.
+    Runs that ended while the database was out of reach are stored first.
     """
     db = _open(address, write, ours, may_be_absent)
-    if ours and local_journals.find(address):
+    if ours and folders.find(address):
         if db.stand_in and not db.intended_path:  # a server's database that is not set up yet
             db = _open(address, True, ours, may_be_absent)
         if not db.stand_in:
-            load("tracker.kinds.external.recovery:store_waiting")(db)
+            from tracker.store.recovery import store_waiting  # it imports SQLAlchemy
+
+            store_waiting(db)
     return db
 
 

@@ -16,7 +16,16 @@ from tracker.core.rows import Row
 from tracker.core.tables import Part
 from tracker.errors import InputError, TrackerError
 from tracker.store import bulk
-from tracker.store.schema import ASIDE, LIVE, SHARED_PARTS, mirrored_run, run, run_alias, run_file
+from tracker.store.schema import (
+    ASIDE,
+    FINISHED,
+    LIVE,
+    SHARED_PARTS,
+    mirrored_run,
+    run,
+    run_alias,
+    run_file,
+)
 
 WHOLE: tuple[Part, ...] = ("summary", "curves", "detail")
 STATE = run.c["run_key", "run_id", "identity", "created_at", "void", "conflict", "alias"]
@@ -30,7 +39,7 @@ def live_keys(connection: sa.Connection, identities: Iterable[str]) -> dict[str,
 
 def of_identities(connection: sa.Connection, identities: Collection[str]) -> list[Any]:
     """Every finished run of these identities, whatever its state, with the columns of `STATE`."""
-    queries = (sa.select(*STATE).where(which, run.c.error.is_(None)) for which in (LIVE, ASIDE))
+    queries = (sa.select(*STATE).where(which, FINISHED) for which in (LIVE, ASIDE))
     return [
         row for query in queries for row in among(connection, query, run.c.identity, identities)
     ]
@@ -152,9 +161,7 @@ def find_record(connection: sa.Connection, prefix: str, parts: Collection[Part] 
 
 
 def find_run(connection: sa.Connection, prefix: str) -> tuple[int, str]:
-    """The key and id of the one run whose id starts with `prefix`, or an alias's id or
-    MLflow's does.
-    """
+    """Find a run's key and id by the start of its id, of an alias's id or of its id in MLflow."""
     start = str(prefix).strip().lower()
     found: set[Any] = set()
     if start and not start.strip("0123456789abcdef"):

@@ -7,6 +7,7 @@ Columns named `*_key` are small integers that mean something in one database onl
 import sqlalchemy as sa
 
 from tracker.core.catalog import KINDS
+from tracker.core.status import Status
 from tracker.core.tables import (
     Json,
     UtcTime,
@@ -55,12 +56,15 @@ run = sa.Table(
     *required(Json, "spec"),
     _flag("alias"),
     *optional(sa.Double, "seconds"),  # that computing it took; NULL where that is not known
-    one_of("status", "finished", "failed"),
+    one_of("status", *(status.value for status in Status)),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
     sa.CheckConstraint("status = 'finished' OR audit_ok IS NULL", name="audit_ok"),
     sa.Index("uq_run_identity", "identity", unique=True, sqlite_where=LIVE, postgresql_where=LIVE),
     sa.Index("ix_run_identity", "identity", sqlite_where=ASIDE, postgresql_where=ASIDE),
 )
+
+FINISHED = run.c.status == Status.FINISHED.value
+FAILED = run.c.status == Status.FAILED.value
 
 # The run that each alias stands behind. Older releases kept only an alias's id, and not its run.
 run_alias = sa.Table(
@@ -143,8 +147,15 @@ run_file = part_of_run(
 
 SHARED_PARTS = (verdict, run_link, run_param, run_result, run_metric, run_file)
 
-# The saved parts of runs that are not yet whole, as JSON. No view shows them, and no merge has
-# them.
+# The journals of runs in progress: their heads, and their parts as JSON under the head's id.
+# `store/journal` explains them. No view shows them, and no merge carries them.
+journal_head = sa.Table(
+    "journal_head",
+    metadata,
+    *primary(sa.Text, "journal_id"),
+    *required(sa.Text, "kind", "name", "experiment", "owner", "details"),
+    *required(sa.Double, "started", "seen"),
+)
 unfinished = sa.Table(
     "unfinished", metadata, *primary(sa.Text, "identity", "key"), *required(sa.Text, "content")
 )

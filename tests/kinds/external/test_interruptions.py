@@ -14,13 +14,16 @@ import pytest
 from tests.support.servers import PASSWORD, Postgres, wait_for
 from tests.support.user import User, write
 from tracker import InputError
-from tracker.kinds.external import journal, recovery, session
-from tracker.store import local_journals
-from tracker.store.local_journals import ENDED, OPEN, WAITING
+from tracker.kinds.external import session
+from tracker.store import recovery
+from tracker.store.journal import folders
+from tracker.store.journal.content import Head
+from tracker.store.journal.folders import ENDED, OPEN, WAITING
 from tracker.store.migrate import open_database
 
 OUTCOMES = """SELECT name, error, (SELECT count(*) FROM run_metric m WHERE m.run_key = r.run_key),
     (SELECT count(*) FROM run_result s WHERE s.run_key = r.run_key) FROM run r WHERE NOT void"""
+JOURNALS = "(SELECT identity FROM unfinished UNION SELECT journal_id FROM journal_head) j"
 START = """
 import multiprocessing, os, signal, sys, threading, time, tracker
 history = tracker.open(sys.argv[1])
@@ -43,7 +46,7 @@ def outcomes(user):
 
 
 def journals(user):
-    return local_journals.find(user.url, OPEN, ENDED, WAITING)
+    return folders.find(user.url, OPEN, ENDED, WAITING)
 
 
 def command(user, script):
@@ -81,14 +84,14 @@ def test_a_run_that_ends_while_its_folder_is_away_is_stored_by_the_next_command(
     shown = local.api.show(run.id)
     assert (shown["status"], shown["audit_ok"], shown["tags"]) == ("finished", True, {"paper": "x"})
     assert outcomes(local) == {"a": ("", 200, 1)} and local.api.files(run.id) == {"f.txt": b"x"}
-    assert not journals(local) and local.count("unfinished") == 0
+    assert not journals(local) and local.count(JOURNALS) == 0
 
 
 def test_a_lock_at_the_start_in_the_middle_or_at_the_end_loses_nothing(user, impatient):
     with locked(user):
         early = user.api.record("e", name="early", mlflow="off")
         log_some(early, range(5))
-    wait_for(lambda: user.count("unfinished") > 1)
+    wait_for(lambda: user.count("unfinished"))
     late = user.api.record("e", name="late", mlflow="off")
     with locked(user):
         log_some(early, range(5, 10)), log_some(late, range(3))
@@ -97,7 +100,7 @@ def test_a_lock_at_the_start_in_the_middle_or_at_the_end_loses_nothing(user, imp
     assert user.api.recover() == [late.id]
     early.finish()
     assert outcomes(user) == {"early": ("", 10, 0), "late": ("ZeroDivisionError", 3, 0)}
-    assert not journals(user) and user.count("unfinished") == 0
+    assert not journals(user) and user.count(JOURNALS) == 0
 
 
 def test_runs_outlast_a_stopped_postgresql(impatient, monkeypatch):
@@ -160,9 +163,9 @@ def test_ctrl_c_while_storing_keeps_the_finished_run(local, monkeypatch):
         store(*arguments)
         signal.raise_signal(signal.SIGINT)
 
-    store = journal.store
+    store = recovery.store
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(journal, "store", interrupted)
+        patch.setattr(recovery, "store", interrupted)
         with local.api.record("e", name="a", mlflow="off") as run:
             log_some(run, range(3)), run.check("converged", True)
     assert outcomes(local) == {"a": ("", 3, 0)} and local.value("SELECT audit_ok FROM runs")
@@ -171,7 +174,7 @@ def test_ctrl_c_while_storing_keeps_the_finished_run(local, monkeypatch):
 
 
 ENDINGS = """
-from tracker.kinds.external import journal
+from tracker.store import recovery
 def stopped(name, number):
     with begin(name):
         os.kill(os.getpid(), number), time.sleep(30)
@@ -186,8 +189,8 @@ def ignored():
     with begin("nohup"):
         os.kill(os.getpid(), signal.SIGHUP)
 def while_storing():
-    store = journal.store
-    journal.store = lambda *given: (store(*given), os.kill(os.getpid(), signal.SIGTERM))
+    store = recovery.store
+    recovery.store = lambda *given: (store(*given), os.kill(os.getpid(), signal.SIGTERM))
     begin("storing").finish()
 main = begin("main")
 assert forked(begin, "worker") == 0
@@ -214,13 +217,13 @@ def test_each_way_of_ending_keeps_everything_with_its_true_cause(user):
         **dict.fromkeys(["nohup", "storing"], ""),
     }
     assert outcomes(user) == {name: (cause, 100, 1) for name, cause in causes.items()}
-    assert not journals(user) and user.count("unfinished") == 0
+    assert not journals(user) and user.count(JOURNALS) == 0
 
 
 FORK_DURING_A_SAVE = """
-from tracker.kinds.external import journal
-saving, append = threading.Event(), journal.append
-journal.append = lambda *given: (append(*given), saving.set(), time.sleep(0.5))
+from tracker.store.journal import table
+saving, append = threading.Event(), table.append
+table.append = lambda *given: (append(*given), saving.set(), time.sleep(0.5))
 with begin("parent"):
     saving.wait()
     assert forked(lambda: begin("child").finish()) == 0
@@ -245,9 +248,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 @pytest.mark.parametrize("same_machine", [True, False])
 def test_a_killed_program_is_recovered_and_a_live_one_is_left(local, same_machine):
     with subprocess.Popen(command(local, KILLED), stdin=subprocess.PIPE) as process:
-        wait_for(
-            lambda: local.count("unfinished WHERE key <> 'recording' AND content LIKE '%s.py%'")
-        )
+        wait_for(lambda: local.count("unfinished WHERE key = 'file s.py'"))
         assert local.api.recover() == [] and "Still being recorded" in local("runs").stderr
         process.communicate(b"\n") if same_machine else process.kill()
     (file,) = journals(local)
@@ -257,13 +258,13 @@ def test_a_killed_program_is_recovered_and_a_live_one_is_left(local, same_machin
         file.unlink()
     assert "tracker recover" in local("runs").stderr
     (run_id,) = local.api.recover()
-    assert outcomes(local) == {"long": (journal.KILLED, 100 + same_machine, 1)}
-    assert list(local.api.files(run_id)) == ["s.py"] and local.count("unfinished") == 0
+    assert outcomes(local) == {"long": (recovery.KILLED, 100 + same_machine, 1)}
+    assert list(local.api.files(run_id)) == ["s.py"] and local.count(JOURNALS) == 0
     assert "nothing to recover" in local("recover").stderr
 
 
 def test_a_program_that_was_taken_for_killed_loses_nothing(user, monkeypatch, impatient):
-    monkeypatch.setattr(recovery, "is_abandoned", lambda head: True)
+    monkeypatch.setattr(Head, "is_abandoned", lambda head: True)
     run = user.api.record("e", name="a", mlflow="off")
     run.log(0, x=1)
     (early,) = user.api.recover()

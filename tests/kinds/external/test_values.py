@@ -14,7 +14,7 @@ from tests.support.user import write
 from tracker import InputError
 from tracker.kinds.external import values
 from tracker.kinds.external.values import as_table, flattened
-from tracker.store import local_journals
+from tracker.store.journal import folders
 
 
 def stored(given):
@@ -142,7 +142,7 @@ def test_no_secret_reaches_a_journal_the_history_or_mlflow(local, mlflow):
         run.log(0, {f"usage/{key}": 1}), run.result(openai={"api_key": "SECRET"}, url=f"/{key}")
         run.check(f"answers {key}", True, password="SECRET"), run.attach(write("f", "x"), key)
         run.attach(write("config.yaml", f"lr: 0.1\napi_key: {key}\n"))
-        (journal,) = local_journals.find(local.url, local_journals.OPEN)
+        (journal,) = folders.find(local.url, folders.OPEN)
         assert "SECRET" not in journal.read_text() and not journal.stat().st_mode & 0o077
         raise OSError(f"refused {key}")
     assert local.api.files(run.id)["config.yaml"] == b"lr: 0.1\napi_key: ***\n"

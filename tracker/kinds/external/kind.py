@@ -1,18 +1,8 @@
 """The kind of run whose results a user's own code records, into the shared tables."""
 
 from tracker.core.kind import Uncomputable
-from tracker.core.resolved import ResolvedSpec
-from tracker.core.rows import Row
 from tracker.kinds import EXTERNAL
-from tracker.kinds.external.values import flattened
-
-
-class RecordedSpec(ResolvedSpec):
-    """The spec of a recorded run, which holds the parameters that its program gave."""
-
-    def params(self) -> Row:
-        given = flattened(self.to_json()["params"])
-        return {key: value for key, value in given.items() if value is not None}
+from tracker.kinds.external.spec import RecordedSpec
 
 
 class ExternalKind(Uncomputable):

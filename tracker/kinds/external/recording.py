@@ -1,10 +1,10 @@
 """The object through which a user's code records one run."""
 
+import base64
 import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,10 @@ from tracker.core.output import cell
 from tracker.core.secrets import masked
 from tracker.core.text import storable
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.external import exits, recovery
-from tracker.kinds.external.journal import Logged
+from tracker.kinds import EXTERNAL
+from tracker.kinds.external import exits
 from tracker.kinds.external.session import Session, warn_not_stored
+from tracker.kinds.external.store import CHECK, FILE, RESULT
 from tracker.kinds.external.values import (
     as_points,
     as_step,
@@ -32,6 +33,8 @@ from tracker.kinds.external.values import (
     step_and_values,
     without_secrets,
 )
+from tracker.store.journal.content import Head
+from tracker.store.journal.writer import Journal
 
 
 class Recording:
@@ -53,23 +56,22 @@ class Recording:
         experiment = masked(labels.check_experiment(experiment))
         params = as_table({} if params is None else params, "the parameters", described=True)
         described = " ".join(f"{key}={cell(value)}" for key, value in flattened(params).items())
-        head = {
-            "run_id": uuid.uuid4().hex,
-            "experiment": experiment,
-            "name": (described[:200] or experiment)
-            if name is None
-            else masked(storable(check_name(name, "a run"), "the name")),
+        if name is None:
+            name = described[:200] or experiment
+        else:
+            name = masked(storable(check_name(name, "a run"), "the name"))
+        details = {
             "params": params,
             "tags": masked(options.tags),
             "note": masked(options.note),
             "mlflow": options.mlflow,
-            "started": datetime.now(UTC).isoformat(),
             "provenance": provenance.row(provenance.of_launch(script), {}),
-            "process": recovery.this_process(),
         }
+        head = Head.start(uuid.uuid4().hex, EXTERNAL.name, name, experiment, details)
         self._points, self._most_points = 0, settings.POINTS.value
         self._names: dict[str, str] = {}  # the stored name of each series
         self._next_step = 0
+        self._file_sizes: dict[str, int] = {}
         self._warned: set[str] = set()
         self._pid, self._session = os.getpid(), Session(address, head)
 
@@ -84,7 +86,7 @@ class Recording:
         return self.id
 
     def __repr__(self) -> str:
-        return f"<Recording {self.id[:8]} in {self._session.head['experiment']!r}>"
+        return f"<Recording {self.id[:8]} in {self._session.journal.head.experiment!r}>"
 
     def log(self, /, *given: Any, step: int | None = None, **values: float | None) -> None:
         """Add a point to each named series: `log(3, loss=0.5)` or `log({"loss": 0.6}, step=3)`.
@@ -95,8 +97,8 @@ class Recording:
         at, named = step_and_values(given, step, values)
         at = at if at is None or (type(at) is int and abs(at) < 2**63) else as_step(at)
         points = as_points(named)
-        with self._locked():
-            at, series = self._next_step if at is None else at, self._session.logged.series
+        with self._locked() as journal:
+            at, series = self._next_step if at is None else at, journal.content.series
             for name in points.keys() - self._names.keys():
                 self._names[name] = masked(check_name(name, "a series"))
             numbers = {self._names[k]: v for k, v in points.items() if v is not None}
@@ -111,7 +113,7 @@ class Recording:
                         name,
                         f"{name} was logged again at step {at}. Each step keeps its last value.",
                     )
-            self._session.add_points(at, numbers)
+            journal.add_points(at, numbers)
             self._points, self._next_step = self._points + new, max(self._next_step, at + 1)
 
     def result(self, /, *dicts: Mapping[str, Any], **values: Any) -> None:
@@ -121,8 +123,9 @@ class Recording:
         """
         if not (given := named_values(dicts, values, "result")):
             raise InputError("result needs a value, as in result(accuracy=0.9)")
-        with self._adding() as new:
-            new.results = flattened(as_table(given, "the results"))
+        with self._locked() as journal:
+            results = flattened(as_table(given, "the results"))
+            journal.add_parts({RESULT + name: value for name, value in results.items()})
 
     def check(self, name: str, /, ok: bool, **evidence: Any) -> bool:
         """Record a clause of the run's audit, with the numbers that decided it. Returns `ok`.
@@ -131,10 +134,10 @@ class Recording:
         """
         name = masked(check_name(name, "a check"))
         verdict = as_verdict(name, ok)
-        with self._adding() as new:
+        with self._locked() as journal:
             numbers = as_table(evidence, "the evidence")
-            if self._session.logged.checks.get(name, (True,))[0]:
-                new.checks[name] = verdict, numbers
+            if journal.content.parts.get(CHECK + name, [True])[0]:
+                journal.add_parts({CHECK + name: [verdict, numbers]})
             elif verdict:
                 self._warn(f"check {name}", f"The check {name!r} failed earlier, and stays failed.")
         return verdict
@@ -152,20 +155,20 @@ class Recording:
                 f"{file}: {'that is not a file' if os.path.exists(file) else 'no such file'}"
             )
         name = masked(labels.check_file_name(file.name if name is None else name))
-        with self._adding() as new:
-            others = sum(
-                len(each) for key, each in self._session.logged.files.items() if key != name
-            )
+        with self._locked() as journal:
+            others = sum(size for key, size in self._file_sizes.items() if key != name)
             settings.ATTACHED_BYTES.check(others + file.stat().st_size, f"with {file}")
             try:
                 content = file.read_bytes()
             except OSError as error:
                 raise InputError(f"{file}: cannot be read: {error.strerror}") from None
-            new.files[name] = without_secrets(file.name, content)
-            if new.files[name] != content:
+            if (copy := without_secrets(file.name, content)) != content:
                 self._warn(f"secret {name}", f"The attached copy of {file} has its secrets masked.")
-            if self._session.logged.files.get(name, new.files[name]) != new.files[name]:
+            text = base64.b64encode(copy).decode()
+            if journal.content.parts.get(FILE + name, text) != text:
                 self._warn(f"file {name}", f"{file} replaces the file that was attached as {name}.")
+            journal.add_parts({FILE + name: text})
+            self._file_sizes[name] = len(copy)
 
     def finish(self) -> None:
         """Store the run. Leaving a `with` block does this too."""
@@ -194,23 +197,16 @@ class Recording:
             self._session.store()
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Hold the recording for one call, which only an open one takes."""
+    def _locked(self) -> Iterator[Journal]:
+        """Lock the journal for one call, and yield it. A recording that has ended refuses."""
         if os.getpid() != self._pid:
             raise InputError("only the process that started a recording can log to it")
-        with self._session.lock:
+        with self._session.journal.lock:
             if self._session.ended.is_set():
                 raise InputError(
                     f"run {self.id[:8]} is stored, and cannot be changed. Record a new run"
                 )
-            yield
-
-    @contextmanager
-    def _adding(self) -> Iterator[Logged]:
-        """Yield a log to fill in, and add it to the run if the block succeeds."""
-        with self._locked():
-            yield (new := Logged())
-            self._session.add(new)
+            yield self._session.journal
 
     def _warn(self, topic: str, message: str) -> None:
         if topic not in self._warned:

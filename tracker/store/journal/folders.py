@@ -6,6 +6,7 @@ container.
 """
 
 import os
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +14,12 @@ from tracker import settings
 from tracker.core.address import Address, resolve_address
 from tracker.core.text import digest
 
-# A journal's suffix: its run is being recorded, is being stored, or waits for the next command.
+# A recording's suffix: its run is being recorded, is being stored, or waits for the next command.
 OPEN, ENDED, WAITING = ".open", ".ended", ".waiting"
+OF_A_JOB = ".job"  # the next launch of that job resumes from it
 
 
-def folders(address: Address) -> list[Path]:
+def of_history(address: Address) -> list[Path]:
     """The folders for one history's journals, the preferred one first."""
     if isinstance(found := resolve_address(address), Path):
         key = digest(str(file := found.resolve()))
@@ -33,8 +35,23 @@ def folders(address: Address) -> list[Path]:
 
 def find(address: Address, *suffixes: str) -> list[Path]:
     """A history's journals with these suffixes. By default, those of runs that have ended."""
-    found: list[Path] = []
-    for folder in folders(address):
+    wanted = suffixes or (ENDED, WAITING)
+    return [path for path in _files(of_history(address)) if path.suffix in wanted]
+
+
+def of_jobs(folders: Iterable[Path], identities: Container[str]) -> list[Path]:
+    """The journals that the jobs with these identities have left."""
+    found = (path for path in _files(folders) if path.suffix == OF_A_JOB)
+    return [path for path in found if path.name.partition(".")[0] in identities]
+
+
+def delete_of_jobs(folders: Iterable[Path], identities: Container[str]) -> None:
+    for path in of_jobs(folders, identities):
         with suppress(OSError):
-            found += sorted(folder.iterdir())
-    return [path for path in found if path.suffix in (suffixes or (ENDED, WAITING))]
+            path.unlink()
+
+
+def _files(folders: Iterable[Path]) -> Iterator[Path]:
+    for folder in folders:
+        with suppress(OSError):
+            yield from sorted(folder.iterdir())

@@ -1,46 +1,51 @@
-"""A recording's journal on this machine, to which each call is written before it returns.
+"""A journal's local file, to which each addition is written before the call returns.
 
-The file has a line of JSON for the head, one for each call, and one that says how the run ended. It
-is deleted once the history has the run, so neither a kill nor an outage loses anything.
+The file has a line of JSON for the head, one for each addition, and one that says how the run
+ended. It is deleted once the history has its content, so neither a kill nor an outage loses any.
 """
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 from shutil import copyfileobj
+from typing import Any
 
-from tracker.core.rows import Row
 from tracker.errors import InputError
-from tracker.kinds.external.journal import Logged
-from tracker.store.local_journals import ENDED, OPEN, WAITING
+from tracker.store.journal.content import Content, Head
+from tracker.store.journal.folders import ENDED, WAITING
 
 
 class JournalFile:
-    """The file of one recording. It moves on to the next folder if one cannot be written.
+    """The file of one journal. It moves on to the next folder if one cannot be written.
 
-    `path` is None once no folder is left. `logged` is all that the run has logged so far.
+    `path` is None until it is opened, and once no folder is left. `content` is all that the journal
+    holds, and its owner keeps it up to date.
     """
 
-    def __init__(self, folders: Sequence[Path], head: Row, logged: Logged) -> None:
-        self._spare, self._head, self._logged = list(folders), head, logged
+    def __init__(self, folders: Sequence[Path], head: Head, content: Content) -> None:
+        self._folders, self._head, self._content = folders, head, content
         self.path: Path | None = None
+
+    def open(self, name: str) -> None:
+        """Start the file, with all that the journal holds so far."""
+        self._name, self._spare = name, list(self._folders)
         self._move_on(b"")
 
-    def add_points(self, step: int, values: dict[str, float]) -> None:
-        self._append(_line([step, values]))
+    def add_points(self, step: int, values: Mapping[str, float]) -> None:
+        self._append([step, values])
 
-    def add(self, part: Logged) -> None:
-        self._append(_line(part.to_text()))
+    def add_parts(self, parts: Mapping[str, Any]) -> None:
+        self._append({"parts": parts})
 
-    def end(self, ending: Row) -> None:
+    def end(self, head: Head) -> None:
         """Write how and when the run ended."""
         if self.path and not os.path.exists(self.path):  # as when it was taken for killed
             self._spare.insert(0, self.path.parent)
             self._move_on(b"")
-        self._append(_line(ending))
+        self._append({"end": {"error": head.error, "seen": head.seen}})
         if self.path:
             with suppress(OSError):
                 self._file.close()
@@ -71,8 +76,8 @@ class JournalFile:
                 self.path.unlink()
         self.path = None
 
-    def _append(self, line: bytes) -> None:
-        if self.path and not self._write(line):
+    def _append(self, entry: object) -> None:
+        if self.path and not self._write(line := _line(entry)):
             self._move_on(line)
 
     def _write(self, lines: bytes) -> bool:
@@ -85,10 +90,11 @@ class JournalFile:
         """Start the file afresh in the next folder that takes it."""
         self.delete()
         while self._spare and not self.path:
-            folder, name = self._spare.pop(0), self._head["run_id"] + OPEN
+            folder = self._spare.pop(0)
+            whole = {"parts": self._content.parts, "series": self._content.packed_series()}
             with suppress(OSError):
-                self._file, self.path = _create(folder, name), folder / name
-                if not self._write(_line(self._head) + _line(self._logged.to_text()) + line):
+                self._file, self.path = _create(folder, self._name), folder / self._name
+                if not self._write(_line(self._head._asdict()) + _line(whole) + line):
                     self.delete()
 
 
@@ -103,21 +109,19 @@ def _create(folder: Path, name: str) -> FileIO:
     return FileIO(folder / name, "w", opener=lambda path, flags: os.open(path, flags, 0o600))
 
 
-def read_head(path: Path) -> Row:
+def read_head(path: Path) -> Head:
     """A journal's head, in which `seen` is the time of its last line."""
     with path.open("rb") as file:
         try:
-            head = json.loads(file.readline(100_000_000))
-        except ValueError:
-            head = None
-        if not (isinstance(head, dict) and {"run_id", "process"} <= head.keys()):
-            raise InputError(f"{path} is not the journal of a recording")
-        return head | {"seen": os.fstat(file.fileno()).st_mtime}
+            head = Head(**json.loads(file.readline(100_000_000)))
+        except (ValueError, TypeError):
+            raise InputError(f"{path} is not the journal of a run") from None
+        return head._replace(seen=os.fstat(file.fileno()).st_mtime)
 
 
-def read(path: Path) -> tuple[Row, Logged]:
-    """A journal's head, with `error` if the run has ended, and all that was logged."""
-    head, logged = read_head(path), Logged()
+def read(path: Path) -> tuple[Head, Content]:
+    """Read a journal's head, which says whether the run has ended, and its content."""
+    head, content = read_head(path), Content()
     with path.open("rb") as file:
         file.readline()
         for number, line in enumerate(file, 2):
@@ -128,10 +132,10 @@ def read(path: Path) -> tuple[Row, Logged]:
                     break
                 raise InputError(f"{path}: line {number} is damaged. Delete that line") from None
             if isinstance(entry, list):
-                for name, value in entry[1].items():
-                    logged.series.setdefault(name, {})[entry[0]] = value
-            elif isinstance(entry, str):
-                logged.update(Logged.from_text(entry))
+                content.add_points(*entry)
+            elif "end" in entry:
+                head = head._replace(ended=True, **entry["end"])
             else:
-                head |= entry
-    return head, logged
+                content.parts |= entry["parts"]
+                content.add_packed_series(entry.get("series", []))
+    return head, content

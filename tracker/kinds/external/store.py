@@ -1,0 +1,48 @@
+"""Turning a recording's journal into the rows of its run.
+
+Each result, check and attached file is one part of the journal. Its key is one of the prefixes
+below and then its name.
+"""
+
+import base64
+import hashlib
+
+from tracker.core.jobs import Computed, Job, make_job, verdict_rows
+from tracker.core.rows import Row
+from tracker.core.summary import value_rows
+from tracker.engine.verdict import Verdict
+from tracker.kinds import EXTERNAL
+from tracker.kinds.external.spec import RecordedSpec
+from tracker.kinds.external.values import flattened
+from tracker.store.journal.content import Content, Head
+
+RESULT = "result "  # the part is the value
+CHECK = "check "  # whether it passed, and its evidence
+FILE = "file "  # its content, in base64
+
+
+def from_journal(head: Head, content: Content) -> tuple[Job, Computed]:
+    """Make the job and the result that a recording amounts to."""
+
+    def named(prefix: str) -> Row:
+        return {k.removeprefix(prefix): v for k, v in content.parts.items() if k.startswith(prefix)}
+
+    spec = RecordedSpec(kind=EXTERNAL.name, params=head.details["params"])
+    verdicts = [Verdict("own", name, *check) for name, check in named(CHECK).items()]
+    files = {name: base64.b64decode(text) for name, text in named(FILE).items()}
+    rows = {
+        "verdict": verdict_rows(verdicts),
+        "run_param": value_rows(flattened(spec.given)),
+        "run_result": value_rows(named(RESULT)),
+        "run_metric": [
+            {"key": name, "step": step, "value": value}
+            for name, points in content.series.items()
+            for step, value in points.items()
+        ],
+        "run_file": [
+            {"name": k, "size": len(v), "sha256": hashlib.sha256(v).hexdigest(), "content": v}
+            for k, v in files.items()
+        ],
+    }
+    audit_ok = all(each.ok for each in verdicts) if verdicts else None
+    return make_job(spec.to_json(), EXTERNAL.result_version, head.name), Computed(audit_ok, rows)

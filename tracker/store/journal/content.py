@@ -1,0 +1,84 @@
+"""What a journal holds: its head, its parts and its points."""
+
+import platform
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tracker.core.rows import Row
+
+SECONDS_OF_SILENCE = 300
+
+
+class Head(NamedTuple):
+    """Which run is in progress, and which process owns it. Times are in seconds since 1970."""
+
+    journal_id: str  # a job's identity, or the id that a recorded run will have
+    kind: str
+    name: str
+    experiment: str
+    owner: Row  # its host, process id and time of birth
+    started: float
+    seen: float  # the owner's last sign of life
+    details: Row  # all else that is needed to store the run from its journal alone
+    ended: bool = False  # only a local file keeps this and the error
+    error: str | None = None
+
+    @classmethod
+    def start(cls, journal_id: str, kind: str, name: str, experiment: str, details: Row) -> "Head":
+        """The head of a run that this process starts now."""
+        import psutil
+
+        own, now = psutil.Process(), time.time()
+        owner = {"host": platform.node(), "pid": own.pid, "born": own.create_time()}
+        return cls(journal_id, kind, name, experiment, owner, now, now, details)
+
+    @property
+    def seconds(self) -> float:
+        """How long the run is known to have lasted."""
+        return max(self.seen - self.started, 0)
+
+    def is_abandoned(self) -> bool:
+        """Whether its owner has ended. On another machine, only a long silence can tell."""
+        import psutil
+
+        if self.owner["host"] != platform.node():
+            return time.time() - self.seen > SECONDS_OF_SILENCE
+        try:
+            found = psutil.Process(self.owner["pid"])
+            id_reused = abs(found.create_time() - self.owner["born"]) > 2
+            return id_reused or found.status() == psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return True
+
+
+@dataclass
+class Content:
+    """A journal's parts by key, as JSON values, and its points by series and step.
+
+    A later value of a part or a point replaces an earlier one.
+    """
+
+    parts: dict[str, Any] = field(default_factory=dict)
+    series: dict[str, dict[int, float]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.parts or self.series)
+
+    def update(self, later: "Content") -> None:
+        self.parts |= later.parts
+        for name, points in later.series.items():
+            self.series.setdefault(name, {}).update(points)
+
+    def add_points(self, step: int, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            self.series.setdefault(name, {})[step] = value
+
+    def packed_series(self) -> list[Any]:
+        """The series as JSON: the name, steps and values of each."""
+        return [[name, list(points), list(points.values())] for name, points in self.series.items()]
+
+    def add_packed_series(self, packed: list[Any]) -> None:
+        for name, steps, values in packed:
+            self.series.setdefault(name, {}).update(zip(steps, values, strict=True))
