@@ -82,6 +82,12 @@ def test_the_landscape_guides_spec_runs(local):
     assert local.launch(write("s.toml", spec)).computed == 2
 
 
+def test_the_landscape_guide_quotes_what_its_command_prints(local):
+    ((command,), (quoted,)) = (blocks("docs/landscapes.md", each)[:1] for each in ("sh", "text"))
+    printed = local(*command.split()[1:], "--mlflow", "off").stdout
+    assert " ".join(quoted.split()) in " ".join(printed.split())
+
+
 def test_every_spec_that_is_shown_has_only_known_keys():
     known = {key for keys in spec_keys.declared_keys().values() for key in keys}
     known |= {"name", "kind", "tags", "parts", "type"}
