@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from tracker.core.secrets import masked
+from tracker.core.registry import warn_once
+from tracker.core.rows import dotted
+from tracker.core.secrets import MASK, masked
 from tracker.core.text import storable
 from tracker.errors import InputError
 
@@ -32,7 +34,20 @@ def check_tags(tags: Any) -> dict[str, str]:
         if isinstance(value, Mapping | list | None) or len(str(value)) > LONGEST_TAG:
             raise InputError(f"the tag {key!r} must be one text of up to {LONGEST_TAG} characters")
     texts = {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in tags.items()}
-    return {key: storable(text, f"tag {key!r}") for key, text in masked(texts).items()}
+    safe = masked(texts)
+    warn_of_masked(texts, safe)
+    return {key: storable(text, f"tag {key!r}") for key, text in safe.items()}
+
+
+def warn_of_masked(given: dict[str, Any], safe: dict[str, Any]) -> None:
+    """Name each value that masking changed, once, so that a user can rename what is no secret."""
+    before = dict(dotted(given))
+    for key, value in dotted(safe):
+        if MASK in str(value) and value != before.get(key):
+            warn_once(
+                f"{key} looks like a secret, so it is stored with {MASK} in its place. If it is no "
+                "secret, give it another name."
+            )
 
 
 def check_note(text: str) -> str:

@@ -26,7 +26,7 @@ _SERVICES = (
     "|deepseek|github|gh|gitlab|slack|comet|neptune|tracking|litellm|virtual"
 )
 _ALWAYS = re.compile(
-    r"(pass(word|wd|phrase)|api ?keys?)\b|\b(authorization|(access|secret|private) keys?)\b"
+    r"pass(word|wd|phrase)$|api ?keys?\b|\b(authorization|(access|secret|private) keys?)\b"
     rf"|\b({_SERVICES}) ?(key|token|secret)s?$|\b(db|database|smtp|redis|user) (pass|pwd)$"
     r"|(^|\b(basic|http|proxy) )auth$|\b(secret|credential|cookie)s?$|^bearer$"
 )
@@ -35,14 +35,31 @@ _NO_SECRET = re.compile(
     r"|think|answer|target|next|first|last|prefix|suffix|placeholder|trigger|per|max|min) token$"
     r"|\b(cache|sort|run|group|primary|partition|dedup|hash|data|dataset|model|config) key$"
 )
-_VOCABULARY_TOKEN = re.compile(r"(?s).{0,5}|[<\[].*|.*\s.*|[A-Z]?[a-z]{0,14}")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{16})[\w.~+/=-]+", re.ASCII)
+_A_MEASURE = re.compile(r"^(n|num|is|has|keeps)\b")
+_MAY_BE_A_KEY = re.compile(r"\b(keys?|tokens?|auth|pat)\b(?!.*\b(hash|sha|digest)$)|\bpass$")
+
+_A_SETTING = re.compile(r"(?i)yes|no|true|false|none|null")
+_WORD_OR_NUMBER = re.compile(r"[A-Za-z]*|-?[\d.]+")
+_PATH_OR_NUMBER = re.compile(r"(?s)([/~.]|[A-Za-z]:[\\/]).*|-?[\d.]*")
+_VOCABULARY_TOKEN = re.compile(
+    r"(?s).{0,5}|[<\[\u0120\u2581].*|.*\s.*|[A-Z]?[a-z]{0,14}|[A-Z]{0,14}"
+)
+# A UUID, or a long run of letters and digits that is not just words around one number.
+_RANDOM = re.compile(
+    r"[\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12}"
+    r"|(?![a-z_-]+\d\d?[a-z_-]*$)(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{16})[\w.~+/=-]+",
+    re.ASCII,
+)
 
 _SHAPES = re.compile(
     r"""(?<![A-Za-z0-9])(?:
-        sk-(?!learn)(?=[\w-]{0,99}[A-Z]{2}|(?=[\w-]{16})[\w-]{0,99}\d|[\w-]{0,20}[A-Za-z]{20})
+        sk-(?!learn)
+            (?!(?![\w-]{0,99}(?:key|secret|pass|token))  # a name of short words, as of a run
+                [a-z]{1,12}(?:-(?:[a-z]{1,12}\d{0,2}|\d{1,3})){2,20}(?![\w-]))
+            (?=[\w-]{0,99}[A-Z]{2}|(?=[\w-]{16})[\w-]{0,99}\d|[\w-]{0,20}[A-Za-z]{20})
             [\w-]{8,}
-      | (?:hf_|gh[pousr]_|github_pat_|glpat-|gsk_|xai-|pplx-|nvapi-|r8_|tgp_v1_|csk-|fw_|dapi
+      | hf_[A-Za-z0-9]{30}[\w-]*
+      | (?:gh[pousr]_|github_pat_|glpat-|gsk_|xai-|pplx-|nvapi-|r8_|tgp_v1_|csk-|fw_|dapi
           |wandb_v1_|[sr]k_live_|[sr]k_test_|xox[abeprs]-|pypi-AgE)
             (?=[\w-]{0,40}[A-Za-z0-9]{16})[\w-]+
       | (?:AIza|ya29\.)[\w-]{30,}
@@ -58,7 +75,11 @@ _AFTER = [
     for pattern in (
         r"(://[^/\s:]{0,200}:)(?!\d{1,5}/)[^\s\"]{1,500}(?=@)",
         r"(://)(?=[\w-]{0,99}\d)[\w-]{20,200}(?=@)",
-        r"(?i)([?&](?:key|token|sig|code|(?:x-\w+-)?(?:signature|credential))=)[^&\s\"'#]+",
+        r"(?i)([?&](?:key|token|sig|(?:x-\w+-)?(?:signature|credential))=)[^&\s\"'#]+",
+        r"(?i)([?&]code=)[^&\s\"'#]{16,}",
+        r"(\bcurl\b.{0,200}? (?:-u|--user) ?[\"']?[^\s:]{1,100}:)[^\s\"']+",
+        r"(\blogin )(?=[\w-]{0,99}\d)[\w-]{20,}",
+        r"(api\.telegram\.org/bot\d+:)[\w-]+",
         r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
         r"(?i)(authorization[\"']?\s?[:=]\s?[\"']?(?:bearer|basic|token) )[\w.~+/=-]+",
         r"(\bBearer )(?=[\w.~+/=-]{0,99}[\d_-])[\w.~+/=-]{8,}",
@@ -71,7 +92,7 @@ _NAME = re.compile(
 )
 _VALUE = re.compile(r"""(["'])(?P<quoted>.{1,1000}?)\1|(?P<bare>[^\s&"']{0,999}[^\s&"',;)}])""")
 _PATH_PART = re.compile(r"(?<=[^/]/)[\w-]{20,}(?=/|$)")
-_HINT = re.compile(r"(?i)key|token|pass|pwd|secret|auth|credential|cookie|bearer")
+_HINT = re.compile(r"(?i)key|token|pass|pw|pat(?![a-z])|secret|auth|credential|cookie|bearer")
 
 
 def masked(value: T) -> T:
@@ -104,9 +125,11 @@ def is_secret(name: str, value: Any) -> bool:
     rule = _rule(name)
     if not isinstance(value, str):
         return rule == "always" and type(value) is int and "pass" in name.lower()
-    if rule == "token":
-        return not _VOCABULARY_TOKEN.fullmatch(value)
-    return looks_random(value) if rule == "key" else bool(rule and value)
+    if not rule or not value or _A_SETTING.fullmatch(value):
+        return False
+    if rule == "always":
+        return not (value.isdecimal() and name.lower().endswith("tokens"))
+    return looks_random(value) if rule == "random" else not rule.fullmatch(value)
 
 
 def looks_random(text: str) -> bool:
@@ -115,17 +138,22 @@ def looks_random(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _rule(name: str) -> Literal["always", "token", "key"] | None:
-    """Under names that end in "token" or "key", the value decides whether it is a secret."""
+def _rule(name: str) -> Literal["always", "random"] | re.Pattern[str] | None:
+    """Which values are secrets under a name: all, random ones, or those that miss a pattern."""
     if not _HINT.search(name):
         return None
     words = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
     if _NO_SECRET.search(words) or (_ABOUT_A_SECRET.search(words) and "access key" not in words):
         return None
-    if _ALWAYS.search(words):
+    always = _ALWAYS.search(words)
+    if always and not _A_MEASURE.match(words):
         return "always"
+    if always or re.search("pass(word|wd|phrase)", words):  # as in n_password_leaks
+        return _WORD_OR_NUMBER
     last = words.rpartition(" ")[2]
-    return "token" if last == "token" else "key" if last in ("key", "pwd", "pass") else None
+    if last in ("token", "pw", "pwd"):
+        return _VOCABULARY_TOKEN if last == "token" else _PATH_OR_NUMBER
+    return "random" if _MAY_BE_A_KEY.search(words) else None
 
 
 def _masked(value: Any, name: str, known: list[str]) -> Any:
@@ -148,7 +176,7 @@ def _masked(value: Any, name: str, known: list[str]) -> Any:
         return MASK
     if not isinstance(value, str):
         return value
-    if name.lower().endswith(("base_url", "api_base")):  # gateways take a key as part of the path
+    if name.lower().endswith(("base_url", "api_base", "endpoint")):  # a gateway's path has a key
         value = _PATH_PART.sub(lambda part: MASK if looks_random(part[0]) else part[0], value)
     return _in_text(value, known)
 
