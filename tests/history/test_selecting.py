@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.instruments import copy_instruments, recorded
-from tests.support.user import User, plateau
+from tests.support.user import User, plateau, write
 
 
 def test_an_empty_list_selects_nothing(user):
@@ -67,3 +67,16 @@ def test_a_secret_in_a_tag_a_note_or_a_reason_is_not_stored(local):
     local.api.void(run, f"wrong key {key}", mlflow="off")
     stored = " ".join(local.api.annotations["value"])
     assert stored.count("***") == 5 and key not in stored and "hunter2" not in stored
+
+
+def test_launching_from_a_replaced_run_does_not_bring_it_back_unasked(local):
+    spec = plateau(landscape={"type": "table", "path": "t.csv"})
+    write("t.csv", "r1,r2\n0,-3\n-3,0\n")
+    (old,) = local.launch(spec).run_ids
+    write("t.csv", "r1,r2\n0,-2\n-2,0\n")
+    local.launch(spec)
+    assert "a later launch in plateau replaced it" in local.refused("launch", "--from", old)
+    assert "replaced it" in local("show", old, "--spec").stderr
+    assert local.api.show(old)["excluded"] == "replaced"
+    said = local("launch", "--from", old, "--set", "name=before", "--mlflow", "off").stderr
+    assert "replaced it" in said and local.api.show(old)["experiments"] == ["before"]

@@ -16,15 +16,19 @@ from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.text import listing
 from tracker.errors import InputError
+from tracker.history.replacing import TAG
 from tracker.specs.plan import make_plan
 from tracker.store import experiments, runs
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
+from tracker.store.readonly import fetch, literal
 
 
 def spec_of(db: Database, prefix: str) -> Row:
     """The spec that launches as this run, under the name of the first of its experiments."""
     record, names = _stored(db, prefix)
+    if replaced := _replacement(db, record, names):
+        warn(f"{replaced}. Launching this spec brings its outdated input back into comparisons.")
     return ({"name": names[0]} if names else {}) | _written(record)
 
 
@@ -37,7 +41,15 @@ def plan_from(
     """Plan a stored run's spec with these dotted keys set. It joins that run's experiment."""
     with open_database(address, may_be_absent=True) as db:
         record, names = _stored(db, prefix)
+        replaced = _replacement(db, record, names)
     spec, short, overrides = _written(record), record.run["run_id"][:8], overrides or {}
+    if replaced and "name" not in overrides:
+        raise InputError(
+            f"{replaced}. Launch from its replacement instead. To compare with the old run all "
+            "the same, choose an experiment for it with --set name=NAME"
+        )
+    if replaced:
+        warn(f"{replaced}. This launch counts in comparisons of the whole history too.")
     for key in _dependent_keys(kind_of(record.run["kind"]).spec_type.dependent_keys, overrides):
         *tables, name = key.split(".")
         reduce(lambda table, own: table.get(own, {}), tables, spec).pop(name, None)
@@ -48,6 +60,8 @@ def plan_from(
             f"Run {short} is in {listing([repr(name) for name in names])}. This launch goes to the "
             "first; --set name=NAME chooses another."
         )
+    if not names and "name" not in overrides:
+        say(f"Run {short} is in no experiment, so this launch goes to 'unnamed'.")
     if record.run["result_version"] != kind_of(plan.kind).result_version:
         warn(f"Another version of its kind computed run {short}, so the results may differ.")
     return plan
@@ -60,6 +74,15 @@ def _dependent_keys(
     for pattern, key in product(dependants, changed):
         if found := re.fullmatch(re.escape(pattern).replace(r"\*", "([^.]+)"), key):
             yield from (each.replace("*", "".join(found.groups())) for each in dependants[pattern])
+
+
+def _replacement(db: Database, record: Record, names: Sequence[str]) -> str | None:
+    """Say where a run was replaced, if it was and no experiment holds it any more."""
+    run_id = record.run["run_id"]
+    query = f"SELECT value FROM run_tags WHERE key = {literal(TAG)} AND run_id = {literal(run_id)}"
+    for (where,) in () if names else fetch(db, query).rows:
+        return f"Run {run_id[:8]} is outdated, and a later launch {where} replaced it"
+    return None
 
 
 def _written(record: Record) -> Row:
