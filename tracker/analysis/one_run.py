@@ -1,12 +1,12 @@
 """Reading one run with its summary, annotations and provenance."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from tracker.core.catalog import kind_of, manifests
 from tracker.core.jobs import Record
-from tracker.core.resolved import ResolvedSpec
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary
 from tracker.core.text import sentence
@@ -14,6 +14,9 @@ from tracker.store import annotations, runs
 from tracker.store.database import Database
 from tracker.store.plain_results import plain_summary
 from tracker.store.readonly import fetch, literal
+
+if TYPE_CHECKING:
+    from tracker.core.resolved import ResolvedSpec
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     return summary
 
 
-def resolved_spec(record: Record) -> ResolvedSpec:
+def resolved_spec(record: Record) -> "ResolvedSpec":
     """A stored run's spec, as an object of its kind's class."""
     return kind_of(record.run["kind"]).spec_type.model_validate(record.spec)
 

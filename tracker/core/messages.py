@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Timer
 
-from tracker.core.secrets import masked
 from tracker.core.text import printable
 
 SECONDS_TO_WONDER = 2
@@ -68,6 +67,8 @@ def warn(message: str) -> None:
 def show_traceback(error: BaseException) -> None:
     """Log an error's traceback, with those that it replaced and without any URL's password."""
     from traceback import format_exception
+
+    from tracker.core.secrets import masked  # compiling its patterns would slow `--help`
 
     link: BaseException | None = error
     while link:

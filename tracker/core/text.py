@@ -10,7 +10,6 @@ from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
-from tracker.core.secrets import masked
 from tracker.errors import InputError, StorageError
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -36,6 +35,8 @@ def storable(text: str, what: str) -> str:
 
 def scrub(text: str) -> str:
     """Make a library's message safe to store: mask secrets and replace bad characters."""
+    from tracker.core.secrets import masked  # compiling its patterns would slow `--help`
+
     return _UNSTORABLE.sub("?", masked(text))
 
 

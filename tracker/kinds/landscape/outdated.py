@@ -12,7 +12,7 @@ from tracker.core.text import digest, stored_json
 from tracker.engine.groups.params import ScoredTable
 from tracker.kinds.landscape.spec.groups import UNWRITTEN
 from tracker.kinds.landscape.store.datasets import load_samples
-from tracker.specs.tables.reader import header_key
+from tracker.specs.tables.grids import header_key
 from tracker.store import experiments
 from tracker.store.schema import run
 

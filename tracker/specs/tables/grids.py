@@ -1,6 +1,7 @@
 """What the readers of each file format give: cells as text, before their meaning is known."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +33,11 @@ class Columns:
     separator: str = ""
     sheet: str = ""
     part: str = ""  # its key, in a JSON file that may hold several tables
+
+
+def header_key(name: str) -> str:
+    """Normalise the case and spacing of a column's name."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def as_text(value: Any) -> str:

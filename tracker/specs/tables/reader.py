@@ -1,6 +1,5 @@
 """The one reader of users' tables, whatever their format: it finds the header, then the columns."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from tracker.engine.numerics import Ints
 from tracker.errors import InputError
 from tracker.specs.files import File, table_file
 from tracker.specs.tables import arrow_files, delimited, json_files, workbooks
-from tracker.specs.tables.grids import Columns, Grid, Line
+from tracker.specs.tables.grids import Columns, Grid, Line, header_key
 from tracker.specs.tables.memory import MemoryTable
 
 _ROWS_ABOVE_HEADER = 100
@@ -40,11 +39,6 @@ class MissingColumn(InputError):
     def __init__(self, message: str, column: str = "") -> None:
         super().__init__(message)
         self.column = column
-
-
-def header_key(name: str) -> str:
-    """Normalise the case and spacing of a column's name."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 from tracker.specs.files import table_file
 from tracker.specs.tables import arrow_files, json_files
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import UserTable, header_key
+from tracker.specs.tables.reader import UserTable
 
 
 def typed_rows(table: UserTable) -> list[dict[str, Any]]:

@@ -16,8 +16,9 @@ from tracker.kinds.instrument.files.items import possible_frames, read_items
 from tracker.kinds.instrument.files.norms import read_norms
 from tracker.specs.documents import read_document
 from tracker.specs.files import locate
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import Format, header_key
+from tracker.specs.tables.reader import Format
 from tracker.specs.validation import AnyCase, Strict, TableOrText, Text, Whole, validate
 
 Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]

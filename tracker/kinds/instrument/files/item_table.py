@@ -8,8 +8,9 @@ from tracker.core.messages import warn
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.kinds.instrument.files import keying
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import Format, MissingColumn, UserTable, header_key, read_table
+from tracker.specs.tables.reader import Format, MissingColumn, UserTable, read_table
 from tracker.specs.usage import unused_columns
 
 

@@ -16,8 +16,9 @@ from tracker.engine.instruments.frames import ORDINAL_FRAMES, nominal_frames
 from tracker.engine.instruments.instrument import Instrument, Item
 from tracker.errors import InputError
 from tracker.kinds.instrument.files.keying import signs
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.numbers import read_numbers
-from tracker.specs.tables.reader import UserTable, header_key
+from tracker.specs.tables.reader import UserTable
 
 
 class _Row(NamedTuple):

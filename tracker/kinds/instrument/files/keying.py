@@ -16,7 +16,8 @@ import pyarrow as pa
 from tracker.core.messages import warn
 from tracker.core.text import count, listing
 from tracker.errors import InputError
-from tracker.specs.tables.reader import UserTable, header_key
+from tracker.specs.tables.grids import header_key
+from tracker.specs.tables.reader import UserTable
 
 _SIGN = re.compile(r"([-+\u2212\u2013]?)(1([.,]0*)?([eE]\+?0+)?)?")
 _YES = re.compile(r"(?i)1([.,]0*)?|true|t|yes|y|x|r|rev|reversed?|\*")

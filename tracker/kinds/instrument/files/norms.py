@@ -7,9 +7,10 @@ from tracker.core.messages import warn
 from tracker.core.text import suggest
 from tracker.engine.instruments.instrument import Instrument, Norm
 from tracker.errors import InputError
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.numbers import read_numbers, refuse
-from tracker.specs.tables.reader import Format, header_key, read_table
+from tracker.specs.tables.reader import Format, read_table
 from tracker.specs.usage import unused_columns
 
 

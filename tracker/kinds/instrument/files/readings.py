@@ -16,9 +16,9 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import MOST_MASS, Key, Reading
 from tracker.errors import InputError
 from tracker.specs.files import table_file
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.json_files import records
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import header_key
 from tracker.specs.usage import unused_columns
 from tracker.specs.validation import Text, Whole, validate
 

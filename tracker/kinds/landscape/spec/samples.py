@@ -14,9 +14,10 @@ from tracker.engine.groups.params import ScoredTable
 from tracker.engine.numerics import Floats
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import role
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.numbers import read_numbers, refuse
-from tracker.specs.tables.reader import Format, MissingColumn, UserTable, header_key, read_table
+from tracker.specs.tables.reader import Format, MissingColumn, UserTable, read_table
 from tracker.specs.usage import Usage
 
 _OF_THE_START = ("p0", "x", "volume")

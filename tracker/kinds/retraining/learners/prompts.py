@@ -96,7 +96,7 @@ def _reply(cell: str, where: str) -> str:
 
 def _beside_each(table: "UserTable", prompts: Sequence[str]) -> list[str]:
     """The other cells of each distinct prompt's row, as JSON."""
-    from tracker.specs.tables.reader import header_key
+    from tracker.specs.tables.grids import header_key
     from tracker.specs.tables.typed import typed_rows
 
     found: dict[str, str] = {}
