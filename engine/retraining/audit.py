@@ -32,29 +32,29 @@ def audit(trajectory: Trajectory, loop: Loop, last: Batch | None = None) -> list
         Verdict(FORM, CLAUSES[1], min(masses) > 0, {"masses": masses}),
     ]
     if trajectory.drawn:
-        verdicts.append(_took_up(trajectory, loop))
+        verdicts.append(_uptake_above_noise(trajectory, loop))
     if last and last.texts is not None:
-        verdicts.append(_whole(last))
+        verdicts.append(_samples_whole(last))
     return verdicts
 
 
-def _took_up(trajectory: Trajectory, loop: Loop) -> Verdict:
+def _uptake_above_noise(trajectory: Trajectory, loop: Loop) -> Verdict:
     if not loop.rounds:
         return Verdict.cannot_tell(FORM, CLAUSES[2], "the model was never fitted")
     found = movements(trajectory, loop)
-    passes = {m: each.tells and each.moved > each.least for m, each in found.items()}
+    passes = {m: each.is_detectable and each.moved > each.least for m, each in found.items()}
     m = max(found, key=lambda m: (passes[m], found[m].asked / found[m].needed))
     best = found[m]
     evidence: dict[str, object] = {"measure": "mean rewards" if m == MEAN else "masses"}
     evidence |= {"by_round": best.round, "asked_sd": best.asked, "asked_must_exceed": best.needed}
-    if not best.tells:
+    if not best.is_detectable:
         reason = "the change that curation asked for is within sampling noise"
         return Verdict.cannot_tell(FORM, CLAUSES[2], reason, evidence)
     evidence = {"moved_sd": best.moved, "must_exceed": best.least} | evidence
     return Verdict(FORM, CLAUSES[2], passes[m], evidence)
 
 
-def _whole(last: Batch) -> Verdict:
+def _samples_whole(last: Batch) -> Verdict:
     looping = texts.repetitive(last)
     whole = texts.share(last, ~(looping | texts.broken(last)))
     evidence = {"share_whole": whole, "share_repetitive": texts.share(last, looping)}

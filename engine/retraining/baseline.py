@@ -1,36 +1,18 @@
-"""What a run's start fixes: its basins, its scales, and the landscape that forecasts it."""
+"""Measuring each group against a run's start, which fixes its basins and its scales."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.choice import Choice, choice_on, first_choice_on
-from tracker.engine.groups.limit import CERTIFIED, limit_of
-from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Group, Scores
-from tracker.engine.groups.pools import Pool, Population
-from tracker.engine.groups.sample_check import row_counter
-from tracker.engine.numerics import Floats, Ints, Mask, logsumexps
+from tracker.engine.groups.params import Group, Scores
+from tracker.engine.groups.pools import Population
+from tracker.engine.numerics import Floats, Ints, Mask
 from tracker.engine.retraining.params import Loop
 
 MASS, MEAN, VARIANCE = range(3)  # the columns of a measurement
 MASS_AND_MEAN = slice(MASS, VARIANCE)
 OF_THE_PICKS = slice(VARIANCE + 1, None)  # a round also has the mass and mean that its picks expect
-
-
-class Forecast(NamedTuple):
-    """The landscape iterated from the start: each group's mass and mean, by round.
-
-    `limit` has the basins' masses in the limit, if that is known. `kept` says which basins keep
-    mass in the limit, or else at the last round.
-    """
-
-    rounds: Floats
-    horizon: int
-    limit: Floats | None
-    kept: list[bool]
 
 
 class Baseline:
@@ -39,7 +21,7 @@ class Baseline:
     A mean is taken about each prompt's mean at the start, so that the prompts which happen to be
     drawn cannot move it. An `exact` start draws its prompts by their own masses. Any other samples
     are weighted to the start's mix of prompts. `real` is the real data, where that is not the start
-    itself.
+    itself. Measuring does not depend on who curates.
     """
 
     def __init__(self, scores: Scores, loop: Loop, exact: bool, real: Scores | None = None) -> None:
@@ -47,36 +29,38 @@ class Baseline:
         population = Population(scores, _scalable(scores, loop.groups), loop.temperature)
         self.groups, self.sd = population.groups, population.sd
         self.level = population.level + population.gap_start
-        prompt, p = _prompts(scores), np.exp(scores.log_p0)
+        prompt, p = prompts_of(scores), np.exp(scores.log_p0)
         self.prompt_masses = np.bincount(prompt, p)
         self._centres = _by_prompt(scores.rewards, p, prompt)
-        self._bars = np.full(self._centres.shape, np.inf)  # the least reward in each basin
-        for n, (group, bars) in enumerate(zip(self.groups, self._bars, strict=True)):
+        # The least reward in each basin, by group and prompt.
+        self._thresholds = np.full(self._centres.shape, np.inf)
+        for n, (group, thresholds) in enumerate(zip(self.groups, self._thresholds, strict=True)):
             if group.good is not None or group.top == 1:
-                bars[:] = -np.inf if group.good is None else group.good
+                thresholds[:] = -np.inf if group.good is None else group.good
             else:
                 inside = population.by_atom(pool.basins[:, n] for pool in population.pools) > 0
-                np.minimum.at(bars, prompt[inside], scores.rewards[n, inside])
+                np.minimum.at(thresholds, prompt[inside], scores.rewards[n, inside])
                 # Where all of a prompt's replies tie, only a better one is in the basin.
-                tied = np.isinf(bars)
-                bars[tied] = np.nextafter(_best(scores.rewards[n], p, prompt), np.inf)[tied]
+                tied = np.isinf(thresholds)
+                thresholds[tied] = np.nextafter(_best(scores.rewards[n], p, prompt), np.inf)[tied]
         self._basin_masses = _by_prompt(self.basins(scores), p, prompt)
         self.masses = self.measure(scores)[:, MASS]
-        self.real = real and self._with_our_prompts(real)
+        self.real = real and self._with_start_prompts(real)
         self.real_measure = self.measure(self.real or scores)
 
-    def _with_our_prompts(self, real: Scores) -> Scores:
+    def _with_start_prompts(self, real: Scores) -> Scores:
         """Weigh real examples so that each prompt has the mass that it has at the start."""
-        prompt = _prompts(real)
+        prompt = prompts_of(real)
         factors = self.prompt_masses / np.bincount(prompt, np.exp(real.log_p0))
         return real._replace(log_p0=real.log_p0 + np.log(factors[prompt]))
 
     def centred(self, scores: Scores) -> Floats:
         """The rewards less their prompts' means at the start."""
-        return scores.rewards - self._centres[:, _prompts(scores)]
+        return scores.rewards - self._centres[:, prompts_of(scores)]
 
     def basins(self, scores: Scores) -> Floats:
-        return (scores.rewards >= self._bars[:, _prompts(scores)]).astype(float)
+        """1 where a sample is in a group's basin, and 0 elsewhere, by group and sample."""
+        return (scores.rewards >= self._thresholds[:, prompts_of(scores)]).astype(float)
 
     def values(self, scores: Scores) -> Floats:
         """What each sample adds to a MASS and to a MEAN, by group, measure and sample."""
@@ -84,7 +68,7 @@ class Baseline:
 
     def by_prompt(self, scores: Scores, p: Floats | None = None) -> tuple[Floats, Floats]:
         """Each prompt's mass under p, and the means of `values` within each prompt."""
-        p, prompt = np.exp(scores.log_p0) if p is None else p, _prompts(scores)
+        p, prompt = np.exp(scores.log_p0) if p is None else p, prompts_of(scores)
         size, values = self.prompt_masses.size, self.values(scores)
         masses = np.bincount(prompt, p, size).astype(float)
         sums = np.array([[np.bincount(prompt, p * x, size) for x in own] for own in values])
@@ -93,7 +77,7 @@ class Baseline:
     def measure(self, scores: Scores, p: Floats | None = None) -> Floats:
         """Each group's MASS, MEAN (less `level`) and VARIANCE, under p or the atoms' own masses."""
         p = self._weighted(scores, np.exp(scores.log_p0) if p is None else p)
-        prompt, centred = _prompts(scores), self.centred(scores)
+        prompt, centred = prompts_of(scores), self.centred(scores)
         spread = np.square(centred - _by_prompt(centred, p, prompt)[:, prompt])
         inside, outside = (basins := self.basins(scores)) @ p, (1 - basins) @ p
         if self._reweighs and not (seen := np.bincount(prompt, p, self._centres.shape[1])).all():
@@ -109,7 +93,7 @@ class Baseline:
         """The masses p, with the prompts that they cover in the proportions of the start."""
         if not self._reweighs:
             return p
-        prompt = _prompts(scores)
+        prompt = prompts_of(scores)
         p = p / np.maximum(np.bincount(prompt, p), 1e-300)[prompt] * self.prompt_masses[prompt]
         return p / p.sum()
 
@@ -127,7 +111,7 @@ class Baseline:
         """
         drawn, values = np.exp(scores.log_p0) if p is None else p, self.values(scores)
         if self._reweighs:
-            values[:, MASS] -= self._basin_masses[:, _prompts(scores)]
+            values[:, MASS] -= self._basin_masses[:, prompts_of(scores)]
         p, sums = self._weighted(scores, drawn), np.einsum("gm,gms->ms", weights, values)
         return np.square(sums - (sums @ p)[:, None]) @ (p * p / np.maximum(drawn, 1e-300))
 
@@ -144,91 +128,15 @@ class Baseline:
         A `top` basin ends at one of the n samples of a prompt. If it has k of them and no other
         ties with that one, it has k / (n + 1) of fresh samples.
         """
-        found, prompt = np.zeros((len(self.groups), 2)), _prompts(self.scores)
+        found, prompt = np.zeros((len(self.groups), 2)), prompts_of(self.scores)
         times = np.exp(self.scores.log_p0) * (self._loop.samples or prompt.size)
         n = np.bincount(prompt, times)
         for g, group in enumerate(() if self.exact else self.groups):
             if group.good is None and group.top != 1:
-                at_bar = self.scores.rewards[g] == self._bars[g, prompt]
-                alone = np.bincount(prompt, times * at_bar) < 1.5
+                at_threshold = self.scores.rewards[g] == self._thresholds[g, prompt]
+                alone = np.bincount(prompt, times * at_threshold) < 1.5
                 found[g, MASS] = self.prompt_masses @ (alone * self._basin_masses[g] / (n + 1))
         return found
-
-    @cached_property
-    def emphasis(self) -> Floats:
-        """The weights of the uptake, by round, group and measure: the forecast's own changes."""
-        return np.diff(self.forecast.rounds, axis=0) * self.scale**2
-
-    @cached_property
-    def foreseen(self) -> tuple[Floats, Floats]:
-        """By measure, the forecast's changes under their `emphasis`, and each round's `spread`.
-
-        The spreads are those that the start itself has, so no later draw enters either.
-        """
-        p, values = np.exp(self.scores.log_p0), self.values(self.scores).swapaxes(0, 1)
-        values -= (values @ p)[..., None]
-        covariances, w = (values * p) @ values.swapaxes(1, 2), self.emphasis
-        changes = (w * np.diff(self.forecast.rounds, axis=0)).sum(axis=(0, 1))
-        return changes, np.einsum("tgm,mgh,thm->tm", w, covariances, w).clip(0)
-
-    def chosen(self, scores: Scores, t: int) -> Floats:
-        """The chance that a curator of round t picks each of these samples: one landscape step."""
-        population, curation = Population(scores, self.groups), self._loop.curation
-        steps = (
-            self._choice(pool, scores).log_chosen(
-                pool.log_p0, np.exp(pool.log_p0), curation.shares_at(t)
-            )
-            for pool in population.pools
-        )
-        p = np.exp(population.log_masses(list(steps)))
-        return p / p.sum()
-
-    def _choice(self, pool: Pool, scores: Scores) -> Choice:
-        """A curator sees k different samples, where each stands for itself and is not a count."""
-        one_each = not self.exact and self._loop.samples in (0, scores.log_p0.size)
-        curation = replace(self._loop.curation, distinct=one_each)
-        return first_choice_on(pool, curation) or choice_on(pool, curation)
-
-    @cached_property
-    def forecast(self) -> Forecast:
-        """Iterate the landscape. With `accumulate`, the model is the mean of the steps so far."""
-        loop, s = self._loop, self._loop.curation.real_share
-        atoms, log_start, log_real = _together(self.scores, self.real)
-        population = Population(atoms, self.groups)
-        state, real = (
-            [x[pool.rows] - logsumexps(x[pool.rows]) for pool in population.pools]
-            for x in (log_start, log_real)
-        )
-        choices = [choice_on(pool, loop.curation) for pool in population.pools]
-        first = choices if self.real else [self._choice(x, atoms) for x in population.pools]
-        count, horizon, rows = row_counter(population, loop.curation), loop.rounds, []
-        for t in range(loop.rounds + 1):
-            rows.append(self.measure(atoms, np.exp(population.log_masses(state)))[:, MASS_AND_MEAN])
-            if t < horizon and not self.exact and count(state) < ENOUGH_ROWS:
-                horizon = t
-            for n, (choice, log_p) in enumerate(zip(choices if t else first, state, strict=True)):
-                step = _mixed(
-                    s, real[n], choice.log_chosen(log_p, np.exp(log_p), loop.curation.shares_at(t))
-                )
-                state[n] = _mixed(t / (t + 1), log_p, step) if loop.accumulate else step
-        limit = self._limit()
-        kept = rows[-1][:, MASS] > GONE if limit is None else limit > 0
-        return Forecast(np.array(rows), horizon, limit, kept.tolist())
-
-    def _limit(self) -> Floats | None:
-        """The basins' masses in the limit, under the last shares that the run reaches."""
-        reached = [x for x in self._loop.curation.phases if x[0] < max(self._loop.rounds, 1)]
-        curation = replace(self._loop.curation, phases=tuple(reached))
-        if curation.k:
-            return None
-        atoms = self.real if self.real and curation.real_share else self.scores
-        population = Population(atoms, self.groups)
-        limits = [limit_of(pool, curation) for pool in population.pools]
-        if not all(limit.unique and limit.excess <= CERTIFIED for limit in limits):
-            return None
-        pairs = zip(population.pools, limits, strict=True)
-        p = population.by_atom(pool.weight[:, None] * limit.p for pool, limit in pairs)
-        return self.measure(atoms, p)[:, MASS]
 
 
 def _scalable(scores: Scores, groups: Sequence[Group]) -> Sequence[Group]:
@@ -247,7 +155,8 @@ def _best(rewards: Floats, p: Floats, prompt: Ints) -> Floats:
     return found
 
 
-def _prompts(scores: Scores) -> Ints:
+def prompts_of(scores: Scores) -> Ints:
+    """The number of each atom's prompt, which is 0 if there are no prompts."""
     return np.zeros(scores.log_p0.size, int) if scores.prompt is None else scores.prompt.astype(int)
 
 
@@ -255,21 +164,3 @@ def _by_prompt(values: Floats, p: Floats, prompt: Ints) -> Floats:
     """The mean of each row of values within each prompt. A constant row keeps its exact value."""
     masses, first = np.maximum(np.bincount(prompt, p), 1e-300), values[:, :1]
     return first + np.array([np.bincount(prompt, p * row) for row in values - first]) / masses
-
-
-def _mixed(share: float, first: Floats, second: Floats) -> Floats:
-    """The logarithm of a mixture of two distributions, which are given as logarithms."""
-    if share in (0, 1):
-        return first if share else second
-    return np.logaddexp(np.log(share) + first, np.log1p(-share) + second)
-
-
-def _together(start: Scores, real: Scores | None) -> tuple[Scores, Floats, Floats]:
-    """The atoms of the start and of the real data, and the log masses that each puts on them."""
-    if real is None:
-        return start, start.log_p0, start.log_p0
-    both, n = np.concatenate([start.log_p0, real.log_p0]), start.log_p0.size
-    prompt: Floats = np.concatenate([_prompts(start), _prompts(real)], dtype=float)
-    atoms = Scores(np.hstack([start.rewards, real.rewards]), both - np.log(2), prompt)
-    is_start = np.arange(both.size) < n
-    return atoms, np.where(is_start, both, -np.inf), np.where(is_start, -np.inf, both)

@@ -42,7 +42,7 @@ class Batch:
         return int(self.times.sum())
 
     def taken(self, counts: Ints) -> "Batch":
-        """The batch that has each of these samples as often as `counts` says."""
+        """Take each sample as often as `counts` says."""
         kept = counts > 0
         own: dict[str, Any] = {
             name: values[kept] for name, values in vars(self).items() if values is not None
@@ -59,7 +59,7 @@ class Batch:
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
-    """Several batches as one. It has the fields that they all have."""
+    """Join several batches into one, which has the fields that they all have."""
     columns = {
         field.name: [getattr(each, field.name) for each in batches] for field in fields(Batch)
     }
@@ -70,6 +70,34 @@ def joined(batches: Sequence[Batch]) -> Batch:
 
 def _array(values: Sequence[Any], of_objects: bool) -> Any:
     return np.fromiter(values, object, len(values)) if of_objects else np.array(values)
+
+
+@dataclass(frozen=True)
+class Curated:
+    """Curators' decisions on some `samples`. The other fields have an entry for each decision.
+
+    `chosen` is the place of the preferred sample, and `counts` says how often that decision was
+    made. A decision within a pair also has the place of the `rejected` sample. `curator` numbers
+    who decided, if that is known.
+    """
+
+    samples: Batch
+    chosen: Ints
+    counts: Ints
+    rejected: Ints | None = None
+    curator: Ints | None = None
+
+    @classmethod
+    def of_picks(cls, samples: Batch, times: Ints) -> "Curated":
+        """The decisions that pick each sample so many `times`."""
+        chosen = np.flatnonzero(times)
+        return cls(samples, chosen, times[chosen])
+
+    def times_chosen(self) -> Ints:
+        """How often each of the samples was chosen."""
+        times = np.zeros(len(self.samples.items), int)
+        np.add.at(times, self.chosen, self.counts)
+        return times
 
 
 class Learner(ABC):
@@ -88,6 +116,13 @@ class Learner(ABC):
 
         Returns the loss, if it has one.
         """
+
+    def learn(self, curated: Sequence[Curated], rng: Generator) -> float | None:
+        """Train on a round's decisions, and return the loss. By default, `fit` the chosen samples.
+
+        They include real examples as picks, and with `data = "accumulate"` all earlier rounds.
+        """
+        return self.fit(joined([each.samples.taken(each.times_chosen()) for each in curated]), rng)
 
     def draw_real(self, n: int, rng: Generator) -> Batch | None:
         """Draw n real examples. With None, they are drawn from `examples`, or else from round 0."""

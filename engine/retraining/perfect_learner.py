@@ -5,7 +5,13 @@ from numpy.random import Generator
 
 from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints, Mask
-from tracker.engine.retraining.baseline import MASS, MASS_AND_MEAN, OF_THE_PICKS, Baseline
+from tracker.engine.retraining.baseline import (
+    MASS,
+    MASS_AND_MEAN,
+    OF_THE_PICKS,
+    Baseline,
+    prompts_of,
+)
 from tracker.engine.retraining.params import Loop
 
 
@@ -48,8 +54,7 @@ class PerfectLearner:
         masses = start.prompt_masses / start.prompt_masses.sum()
         (drawn, now), chosen = start.by_prompt(scores), start.by_prompt(scores, chances)[1]
         if self._loop.picks:
-            prompt = np.zeros(picked.size, int) if scores.prompt is None else scores.prompt
-            curated = np.bincount(prompt.astype(int), picked, masses.size).astype(float)
+            curated = np.bincount(prompts_of(scores), picked, masses.size).astype(float)
             real = rng.multinomial(n_real, masses).astype(float)
         else:  # someone else made the picks, so only their expected shares are known
             curated, real = (1 - s) * drawn, s * masses

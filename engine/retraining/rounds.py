@@ -1,4 +1,4 @@
-"""The round of retraining: draw, score, pick, fit."""
+"""The loop of retraining, in which each round samples, scores, curates and fits."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,9 @@ import numpy as np
 from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints, Mask
 from tracker.engine.retraining.baseline import MASS_AND_MEAN, Baseline
-from tracker.engine.retraining.learner import Batch, Learner, joined
+from tracker.engine.retraining.curation import Curator
+from tracker.engine.retraining.forecast import Forecast
+from tracker.engine.retraining.learner import Batch, Curated, Learner
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.perfect_learner import PerfectLearner, refilled_basins
 from tracker.engine.retraining.table import TableLearner
@@ -27,7 +29,7 @@ class NotFinite(TrackerError):
 
 
 class Round(NamedTuple):
-    """The samples that were drawn after t fits, and how often curators picked each.
+    """The samples that were drawn after t fits, and what curators decided on them.
 
     `measures` has a row for each group: its mass, mean and variance in the samples, and then the
     mass and mean that curators' picks have in expectation. `loss` is that of the fit before it.
@@ -36,21 +38,26 @@ class Round(NamedTuple):
     t: int
     batch: Batch
     measures: Floats
-    picked: Ints
+    curated: Curated
     loss: float | None
+
+    @property
+    def picked(self) -> Ints:
+        """How often curators chose each sample."""
+        return self.curated.times_chosen()
 
 
 class Trajectory(NamedTuple):
     """A whole run: every round's `measures`, numbers of samples and picks, and distinct samples.
 
     `asked` has the changes in each MASS and MEAN that a perfect learner would make, by round.
-    `noise` has the sampling variances of the next round's measures, under the start's `emphasis`:
+    `noise` has the sampling variances of the next round's measures, under the forecast's `weights`:
     those of its samples or, where a rare kind of sample was missed, the larger ones of the picks.
     `held` says which basins can be drawn again even if the last round has no sample of them.
     `drawn` has each round's samples. It is empty for a table, whose fit is perfect by definition.
     """
 
-    start: Baseline
+    forecast: Forecast
     measures: Floats
     samples: Ints
     picks: Ints
@@ -60,16 +67,23 @@ class Trajectory(NamedTuple):
     held: Mask
     drawn: Sequence[Scores] = ()
 
+    @property
+    def start(self) -> Baseline:
+        return self.forecast.start
+
 
 class Retraining:
-    """One run of the loop.
+    """One run of the loop. Each step of a round belongs to an object that can be replaced.
+
+    The `learner` samples and fits, `score` gives the measured groups' rewards, and the `curator`
+    decides among the samples.
 
     `done` has the samples of rounds that were drawn before, by an interrupted run or by someone
-    else. They are picked from again, and not fitted again; the learner must be the model that drew
-    the last of them.
+    else. They are curated again, and not fitted again; the learner must be the model that drew the
+    last of them. The seeds of a learner with an exact start can share their `forecast`.
     """
 
-    start: Baseline
+    forecast: Forecast  # known once round 0 is drawn
 
     def __init__(
         self,
@@ -77,62 +91,42 @@ class Retraining:
         score: Score,
         loop: Loop,
         done: Sequence[Batch] = (),
-        start: Baseline | None = None,
+        forecast: Forecast | None = None,
+        curator: type[Curator] = Curator,
     ) -> None:
         self._learner, self._score, self._loop, self._done = learner, score, loop, done
-        self._known = start  # the seeds of a learner with an exact start can share it
+        self._shared_forecast, self._curator_type = forecast, curator
         self.examples = learner.examples and self._scored(learner.examples, 0)
         self.rounds: list[Round] = []
         self._asked: list[Floats] = []
-        self._of_the_picks: list[Floats] = []  # their sampling variances, for one draw
+        self._pick_variances: list[Floats] = []  # for one draw
 
     def __iter__(self) -> Iterator[Round]:
         """Yield each round while the learner is still the model that drew it."""
-        loop, learner, loss = self._loop, self._learner, None
-        training_data: list[Batch] = []
+        loop, loss = self._loop, None
+        training_data: list[Curated] = []
         for t in range(loop.rounds + 1):
-            old = t < len(self._done)
-            batch = self._scored(
-                self._done[t] if old else learner.draw(loop.samples, loop.stream(t, "draw")), t
-            )
-            scores = batch.scores()
+            batch = self._scored(self._sample(t), t)
             if t == 0:
-                real = self.examples.scores() if self.examples else None
-                self.start = self._known or Baseline(
-                    learner.start or scores, loop, bool(learner.start), real
-                )
-                perfect = PerfectLearner(self.start, loop)
-            chances, rng = self.start.chosen(scores, t), loop.stream(t, "pick")
-            picks = loop.picks if t < loop.rounds else 0  # the last round is not curated
-            n_real = rng.binomial(picks, loop.curation.real_share)
-            picked = rng.multinomial(picks - n_real, chances)
-            if t < loop.rounds:
-                self._asked.append(perfect.change(scores, chances, picked, n_real, rng))
-                self._of_the_picks.append(
-                    self.start.spread(scores, self.start.emphasis[t], chances)
-                )
-            expected = self.start.measure(scores, chances)[:, MASS_AND_MEAN]
-            self.rounds.append(
-                Round(t, batch, np.hstack([self.start.measure(scores), expected]), picked, loss)
-            )
+                self._begin(batch)
+            curated, n_real, measures = self._curate(batch, t)
+            self.rounds.append(Round(t, batch, measures, curated, loss))
             yield self.rounds[-1]
             if not loop.accumulate:
                 training_data.clear()
-            training_data.append(batch.taken(picked))
-            if n_real:
-                training_data.append(self._real(n_real, t))
+            training_data += [curated, self._real(n_real, t)] if n_real else [curated]
             next_is_drawn_already = t + 1 < len(self._done)
             if t < loop.rounds and not next_is_drawn_already:
-                loss = learner.fit(joined(training_data), loop.stream(t, "fit"))
+                loss = self._learner.learn(tuple(training_data), loop.stream(t, "fit"))
 
     def trajectory(self, picks: Sequence[int] = ()) -> Trajectory:
         """The finished run. `picks` has each round's number of picks, if someone else made them."""
         batches = [each.batch for each in self.rounds]
         distinct = [len(b.items) if b.texts is None else len(set(b.texts)) for b in batches]
-        start, drawn = self.start, [batch.scores() for batch in batches]
+        start, drawn = self.forecast.start, [batch.scores() for batch in batches]
         samples = np.array([batch.size for batch in batches])
-        spreads = [*map(start.spread, drawn[1:], start.emphasis)]
-        larger = np.maximum(spreads, self._of_the_picks).reshape(-1, 2)
+        spreads = [*map(start.spread, drawn[1:], self.forecast.weights)]
+        larger = np.maximum(spreads, self._pick_variances).reshape(-1, 2)
         held = refilled_basins(start, self._loop)
         for scores, each in zip(drawn, self.rounds if self._loop.accumulate else (), strict=False):
             # Where someone else made the picks, any of the samples may be among them.
@@ -140,12 +134,12 @@ class Retraining:
         if table := self._learner if isinstance(self._learner, TableLearner) else None:
             held |= start.basins(start.scores)[:, table.outside(batches[-1])].any(axis=1)
         return Trajectory(
-            start,
+            self.forecast,
             np.array([each.measures for each in self.rounds]),
             samples,
             np.array(picks or [self._loop.picks] * len(batches)),
             np.array(distinct),
-            np.reshape(self._asked, start.emphasis.shape),
+            np.reshape(self._asked, self.forecast.weights.shape),
             larger / np.maximum(samples[1:, None] - 1, 1),
             held,
             () if table else drawn,
@@ -157,9 +151,38 @@ class Retraining:
             raise NotFinite(t, int(finite.argmin()))
         return replace(batch, rewards=rewards)
 
-    def _real(self, n: int, t: int) -> Batch:
+    def _sample(self, t: int) -> Batch:
+        if t < len(self._done):
+            return self._done[t]
+        return self._learner.draw(self._loop.samples, self._loop.stream(t, "draw"))
+
+    def _begin(self, batch: Batch) -> None:
+        """Fix the baseline and the forecast, given round 0's samples."""
+        loop, exact = self._loop, self._learner.start
+        real = self.examples.scores() if self.examples else None
+        self.forecast = self._shared_forecast or Forecast(
+            Baseline(exact or batch.scores(), loop, bool(exact), real), loop
+        )
+        self._curator = self._curator_type(self.forecast.start, loop)
+        self._perfect = PerfectLearner(self.forecast.start, loop)
+
+    def _curate(self, batch: Batch, t: int) -> tuple[Curated, int, Floats]:
+        """Give a round's decisions, its number of real examples, and its measures."""
+        loop, start, scores = self._loop, self.forecast.start, batch.scores()
+        chances, rng = self._curator.chances(scores, t), loop.stream(t, "pick")
+        picks = loop.picks if t < loop.rounds else 0  # the last round is not curated
+        n_real = rng.binomial(picks, loop.curation.real_share)
+        curated = self._curator.curate(batch, chances, picks - n_real, t, rng)
+        if t < loop.rounds:
+            picked = curated.times_chosen()
+            self._asked.append(self._perfect.change(scores, chances, picked, n_real, rng))
+            self._pick_variances.append(start.spread(scores, self.forecast.weights[t], chances))
+        expected = start.measure(scores, chances)[:, MASS_AND_MEAN]
+        return curated, n_real, np.hstack([start.measure(scores), expected])
+
+    def _real(self, n: int, t: int) -> Curated:
         if drawn := self._learner.draw_real(n, rng := self._loop.stream(t, "real")):
-            return drawn
+            return Curated.of_picks(drawn, drawn.times)
         source = self.examples or self.rounds[0].batch
-        p = np.exp((self.start.real or source.scores()).log_p0)
-        return source.taken(rng.multinomial(n, p / p.sum()))
+        p = np.exp((self.forecast.start.real or source.scores()).log_p0)
+        return Curated.of_picks(source, rng.multinomial(n, p / p.sum()))

@@ -1,12 +1,11 @@
-"""The learner whose model is a mass on each row of a table, and whose fit is the picks'
-frequencies.
-"""
+"""The learner that puts a mass on each row of a table, and fits it to the picks' frequencies."""
 
 import numpy as np
 from numpy.random import Generator
 
 from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Mask
+from tracker.engine.retraining.baseline import prompts_of
 from tracker.engine.retraining.learner import Batch, Learner
 
 
@@ -17,9 +16,7 @@ class TableLearner(Learner):
 
     def __init__(self, start: Scores) -> None:
         self.start, self._p = start, np.exp(start.log_p0)
-        self._prompt = (np.zeros(self._p.size) if start.prompt is None else start.prompt).astype(
-            int
-        )
+        self._prompt = prompts_of(start)
         self._weights = np.bincount(self._prompt, self._p)
 
     def draw(self, n: int, rng: Generator) -> Batch:

@@ -1,8 +1,8 @@
 """The loop of `rounds` for the table learner, compiled, so that a study can afford many seeds.
 
-It covers infinite K without prompts, and a test holds it to the general loop. It draws counts over
-the atoms that are still alive, which are soon few. All its rounds share one random stream, in
-order, so asking for more rounds changes none of the earlier ones.
+It covers the rule `own` with infinite K and no prompts, and a test holds it to the general loop. It
+draws counts over the atoms that still have mass, which are soon few. All its rounds share one
+random stream, in order, so asking for more rounds changes none of the earlier ones.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from tracker.engine.numerics import Floats, Ints
 from tracker.engine.retraining.baseline import MASS_AND_MEAN, Baseline
+from tracker.engine.retraining.forecast import Forecast
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.perfect_learner import one_step, refilled_basins
 from tracker.engine.retraining.rounds import Trajectory
@@ -19,23 +20,24 @@ _LEAST_LOGIT = -600.0  # so that e^r never underflows
 
 
 class Kernel:
-    """The arrays that all seeds of one setting share. `suits` says whether it can run them."""
+    """The arrays that all seeds of one setting share. `applies` says whether it can run them."""
 
     def __init__(self, start: Baseline, loop: Loop) -> None:
-        scores, self._start = start.scores, start
+        scores, self.forecast = start.scores, Forecast(start, loop)
         gaps = scores.rewards - scores.rewards.max(axis=1, keepdims=True)
         logits = gaps / np.array([[group.temperature] for group in start.groups])
-        self.suits = scores.prompt is None and not loop.curation.k and logits.min() > _LEAST_LOGIT
+        is_plain = loop.curation.rule == "own" and not loop.curation.k and scores.prompt is None
+        self.applies = is_plain and logits.min() > _LEAST_LOGIT
         columns = np.exp(logits), start.centred(scores), start.basins(scores)
         self._atoms = [np.ascontiguousarray(each.T) for each in columns]
         self._p0 = np.exp(scores.log_p0)
         self._shares = np.array([loop.curation.shares_at(t) for t in range(loop.rounds + 1)])
 
     def run(self, loop: Loop) -> Trajectory:
-        rng, start = loop.stream(0, "whole run"), self._start
+        rng, start = loop.stream(0, "whole run"), self.forecast.start
         sizes = loop.samples, loop.picks, loop.curation.real_share, loop.accumulate
         measures, distinct, noise, picked = _run(
-            rng, self._p0, *self._atoms, self._shares, start.emphasis, *sizes
+            rng, self._p0, *self._atoms, self._shares, self.forecast.weights, *sizes
         )
         samples, picks = (np.full(loop.rounds + 1, n) for n in sizes[:2])
         asked = one_step(start, measures, loop)[1:] - measures[:-1, :, MASS_AND_MEAN]
@@ -43,7 +45,7 @@ class Kernel:
         if loop.accumulate:
             held |= self._atoms[-1][picked > 0].any(axis=0)
         noise /= max(loop.samples - 1, 1)
-        return Trajectory(start, measures, samples, picks, distinct, asked, noise, held)
+        return Trajectory(self.forecast, measures, samples, picks, distinct, asked, noise, held)
 
 
 @njit(cache=True)
@@ -103,7 +105,7 @@ def _run(
     r: Floats,
     basins: Floats,
     shares: Floats,
-    emphasis: Floats,
+    uptake_weights: Floats,
     samples: int,
     picks: int,
     real_share: float,
@@ -122,10 +124,10 @@ def _run(
         for m, values in enumerate((basins, r)):
             if t:
                 noise[t - 1, m] = max(
-                    noise[t - 1, m], _variance(drawn, p, values, emphasis[t - 1, :, m])
+                    noise[t - 1, m], _variance(drawn, p, values, uptake_weights[t - 1, :, m])
                 )
             if t < rounds:
-                noise[t, m] = _variance(drawn, chances, values, emphasis[t, :, m])
+                noise[t, m] = _variance(drawn, chances, values, uptake_weights[t, :, m])
         if t == rounds:
             break
         counts[drawn] = 0

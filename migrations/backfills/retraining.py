@@ -9,15 +9,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from tracker.core.jobs import Record
+from tracker.core.rows import Row
 from tracker.engine.groups.params import TOP, Scores
 from tracker.engine.retraining import texts
 from tracker.engine.retraining.baseline import Baseline
 from tracker.engine.retraining.learner import Batch
-from tracker.kinds.landscape.spec.groups import groups_in
 from tracker.kinds.landscape.store.datasets import load_samples
-from tracker.kinds.retraining.compute.computer import loop_of
-from tracker.kinds.retraining.learners.base import LEARNERS, Setting, tables_in
-from tracker.kinds.retraining.spec.lineage import mark_misscored
+from tracker.kinds.retraining.learners.text import LanguageModel
+from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.schema import retraining_run, retraining_trace
 from tracker.store import annotations, runs
 from tracker.store.bulk import batches
@@ -38,7 +37,7 @@ def complete(db: Database) -> None:
     A fault that decides which seeds count, or who is kept, marks all seeds of its setting, since
     the rest would be a biased sample.
     """
-    mark_misscored(db)
+    _mark_misscored(db)
     query = sa.select(retraining_run.c.replicate_id, run.c.run_key).join(run)
     query = query.where(run.c.result_version == 1, retraining_run.c.outcome.is_not(None))
     query = query.where(~annotations.IS_OUTDATED).order_by("replicate_id", run.c.run_key)
@@ -59,22 +58,23 @@ def _faults(connection: sa.Connection, keys: Sequence[int]) -> dict[int, str]:
     tables: dict[str, Any] = {}
     for batch in batches(keys, 20):
         for key, record in runs.read_runs(connection, batch).items():
+            spec = ResolvedRetraining.model_validate(record.spec)
             if first := key == keys[0]:
-                tables = {own: load_samples(connection, own) for own in tables_in(record.spec)}
+                tables = {own: load_samples(connection, own) for own in spec.table_ids}
             has_prompts = any("prompt" in table.numbers for table in tables.values())
-            shared = _of_sampling(record) or _of_survival(record, has_prompts)
-            if not shared and (first or "init" not in record.spec):
-                shared = _of_the_start(record, tables)
+            shared = _of_sampling(record, spec) or _of_survival(record, spec, has_prompts)
+            if not shared and (first or not spec.learner.is_table):
+                shared = _of_the_start(record, spec, tables)
             if shared:
                 return dict.fromkeys(keys, shared)
-            if reason := next(_of_one_run(record, has_prompts), None):
+            if reason := next(_of_one_run(record, spec, has_prompts), None):
                 found[key] = reason
     return found
 
 
-def _of_sampling(record: Record) -> str | None:
-    model, rows = record.spec["model"], record.rows.get("retraining_sample", ())
-    if model["type"] != "transformers":
+def _of_sampling(record: Record, spec: ResolvedRetraining) -> str | None:
+    model, rows = spec.model, record.rows.get("retraining_sample", ())
+    if not issubclass(spec.learner, LanguageModel):
         return None
     if any((row["prompt"] or "").startswith("[{'") for row in rows):
         return "Its prompts were lists of messages, and the model was given their Python text."
@@ -89,9 +89,9 @@ def _of_sampling(record: Record) -> str | None:
     return None
 
 
-def _of_survival(record: Record, has_prompts: bool) -> str | None:
-    spec, of_a_table = record.spec, "init" in record.spec
-    can_return = spec.get("real_share") or spec["data"] == "accumulate"
+def _of_survival(record: Record, spec: ResolvedRetraining, has_prompts: bool) -> str | None:
+    of_a_table = spec.learner.is_table
+    can_return = spec.real_share or spec.data == "accumulate"
     if (can_return or (of_a_table and has_prompts)) and any(
         row["lost_at"] is not None for row in record.rows["group_result"]
     ):
@@ -102,10 +102,10 @@ def _of_survival(record: Record, has_prompts: bool) -> str | None:
     return None
 
 
-def _of_the_start(record: Record, tables: dict[str, Any]) -> str | None:
-    spec, rounds = record.spec, list[Any]()
-    if spec["model"]["type"] == "recorded":
-        learner: Any = LEARNERS["recorded"].make(Setting(spec, {}, tables, 0))
+def _of_the_start(record: Record, spec: ResolvedRetraining, tables: dict[str, Any]) -> str | None:
+    rounds = list[Any]()
+    if spec.learner.is_recorded:
+        learner: Any = spec.learner.make(spec.make_setting({}, tables))
         rounds = learner.done
     if rounds and rounds[0].prompt is not None:
         size = rounds[0].prompt.max() + 1
@@ -113,20 +113,19 @@ def _of_the_start(record: Record, tables: dict[str, Any]) -> str | None:
         if not np.allclose(mixes, mixes[0], atol=0.01 / size):
             return "Its masses follow each round's mix of prompts, and not the model alone."
     stored = _start_masses(record)
-    pairs = zip(groups_in(spec), stored, strict=True)
-    if all("good" in keys or mass <= keys.get("top", TOP) * 1.05 for keys, mass in pairs):
+    pairs = zip(spec.each_group(), stored, strict=True)
+    if all(g.good is not None or mass <= (g.top or TOP) * 1.05 for g, mass in pairs):
         return None
-    start = rounds[0].scores() if rounds else _start(record, tables)
-    if start and not np.allclose(Baseline(start, loop_of(spec), True).masses, stored, atol=1e-6):
+    start = rounds[0].scores() if rounds else _start(record, spec, tables)
+    if start and not np.allclose(Baseline(start, spec.loop(), True).masses, stored, atol=1e-6):
         return "Tied rewards made a basin much larger than its `top` asked for."
     return None
 
 
-def _start(record: Record, tables: dict[str, Any]) -> Scores | None:
+def _start(record: Record, spec: ResolvedRetraining, tables: dict[str, Any]) -> Scores | None:
     """The start of a run on a table, or of one that stored its texts."""
-    spec = record.spec
-    if "init" in spec and not LEARNERS.unavailable_reason(spec["model"]):
-        return LEARNERS[spec["model"]["type"]].make(Setting(spec, {}, tables, 0)).start
+    if spec.learner.is_table:
+        return spec.learner.make(spec.make_setting({}, tables)).start
     if not (rows := [row for row in record.rows.get("retraining_sample", ()) if row["t"] == 0]):
         return None
     rewards = record.arrays["sample_reward"]
@@ -140,8 +139,8 @@ def _start_masses(record: Record) -> list[float]:
     return list(trace[trace[:, 0] == 0, _FORECAST_MASS])
 
 
-def _of_one_run(record: Record, has_prompts: bool) -> Iterator[str]:
-    (head,), of_a_table = record.rows["retraining_run"], "init" in record.spec
+def _of_one_run(record: Record, spec: ResolvedRetraining, has_prompts: bool) -> Iterator[str]:
+    (head,), of_a_table = record.rows["retraining_run"], spec.learner.is_table
     if record.run["audit_ok"] and head["uptake"] is None and not of_a_table:
         yield "Its audit passed without telling whether the model learned."
     last = [row for row in record.rows.get("retraining_sample", ()) if row["t"] == head["rounds"]]
@@ -152,3 +151,26 @@ def _of_one_run(record: Record, has_prompts: bool) -> Iterator[str]:
             yield "Its audit passed although most of its last texts repeat one word or phrase."
     if head["uptake"] is not None and (head["real_share"] or (of_a_table and has_prompts)):
         yield "Its uptake is too low, as it was for every run with real data or a table of prompts."
+
+
+def _mark_misscored(db: Database) -> None:
+    """Mark the runs of result version 1 whose function took `prompts` first, and got the texts."""
+    query = sa.select(*run.c["run_key", "spec"]).join(retraining_run)
+    query = query.where(run.c.result_version == 1)
+    with db.writing() as connection:
+        swapped = [
+            key
+            for key, spec in connection.execute(query)
+            if any(map(_takes_prompts_first, ResolvedRetraining.model_validate(spec).rewards))
+        ]
+        annotations.mark_outdated(
+            connection,
+            swapped,
+            "Its reward function was given the texts as `prompts`, and so scored the prompts. "
+            "Launch it again.",
+        )
+
+
+def _takes_prompts_first(keys: Row) -> bool:
+    name = re.escape(str(keys.get("function")).rpartition(":")[2])
+    return bool(re.search(rf"^def {name}\(\s*prompts?\b", str(keys.get("source")), re.MULTILINE))

@@ -12,6 +12,8 @@ from tracker.engine.groups.params import Curation, Group, Scores
 from tracker.engine.groups.pools import Population
 from tracker.engine.retraining import audit, table_kernel
 from tracker.engine.retraining.baseline import Baseline
+from tracker.engine.retraining.curation import Curator
+from tracker.engine.retraining.learner import Curated
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.perfect_learner import one_step
 from tracker.engine.retraining.rounds import Retraining
@@ -49,7 +51,7 @@ def test_with_very_many_samples_a_table_follows_the_landscape(keys, prompts, com
     recorded = dynamics.evolve(population, loop.curation, 8).recorded.values()
     right = np.array([[m.masses[:3], m.gaps - population.gap_start, m.variances] for m in recorded])
     right = right.swapaxes(1, 2)
-    np.testing.assert_allclose(found.start.forecast.rounds, right[..., :2], atol=1e-10)
+    np.testing.assert_allclose(found.forecast.rounds, right[..., :2], atol=1e-10)
     np.testing.assert_allclose(found.measures[..., :3], right, atol=1e-3)
     np.testing.assert_allclose(
         one_step(found.start, found.measures, loop), right[..., :2], atol=1e-3
@@ -66,7 +68,7 @@ def test_an_accumulating_table_follows_the_mean_of_the_steps(compiled):
         p = np.mean(steps, axis=0) if steps else p0
         means.append(TABLE.rewards @ (p - p0))
         steps.append(0.1 * p0 + 0.9 * p * ((0.5 / (U @ p)) @ U))
-    np.testing.assert_allclose(found.start.forecast.rounds[..., 1], means, atol=1e-10)
+    np.testing.assert_allclose(found.forecast.rounds[..., 1], means, atol=1e-10)
     np.testing.assert_allclose(found.measures[..., 1], means, atol=1e-3)
     np.testing.assert_allclose(
         one_step(found.start, found.measures, loop)[..., 1], means, atol=1e-3
@@ -118,3 +120,32 @@ def test_a_prompt_that_was_not_drawn_holds_its_basins():
 def test_a_group_is_lost_from_the_first_round_of_its_last_absence():
     masses = [[0.1, 0, 0.2, 0, 0], [0, 0], [0, 0.1]]
     assert [audit.lost_at(np.array(each)) for each in masses] == [3, 0, None]
+
+
+class Judges(Curator):
+    """Two judges who are not among the measured groups. Of two rows, both prefer the later."""
+
+    def chances(self, scores, t):
+        return np.diff(np.exp(scores.log_p0).cumsum() ** 2, prepend=0)
+
+    def curate(self, batch, chances, n, t, rng):
+        rejected, chosen = np.sort(rng.choice(len(chances), (2, n), p=batch.times / batch.size), 0)
+        return Curated(batch, chosen, np.ones(n, int), rejected, rng.integers(2, size=n))
+
+
+def test_another_curator_can_hand_pairs_to_the_learner_while_the_same_groups_are_measured():
+    seen = []
+
+    class Watching(TableLearner):
+        def learn(self, curated, rng):
+            seen.append(curated)
+            return super().learn(curated, rng)
+
+    loop = Loop(Curation(PHASES), GROUPS, 12, 500, 300)
+    rounds = list(Retraining(Watching(TABLE), None, loop, curator=Judges))
+    (first,) = seen[0]
+    assert len(seen) == 12 and rounds[0].picked.sum() == 300
+    assert (first.chosen >= first.rejected).all() and set(first.curator) == {0, 1}
+    assert (rounds[0].measures[:, :3] == trajectory(loop).measures[0, :, :3]).all()
+    last_row = TABLE.rewards[:, -1] - TABLE.rewards @ np.exp(TABLE.log_p0)
+    assert rounds[-1].measures[:, 1] == pytest.approx(last_row)

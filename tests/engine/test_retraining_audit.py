@@ -8,6 +8,8 @@ import pytest
 from tracker.engine.groups.params import Curation, Group, Scores
 from tracker.engine.retraining import audit, texts
 from tracker.engine.retraining.baseline import MASS, MEAN, Baseline
+from tracker.engine.retraining.curation import Curator
+from tracker.engine.retraining.forecast import Forecast
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Retraining
@@ -32,9 +34,9 @@ def loop_of(rounds=4, samples=192, temperature="sd", groups=2, accumulate=False,
     return Loop(curation, readers, rounds, samples, samples, accumulate=accumulate)
 
 
-def trajectories(make, loop, seeds, start=None):
+def trajectories(make, loop, seeds, forecast=None):
     for seed in range(seeds):
-        retraining = Retraining(make(), None, replace(loop, seed=seed), start=start)
+        retraining = Retraining(make(), None, replace(loop, seed=seed), forecast=forecast)
         list(retraining)
         yield retraining.trajectory()
 
@@ -154,7 +156,9 @@ def test_a_table_with_few_samples_a_prompt_has_an_uptake_of_one(keys):
     rewards = np.random.default_rng(0).normal(size=(2, 4000))
     table = Scores(rewards, np.full(4000, -np.log(4000)), np.repeat(np.arange(400), 10))
     loop = loop_of(4, 1200, **keys)
-    found = trajectories(lambda: TableLearner(table), loop, 100, Baseline(table, loop, True))
+    found = trajectories(
+        lambda: TableLearner(table), loop, 100, Forecast(Baseline(table, loop, True), loop)
+    )
     assert_centred([uptake(each, loop) for each in found], 1, 0.04)
 
 
@@ -173,8 +177,8 @@ def test_the_best_of_four_among_four_samples_is_the_best_one():
     loop = loop_of(1, 4, groups=1, k=4, choice="best")
     scores = Batch(np.arange(4), rewards=np.arange(4.0)[:, None]).scores()
     start = Baseline(scores, loop, False)
-    assert start.chosen(scores, 0) == pytest.approx([0, 0, 0, 1])
-    assert start.forecast.rounds[1, 0, MASS] == pytest.approx(1)
+    assert Curator(start, loop).chances(scores, 0) == pytest.approx([0, 0, 0, 1])
+    assert Forecast(start, loop).rounds[1, 0, MASS] == pytest.approx(1)
 
 
 LOOPS = [

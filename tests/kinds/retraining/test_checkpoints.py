@@ -96,3 +96,13 @@ def test_only_files_that_are_open_for_writing_are_flushed(local, spec, monkeypat
     monkeypatch.setattr(os, "fsync", lambda file: flushed.append(os.write(file, b"")))
     assert local.launch(spec()).computed == 1
     assert len(flushed) >= 3 * 4
+
+
+def test_a_reused_run_that_did_not_keep_every_round_is_warned_of(local, spec):
+    def warns(**keys):
+        said = local("launch", spec(**keys), "--mlflow", "off").stderr
+        return "For 1 stored run that this launch reuses, not every round's weights" in said
+
+    assert not warns() and not warns()
+    assert warns(keep="all")
+    assert not warns(keep="all", seed=1) and not warns(keep="all", seed=1)

@@ -165,3 +165,25 @@ def test_an_upgrade_marks_the_runs_that_the_first_method_got_wrong(new_user):
     with Database(user.url) as db:
         backfill(db)
     assert user.count("annotations") == before
+
+
+def test_the_samples_masses_and_means_of_an_earlier_release_are_verified(local):
+    def verified():
+        members = local.rows("SELECT run_id, experiment FROM experiment_runs")
+        names = {row["run_id"]: row["experiment"] for row in members}
+        return {names[r["run_id"]]: r for r in local.api.verify(mlflow="off").to_dict("records")}
+
+    dumps.restore(local.url, "0009-retraining")
+    local("db", "upgrade")
+    found = verified()
+    assert found.pop("mix")["result"] == "skipped"
+    assert {name: row["result"] for name, row in found.items()} == dict.fromkeys(found, "confirmed")
+    assert all("the audit, the uptake" in row["how"] for row in found.values())
+    assert {name for name, row in found.items() if "masses" in row["how"]} == {"ties"}
+    local.tamper("UPDATE retraining_trace SET mass = mass + 0.01 WHERE t = 1")
+    assert {name for name, row in verified().items() if row["result"] != "differs"} == {
+        "mix",
+        "ties",
+    }
+    local.tamper("UPDATE retraining_trace SET mean_reward = mean_reward + 0.01 WHERE t = 1")
+    assert verified()["ties"]["result"] == "differs"

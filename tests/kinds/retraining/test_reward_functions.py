@@ -8,9 +8,9 @@ from trl import rewards as of_trl
 
 from tests.support.models import save_tiny
 from tests.support.user import write
-from tracker.kinds.retraining.rewards.calling import Unsuited, call
+from tracker.kinds.retraining.rewards.calling import MissingArgument, call
 from tracker.kinds.retraining.rewards.samples import Samples, Tokens
-from tracker.kinds.retraining.spec.lineage import mark_misscored
+from tracker.migrations.backfills import retraining as backfill
 from tracker.store.migrate import open_database
 
 TEXTS, PROMPTS = ["<think>a</think>b", "c"], ["p", "q"]
@@ -45,7 +45,7 @@ def test_a_function_gets_the_columns_and_the_round_that_it_asks_for():
         return answer, trainer_state.global_step, trainer_state.max_steps
 
     assert call(function, SAMPLES) == ([4, 5], 2, 5)
-    with pytest.raises(Unsuited, match="takes 'solution', which is neither a column"):
+    with pytest.raises(MissingArgument, match="takes 'solution', which is neither a column"):
         call(of_trl.accuracy_reward, SAMPLES)
 
 
@@ -157,9 +157,11 @@ def test_old_runs_whose_function_got_its_arguments_exchanged_are_marked(local, p
         "def theirs(\n    prompts, completions\n):\n    return list(map(len, completions))\n",
     )
     _, theirs = local.launch(parrot(["r.py:ours", "r.py:theirs"], rounds=0)).run_ids
-    query = "SELECT run_id FROM run JOIN annotation USING (run_key) WHERE key = 'outdated'"
+    query = (
+        "SELECT run_id FROM run JOIN annotation USING (run_key) WHERE value LIKE '%as `prompts`%'"
+    )
     for version, expected in (2, []), (1, [{"run_id": theirs}]), (1, [{"run_id": theirs}]):
         local.tamper(f"UPDATE run SET result_version = {version}")
         with open_database(local.url, write=True) as db:
-            mark_misscored(db)
+            backfill.complete(db)
         assert local.rows(query) == expected

@@ -1,159 +1,115 @@
-"""From a job to a finished retraining run."""
+"""Computing a retraining job, in the way that its type of model allows."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tracker.core.jobs import Computed, Context, Job
+from tracker.core.jobs import Computed, Context, Inputs, Job
 from tracker.core.rows import Row
+from tracker.engine.instruments.readings import Reading
+from tracker.engine.numerics import Floats
 from tracker.engine.retraining.baseline import Baseline
+from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import NotFinite, Retraining
 from tracker.engine.retraining.table import TableLearner
 from tracker.errors import TrackerError
-from tracker.kinds.landscape.spec.groups import curation_of, readers_of, role
+from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.retraining.compute import records
-from tracker.kinds.retraining.learners.base import LEARNERS, Setting
-from tracker.kinds.retraining.learners.recorded import Finished
-from tracker.kinds.retraining.rewards.samples import token_rows, tokens_of
-from tracker.kinds.retraining.rewards.scoring import Scorer
-from tracker.kinds.retraining.spec.resolver import TOP
+from tracker.kinds.retraining.compute.training import Training
+from tracker.kinds.retraining.learners.recorded import RecordedRounds
+from tracker.kinds.retraining.rewards.base import Scoring
+from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 
-
-def loop_of(spec: Row, rounds: int = 0) -> Loop:
-    """A resolved spec as the engine takes it. A recorded run's spec does not have its `rounds`."""
-    groups = (
-        g if g.good is not None or g.top else g._replace(top=TOP) for g in readers_of(spec, 0.0)
-    )
-    sizes = spec.get("rounds", rounds), spec.get("samples", 0), spec.get("picks", 0)
-    return Loop(
-        curation_of(spec),
-        tuple(groups),
-        *sizes,
-        spec["temperature"],
-        spec["data"] == "accumulate",
-        spec["seed"],
-    )
-
-
-def names_of(job: Job, spec: Row) -> list[str]:
-    labels = job.hints.get("groups") or ()
-    return [label["group_name"] for label in labels] or [
-        role(n) for n in range(len(spec["groups"]))
-    ]
+if TYPE_CHECKING:
+    from tracker.engine.retraining.table_kernel import Kernel
 
 
 class RetrainingComputer:
     """Computes retraining jobs.
 
-    The seeds of a table share its forecast, and all share their rewards.
+    It caches a table's forecast for its other seeds, the last job's rewards, and the readings of
+    models before any training.
     """
 
-    def __init__(self, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
-        self._table: tuple[Row, Baseline, Any] | None = None  # the last spec but for its seed
-        self._rewards: dict[Any, Any] = {}
-        self._untrained: dict[str, Any] = {}
+        self._table: tuple[Row, Kernel] | None = None  # the last spec without its seed
+        self._rewards: dict[str, Scoring] = {}
+        self._untrained: dict[str, list[Reading]] = {}
 
     def __call__(self, job: Job, context: Context) -> Computed:
-        spec = json.loads(job.spec)
-        spec.pop("draws", None)
+        spec = ResolvedRetraining.requested(job)
+        if reason := spec.unavailable_reason():
+            raise TrackerError(reason)
         try:
-            return self._compute(job, spec, context)
+            compute = self._on_a_table if spec.learner.is_table else self._with_a_learner
+            return compute(job, spec, context)
         except NotFinite as error:
-            name = names_of(job, spec)[error.group]
-            if error.t:
-                raise TrackerError(
-                    f"a reward of the group {name!r} is infinite or not a number in round {error.t}"
-                ) from None
-            return records.without_dynamics(job, spec, error.group)
+            if not error.t:
+                return records.without_dynamics(job, spec, error.group)
+            raise TrackerError(
+                f"a reward of the group {_group_names(job, spec)[error.group]!r} is infinite or "
+                f"not a number in round {error.t}"
+            ) from None
 
-    def _compute(self, job: Job, spec: Row, context: Context) -> Computed:
-        type_, loop = LEARNERS[spec["model"]["type"]], loop_of(spec)
-        seed = 0 if "init" in spec else int(loop.stream(0, "set-up").integers(2**63))
-        setting = Setting(spec, job.hints, self._inputs, seed)
-        if "init" in spec:
-            return self._on_a_table(job, setting, loop, context)
-        score = Scorer(spec, job.hints, self._inputs, names_of(job, spec), self._rewards)
+    def _with_a_learner(self, job: Job, spec: ResolvedRetraining, context: Context) -> Computed:
+        loop = spec.loop()
+        seed = int(loop.stream(0, "set-up").integers(2**63))
+        setting = spec.make_setting(job.hints, self._inputs, seed)
+        score = spec.scorer(job.hints, self._inputs, _group_names(job, spec), self._rewards)
         score.load()
-        prompts = score.prompts
-        if type_.saves:
-            from tracker.kinds.retraining.compute.training import Training
-
-            training = Training(type_, setting, loop, self._untrained)
+        if spec.learner.saves:
+            training = Training(spec, setting, self._untrained)
             retraining = training.run(score, context)
-            job = job._replace(hints={**job.hints, "weights_id": training.weights_id})
-            found = records.of_rounds(
-                job, spec, loop, retraining, prompts, losses=training.journal.losses
-            )
-            found = replace(
-                found,
-                rows=found.rows | _tokens(retraining, score),
-                machine={"device": training.device},
-                child_runs=training.child_runs(self._inputs, job.name),
-            )
-        elif isinstance(learner := type_.make(setting), Finished):
-            loop = loop_of(spec, len(learner.done) - 1)
-            retraining = run_whole(Retraining(learner, score, loop, learner.done), loop, context)
-            return records.of_rounds(
-                job,
-                spec,
-                loop,
-                retraining,
-                prompts,
-                picked=learner.picked or [None] * len(learner.done),
-            )
+            found = training.result(job, retraining, score)
+        elif isinstance(learner := spec.learner.make(setting), RecordedRounds):
+            loop = spec.loop(len(learner.done) - 1)
+            retraining = run_all(Retraining(learner, score, loop, learner.done), loop, context)
+            picked = learner.picked or [None] * len(learner.done)
+            found = records.of_rounds(job, spec, loop, retraining, score.prompts, picked=picked)
         else:
             retraining = Retraining(learner, score, loop)
             score.finished = retraining.rounds
-            run_whole(retraining, loop, context)
-            found = records.of_rounds(job, spec, loop, retraining, prompts)
-        return (
-            found
-            if type_.repeats
-            else replace(found, spec_adds={"draws": records.draws(retraining)})
-        )
+            run_all(retraining, loop, context)
+            found = records.of_rounds(job, spec, loop, retraining, score.prompts)
+        if spec.learner.repeats:
+            return found
+        return replace(found, spec_adds={"draws": records.draws(retraining)})
 
-    def _on_a_table(self, job: Job, setting: Setting, loop: Loop, context: Context) -> Computed:
-        from tracker.engine.retraining.table_kernel import Kernel
+    def _on_a_table(self, job: Job, spec: ResolvedRetraining, context: Context) -> Computed:
+        from tracker.engine.retraining.table_kernel import Kernel  # imports Numba
 
-        spec, others = setting.spec, setting.spec | {"seed": None}
+        loop, others = spec.loop(), spec.to_json() | {"seed": None}
         if not self._table or self._table[0] != others:
-            scores = LEARNERS[setting.keys["type"]].make(setting).start
+            scores = spec.learner.make(spec.make_setting(job.hints, self._inputs)).start
             assert scores
             if not (finite := np.isfinite(scores.rewards).all(axis=1)).all():
                 raise NotFinite(0, int(finite.argmin()))
-            start = Baseline(scores, loop, exact=True)
-            self._table = others, start, Kernel(start, loop)
-        _, start, kernel = self._table
-        if kernel.suits:
+            self._table = others, Kernel(Baseline(scores, loop, exact=True), loop)
+        if (kernel := self._table[1]).applies:
             return records.of_trajectory(job, spec, loop, kernel.run(loop))
-        retraining = Retraining(TableLearner(start.scores), _never, loop, start=start)
-        return records.of_trajectory(
-            job, spec, loop, run_whole(retraining, loop, context).trajectory()
-        )
+        learner = TableLearner(kernel.forecast.start.scores)
+        retraining = Retraining(learner, own_rewards, loop, forecast=kernel.forecast)
+        trajectory = run_all(retraining, loop, context).trajectory()
+        return records.of_trajectory(job, spec, loop, trajectory)
 
 
-def run_whole(retraining: Retraining, loop: Loop, context: Context) -> Retraining:
-    """Go through every round, showing progress."""
+def run_all(retraining: Retraining, loop: Loop, context: Context) -> Retraining:
+    """Run every round, showing progress."""
     with context.progress(loop.rounds + 1, "rounds") as advance:
         for _ in retraining:
             advance(1)
     return retraining
 
 
-def _tokens(retraining: Retraining, score: Scorer) -> dict[str, list[Row]]:
-    """The samples' tokens, which are stored if a reward may need them to score again."""
-    if all(keys["type"] == "length" for keys in score.rewards):
-        return {}
-    batches = {records.REAL: retraining.examples} if retraining.examples else {}
-    batches |= {each.t: each.batch for each in retraining.rounds}
-    rows = token_rows((t, tokens_of(batch, score.spacing(batch))) for t, batch in batches.items())
-    return {"sample_tokens": rows} if rows else {}
+def own_rewards(batch: Batch) -> Floats:
+    """The scoring step for samples that come with their rewards."""
+    assert batch.rewards is not None
+    return batch.rewards
 
 
-def _never(batch: Any) -> Any:
-    raise AssertionError("a table's samples come with their rewards")
+def _group_names(job: Job, spec: ResolvedRetraining) -> list[str]:
+    given = [label["group_name"] for label in job.hints.get("groups") or ()]
+    return given or [role(n) for n in range(len(spec.groups))]

@@ -1,4 +1,4 @@
-"""From a finished loop to the rows of a retraining run."""
+"""Turning a finished loop into the rows of a retraining run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,42 +19,42 @@ from tracker.engine.retraining.perfect_learner import one_step
 from tracker.engine.retraining.rounds import Retraining, Trajectory
 from tracker.engine.retraining.uptake import uptake
 from tracker.engine.verdict import Verdict
-from tracker.kinds.landscape.compute.results import labelled
-from tracker.kinds.retraining.spec.resolver import lineage_of
+from tracker.kinds.landscape.compute.group_rows import group_rows
+from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.schema import retraining_round, retraining_run, retraining_trace
 
 _EMPTY = dict.fromkeys(retraining_run.columns.keys()[1:])
 REAL = -1  # the round under which real examples are stored
 
 
-def without_dynamics(job: Job, spec: Row, group: int) -> Computed:
-    """A run whose rewards are not finite at the start."""
+def without_dynamics(job: Job, spec: ResolvedRetraining, group: int) -> Computed:
+    """Build the rows of a run whose rewards are not finite at the start."""
     verdict = Verdict(audit.FORM, audit.CLAUSES[0], False, {"not_finite_for_group": group + 1})
     rows = {
-        "retraining_run": [_head(job, spec) | {"rounds": spec.get("rounds", 0), "weights_id": None}]
+        "retraining_run": [_run_row(job, spec) | {"rounds": spec.rounds or 0, "weights_id": None}]
     }
-    rows["group_result"] = labelled([{} for _ in spec["groups"]], spec, job.hints)
+    rows["group_result"] = group_rows([{} for _ in spec.groups], spec, job.hints)
     return Computed(False, rows | {"verdict": verdict_rows([verdict])})
 
 
 def of_trajectory(
     job: Job,
-    spec: Row,
+    spec: ResolvedRetraining,
     loop: Loop,
     trajectory: Trajectory,
     last: Batch | None = None,
     **by_round: Any,
 ) -> Computed:
-    """The rows that every run has. `last` has the samples of its last round.
+    """Build the rows that every run has. `last` has the samples of its last round.
 
     `by_round` has further columns of `retraining_round`.
     """
-    start, measures, forecast = trajectory.start, trajectory.measures, trajectory.start.forecast
+    start, measures, forecast = trajectory.start, trajectory.measures, trajectory.forecast
     steps, taken_up = one_step(start, measures, loop), uptake(trajectory, loop)
     verdicts = audit.audit(trajectory, loop, last)
     groups = [_group(trajectory, n) for n in range(len(start.groups))]
     kept = [group["kept"] for group in groups]
-    head = _head(job, spec) | {"rounds": loop.rounds, "horizon": forecast.horizon}
+    head = _run_row(job, spec) | {"rounds": loop.rounds, "horizon": forecast.horizon}
     head |= {"uptake": taken_up.value, "uptake_noise": taken_up.noise}
     head["outcome"] = "all_kept" if all(kept) else "some_kept" if any(kept) else "none_kept"
 
@@ -79,21 +79,21 @@ def of_trajectory(
         **by_round,
     )
     rows = {"retraining_run": [head], "verdict": verdict_rows(verdicts)}
-    rows["group_result"] = labelled(groups, spec, job.hints)
+    rows["group_result"] = group_rows(groups, spec, job.hints)
     arrays = {"retraining_trace": trace, "retraining_round": rounds}
     return Computed(all(verdict.ok for verdict in verdicts), rows, arrays)
 
 
 def of_rounds(
     job: Job,
-    spec: Row,
+    spec: ResolvedRetraining,
     loop: Loop,
     retraining: Retraining,
     prompts: Sequence[str],
     losses: Sequence[float | None] = (),
     picked: Sequence[Any] = (),
 ) -> Computed:
-    """A run's rows with its losses and texts.
+    """Build a run's rows, with its losses and texts.
 
     `picked` has someone else's picks, or None for each round.
     """
@@ -139,7 +139,7 @@ def draws(retraining: Retraining) -> str:
 
 
 def _as_array(table: sa.Table, **columns: Any) -> Floats:
-    """A table's rows from its columns, which are broadcast together. Any other column is NaN."""
+    """Broadcast a table's columns together into its rows. Any other column is NaN."""
     names = table.columns.keys()[1:]  # after the run's key
     rows = np.empty((*np.broadcast(*columns.values()).shape, len(names)))
     for n, name in enumerate(names):
@@ -147,23 +147,24 @@ def _as_array(table: sa.Table, **columns: Any) -> Floats:
     return rows.reshape(-1, len(names))
 
 
-def _head(job: Job, spec: Row) -> Row:
-    model = spec["model"]
+def _run_row(job: Job, spec: ResolvedRetraining) -> Row:
+    keys = spec.to_json()
     return _EMPTY | {
-        "model_type": model["type"],
-        "model": job.hints.get("label", model["type"]),
-        **{key: spec.get(key) for key in ("seed", "samples", "picks", "data", "k")},
-        **{
-            key: model.get(key) if model["type"] == "transformers" else None
-            for key in ("learning_rate", "lora_rank")
-        },
-        "n_groups": len(spec["groups"]),
-        "choice": spec.get("choice", "bradley_terry"),
-        "real_share": spec.get("real_share", 0.0),
-        "replicate_id": digest([job.result_version, spec | {"seed": None}]),
-        "request_id": identity_of(spec, job.result_version),
-        "lineage_id": lineage_of(spec),
+        "model_type": spec.model["type"],
+        "model": job.hints.get("label", spec.model["type"]),
+        "seed": spec.seed,
+        "samples": spec.samples,
+        "picks": spec.picks,
+        "data": spec.data,
+        "k": spec.k,
+        "n_groups": len(spec.groups),
+        "choice": spec.choice,
+        "real_share": spec.real_share,
+        "replicate_id": digest([job.result_version, keys | {"seed": None}]),
+        "request_id": identity_of(keys, job.result_version),
+        "lineage_id": spec.lineage_id(),
         "weights_id": job.hints.get("weights_id"),
+        **spec.learner.run_columns(spec.model),
     }
 
 
@@ -174,7 +175,10 @@ def _group(trajectory: Trajectory, n: int) -> Row:
         float(start.level[n]),
         float(start.sd[n]),
     )
-    forecast, lost_at = start.forecast, None if trajectory.held[n] else audit.lost_at(own[:, MASS])
+    forecast, lost_at = (
+        trajectory.forecast,
+        None if trajectory.held[n] else audit.lost_at(own[:, MASS]),
+    )
     return {
         "temperature": start.groups[n].temperature,
         "mass_start": first[MASS],

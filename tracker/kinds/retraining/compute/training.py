@@ -1,20 +1,25 @@
-"""Running the loop for a model that takes long: saving each round, and giving its questionnaire."""
+"""Training a model that can be saved, with a checkpoint and any questionnaire after each round."""
 
 import re
 import time
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
 from tracker.core.jobs import Computed, Context, Job
 from tracker.core.messages import say
-from tracker.engine.retraining.params import Loop
+from tracker.core.rows import Row
+from tracker.engine.instruments.readings import Reading
 from tracker.engine.retraining.rounds import Retraining
-from tracker.kinds.retraining.learners.base import LearnerType, Setting
+from tracker.kinds.instrument.questionnaire import Questionnaire
+from tracker.kinds.retraining.compute import records
+from tracker.kinds.retraining.learners.base import Setting
+from tracker.kinds.retraining.rewards.base import reward_type
 from tracker.kinds.retraining.rewards.rescoring import change_of
-from tracker.kinds.retraining.rewards.samples import tokens_of
+from tracker.kinds.retraining.rewards.samples import token_rows, tokens_of
 from tracker.kinds.retraining.rewards.scoring import Scorer
+from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.checkpoints import Checkpoints, Journal
 from tracker.models.sources import folder_revision
 
@@ -26,21 +31,18 @@ class Training:
     """
 
     def __init__(
-        self, type_: type[LearnerType], setting: Setting, loop: Loop, before: dict[str, Any]
+        self, spec: ResolvedRetraining, setting: Setting, untrained: dict[str, list[Reading]]
     ) -> None:
-        """`before` lasts from run to run, and holds the readings of models before any training."""
-        self._type, self._setting, self._loop, self._before = type_, setting, loop, before
+        """`untrained` caches, from run to run, the readings of models before any training."""
+        self._spec, self._setting, self._untrained = spec, setting, untrained
+        self._loop, self._due = spec.loop(), spec.questionnaire_rounds
         self._saved = Checkpoints(setting.hints["weights_id"], setting.hints["keep"])
-        self._questionnaire: Any = setting.hints.get("questionnaire")
-        every = setting.spec.get("read_every")
-        self._due = sorted({*range(0, loop.rounds, every), loop.rounds}) if every else []
         self.journal = Journal()
         self.device: str | None = None
 
     @property
-    def weights_id(self) -> str:
-        """The folder that holds its checkpoints."""
-        return self._saved.id
+    def _questionnaire(self) -> Questionnaire:
+        return self._setting.hints["questionnaire"]
 
     def run(self, score: Scorer, context: Context) -> Retraining:
         """Train in the lineage's first folder that has no rounds of a reward that has changed."""
@@ -53,15 +55,14 @@ class Training:
             self._saved = Checkpoints(f"{first}-{next(others)}", self._setting.hints["keep"])
 
     def _train(self, score: Scorer, context: Context) -> Retraining:
-        self.journal = journal = self._saved.latest(self._loop.rounds, self._suffices)
+        self.journal = journal = self._saved.latest(self._loop.rounds, self._can_resume)
         done = len(journal.batches)
         if done:
             say(f"{context.job.name}: going on from round {done - 1}, which was saved")
         weights = self._saved.folder(done - 1) if journal.weights else None
-        learner: Any = self._type.make(self._setting._replace(saved=weights))
+        learner: Any = self._spec.learner.make(self._setting._replace(saved=weights))
         self.device = getattr(learner, "device", None)
-        if self._setting.keys["type"] == "transformers":
-            score.tokenizer = learner.tokenizer
+        score.spacing = partial(self._spec.learner.spacing, self._spec.model, learner)
         retraining = Retraining(learner, score, self._loop, list(journal.batches))
         score.finished = retraining.rounds
         with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
@@ -70,27 +71,40 @@ class Training:
                     journal.batches.append(each.batch)
                     journal.losses.append(each.loss)
                     journal.spacing.append(score.spacing(each.batch))
-                # The model at hand is that of the last saved round, which can still be read.
-                if is_new or (each.t == done - 1 and self._lacks(each.t, journal)):
+                # The loaded model is that of the last saved round, so it can still be read.
+                if is_new or (each.t == done - 1 and self._needs_reading(each.t, journal)):
                     self._save(each.t, learner)
                 advance(int(is_new))
         self._saved.finish(self._loop.rounds, journal)
         return retraining
 
-    def child_runs(self, inputs: Mapping[str, Any], name: str) -> dict[int, tuple[Job, Computed]]:
+    def result(self, job: Job, retraining: Retraining, score: Scorer) -> Computed:
+        """Build the rows of the finished run, with its tokens and its questionnaires."""
+        job = job._replace(hints={**job.hints, "weights_id": self._saved.id})
+        found = records.of_rounds(
+            job, self._spec, self._loop, retraining, score.prompts, self.journal.losses
+        )
+        return replace(
+            found,
+            rows=found.rows | _tokens(retraining, score),
+            machine={"device": self.device},
+            child_runs=self._child_runs(job.name),
+        )
+
+    def _child_runs(self, name: str) -> dict[int, tuple[Job, Computed]]:
         """The instrument run of each round that had the questionnaire."""
         found = {}
         for t in self._due:
             read = self.journal.readings[self._key(t)]
             trained = {
-                "weights": self.weights_id,
+                "weights": self._saved.id,
                 "round": t,
                 "revision": read["revision"],
             }
             trained["series"] = re.sub(r" (rounds|read_every)=\d+", "", name)
-            trained["lora"] = "lora_rank" in self._setting.keys
+            trained["lora"] = bool(self._spec.model.get("lora_rank"))
             job, computed = self._questionnaire.run(
-                inputs, read["readings"], trained if t else None
+                self._setting.inputs, read["readings"], trained if t else None
             )
             found[t] = (
                 job,
@@ -101,35 +115,45 @@ class Training:
     def _key(self, t: int) -> str:
         return f"{self._questionnaire.job.identity} {t}"
 
-    def _lacks(self, t: int, journal: Journal) -> bool:
+    def _needs_reading(self, t: int, journal: Journal) -> bool:
         """Whether round t is due for the questionnaire, and the journal has no readings of it."""
         return t in self._due and self._key(t) not in journal.readings
 
-    def _suffices(self, t: int, journal: Journal) -> bool:
-        """Whether the run can go on from a saved round, with no need of an earlier model."""
+    def _can_resume(self, t: int, journal: Journal) -> bool:
+        """Whether the run can resume from a saved round, with no need of an earlier model."""
         finished = (
             t == self._loop.rounds
             and self._setting.hints["keep"] == "none"
-            and not self._lacks(t, journal)
+            and not self._needs_reading(t, journal)
         )
         return (finished or t == 0 or bool(journal.weights)) and not any(
-            self._lacks(n, journal) for n in range(t)
+            self._needs_reading(n, journal) for n in range(t)
         )
 
     def _save(self, t: int, learner: Any) -> None:
         with self._saved.writing(t, self.journal, learner.save) as folder:
-            if self._lacks(t, self.journal):
+            if self._needs_reading(t, self.journal):
                 start = time.perf_counter()
-                readings = self._before.get(self._key(t)) or self._questionnaire.read(
+                readings = self._untrained.get(self._key(t)) or self._questionnaire.read(
                     self._setting.inputs, learner.model, learner.tokenizer
                 )
                 if t == 0:
-                    self._before[self._key(t)] = readings
+                    self._untrained[self._key(t)] = readings
                 self.journal.readings[self._key(t)] = {
                     "readings": readings,
                     "seconds": time.perf_counter() - start,
                     "revision": folder_revision(folder) if t else None,
                 }
+
+
+def _tokens(retraining: Retraining, score: Scorer) -> dict[str, list[Row]]:
+    """The samples' tokens, which are stored if a reward may need them to score again."""
+    if all(reward_type(keys).is_fixed for keys in score.rewards):
+        return {}
+    batches = {records.REAL: retraining.examples} if retraining.examples else {}
+    batches |= {each.t: each.batch for each in retraining.rounds}
+    rows = token_rows((t, tokens_of(batch, score.spacing(batch))) for t, batch in batches.items())
+    return {"sample_tokens": rows} if rows else {}
 
 
 def _changed_reward(journal: Journal, score: Scorer) -> str | None:

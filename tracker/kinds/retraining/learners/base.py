@@ -3,18 +3,22 @@
 A type is a pydantic model of the `[model]` table's keys. The least that a new one needs is `make`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
+from pydantic import BaseModel, Field
+
+from tracker.core.jobs import Inputs
 from tracker.core.registry import Registry
 from tracker.core.rows import Row
-from tracker.kinds.landscape.spec.groups import Groups
+from tracker.engine.retraining.learner import Batch, Learner
+from tracker.kinds.landscape.spec.groups import CurationSpec, Groups
+from tracker.kinds.landscape.spec.resolved import ResolvedCuration, ResolvedInit
 from tracker.specs.planning import Planning
-from tracker.specs.validation import Strict
+from tracker.specs.validation import AnyCase, Strict, Whole
 
-if TYPE_CHECKING:
-    from tracker.engine.retraining.learner import Learner
+Count = Annotated[Whole, Field(ge=1, le=10**9)]
 
 _HERE = "tracker.kinds.retraining.learners"
 LEARNERS: Registry[type["LearnerType"]] = Registry(
@@ -22,7 +26,7 @@ LEARNERS: Registry[type["LearnerType"]] = Registry(
     "tracker.learners",
     f"{__name__}:LearnerType",
     {
-        **dict.fromkeys(("table", "quadratic", "plateau"), f"{_HERE}.table:OnALandscape"),
+        **dict.fromkeys(("table", "quadratic", "plateau"), f"{_HERE}.table:Table"),
         "gaussian_mixture": f"{_HERE}.mixture:Mixture",
         "transformers": f"{_HERE}.text:LanguageModel",
         "recorded": f"{_HERE}.recorded:Recorded",
@@ -30,11 +34,21 @@ LEARNERS: Registry[type["LearnerType"]] = Registry(
 )
 
 
+class LoopSpec(CurationSpec):
+    """The top-level keys of a retraining spec that a type of model may need."""
+
+    init: Any = None
+    rounds: Annotated[Whole, Field(ge=0)] = 10
+    samples: Count = 256
+    picks: Count | None = None
+    data: Annotated[Literal["replace", "accumulate"], AnyCase] = "replace"
+
+
 class ModelRequest(NamedTuple):
     """What the rest of a spec asks of its model."""
 
     groups: Groups[Any]
-    spec: Any  # the checked top-level keys
+    spec: LoopSpec
 
 
 class ResolvedModel(NamedTuple):
@@ -50,21 +64,30 @@ class ResolvedModel(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """What a learner is made from. `saved` is a folder that its `save` wrote, to go on from."""
+    """What a learner is made from.
 
-    spec: Row
+    `keys` are the model's resolved keys. `saved` is a folder that its `save` wrote, to resume from.
+    """
+
+    keys: Row
+    spec: ResolvedCuration
+    init: ResolvedInit | None
     hints: Mapping[str, Any]
-    inputs: Mapping[str, Any]
+    inputs: Inputs
     seed: int
     saved: Path | None = None
 
-    @property
-    def keys(self) -> Row:
-        return self.spec["model"]
+
+class NamedInput(NamedTuple):
+    """An input that a run read by name, so that a later launch may correct its content."""
+
+    key: str  # the key of `[model]`, or the group's role, that gave it
+    name: tuple[str | None, ...]  # what it is for, and what the user calls it
+    content: str  # a hash
 
 
 class LearnerType(Strict):
-    """One value of `model.type`: its keys, and how to make the learner that they describe."""
+    """One value of `model.type`: its keys, what it can do, and how to make its learner."""
 
     type: str
 
@@ -72,35 +95,68 @@ class LearnerType(Strict):
     # The key of a group that gives its reward. With "reward", the learner draws texts, which the
     # tracker scores and stores. With "", each batch that it draws has its own rewards.
     group_key: ClassVar[str] = "reward"
+    default_dim: ClassVar[int] = 1  # the coordinates of an optimum, unless `model.dim` is given
     repeats: ClassVar[bool] = False  # whether any machine gives the same samples for one seed
     saves: ClassVar[bool] = False  # whether its learner has `save(folder)`, so that it can resume
-
-    def reward_key(self) -> str:
-        """`group_key`, for a type in which that depends on its keys."""
-        return self.group_key
+    is_table: ClassVar[bool] = False  # whether it is a mass on each atom of a known landscape
+    is_recorded: ClassVar[bool] = False  # whether someone else drew its rounds, so it has no seeds
+    # Whether its learner has the `model` and `tokenizer` to which a questionnaire is put.
+    takes_questionnaire: ClassVar[bool] = False
+    takes_every_core: ClassVar[bool] = False
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
+        """Check its keys against the rest of the spec, and read its inputs."""
         return ResolvedModel(self.model_dump(mode="json"), self.type)
 
     @classmethod
-    def make(cls, setting: Setting) -> "Learner":
-        """The learner at its start, or as it was `saved`."""
+    def make(cls, setting: Setting) -> Learner:
+        """Make the learner at its start, or as it was `saved`."""
         raise NotImplementedError
 
     @classmethod
-    def prompts_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Sequence[str]:
+    def group_key_for(cls, name: str) -> str:
+        """`group_key`, for a class that serves several values of `model.type`."""
+        return cls.group_key
+
+    @classmethod
+    def key_class(cls, name: str) -> "KeyClass":
+        """The class that declares its keys. A run's name leaves out those at their defaults."""
+        return cls
+
+    @classmethod
+    def table_ids(cls, keys: Row) -> list[str]:
+        """The ids of the stored tables that it needs."""
+        return []
+
+    @classmethod
+    def named_inputs(cls, keys: Row, label: str, files: Mapping[str, str]) -> Iterable[NamedInput]:
+        """Its inputs, apart from a table of scores. `files` names the file of each stored table."""
+        return ()
+
+    @classmethod
+    def run_columns(cls, keys: Row) -> Row:
+        """Its own columns of `retraining_run`."""
+        return {}
+
+    @classmethod
+    def prompts_of(cls, keys: Row, inputs: Inputs) -> Sequence[str]:
         """The prompts that its batches number, if it has any."""
         return ()
 
     @classmethod
-    def columns_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
+    def columns_of(cls, keys: Row, inputs: Inputs) -> Mapping[str, Sequence[Any]]:
         """Further values of each prompt, which a reward function may ask for."""
         return {}
 
+    @classmethod
+    def spacing(cls, keys: Row, learner: Any, batch: Batch) -> list[str] | None:
+        """If a batch's items are token ids: the white space between each prompt and its text."""
+        return None
 
-def tables_in(spec: Row) -> list[str]:
-    """The ids of the stored tables that a resolved spec's model needs."""
-    keys = spec["model"]
-    if keys["type"] == "transformers":
-        return [keys[key]["data"] for key in ("prompts", "real") if key in keys]
-    return [keys["data"]] if keys["type"] in ("table", "recorded") else []
+
+KeyClass = type[BaseModel]
+
+
+def learner_type(name: str) -> type[LearnerType]:
+    """The type of model of this name. If its plug-in is missing, the base class stands in."""
+    return LEARNERS.get(name) or LearnerType

@@ -1,15 +1,20 @@
 """The model type `gaussian_mixture`: points in any dimension, and a group for each optimum."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from tracker import settings
 from tracker.engine.retraining.learner import Learner
 from tracker.errors import InputError
-from tracker.kinds.landscape.spec.atoms import optima_of
 from tracker.kinds.landscape.spec.groups import Scale
-from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
+from tracker.kinds.retraining.learners.base import (
+    LearnerType,
+    LoopSpec,
+    ModelRequest,
+    ResolvedModel,
+    Setting,
+)
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Whole
 
@@ -22,6 +27,7 @@ class Mixture(LearnerType):
     sd: Scale = 3.0
 
     group_key = "optimum"
+    default_dim = 2
     repeats = True
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
@@ -49,7 +55,7 @@ class Mixture(LearnerType):
             self.model_dump() | {"dim": dim}, self.type, {}, group_keys, {}, seconds, job
         )
 
-    def _memory(self, spec: Any, dim: int, groups: int) -> int:
+    def _memory(self, spec: LoopSpec, dim: int, groups: int) -> int:
         """The bytes of every round's samples, of one fit's working copies, and of the model."""
         kept = spec.samples * (spec.rounds + 1) * (dim + 2 * groups + 2)
         fitted = (spec.picks or spec.samples) * (spec.rounds if spec.data == "accumulate" else 1)
@@ -60,6 +66,4 @@ class Mixture(LearnerType):
     def make(cls, setting: Setting) -> Learner:
         from tracker.engine.retraining.mixture import MixtureLearner
 
-        return MixtureLearner(
-            optima_of(setting.spec), setting.keys["components"], setting.keys["sd"]
-        )
+        return MixtureLearner(setting.spec.optima(), setting.keys["components"], setting.keys["sd"])

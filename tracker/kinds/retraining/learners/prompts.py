@@ -9,6 +9,7 @@ import numpy as np
 from tracker.core.text import count, plain
 from tracker.engine.groups.params import ScoredTable
 from tracker.errors import InputError
+from tracker.kinds.landscape.store.datasets import find_samples
 from tracker.models.conversations import as_stored, messages_of
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
@@ -25,8 +26,6 @@ def table_of(given: Any, key: str, planning: Planning, whole: bool = False) -> S
 
     With `whole`, each prompt keeps the values in the table's other columns.
     """
-    from tracker.kinds.landscape.store.datasets import find_samples
-
     if (key, given, whole) not in planning.kept:
         table = (
             find_samples(planning.address, given[1], f"model.{key}.data")
@@ -69,7 +68,7 @@ def _read(given: Any, key: str, planning: Planning, whole: bool) -> ScoredTable:
             f"{source} repeats {count(len(cells) - len(places), 'prompt')}. Each is used once."
         )
     if whole and len(table.columns) > 1:
-        texts[_OTHER_COLUMNS] = _beside_each(table, cells)
+        texts[_OTHER_COLUMNS] = _other_cells(table, cells)
     numbers = {
         "prompt": np.array([places[cell] for cell in (cells if key == "real" else places)], float)
     }
@@ -94,7 +93,7 @@ def _reply(cell: str, where: str) -> str:
     return messages[0]["content"].strip()
 
 
-def _beside_each(table: "UserTable", prompts: Sequence[str]) -> list[str]:
+def _other_cells(table: "UserTable", prompts: Sequence[str]) -> list[str]:
     """The other cells of each distinct prompt's row, as JSON."""
     from tracker.specs.tables.grids import header_key
     from tracker.specs.tables.typed import typed_rows

@@ -14,6 +14,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, role
+from tracker.kinds.landscape.store import datasets
 from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
@@ -35,7 +36,7 @@ class Recorded(LearnerType):
     quotes: bool | None = None
 
     group_key = "column"
-    repeats = True
+    repeats = is_recorded = True
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         if (key := (*vars(self).values(), *request.groups.columns())) not in planning.kept:
@@ -46,15 +47,15 @@ class Recorded(LearnerType):
             ("rounds", "samples", "picks"), "a recorded run's table says how many it had"
         )
         top = dict.fromkeys(idle) | {"seed": 0}
-        idle["seed"] = "a recorded table is one course of training, and has nothing left to draw"
+        idle["seed"] = "a recorded table is one training run, and has nothing left to draw"
         planning.usage.keys(request.spec.model_fields_set & idle.keys(), idle)
         keys, hints = {"type": self.type, "data": table.digest}, {"origin": dict(table.origin)}
         scales = [group.default_scale() for group in request.groups.specs.values()]
         return ResolvedModel(keys, table.origin["file_name"], hints, scales, top)
 
     def _table(self, planning: Planning, request: ModelRequest) -> ScoredTable:
+        # These import pyarrow, which only reading a table needs.
         from tracker.kinds.landscape.spec import samples
-        from tracker.kinds.landscape.store import datasets
         from tracker.specs.tables.reader import Format
 
         if (self.path is None) == (self.data is None):
@@ -84,14 +85,18 @@ class Recorded(LearnerType):
 
     @classmethod
     def make(cls, setting: Setting) -> Learner:
-        return Finished(*_rounds(setting.inputs[setting.keys["data"]]))
+        return RecordedRounds(*_rounds(setting.inputs[setting.keys["data"]]))
+
+    @classmethod
+    def table_ids(cls, keys: Row) -> list[str]:
+        return [keys["data"]]
 
     @classmethod
     def prompts_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Sequence[str]:
         return inputs[keys["data"]].texts.get("prompt", ())
 
 
-class Finished(Learner):
+class RecordedRounds(Learner):
     """A model whose rounds have all been drawn.
 
     `picked` has each sample's picks, if they are known.
@@ -134,8 +139,7 @@ def _checked(table: ScoredTable, planning: Planning) -> ScoredTable:
             raise InputError(
                 f"{name}: the prompt {table.texts['prompt'][int(new[0])]!r:.60} is not in the "
                 "first round, which fixes each prompt's basins. To pool the prompts, set "
-                "model.prompt_column "
-                '= ""'
+                'model.prompt_column = ""'
             )
         _note_absent_prompts(numbers["round"], numbers["prompt"], name, planning)
     return table

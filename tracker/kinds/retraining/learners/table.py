@@ -2,12 +2,19 @@
 
 from pydantic import ConfigDict
 
-from tracker.engine.groups.scores import scores_of
+from tracker.core.rows import Row
 from tracker.engine.retraining.learner import Learner
 from tracker.engine.retraining.table import TableLearner
 from tracker.kinds.landscape.spec import atoms
+from tracker.kinds.landscape.spec.inputs import landscape_inputs
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
-from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
+from tracker.kinds.retraining.learners.base import (
+    KeyClass,
+    LearnerType,
+    ModelRequest,
+    ResolvedModel,
+    Setting,
+)
 from tracker.specs.planning import Planning
 
 _IDLE = {
@@ -17,14 +24,23 @@ _IDLE = {
 }
 
 
-class OnALandscape(LearnerType):
+class Table(LearnerType):
     """Its keys are those of the landscape type of the same name."""
 
     model_config = ConfigDict(extra="allow")
-    repeats = True
+    repeats = is_table = True
 
-    def reward_key(self) -> str:
-        return LANDSCAPE_TYPES[self.type].group_key
+    @classmethod
+    def group_key_for(cls, name: str) -> str:
+        return LANDSCAPE_TYPES[name].group_key
+
+    @classmethod
+    def key_class(cls, name: str) -> KeyClass:
+        return LANDSCAPE_TYPES[name]
+
+    @classmethod
+    def table_ids(cls, keys: Row) -> list[str]:
+        return [keys["data"]] if "data" in keys else []
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         given, (groups, spec) = {"type": self.type, **(self.model_extra or {})}, request
@@ -48,5 +64,7 @@ class OnALandscape(LearnerType):
 
     @classmethod
     def make(cls, setting: Setting) -> Learner:
-        site = atoms.site_of({"eps": 0.0} | setting.keys, setting.spec, setting.inputs)
-        return TableLearner(scores_of(*site))
+        assert setting.init
+        keys = {"eps": 0.0} | setting.keys
+        inputs = landscape_inputs(keys, setting.init, setting.spec, setting.inputs)
+        return TableLearner(inputs.scores())

@@ -1,6 +1,6 @@
 """The model type `transformers`: a causal language model, fine-tuned whole or by LoRA."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -11,10 +11,18 @@ from tracker.core import extras
 from tracker.core.rows import Row
 from tracker.core.text import count, size
 from tracker.engine.instruments.readings import Asking
-from tracker.engine.retraining.learner import Learner
+from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
+from tracker.kinds.retraining.learners.base import (
+    LearnerType,
+    ModelRequest,
+    NamedInput,
+    ResolvedModel,
+    Setting,
+)
 from tracker.kinds.retraining.learners.prompts import other_columns, table_of
+from tracker.kinds.retraining.rewards.base import REWARDS, RewardType
+from tracker.kinds.retraining.rewards.samples import spacing_of
 from tracker.models.conversations import as_stored
 from tracker.models.prompting import prompt_text, prompt_tokens
 from tracker.models.resolve import LocalModels
@@ -25,6 +33,7 @@ from tracker.specs.planning import Planning
 from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.validation import AnyCase, Name, Real, Text, Whole
 
+_TABLES = ("prompts", "real")
 _FLOPS = 7e10  # for the estimate: two CPU cores
 _FOLDER_STAYS = "a cluster's workers cannot see a model's folder. Use a model on a hub"
 
@@ -41,8 +50,9 @@ Texts = Annotated[Any, PlainValidator(_file_or_table)]
 
 
 class LanguageModel(LearnerType):
-    """`prompts` is a table with the column `prompt`, and `real` one with `text` and maybe
-    `prompt`.
+    """The keys of a language model.
+
+    `prompts` is a table with the column `prompt`. `real` has the column `text`, and maybe `prompt`.
     """
 
     model: Name
@@ -66,7 +76,7 @@ class LanguageModel(LearnerType):
     dtype: Annotated[Literal["float32", "bfloat16"], AnyCase] = "float32"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), AnyCase] = "auto"
 
-    saves = True
+    saves = takes_questionnaire = takes_every_core = True
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         extras.require("hf", "Retraining a language model")
@@ -74,7 +84,7 @@ class LanguageModel(LearnerType):
         settings.SAMPLES.check(
             max(spec.samples, spec.picks or 0) * (spec.rounds + 1), "samples times rounds"
         )
-        found, folders, outline = self._found(planning)
+        found, folders, outline = self._locate_model(planning)
         chat = bool(outline.tokenizer.chat_template) if self.chat is None else self.chat
         if chat and not outline.tokenizer.chat_template:
             raise InputError(f"model.chat = true, but {self.model} has no chat template")
@@ -110,7 +120,7 @@ class LanguageModel(LearnerType):
             job=job,
         )
 
-    def _found(self, planning: Planning) -> tuple[Row, Row, Any]:
+    def _locate_model(self, planning: Planning) -> tuple[Row, Row, Any]:
         models = planning.kept.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
@@ -208,15 +218,35 @@ class LanguageModel(LearnerType):
             )
         prompts = cls.prompts_of(keys, setting.inputs)
         check_unchanged(hints.get("folder"), keys["revision"])
-        writer = TextLearner(source, keys, prompts, hints["device"], setting.seed, setting.saved)
+        learner = TextLearner(source, keys, prompts, hints["device"], setting.seed, setting.saved)
         check_unchanged(hints.get("folder"), keys["revision"])
         if "real" in keys:
             real = setting.inputs[keys["real"]["data"]]
             places = [prompts.index(prompt) for prompt in real.texts.get("prompt", prompts[:1])]
-            writer.examples = writer.real(
+            learner.examples = learner.real(
                 real.texts["text"], [places[int(n)] for n in real.numbers["prompt"]]
             )
-        return writer
+        return learner
+
+    @classmethod
+    def table_ids(cls, keys: Row) -> list[str]:
+        return [keys[key]["data"] for key in _TABLES if key in keys]
+
+    @classmethod
+    def named_inputs(cls, keys: Row, label: str, files: Mapping[str, str]) -> Iterator[NamedInput]:
+        yield NamedInput("model", ("model", label), keys["revision"])
+        for key in keys.keys() & _TABLES:
+            yield NamedInput(key, (key, files.get(keys[key]["data"])), keys[key]["data"])
+
+    @classmethod
+    def run_columns(cls, keys: Row) -> Row:
+        return {key: keys.get(key) for key in ("learning_rate", "lora_rank")}
+
+    @classmethod
+    def spacing(cls, keys: Row, learner: Any, batch: Batch) -> list[str]:
+        if keys["chat"]:  # the reply is a turn of its own
+            return ["\n\n"] * len(batch.items)
+        return spacing_of(batch, learner.tokenizer)
 
     @classmethod
     def prompts_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Sequence[str]:
@@ -235,7 +265,7 @@ def _reads_columns(request: ModelRequest) -> bool:
     """Whether some group's reward is code, which may ask for a prompt's other columns."""
     rewards = (group.reward for group in request.groups.specs.values())
     types = {str(keys.get("type")).strip().lower() for keys in rewards if isinstance(keys, dict)}
-    return bool(types - {"length", "classifier"})
+    return any((REWARDS.get(name) or RewardType).is_code for name in types)
 
 
 def _memory(outline: Any, keys: Row) -> int:

@@ -20,7 +20,7 @@ _OF_TRL = {"completions", "completion_ids"}
 _LIST_OF_CONVERSATIONS = re.compile(r"(typing\.)?list\[(typing\.)?list\[", re.IGNORECASE)
 
 
-class Unsuited(Exception):
+class MissingArgument(Exception):
     """A function asks for an argument that the run does not have."""
 
 
@@ -61,7 +61,7 @@ def _arguments(parameters: list[_P], samples: Samples) -> tuple[list[Any], Row]:
     given = slots[: len(in_order)]
     required = (name for name, p in named.items() if p.default is _P.empty)
     if missing := [name for name in required if name not in (*given, *offered)]:
-        raise Unsuited(
+        raise MissingArgument(
             f"takes {missing[0]!r}, which is neither a column of model.prompts nor one of "
             f"{listing([name for name in offered if name not in samples.columns], most=10)}"
         )

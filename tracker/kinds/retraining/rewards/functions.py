@@ -37,6 +37,8 @@ class Function(RewardType):
     function: Name
     source: Text | None = None
 
+    has_unit = False
+
     def resolve(self, planning: Planning) -> tuple[Row, Row]:
         where, _, name = self.function.rpartition(":")
         if not where or not name.isidentifier():

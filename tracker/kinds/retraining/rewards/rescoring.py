@@ -78,12 +78,13 @@ def change_in(
 
 
 def tolerance(stored: Floats, precision: float) -> float:
-    """That share of the rewards' spread, which a few huge penalties do not widen."""
+    """The share `precision` of the rewards' spread, which a few huge penalties do not widen."""
     distinct = np.unique(stored)
     return precision * float(np.median(np.abs(distinct - np.median(distinct))))
 
 
 def apart(first: Floats, second: Floats, bound: float) -> Mask:
+    """Which rewards differ by more than a `tolerance`."""
     return ~np.isclose(first, second, 1e-6, bound)
 
 

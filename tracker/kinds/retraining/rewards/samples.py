@@ -58,7 +58,7 @@ def spacing_of(batch: Batch, tokenizer: Any) -> list[str]:
 
 
 def tokens_of(batch: Batch, spacing: Sequence[str] | None) -> list[Tokens] | None:
-    """A language model's batch with its `spacing_of`. Other learners have neither."""
+    """Pair each sample's token ids with its spacing. Only a language model's samples have them."""
     if spacing is None:
         return None
     return [Tokens(own, list(map(int, ids))) for own, ids in zip(spacing, batch.items, strict=True)]

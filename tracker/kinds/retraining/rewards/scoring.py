@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,40 +15,46 @@ from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.rounds import Round
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD
-from tracker.kinds.retraining.learners.base import LEARNERS
-from tracker.kinds.retraining.rewards.base import REWARDS, Scoring, rewards_in
-from tracker.kinds.retraining.rewards.calling import Unsuited
-from tracker.kinds.retraining.rewards.samples import Samples, Tokens, spacing_of, tokens_of
+from tracker.kinds.retraining.rewards.base import REWARDS, Scoring
+from tracker.kinds.retraining.rewards.calling import MissingArgument
+from tracker.kinds.retraining.rewards.samples import Samples, Tokens, tokens_of
+
+
+class Prompts(NamedTuple):
+    """A model's prompts, and the other columns of their table."""
+
+    texts: Sequence[str]
+    columns: Mapping[str, Sequence[Any]]
 
 
 class Scorer:
     """Scores a batch of texts by every group, and says which group's reward went wrong.
 
-    A run sets `finished` to its growing list of rounds, and `tokenizer` if its model has one.
+    A run sets `finished` to its growing list of rounds. If its samples are tokens, it also sets
+    `spacing` to the function that gives the white space between each prompt and its text.
     """
 
     finished: Sequence[Round] = ()
-    tokenizer: Any = None
 
     def __init__(
         self,
-        spec: Row,
-        hints: Mapping[str, Any],
-        inputs: Mapping[str, Any],
+        rewards: Sequence[Row],
+        hints: Sequence[Row],
         names: Sequence[str],
-        kept: dict[Any, Scoring],
+        prompts: Prompts,
+        rounds: int,
+        cache: dict[str, Scoring],
     ) -> None:
-        """`kept` holds the last run's rewards, so that their models are loaded once."""
-        self._spec, self._kept, self.names = spec, kept, names
-        type_ = LEARNERS[spec["model"]["type"]]
-        self.prompts = type_.prompts_of(spec["model"], inputs)
-        self._columns = type_.columns_of(spec["model"], inputs)
-        self.rewards = rewards_in(spec)
-        own = hints.get("rewards") or [{}] * len(self.rewards)
-        self.hints = [{"device": hints.get("device", "auto")} | each for each in own]
-        self._ids = [digest(pair) for pair in zip(self.rewards, self.hints, strict=True)]
-        for stale in kept.keys() - set(self._ids):
-            del kept[stale]
+        """`rewards`, `hints` and `names` have an entry for each group.
+
+        `cache` holds the last run's rewards, so that their models are loaded once.
+        """
+        self.rewards, self.hints, self.names = rewards, hints, names
+        (self.prompts, self._columns), self._rounds, self._cache = prompts, rounds, cache
+        self.spacing: Callable[[Batch], list[str] | None] = lambda batch: None
+        self._ids = [digest(pair) for pair in zip(rewards, hints, strict=True)]
+        for stale in cache.keys() - set(self._ids):
+            del cache[stale]
 
     def load(self) -> None:
         """Make every reward now, so that a faulty one is found before any training."""
@@ -59,15 +65,8 @@ class Scorer:
         t = len(self.finished)
         return self.of_samples(self.samples(t, batch, tokens_of(batch, self.spacing(batch))))
 
-    def spacing(self, batch: Batch) -> list[str] | None:
-        """What stands between each prompt and its text, if the model has a tokenizer."""
-        if self.tokenizer is None:
-            return None
-        if self._spec["model"].get("chat"):  # a turn of its own
-            return ["\n\n"] * len(batch.items)
-        return spacing_of(batch, self.tokenizer)
-
     def samples(self, t: int, batch: Batch, tokens: Sequence[Tokens] | None) -> Samples:
+        """Round t's batch as a reward sees it."""
         if batch.texts is None or not self.rewards:
             raise TrackerError(
                 "the learner drew samples that have neither texts to score nor rewards"
@@ -75,9 +74,10 @@ class Scorer:
         places = batch.prompt.tolist() if batch.prompt is not None and self.prompts else []
         prompts = [self.prompts[n] for n in places] or [""] * len(batch.texts)
         columns = {name: [values[n] for n in places] for name, values in self._columns.items()}
-        return Samples(t, self._spec.get("rounds", 0), list(batch.texts), prompts, columns, tokens)
+        return Samples(t, self._rounds, list(batch.texts), prompts, columns, tokens)
 
     def of_samples(self, samples: Samples) -> Floats:
+        """Every group's rewards, with a column for each."""
         return np.stack([self.of_group(n, samples) for n in range(len(self.rewards))], axis=1)
 
     def of_group(self, n: int, samples: Samples) -> Floats:
@@ -108,13 +108,13 @@ class Scorer:
         return values.ravel() + 0.0
 
     def _scoring(self, n: int) -> Scoring:
-        if self._ids[n] not in self._kept:
+        if self._ids[n] not in self._cache:
             keys = self.rewards[n]
-            self._kept[self._ids[n]] = _guarded(
+            self._cache[self._ids[n]] = _guarded(
                 f"the reward of the group {self.names[n]!r}",
                 partial(REWARDS[keys["type"]].scoring, keys, self.hints[n]),
             )
-        return self._kept[self._ids[n]]
+        return self._cache[self._ids[n]]
 
 
 def _guarded(whose: str, work: Callable[[], Any]) -> Any:
@@ -122,7 +122,7 @@ def _guarded(whose: str, work: Callable[[], Any]) -> Any:
         return work()
     except (TrackerError, MemoryError):
         raise
-    except Unsuited as error:
+    except MissingArgument as error:
         raise TrackerError(f"{whose} {error}") from None
     except (Exception, SystemExit) as error:
         places = (

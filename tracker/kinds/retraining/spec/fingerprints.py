@@ -15,14 +15,14 @@ import sqlalchemy as sa
 
 from tracker.core.address import resolve_address
 from tracker.core.messages import say
-from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.landscape.spec.groups import role
-from tracker.kinds.retraining.rewards.base import FINGERPRINT, REWARDS, Length, rewards_in
+from tracker.kinds.retraining.rewards.base import FINGERPRINT, reward_type
 from tracker.kinds.retraining.rewards.rescoring import Change, change_of
 from tracker.kinds.retraining.rewards.samples import stored_rounds
 from tracker.kinds.retraining.rewards.scoring import Scorer
+from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.schema import retraining_run
 from tracker.specs.planning import Planning
 from tracker.store import runs
@@ -36,7 +36,7 @@ _FEWEST_OTHERS, _SECONDS_FOR_OTHERS = 2, 2.0
 class _Stored(NamedTuple):
     key: int
     run_id: str
-    spec: Row
+    spec: ResolvedRetraining
 
 
 @dataclass
@@ -49,26 +49,27 @@ class _Reward:
     new: str | None = None
 
 
-def with_fingerprints(resolved: Row, hints: Mapping[str, Any], planning: Planning) -> Row:
+def with_fingerprints(
+    resolved: ResolvedRetraining, hints: Mapping[str, Any], planning: Planning
+) -> ResolvedRetraining:
     """Add its fingerprint to each reward of a resolved spec that needs one.
 
     The code that runs is the spec's own, and never that of a stored run.
     """
+    if all(reward_type(keys).is_fixed for keys in resolved.rewards):
+        return resolved
     names = [label["group_name"] for label in hints["groups"]]
-    loaded = planning.kept.setdefault(Scorer, {})
-    score, groups = (
-        Scorer(resolved, hints, planning.inputs, names, loaded),
-        dict(resolved["groups"]),
-    )
+    score = resolved.scorer(hints, planning.inputs, names, planning.kept.setdefault(Scorer, {}))
+    spec = resolved.to_json()
     for n, keys in enumerate(score.rewards):
-        if REWARDS[keys["type"]] is not Length and (
-            own := _fingerprint(resolved, score, n, planning)
-        ):
-            groups[role(n)] = groups[role(n)] | {"reward": keys | {FINGERPRINT: own}}
-    return resolved | {"groups": groups}
+        if not reward_type(keys).is_fixed and (own := _fingerprint(resolved, score, n, planning)):
+            spec["groups"][role(n)]["reward"][FINGERPRINT] = own
+    return ResolvedRetraining.model_validate(spec)
 
 
-def _fingerprint(resolved: Row, score: Scorer, n: int, planning: Planning) -> str | None:
+def _fingerprint(
+    resolved: ResolvedRetraining, score: Scorer, n: int, planning: Planning
+) -> str | None:
     reward = _stored_with(resolved, score, n, planning)
     for fingerprint, stored in reward.runs.items():
         if fingerprint not in reward.changes:
@@ -86,7 +87,7 @@ def _fingerprint(resolved: Row, score: Scorer, n: int, planning: Planning) -> st
 
 
 def _first_change(
-    resolved: Row,
+    resolved: ResolvedRetraining,
     score: Scorer,
     n: int,
     stored: list[_Stored],
@@ -96,7 +97,7 @@ def _first_change(
     is_first = not any(each.key in checked for each in stored)
     deadline = time.perf_counter() + _SECONDS_FOR_OTHERS
     for place, each in enumerate(stored):
-        may_be_reused = all(each.spec[key] == resolved[key] for key in ("seed", "model"))
+        may_be_reused = (each.spec.seed, each.spec.model) == (resolved.seed, resolved.model)
         in_time = is_first and (place < _FEWEST_OTHERS or time.perf_counter() < deadline)
         if each.key not in checked and (may_be_reused or in_time):
             checked.add(each.key)
@@ -112,7 +113,7 @@ def _change_since(stored: _Stored, score: Scorer, n: int, planning: Planning) ->
         return None
     rounds = [
         (
-            replace(score.samples(t, batch, tokens), rounds=stored.spec["rounds"]),
+            replace(score.samples(t, batch, tokens), rounds=stored.spec.rounds or 0),
             batch.rewards[:, n],
         )
         for t, batch, tokens in stored_rounds(record, score.prompts)
@@ -127,19 +128,21 @@ def _change_since(stored: _Stored, score: Scorer, n: int, planning: Planning) ->
         ) from None
 
 
-def _stored_with(resolved: Row, score: Scorer, n: int, planning: Planning) -> _Reward:
+def _stored_with(
+    resolved: ResolvedRetraining, score: Scorer, n: int, planning: Planning
+) -> _Reward:
     """The stored runs whose group at place n had these keys, for replies to these prompts."""
 
-    def what_is_scored(spec: Row) -> Any:
-        keys = [{k: v for k, v in own.items() if k != FINGERPRINT} for own in rewards_in(spec)]
-        return [n, keys[n : n + 1], *map(spec["model"].get, ("type", "prompt", "prompts"))]
+    def what_is_scored(spec: ResolvedRetraining) -> Any:
+        keys = [{k: v for k, v in own.items() if k != FINGERPRINT} for own in spec.rewards]
+        return [n, keys[n : n + 1], *map(spec.model.get, ("type", "prompt", "prompts"))]
 
     wanted = what_is_scored(resolved)
     if (key := (_Reward, digest([wanted, score.hints[n]]))) not in planning.kept:
         found: dict[str | None, list[_Stored]] = {}
-        for each in _runs_of(resolved["model"]["type"], planning):
+        for each in _runs_of(resolved.model["type"], planning):
             if what_is_scored(each.spec) == wanted:
-                found.setdefault(rewards_in(each.spec)[n].get(FINGERPRINT), []).append(each)
+                found.setdefault(each.spec.rewards[n].get(FINGERPRINT), []).append(each)
         planning.kept[key] = _Reward(found)
     return planning.kept[key]
 
@@ -152,5 +155,8 @@ def _runs_of(model_type: str, planning: Planning) -> list[_Stored]:
         query = query.where(LIVE, retraining_run.c.model_type == model_type)
         query = query.order_by(run.c.created_at.desc(), run.c.run_id)
         with open_database(planning.address, may_be_absent=True) as db, db.reading() as connection:
-            planning.kept[key] = [_Stored(*row) for row in connection.execute(query)]
+            planning.kept[key] = [
+                _Stored(own, run_id, ResolvedRetraining.model_validate(spec))
+                for own, run_id, spec in connection.execute(query)
+            ]
     return planning.kept[key]

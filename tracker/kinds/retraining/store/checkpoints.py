@@ -90,6 +90,10 @@ class Checkpoints:
         names = (folder.name.removeprefix("round-") for folder in self._root.glob("round-*"))
         return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
+    def has_every_round(self, last: int) -> bool:
+        """Whether the weights after each fit, up to round `last`, are on this machine."""
+        return all(self.folder(t).exists() for t in range(1, last + 1))
+
     def journal(self, t: int) -> Journal:
         """Read round t's journal, or raise Damaged."""
         journal = Journal.read(self.folder(t) / _JOURNAL)

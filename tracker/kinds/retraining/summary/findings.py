@@ -1,10 +1,8 @@
 """What a retraining run found, in plain words."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from tracker.core.headlines import Headlines
 from tracker.core.rows import Row
 from tracker.core.summary import undecided
 from tracker.core.text import count
@@ -30,21 +28,26 @@ _UNDECIDED = (
 _ANECDOTE = "One seed is an anecdote"
 
 
-def for_findings(groups: Sequence[Row], not_passed: Sequence[Row]) -> Row:
-    """The columns that `gist` and `finding` need beside those of `retraining_run`.
+def headline(
+    run: Row, groups: Sequence[Row], not_passed: Sequence[Row], n_samples: int | None
+) -> Row:
+    """Add its `finding`, and the columns behind that, to a row of `retraining_run`.
 
-    `not_passed` has the run's rows of `verdict` that are not ok.
+    `not_passed` has the run's rows of `verdict` that are not ok. `n_samples` is the size of its
+    last round.
     """
     reasons = {verdict["clause"]: undecided(verdict) for verdict in not_passed}
     clauses = [clause for clause in CAUSES if clause in reasons]
     lost = [group["group_name"] for group in groups if group["kept"] is False]
     unsampled = [g["group_name"] for g in groups if g["kept"] and not g["mass_final"]]
-    return {
+    row = run | {
+        "masses_final": wording.by_name(groups, "mass_final"),
         "lost_groups": wording.some(lost) or None,
         "unsampled_groups": wording.some(unsampled) or None,
         "failed_clauses": " ".join(each for each in clauses if not reasons[each]) or None,
         "undecided_clauses": " ".join(each for each in clauses if reasons[each]) or None,
     }
+    return row | {"finding": _finding(row, groups, n_samples)}
 
 
 def gist(run: Row) -> str:
@@ -61,7 +64,7 @@ def gist(run: Row) -> str:
     return f"every group is kept{_audit(run)}"
 
 
-def finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
+def _finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
     """What a run found, with each group's share of the last round's `n_samples`."""
     if run["outcome"] is None or not n_samples:
         return gist(run)
@@ -84,7 +87,7 @@ def finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
 
 
 def mass_bound(n_samples: int) -> float:
-    """The one-sided 95% bound on the mass of a basin that none of so many samples is in."""
+    """The one-sided 95% bound on the mass of a basin that has none of `n_samples` samples."""
     return -math.expm1(math.log(0.05) / n_samples)
 
 
@@ -106,28 +109,3 @@ def _audit(run: Row) -> str:
     failed = (run["failed_clauses"] or "").split()
     words = "".join(f". The audit fails on {clause}, since {CAUSES[clause]}" for clause in failed)
     return words + _UNDECIDED * bool(run["undecided_clauses"])
-
-
-class RetrainingTally(Headlines):
-    """Also says whether the launch has seeds enough to tell a chance."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._seeds: Counter[str] = Counter()
-
-    def gist(self, row: Row) -> str:
-        return row["finding"] if row["error"] else gist(row)
-
-    def add(self, row: Row) -> Row:
-        self._seeds.update(
-            [row["replicate_id"]] * bool(row["outcome"] and row["model_type"] != "recorded")
-        )
-        return super().add(row)
-
-    def sentences(self) -> Iterator[str]:
-        yield from super().sentences()
-        if max(self._seeds.values(), default=0) == 1:
-            yield (
-                "Each setting has a single seed, which is an anecdote. With seed = [0, 1, 2] and "
-                "more, `tracker compare survival` gives each group's chance of being kept."
-            )

@@ -1,4 +1,4 @@
-"""A retraining run as `launch`, `show`, `diff` and MLflow present it."""
+"""A retraining run as `show`, `diff` and MLflow present it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,19 +10,18 @@ import sqlalchemy as sa
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section, Summary, thinned, with_audit
-from tracker.kinds.landscape.store.group_schema import group_result
+from tracker.engine.groups.params import ENOUGH_ROWS
 from tracker.kinds.landscape.summary import groups as of_groups
 from tracker.kinds.landscape.summary import wording
 from tracker.kinds.retraining.store.schema import (
     retraining_round,
-    retraining_run,
     retraining_sample,
     retraining_trace,
 )
-from tracker.kinds.retraining.summary.findings import CAUSES, finding, for_findings
+from tracker.kinds.retraining.summary.findings import CAUSES, headline
+from tracker.kinds.retraining.summary.headlines import last_rounds
 from tracker.models.sources import CONFIG, round_folder
-from tracker.store import child_runs, runs
-from tracker.store.schema import verdict
+from tracker.store import child_runs
 
 _GROUP_COLUMNS = (
     "share",
@@ -43,13 +42,14 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     """Build the summary of a finished retraining run from its rows."""
     (row,), groups = record.rows["retraining_run"], record.rows["group_result"]
     verdicts = sorted(record.rows["verdict"], key=lambda each: [*CAUSES].index(each["clause"]))
-    row = row | for_findings(groups, [each for each in verdicts if not each["ok"]])
     key = record.run["run_key"]
-    sizes = _last_rounds(connection, [key]).get(key)
+    sizes = last_rounds(connection, [key]).get(key)
+    not_passed = [each for each in verdicts if not each["ok"]]
+    row = headline(row, groups, not_passed, sizes and sizes.n_samples)
     metrics = {name: row[name] for name in ("uptake", "horizon")}
     metrics |= of_groups.metrics(groups, ("mass_final", "gain_final", "lost_at"))
     summary = Summary(
-        finding(row, groups, sizes and sizes.n_samples),
+        row["finding"],
         remarks=list(_remarks(row, groups, sizes)),
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS),
@@ -71,15 +71,6 @@ def _mark(row: Row) -> str:
     return "audit failed" if row["failed_clauses"] else "audit cannot tell"
 
 
-def _last_rounds(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Any]:
-    """The numbers of samples, and of distinct ones, in each run's last round."""
-    own, head = retraining_round.c, retraining_run.c
-    query = sa.select(own.run_key, own.n_samples, own.n_distinct).join(
-        retraining_run, (head.run_key == own.run_key) & (head.rounds == own.t)
-    )
-    return {row.run_key: row for row in runs.among(connection, query, head.run_key, keys)}
-
-
 def _remarks(row: Row, groups: Sequence[Row], last: Any) -> Iterator[str]:
     if row["outcome"] is None:
         return
@@ -90,10 +81,10 @@ def _remarks(row: Row, groups: Sequence[Row], last: Any) -> Iterator[str]:
     if last and last.n_distinct == 1 < last.n_samples:
         yield f"The model has collapsed: the last {last.n_samples:,} samples are all equal."
     if row["horizon"] < row["rounds"]:
-        reach = f"up to round {row['horizon']:,}" if row["horizon"] else "for no round"
+        beyond = f" beyond round {row['horizon']:,}" if row["horizon"] else ""
         yield (
-            f"Round 0's samples support the forecast from the start {reach}. After that it rests "
-            "on under 100 of them, so trust the one-step forecasts more."
+            f"Round 0 has too few samples for a forecast from the start{beyond}: it would rest on "
+            f"fewer than {ENOUGH_ROWS} of them. The one-step forecasts are more reliable."
         )
     if row["weights_id"] and row["rounds"]:
         folder = round_folder(row["weights_id"], row["rounds"])
@@ -156,29 +147,3 @@ def _curves(record: Record) -> Iterator[Point]:
             (t, x) for t, x in rounds[:, [0, names.index(name)]].tolist() if not math.isnan(x)
         ]
         yield from ((name, x, int(t)) for t, x in thinned(points, _CURVE_POINTS))
-
-
-def outcomes(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
-    """For a launch's table: each run's row, its groups' masses and its finding."""
-    groups: dict[int, list[Any]] = {}
-    for row in runs.among(
-        connection,
-        group_result.select().order_by(*group_result.primary_key),
-        group_result.c.run_key,
-        keys,
-    ):
-        groups.setdefault(row.run_key, []).append(row._asdict())
-    not_passed: dict[int, list[Row]] = {}
-    for row in runs.among(
-        connection, verdict.select().where(~verdict.c.ok), verdict.c.run_key, keys
-    ):
-        not_passed.setdefault(row.run_key, []).append(row._asdict())
-    found, last = {}, _last_rounds(connection, keys)
-    for head in runs.among(connection, retraining_run.select(), retraining_run.c.run_key, keys):
-        own, sizes = groups[head.run_key], last.get(head.run_key)
-        row = head._asdict() | for_findings(own, not_passed.get(head.run_key, ()))
-        found[head.run_key] = row | {
-            "masses_final": wording.by_name(own, "mass_final"),
-            "finding": finding(row, own, sizes and sizes.n_samples),
-        }
-    return found

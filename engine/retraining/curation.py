@@ -1,0 +1,49 @@
+"""The step of a round in which curators decide among the scored samples."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from tracker.engine.groups.params import Curation, Scores
+from tracker.engine.groups.pools import Population, State
+from tracker.engine.groups.rule import rule_for
+from tracker.engine.numerics import Floats
+from tracker.engine.retraining.baseline import Baseline
+from tracker.engine.retraining.learner import Batch, Curated
+from tracker.engine.retraining.params import Loop
+
+
+class Curator:
+    """Picks single samples by the loop's curation rule.
+
+    A subclass may decide in another way, such as between pairs, or by preferences that no measured
+    group has. A run's measures do not depend on its curator.
+    """
+
+    def __init__(self, start: Baseline, loop: Loop) -> None:
+        self.start, self.loop = start, loop
+
+    def chances(self, scores: Scores, t: int) -> Floats:
+        """The chance that a decision of round t chooses each sample: one step of the rule."""
+        population = Population(scores, self.start.groups)
+        curation = curation_of_samples(scores, self.start, self.loop)
+        states = [State.of(pool.log_p0) for pool in population.pools]
+        rule = rule_for(population.pools, curation)
+        p = np.exp(
+            population.log_masses(rule.log_chosen(states, curation.shares_at(t), first=True))
+        )
+        return p / p.sum()
+
+    def curate(self, batch: Batch, chances: Floats, n: int, t: int, rng: Generator) -> Curated:
+        """Make the n decisions of round t, which choose by these `chances` in expectation."""
+        return Curated.of_picks(batch, rng.multinomial(n, chances))
+
+
+def curation_of_samples(scores: Scores, start: Baseline, loop: Loop) -> Curation:
+    """The loop's curation, in which a curator sees k different samples if each atom is one sample.
+
+    That is not so for a table's rows, or for samples that come with counts.
+    """
+    one_each = not start.exact and loop.samples in (0, scores.log_p0.size)
+    return replace(loop.curation, distinct=one_each)

@@ -1,0 +1,1 @@
+"""Verifying a stored retraining run, and comparing two people's runs of one identity."""
