@@ -55,10 +55,8 @@ class Recorder:
 
     def add(self, job: Job, result: Computed) -> None:
         """Queue a job's result, and commit the queue if enough time or rows have gathered."""
-        journal_id, job = (
-            job.identity,
-            with_keys(job, result.spec_adds) if result.spec_adds else job,
-        )
+        journal_id = job.identity
+        job = with_keys(job, result.spec_adds) if result.spec_adds else job
         record = self._record(job, result)
         if result.child_runs:
             self._child_runs[record.run["run_id"]] = {

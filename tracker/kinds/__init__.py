@@ -182,12 +182,11 @@ RETRAINING = Manifest(
 EXTERNAL = Manifest(
     "external",
     comparisons=[
-        Comparison(
+        _comparison(
+            "external",
             "results",
             "Recorded results",
             "The parameters, results and checks of runs that you recorded yourself",
-            "tracker.kinds.external.compare:answer",
-            "tracker.kinds.external.pictures:draw",
             ["runs", "series", "checks"],
         )
     ],

@@ -1,29 +1,64 @@
-"""What did the recorded runs find? It covers every kind of run that has no views of its own."""
+"""Compare recorded runs, and the runs of any other kind that has no views of its own."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
+from typing import Any, NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
 from tracker.core.catalog import manifests
 from tracker.core.rows import Row, Rows
-from tracker.core.summary import stored_value
+from tracker.core.summary import stored_value, thinned
 from tracker.core.text import count, listing, stored_json
 from tracker.store.database import Database
-from tracker.store.readonly import literal
+from tracker.store.readonly import fetch, literal
 
 _HEAD = ("run_id", "name", "audit_ok")
 
 
-def chosen(ask: ComparisonRequest, which: str = "excluded IS NULL") -> str:
+class Curves(NamedTuple):
+    """The first series of the newest runs that logged any, with how many there are in all."""
+
+    runs: list[Row]
+    points: dict[str, dict[str, list[Any]]]  # thinned (step, value) pairs, by series and run id
+    n_runs: int
+    n_series: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultsAnswer(Answer):
+    """The comparison's answer, which also gives the series of its runs."""
+
+    runs_query: str
+
+    def curves(self, most_runs: int, most_series: int) -> Curves:
+        logged = "EXISTS (SELECT 1 FROM run_metrics m WHERE m.run_id = c.run_id)"
+        query = f"SELECT * FROM ({self.runs_query}) c WHERE {logged} ORDER BY created_at, run_id"
+        if not (runs := ask_rows(self.db, query)):
+            return Curves([], {}, 0, 0)
+        ids = [run["run_id"] for run in runs[-most_runs:]]
+        query = "SELECT DISTINCT key FROM run_metrics WHERE run_id IN :ids"
+        names = sorted(name for (name,) in fetch(self.db, query, {"ids": ids}).rows)
+        points = {
+            name: {own: self._points(own, name) for own in ids} for name in names[:most_series]
+        }
+        return Curves(runs[-most_runs:], points, len(runs), len(names))
+
+    def _points(self, run_id: str, name: str) -> list[Any]:
+        query = "SELECT step, value FROM run_metrics WHERE run_id = :run AND key = :key ORDER BY 1"
+        return thinned(list(fetch(self.db, query, {"run": run_id, "key": name}).rows))
+
+
+def _chosen(request: ComparisonRequest, which: str = "excluded IS NULL") -> str:
     """A query for the runs that the comparison covers."""
     others = ", ".join(literal(kind.name) for kind in manifests() if kind.views)
     own = f"kind NOT IN ({others}) AND {which}"
-    return f"SELECT run_id, name, audit_ok, created_at FROM runs {ask.filters.clause(own)}"
+    return f"SELECT run_id, name, audit_ok, created_at FROM runs {request.filters.clause(own)}"
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+def answer(db: Database, request: ComparisonRequest) -> ResultsAnswer:
     """Give each run's parameters and results in one row, with its series and its checks."""
-    start = f"WITH chosen AS ({chosen(ask)})\n"
+    start = f"WITH chosen AS ({_chosen(request)})\n"
     values = f"""{start}\
 SELECT run_id, name, audit_ok, part, key, value, text FROM chosen LEFT JOIN (
   SELECT run_id, 'param' AS part, key, value, text FROM run_params
@@ -65,7 +100,7 @@ FROM chosen JOIN run_metrics USING (run_id) WHERE value IS NULL OR abs(value) > 
             yield f"For example, the check {row['clause']!r} failed in run {named(row)}."
         if diverged := ask_rows(db, not_finite)[0]["n"]:
             yield f"In {count(diverged, 'run')}, a series has points that are NaN or infinite."
-        ended_badly = chosen(ask, "status = 'failed' AND NOT void AND NOT conflict")
+        ended_badly = _chosen(request, "status = 'failed' AND NOT void AND NOT conflict")
         failed = f"SELECT count(*) AS n FROM ({ended_badly}) f"
         if stopped := ask_rows(db, failed)[0]["n"]:
             yield (
@@ -73,8 +108,12 @@ FROM chosen JOIN run_metrics USING (run_id) WHERE value IS NULL OR abs(value) > 
                 "`tracker runs --status failed` lists them."
             )
 
-    return Answer(
-        "recorded runs", findings, tables, advice="Record one with `history.record` in Python."
+    return ResultsAnswer(
+        "recorded runs",
+        findings,
+        tables,
+        advice="Record one with `history.record` in Python.",
+        runs_query=_chosen(request),
     )
 
 
