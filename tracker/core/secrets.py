@@ -100,12 +100,23 @@ def masked(value: T) -> T:
 
     To have a value judged by its name too, give both: `masked({name: value})`.
     """
-    known = [
+    return cast("T", _masked(value, "", _in_environment()))
+
+
+def masked_keys(text: str) -> str:
+    """Mask code or data, in which a name such as `password` alone does not show a secret.
+
+    A value after such a name is masked only if it looks random.
+    """
+    return _in_text(text, _in_environment(), only_random=True)
+
+
+def _in_environment() -> list[str]:
+    return [
         secret
         for name, secret in os.environ.items()
         if _rule(name) and _RANDOM.fullmatch(secret) and is_secret(name, secret)
     ]
-    return cast("T", _masked(value, "", known))
 
 
 def secrets_in(value: Any) -> set[str]:
@@ -198,15 +209,15 @@ def _names_the_next(item: str, length: int) -> bool:
     return bool(re.fullmatch(f"{flag}|{header}" if length == 2 else flag, item) and _rule(item))
 
 
-def _in_text(text: str, known: list[str]) -> str:
+def _in_text(text: str, known: list[str], only_random: bool = False) -> str:
     text = without(known, text)
     for pattern in _AFTER:
         text = pattern.sub(rf"\1{MASK}", text)
     text = _SHAPES.sub(MASK, text)
-    return _after_names(text) if _HINT.search(text) else text
+    return _after_names(text, only_random) if _HINT.search(text) else text
 
 
-def _after_names(text: str) -> str:
+def _after_names(text: str, only_random: bool) -> str:
     """Mask the values in NAME=VALUE, "NAME": "VALUE", NAME: VALUE and --NAME VALUE."""
     parts, done = [], 0
     for found in _NAME.finditer(text):
@@ -216,6 +227,8 @@ def _after_names(text: str) -> str:
         if not (value := _VALUE.match(text, found.end())):
             continue
         part = "quoted" if value["quoted"] else "bare"
+        if only_random and not looks_random(value[part]):
+            continue
         # In a sentence, such as "password: none was given", only a word with a digit or a mark is.
         in_prose = part == "bare" and "=" not in link and not re.search(r"\d|.[_-].", value[part])
         setting = part == "bare" and re.fullmatch(r"(?i)true|false|none|null|[\[{].*", value[part])

@@ -152,3 +152,20 @@ def test_no_secret_reaches_a_journal_the_history_or_mlflow(local, mlflow):
     assert local.api.show(run.id)["name"] == (
         "hf_token=*** db=postgresql://u:***@h/x max_tokens=5 eos_token=</s>"
     )
+
+
+@pytest.mark.parametrize("name", ["slurm-12.out", "stderr.txt", "a.json", "run.sh", "notes"])
+def test_a_key_is_masked_in_any_attached_text(name):
+    text = 'export OPENAI_API_KEY=sk-FAKE0123456789abcdefgh\n"api_key": "FAKE0123456789abcdef"\n'
+    assert values.without_secrets(name, text.encode()) == (
+        b'export OPENAI_API_KEY=***\n"api_key": "***"\n'
+    )
+
+
+def test_attached_code_data_and_binary_files_are_not_spoiled():
+    for name, content in {
+        "train.py": b"client = OpenAI(api_key=args.api_key)\r\npassword = input()\r\n",
+        "answers.csv": b'text\n"my password: hunter2 caf\xe9"\n',
+        "weights.bin": b"\0\xff sk-FAKE0123456789abcdefgh",
+    }.items():
+        assert values.without_secrets(name, content) == content

@@ -145,7 +145,7 @@ class Recording:
     def attach(self, path: str | PathLike[str], name: str | None = None) -> None:
         """Store a copy of a small file, as it is now, under its own name or under `name`.
 
-        The secrets in a configuration file or a log are masked.
+        The secrets in a text file are masked. A binary file is stored as it is.
         """
         if not isinstance(path, str | PathLike):
             raise InputError(f"attach takes the path of a file, not {path!r:.60}. Save it first")

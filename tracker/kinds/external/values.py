@@ -7,7 +7,7 @@ import re
 import reprlib
 import sys
 from argparse import Namespace
-from collections.abc import Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -19,7 +19,7 @@ from uuid import UUID
 
 from tracker import settings
 from tracker.core.rows import Row
-from tracker.core.secrets import masked
+from tracker.core.secrets import masked, masked_keys
 from tracker.core.text import plain, storable, to_json
 from tracker.errors import InputError
 
@@ -27,7 +27,8 @@ LONGEST_NAME, LONGEST_VALUE = 200, 100_000
 MOST_VALUES = 500_000  # in one call, counting the items of lists
 
 _SETTINGS_OR_LOG = re.compile(
-    r"(?i)\.(env|ya?ml|toml|ini|cfg|conf|log)$|^\.env\.|(config|args|settings|params).*\.json$"
+    r"(?i)\.(env|ya?ml|toml|ini|cfg|conf|log(\.\d+)?|out|err)$|^\.env\."
+    r"|(config|cfg|args|options|settings|params|credential|secret).*\.json$"
 )
 
 _shown = reprlib.repr  # unlike repr, it does not walk through a huge list
@@ -122,10 +123,17 @@ def as_table(given: Any, what: str, described: bool = False) -> Row:
 
 
 def without_secrets(file_name: str, content: bytes) -> bytes:
-    """A configuration file or a log with its secrets masked. Masking could spoil code or data."""
-    if not _SETTINGS_OR_LOG.search(file_name):
+    """Mask the secrets in an attached text file. Masking would spoil a binary one.
+
+    In code and data, only what has the shape of a key is masked.
+    """
+    if _SETTINGS_OR_LOG.search(file_name):
+        mask: Callable[[str], str] = masked
+    elif b"\0" in content or content.startswith(b"%PDF"):
         return content
-    return masked(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    else:
+        mask = masked_keys
+    return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def flattened(table: Row, prefix: str = "") -> Row:
