@@ -169,3 +169,10 @@ def test_attached_code_data_and_binary_files_are_not_spoiled():
         "weights.bin": b"\0\xff sk-FAKE0123456789abcdefgh",
     }.items():
         assert values.without_secrets(name, content) == content
+
+
+def test_a_log_that_is_not_committed_shares_its_step_with_the_next(local):
+    with local.api.record("e", mlflow="off") as run:
+        run.log({"a": 1.0}, commit=False), run.log({"b": 1.0}), run.log({"c": 1.0}, commit=True)
+    points = local.rows("SELECT key, step FROM run_metrics ORDER BY key")
+    assert [tuple(point.values()) for point in points] == [("a", 0), ("b", 0), ("c", 1)]

@@ -93,7 +93,9 @@ class Recording:
 
         Without a step, it takes the one after the highest so far. A nested dict gives dotted names,
         and None gives no point. If a series has a point at this step, the new value replaces it.
+        After `log({...}, commit=False)`, the next call adds to the same step.
         """
+        commit = values.pop("commit") if given and type(values.get("commit")) is bool else True
         at, named = step_and_values(given, step, values)
         at = at if at is None or (type(at) is int and abs(at) < 2**63) else as_step(at)
         points = as_points(named)
@@ -114,7 +116,7 @@ class Recording:
                         f"{name} was logged again at step {at}. Each step keeps its last value.",
                     )
             journal.add_points(at, numbers)
-            self._points, self._next_step = self._points + new, max(self._next_step, at + 1)
+            self._points, self._next_step = self._points + new, max(self._next_step, at + commit)
 
     def result(self, /, *dicts: Mapping[str, Any], **values: Any) -> None:
         """Set results that sum up the run: numbers, booleans, texts or lists.
