@@ -41,6 +41,8 @@ class Summary:
     tags: Row = field(default_factory=dict)
     marks: list[str] = field(default_factory=list)  # warnings to put before the run's name
     curves: list[Point] = field(default_factory=list)
+    # The last step of each series that ends in NaN or an infinity.
+    diverged: dict[str, int] = field(default_factory=dict)
 
 
 def with_audit(

@@ -81,7 +81,7 @@ def _mask_server(db: Database, secrets: Secrets, dry_run: bool) -> list[SecretLo
     from mlflow.entities import ViewType
 
     findings, to_purge = [], []
-    with client.connect(patient=True) as mlflow:
+    with client.connect(long_timeout=True) as mlflow:
         experiments = _all_pages(mlflow.search_experiments, view_type=ViewType.ALL)
         for found in _all_pages(
             mlflow.search_runs,

@@ -74,12 +74,12 @@ def artifact_root() -> str | None:
 
 
 @contextmanager
-def connect(patient: bool = False) -> Iterator[Any]:
+def connect(long_timeout: bool = False) -> Iterator[Any]:
     """Yield an MlflowClient. Whatever goes wrong with MLflow in the block becomes a MirrorError.
 
-    With `patient`, a request may take a minute in place of five seconds.
+    With `long_timeout`, a request may take a minute instead of five seconds.
     """
-    timing = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "60" if patient else "5"}
+    timing = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "60" if long_timeout else "5"}
     try:
         with _environment(QUIET, _NO_RETRIES | timing):
             _check_reachable()
@@ -127,10 +127,7 @@ def files_in(mlflow: Any, run_id: str, path: str | None = None) -> set[str]:
 
 
 def delete_files(mlflow: Any, run_id: str, paths: Sequence[str]) -> None:
-    """Delete artifacts of a run, if MLflow still has that run.
-
-    Its client has no method for this.
-    """
+    """Delete a run's artifacts, if MLflow still has the run. Its client has no such method."""
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracker.core.rows import Row
+from tracker.core.status import Status
 from tracker.core.summary import Point, Summary
 from tracker.core.text import digest, plain
 from tracker.mirror import description
@@ -45,7 +46,7 @@ class Content:
         return _changed(wanted, present)
 
     def _could_be_ours(self, name: str) -> bool:
-        """Whether a name has the stored name's words, in any order and with any marks."""
+        """Judge a run that lacks the tag OUR_NAME, by whether it has the stored name's words."""
         found, own = (
             set(re.findall(r"[^\s/()]+", re.sub(r"\[[a-z ]+\]", "", each)))
             for each in (name, self.stored_name)
@@ -76,15 +77,10 @@ def describe(
     }
     metrics |= summary.metrics
     # MLflow shows and sorts a series by its last point, so one that diverged must end in NaN.
-    diverged = {
-        name: row["last_step"]
-        for name, row in summary.facts.get("series", {}).items()
-        if row["last"] is None or math.isinf(row["last"])
-    }
     curves = [point for point in summary.curves if math.isfinite(point[1])]
-    curves += [(name, math.nan, step) for name, step in diverged.items()]
+    curves += [(name, math.nan, step) for name, step in summary.diverged.items()]
     tags: dict[str, Any] = {
-        "tracker.status": _status(run, summary, bool(diverged)),
+        "tracker.status": _status(run, summary),
         "tracker.void": run["void"],
         "tracker.conflict": run["conflict"],
         "tracker.error": run["error"],
@@ -150,14 +146,14 @@ def _audit(run: Row, summary: Summary) -> bool | str | None:
     return "cannot tell" if undecided else run["audit_ok"]
 
 
-def _status(run: Row, summary: Summary, diverged: bool) -> str:
-    """The one tag to filter by. It has the first of these that applies."""
+def _status(run: Row, summary: Summary) -> str:
+    """The value of `tracker.status`, which is the first of these states that applies."""
     states = {
         "void": run["void"],
         "conflict": run["conflict"],
-        "failed": run["error"] is not None,
+        run["status"]: run["status"] != Status.FINISHED,
         "outdated": "outdated" in summary.marks,
-        "not finite": diverged,
+        "not finite": bool(summary.diverged),
         "audit failed": _audit(run, summary) is False,
         "cannot tell": run["audit_ok"] is False,
         "claim violated": summary.violates,
@@ -167,13 +163,11 @@ def _status(run: Row, summary: Summary, diverged: bool) -> str:
 
 
 def _name(run: Row, summary: Summary, shared: Collection[str]) -> str:
-    """Lead with the words that tell the run from the others in its experiment, since a
-    table cuts names.
-    """
+    """Name a run in MLflow, whose tables cut names. The words that tell it apart come first."""
     words = run["name"].split(" ")
     own = [word for word in words if word not in shared]
     rest = [word for word in words if word in shared]
-    # A model's owner, or the folder of some checkpoints, would fill the column.
+    # The start of a path would fill the column, so its last part comes first.
     own = [re.sub(r"^([^=]*)/([^/=]+)$", r"\2 (\1)", word) for word in own]
     reworded = {"audit failed": "cannot tell"} if _audit(run, summary) == "cannot tell" else {}
     marks = dict.fromkeys(f"[{reworded.get(mark, mark)}]" for mark in summary.marks)

@@ -1,5 +1,4 @@
-"""The descriptions of runs and experiments, which share their field with what people type in
-MLflow.
+"""The descriptions of runs and experiments in MLflow, where people can type into them too.
 
 Our part opens with a comment that holds a short hash of each of our lines. Below it, each hash
 accounts for one line. Any other line is someone's own, even if it equals one of ours, and is kept
@@ -76,7 +75,7 @@ def as_text(text: str) -> str:
 
 
 def _breakable(word: str) -> str:
-    """MLflow widens its page to the longest word, so a very long one gets invisible breaks.
+    """Put invisible breaks into a very long word, since MLflow widens its page to fit it.
 
     Hashes and addresses get none, since people copy them.
     """
@@ -86,11 +85,11 @@ def _breakable(word: str) -> str:
 
 
 def merged(present: str, ours: Sequence[str]) -> str:
-    """A description with our lines renewed.
+    """Replace our lines in a description, and keep those that people typed.
 
-    If it would be too long, ours are cut and theirs never.
+    If it would be too long, only our lines are cut.
     """
-    theirs = _typed(present, ours).strip("\n").rstrip()
+    theirs = _typed_by_people(present, ours).strip("\n").rstrip()
     kept = list(ours)
     while True:
         shown = kept if len(kept) == len(ours) else [*kept, "", "(Cut here.)", *ours[-2:]]
@@ -101,7 +100,7 @@ def merged(present: str, ours: Sequence[str]) -> str:
         kept.pop()
 
 
-def _typed(present: str, ours: Sequence[str]) -> str:
+def _typed_by_people(present: str, ours: Sequence[str]) -> str:
     """The part of a description that we did not write."""
     above, *rest = _MARK.split(present)
     if not rest:  # someone may have deleted the comment alone

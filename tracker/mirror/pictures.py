@@ -1,11 +1,11 @@
-"""An experiment's description and pictures.
+"""An experiment's description and pictures in MLflow.
 
-MLflow keeps files under runs, so they go with its first.
+MLflow keeps files only under runs, so the experiment's first run is the host of its pictures.
 """
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from tracker.analysis import pictures
 from tracker.analysis.answer import ComparisonRequest, answer_to
@@ -17,19 +17,20 @@ from tracker.mirror import client, description
 from tracker.mirror.state import Entry
 from tracker.store.database import Database
 
+Draw = Literal["never", "again", "always"]
+
 FOLDER = "experiment"
-_DRAWN = (
-    "tracker.pictures"  # the runs that they were drawn from, the run that has them, their number
-)
+# This tag has a hash of the runs that the pictures show, their host, and the number of files.
+_DRAWN = "tracker.pictures"
 
 
 def runs_page(experiment_id: str) -> str:
-    """Without `workflowType`, an experiment opens on a page for traces that shows no runs."""
+    """The link to an experiment's runs. Without `workflowType`, MLflow's page shows none."""
     return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
 def update(
-    db: Database, mlflow: Any, name: str, experiment: Any, entries: Sequence[Entry], draw: str
+    db: Database, mlflow: Any, name: str, experiment: Any, entries: Sequence[Entry], draw: Draw
 ) -> None:
     """Bring an experiment's description up to date, and its pictures as far as `draw` asks.
 
@@ -39,8 +40,7 @@ def update(
     if not (host := next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)):
         return
     own, tag = experiment.experiment_id, experiment.tags.get(_DRAWN, "")
-    # An older release left a hash here, and its pictures with the first run.
-    drawn: Row = json.loads(tag) if tag.startswith("{") else {"host": host} if tag else {}
+    drawn: Row = json.loads(tag) if tag.startswith("{") else {}
     state = digest([host, [(entry.run_id, entry.void, entry.conflict) for entry in entries]])
     if client.keeps_files() and (draw == "always" or (draw == "again" and drawn)):
         there = client.files_in(mlflow, host, FOLDER)

@@ -1,6 +1,6 @@
-"""Our record of what has been written to each MLflow address.
+"""The record of what has been written to each MLflow address.
 
-Where it disagrees with the runs that MLflow really has, those count.
+It is a cache: where it disagrees with MLflow, a sync corrects it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -88,7 +88,7 @@ def shared_words(connection: sa.Connection, name: str) -> frozenset[str]:
     return frozenset().union(*by_kind.values())
 
 
-def strays(connection: sa.Connection, address: str) -> dict[str, dict[int, str]]:
+def removed_runs(connection: sa.Connection, address: str) -> dict[str, dict[int, str]]:
     """The mirrored runs that their experiment no longer shows.
 
     For each such experiment's name, it gives MLflow's ids by the runs' keys.
@@ -110,15 +110,15 @@ def strays(connection: sa.Connection, address: str) -> dict[str, dict[int, str]]
     return found
 
 
-def hand_over(connection: sa.Connection, address: str, old: str, new: str) -> None:
+def transfer(connection: sa.Connection, address: str, old: str, new: str) -> None:
     """Record that what MLflow has of the experiment `old` now stands there for `new`."""
-    giver, taker = (experiments.key_of(connection, name) for name in (old, new))
+    old_key, new_key = (experiments.key_of(connection, name) for name in (old, new))
     stale = sa.select(mirrored_experiment.c.mirror_key)
-    for key in connection.scalars(stale.filter_by(address=address, experiment_key=taker)).all():
+    for key in connection.scalars(stale.filter_by(address=address, experiment_key=new_key)).all():
         connection.execute(mirrored_run.delete().filter_by(mirror_key=key))
         connection.execute(mirrored_experiment.delete().filter_by(mirror_key=key))
-    chosen = mirrored_experiment.update().filter_by(address=address, experiment_key=giver)
-    connection.execute(chosen.values(experiment_key=taker))
+    chosen = mirrored_experiment.update().filter_by(address=address, experiment_key=old_key)
+    connection.execute(chosen.values(experiment_key=new_key))
 
 
 def experiment_id(connection: sa.Connection, address: str, name: str) -> str | None:

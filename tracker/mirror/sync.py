@@ -8,6 +8,7 @@ from tracker.core.messages import say
 from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError, MirrorError, StorageError
 from tracker.mirror import client, state
+from tracker.mirror.pictures import Draw
 from tracker.mirror.writer import Mirror
 from tracker.store import child_runs, experiments
 from tracker.store.database import Database
@@ -18,8 +19,8 @@ def count_pending(db: Database, experiment: str | None = None) -> int:
     with db.reading() as connection:
         names = [experiment] if experiment else experiments.names(connection)
         found = (state.entries(connection, client.address(), name) for name in names)
-        strays = state.strays(connection, client.address())
-        leaving = sum(len(runs) for name, runs in strays.items() if experiment in (None, name))
+        removed = state.removed_runs(connection, client.address())
+        leaving = sum(len(runs) for name, runs in removed.items() if experiment in (None, name))
         return leaving + sum(entry.pending for entries in found for entry in entries)
 
 
@@ -53,8 +54,8 @@ def refresh(db: Database, keys: Collection[int]) -> None:
             name: state.entries(connection, client.address(), name, keys)
             for name in experiments.names(connection, keys)
         }
-        strays, chosen = state.strays(connection, client.address()), set(keys)
-    leaving = {name: chosen & runs.keys() for name, runs in strays.items() if chosen & runs.keys()}
+        removed, chosen = state.removed_runs(connection, client.address()), set(keys)
+    leaving = {name: chosen & runs.keys() for name, runs in removed.items() if chosen & runs.keys()}
     gone = {key for each in leaving.values() for key in each}
     known = gone | {e.run_key for each in entries.values() for e in each if e.mlflow_run_id}
     behind = {
@@ -71,18 +72,18 @@ def refresh(db: Database, keys: Collection[int]) -> None:
 
 
 def rename(db: Database, old: str, new: str) -> None:
-    """Follow a renamed experiment in MLflow.
+    """Rename an experiment in MLflow too.
 
-    Whatever this cannot rename, a sync moves run by run.
+    Where that is not possible, the next sync moves its runs one by one.
     """
     with db.reading() as connection:
-        mirrored = old in state.strays(connection, client.address())
+        mirrored = old in state.removed_runs(connection, client.address())
     if mirrored:
         with never_failing(), client.connect() as mlflow:
             Mirror(db, mlflow, old).rename(new)
 
 
-def _write(db: Database, names: Sequence[str], keys: Collection[int], draw: str) -> None:
+def _write(db: Database, names: Sequence[str], keys: Collection[int], draw: Draw) -> None:
     with client.connect() as mlflow:
         for name in names:
             Mirror(db, mlflow, name).write(keys, draw)
@@ -100,16 +101,14 @@ def never_failing() -> Iterator[None]:
 def sync(
     db: Database, chosen: Sequence[str] = (), curves: bool = False, recheck: bool = True
 ) -> int:
-    """Bring MLflow up to date, for the chosen experiments or all.
+    """Bring MLflow up to date, and return how many runs were written.
 
-    Returns how many runs were written.
-
-    `curves` adds curves to runs that have only summaries. `recheck` also finds the runs, tags and
-    files that MLflow has lost.
+    It covers the `chosen` experiments, or else all. `curves` adds curves to runs that have only
+    summaries. `recheck` also finds the runs, tags and files that MLflow has lost.
     """
     with db.reading() as connection:
         known = sorted(
-            {*experiments.names(connection), *state.strays(connection, client.address())}
+            {*experiments.names(connection), *state.removed_runs(connection, client.address())}
         )
     if name := min(set(chosen) - set(known), default=None):
         raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
@@ -118,7 +117,7 @@ def sync(
     written, failures = 0, []
     for name in chosen or known:
         try:
-            with client.connect(patient=True) as mlflow:
+            with client.connect(long_timeout=True) as mlflow:
                 if curves:
                     with db.writing() as connection:
                         state.want_curves(connection, name)

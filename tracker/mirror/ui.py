@@ -47,7 +47,7 @@ def serve(
         _wait_until_up(server, port)
         announce(links)
         say("Ctrl-C stops the server.")
-        _follow(db, server)
+        _keep_syncing(db, server)
 
 
 def _experiments(db: Database, name: str | None) -> list[str]:
@@ -64,7 +64,7 @@ def _experiments(db: Database, name: str | None) -> list[str]:
 
 def _links(db: Database, base: str, names: list[str]) -> str:
     """The link to the first experiment's runs, and then a line with the link for each."""
-    with client.connect(patient=True) as mlflow:
+    with client.connect(long_timeout=True) as mlflow:
         links = [
             f"{base}/{pictures.runs_page(Mirror(db, mlflow, name).experiment_id)}" for name in names
         ]
@@ -129,8 +129,8 @@ def _wait_until_up(server: "subprocess.Popen[bytes]", port: int) -> None:
     raise _stopped("did not start")
 
 
-def _follow(db: Database, server: "subprocess.Popen[bytes]") -> None:
-    first, complaint, seen = True, "", None
+def _keep_syncing(db: Database, server: "subprocess.Popen[bytes]") -> None:
+    first, last_error, seen = True, "", None
     while server.poll() is None:
         try:
             with db.reading() as connection:  # a launch mirrors its own runs, but draws no pictures
@@ -138,11 +138,11 @@ def _follow(db: Database, server: "subprocess.Popen[bytes]") -> None:
             behind = members != seen or sync.count_pending(db)
             if behind and (written := sync.sync(db, recheck=first)):
                 say(f"{count(written, 'run')} written to MLflow; refresh the page to see them.")
-            first, complaint, seen = False, "", members
+            first, last_error, seen = False, "", members
         except TrackerError as error:
-            if str(error) != complaint:
+            if str(error) != last_error:
                 say(f"MLflow is not up to date: {error}")
-            complaint = str(error)
+            last_error = str(error)
         time.sleep(_SECONDS_BETWEEN_SYNCS)
     raise _stopped("stopped")
 

@@ -6,6 +6,7 @@ it is made and looked up by that tag, only what it lacks is sent, and the run is
 
 import math
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
@@ -25,21 +26,21 @@ from tracker.store.database import Database
 from tracker.store.schema import annotation, provenance, run_file
 
 RUN_ID_TAG = "tracker.run_id"
-_NAMED_BY = "tracker.names"  # a hash of the words that all of an experiment's names shared
+_SHARED_WORDS = "tracker.names"  # a hash of the words that all of an experiment's names shared
 _OUR_NAME = "tracker.name"  # by which an experiment is known after someone renames it
-_RUNS_PER_TURN = 20
-_SECONDS_FOR_A_TURN = 120
+_RUNS_PER_LOCK = 20
+_SECONDS_FOR_THE_LOCK = 120
 
 
 class Mirror:
     """Writes one experiment to one MLflow address, and creates it there if need be.
 
-    Mirrors of one database take turns, a few runs at a time.
+    Mirrors of one database share a lock, which each holds for a few runs at a time.
     """
 
     def __init__(self, db: Database, mlflow: Any, name: str) -> None:
         self._db, self._mlflow, self._name = db, mlflow, name
-        with self._turn():
+        with self._lock():
             there = client.experiment_name(name)
             found = self._known() or mlflow.get_experiment_by_name(there)
             if found is None:
@@ -52,7 +53,7 @@ class Mirror:
             with db.writing() as connection:
                 self._key = state.attach(connection, client.address(), name, found)
         self.experiment_id: str = found.experiment_id
-        self._named_by = found.tags.get(_NAMED_BY)
+        self._shared_words_hash = found.tags.get(_SHARED_WORDS)
 
     def _known(self) -> Any:
         """The experiment that was written to before, whatever it is called in MLflow now."""
@@ -69,14 +70,16 @@ class Mirror:
         return found if found and found.tags.get(_OUR_NAME) == self._name else None
 
     def recheck(self) -> None:
-        """Mark as pending the runs that were deleted in MLflow, or have lost a tag or a
-        file there.
-        """
-        believed = {entry.mlflow_run_id: entry for entry in self._entries() if entry.mlflow_run_id}
-        for batch in bulk.batches(self._search("") if believed else ()):
-            present = {found.info.run_id: found for found in batch if found.info.run_id in believed}
+        """Mark runs as pending if they were deleted in MLflow, or lost a tag or a file there."""
+        unconfirmed = {
+            entry.mlflow_run_id: entry for entry in self._entries() if entry.mlflow_run_id
+        }
+        for batch in bulk.batches(self._search("") if unconfirmed else ()):
+            present = {
+                found.info.run_id: found for found in batch if found.info.run_id in unconfirmed
+            }
             for entry, _, shown, files in self._described(
-                [believed[own] for own in present], curves=False
+                [unconfirmed[own] for own in present], curves=False
             ):
                 found = present[entry.mlflow_run_id]
                 tags = found.data.tags
@@ -87,24 +90,23 @@ class Mirror:
                     and files - client.files_in(self._mlflow, found.info.run_id)
                 )
                 if not (stale or lost):
-                    del believed[found.info.run_id]
+                    del unconfirmed[found.info.run_id]
                 elif tags.get(RUN_ID_TAG) != entry.run_id:  # by which it is found again
                     self._mlflow.set_tag(found.info.run_id, RUN_ID_TAG, entry.run_id)
-        if believed:
+        if unconfirmed:
             with self._db.writing() as connection:
-                state.forget(connection, self._key, [entry.run_key for entry in believed.values()])
+                state.forget(
+                    connection, self._key, [entry.run_key for entry in unconfirmed.values()]
+                )
 
-    def write(self, keys: Collection[int] | None = None, draw: str = "always") -> int:
-        """Write the pending runs (of `keys`, if given), and count them.
-
-        `draw` is for the pictures.
-        """
+    def write(self, keys: Collection[int] | None = None, draw: pictures.Draw = "always") -> int:
+        """Write the pending runs, or those among `keys`, and return how many were written."""
         self._rename_runs()
         pending = [entry.run_key for entry in self._entries(keys) if entry.pending]
         written = 0
         with progress(f"MLflow: {self._name}", len(pending)) as advance:
-            for batch in bulk.batches(pending, _RUNS_PER_TURN):
-                with self._turn():
+            for batch in bulk.batches(pending, _RUNS_PER_LOCK):
+                with self._lock():
                     entries = [entry for entry in self._entries(batch) if entry.pending]
                     advance(len(batch) - len(entries))
                     done = []
@@ -114,8 +116,8 @@ class Mirror:
                     with self._db.writing() as connection:
                         state.remember(connection, self._key, done)
                 written += len(done)
-        with self._turn():
-            self._remove_strays()
+        with self._lock():
+            self._delete_removed()
             experiment = self._mlflow.get_experiment(self.experiment_id)
             pictures.update(self._db, self._mlflow, self._name, experiment, self._entries(), draw)
         return written
@@ -125,9 +127,11 @@ class Mirror:
 
         It does nothing if the name is taken there, or if other histories have runs in it too.
         """
-        with self._turn():
+        with self._lock():
             with self._db.reading() as connection:
-                ours = set(state.strays(connection, client.address()).get(self._name, {}).values())
+                ours = set(
+                    state.removed_runs(connection, client.address()).get(self._name, {}).values()
+                )
             if self._mlflow.get_experiment_by_name(there := client.experiment_name(new)) or any(
                 found.info.run_id not in ours for found in self._search("")
             ):
@@ -135,13 +139,13 @@ class Mirror:
             self._mlflow.rename_experiment(self.experiment_id, there)
             self._mlflow.set_experiment_tag(self.experiment_id, _OUR_NAME, new)
             with self._db.writing() as connection:
-                state.hand_over(connection, client.address(), self._name, new)
+                state.transfer(connection, client.address(), self._name, new)
 
     def _rename_runs(self) -> None:
-        """Once other words tell the runs apart, lead with those. A sync does it for many runs."""
+        """Rename the runs if other words now tell them apart. Many runs are left to a sync."""
         from mlflow.entities import RunTag
 
-        if self._named_by == (now := digest(sorted(self._shared))):
+        if self._shared_words_hash == (now := digest(sorted(self._shared))):
             return
         known = {entry.mlflow_run_id: entry for entry in self._entries() if entry.mlflow_run_id}
         if 0 < len(known) <= settings.MOST_RUNS_AT_ONCE:
@@ -152,30 +156,30 @@ class Mirror:
                 if changed := shown.name_tags_for(present[entry.mlflow_run_id]):
                     tags = [RunTag(key, value) for key, value in changed.items()]
                     self._mlflow.log_batch(entry.mlflow_run_id, tags=tags, synchronous=True)
-        self._mlflow.set_experiment_tag(self.experiment_id, _NAMED_BY, now)
+        self._mlflow.set_experiment_tag(self.experiment_id, _SHARED_WORDS, now)
 
     @cached_property
     def _shared(self) -> frozenset[str]:
         with self._db.reading() as connection:
             return state.shared_words(connection, self._name)
 
-    def _remove_strays(self) -> None:
+    def _delete_removed(self) -> None:
         """Delete from MLflow the runs that have left the experiment, and an emptied experiment."""
         with self._db.reading() as connection:
-            strays = state.strays(connection, client.address()).get(self._name)
+            removed = state.removed_runs(connection, client.address()).get(self._name)
             emptied = self._name not in experiments.names(connection)
-        if strays:
-            present, gone = {found.info.run_id for found in self._search("")}, set(strays.values())
+        if removed:
+            present, gone = {found.info.run_id for found in self._search("")}, set(removed.values())
             for there in present & gone:
                 self._mlflow.delete_run(there)
             if emptied and present <= gone:
                 self._mlflow.delete_experiment(self.experiment_id)
             with self._db.writing() as connection:
-                state.forget(connection, self._key, strays)
+                state.forget(connection, self._key, removed)
 
-    def _turn(self) -> Any:
+    def _lock(self) -> AbstractContextManager[None]:
         busy = MirrorError("another process has been writing to MLflow for too long")
-        return self._db.exclusive("mirror", _SECONDS_FOR_A_TURN, busy)
+        return self._db.exclusive("mirror", _SECONDS_FOR_THE_LOCK, busy)
 
     def _entries(self, keys: Collection[int] | None = None) -> list[state.Entry]:
         with self._db.reading() as connection:
@@ -281,14 +285,9 @@ class Mirror:
 
 
 def _span(record: Record) -> tuple[int, int]:
-    """When a run began and ended, in milliseconds. For the runs of older releases, both are one."""
+    """When a run began and ended, in milliseconds. An unknown duration counts as zero."""
     run = record.run
-    dated, length = (
-        int(run["created_at"].timestamp() * 1000),
-        math.ceil(1000 * (run["seconds"] or 0)),
-    )
-    return (
-        (dated, dated + length)
-        if manifest_of(run["kind"]).dated_at_start
-        else (dated - length, dated)
-    )
+    dated = int(run["created_at"].timestamp() * 1000)
+    length = math.ceil(1000 * (run["seconds"] or 0))
+    start = dated if manifest_of(run["kind"]).dated_at_start else dated - length
+    return start, start + length

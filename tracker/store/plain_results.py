@@ -1,5 +1,6 @@
 """The summary of a run that keeps its results in the tables which every kind shares."""
 
+import math
 import sys
 from itertools import groupby
 from operator import itemgetter
@@ -46,11 +47,13 @@ def plain_summary(connection: sa.Connection, record: Record) -> Summary:
         points = [(row["step"], row["value"]) for row in group if row["value"] is not None]
         summary.curves += [(name, value, step) for step, value in thinned(points)]
     for name, row in series.items():
+        if row["last"] is None or math.isinf(row["last"]):
+            summary.diverged[name] = row["last_step"]
         if row["points"] > 1000:
             summary.tags[f"tracker.thinned.{name}"] = f"about 1,000 of {row['points']:,} points"
     summary.marks = ["audit failed"] * (record.run["audit_ok"] is False)
-    if diverged := [name for name, row in series.items() if row["not_finite"]]:
-        summary.finding += f". Some points of {listing(diverged, 5)} are NaN or infinite"
+    if not_finite := [name for name, row in series.items() if row["not_finite"]]:
+        summary.finding += f". Some points of {listing(not_finite, 5)} are NaN or infinite"
         summary.marks.append("not finite")
     if empty := [name for name, value in results.items() if value is None]:
         summary.remarks.append(f"These results are NaN or None: {listing(empty, 10)}.")
