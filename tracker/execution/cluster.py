@@ -21,7 +21,7 @@ from tracker.execution import workers
 from tracker.version import __version__
 
 _SECONDS_TO_CONNECT = 10
-_SECONDS_BETWEEN_COMPLAINTS = 60
+_SECONDS_BETWEEN_WARNINGS = 60
 
 _thread = local()  # a worker thread's own computer, with the work that it keeps between jobs
 
@@ -105,7 +105,7 @@ class _Slots:
             except TimeoutError:
                 if not self._client.nthreads():
                     say("The cluster has no workers. Waiting for some; Ctrl-C stops.")
-                seconds = _SECONDS_BETWEEN_COMPLAINTS
+                seconds = _SECONDS_BETWEEN_WARNINGS
 
 
 def _unwrap(inputs: _Opaque) -> _Opaque:

@@ -1,4 +1,4 @@
-"""What a launch will take, and refusing one that cannot fit before it has wasted anyone's time."""
+"""Estimating a launch's time, memory and disk space, and refusing one that cannot fit."""
 
 import math
 import os

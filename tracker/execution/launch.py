@@ -82,17 +82,17 @@ def together(plans: Sequence[Plan], outcomes: Sequence[Outcome]) -> tuple[Plan, 
 
 def _compute(db: Database, plan: Plan, options: LaunchOptions, recorder: Recorder) -> None:
     alone = plan.takes_every_core and not options.workers
-    own_bars = (alone or not KINDS[plan.kind].in_workers) and not options.scheduler
-    if options.workers and (options.scheduler or own_bars):
+    in_this_process = (alone or not KINDS[plan.kind].in_workers) and not options.scheduler
+    if options.workers and (options.scheduler or in_this_process):
         where = "on a cluster" if options.scheduler else f"for {plan.kind} runs"
         warn(f"--workers has no effect {where}.")
-    total = 0 if own_bars else plan.jobs.n_missing
+    total = 0 if in_this_process else plan.jobs.n_missing
     journals: Row = {"experiment": plan.experiment, "folders": folders.of_history(db.address)}
     if options.scheduler:
         from tracker.execution import cluster
 
         results = cluster.compute(plan, options.scheduler)
-    elif own_bars:
+    elif in_this_process:
         results = workers.in_this_process(plan, partial(TerminalContext, **journals, db=db))
     else:
         results = pool.compute(plan, options.workers, partial(JournalContext, **journals))

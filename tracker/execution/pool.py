@@ -20,7 +20,7 @@ from tracker.core.plan import Plan
 from tracker.errors import TrackerError
 from tracker.execution import workers
 
-_SECONDS_TO_REPAY_A_WORKER = 1.5
+_SECONDS_WORTH_A_WORKER = 1.5
 _MOST_AUTOMATIC_WORKERS = 8
 _CHUNKS_PER_WORKER = 3
 _BYTES_OF_AN_IDLE_WORKER = 200_000_000
@@ -56,7 +56,7 @@ def compute(
 def _automatic_size(plan: Plan) -> int:
     """Choose as many workers as are worth starting, within this machine's cores and memory."""
     cost = plan.jobs.cost()
-    if (wanted := math.floor(cost.seconds / _SECONDS_TO_REPAY_A_WORKER)) <= 1:
+    if (wanted := math.floor(cost.seconds / _SECONDS_WORTH_A_WORKER)) <= 1:
         return 1
     import loky
     import psutil
@@ -73,7 +73,7 @@ def _processes(size: int) -> Iterator[Any]:
     start = partial(_start_worker, os.getpid(), registry.additions())
     executor = ProcessPoolExecutor(size, initializer=start, env=_ONE_THREAD | _MAY_GROW)
     try:
-        with _ctrl_c_held():
+        with _ctrl_c_blocked():
             executor.submit(int)  # the first task starts the processes
         yield executor
     finally:
@@ -103,7 +103,7 @@ def _in_a_file(tables: Mapping[str, Any]) -> Iterator[Path | None]:
 
 
 @contextmanager
-def _ctrl_c_held() -> Iterator[None]:
+def _ctrl_c_blocked() -> Iterator[None]:
     """Block Ctrl-C while the workers start.
 
     A new process inherits the block. Without it, Ctrl-C during its imports would print a traceback.
@@ -113,7 +113,7 @@ def _ctrl_c_held() -> Iterator[None]:
         return
     from multiprocessing import resource_tracker
 
-    resource_tracker.ensure_running()  # loky would start it below, and starting it lifts the hold
+    resource_tracker.ensure_running()  # loky would start it below, and starting it lifts the block
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield

@@ -37,7 +37,7 @@ class Recorder:
         self._tags, self._note, self._curves = tags, note, curves
         self._launch = provenance.of_launch(plan.spec_file)  # now, before anyone commits again
         self._provenance: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
-        self._waiting: list[tuple[Job, Record]] = []
+        self._queued: list[tuple[Job, Record]] = []
         self._child_runs: dict[str, dict[int, Record]] = {}  # by their parent's id and position
         self._finished: set[str] = set()  # these two have the ids of the queued runs' journals
         self._failed: set[str] = set()
@@ -63,7 +63,7 @@ class Recorder:
                 position: self._record(own, replace(found, machine=result.machine | found.machine))
                 for position, (own, found) in result.child_runs.items()
             }
-        self._waiting.append((job, record))
+        self._queued.append((job, record))
         (self._finished if record.finished else self._failed).add(journal_id)
         self._rows += sum(map(len, result.arrays.values()))
         due = time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
@@ -81,9 +81,9 @@ class Recorder:
 
         It is safe to repeat after any interruption, since a stored run is not stored again.
         """
-        if self._waiting:
+        if self._queued:
             found, ours = self._db.write(self._write)
-            self._waiting, self._rows, self._committed = [], 0, time.monotonic()
+            self._queued, self._rows, self._committed = [], 0, time.monotonic()
             self._child_runs.clear()
             folders.delete_of_jobs(self._folders, self._finished)
             self._finished, self._failed = set(), set()
@@ -96,7 +96,7 @@ class Recorder:
 
         If another launch has stored some of these runs meanwhile, its runs are used in their place.
         """
-        records = [record for _, record in self._waiting]
+        records = [record for _, record in self._queued]
         heads = [record.run for record in records]
         keys = runs.live_keys(connection, (head["identity"] for head in heads))
         query = sa.select(tables.run.c.identity, tables.run.c.run_key)
@@ -111,7 +111,7 @@ class Recorder:
             keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
         journals.drop(connection, self._finished)
         journals.close(connection, self._failed)
-        found = [(job, keys[job.identity]) for job, _ in self._waiting]
+        found = [(job, keys[job.identity]) for job, _ in self._queued]
         self._add_to_experiment(connection, found)
         return found, new + [r for r in records if r.run["identity"] in already_ours]
 

@@ -1,4 +1,4 @@
-"""What the three places of computing share: this process, worker processes and a cluster."""
+"""Computing jobs in this process, and sharing them out in chunks to workers or a cluster."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED

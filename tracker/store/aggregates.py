@@ -22,13 +22,13 @@ class _Aggregate:
         return self._statistic(self._values) if self._values else None
 
 
-def _variance(values: list[float], lost: int, power: float) -> float | None:
-    """The variance with `lost` degrees of freedom taken off, raised to `power`."""
-    if len(values) <= lost or not all(map(math.isfinite, values)):
+def _variance(values: list[float], ddof: int, power: float) -> float | None:
+    """The variance with `ddof` degrees of freedom taken off, raised to `power`."""
+    if len(values) <= ddof or not all(map(math.isfinite, values)):
         return None
     shifted = [x - values[0] for x in values]  # so that equal values give exactly 0
     mean = math.fsum(shifted) / len(values)
-    return (math.fsum((x - mean) * (x - mean) for x in shifted) / (len(values) - lost)) ** power
+    return (math.fsum((x - mean) * (x - mean) for x in shifted) / (len(values) - ddof)) ** power
 
 
 def _median(values: list[float]) -> float:
@@ -37,10 +37,10 @@ def _median(values: list[float]) -> float:
 
 
 _STATISTICS: dict[str, Any] = {
-    **dict.fromkeys(("stddev", "stddev_samp"), partial(_variance, lost=1, power=0.5)),
-    **dict.fromkeys(("variance", "var_samp"), partial(_variance, lost=1, power=1)),
-    "stddev_pop": partial(_variance, lost=0, power=0.5),
-    "var_pop": partial(_variance, lost=0, power=1),
+    **dict.fromkeys(("stddev", "stddev_samp"), partial(_variance, ddof=1, power=0.5)),
+    **dict.fromkeys(("variance", "var_samp"), partial(_variance, ddof=1, power=1)),
+    "stddev_pop": partial(_variance, ddof=0, power=0.5),
+    "var_pop": partial(_variance, ddof=0, power=1),
     "median": _median,
 }
 

@@ -122,7 +122,7 @@ class Database:
                     connection.exec_driver_sql(f"PRAGMA {pragma}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                if sqlite_retry.is_short():
+                if sqlite_retry.is_limited():
                     most = int(1000 * sqlite_retry.limit(sqlite_retry.SECONDS))
                     connection.exec_driver_sql(f"SET LOCAL lock_timeout = {most}")
                 with waiting(f"another writer of {self.name}"):

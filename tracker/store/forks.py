@@ -1,4 +1,4 @@
-"""Keeping a fork apart from other threads' use of SQLite.
+"""Making a fork wait until no other thread is using SQLite.
 
 SQLite notes its file locks in the process's memory. A child that is forked while another thread
 holds one would inherit that note, and wait for a lock that nobody can release. So a fork waits

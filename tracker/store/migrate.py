@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 _REVISION = f"SELECT version_num FROM {VERSION_TABLE}"
 
-# This empty table exists from an upgrade's commit until the kinds have filled its new columns.
-_UNFINISHED = "tracker_upgrade_unfinished"
+# This empty table exists from an upgrade's commit until the backfills have finished.
+_BACKFILL_PENDING = "tracker_upgrade_unfinished"
 
 
 def open_database(
@@ -59,13 +59,13 @@ def _open(address: Address, write: bool, ours: bool, may_be_absent: bool) -> Dat
             if not (write or may_be_absent) and is_named(address):
                 raise InputError(f"{db.name}: no such database file")
             if not write:
-                return _stand_in(db)
+                return _placeholder(db)
             _make_folder(db.path.parent)
         elif db.path and _file_is_current(db):
             return db
         with db.reading() as connection:
             found = revision(db, connection)
-            unfinished = found == HEAD and _is_unfinished(connection)
+            unfinished = found == HEAD and _backfill_pending(connection)
             if unfinished and not (db.path and ours):
                 raise InputError(
                     f"the upgrade of {db.name} is under way, or was interrupted. To finish it, "
@@ -78,7 +78,7 @@ def _open(address: Address, write: bool, ours: bool, may_be_absent: bool) -> Dat
                     "it up, tell everyone who uses it, then run: tracker db upgrade --db <its URL>"
                 )
         if found is None and not write:
-            return _stand_in(db)
+            return _placeholder(db)
         if found != HEAD or unfinished:
             upgrade(db)
     except BaseException:
@@ -92,14 +92,14 @@ def _file_is_current(db: Database) -> bool:
     with db.explaining(), closing(db.sqlite_connection()) as connection:
         if not connection.execute(f"PRAGMA table_info({VERSION_TABLE})").fetchall():
             return False
-        unfinished = connection.execute(f"PRAGMA table_info({_UNFINISHED})").fetchall()
+        unfinished = connection.execute(f"PRAGMA table_info({_BACKFILL_PENDING})").fetchall()
         return not unfinished and connection.execute(_REVISION).fetchall() == [(HEAD,)]
 
 
-def _is_unfinished(connection: sa.Connection) -> bool:
+def _backfill_pending(connection: sa.Connection) -> bool:
     from sqlalchemy import inspect
 
-    return inspect(connection).has_table(_UNFINISHED)
+    return inspect(connection).has_table(_BACKFILL_PENDING)
 
 
 def revision(db: Database, connection: sa.Connection) -> str | None:
@@ -134,7 +134,7 @@ def status(address: Address) -> dict[str, object]:
             with db.reading() as connection:
                 if found := revision(db, connection):
                     runs = connection.exec_driver_sql("SELECT count(*) FROM runs").scalar_one()
-                    unfinished = _is_unfinished(connection)
+                    unfinished = _backfill_pending(connection)
     state = "current" if found == HEAD and not unfinished else "needs `tracker db upgrade`"
     state = state if found else "not set up"
     return {"database": db.name, "revision": found, "head": HEAD, "state": state, "runs": runs}
@@ -144,8 +144,8 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
     """Bring the schema to `target`, and return the revision that it had before.
 
     All steps run in one transaction, under the write lock. A SQLite file is copied first. Then
-    each kind computes what its stored runs lack, which can be stopped. The database is then not
-    used until that has been taken up again and finished.
+    the backfills compute what stored runs lack. If they are interrupted, the database cannot be
+    used until another upgrade has finished them.
     """
     from alembic import command
     from alembic.config import Config
@@ -159,11 +159,13 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
             config.set_main_option("script_location", "tracker.migrations:.")
             command.upgrade(config, target)
             if found and target == HEAD:
-                connection.exec_driver_sql(f"CREATE TABLE IF NOT EXISTS {_UNFINISHED} (x integer)")
+                connection.exec_driver_sql(
+                    f"CREATE TABLE IF NOT EXISTS {_BACKFILL_PENDING} (x integer)"
+                )
     if found and target == HEAD:
         load("tracker.migrations.backfills:backfill")(db)
         with db.writing() as connection:
-            connection.exec_driver_sql(f"DROP TABLE IF EXISTS {_UNFINISHED}")
+            connection.exec_driver_sql(f"DROP TABLE IF EXISTS {_BACKFILL_PENDING}")
     return found
 
 
@@ -181,10 +183,10 @@ def migrating(db: Database) -> Iterator[sa.Connection]:
         before = revision(db, connection)
         yield connection
         if db.path and revision(db, connection) != before:
-            _check_whole(db, connection)
+            _check_integrity(db, connection)
 
 
-def _check_whole(db: Database, connection: sa.Connection) -> None:
+def _check_integrity(db: Database, connection: sa.Connection) -> None:
     if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
         raise StorageError(
             f"{db.name} was not upgraded: a row of {broken[0]} would refer to a missing row of "
@@ -214,7 +216,7 @@ def _make_folder(folder: Path) -> None:
         raise InputError(f"{folder}: cannot make this folder: {error.strerror}") from None
 
 
-def _stand_in(absent: Database) -> Database:
+def _placeholder(absent: Database) -> Database:
     absent.close()
     folder = tempfile.mkdtemp(prefix="tracker-empty-")
     db = Database(Path(folder) / "empty.db", create=True)

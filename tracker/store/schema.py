@@ -66,7 +66,7 @@ run = sa.Table(
 FINISHED = run.c.status == Status.FINISHED.value
 FAILED = run.c.status == Status.FAILED.value
 
-# The run that each alias stands behind. Older releases kept only an alias's id, and not its run.
+# The run that is shown in each alias's place. An alias from an older release has no row in `run`.
 run_alias = sa.Table(
     "run_alias",
     metadata,

@@ -1,4 +1,4 @@
-"""Emptying a SQLite cursor at full speed, however slowly its rows are used.
+"""Reading a SQLite cursor to its end at full speed, however slowly its rows are used.
 
 An open cursor locks the file against writers, so a slow reader must not hold one.
 """
@@ -21,12 +21,12 @@ _ROWS_AT_A_TIME, _BYTES_IN_MEMORY = 500, 4_000_000
 def read_ahead(cursor: sqlite3.Cursor) -> Iterator[Iterator[Any]]:
     """The cursor's rows. A thread fetches them into a temporary file, from which they are read."""
     batches: SimpleQueue[int | BaseException | None] = SimpleQueue()  # offsets, then how it ended
-    turn, unwanted = Lock(), Event()
+    lock, unwanted = Lock(), Event()
 
     def fill() -> None:
         try:
             while not unwanted.is_set() and (rows := cursor.fetchmany(_ROWS_AT_A_TIME)):
-                with turn:
+                with lock:
                     offset = spool.seek(0, 2)
                     pickle.dump(rows, spool)
                 batches.put(offset)
@@ -41,7 +41,7 @@ def read_ahead(cursor: sqlite3.Cursor) -> Iterator[Iterator[Any]]:
         while (offset := batches.get()) is not None:
             if isinstance(offset, BaseException):
                 raise offset
-            with turn:
+            with lock:
                 spool.seek(offset)
                 rows = pickle.load(spool)
             yield from rows

@@ -14,7 +14,7 @@ from typing import Any
 from tracker.core.messages import SECONDS_TO_WONDER, say
 
 SECONDS = 120
-_MOMENT = 0.2
+_SECONDS_PER_TRY = 0.2
 _most: ContextVar[float | None] = ContextVar("most", default=None)
 
 
@@ -33,7 +33,7 @@ def limit(usual: float) -> float:
     return usual if (most := _most.get()) is None else min(most, usual)
 
 
-def is_short() -> bool:
+def is_limited() -> bool:
     """Whether this is a block of `at_most`."""
     return _most.get() is not None
 
@@ -48,10 +48,10 @@ class _Connection(sqlite3.Connection):
         return self.cursor().execute(*statement)
 
     def commit(self) -> None:
-        self.patiently(super().commit)
+        self.with_retries(super().commit)
 
-    def patiently(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        start, told = time.monotonic(), False
+    def with_retries(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        start, said = time.monotonic(), False
         while True:
             try:
                 return work(*arguments)
@@ -59,8 +59,8 @@ class _Connection(sqlite3.Connection):
                 waited = time.monotonic() - start
                 if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > limit(SECONDS):
                     raise
-            if waited > SECONDS_TO_WONDER and not told:
-                told = True
+            if waited > SECONDS_TO_WONDER and not said:
+                said = True
                 say(
                     f"Waiting for {self.name}, which another program's query or transaction has "
                     "locked. Ctrl-C stops."
@@ -75,12 +75,12 @@ class _Cursor(sqlite3.Cursor):
 
     def execute(self, *statement: Any) -> Any:
         connection: Any = self.connection
-        return connection.patiently(super().execute, *statement)
+        return connection.with_retries(super().execute, *statement)
 
 
 def connect(uri: str, name: str, **options: Any) -> sqlite3.Connection:
     """A connection whose transactions are begun by hand. `name` is the file's, for the message."""
     options |= {"isolation_level": None, "check_same_thread": False, "factory": _Connection}
-    connection = sqlite3.connect(uri, _MOMENT, uri=True, **options)
+    connection = sqlite3.connect(uri, _SECONDS_PER_TRY, uri=True, **options)
     connection.name = name
     return connection
