@@ -79,7 +79,7 @@ def test_provenance_names_the_worker_and_the_user_who_launched(local, scheduler,
     assert [tuple(row.values()) for row in rows] == [(here["host"], "first"), ("laptop", "first")]
 
 
-@pytest.mark.slow
+@pytest.mark.slow("postgresql")
 def test_a_launch_outlives_a_killed_worker(user, scheduler):
     address, client, worker = scheduler
     user("db", "upgrade")

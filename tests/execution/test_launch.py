@@ -220,10 +220,12 @@ def test_a_launch_says_when_its_file_has_changed(user):
     def said(gap, *options, file="t.csv"):
         write(file, f"r1,r2\n0,-{gap}\n-3,0\n")
         spec = write("s.yaml", {"q": [0.3, 0.4], "landscape": {"type": "table", "path": file}})
-        return " ".join(user("launch", spec, "--mlflow", "off", *options).stdout.split())
+        return " ".join(user("launch", spec, "--mlflow", "off", *options).output.split())
 
     assert "has changed" not in said(3) + said(3, "--set", "q=0.5")
     first = user.value("SELECT run_id FROM landscape_runs WHERE q = 0.3")[:8]
-    for options in ["--dry-run"], [], ["--set", "steps=7"]:
-        assert f"3 earlier runs on another table of the same name ({first} " in said(4, *options)
+    changed = said(4)
+    assert "takes the place of 3 earlier runs" in changed and first in changed
+    assert (user.count("landscape_runs"), user.count("all_landscape_runs")) == (2, 5)
+    assert "has changed" not in said(4) + said(4, "--set", "steps=7")
     assert "has changed" not in said(4, "--set", "name=other") + said(5, file="u.csv")

@@ -64,7 +64,7 @@ def test_a_large_launch_leaves_summaries_to_sync(local, mlflow, monkeypatch):
     assert [len(curve(mlflow, run)) for run in mirrored(mlflow)] == [21, 21, 21]
 
 
-@pytest.mark.slow("sqlite")
+@pytest.mark.slow("postgresql")
 def test_sync_puts_back_what_either_side_lost(user, mlflow):
     user.api.launch(plateau(q=[0.3, 0.4]))
     first = mirrored(mlflow)[0]
@@ -126,7 +126,6 @@ def test_a_server_that_never_answers_does_not_fail_a_launch(local, monkeypatch):
     assert local.count("runs") == 1
 
 
-@pytest.mark.slow
 def test_ui_serves_the_runs_and_sync_completes_a_launch_made_while_it_was_down(
     local, mlflow, monkeypatch
 ):

@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from tests.support import dumps
-from tests.support.user import User, plateau
+from tests.support.content import content
+from tests.support.user import DATA, User, finish, plateau
 from tracker import StorageError
 from tracker.migrations.backfills import landscape_gains
 from tracker.store.database import Database
@@ -13,9 +14,12 @@ from tracker.store.migrate import migrating, upgrade
 from tracker.store.revisions import HEAD, REVISIONS
 from tracker.store.views import views
 
+DUMPS = sorted({*REVISIONS, *(file.name.split(".")[0] for file in (DATA / "dumps").iterdir())})
+RELEASED = ("0002", "0009-kinds")
 
-@pytest.mark.slow(*(f"postgresql-{revision}" for revision in REVISIONS[2:]))
-@pytest.mark.parametrize("revision", REVISIONS)
+
+@pytest.mark.slow(*(f"postgresql-{dump}]" for dump in DUMPS if dump not in RELEASED))
+@pytest.mark.parametrize("revision", DUMPS)
 def test_a_database_of_each_revision_opens_whole(new_user, revision):
     dumps.restore(new_user.url, revision)
     new_user("db", "upgrade")
@@ -31,6 +35,18 @@ def test_a_database_of_each_revision_opens_whole(new_user, revision):
         assert whole != view or len(old) == len(before), view
     assert set(new_user.api.verify()["result"]) == {"confirmed"}
     assert new_user.launch(plateau(name="later")).computed == 1
+
+
+def test_racing_upgrades_give_what_one_upgrade_does(new_user):
+    alone = User("alone.db")
+    for user in new_user, alone:
+        dumps.restore(user.url, "0002-audit")
+    racing = [new_user.start("db", "upgrade") for _ in range(3)]
+    alone("db", "upgrade")
+    for process in racing:
+        finish(process)
+    assert content(new_user) == content(alone)
+    assert new_user.json("db", "status")[0]["state"] == "current"
 
 
 def test_a_local_database_is_copied_and_then_upgraded_by_itself():

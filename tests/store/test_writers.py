@@ -13,7 +13,6 @@ from tests.support.user import SLOW, User, finish, plateau, write
 from tracker.store import database
 
 
-@pytest.mark.slow
 def test_eight_overlapping_first_launches_give_each_run_once(new_user):
     sweeps = [plateau(q=[n / 100 for n in range(first, first + 30)]) for first in range(10, 50, 5)]
     paths = [write(f"{n}.yaml", sweep) for n, sweep in enumerate(sweeps)]
@@ -26,7 +25,7 @@ def test_eight_overlapping_first_launches_give_each_run_once(new_user):
     assert content(new_user) == content(alone)
 
 
-@pytest.mark.slow
+@pytest.mark.slow("postgresql")
 def test_racing_launches_and_syncs_give_each_run_once_in_a_new_mlflow(user, request):
     from mlflow import MlflowClient
 
@@ -41,7 +40,6 @@ def test_racing_launches_and_syncs_give_each_run_once_in_a_new_mlflow(user, requ
     assert {(run[2], len(run[-1])) for run in found} == {("FINISHED", 3)}
 
 
-@pytest.mark.slow
 def test_a_launch_outlasts_a_restart_of_postgresql_or_stops_clearly_and_resumes(monkeypatch):
     with Postgres(durable=True) as server:
         user = User(server.new_database())

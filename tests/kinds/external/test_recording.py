@@ -29,7 +29,7 @@ def whole_run(user, seed=1, ok=True, **options):
     return run.id
 
 
-@pytest.mark.slow("sqlite")
+@pytest.mark.slow("postgresql")
 def test_a_recorded_run_is_a_run_like_any_other(user, new_database):
     first, second = whole_run(user, tags={"paper": "x"}, note="a start"), whole_run(user, 2, False)
     own = f"WHERE run_id = '{first}' ORDER BY 1, 2"
