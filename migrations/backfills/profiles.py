@@ -16,7 +16,7 @@ from tracker.kinds.instrument.store import instruments as storage
 from tracker.kinds.instrument.store.readings import stored_readings
 from tracker.store import annotations, experiments, runs
 from tracker.store.database import Database
-from tracker.store.schema import LIVE, annotation, run, run_alias
+from tracker.store.schema import REUSABLE, annotation, run, run_alias
 
 _EARLIER_AUDIT = (
     "its audit could pass random answers, and its intervals could be too narrow. The upgrade "
@@ -60,7 +60,7 @@ def _judge_again(db: Database) -> None:
             with db.writing() as connection:
                 record = runs.read_runs(connection, [key])[key]
                 misread = _lacks_thought_markers(record)
-                if not misread and connection.scalar(earlier.where(run.c.run_key == key, LIVE)):
+                if not misread and connection.scalar(earlier.where(run.c.run_key == key, REUSABLE)):
                     _hand_over(connection, record, _scored_again(connection, record))
                 reason = _NO_MARKERS if misread else _EARLIER_AUDIT
                 annotations.mark_outdated(connection, [key], reason)
@@ -122,7 +122,7 @@ def _hand_over(connection: sa.Connection, record: Record, new: int) -> None:
 def _successors(connection: sa.Connection, source: Record) -> list[int]:
     """The live runs that judged a run's very profile by other thresholds or another version."""
     query = sa.select(run.c.run_key, run.c.spec).join(instrument_run)
-    query = query.where(LIVE, instrument_run.c.source_run_id == source.run["run_id"])
+    query = query.where(REUSABLE, instrument_run.c.source_run_id == source.run["run_id"])
     own, unscored = source.spec, {"audit": None, "instrument": None}
     return [
         key

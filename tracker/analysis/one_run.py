@@ -12,7 +12,7 @@ from tracker.core.summary import Section, Summary
 from tracker.core.text import sentence
 from tracker.store import annotations, runs
 from tracker.store.database import Database
-from tracker.store.plain_results import plain_summary
+from tracker.store.default_summary import default_summary
 from tracker.store.readonly import fetch, literal
 
 if TYPE_CHECKING:
@@ -53,9 +53,9 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     """Summarize a run through its kind. A failed run has its error, and whatever it had logged."""
     kind, error = kind_of(record.run["kind"]), record.run["error"]
     if error is None:
-        summary = kind.summarize(connection, record) or plain_summary(connection, record)
+        summary = kind.summarize(connection, record) or default_summary(connection, record)
     else:
-        summary = replace(plain_summary(connection, record), finding=failure(error))
+        summary = replace(default_summary(connection, record), finding=failure(error))
     for reason in annotations.outdated(connection, [record.run["run_key"]]).values():
         summary.finding = outdated(summary.finding)
         summary.remarks.insert(0, f"This result is outdated. {reason}")

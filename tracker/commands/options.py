@@ -45,7 +45,7 @@ def database(command: Command) -> Command:
         from tracker.store.migrate import open_database
 
         with open_database(address) as db:
-            if db.stand_in:
+            if db.is_placeholder:
                 say(f"There is no history in {db.name} yet.")
             return command(db=db, **rest)
 

@@ -98,7 +98,7 @@ class Recorder:
         """
         records = [record for _, record in self._queued]
         heads = [record.run for record in records]
-        keys = runs.live_keys(connection, (head["identity"] for head in heads))
+        keys = runs.reusable_keys(connection, (head["identity"] for head in heads))
         query = sa.select(tables.run.c.identity, tables.run.c.run_key)
         ids = (head["run_id"] for head in heads)
         already_ours = dict(runs.among(connection, query, tables.run.c.run_id, ids))
@@ -124,7 +124,7 @@ class Recorder:
         links = []
         for position, record in self._child_runs.get(parent.run["run_id"], {}).items():
             query = sa.select(tables.run.c.run_id).filter_by(identity=record.run["identity"])
-            if not (run_id := connection.scalar(query.where(tables.LIVE))):
+            if not (run_id := connection.scalar(query.where(tables.REUSABLE))):
                 self._insert(connection, [record])
             linked = run_id or record.run["run_id"]
             links.append({"role": child_runs.ROLE, "position": position, "linked_id": linked})

@@ -16,7 +16,7 @@ from tracker.store.journal.files import read_head
 def recover(db: Database, mlflow: str, files: Sequence[Path] = ()) -> list[str]:
     """Store the runs in these files, or else every abandoned one. Returns the new runs' ids."""
     check_mlflow(mlflow)
-    if db.stand_in and files:
+    if db.is_placeholder and files:
         raise InputError("there is no history to store the run in. `tracker db upgrade` makes one")
     chosen = [(read_head(path), path) for path in files] or [
         (head, path) for head, path in recovery.recoverable(db) if head.is_abandoned()

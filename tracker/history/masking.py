@@ -79,7 +79,7 @@ def vacuum(file: Path) -> None:
 
 
 def _purge_old_pages(db: Database, tables: Collection[str]) -> None:
-    with db.explaining():
+    with db.translating_errors():
         if db.path:
             vacuum(db.path)
         elif tables:

@@ -16,7 +16,7 @@ from tracker.history.select_runs import SelectedRun, describe_runs, select, with
 from tracker.mirror import sync
 from tracker.store import annotations, child_runs, runs
 from tracker.store.database import Database
-from tracker.store.schema import LIVE, run
+from tracker.store.schema import REUSABLE, run
 
 _MOST_NAMED = 20
 
@@ -81,13 +81,13 @@ def _refuse_aliases(connection: sa.Connection, ids: Sequence[str]) -> None:
 def _warn_of_linked_runs(connection: sa.Connection, voided: set[str]) -> None:
     """Tell the user of the live runs that link to the voided ones."""
     links = sa.table("run_links", *map(sa.column, ("run_id", "role", "linked_run_id")))
-    query = sa.select(links).join(run, run.c.run_id == links.c.run_id).where(LIVE)
+    query = sa.select(links).join(run, run.c.run_id == links.c.run_id).where(REUSABLE)
     for run_id, role, other in runs.among(connection, query, links.c.linked_run_id, voided):
         if run_id not in voided:
             how = "is the parent of" if role == child_runs.ROLE else f"was {role}"
             say(f"Run {run_id[:8]} {how} run {other[:8]}, and still counts unless you void it.")
     query = sa.select(links).join(run, run.c.run_id == links.c.linked_run_id)
-    query = query.where(LIVE, links.c.role == derived_runs.ROLE)
+    query = query.where(REUSABLE, links.c.role == derived_runs.ROLE)
     for run_id, _, source in runs.among(connection, query, links.c.run_id, voided):
         if source not in voided:
             warn(

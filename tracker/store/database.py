@@ -59,8 +59,8 @@ class Database:
         self.address = found = resolve_address(address)
         self.path = found if isinstance(found, Path) else None
         self.name = str(found) if isinstance(found, Path) else masked(str(found.set("postgresql")))
-        self.stand_in = False  # an empty database, for reading where there is none yet
-        self.intended_path = self.path  # for a stand-in, that of the file that is not there
+        self.is_placeholder = False  # an empty database, for reading where there is none yet
+        self.intended_path = self.path  # for a placeholder, that of the file that is not there
         self.stored_on_opening: list[str] = []  # the ids of runs that had waited in local files
         self._create = create
         self._connected = False
@@ -105,7 +105,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """Yield a connection that takes no write lock and commits nothing."""
-        with self.explaining(), self.engine.connect() as connection:
+        with self.translating_errors(), self.engine.connect() as connection:
             self._connected, connection.info["address"] = True, self.address
             if not self.path:
                 connection.exec_driver_sql(_SETTINGS)
@@ -179,7 +179,7 @@ class Database:
             yield
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         """Turn the drivers' errors into messages that say what to do.
 
         Every use of a connection lies in such a block, so it also delays other threads' forks.

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from tracker.store import bulk
 from tracker.store.runs import among
-from tracker.store.schema import ASIDE, LIVE, MEMBER, experiment, membership, run, run_alias
+from tracker.store.schema import ASIDE, MEMBER, REUSABLE, experiment, membership, run, run_alias
 
 
 class Membership(NamedTuple):
@@ -45,12 +45,12 @@ def names(connection: sa.Connection, keys: Iterable[int] | None = None) -> list[
 
 
 def members(name: str, table: sa.Table | None = None) -> Any:
-    """A query for the keys of an experiment's live runs, joined to one of their tables if given."""
+    """A query for the keys of an experiment's reusable runs, joined to one of their tables if given."""
     joined = run.join(membership).join(experiment)
     if table is not None:
         joined = joined.join(table, table.c.run_key == run.c.run_key)
     query = sa.select(run.c.run_key).select_from(joined)
-    return query.where(experiment.c.name == name, LIVE, MEMBER).order_by(run.c.run_key)
+    return query.where(experiment.c.name == name, REUSABLE, MEMBER).order_by(run.c.run_key)
 
 
 def key_of(connection: sa.Connection, name: str) -> int:

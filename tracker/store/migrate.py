@@ -43,9 +43,9 @@ def open_database(
     """
     db = _open(address, write, ours, may_be_absent)
     if ours and folders.find(address):
-        if db.stand_in and not db.intended_path:  # a server's database that is not set up yet
+        if db.is_placeholder and not db.intended_path:  # a server's database that is not set up yet
             db = _open(address, True, ours, may_be_absent)
-        if not db.stand_in:
+        if not db.is_placeholder:
             from tracker.store.recovery import store_waiting  # it imports SQLAlchemy
 
             store_waiting(db)
@@ -89,7 +89,7 @@ def _open(address: Address, write: bool, ours: bool, may_be_absent: bool) -> Dat
 
 def _file_is_current(db: Database) -> bool:
     """Whether a SQLite file is at the newest revision. This usual case needs no SQLAlchemy."""
-    with db.explaining(), closing(db.sqlite_connection()) as connection:
+    with db.translating_errors(), closing(db.sqlite_connection()) as connection:
         if not connection.execute(f"PRAGMA table_info({VERSION_TABLE})").fetchall():
             return False
         unfinished = connection.execute(f"PRAGMA table_info({_BACKFILL_PENDING})").fetchall()
@@ -222,5 +222,5 @@ def _placeholder(absent: Database) -> Database:
     db = Database(Path(folder) / "empty.db", create=True)
     weakref.finalize(db, rmtree, folder, ignore_errors=True)
     upgrade(db)
-    db.name, db.intended_path, db.stand_in = absent.name, absent.path, True
+    db.name, db.intended_path, db.is_placeholder = absent.name, absent.path, True
     return db

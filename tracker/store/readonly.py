@@ -14,7 +14,7 @@ from tracker.errors import InputError
 from tracker.store import aggregates
 from tracker.store.database import Database
 from tracker.store.parameters import bind
-from tracker.store.spool import read_ahead
+from tracker.store.read_ahead import read_ahead
 
 _READ_ONLY = "only one read-only statement is allowed, and {}. Nothing was changed"
 # This only chooses the message. The guards are the authorizer and the read-only transaction.
@@ -58,7 +58,7 @@ def _answer(db: Database, query: str, params: Any, ahead: bool) -> Iterator[Rows
         raise InputError(_READ_ONLY.format(f"{found[1].upper()} is not one"))
     query, values = (query, []) if params is None else bind(query, params, bool(db.path))
     answer = _sqlite(db, query, values, ahead) if db.path else _postgres(db, query, values)
-    with db.explaining(), answer as rows:
+    with db.translating_errors(), answer as rows:
         yield rows
 
 

@@ -125,7 +125,7 @@ def store_waiting(db: Database) -> None:
 
 def recoverable(db: Database) -> list[tuple[Head, Path | None]]:
     """List the journals that runs can be stored from, each with its file if it has one here."""
-    if db.stand_in:  # what is stored there is thrown away
+    if db.is_placeholder:  # what is stored there is thrown away
         return []
     with db.reading() as connection:
         heads = {head.journal_id: head for head in table.heads(connection)}

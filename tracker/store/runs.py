@@ -19,7 +19,7 @@ from tracker.store import bulk
 from tracker.store.schema import (
     ASIDE,
     FINISHED,
-    LIVE,
+    REUSABLE,
     SHARED_PARTS,
     mirrored_run,
     run,
@@ -31,23 +31,23 @@ WHOLE: tuple[Part, ...] = ("summary", "curves", "detail")
 STATE = run.c["run_key", "run_id", "identity", "created_at", "void", "conflict", "alias"]
 
 
-def live_keys(connection: sa.Connection, identities: Iterable[str]) -> dict[str, int]:
+def reusable_keys(connection: sa.Connection, identities: Iterable[str]) -> dict[str, int]:
     """The finished, unvoided run of each identity that has one."""
-    query = sa.select(run.c.identity, run.c.run_key).where(LIVE)
+    query = sa.select(run.c.identity, run.c.run_key).where(REUSABLE)
     return dict(among(connection, query, run.c.identity, identities))
 
 
 def of_identities(connection: sa.Connection, identities: Collection[str]) -> list[Any]:
     """Every finished run of these identities, whatever its state, with the columns of `STATE`."""
-    queries = (sa.select(*STATE).where(which, FINISHED) for which in (LIVE, ASIDE))
+    queries = (sa.select(*STATE).where(which, FINISHED) for which in (REUSABLE, ASIDE))
     return [
         row for query in queries for row in among(connection, query, run.c.identity, identities)
     ]
 
 
 def stored_jobs(connection: sa.Connection, jobs: Sequence[Job]) -> Found:
-    """Find the jobs that have a live run already, each with that run's key."""
-    keys = live_keys(connection, (job.identity for job in jobs))
+    """Find the jobs that have a reusable run already, each with that run's key."""
+    keys = reusable_keys(connection, (job.identity for job in jobs))
     return [(job, keys[job.identity]) for job in jobs if job.identity in keys]
 
 

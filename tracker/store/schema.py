@@ -30,8 +30,8 @@ provenance = sa.Table(
     *optional(sa.Text, "device"),
 )
 
-# A run that counts: it is reused by launches and takes part in comparisons.
-LIVE = sa.text("status = 'finished' AND NOT void AND NOT conflict AND NOT alias")
+# The one run of an identity that launches reuse.
+REUSABLE = sa.text("status = 'finished' AND NOT void AND NOT conflict AND NOT alias")
 # The other runs that may share its identity. An alias is an equal run from another history: it is
 # kept whole, and no view shows it.
 ASIDE = sa.text("(void OR conflict OR alias)")
@@ -59,7 +59,9 @@ run = sa.Table(
     one_of("status", *(status.value for status in Status)),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
     sa.CheckConstraint("status = 'finished' OR audit_ok IS NULL", name="audit_ok"),
-    sa.Index("uq_run_identity", "identity", unique=True, sqlite_where=LIVE, postgresql_where=LIVE),
+    sa.Index(
+        "uq_run_identity", "identity", unique=True, sqlite_where=REUSABLE, postgresql_where=REUSABLE
+    ),
     sa.Index("ix_run_identity", "identity", sqlite_where=ASIDE, postgresql_where=ASIDE),
 )
 

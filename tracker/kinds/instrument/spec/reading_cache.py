@@ -24,7 +24,7 @@ from tracker.kinds.instrument.store import instruments as storage
 from tracker.kinds.instrument.store.readings import first_new_question, stored_readings
 from tracker.store import runs
 from tracker.store.migrate import open_database
-from tracker.store.schema import LIVE, run
+from tracker.store.schema import REUSABLE, run
 
 
 class Earlier(NamedTuple):
@@ -53,7 +53,7 @@ def earlier_readings(
         key: resolved[key] for key in ("reader", "frames", "prompt_version") if key in resolved
     }
     query = sa.select(*run.c["run_key", "run_id", "spec"])
-    query = query.join(instrument_run).where(LIVE).order_by(run.c.created_at.desc())
+    query = query.join(instrument_run).where(REUSABLE).order_by(run.c.created_at.desc())
     if model := resolved["reader"].get("model"):
         query = query.where(instrument_run.c.model == model)
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:

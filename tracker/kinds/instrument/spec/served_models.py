@@ -22,7 +22,7 @@ from tracker.kinds.instrument.store import instruments as storage
 from tracker.kinds.instrument.store.readings import asking_of, questions_of, stored_readings
 from tracker.store import runs
 from tracker.store.migrate import open_database
-from tracker.store.schema import LIVE, run
+from tracker.store.schema import REUSABLE, run
 
 _ENDPOINT = ("type", "base_url", "model", "revision", "extra_body")
 
@@ -54,7 +54,7 @@ class ServedModels:
         self._models: dict[str | None, list[_Stored]] = {}  # each with its newest run first
         if isinstance(file := resolve_address(address), Path) and not file.exists():
             return
-        query = sa.select(*run.c["run_key", "run_id", "spec"]).join(instrument_run).where(LIVE)
+        query = sa.select(*run.c["run_key", "run_id", "spec"]).join(instrument_run).where(REUSABLE)
         query = query.where(instrument_run.c.model == settings["model"])
         query = query.where(instrument_run.c.prompt_version == PROMPT_VERSION)
         with open_database(address, may_be_absent=True) as db, db.reading() as connection:

@@ -27,7 +27,7 @@ from tracker.kinds.retraining.store.schema import retraining_run
 from tracker.specs.planning import Planning
 from tracker.store import runs
 from tracker.store.migrate import open_database
-from tracker.store.schema import LIVE, run
+from tracker.store.schema import REUSABLE, run
 
 # Beside the runs that a launch may reuse, so many others are checked, and more while that is quick.
 _FEWEST_OTHERS, _SECONDS_FOR_OTHERS = 2, 2.0
@@ -152,7 +152,7 @@ def _runs_of(model_type: str, planning: Planning) -> list[_Stored]:
         return []
     if (key := (_Stored, model_type)) not in planning.kept:
         query = sa.select(*run.c["run_key", "run_id", "spec"]).join(retraining_run)
-        query = query.where(LIVE, retraining_run.c.model_type == model_type)
+        query = query.where(REUSABLE, retraining_run.c.model_type == model_type)
         query = query.order_by(run.c.created_at.desc(), run.c.run_id)
         with open_database(planning.address, may_be_absent=True) as db, db.reading() as connection:
             planning.kept[key] = [

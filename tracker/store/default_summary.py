@@ -14,7 +14,7 @@ from tracker.core.text import listing
 from tracker.store.schema import run_file, run_metric
 
 
-def plain_summary(connection: sa.Connection, record: Record) -> Summary:
+def default_summary(connection: sa.Connection, record: Record) -> Summary:
     """Describe a run by its checks, its single results, its series and its files."""
     key, rows = record.run["run_key"], record.rows.get("run_result", [])
     results = {row["key"]: stored_value(row) for row in rows}
