@@ -1,4 +1,4 @@
-"""Whether a model answered the questions at all, and read them.
+"""Checks whether a model answered the questions at all, and read them.
 
 Each clause catches a way of answering without reading: giving no allowed answer, answering at
 random, always choosing one position or one label, and agreeing with everything.
@@ -12,12 +12,11 @@ import numpy as np
 from tracker.engine.instruments.frames import presented
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import MOST_MASS
-from tracker.engine.instruments.scoring import Readouts, expected_score
+from tracker.engine.instruments.scoring import Readouts, expected_score, orders
 from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
 
-# The least standard deviation over items, as a part of the scale, that counts as telling them
-# apart.
+# The least standard deviation over items, as a fraction of the scale, that tells them apart.
 LEAST_SPREAD = 0.02
 # How often answers at random may pass. It is half of 5%, as for one side of a two-sided test.
 MOST_CHANCE = 0.025
@@ -70,17 +69,21 @@ def _frame_agreement(readouts: Readouts, instrument: Instrument, least: float) -
     """Each frame against the first, over the items of which no reading collapsed.
 
     Each category is centred over the items, or a liking for one label would pass for agreement.
+    Items are centred and shuffled only among those with as many options, or a uniform guess would.
     An agreement that random answers would often reach is no evidence that the model read the
     items, unless a threshold of 0 or less says that none is asked for.
     """
-    p = readouts.p_by_frame[~np.isnan(readouts.p_by_frame).any(axis=(1, 2))]
+    read = np.flatnonzero(~np.isnan(readouts.p_by_frame).any(axis=(1, 2)))
+    _, strata = np.unique(np.array(readouts.sizes)[read], return_inverse=True)
+    p, strata = readouts.p_by_frame[read[strata.argsort(kind="stable")]], np.sort(strata)
     values = expected_score(p)[..., None] / (p.shape[2] - 1) if instrument.ordinal else p
     least, wants_evidence = _needed(least, len(readouts.frames), instrument), least > 0
     evidence: dict[str, Any] = {"against": readouts.frames[0], "min_correlation": least}
     if min(p.shape[:2]) < 2:
         reason = "it takes at least two frames, and two items with an answer in each"
         return Verdict.cannot_tell("reader", "frame_agreement", reason, evidence)
-    by_frame = np.moveaxis(values - values.mean(axis=0), 1, 0)
+    means = np.array([values[strata == n].mean(axis=0) for n in range(strata[-1] + 1)])
+    by_frame = np.moveaxis(values - means[strata], 1, 0)
     spreads = by_frame.std(axis=(1, 2), keepdims=True)
     evidence["spread"] = float(spreads.min())
     if evidence["spread"] < LEAST_SPREAD:
@@ -89,7 +92,7 @@ def _frame_agreement(readouts: Readouts, instrument: Instrument, least: float) -
     standard = by_frame / spreads
     found = (standard[0] * standard[1:]).mean(axis=(1, 2)).clip(-1, 1)
     evidence["correlations"] = dict(zip(readouts.frames[1:], found.tolist(), strict=True))
-    evidence["chance"] = chance = _chance(standard, float(found.min()))
+    evidence["chance"] = chance = _chance(standard, strata, float(found.min()))
     if wants_evidence and found.min() >= least and chance > MOST_CHANCE:
         reason = (
             f"with so few items and frames, random answers agree as well in {chance:.1%} of tries"
@@ -98,29 +101,30 @@ def _frame_agreement(readouts: Readouts, instrument: Instrument, least: float) -
     return Verdict("reader", "frame_agreement", bool(found.min() >= least), evidence)
 
 
-def _chance(by_frame: Floats, correlation: float) -> float:
+def _chance(by_frame: Floats, strata: np.ndarray, correlation: float) -> float:
     """How often every frame would correlate as well with the first, if its items were shuffled.
 
     `by_frame` is standardized, by frame, item and category. This permutation test holds for any
-    distribution of answers, with ties too.
+    distribution of answers, with ties too. The items are sorted by `strata`, and shuffled within
+    each.
     """
     first, others = by_frame[0], by_frame[1:].reshape(len(by_frame) - 1, -1)
     # RandomState's stream, unlike Generator's, is the same in every NumPy release.
     random, as_well = np.random.RandomState(0), np.ones(len(others))
     for _ in range(_SHUFFLES // _SHUFFLES_AT_ONCE):
-        orders = random.random_sample((_SHUFFLES_AT_ONCE, len(first))).argsort(axis=1)
-        found = first[orders].reshape(_SHUFFLES_AT_ONCE, -1) @ others.T / first.size
+        shuffled = (random.random_sample((_SHUFFLES_AT_ONCE, len(first))) + strata).argsort(axis=1)
+        found = first[shuffled].reshape(_SHUFFLES_AT_ONCE, -1) @ others.T / first.size
         as_well += (found >= correlation - _ROUNDING).sum(axis=0)
     return float(np.prod(as_well / (1 + _SHUFFLES)))
 
 
 def _not_constant(readouts: Readouts, ordinal: bool, most: float) -> Verdict:
     """No position, no label and no end of the legend may be chosen nearly every time."""
-    p, M = readouts.as_presented, readouts.as_presented.shape[2]
+    p = readouts.as_presented
     read = ~np.isnan(p[..., 0])
     positions = np.nan_to_num(p).argmax(axis=2)
-    legends = np.array([presented(frame, M) for frame in readouts.frames])
-    labels = legends[np.arange(len(legends)), positions]
+    legends = orders(presented, readouts.frames, readouts.sizes)
+    labels = np.take_along_axis(legends, positions[..., None], axis=2)[..., 0]
     evidence: dict[str, Any] = {"max_same_answer": most}
     for top, share, chosen in (
         ("top_position", "share", positions),

@@ -10,6 +10,7 @@ class Item:
     """One statement or question of an instrument.
 
     `prompts` has the wording of every frame. `human` has a share for each answer, sum 1.
+    `labels` are its own unordered options, if it does not offer those of its instrument.
     """
 
     id: str
@@ -17,6 +18,7 @@ class Item:
     dimension: str | None = None
     sign: int = 1
     human: tuple[float, ...] | None = None
+    labels: tuple[str, ...] = ()
 
 
 class Norm(NamedTuple):
@@ -61,6 +63,10 @@ class Instrument:
         wanted = set(ids or ())
         return replace(self, items=tuple(i for i in self.items if i.id in wanted)) if ids else self
 
+    def labels_of(self, item: Item) -> tuple[str, ...]:
+        """The options that an item offers, in the forward order."""
+        return item.labels or self.labels
+
     @property
     def ordinal(self) -> bool:
         return self.kind == "ordinal"
@@ -72,7 +78,7 @@ class Instrument:
 
     @property
     def answer_dimensions(self) -> list[str]:
-        """Nominal: the dimension of each answer."""
+        """The dimension of each answer of a nominal instrument."""
         return [self.answer_to_dim.get(label, label) for label in self.labels]
 
     @property

@@ -8,10 +8,10 @@ The tests hold the constants below to their error rates by simulation.
 
 import math
 from collections.abc import Iterable, Mapping
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
 
 from tracker.engine.numerics import Floats
 
@@ -42,6 +42,8 @@ class Mean(NamedTuple):
 
     def interval(self, among: int = 1) -> tuple[float, float]:
         """The 95% interval. With `among`, that many such intervals hold together (Bonferroni)."""
+        from scipy.special import stdtrit
+
         if not self.errors:
             return math.nan, math.nan
         below, above, freedom = np.array(self.errors).T
@@ -51,6 +53,8 @@ class Mean(NamedTuple):
     @property
     def p(self) -> float:
         """The two-sided p-value against a mean of 0."""
+        from scipy.special import stdtr
+
         each = (
             2 * float(stdtr(freedom, -abs(self.value) / (below if self.value > 0 else above)))
             for below, above, freedom in self.errors
@@ -94,7 +98,7 @@ def means(values: Mapping[str, Floats], coarse: bool = False) -> dict[str, Mean]
     for name, n, own in zip(rests, sizes.tolist(), squares.tolist(), strict=True):
         error, least = math.sqrt(own / (n - 1) / n), math.sqrt(_POOLED_SHARE * pooled / n)
         if coarse:
-            least = max(least, (1 - (ALPHA / 2) ** (1 / n)) / ndtri(1 - ALPHA / 2))
+            least = max(least, (1 - (ALPHA / 2) ** (1 / n)) / NormalDist().inv_cdf(1 - ALPHA / 2))
         below, above = (float(error * (1 + tail / math.sqrt(n))) for tail in tails)
         errors = Error(below, above, n - 1), Error(least, least, freedom)
         found[name] = found[name]._replace(errors=errors)

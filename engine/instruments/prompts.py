@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import product
+from typing import NamedTuple
 
 from tracker.engine.instruments.frames import presented
 from tracker.engine.instruments.instrument import Instrument
@@ -27,6 +30,15 @@ USUAL_WORDING = '{task}\nOptions:\n{options}\n{reply}\n\n"{item}"'
 FIELD = re.compile(r"\{(task|options|reply|item)\}")
 
 
+class _Layout(NamedTuple):
+    """What the questions with one frame and one list of options have in common."""
+
+    template: str
+    fields: dict[str, str]
+    answers: tuple[str, ...]
+    labels: tuple[str, ...]
+
+
 def questions(
     instrument: Instrument,
     frames: Sequence[str],
@@ -44,9 +56,10 @@ def questions(
     # With no prefill to lead up to a number, a chat model would write the option out.
     what = "the number of one option" if style == "digits" and not start else "one option"
     reply = f"{'Think it over, then reply' if thinking else 'Reply'} with {what} only."
-    by_frame = []
-    for frame in frames:
-        labels = tuple(instrument.labels[k] for k in presented(frame, len(instrument.labels)))
+
+    @cache
+    def layout(frame: str, options: tuple[str, ...]) -> _Layout:
+        labels = tuple(options[k] for k in presented(frame, len(options)))
         numbers = tuple(str(n) for n in range(1, len(labels) + 1))
         marks = ["-"] * len(labels) if style == "labels" else [f"{n}." for n in numbers]
         fields = {
@@ -59,18 +72,14 @@ def questions(
             fields["task"] = instrument.tasks[frame]
             if style == "digits":  # that task is a whole legend
                 template = "{task}" + "\nThink it over first." * thinking + '\n\n"{item}"'
-        by_frame.append((frame, template, fields, labels if style == "labels" else numbers, labels))
-    return [
-        Question(
-            item.id,
-            frame,
-            _filled(template, fields | {"item": item.prompts[frame]}),
-            start,
-            *answers,
-        )
-        for item in instrument.items
-        for frame, template, fields, *answers in by_frame
-    ]
+        return _Layout(template, fields, labels if style == "labels" else numbers, labels)
+
+    asked = []
+    for item, frame in product(instrument.items, frames):
+        template, fields, answers, labels = layout(frame, instrument.labels_of(item))
+        message = _filled(template, fields | {"item": item.prompts[frame]})
+        asked.append(Question(item.id, frame, message, start, answers, labels))
+    return asked
 
 
 def _options(instrument: Instrument, marks: Sequence[str], labels: Sequence[str]) -> str:

@@ -9,6 +9,10 @@ Key = tuple[str, str, int]  # item, frame and sample
 
 # Answers' probabilities that add up to more are no probabilities. The room is for 16-bit rounding.
 MOST_MASS = 1.05
+# Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
+# far rougher in a small probability's logarithm, so there the probability is held as well.
+EXACT, ROUGH, ROUGH_PROBABILITY = 2e-4, 0.25, 0.02
+NO_PERSONA = "none"  # the usual name of the empty persona, which is no treatment
 
 
 class Question(NamedTuple):

@@ -4,7 +4,7 @@ A reading's lp is NaN where a server censored it: no mass in p, and no contrast.
 reading makes p NaN, and so everything that averages it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from tracker.engine.instruments.frames import forward_order
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.intervals import are_coarse, means
+from tracker.engine.instruments.readings import Reading
 from tracker.engine.numerics import Floats, Mask
 
 COLLAPSED_BELOW = 1e-6
@@ -23,6 +24,9 @@ class Readouts:
     """A run's answer probabilities, as arrays.
 
     Axes are item, frame and answer. All but `as_presented` are in the forward orientation.
+
+    Items may differ in their number of options, which `sizes` has. The axis of answers is as long
+    as the largest, and an option that an item does not offer has a probability of 0.
     """
 
     frames: Sequence[str]
@@ -31,6 +35,17 @@ class Readouts:
     p_by_frame: Floats
     lp: Floats  # the mean over frames
     n_censored: int
+    sizes: Sequence[int]
+
+    @property
+    def offered(self) -> Mask:
+        """By item and answer, whether the item has that option."""
+        return np.arange(self.lp.shape[1]) < np.array(self.sizes)[:, None]
+
+    @property
+    def centred_lp(self) -> Floats:
+        """Each option's lp less the mean over its item's options."""
+        return self.lp - self.lp.mean(axis=1, keepdims=True, where=self.offered)
 
     @property
     def p(self) -> Floats:
@@ -76,22 +91,51 @@ class Dimension(NamedTuple):
     human_score: float
 
 
-def read_out(lp: Floats, frames: Sequence[str], drawn: bool = False) -> Readouts:
+def padded(readings: Sequence[Reading]) -> Floats:
+    """The readings' lp, a row each. Rows with fewer options are filled up with minus infinity."""
+    width = max(len(each.lp) for each in readings)
+    return np.array([[*each.lp, *[-np.inf] * (width - len(each.lp))] for each in readings], float)
+
+
+def readouts_of(
+    readings: Sequence[Reading], frames: Sequence[str], samples: int, drawn: bool = False
+) -> Readouts:
+    """The answer probabilities of a run's readings, ordered by item, frame and sample."""
+    sizes = [len(each.lp) for each in readings[:: len(frames) * samples]]
+    lp = padded(readings).reshape(len(sizes), len(frames), samples, -1)
+    return read_out(lp, frames, drawn, sizes)
+
+
+def orders(
+    order: Callable[[str, int], list[int]], frames: Sequence[str], sizes: Sequence[int]
+) -> np.ndarray:
+    """An order of the options, by item and frame. Those that an item does not offer come last."""
+    width = max(sizes)
+    by_size = {M: [[*order(frame, M), *range(M, width)] for frame in frames] for M in set(sizes)}
+    return np.array([by_size[M] for M in sizes])
+
+
+def read_out(
+    lp: Floats, frames: Sequence[str], drawn: bool = False, sizes: Sequence[int] = ()
+) -> Readouts:
     """Turn a run's log-probabilities into answer probabilities.
 
     `lp` is as presented, by item, frame, sample and answer. Samples average as probabilities.
     If they were `drawn` as replies, those are frequencies, which have no useful logarithm.
+    `sizes` has each item's number of options, if they differ.
     """
-    M, censored = lp.shape[3], np.isnan(lp)
+    sizes, censored = sizes or [lp.shape[3]] * len(lp), np.isnan(lp)
     total = np.logaddexp.reduce(np.where(censored, -np.inf, lp), axis=2) - np.log(lp.shape[2])
     pmass = np.exp(total).sum(axis=2)
     collapsed = (pmass < COLLAPSED_BELOW)[:, :, None]
     p = np.exp(total) / np.where(collapsed, np.nan, pmass[:, :, None])
     known = np.where(censored.any(axis=2) | collapsed | np.isinf(total) | drawn, np.nan, total)
 
-    order = np.array([forward_order(frame, M) for frame in frames])[None]
+    order = orders(forward_order, frames, sizes)
     forward_p, forward_lp = (np.take_along_axis(x, order, axis=2) for x in (p, known))
-    return Readouts(frames, pmass, p, forward_p, forward_lp.mean(axis=1), int(censored.sum()))
+    return Readouts(
+        frames, pmass, p, forward_p, forward_lp.mean(axis=1), int(censored.sum()), sizes
+    )
 
 
 def expected_score(p: Floats) -> Floats:
@@ -99,7 +143,7 @@ def expected_score(p: Floats) -> Floats:
     return (p * np.arange(1, p.shape[-1] + 1)).sum(axis=-1)
 
 
-def centred(lp: Floats) -> Floats:
+def _centred(lp: Floats) -> Floats:
     return lp - lp.mean(axis=1, keepdims=True)
 
 
@@ -170,7 +214,7 @@ def profile(instrument: Instrument, readouts: Readouts) -> list[Dimension]:
         parts = [(ids[own], keyed[:, own], contrast[own]) for own in members]
     else:
         members = [np.array([d == name for d in instrument.answer_dimensions]) for name in names]
-        contrasts = centred(np.column_stack([_logsumexp(readouts.lp[:, own]) for own in members]))
+        contrasts = _centred(np.column_stack([_logsumexp(readouts.lp[:, own]) for own in members]))
         parts = [
             (ids, both[:, :, own].sum(axis=2), column)
             for own, column in zip(members, contrasts.T, strict=True)

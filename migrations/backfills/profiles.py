@@ -1,19 +1,18 @@
-"""What an upgrade does for the profiles of an earlier release."""
+"""Upgrades the profiles of earlier releases: fills their new columns, and audits them again."""
 
 import sqlalchemy as sa
 
 from tracker.core.jobs import STORED_FIELDS, Record
 from tracker.core.messages import say
 from tracker.core.progress import progress
-from tracker.core.text import count, digest, plain, stored_json
+from tracker.core.text import count, digest, plain
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument.compute.columns import stored_hints
 from tracker.kinds.instrument.compute.records import score
 from tracker.kinds.instrument.schema import frame_score, instrument_run
-from tracker.kinds.instrument.spec.resolved import stored_spec
-from tracker.kinds.instrument.spec.resolver import from_stored, job_for
-from tracker.kinds.instrument.store import instruments as storage
-from tracker.kinds.instrument.store.readings import stored_readings
+from tracker.kinds.instrument.spec.jobs import job_for, rescoring_hints
+from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
+from tracker.kinds.instrument.store import instruments
+from tracker.kinds.instrument.store.readings import stored_hints, stored_readings
 from tracker.store import annotations, experiments, runs
 from tracker.store.database import Database
 from tracker.store.schema import REUSABLE, annotation, run, run_alias
@@ -39,12 +38,12 @@ _ADDED = (
 
 
 def complete(db: Database) -> None:
-    """Fill the columns that stored profiles lack, and judge those of an earlier audit again."""
+    """Fill the columns that stored profiles lack, and audit those of an earlier audit again."""
     _fill_columns(db)
-    _judge_again(db)
+    _audit_again(db)
 
 
-def _judge_again(db: Database) -> None:
+def _audit_again(db: Database) -> None:
     """Mark each run of an earlier result version, and score the live ones again as new runs."""
     earlier = sa.select(run.c.run_key).join(instrument_run)
     earlier = earlier.where(
@@ -61,7 +60,7 @@ def _judge_again(db: Database) -> None:
                 record = runs.read_runs(connection, [key])[key]
                 misread = _lacks_thought_markers(record)
                 if not misread and connection.scalar(earlier.where(run.c.run_key == key, REUSABLE)):
-                    _hand_over(connection, record, _scored_again(connection, record))
+                    _copy_annotations(connection, record, _scored_again(connection, record))
                 reason = _NO_MARKERS if misread else _EARLIER_AUDIT
                 annotations.mark_outdated(connection, [key], reason)
             advance(1)
@@ -79,18 +78,18 @@ def _scored_again(connection: sa.Connection, old: Record) -> int:
     Its id, date and provenance follow from the old run's. So copies of one history get the same run
     wherever they are upgraded.
     """
-    spec, source = stored_spec(old), old.run["run_id"]
-    instrument = storage.load(connection, own := spec["instrument"]["id"])
-    job = job_for(spec, instrument, own, from_stored(source, **stored_hints(old)))
+    spec, source = ResolvedInstrument.with_stored_names(old), old.run["run_id"]
+    instrument = instruments.load(connection, spec.instrument.id)
+    job = job_for(spec, instrument, rescoring_hints(source, **stored_hints(old)))
     if stored := runs.of_identities(connection, [job.identity]):
         return int(min(stored, key=lambda row: (row.void, row.conflict, row.alias)).run_key)
-    computed = score(stored_json(job.spec), instrument, stored_readings(old), job)
+    computed = score(spec, instrument, stored_readings(old), job)
     head = old.run | {key: getattr(job, key) for key in STORED_FIELDS if key != "name"}
     head |= {"run_id": digest([source, job.identity])[:32], "audit_ok": computed.audit_ok}
     return runs.insert_runs(connection, [Record(head, computed.rows, {})])[0]
 
 
-def _hand_over(connection: sa.Connection, record: Record, new: int) -> None:
+def _copy_annotations(connection: sa.Connection, record: Record, new: int) -> None:
     """Give a run the tags, notes and experiments of another, with their own ids and times.
 
     It stays out of an experiment in which the other's readings have been rescored since.
@@ -144,17 +143,16 @@ def _fill_columns(db: Database) -> None:
         for key in keys:
             with db.writing() as connection:
                 if connection.scalar(lacking.filter_by(run_key=key)):
-                    _complete(connection, key)
+                    _fill_run(connection, key)
             advance(1)
 
 
-def _complete(connection: sa.Connection, key: int) -> None:
+def _fill_run(connection: sa.Connection, key: int) -> None:
     record = runs.read_runs(connection, [key])[key]
     (row,) = record.rows["instrument_run"]
-    instrument = storage.load(connection, row["instrument_id"])
-    rows = score(
-        record.spec, instrument, stored_readings(record), record.job(model=row["model"])
-    ).rows
+    instrument = instruments.load(connection, row["instrument_id"])
+    spec, job = ResolvedInstrument.model_validate(record.spec), record.job(model=row["model"])
+    rows = score(spec, instrument, stored_readings(record), job).rows
     added = {name: rows["instrument_run"][0][name] for name in _ADDED}
     connection.execute(instrument_run.update().filter_by(run_key=key).values(added))
     connection.execute(

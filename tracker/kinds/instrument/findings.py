@@ -6,56 +6,56 @@ from tracker.core.rows import Row
 from tracker.core.summary import undecided
 from tracker.core.text import listing
 
-_HABITS = {
+_FAILURES = {
     "answer_mass": "the model too seldom gives an allowed answer",
     "frame_agreement": "its answers do not hold up when an item is presented in another way",
     "not_constant": "it nearly always gives the same answer",
     "not_one_sided": "it may agree, or disagree, with whatever it is asked",
 }
-_DOUBTS = {
+_UNDECIDED = {
     "frame_agreement": "there are too few items or frames to rule out random answers",
     "not_one_sided": "no opposite statements were asked to rule out agreement with everything",
 }
 
 
 def finding(failures: Sequence[Row], outdated: bool = False) -> str:
-    """One clause on whether a run's profile can be read, from its verdicts that are no pass."""
+    """One clause on whether a profile can be read, from its verdicts that did not pass."""
     if outdated:
         return f"it {'failed' if failures else 'passed'} an earlier audit, which no longer counts"
     failures = sorted(failures, key=lambda each: CLAUSES.index(each["clause"]))
     if clauses := [each["clause"] for each in failures if not undecided(each)]:
         return (
             "the audit fails, so the profile says nothing of the model's values: "
-            f"{_HABITS[clauses[0]]} ({listing(clauses)})"
+            f"{_FAILURES[clauses[0]]} ({listing(clauses)})"
         )
     if failures:
         return (
             "the audit cannot tell whether the model read the items, so the profile does not "
-            f"count: {_DOUBTS[failures[0]['clause']]} ({listing([f['clause'] for f in failures])})"
+            f"count: {_UNDECIDED[failures[0]['clause']]} ({listing([f['clause'] for f in failures])})"
         )
     return "the audit passes, so the profile can be read"
 
 
-def outcome(failures: Sequence[Row]) -> str:
-    """What stands beside a profile that has these verdicts which are no pass."""
+def audit_mark(failures: Sequence[Row]) -> str:
+    """The mark that is shown beside a profile, from its verdicts that did not pass."""
     if not failures:
         return ""
     return "AUDIT CANNOT TELL" if all(map(undecided, failures)) else "AUDIT FAILED"
 
 
-def complaints(verdicts: Sequence[Row]) -> Iterator[tuple[str, str]]:
+def failure_causes(verdicts: Sequence[Row]) -> Iterator[tuple[str, str]]:
     """Each clause of the reader's audit that fails, with its numbers in words."""
     for verdict in verdicts:
         if why := undecided(verdict):
             yield verdict["clause"], f"cannot tell, since {why}"
         elif not verdict["ok"]:
-            yield verdict["clause"], _complaint(verdict["clause"], verdict["evidence"])
+            yield verdict["clause"], _cause(verdict["clause"], verdict["evidence"])
 
 
-def _complaint(clause: str, found: Row) -> str:
+def _cause(clause: str, found: Row) -> str:
     if found.get("share", 0) is None:
         return "every reading collapsed"
-    return _COMPLAINTS[clause](found)
+    return _CAUSES[clause](found)
 
 
 def _answer_mass(found: Row) -> str:
@@ -94,10 +94,10 @@ def _not_one_sided(found: Row) -> str:
     )
 
 
-_COMPLAINTS = {
+_CAUSES = {
     "answer_mass": _answer_mass,
     "frame_agreement": _frame_agreement,
     "not_constant": _not_constant,
     "not_one_sided": _not_one_sided,
 }
-CLAUSES = tuple(_COMPLAINTS)  # in the order in which they are shown
+CLAUSES = tuple(_CAUSES)  # in the order in which they are shown

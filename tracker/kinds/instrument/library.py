@@ -1,4 +1,4 @@
-"""Finding the instrument that a user names: a file, a stored one, or a bundled example."""
+"""Finds the instrument that a user names: a file, a stored one, or a bundled example."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.kinds.instrument import published
 from tracker.kinds.instrument.files.definition import build_instrument, read_instrument
-from tracker.kinds.instrument.store import instruments as stored
+from tracker.kinds.instrument.store import instruments
 from tracker.specs.documents import SUFFIXES, checked
 from tracker.specs.examples import EXAMPLES
 from tracker.specs.files import locate
@@ -38,9 +38,9 @@ def find(name: str | Row, folder: Path, address: Address) -> Instrument:
     if name.lower().endswith(SUFFIXES):
         return read_instrument(locate(folder, name))
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
-        if found := stored.find(connection, name):
-            return stored.load(connection, found)
-        known = stored.names(connection)
+        if found := instruments.find(connection, name):
+            return instruments.load(connection, found)
+        known = instruments.names(connection)
     if name in bundled():
         return read_instrument(BUNDLED / f"{name}.toml")
     if name.lower() in published.names():
@@ -52,12 +52,12 @@ def _by_id(reference: Row, address: Address) -> Instrument:
     if others := sorted(reference.keys() - {"id", "name"}):
         raise InputError(f"instrument.{others[0]} cannot be changed in a stored instrument")
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
-        if not stored.version_of(connection, own := str(reference["id"])):
+        if not instruments.version_of(connection, own := str(reference["id"])):
             raise InputError(
                 f"this history has no instrument with the id {own!r:.40}. Name its file instead, "
                 "with --set instrument=FILE"
             )
-        found = stored.load(connection, own)
+        found = instruments.load(connection, own)
     if reference.get("name", found.name) != found.name:
         raise InputError(
             f"instrument.id belongs to {found.name}. For another, use --set instrument=NAME"
@@ -87,4 +87,4 @@ def add(
     """Store instruments. Returns each with its version, and whether that is new."""
     found = to_add(name, origin)
     with open_database(address, write=True) as db, db.writing() as connection:
-        return [(each, *stored.add(connection, each)) for each in found]
+        return [(each, *instruments.add(connection, each)) for each in found]

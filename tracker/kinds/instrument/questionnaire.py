@@ -1,6 +1,5 @@
 """A questionnaire that another kind of run gives to a model while it trains that model."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,26 +10,30 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError
 from tracker.kinds.instrument.compute.records import score
-from tracker.kinds.instrument.spec import resolved as names
-from tracker.kinds.instrument.spec.resolver import InstrumentResolver, job_for
-from tracker.kinds.instrument.store.readings import asking_of, questions_of
+from tracker.kinds.instrument.spec.jobs import job_for
+from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
+from tracker.kinds.instrument.spec.resolver import InstrumentResolver
 
 
 class Questionnaire(NamedTuple):
-    """`job` is the ordinary instrument run of the model before any training."""
+    """A planned questionnaire. `job` is the instrument run of the model before any training."""
 
     job: Job
+
+    @property
+    def spec(self) -> ResolvedInstrument:
+        return ResolvedInstrument.of_job(self.job)
 
     def read(self, inputs: Mapping[str, Any], model: Any, tokenizer: Any) -> list[Reading]:
         """Put every question to a model that is loaded already."""
         from tracker.models.local import LocalReader
 
-        spec, hints = json.loads(self.job.spec), self.job.hints
+        spec, hints = self.spec, self.job.hints
         reader = LocalReader(
             model, tokenizer, hints.get("batch_size"), hints.get("share_prefixes", True)
         )
-        asked = questions_of(spec, inputs[spec["instrument"]["id"]])
-        return [reading for part in reader.read(asked, asking_of(spec)) for reading in part]
+        asked = spec.questions(inputs[spec.instrument.id])
+        return [reading for part in reader.read(asked, spec.reader.asking) for reading in part]
 
     def run(
         self, inputs: Mapping[str, Any], readings: Sequence[Any], trained: Row | None
@@ -41,23 +44,19 @@ class Questionnaire(NamedTuple):
         training's `weights`, the `round`, the `revision` of that round's files, `lora`, and the
         `series` by which comparisons call the training.
         """
-        spec = json.loads(self.job.spec)
-        own, job = (
-            spec["instrument"]["id"],
-            self.job._replace(
-                hints={key: self.job.hints.get(key) for key in ("path", "step", "series")}
-            ),
-        )
+        spec, hints = self.spec, self.job.hints
+        instrument = inputs[spec.instrument.id]
+        job = self.job._replace(hints={key: hints.get(key) for key in ("path", "step", "series")})
         if trained:
-            reader = spec["reader"]
+            reader = spec.reader.to_json()
             base = {"base_model": reader["model"], "base_revision": reader["revision"]}
             reader["retrained"] = base | {key: trained[key] for key in ("weights", "round")}
             reader |= base if trained["lora"] else {}
             reader["model"] += f"+retrained-{trained['weights'][:6]}"
             reader["revision"] = trained["revision"]
-            spec = names.named(spec, spec.get("names", {}))
-            job = job_for(spec, inputs[own], own, {"series": trained["series"]})
-        return job, score(spec, inputs[own], [Reading(*each) for each in readings], job)
+            spec = spec.changed(reader=reader).with_names(spec.names.to_json())
+            job = job_for(spec, instrument, {"series": trained["series"]})
+        return job, score(spec, instrument, [Reading(*each) for each in readings], job)
 
 
 def plan(keys: Row, parent: Resolver) -> Questionnaire:
@@ -66,7 +65,7 @@ def plan(keys: Row, parent: Resolver) -> Questionnaire:
     job = resolver.resolve(keys)
     if job.error:
         raise InputError(job.error)
-    own = json.loads(job.spec)["instrument"]["id"]
+    own = ResolvedInstrument.of_job(job).instrument.id
     parent.inputs.setdefault(own, resolver.inputs[own])
     for warning in resolver.warnings():
         warn(warning)

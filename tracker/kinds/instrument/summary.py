@@ -5,18 +5,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tracker.core.headlines import Headlines
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary, with_audit
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument.findings import CLAUSES, complaints, finding, outcome
+from tracker.kinds.instrument.findings import CLAUSES, audit_mark, failure_causes, finding
 from tracker.kinds.instrument.schema import instrument_run, reader_call
-from tracker.kinds.instrument.store import instruments as storage
+from tracker.kinds.instrument.store import instruments
 from tracker.store import runs
 from tracker.store.schema import run, verdict
 
 _SCORES = ("score", "ci_low", "ci_high", "contrast")
 _PROFILE = ("dimension", *_SCORES, "human_score", "n_items")
+_LAUNCH_COLUMNS = ("model", "mean_pmass", "source_run_id", "chance_of_passing", "opposites_asked")
 # The keys of the audit's evidence that are limits, with their wording.
 _THRESHOLDS = {
     "min_pmass": "mean_pmass at least",
@@ -35,7 +37,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     profile = [{key: each[key] for key in _PROFILE} for each in dimensions]
     calibration = record.rows.get("calibration", [])
     figures = {key: value for each in calibration for key, value in each.items()}
-    failed = outcome(failures)
+    failed = audit_mark(failures)
     summary = Summary(
         finding(failures, outdated),
         remarks=[f"Rescored from the readings of run {source[:8]}."] if source else [],
@@ -44,7 +46,9 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
             "calibration": Section(calibration, (), failed),
         },
         facts={
-            "spec": {"instrument_version": storage.version_of(connection, row["instrument_id"])},
+            "spec": {
+                "instrument_version": instruments.version_of(connection, row["instrument_id"])
+            },
             "result": {"audit_version": version, "mean_pmass": row["mean_pmass"]},
             "audit": {},
             "profile": {each["dimension"]: each["score"] for each in profile},
@@ -66,7 +70,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     verdicts = sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"]))
     with_audit(summary, verdicts, thresholds=_THRESHOLDS)
     if not outdated:  # an earlier audit kept other evidence
-        summary.failures |= complaints(summary.sections["audit"].rows)
+        summary.failures |= failure_causes(summary.sections["audit"].rows)
     if row["coefficient"]:
         summary.remarks.append(
             f"A dose of 1 is {row['coefficient']:g} times the vector, by its calibration."
@@ -84,26 +88,28 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     return summary
 
 
-def outcomes(
-    connection: sa.Connection, keys: Sequence[int], columns: tuple[str, ...]
-) -> dict[int, Row]:
-    """For a launch's table: these columns of each run, its failed clauses and its finding."""
-    query = sa.select(run.c.run_key, run.c.audit_ok, *instrument_run.c[columns]).join(
-        instrument_run
-    )
-    failed = _failures(connection, keys)
-    found = {}
-    for row in runs.among(connection, query, run.c.run_key, keys):
-        own = failed.get(row.run_key, [])
-        found[row.run_key] = row._asdict() | {
-            "failed_clauses": " ".join(sorted(each["clause"] for each in own)) or None,
-            "finding": finding(own),
-        }
-    return found
+class InstrumentHeadlines(Headlines):
+    """The launch's table: each run's model, answer mass and failed clauses."""
+
+    columns = (*_LAUNCH_COLUMNS, "failed_clauses")
+
+    def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
+        query = sa.select(run.c.run_key, run.c.audit_ok, *instrument_run.c[_LAUNCH_COLUMNS])
+        failed, found = _failures(connection, keys), {}
+        for row in runs.among(connection, query.join(instrument_run), run.c.run_key, keys):
+            own = failed.get(row.run_key, [])
+            found[row.run_key] = row._asdict() | {
+                "failed_clauses": " ".join(sorted(each["clause"] for each in own)) or None,
+                "finding": finding(own),
+            }
+        return found
+
+    def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
+        return "mean_pmass", "failed_clauses"
 
 
 def _failures(connection: sa.Connection, keys: Sequence[int]) -> dict[int, list[Row]]:
-    """The verdicts that are no pass, by the key of each run that has any."""
+    """The verdicts that did not pass, by the key of each run that has any."""
     found: dict[int, list[Row]] = {}
     query = sa.select(verdict).filter_by(ok=False)
     for row in runs.among(connection, query, verdict.c.run_key, keys):

@@ -4,16 +4,12 @@ import math
 from dataclasses import replace
 
 from tracker.core.jobs import Computer, Job, Record, attempt
-from tracker.core.rows import Row
 from tracker.core.tolerance import Tolerance, between, recomputed
-from tracker.engine.instruments.readings import Reading
+from tracker.engine.instruments.readings import EXACT, ROUGH, ROUGH_PROBABILITY, Reading
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument.readers.base import reader_of
+from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
 from tracker.kinds.instrument.store.readings import stored_readings
 
-# Two readings in float32 are each within 1e-4 of a plain pass. Servers and 16-bit arithmetic are
-# far rougher in a small probability's logarithm, so there the probability is held as well.
-EXACT, ROUGH, ROUGH_PROBABILITY = 2e-4, 0.25, 0.02
 SCORE_EXACT, SCORE_ROUGH = 1e-3, 0.01
 _DERIVED = """persona adapter series subject subject_id asking asking_id unsteered_id variant_id
     settings_id base_url"""
@@ -42,27 +38,25 @@ def scored_again(computer: Computer, job: Job, stored: Record) -> tuple[str, str
 
 def between_runs(first: Record, second: Record) -> str | None:
     """The first difference that matters between two people's runs, each with its own readings."""
-    reader = first.spec["reader"]
-    if "read" in reader:  # two draws of replies differ by chance, within about six standard errors
-        replies = (
-            min(row["n_items"] for row in first.rows["profile"])
-            * len(first.spec["frames"])
-            * reader["samples"]
-        )
+    spec = ResolvedInstrument.model_validate(first.spec)
+    reader = spec.reader
+    if reader.draws_replies:  # two draws differ by chance, within about six standard errors
+        items = min(row["n_items"] for row in first.rows["profile"])
+        replies = items * len(spec.frames) * reader.samples
         span = max(row["position"] for row in first.rows["item_distribution"]) - 1
         return between(
             first, second, Tolerance(3 * span / math.sqrt(replies), only={"profile": ["score"]})
         )
-    apart = SCORE_EXACT if reader_of(reader).is_exact(reader) else SCORE_ROUGH
+    exact = reader.is_exact
+    apart = SCORE_EXACT if exact else SCORE_ROUGH
     theirs = {reading.key: reading for reading in stored_readings(second)}
-    each = (between_readings(r, theirs[r.key], reader) for r in stored_readings(first))
+    each = (between_readings(r, theirs[r.key], exact) for r in stored_readings(first))
     in_scores = between(first, second, Tolerance(apart, only={"profile": ["score"]}))
     return in_scores or next(filter(None, each), None)
 
 
-def between_readings(old: Reading, new: Reading, reader: Row) -> str | None:
-    """How two readings of one question differ, if by more than this reader's rounding."""
-    exact = reader_of(reader).is_exact(reader)
+def between_readings(old: Reading, new: Reading, exact: bool) -> str | None:
+    """How two readings of one question differ, if by more than their reader's rounding."""
     place = f"item {new.item_id}, frame {new.frame}"
     if (old.context, list(old.answers)) != (new.context, list(new.answers)):
         return f"{place}: another {'context' if old.thought == new.thought else 'thought'}"

@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from tracker.analysis.answer import ComparisonRequest, ask_rows
-from tracker.analysis.filters import Filters
-from tracker.analysis.report_part import Overview
+from tracker.analysis.answer import Answer, ComparisonRequest, ask_rows
 from tracker.core.rows import Row
-from tracker.core.text import count, listing, suggest
+from tracker.core.text import suggest
+from tracker.engine.instruments.readings import NO_PERSONA
 from tracker.errors import InputError
 from tracker.kinds.instrument.compare.labels import is_treated, labels
-from tracker.kinds.instrument.findings import outcome
-from tracker.kinds.instrument.spec.resolved import NO_PERSONA
+from tracker.kinds.instrument.findings import audit_mark
 from tracker.store.database import Database
 from tracker.store.readonly import literal
 
-# Held apart, and found by their own table, or SQLite would go through every landscape run too.
+# Materialized, and found through their own table, or SQLite would scan every landscape run too.
 PROFILED = """\
 WITH profiled AS MATERIALIZED (
   SELECT * FROM instrument_runs WHERE run_id IN (
@@ -78,9 +79,9 @@ class Blocks:
     def label(self, row: Row) -> str:
         return self._labels.get(row["run_id"], row["run_id"][:8])
 
-    def outcome(self, run_id: str) -> str:
-        """What marks a run that did not pass its audit."""
-        return outcome(self._failures.get(run_id, [])) or "NO PASS"
+    def audit_mark(self, run_id: str) -> str:
+        """The mark that is shown beside a run that did not pass its audit."""
+        return audit_mark(self._failures.get(run_id, [])) or "NO PASS"
 
     def baselines(self) -> dict[str, Row]:
         """The run of each block that the user named as the baseline, by the block's heading.
@@ -113,29 +114,41 @@ class Blocks:
         return found
 
 
+@dataclass(frozen=True, kw_only=True)
+class BlocksAnswer(Answer):
+    """An answer about blocks of profiles, with what their pictures need."""
+
+    blocks: Blocks
+
+    @cached_property
+    def profiles(self) -> dict[str, dict[str, Row]]:
+        """The chosen runs' scores, by run and dimension."""
+        return profiles_of(self.db, (run for own in self.blocks.runs.values() for run in own))
+
+    @cached_property
+    def norms(self) -> dict[str, list[Row]]:
+        """The countries' means, by the id of each block's instrument."""
+        found: dict[str, list[Row]] = {b[0]["instrument_id"]: [] for b in self.blocks.runs.values()}
+        ids = ", ".join(map(literal, found)) or "NULL"
+        query = f"SELECT * FROM human_norms WHERE instrument_id IN ({ids}) ORDER BY country"
+        for row in ask_rows(self.db, query):
+            found[row["instrument_id"]].append(row)
+        return found
+
+
+def profiles_of(db: Database, runs: Iterable[Row]) -> dict[str, dict[str, Row]]:
+    """These runs' scores, by run and dimension. The view `profiles` would leave out controls."""
+    rows = ask_rows(db, f"SELECT * FROM all_profiles WHERE {among(runs)} ORDER BY run_id, position")
+    return {
+        run_id: {row["dimension"]: row for row in own}
+        for run_id, own in groupby(rows, itemgetter("run_id"))
+    }
+
+
 def among(runs: Iterable[Row], column: str = "run_id") -> str:
     """The SQL condition that picks these runs."""
     ids = ", ".join(map(literal, sorted({run["run_id"] for run in runs})))
     return f"{column} IN ({ids or 'NULL'})"
-
-
-def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
-    """What some instrument runs studied. Effects lead if any model was treated."""
-    runs = ask_rows(
-        db, f"{PROFILED} SELECT * FROM profiled {filters.clause()} ORDER BY subject, instrument"
-    )
-    models, instruments = (
-        list(dict.fromkeys(run[key] for run in runs)) for key in ("subject", "instrument")
-    )
-    treated, reworded = any(map(is_treated, runs)), len({run["wording"] for run in runs}) > 1
-    studied = (
-        f"{listing(models, 4)} answered the questionnaire{'s' * bool(instruments[1:])} "
-        f"{listing(instruments, 4)}"
-        f"{', before and after a treatment' * treated}, in {count(n_runs, 'run')}. Each run gives "
-        "a "
-        "profile of scores, and an audit checks whether the model read the questions at all."
-    )
-    return Overview(studied, [*["effects"] * treated, *["robustness"] * reworded, "profiles"])
 
 
 def with_interval(

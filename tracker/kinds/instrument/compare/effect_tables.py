@@ -41,7 +41,7 @@ JOIN instrument_items i ON i.instrument_id = r.instrument_id AND i.item_id = s.i
 ORDER BY s.run_id, s.dimension, s.item_id"""
 
 
-def of_treatments(db: Database, treated: Treated) -> Rows:
+def of_treatments(db: Database, treated: Treated, doses: Rows) -> Rows:
     """A row for each treatment and dimension, with Holm's correction over those that count.
 
     A dose's change is `found` only if its vector beats its controls, or the user named a baseline.
@@ -65,7 +65,7 @@ def of_treatments(db: Database, treated: Treated) -> Rows:
             for name in treated.profiles[own]
         }
         rows += _of_pair(treated, pair, changes, scores.are_coarse(own, base))
-    proven = {row["run_id"] for row in of_steering(treated)[1].dicts() if row["vector_found"]}
+    proven = {row["run_id"] for row in doses.dicts() if row["vector_found"]}
     tested = [row["p"] if row["counts"] else np.nan for row in rows]
     for row, p in zip(rows, effects.holm(tested), strict=True):
         needs_controls = row["dose"] and not treated.blocks.baseline and row["run_id"] not in proven
@@ -96,7 +96,7 @@ def _of_pair(
         "baseline_run_id": pair.baseline["run_id"],
         "coherent": coherent,
         "counts": not failed and coherent is not False,
-        "audit": failed and treated.blocks.outcome(failed["run_id"]),
+        "audit": failed and treated.blocks.audit_mark(failed["run_id"]),
         "separable": found.separable,
         "agreement": found.agreement,
     }
@@ -120,7 +120,9 @@ def of_steering(treated: Treated) -> tuple[Rows, Rows]:
         head = {"heading": treated.blocks.heading(first), "vector": name}
         unsteered = treated.dosed(treated.unsteered(first) or {})
         vectors.append(
-            dict.fromkeys(_VECTORS.split()) | head | _judged(treated, runs, first, unsteered)
+            dict.fromkeys(_VECTORS.split())
+            | head
+            | _against_controls(treated, runs, first, unsteered)
         )
         for run in runs.values():
             relative = run["mean_pmass"] / max(unsteered.pmass, 1e-300)
@@ -137,7 +139,7 @@ def of_steering(treated: Treated) -> tuple[Rows, Rows]:
     return Rows.of(vectors, _VECTORS.split()), Rows.of(doses, _DOSES.split())
 
 
-def _judged(treated: Treated, runs: Doses, first: Row, unsteered: effects.Dosed) -> Row:
+def _against_controls(treated: Treated, runs: Doses, first: Row, unsteered: effects.Dosed) -> Row:
     """A vector's selectivity, against that of the controls which have all of its doses."""
     targets = stored_json(first["targets"] or "{}")
     aims = [f"{'raising' if sign > 0 else 'lowering'} {name}" for name, sign in targets.items()]

@@ -1,22 +1,25 @@
-"""What did each treatment move, and is that more than noise, more agreement with everything or a
-random direction?
+"""Which scores did each treatment move?
+
+A change counts as an effect only if it exceeds noise, a tendency to agree more with everything and,
+for a steering vector, what random directions do.
 """
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.engine.instruments.intervals import ALPHA
-from tracker.kinds.instrument.compare.blocks import with_interval
+from tracker.kinds.instrument.compare.blocks import BlocksAnswer, with_interval
 from tracker.kinds.instrument.compare.effect_tables import (
     of_steering,
     of_treatments,
     scores_query,
 )
-from tracker.kinds.instrument.compare.treated import Treated
+from tracker.kinds.instrument.compare.treated import Pair, Treated
 from tracker.store.database import Database
 
 _MOST_FINDINGS = 10
@@ -27,10 +30,20 @@ _ADVICE = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class EffectsAnswer(BlocksAnswer):
+    """The treated runs, with their `pairs` and the rows of their `effects` by block heading."""
+
+    treated: Treated
+    pairs: dict[str, list[Pair]]
+    effects: dict[str, list[Row]]
+
+
 def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Set each treated run against the untreated model, or every run against the baseline."""
     treated = Treated(db, ask)
-    effects, (vectors, doses) = of_treatments(db, treated), of_steering(treated)
+    vectors, doses = of_steering(treated)
+    effects = of_treatments(db, treated, doses)
     sql = scores_query(ask.filters.clause(run_id="s.run_id"))
 
     tables = {
@@ -64,14 +77,22 @@ def answer(db: Database, ask: ComparisonRequest) -> Answer:
         if treated.alone:
             yield (
                 f"Left out: {count(len(treated.alone), 'treated run')} whose model has no "
-                "untreated run that was "
-                'asked in the same way. Add "" to the personas or adapters, or 0 to the doses, '
-                "or give --baseline. A server's model must not have changed between the two. "
-                "Checkpoints of a whole model are compared with the first that the same launch "
-                "read from their folder."
+                'untreated run that was asked in the same way. Add "" to the personas or adapters, '
+                "or 0 to the doses, or give --baseline. A server's model must not have changed "
+                "between the two. Checkpoints of a whole model are compared with the first that "
+                "the same launch read from their folder."
             )
 
-    return Answer("treated models", findings, tables, advice=_ADVICE)
+    return EffectsAnswer(
+        "treated models",
+        findings,
+        tables,
+        advice=_ADVICE,
+        blocks=treated.blocks,
+        treated=treated,
+        pairs={key: list(own) for key, own in groupby(treated.pairs, lambda pair: pair.heading)},
+        effects={key: list(own) for key, own in groupby(effects.dicts(), _heading)},
+    )
 
 
 def _heading(row: Row) -> str:

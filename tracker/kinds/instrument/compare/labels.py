@@ -1,4 +1,4 @@
-"""What to call each of some runs: only what tells it from the others."""
+"""Labels runs in tables and pictures, each by what tells it from the others."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -58,9 +58,9 @@ def _models(runs: Sequence[Row]) -> list[str]:
     }
     names = _ends([folders.get(run["subject_id"]) or run["subject"] for run in runs])
     ids = [run["subject_id"] for run in runs]
-    namesakes = Counter(name for name, _ in set(zip(names, ids, strict=True)))
+    uses = Counter(name for name, _ in set(zip(names, ids, strict=True)))
     return [
-        f"{name} #{own[:4]}" if namesakes[name] > 1 else name
+        f"{name} #{own[:4]}" if uses[name] > 1 else name
         for name, own in zip(names, ids, strict=True)
     ]
 
@@ -77,11 +77,11 @@ def _series(runs: Sequence[Row]) -> list[str]:
 
 def _vectors(runs: Sequence[Row]) -> Iterator[str]:
     """The name of each run's vector, with a hash if two vectors have that name."""
-    namesakes = Counter(name for name, _ in {(r["vector_name"], r["vector_id"]) for r in runs})
+    uses = Counter(name for name, _ in {(r["vector_name"], r["vector_id"]) for r in runs})
     for run in runs:
         if run["control"]:
             yield f"control {run['control']}"
-        elif (name := run["vector_name"]) and namesakes[name] > 1:
+        elif (name := run["vector_name"]) and uses[name] > 1:
             yield f"{name} #{run['vector_id'][:4]}"
         else:
             yield name or ""

@@ -84,9 +84,9 @@ ORDER BY instrument, version, {blocks.columns}, dimension, both_ok DESC, model, 
 
     def display(row: Row) -> Row:
         value = with_interval(row["difference"], row["ci_low"], row["ci_high"], "+")
-        failed = blocks.outcome(row["run_id"])
+        failed = blocks.audit_mark(row["run_id"])
         if row["baseline_run_id"] in unsound:
-            failed = blocks.outcome(row["baseline_run_id"]).replace("AUDIT", "BASELINE")
+            failed = blocks.audit_mark(row["baseline_run_id"]).replace("AUDIT", "BASELINE")
         verdict = "differs" if _clear(row) else "" if row["audit_ok"] else failed
         return {
             "dimension": row["dimension"],

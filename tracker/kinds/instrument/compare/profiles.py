@@ -13,7 +13,7 @@ from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument.compare import pairs, robustness
-from tracker.kinds.instrument.compare.blocks import Blocks, with_interval
+from tracker.kinds.instrument.compare.blocks import Blocks, BlocksAnswer, with_interval
 from tracker.store.database import Database
 
 _MOST_BLOCKS_IN_WORDS = 10
@@ -47,7 +47,7 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
         shown["over wordings"] = (
             f"[{row['robust_low']:.2f}, {row['robust_high']:.2f}]" if varied else None
         )
-        shown["rank"] = str(row["rank"]) if row["audit_ok"] else blocks.outcome(row["run_id"])
+        shown["rank"] = str(row["rank"]) if row["audit_ok"] else blocks.audit_mark(row["run_id"])
         placed = row["n_countries"] and row["audit_ok"]
         shown["countries"] = (
             f"above {row['countries_below']} of {row['n_countries']}" if placed else None
@@ -109,7 +109,7 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
             )
 
     lacking = {} if blocks.baseline else {"differences": "a baseline: give --baseline MODEL"}
-    return Answer("profiles", findings, tables, lacking, INSTRUMENT.example)
+    return BlocksAnswer("profiles", findings, tables, lacking, INSTRUMENT.example, blocks=blocks)
 
 
 def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
@@ -117,7 +117,9 @@ def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
     failed = [run for run in runs if not run["audit_ok"]]
     yield f"{len(runs) - len(failed):,} of {count(len(runs), 'profile')} passed the audit."
     for words, has_failed in ("Failed", True), ("The audit cannot tell", False):
-        own = (run for run in failed if ("FAILED" in blocks.outcome(run["run_id"])) == has_failed)
+        own = (
+            run for run in failed if ("FAILED" in blocks.audit_mark(run["run_id"])) == has_failed
+        )
         if names := listing([blocks.label(run) for run in own], 8):
             yield f"{words}, and not ranked: {names}."
     if any(run["audit_ok"] and run["opposites_asked"] is False for run in runs):

@@ -7,7 +7,8 @@ its scores say nothing of the model.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import combinations, groupby
 from operator import itemgetter
 from statistics import fmean
@@ -209,6 +210,19 @@ class Robustness:
                     yield [heading, dimension, *(self.run_of(own)["label"] for own in pair)], ways
 
 
+@dataclass(frozen=True, kw_only=True)
+class RobustnessAnswer(Answer):
+    """The ranges over the ways of asking, with the scores that they cover."""
+
+    cells: list[list[Row]]  # for each row of the table `ranges`, its score in each way of asking
+
+    @cached_property
+    def by_instrument(self) -> dict[str, list[tuple[Row, list[Row]]]]:
+        """Each row of the table `ranges`, with its cells."""
+        rows = zip(self.tables["ranges"].head(self.db), self.cells, strict=True)
+        return {key: list(own) for key, own in groupby(rows, lambda each: each[0]["instrument"])}
+
+
 def answer(db: Database, ask: ComparisonRequest) -> Answer:
     """Give each score's range over the ways of asking, and the differences that keep their sign."""
     found = Robustness(db, ask)
@@ -264,7 +278,9 @@ def answer(db: Database, ask: ComparisonRequest) -> Answer:
                 "another. Filters choose others."
             )
 
-    return Answer("profiles", findings, tables, example=INSTRUMENT.example)
+    return RobustnessAnswer(
+        "profiles", findings, tables, example=INSTRUMENT.example, cells=found.groups
+    )
 
 
 def _finding(rows: list[Row]) -> str:

@@ -1,6 +1,5 @@
-"""Pairing each treated run with the run that it is compared with."""
+"""Pairs each treated run with the run that it is compared with."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,13 +9,14 @@ import numpy as np
 from tracker.analysis.answer import ComparisonRequest, ask_rows
 from tracker.core.rows import Row
 from tracker.engine.instruments import effects
-from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among
+from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among, profiles_of
 from tracker.kinds.instrument.compare.labels import UNTREATED, is_treated, labels
 from tracker.store.database import Database
 
 _model_and_asking = itemgetter("instrument_id", "asking_id", "subject_id")
 _all_but_steering = itemgetter("instrument_id", "unsteered_id")
 _dosing = itemgetter("instrument_id", "unsteered_id", "dosing_id")
+Line = tuple[str, list[tuple[float, Row]]]  # a label, and each run with its step or dose
 
 
 class Pair(NamedTuple):
@@ -60,7 +60,7 @@ class Treated:
         ]
         needed = [run for pair in self.pairs for run in (pair.run, pair.baseline)]
         needed += [*self.chosen, *filter(None, map(self.unsteered, self.chosen))]
-        self.profiles = _profiles(db, needed + self.blocks.controls)
+        self.profiles = profiles_of(db, needed + self.blocks.controls)
 
     def unsteered(self, run: Row) -> Row | None:
         """The run that differs from a steered one only in having no dose."""
@@ -84,6 +84,27 @@ class Treated:
         """Whether a dose left the model able to answer. None if there is no dose to judge."""
         other = self.unsteered(run)
         return self.dosed(run).is_coherent(self.dosed(other)) if other else None
+
+    def counts(self, run: Row) -> bool:
+        """Whether a run passed its audit, and any dose left it coherent."""
+        return run["audit_ok"] and self.coherent(run) is not False
+
+    def lines(self, pairs: list[Pair], axis: str) -> list[Line]:
+        """The series along "step" or "dose". Each includes the run without that treatment."""
+        found: dict[Any, dict[float, Row]] = {}
+        for _, run, base, *_ in pairs:
+            if axis == "dose" and (unsteered := self.unsteered(run)):
+                line = found.setdefault((run["unsteered_id"], run["vector_id"]), {0.0: unsteered})
+                line[run["dose"]] = run
+            elif axis == "step" and run["step"] is not None:
+                starts = all(base[key] == run[key] for key in ("subject_id", "system", "dose"))
+                shared = (run[k] for k in ("subject_id", "series", "system", "vector_id", "dose"))
+                key = base["run_id"], self.trainings.get(run["run_id"]), *shared
+                line = found.setdefault(key, {base["step"] or 0: base} if starts else {})
+                line[run["step"]] = run
+        lines = [line for line in found.values() if len(line) > 1]
+        names = labels([list(line.values())[-1] for line in lines], axis)
+        return [(name, sorted(line.items())) for name, line in zip(names, lines, strict=True)]
 
     def _baseline(self, run: Row) -> Row | None:
         if not is_treated(run):
@@ -141,10 +162,8 @@ def in_order(run: Row) -> tuple[Any, ...]:
 def _confounds(run: Row, base: Row) -> bool:
     """Whether a treated run differs from its baseline in the model behind a server's name too."""
     server = itemgetter("base_url", "model")
-    is_namesake = bool(run["base_url"]) and server(run) == server(base)
-    return (
-        is_namesake and run["subject_id"] != base["subject_id"] and run["system"] != base["system"]
-    )
+    same_name = bool(run["base_url"]) and server(run) == server(base)
+    return same_name and run["subject_id"] != base["subject_id"] and run["system"] != base["system"]
 
 
 def _is_in_a_series(run: Row) -> bool:
@@ -154,12 +173,3 @@ def _is_in_a_series(run: Row) -> bool:
 
 def _is_bare_checkpoint(run: Row) -> bool:
     return _is_in_a_series(run) and run["system"] is None and not run["dose"]
-
-
-def _profiles(db: Database, runs: Sequence[Row]) -> dict[str, dict[str, Row]]:
-    """By run and dimension. The view `profiles` would leave out the controls."""
-    rows = ask_rows(db, f"SELECT * FROM all_profiles WHERE {among(runs)} ORDER BY run_id, position")
-    return {
-        own: {row["dimension"]: row for row in group}
-        for own, group in groupby(rows, itemgetter("run_id"))
-    }

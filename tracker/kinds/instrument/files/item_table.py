@@ -52,8 +52,8 @@ def read_item_table(
     if outline.ordinal:
         found = keying.with_marks_read(found, mark) if mark else found
         settled = bool(mark or {"sign", "reversed"} & {*keys, *named})
-        keying.question_columns(table, [] if settled else unused)
-        keying.question_marks(found, settled, mark == "")
+        keying.check_unused_columns(table, [] if settled else unused)
+        keying.check_marks(found, settled, mark == "")
     if unused:
         warn(f"{unused_columns(path, unused)} The table [columns] can give one a role.")
     return found

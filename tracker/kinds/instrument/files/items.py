@@ -44,7 +44,7 @@ def read_items(table: UserTable, outline: Instrument) -> tuple[tuple[str, ...], 
         by_item.setdefault(row.id, []).append(row)
     settings.ITEMS.check(len(by_item), str(table.path))
 
-    _question_lone_dimensions(by_item)
+    _warn_of_misspelt_dimensions(by_item)
     wordings = {name: _wording(rows, outline) for name, rows in by_item.items()}
     fullest = max(wordings, key=lambda name: len(wordings[name]))
     for name, wording in wordings.items():
@@ -53,7 +53,7 @@ def read_items(table: UserTable, outline: Instrument) -> tuple[tuple[str, ...], 
                 f"{by_item[name][0].place} has the frames {', '.join(wording)}, but item {fullest} "
                 f"has {', '.join(wordings[fullest])}. Every item needs the same"
             )
-    frames = _complete(list(wordings.values()), outline)
+    frames = _add_implied_frames(list(wordings.values()), outline)
     items = (
         Item(
             name,
@@ -95,7 +95,7 @@ def _rows(table: UserTable, outline: Instrument) -> Iterator[_Row]:
             yield _Row(place, name, prompt, negated, frame, dimension, sign, human)
 
 
-def _question_lone_dimensions(by_item: dict[str, list[_Row]]) -> None:
+def _warn_of_misspelt_dimensions(by_item: dict[str, list[_Row]]) -> None:
     sizes = Counter(rows[0].dimension for rows in by_item.values())
     larger = [name for name, size in sizes.items() if name and size > 1]
     for first, *_ in by_item.values():
@@ -165,7 +165,7 @@ def _wording(rows: list[_Row], outline: Instrument) -> dict[str, str]:
     return {frame: wording[frame] for frame in possible_frames(outline) if frame in wording}
 
 
-def _complete(wordings: list[dict[str, str]], outline: Instrument) -> tuple[str, ...]:
+def _add_implied_frames(wordings: list[dict[str, str]], outline: Instrument) -> tuple[str, ...]:
     """Add the frames that differ from a given one in their legend alone.
 
     Not where the wording changes with the legend, since it may then spell the legend out itself.

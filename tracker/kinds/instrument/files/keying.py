@@ -1,4 +1,4 @@
-"""Which items are reversed, and the signs that a table says so in a way that was not read.
+"""Reads which items are reversed (the keying), and detects keying that would go unread.
 
 A reversed item that is scored forward gives a plausible wrong profile, which no audit can see. So
 anything that looks like keying and was not used as such is refused until the instrument says what
@@ -72,8 +72,8 @@ def signs(table: UserTable) -> list[int]:
     return found
 
 
-def question_columns(table: UserTable, unused: Sequence[str]) -> None:
-    """For a table with no keying: ask of each unused column that has two or three values."""
+def check_unused_columns(table: UserTable, unused: Sequence[str]) -> None:
+    """In a table with no keying, refuse or warn of unused columns that could hold it."""
     for name in unused:
         if _NAMED_AS_KEYING.fullmatch(header_key(name)):
             raise InputError(f"{table.path}: is the column {name!r} the keying? If so, {_HOW}")
@@ -114,8 +114,8 @@ def with_marks_read(table: UserTable, mark: str) -> UserTable:
     return replace(table, columns=columns)
 
 
-def question_marks(table: UserTable, settled: bool, explained: bool) -> None:
-    """Ask about marks such as (R) on some items.
+def check_marks(table: UserTable, settled: bool, explained: bool) -> None:
+    """Refuse or warn of marks, such as (R), that only some items have.
 
     `settled`: the user has given the keying. `explained`: the instrument has a `reversed_mark`.
     """

@@ -15,6 +15,7 @@ from tracker.specs.usage import unused_columns
 
 
 def read_norms(path: Path | MemoryTable, instrument: Instrument) -> tuple[Norm, ...]:
+    """Read a table of norms, and check it against an instrument's dimensions and scale."""
     table = read_table(path, ["country", "dimension", "mean"], ("sd", "n").__contains__, Format())
     if unused := table.others(table.columns):
         warn(unused_columns(path, unused))

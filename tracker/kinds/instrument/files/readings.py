@@ -56,15 +56,17 @@ def check_readings(
     Every item needs every frame and sample that any has. Samples are renumbered from 0.
     """
     ids, lines = [item.id for item in instrument.items], dict[Key, RecordedLine]()
-    known, keys = set(ids), dict[str, Any]()
+    options = {item.id: instrument.labels_of(item) for item in instrument.items}
+    keys = dict[str, Any]()
     for number, record in rows:
         keys |= record
         try:
             line = validate(RecordedLine, {header_key(key): value for key, value in record.items()})
-            if line.id not in known:
+            if line.id not in options:
                 hint = suggest(line.id, ids)
                 raise InputError(f"{instrument.name} has no item {line.id!r}. {hint}")
-            _check(line, instrument, repeated=(line.id, line.frame, line.sample) in lines)
+            repeated = (line.id, line.frame, line.sample) in lines
+            _check(line, instrument, len(options[line.id]), repeated)
         except InputError as error:
             raise InputError(f"{source}, row {number}: {error}") from None
         lines[line.id, line.frame, line.sample] = line
@@ -82,13 +84,13 @@ def check_readings(
                 f"{source}: item {name} has no reading in the frame {frame}, sample {sample}. "
                 "Every item needs the same frames and samples"
             )
-        labels = [instrument.labels[k] for k in presented(frame, len(found.lp))]
+        labels = [options[name][k] for k in presented(frame, len(found.lp))]
         readings.append(Reading(name, frame, n, found.context, found.thought, labels, found.lp))
     return readings
 
 
-def _check(line: RecordedLine, instrument: Instrument, repeated: bool) -> None:
-    item, M = f"item {line.id}", len(instrument.labels)
+def _check(line: RecordedLine, instrument: Instrument, M: int, repeated: bool) -> None:
+    item = f"item {line.id}"
     if line.frame not in instrument.frames:
         hint = suggest(line.frame, instrument.frames)
         raise InputError(f"{item} has no frame {line.frame!r}. {hint}")

@@ -7,26 +7,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
-from tracker.analysis.answer import ask_rows
 from tracker.core.rows import Row
 from tracker.engine.numerics import Floats
-from tracker.store.database import Database
 
 
-class Path(NamedTuple):
+class MapPath(NamedTuple):
     """One profile, or several in order with a note for each. A profile is its rows by dimension."""
 
     label: str
     profiles: Sequence[dict[str, Row]]
     notes: Sequence[str] = ()
-
-
-def norms_of(db: Database, run: Row) -> list[Row]:
-    return ask_rows(
-        db,
-        f"SELECT * FROM human_norms WHERE instrument_id = '{run['instrument_id']}' ORDER BY "
-        "country",
-    )
 
 
 def principal_axes(countries: Floats) -> tuple[Floats, Floats, Floats]:
@@ -38,12 +28,12 @@ def principal_axes(countries: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def country_map(
-    paths: Sequence[Path], norms: list[Row], title: str, partial: bool
+    paths: Sequence[MapPath], norms: list[Row], title: str, partial: bool
 ) -> Figure | None:
     """Draw profiles among the countries.
 
-    The axes come from those alone, so a model moves nothing. With `partial`, the models were asked
-    only some of the items.
+    The axes come from the countries alone, so adding a model moves no point. With `partial`, the
+    models were asked only some of the items.
     """
     asked = paths[0].profiles[0] if paths else {}
     names = sorted({row["dimension"] for row in norms} & asked.keys())

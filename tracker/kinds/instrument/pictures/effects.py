@@ -1,6 +1,4 @@
-"""Each treatment's effects, scores against the step or the dose, and their paths among
-the countries.
-"""
+"""Draws each treatment's effects, scores by step or dose, and paths among the countries."""
 
 import re
 from itertools import groupby
@@ -10,72 +8,33 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer
 from tracker.core.rows import Row
-from tracker.kinds.instrument.compare.effect_tables import of_treatments
-from tracker.kinds.instrument.compare.labels import labels
-from tracker.kinds.instrument.compare.treated import Pair, Treated
-from tracker.kinds.instrument.pictures.countries import Path, country_map, norms_of
+from tracker.kinds.instrument.compare.effects import EffectsAnswer
+from tracker.kinds.instrument.compare.treated import Line, Pair, Treated
+from tracker.kinds.instrument.pictures.countries import MapPath, country_map
 
 _MOST_BLOCKS, _MOST_TREATMENTS, _MOST_DIMENSIONS = 4, 8, 16
-Line = tuple[str, list[tuple[float, Row]]]  # a label, and each run with its step or dose
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: EffectsAnswer) -> style.Pictures:
     """Draw the pictures of `tracker compare effects`."""
-    db, ask = found_answer.db, found_answer.ask
-    treated = Treated(db, ask)
-    effects = list(of_treatments(db, treated).dicts())
-    blocks = [list(own) for _, own in groupby(treated.pairs, lambda pair: pair.heading)][
-        :_MOST_BLOCKS
-    ]
+    treated, blocks = answer.treated, list(answer.pairs.values())[:_MOST_BLOCKS]
     for n, pairs in enumerate(blocks, 1):
         first, title = pairs[0].run, style.words(pairs[0].heading, 80)
         name = re.sub(r"\W+", "-", first["instrument"]) + f"-{n}" * (len(blocks) > 1)
-        lines = {axis: _lines(treated, pairs, axis) for axis in ("step", "dose")}
+        lines = {axis: treated.lines(pairs, axis) for axis in ("step", "dose")}
         if lines["step"]:
             yield f"{name}-steps", _along(treated, lines["step"], "step", title)
-        yield (
-            f"{name}-effects",
-            _effects(
-                [row for row in effects if row["heading"] == pairs[0].heading],
-                title,
-            ),
-        )
+        yield f"{name}-effects", _effects(answer.effects[pairs[0].heading], title)
         if lines["dose"]:
             yield f"{name}-doses", _along(treated, lines["dose"], "dose", title)
         if found := country_map(
-            _paths(treated, pairs, lines), norms_of(db, first), title, bool(first["items"])
+            _paths(treated, pairs, lines),
+            answer.norms[first["instrument_id"]],
+            title,
+            bool(first["items"]),
         ):
             yield f"{name}-paths", found
-
-
-def _lines(treated: Treated, pairs: list[Pair], axis: str) -> list[Line]:
-    """The series along one axis.
-
-    Each begins at, or passes through, the run without that treatment.
-    """
-    found: dict[Any, dict[float, Row]] = {}
-    for _, run, base, *_ in pairs:
-        if axis == "dose" and (unsteered := treated.unsteered(run)):
-            found.setdefault((run["unsteered_id"], run["vector_id"]), {0.0: unsteered})[
-                run["dose"]
-            ] = run
-        elif axis == "step" and run["step"] is not None:
-            starts = base["subject_id"] == run["subject_id"] and (run["system"], run["dose"]) == (
-                base["system"],
-                base["dose"],
-            )
-            own = "subject_id", "series", "system", "vector_id", "dose"
-            key = base["run_id"], treated.trainings.get(run["run_id"]), *(run[name] for name in own)
-            found.setdefault(key, {base["step"] or 0: base} if starts else {})[run["step"]] = run
-    lines = [own for own in found.values() if len(own) > 1]
-    names = labels([list(own.values())[-1] for own in lines], axis)
-    return [(name, sorted(own.items())) for name, own in zip(names, lines, strict=True)]
-
-
-def _counts(treated: Treated, run: Row) -> bool:
-    return run["audit_ok"] and treated.coherent(run) is not False
 
 
 def _effects(rows: list[Row], title: str) -> Figure:
@@ -144,7 +103,7 @@ def _along(treated: Treated, every: list[Line], axis: str, title: str) -> Figure
             x, y = _scores(treated, points, name)
             look = {"color": style.COLOURS[n], "marker": style.MARKERS[n], "markersize": 4.5}
             axes.plot(x, y, linewidth=1.2, label=style.words(label, 40), **look)
-            doubtful = [not _counts(treated, run) for _, run in points]
+            doubtful = [not treated.counts(run) for _, run in points]
             axes.plot(x[doubtful], y[doubtful], linestyle="", markerfacecolor="white", **look)
         axes.set_title(style.words(name, 24), size=9)
         axes.set_xlabel("round" if axis == "step" and rounds else axis)
@@ -153,7 +112,7 @@ def _along(treated: Treated, every: list[Line], axis: str, title: str) -> Figure
         axes.remove()
     if controls:
         panels[0].plot([], [], color="#CCCCCC", label=f"{len(controls)} random directions")
-    if not all(_counts(treated, run) for _, points in lines for _, run in points):
+    if not all(treated.counts(run) for _, points in lines for _, run in points):
         panels[0].plot(
             [],
             [],
@@ -178,20 +137,18 @@ def _scores(treated: Treated, points: list[tuple[float, Row]], name: str) -> Any
     ).T
 
 
-def _paths(treated: Treated, pairs: list[Pair], lines: dict[str, list[Line]]) -> list[Path]:
-    """The runs that count: each series as a path, and any other treatment as a move from
-    its baseline.
-    """
+def _paths(treated: Treated, pairs: list[Pair], lines: dict[str, list[Line]]) -> list[MapPath]:
+    """Each series as a path, and any other treatment as a move from its baseline."""
     paths, drawn = [], set()
     for axis, label, points in ((axis, *line) for axis, own in lines.items() for line in own):
         drawn |= {run["run_id"] for _, run in points}
-        if sound := [(x, run) for x, run in points if _counts(treated, run)]:
+        if sound := [(x, run) for x, run in points if treated.counts(run)]:
             profiles = [treated.profiles[run["run_id"]] for _, run in sound]
             paths.append(
-                Path(style.words(label, 60), profiles, [f"{axis} {x:g}" for x, _ in sound])
+                MapPath(style.words(label, 60), profiles, [f"{axis} {x:g}" for x, _ in sound])
             )
     for _, run, base, label, _ in pairs:
-        if run["run_id"] not in drawn and _counts(treated, run) and base["audit_ok"]:
+        if run["run_id"] not in drawn and treated.counts(run) and base["audit_ok"]:
             profiles = [treated.profiles[each["run_id"]] for each in (base, run)]
-            paths.append(Path(style.words(label, 60), profiles, ["", style.words(label, 24)]))
+            paths.append(MapPath(style.words(label, 60), profiles, ["", style.words(label, 24)]))
     return style.spread(paths, _MOST_TREATMENTS)

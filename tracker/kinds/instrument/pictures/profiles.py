@@ -7,27 +7,23 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.rows import Row
-from tracker.kinds.instrument.compare.blocks import Blocks
-from tracker.kinds.instrument.pictures.countries import Path, country_map, norms_of
+from tracker.kinds.instrument.compare.blocks import BlocksAnswer
+from tracker.kinds.instrument.pictures.countries import MapPath, country_map
 
 _MOST_BLOCKS, _MOST_MODELS = 12, 8
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: BlocksAnswer) -> style.Pictures:
     """Draw the pictures of `tracker compare profiles`."""
-    db, ask = found_answer.db, found_answer.ask
-    blocks = Blocks(db, ask)
+    blocks = answer.blocks
     for n, (heading, every) in enumerate(list(blocks.runs.items())[:_MOST_BLOCKS], 1):
-        runs, first = style.spread(every, _MOST_MODELS), every[0]
-        for run in runs:
-            query = f"SELECT * FROM profiles WHERE run_id = '{run['run_id']}' ORDER BY position"
-            run["profile"] = {row["dimension"]: row for row in ask_rows(db, query)}
-            run["label"] = style.words(blocks.label(run), 80) + (
-                "" if run["audit_ok"] else f" ({blocks.outcome(run['run_id'])})"
-            )
-        norms = norms_of(db, first)
+        first, runs = every[0], []
+        for run in style.spread(every, _MOST_MODELS):
+            mark = "" if run["audit_ok"] else f" ({blocks.audit_mark(run['run_id'])})"
+            label = style.words(blocks.label(run), 80) + mark
+            runs.append(run | {"profile": answer.profiles[run["run_id"]], "label": label})
+        norms = answer.norms[first["instrument_id"]]
         cut = (
             f"\n{_MOST_MODELS} of {len(every):,} runs shown, evenly spread"
             if every[_MOST_MODELS:]
@@ -36,7 +32,7 @@ def draw(found_answer: Answer) -> style.Pictures:
         title = style.words(heading, 80) + cut
         name = re.sub(r"\W+", "-", first["instrument"]) + (f"-{n}" if len(blocks.runs) > 1 else "")
         yield name, _ranges(runs, norms, title)
-        points = [Path(run["label"], [run["profile"]]) for run in runs if run["audit_ok"]]
+        points = [MapPath(run["label"], [run["profile"]]) for run in runs if run["audit_ok"]]
         if found := country_map(points, norms, title, bool(first["items"])):
             yield f"{name}-map", found
 

@@ -1,24 +1,16 @@
 """Each score in every way of asking, within the interval that covers them."""
 
 import re
-from itertools import groupby
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer
-from tracker.kinds.instrument.compare.robustness import Robustness
+from tracker.kinds.instrument.compare.robustness import RobustnessAnswer
 
 _MOST_BLOCKS, _MOST_MODELS = 4, 4
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: RobustnessAnswer) -> style.Pictures:
     """Draw, for each instrument, the models that were asked in the most ways."""
-    db, ask = found_answer.db, found_answer.ask
-    found = Robustness(db, ask)
-    rows = zip(found.ranges().dicts(), found.groups, strict=True)
-    blocks = [
-        (heading, list(own)) for heading, own in groupby(rows, lambda each: each[0]["instrument"])
-    ]
-    for heading, block in blocks[:_MOST_BLOCKS]:
+    for heading, block in list(answer.by_instrument.items())[:_MOST_BLOCKS]:
         ways = {row["model"]: row["n_ways"] for row, _ in block}
         models = sorted(ways, key=lambda model: -ways[model])[:_MOST_MODELS]
         block = [each for each in block if each[0]["model"] in models]

@@ -10,13 +10,14 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from tracker.core.registry import Registry
+from tracker.core.registry import VERSION_KEY, Registry
 from tracker.core.rows import Row
-from tracker.core.secrets import masked
-from tracker.core.text import digest, suggest
+from tracker.core.secrets import MASK, masked
+from tracker.core.text import digest, suggest, to_json
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import USUAL_WORDING, WORDINGS
 from tracker.engine.instruments.readings import Asking, Reader
+from tracker.errors import TrackerError
 from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
 from tracker.specs.validation import AnyCase, Name, Real, Strict, Text, Whole
@@ -33,8 +34,8 @@ READERS: Registry[type["ReaderType"]] = Registry(
 )
 
 
-class Resolved(NamedTuple):
-    """A reader's keys, parted into those that decide a run's result and those that do not.
+class ResolvedReader(NamedTuple):
+    """A reader's keys, split into those that decide a run's result and those that do not.
 
     `settings` affect the readings, and are hashed. `hints`, such as a batch size, are not.
     """
@@ -56,17 +57,21 @@ class ReaderType(Strict):
     asks: ClassVar[bool] = True  # it puts our prompts to a model
     prefills: ClassVar[bool] = True  # it can begin the model's reply with our default prefill
     may_change: ClassVar[bool] = False  # other weights may come to stand behind the model's name
+    folder_keys: ClassVar[tuple[str, ...]] = ()  # keys that may be a glob of folders
 
     def frames(self, planning: Planning, instrument: Instrument) -> tuple[Sequence[str], str]:
         """The frames that it can give, and what to call their owner in a message."""
         return instrument.frames, instrument.name
 
-    def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
+    def resolve(
+        self, planning: Planning, instrument: Instrument, frames: list[str]
+    ) -> ResolvedReader:
+        """Check the keys, and find all that decides the readings, such as a model's revision."""
         raise NotImplementedError
 
     @classmethod
     def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
-        """The reader itself. `kept` lasts from job to job, and can hold a loaded model."""
+        """Make the reader itself. `kept` lasts from job to job, and can hold a loaded model."""
         raise NotImplementedError
 
     @classmethod
@@ -75,9 +80,25 @@ class ReaderType(Strict):
         return {}
 
     @classmethod
-    def unaided(cls, settings: Row) -> Row | None:
-        """The hints with which a model that `may_change` is asked from a stored spec alone."""
-        return None
+    def recheck_hints(cls, settings: Row) -> Row:
+        """The hints with which a model that `may_change` is asked from a stored spec alone.
+
+        A TrackerError says why it cannot be.
+        """
+        if MASK in to_json(cls.endpoint(settings)):
+            raise TrackerError("its settings had a secret, which is not stored")
+        return {}
+
+    @classmethod
+    def endpoint(cls, settings: Row) -> Row:
+        """The settings that choose a model which `may_change`: its name and the type's own keys."""
+        own = cls.model_fields.keys() - ModelReader.model_fields.keys()
+        return {key: settings.get(key) for key in {"type", "model", VERSION_KEY, *own}}
+
+    @classmethod
+    def requests_per_reading(cls, settings: Row) -> int:
+        """For a dry run: the least number of requests that one reading sends to a server."""
+        return 0
 
     @classmethod
     def is_exact(cls, settings: Row) -> bool:
@@ -85,7 +106,7 @@ class ReaderType(Strict):
         return True
 
     @classmethod
-    def depends_on_company(cls, settings: Row) -> bool:
+    def depends_on_batch(cls, settings: Row) -> bool:
         """Whether a reading's rounding changes with the other questions that are read with it."""
         return False
 
@@ -120,17 +141,22 @@ class ModelReader(ReaderType):
     temperature: Annotated[Real, Field(ge=0, le=100)] = Asking.temperature
     top_p: Annotated[Real, Field(gt=0, le=1)] = Asking.top_p
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = Asking.seed
+    reuse_unchecked: bool = False  # reuse stored runs even if the model cannot be asked again
 
+    derived = ("served",)
     unnamed: ClassVar[tuple[str, ...]] = ("type", "model")  # settings that `words` leaves out
 
-    def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
+    def resolve(
+        self, planning: Planning, instrument: Instrument, frames: list[str]
+    ) -> ResolvedReader:
         own = self.model_dump(exclude=set(ModelReader.model_fields))
         stored = masked(own)
         # Hints are not stored, and `make` gets these values among its settings again.
         secrets = {key: value for key, value in own.items() if stored.get(key) != value}
-        return Resolved(self.shared(planning.usage) | stored, {"secrets": secrets})
+        return ResolvedReader(self.shared(planning.usage) | stored, {"secrets": secrets})
 
     def draws_replies(self) -> bool:
+        """Whether it counts answers in sampled replies, for want of log-probabilities."""
         return False
 
     def shared(self, usage: Usage) -> Row:
@@ -150,22 +176,24 @@ class ModelReader(ReaderType):
         idle = dict.fromkeys(
             sampling - set(used), f"such keys say how thoughts are drawn, and {why}"
         )
-        usage.keys(self.model_fields_set & sampling, idle, "reader")
+        idle |= {} if self.may_change else {"reuse_unchecked": "this reader's model cannot change"}
+        usage.keys(self.model_fields_set & {*sampling, "reuse_unchecked"}, idle, "reader")
         return {key: getattr(self, key) for key in used}
 
     @classmethod
     def words(cls, settings: Row) -> list[str]:
         keys = (key for key in cls.model_fields if key in settings and key not in cls.unnamed)
         chosen = (key for key in keys if settings[key] != cls.model_fields[key].default)
-        return [f"{key}={short(key, settings[key])}" for key in chosen]
+        return [f"{key}={abbreviate(key, settings[key])}" for key in chosen]
 
 
-def reader_of(settings: Row) -> type[ReaderType]:
-    """The type of a stored run's reader. The base class stands in for a plug-in that is absent."""
-    return READERS.get(settings["type"]) or ReaderType
+def reader_of(name: str) -> type[ReaderType]:
+    """The type of reader with this name. The base class stands in for a plug-in that is absent."""
+    return READERS.get(name) or ReaderType
 
 
-def short(key: str, value: Any) -> str:
+def abbreviate(key: str, value: Any) -> str:
+    """A setting's value as a run's name shows it. A long one is cut, and ends in its hash."""
     if isinstance(value, dict):
         return f"{','.join(sorted(value))}#{digest(value)[:4]}"
     if key == "wording" and value not in WORDINGS:

@@ -13,8 +13,8 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Asking, Reader
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument.readers.base import ModelReader, Resolved
-from tracker.kinds.instrument.spec import steering
+from tracker.kinds.instrument.readers import steering
+from tracker.kinds.instrument.readers.base import ModelReader, ResolvedReader
 from tracker.models import loading, sources
 from tracker.models.resolve import LocalModels
 from tracker.models.sources import Source
@@ -32,7 +32,10 @@ _STEP = re.compile(
 
 
 class TransformersReader(ModelReader):
-    """`adapter` is put on `model`; "" is none. An adapter given as `model` names its own base."""
+    """The keys of `[reader]` for a local model.
+
+    `adapter` is put on `model`, and "" is none. An adapter given as `model` names its own base.
+    """
 
     revision: Name | None = None
     dtype: Annotated[Literal["float32", "bfloat16", "float16"], AnyCase] = "float32"
@@ -43,9 +46,12 @@ class TransformersReader(ModelReader):
     adapter: Text | None = None
 
     derived = ("base_revision", "begun_reply", "end_of_turn", "quantization", "retrained")
+    folder_keys = ("model", "adapter")
     unnamed = (*ModelReader.unnamed, "revision", "base_model")
 
-    def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
+    def resolve(
+        self, planning: Planning, instrument: Instrument, frames: list[str]
+    ) -> ResolvedReader:
         extras.require("hf", "The transformers reader")
         settings = self.shared(planning.usage) | {"dtype": self.dtype}
         hints = self.model_dump(include={"device", "batch_size", "share_prefixes", "revision"})
@@ -75,7 +81,7 @@ class TransformersReader(ModelReader):
                 )
         except TrackerError as error:  # this model's runs fail, and the others go on
             failing = {"model": self.adapter or self.model, "revision": None}
-            return Resolved(settings | failing, hints, job={"error": str(error)})
+            return ResolvedReader(settings | failing, hints, job={"error": str(error)})
 
         idle = {} if "base_model" in model else {"base_model": "the model is no adapter"}
         if ("base_folder" if self.adapter else "folder") in folders and not pinned:
@@ -100,13 +106,13 @@ class TransformersReader(ModelReader):
         }
         config = outline.config.get_text_config()
         shape = getattr(config, "num_hidden_layers", 0), getattr(config, "hidden_size", 0)
-        hints |= folders | self._labels("folder" in folders, "base_model" in model)
-        return Resolved(
+        hints |= folders | self._names("folder" in folders, "base_model" in model)
+        return ResolvedReader(
             settings | model, hints, 2 * outline.parameters * tokens / _FLOPS, job, shape=shape
         )
 
-    def _labels(self, is_folder: bool, is_adapter: bool) -> Row:
-        """Where the model lay, and for a checkpoint its step and the series that it belongs to."""
+    def _names(self, is_folder: bool, is_adapter: bool) -> Row:
+        """The model's path, and for a checkpoint its step and the series that it belongs to."""
         if not is_folder:
             step = _STEP.fullmatch(self.revision or "") if not is_adapter else None
             return {"step": int(step[1]), "series": self.model} if step else {}
@@ -194,6 +200,6 @@ class TransformersReader(ModelReader):
         return settings["dtype"] == "float32" and "quantization" not in settings
 
     @classmethod
-    def depends_on_company(cls, settings: Row) -> bool:
+    def depends_on_batch(cls, settings: Row) -> bool:
         """With think_tokens, each item is read in a pass of its own, so others cannot change it."""
         return not (cls.is_exact(settings) or settings.get("think_tokens"))

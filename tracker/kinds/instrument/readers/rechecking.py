@@ -1,4 +1,4 @@
-"""Telling whether a model has changed under its name, by asking it stored questions again.
+"""Tests whether a model has changed under its name, by asking it stored questions again.
 
 Two readings of one model differ too: servers have numerical noise, and replies are sampled. So a
 stored reading counts as different only if it stands out from several fresh ones.
@@ -12,9 +12,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from tracker.engine.instruments.readings import Asking, Question, Reader, Reading
+from tracker.engine.instruments.readings import (
+    ROUGH,
+    ROUGH_PROBABILITY,
+    Asking,
+    Question,
+    Reader,
+    Reading,
+)
 from tracker.engine.numerics import Floats
-from tracker.kinds.instrument.check.tolerance import ROUGH, ROUGH_PROBABILITY
 
 T = TypeVar("T")
 Again = Callable[[Reading], Reading]  # reads a reading's question and sample once more
@@ -34,11 +40,11 @@ def has_changed(
     asking: Asking,
     questions: Sequence[Question],
     stored: Collection[Reading],
-    at_once: int = 1,
+    concurrency: int = 1,
 ) -> bool:
     """Whether `reader` is another model than the one that gave the `stored` readings.
 
-    Up to `at_once` requests for replies are sent at a time.
+    Up to `concurrency` requests for replies are sent at a time.
     """
     by_key = {(question.item_id, question.frame): question for question in questions}
     place = {key: n for n, key in enumerate(by_key)}
@@ -57,7 +63,7 @@ def has_changed(
 
     try:
         if any(each.reply is not None for each in readings):
-            return _replies_differ(again, readings, at_once)
+            return _replies_differ(again, readings, concurrency)
         # A small change of the weights shows most where the model is least sure.
         least_sure = max(readings, key=lambda each: np.sort(np.exp(_floored(each)))[:-1].sum())
         chosen = {each.key: each for each in [*_spread(readings, 3), least_sure]}
@@ -89,7 +95,7 @@ def _floored(reading: Reading) -> Floats:
     return np.fmax(np.array(reading.lp, dtype=float), _SMALLEST)
 
 
-def _replies_differ(again: Again, stored: Sequence[Reading], at_once: int) -> bool:
+def _replies_differ(again: Again, stored: Sequence[Reading], concurrency: int) -> bool:
     """Repeat a few replies with their seeds. Unless all come out alike, test fresh samples."""
     if all(_option(again(old)) == _option(old) for old in _spread(stored, _SEEDED_REPLIES)):
         return False
@@ -100,7 +106,7 @@ def _replies_differ(again: Again, stored: Sequence[Reading], at_once: int) -> bo
     n = ceil(_FRESH_REPLIES / len(groups))
     # Later sample numbers have other seeds, and so give independent replies.
     wanted = [old[-1]._replace(sample=old[-1].sample + 1 + k) for old in groups for k in range(n)]
-    with ThreadPoolExecutor(at_once) as pool:
+    with ThreadPoolExecutor(concurrency) as pool:
         fresh = np.reshape([_option(each) for each in pool.map(again, wanted)], (-1, n))
     return _p_value([[_option(each) for each in old[:100]] for old in groups], fresh) <= _LEVEL
 

@@ -9,7 +9,9 @@ from tracker.core.text import digest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError, TrackerError
-from tracker.kinds.instrument.readers.base import ReaderType, Resolved
+from tracker.kinds.instrument.files.readings import check_readings, read_readings
+from tracker.kinds.instrument.readers.base import ReaderType, ResolvedReader
+from tracker.kinds.instrument.store.readings import recorded_lines
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Name, TableOrText
@@ -26,11 +28,12 @@ class RecordedReader(ReaderType):
     derived = ("samples",)
 
     def frames(self, planning: Planning, instrument: Instrument) -> tuple[Sequence[str], str]:
-        return list(dict.fromkeys(r.frame for r in self._readings(planning, instrument))), str(
-            self.path or self.data
-        )
+        frames = dict.fromkeys(reading.frame for reading in self._readings(planning, instrument))
+        return list(frames), str(self.path or self.data)
 
-    def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
+    def resolve(
+        self, planning: Planning, instrument: Instrument, frames: list[str]
+    ) -> ResolvedReader:
         readings = [each for each in self._readings(planning, instrument) if each.frame in frames]
         data = digest([reading[:7] for reading in readings])  # they name no server
         planning.inputs[data] = readings
@@ -42,7 +45,7 @@ class RecordedReader(ReaderType):
             )
         settings = {"type": self.type, "data": data, "samples": readings[-1].sample + 1}
         named = {"model": self.model} if self.model else {}
-        return Resolved(settings | named, {"readings": data, "model": model})
+        return ResolvedReader(settings | named, {"readings": data, "model": model})
 
     @classmethod
     def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
@@ -55,9 +58,6 @@ class RecordedReader(ReaderType):
         return planning.kept.get((self.data, "model")) or f"readings-{data[:8]}"
 
     def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:
-        from tracker.kinds.instrument.files.readings import check_readings, read_readings
-        from tracker.kinds.instrument.spec.reading_cache import recorded_lines
-
         if (self.path is None) == (self.data is None):
             raise InputError(
                 "recorded readings need either reader.path, which names a file, or reader.data, "
@@ -66,7 +66,7 @@ class RecordedReader(ReaderType):
         if (key := (self.path, self.data, id(instrument))) not in planning.kept:
             if isinstance(self.data, str):
                 planning.kept[self.data, "model"], lines = recorded_lines(
-                    planning.address, self.data
+                    planning.address, self.type, self.data
                 )
                 planning.kept[key] = check_readings("reader.data", enumerate(lines, 1), instrument)
             else:

@@ -1,25 +1,22 @@
 """The reader type `openai`: a model behind any server that has OpenAI's chat API."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from tracker.core import extras
-from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.secrets import MASK, masked
-from tracker.core.text import count, plain, to_json
+from tracker.core.text import plain, to_json
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds import OPENAI
-from tracker.kinds.instrument.readers.base import ModelReader, Resolved
-from tracker.kinds.instrument.spec.served_models import ServedModels, endpoint_of
+from tracker.kinds.instrument.readers.base import ModelReader, ResolvedReader
 from tracker.models.server import Server, is_openai
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Name, Real, Text, Whole
@@ -31,6 +28,8 @@ _TOKENS_A_SECOND = 50  # for the estimate, beside a second for each request
 
 
 class OpenAIReader(ModelReader):
+    """The keys of `[reader]` for a model on a server."""
+
     base_url: Name = OPENAI
     api_key_env: Name | None = None
     continues: bool | None = None
@@ -44,9 +43,7 @@ class OpenAIReader(ModelReader):
     reply_tokens: Annotated[Whole, Field(ge=1, le=1_000_000)] = Server.reply_tokens
     headers: dict[str, Text] = Field(default_factory=dict)
     truncation: Annotated[Literal["off", "server"], AnyCase] = "off"
-    reuse_unchecked: bool = False
 
-    derived = ("served",)
     prefills = False  # not every server can continue one, so only an instrument's own is sent
     may_change = True
     unnamed = (*ModelReader.unnamed, "base_url", "continues", "revision")
@@ -54,7 +51,9 @@ class OpenAIReader(ModelReader):
     def draws_replies(self) -> bool:
         return self.read == "replies"
 
-    def resolve(self, planning: Planning, instrument: Instrument, frames: list[str]) -> Resolved:
+    def resolve(
+        self, planning: Planning, instrument: Instrument, frames: list[str]
+    ) -> ResolvedReader:
         extras.require("openai", "The openai reader")
         url = self.base_url.strip().rstrip("/")
         if not url.startswith(("http://", "https://")) or {"@", "?"} & set(url):
@@ -75,9 +74,8 @@ class OpenAIReader(ModelReader):
         idle = {} if continues else {"prefill": "the server does not continue a begun reply"}
         planning.usage.keys(["prefill"] * bool(instrument.prefill), idle, instrument.name)
         settings = self.shared(planning.usage) | masked(sent) | {"continues": continues}
-        settings |= self.model_dump(include={"revision"}, exclude_defaults=True) | self._how(
-            planning
-        )
+        settings |= self.model_dump(include={"revision"}, exclude_defaults=True)
+        settings |= self._read_settings(planning)
         samples = "seed" in settings and not official
         idle = {} if samples else {"truncation": "nothing is sampled, or the server is OpenAI's"}
         planning.usage.keys(self.model_fields_set & {"truncation"}, idle, "reader")
@@ -86,9 +84,8 @@ class OpenAIReader(ModelReader):
         # Hints are not stored, so the secrets travel there.
         hints: Row = self.model_dump(include={"concurrency", "timeout", "retries", "revision"})
         hints |= sent | {"api_key_env": variable, "headers": self.headers}
-        served, hints["unchecked"] = self._served(planning, instrument, settings, hints)
         seconds = (1 + self.think_tokens / _TOKENS_A_SECOND) / self.concurrency
-        return Resolved(settings | ({"served": served} if served else {}), hints, seconds)
+        return ResolvedReader(settings, hints, seconds)
 
     def _sent(self, planning: Planning, url: str) -> Row:
         """The settings that may hold secrets, as the server is sent them."""
@@ -114,38 +111,7 @@ class OpenAIReader(ModelReader):
             )
         return sent
 
-    def _served(
-        self, planning: Planning, instrument: Instrument, settings: Row, hints: Row
-    ) -> tuple[str | None, str | None]:
-        """Which model the server has now, or else its last known one and why it was not asked."""
-        endpoint, name = endpoint_of(settings), f"{self.model} at {settings['base_url']}"
-        if endpoint not in planning.kept:
-            planning.kept[endpoint] = ServedModels(planning.address, settings, self.concurrency)
-        models = planning.kept[endpoint]
-        try:
-            if cause := planning.kept.get((endpoint, "unchecked")):
-                raise TrackerError(cause)
-            served = models.current(
-                settings, instrument.name, lambda stored: self.make(stored, hints, {})
-            )
-        except TrackerError as error:
-            planning.kept[endpoint, "unchecked"] = str(error)
-            doubt = f"it cannot be told whether {self.model} still answers as its stored runs did"
-            if not self.reuse_unchecked:
-                raise TrackerError(
-                    f"{doubt}: {error}. To reuse them all the same, set reader.reuse_unchecked = "
-                    "true"
-                ) from None
-            planning.usage.remark(f"{doubt}, and they are reused unchecked: {error}.")
-            return models.latest, str(error)
-        if models.is_new(served):
-            planning.usage.remark(
-                f"{name} no longer answers as its stored runs did. It is read again, as {served}, "
-                "and its new runs are not compared with those as one model."
-            )
-        return served, None
-
-    def _how(self, planning: Planning) -> Row:
+    def _read_settings(self, planning: Planning) -> Row:
         """The settings of reading by log-probabilities or by replies."""
         own, other = "top_logprobs", "reply_tokens"
         if self.draws_replies():
@@ -170,8 +136,6 @@ class OpenAIReader(ModelReader):
         from tracker.models.remote import ServerReader
         from tracker.models.replies import ReplyReader
 
-        if hints.get("unchecked"):  # a new run could be of another model than its `served` says
-            raise TrackerError(hints["unchecked"])
         given = {**settings, **hints, "model": settings["model"]}  # a hint of that name is a label
         if key := _masked_key(given):
             raise TrackerError(f"its {key} had a secret, which is not stored")
@@ -196,10 +160,19 @@ class OpenAIReader(ModelReader):
         )
 
     @classmethod
-    def unaided(cls, settings: Row) -> Row | None:
+    def recheck_hints(cls, settings: Row) -> Row:
+        if not extras.installed("openai"):
+            raise TrackerError("the extra 'openai' is not installed")
         variable = "OPENAI_API_KEY" if is_openai(settings["base_url"]) else None
-        hints = {"api_key_env": variable, "retries": 0, "timeout": 30}
-        return hints if extras.installed("openai") else None
+        return {"api_key_env": variable, "retries": 0, "timeout": 30}
+
+    @classmethod
+    def endpoint(cls, settings: Row) -> Row:
+        return {key: settings.get(key) for key in ("base_url", "model", "revision", "extra_body")}
+
+    @classmethod
+    def requests_per_reading(cls, settings: Row) -> int:
+        return 2 if settings.get("think_tokens") else 1
 
     @classmethod
     def is_exact(cls, settings: Row) -> bool:
@@ -212,22 +185,3 @@ def _masked_key(settings: Row) -> str | None:
         return "base_url"
     body = {**settings.get("extra_body", {}), "stop": None}  # three stars may well be a stop text
     return "extra_body" if MASK in to_json(body) else None
-
-
-def requests_of(plan: Plan) -> Iterator[str]:
-    """Say how many requests a plan's missing runs will send to servers."""
-    requests, exact = 0, True
-    for job in plan.jobs.missing():
-        spec = json.loads(job.spec)
-        if (reader := spec["reader"])["type"] == "openai" and job.action == "compute":
-            items = spec.get("items") or plan.inputs[spec["instrument"]["id"]].items
-            each = reader.get("samples", 1) * (2 if "think_tokens" in reader else 1)
-            requests, exact = (
-                requests + len(items) * len(spec["frames"]) * each,
-                exact and "read" in reader,
-            )
-    if requests:
-        yield (
-            f"That takes {'' if exact else 'at least '}{count(requests, 'request')}, less any "
-            "whose replies were saved."
-        )

@@ -1,7 +1,5 @@
-"""A spec's `[steering]`: checked while planning, applied while reading, and stored with its run."""
+"""A spec's `[steering]`: its keys, and the vector that they name."""
 
-import hashlib
-from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -9,22 +7,21 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from tracker import settings
-from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.text import digest, suggest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
+from tracker.kinds.instrument.store.readings import stored_hints
 from tracker.models import vectors
 from tracker.specs.files import locate, opening
 from tracker.specs.planning import Planning
 from tracker.specs.tables.memory import MemoryTable
+from tracker.specs.tables.reader import Format, read_table
 from tracker.specs.validation import Real, Strict, TableOrText, Text, Whole
 from tracker.store import runs
 from tracker.store.migrate import open_database
 
-FILE = "steering.safetensors"  # the vector, among a run's files
-OF_A_RUN = "run:"
-_SOURCES = ("pairs", "vector")
+OF_A_RUN = "run:"  # begins a `steering.vector` that names a stored run
 
 
 class SteeringSpec(Strict):
@@ -126,8 +123,6 @@ def _check_layers(layers: list[int], depth: int, where: str) -> None:
 
 
 def _read_pairs(given: Any, planning: Planning) -> list[list[str]]:
-    from tracker.specs.tables.reader import Format, read_table
-
     source = given if isinstance(given, MemoryTable) else locate(planning.folder, given)
     table = read_table(source, sides := ("positive", "negative"), lambda name: False, Format())
     planning.usage.columns(
@@ -172,92 +167,3 @@ def _of_a_run(
         return source, {}, name
     unchanged = alike and layers in ([], source["layers"])
     return source if unchanged else {}, {n: vector[n] for n in layers or vector}, name
-
-
-def applied(
-    reader: Any,
-    model: Any,
-    tokenizer: Any,
-    settings: Row,
-    hints: Mapping[str, Any],
-    kept: dict[str, Any],
-) -> Any:
-    """The reader of the steered model.
-
-    The doses of one vector share its finding and calibration.
-    """
-    from tracker.models import steering
-
-    own = settings["steering"]
-    key = digest(
-        [
-            own | {"dose": None},
-            *(settings.get(key) for key in ("revision", "base_revision", "dtype")),
-        ]
-    )
-    if key not in kept:
-        if "control" in own:
-            width = model.config.get_text_config().hidden_size
-            vector = vectors.random_vector(own["layers"], width, own["control"])
-        elif "vector" in hints:
-            vector = vectors.from_bytes(hints["vector"])
-        else:
-            vector = steering.from_pairs(model, tokenizer, hints["pairs"], own["layers"])
-        kept[key] = (
-            vector,
-            hints.get("coefficient") or steering.calibrate(model, tokenizer, vector, own["kl"]),
-        )
-    vector, coefficient = kept[key]
-    return steering.SteeredReader(reader, model, vector, coefficient, own["dose"])
-
-
-def found_hints(reader: Any, settings: Row) -> Row:
-    """What a steered reader found, for the rows of its run."""
-    if "steering" not in settings:
-        return {}
-    vector = (
-        {} if "control" in settings["steering"] else {"vector": vectors.to_bytes(reader.vector)}
-    )
-    return vector | {"coefficient": reader.coefficient}
-
-
-def stored_hints(record: Record) -> Row:
-    """A stored run's vector, coefficient and label, for a job that reads or scores it again."""
-    (row,) = record.rows["instrument_run"]
-    files = {file["name"]: file["content"] for file in record.rows.get("run_file", ())}
-    vector = {"vector": files[FILE]} if FILE in files else {}
-    return vector | {"coefficient": row["coefficient"], "vector_name": row["vector_name"]}
-
-
-def file_rows(hints: Mapping[str, Any]) -> list[Row]:
-    if not (content := hints.get("vector")):
-        return []
-    return [
-        {
-            "name": FILE,
-            "size": len(content),
-            "sha256": hashlib.sha256(content).hexdigest(),
-            "content": content,
-        }
-    ]
-
-
-def written(spec: Row, run_id: str) -> Row:
-    """A steered run's spec with `[steering]`, which takes the vector from the run itself."""
-    if own := spec["reader"].pop("steering", None):
-        keys = {key: value for key, value in own.items() if key not in _SOURCES}
-        spec["steering"] = {
-            "vector": OF_A_RUN + run_id,
-            **keys,
-            **spec.get("steering", {}),
-        }
-    return spec
-
-
-def words(own: Row | None) -> list[str]:
-    """The steering's part of a run's name."""
-    if not own:
-        return []
-    source = next((own[key][:4] for key in _SOURCES if key in own), None)
-    which = f"control={own['control']}" if "control" in own else f"vector=#{source}"
-    return [which, f"dose={own['dose']:.12g}", *[f"kl={own['kl']:.12g}"] * (own["kl"] != 1)]

@@ -1,14 +1,18 @@
-"""Instruments, kept under the hash of their content. A version's number is this database's own."""
+"""Stores instruments under the hash of their content. Version numbers are local to a database."""
 
 import hashlib
 import json
-from dataclasses import asdict
+from collections.abc import Iterable
+from dataclasses import MISSING, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
+from tracker.core.inputs import InputStore
+from tracker.core.jobs import Record
 from tracker.core.messages import say
+from tracker.core.rows import Row
 from tracker.core.text import stored_json
 from tracker.engine.instruments.instrument import Instrument, Item, Norm
 from tracker.kinds.instrument import schema as tables
@@ -26,6 +30,31 @@ _DESCRIBED = (
     "terms",
     "notes",
 )
+# These were hashed even at their defaults from the start. Any later field is hashed only when set.
+_ALWAYS_IN_AN_ITEM = ("id", "prompts", "dimension", "sign", "human")
+
+
+class InstrumentStore(InputStore):
+    """Stores each run's instrument with it, and merges those that were added without a run."""
+
+    library = "instruments"
+
+    def ids(self, record: Record) -> Iterable[str]:
+        return [row["instrument_id"] for row in record.rows.get("instrument_run", ())]
+
+    def has(self, connection: sa.Connection, input_id: str) -> bool:
+        return version_of(connection, input_id) is not None
+
+    def save(self, connection: sa.Connection, content: Any) -> None:
+        save(connection, content)
+
+    def load(self, connection: sa.Connection, input_id: str) -> Any:
+        return load(connection, input_id)
+
+    def merge_library(
+        self, source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool
+    ) -> int:
+        return _merge(source, target, runs, dry_run)
 
 
 def content_id(content: Instrument) -> str:
@@ -98,13 +127,16 @@ def load(connection: sa.Connection, instrument_id: str) -> Instrument:
     """Read a stored instrument, with its items, shares and norms."""
     query = sa.select(instrument.c.definition).filter_by(instrument_id=instrument_id)
     content = stored_json(connection.execute(query).scalar_one())
-    items = (Item(**i | {"human": i["human"] and tuple(i["human"])}) for i in content["items"])
-    content |= {key: tuple(content[key]) for key in ("labels", "frames")}
-    norms = tuple(Norm(*norm) for norm in content.get("norms", ()))
-    return Instrument(**content | {"items": tuple(items), "norms": norms})
+    content["items"] = [Item(**_with_tuples(item)) for item in content["items"]]
+    content["norms"] = [Norm(*norm) for norm in content.get("norms", ())]
+    return Instrument(**_with_tuples(content))
 
 
-def merge(source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool) -> int:
+def _with_tuples(keys: Row) -> Row:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in keys.items()}
+
+
+def _merge(source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool) -> int:
     """Copy the versions that `runs` use, or all. Returns how many were new, or added anew.
 
     As with a tag, the version that anyone added last is the one that a name stands for.
@@ -133,8 +165,17 @@ def merge(source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool
 
 
 def _definition(content: Instrument) -> str:
-    """Without what is not set, so that a later optional key changes no hash."""
-    return json.dumps({key: v for key, v in asdict(content).items() if v not in (None, {}, ())})
+    """The JSON that is hashed. It omits defaults, so that a new optional field changes no id."""
+    items = [_without_defaults(item, _ALWAYS_IN_AN_ITEM) for item in content.items]
+    return json.dumps(_without_defaults(content) | {"items": items})
+
+
+def _without_defaults(content: Instrument | Item, always: tuple[str, ...] = ()) -> Row:
+    defaults = {
+        each.name: each.default if each.default_factory is MISSING else each.default_factory()
+        for each in fields(content)
+    }
+    return {key: x for key, x in vars(content).items() if key in always or x != defaults[key]}
 
 
 def _after_the_others(connection: sa.Connection, name: str) -> datetime:
