@@ -13,7 +13,7 @@ from tracker.engine.instruments.readings import Question
 # Part of a run's identity: raise it with any change to the words here, or to what a reader reads.
 # A rescored run keeps its source's, so that outdated readings are never reused by a launch.
 PROMPT_VERSION = 2
-# Small changes here decide whether a small model reads the legend: docs/models.md has the trials.
+# Small changes here decide whether a small model reads the legend: see studies/prompt-trials.md.
 PREFILLS = {"digits": "The best option is ", "labels": "Answer: "}
 
 

@@ -103,7 +103,7 @@ def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monk
 
 def test_the_items_that_differ_most_are_those_of_all_pairs(models, monkeypatch):
     """One run has the two widest gaps, two tie for the third, and runs outnumber places."""
-    gaps = {"c": (-2.5, 2.4), "d": (-2.2, 0), "e": (-2.2, 0), "f": (-2.1, 2.1), "g": (0.1, 0)}
+    gaps = {"c": (-2.5, 2.4), "d": (-2.2, 0), "e": (-2.2, 0.05), "f": (-2.1, 2.1), "g": (0.1, 0)}
     for name, (first, last) in gaps.items():
         answers = believer([4.5 + first, 2, 3.5, 2.5, 4, 1.5 + last])
         models.launch(recorded(path=record(f"{name}.jsonl", answers), model=name))

@@ -18,7 +18,7 @@ def draw(answer: BlocksAnswer) -> style.Pictures:
     """Draw the pictures of `tracker compare profiles`."""
     blocks = answer.blocks
     for n, (heading, every) in enumerate(list(blocks.runs.items())[:_MOST_BLOCKS], 1):
-        first, runs = every[0], []
+        first, runs = every[0], list[Row]()
         for run in style.spread(every, _MOST_MODELS):
             mark = "" if run["audit_ok"] else f" ({blocks.audit_mark(run['run_id'])})"
             label = style.words(blocks.label(run), 80) + mark

@@ -143,7 +143,7 @@ class ModelReader(ReaderType):
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = Asking.seed
     reuse_unchecked: bool = False  # reuse stored runs even if the model cannot be asked again
 
-    derived = ("served",)
+    derived: ClassVar[tuple[str, ...]] = ("served",)
     unnamed: ClassVar[tuple[str, ...]] = ("type", "model")  # settings that `words` leaves out
 
     def resolve(
