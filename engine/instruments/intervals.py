@@ -3,6 +3,8 @@
 A few values from a skewed or tied population often miss its tail, and then their spread is too
 small just when their mean is wrong. So Student's interval is stretched on each side by the skewness
 that cannot be ruled out there, and it is never narrower than the other dimensions' spread suggests.
+Skewness matters more the further out a test looks, as it does after a correction for many tests. So
+beyond the 95% point the stretch grows, most where few dimensions give the spread.
 The tests hold the constants below to their error rates by simulation.
 """
 
@@ -24,11 +26,15 @@ _NEAR_A_POINT = 0.05
 
 
 class Error(NamedTuple):
-    """A standard error downwards and upwards, with its degrees of freedom."""
+    """A standard error downwards and upwards, with its degrees of freedom.
+
+    Beyond Student's 95% point t95, a quantile t counts as t (t / t95)^growth.
+    """
 
     below: float
     above: float
     freedom: float
+    growth: float = 0.0
 
 
 class Mean(NamedTuple):
@@ -46,24 +52,28 @@ class Mean(NamedTuple):
 
         if not self.errors:
             return math.nan, math.nan
-        below, above, freedom = np.array(self.errors).T
+        below, above, freedom, growth = np.array(self.errors).T
         t = stdtrit(freedom, 1 - ALPHA / 2 / among)
+        t = t * (t / stdtrit(freedom, 1 - ALPHA / 2)) ** growth
         return self.value - float((t * below).max()), self.value + float((t * above).max())
 
     @property
     def p(self) -> float:
         """The two-sided p-value against a mean of 0."""
-        from scipy.special import stdtr
+        from scipy.special import stdtr, stdtrit
 
-        each = (
-            2 * float(stdtr(freedom, -abs(self.value) / (below if self.value > 0 else above)))
-            for below, above, freedom in self.errors
-        )
+        each = []
+        for below, above, freedom, growth in self.errors:
+            t = abs(self.value) / (below if self.value > 0 else above)
+            t /= max(t / stdtrit(freedom, 1 - ALPHA / 2), 1) ** (growth / (1 + growth))
+            each.append(2 * float(stdtr(freedom, -t)))
         return max(each, default=math.nan)
 
     def with_error(self, size: float) -> "Mean":
         """The mean with a further, independent standard error."""
-        errors = (Error(math.hypot(x, size), math.hypot(y, size), n) for x, y, n in self.errors)
+        errors = (
+            Error(math.hypot(x, size), math.hypot(y, size), *rest) for x, y, *rest in self.errors
+        )
         return self._replace(errors=tuple(errors))
 
 
@@ -95,11 +105,12 @@ def means(values: Mapping[str, Floats], coarse: bool = False) -> dict[str, Mean]
     # Dimensions that hardly vary say little about the skewness of the others.
     doubt = _SKEWNESS_ERRORS * math.sqrt(6 * (squares**2 / sizes).sum()) / squares.sum()
     tails = [min(max(side * skewness + doubt, 0), _MOST_SKEWNESS) for side in (-1, 1)]
+    growth = 2 / (1 + len(rests) ** 2)
     for name, n, own in zip(rests, sizes.tolist(), squares.tolist(), strict=True):
         error, least = math.sqrt(own / (n - 1) / n), math.sqrt(_POOLED_SHARE * pooled / n)
         if coarse:
             least = max(least, (1 - (ALPHA / 2) ** (1 / n)) / NormalDist().inv_cdf(1 - ALPHA / 2))
         below, above = (float(error * (1 + tail / math.sqrt(n))) for tail in tails)
-        errors = Error(below, above, n - 1), Error(least, least, freedom)
+        errors = Error(below, above, n - 1, growth), Error(least, least, freedom)
         found[name] = found[name]._replace(errors=errors)
     return found

@@ -52,6 +52,22 @@ def test_joint_intervals_rarely_show_a_difference_but_find_a_planted_one(noise):
     assert np.mean(false) <= 0.06 and np.mean(planted) >= 0.85
 
 
+@pytest.mark.parametrize("noise", [*NOISES, "log-normal"])
+def test_ten_tests_of_a_single_dimension_rarely_have_a_false_finding(noise):
+    draw = NOISES.get(noise, lambda rng, size: (rng.lognormal(size=size) - np.exp(0.5)) / 2.16)
+    values = draw(np.random.default_rng(0), (400, 10, 10))
+    false = [min(means({"a": each})["a"].p for each in study) <= 0.005 for study in values]
+    assert np.mean(false) <= 0.06
+    assert np.mean([means({"a": each + 4})["a"].p <= 0.005 for each in values[:, 0]]) >= 0.85
+
+
+def test_a_joint_interval_ends_where_the_corrected_test_rejects():
+    mean = means({"a": np.random.default_rng(0).exponential(size=10)})["a"]
+    for among in 1, 10:
+        shifted = mean._replace(value=mean.value - mean.interval(among)[0])
+        assert shifted.p == pytest.approx(0.05 / among)
+
+
 @pytest.mark.parametrize("samples", [1, 4, 20])
 def test_the_interval_of_drawn_replies_covers_the_models_true_score(samples):
     items, frames = tuple(Item(str(n), {}, "d") for n in range(4)), ["forward"]

@@ -1,6 +1,8 @@
 """A server's model may change under its name, and its stored runs are then not reused."""
 
+import math
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from tests.models.test_servers import ANSWERS, server  # noqa: F401
 from tests.support.user import write
 from tracker.engine.instruments.readings import Asking, Question, Reading
 from tracker.errors import TrackerError
+from tracker.kinds.instrument.readers.base import READERS, ModelReader
 from tracker.kinds.instrument.readers.rechecking import has_changed
 
 # ruff: noqa: F811
@@ -49,7 +52,7 @@ def test_stored_readings_of_another_model_are_not_scored_again(local, server):
     serve(server, OTHER)
     write("scenes.toml", Path("scenes.toml").read_text() + 'notes = "new"')
     local.launch(spec(server))
-    assert local.api.launch(from_run=run, mlflow="off").run_ids != [run]
+    assert local.api.launch(from_run=run, set={"name": "b"}, mlflow="off").run_ids != [run]
     assert local.count("instrument_runs WHERE source_run_id = " + repr(run)) == 0
 
 
@@ -96,6 +99,46 @@ def test_a_server_that_is_down_confirms_nothing(local, server):
     server.requests.clear()
     server.reject = lambda body: len(server.requests) == 1 and (503, {"message": "loading"})
     assert local.launch(spec(server, retries=0, reuse_unchecked=True, system="Hi")).failed == 1
+
+
+class Hosted(ModelReader):
+    """A plug-in for a server that favours the option at the position `liked`, or is down."""
+
+    may_change = True
+    liked: ClassVar = 0
+
+    @classmethod
+    def make(cls, settings, hints, kept):
+        return cls.model_construct(**settings)
+
+    def read(self, questions, asking):
+        if self.liked is None:
+            raise ConnectionRefusedError("it is down")
+        for q in questions:
+            lp = [math.log(0.8 if n == self.liked else 0.1) for n in range(len(q.answers))]
+            yield [Reading(q.item_id, q.frame, 0, q.message, None, q.answers, lp)]
+
+
+def test_a_plug_in_whose_model_may_change_is_asked_before_its_run_is_reused(local, monkeypatch):
+    monkeypatch.setitem(READERS._built_in, "hosted", f"{__name__}:Hosted")
+    own = {"instrument": "scenes.toml", "reader": {"type": "hosted", "model": "m"}}
+    first = local.launch(own).run_ids
+    assert local.launch(own).run_ids == first
+    monkeypatch.setattr(Hosted, "liked", 1)
+    second = local.launch(own | {"name": "after"})
+    assert second.computed == 1 and second.run_ids != first
+    assert local.api.launch(from_run=first[0], mlflow="off").run_ids == second.run_ids
+    monkeypatch.setattr(Hosted, "liked", None)
+    with pytest.raises(TrackerError, match=r"cannot be told.*it is down"):
+        local.launch(own)
+    own["reader"]["reuse_unchecked"] = True
+    assert local.launch(own).run_ids == second.run_ids
+
+
+def test_a_dry_run_counts_the_requests_of_the_missing_runs(local, server):
+    local.launch(spec(server))
+    swept = write("s.json", spec(server, model=["m", "n", "o"]))
+    assert "at least 24 requests" in " ".join(local("launch", swept, "--dry-run").output.split())
 
 
 QUESTIONS = [Question(f"i{n}", "forward", "", "", tuple("12345")) for n in range(24)]

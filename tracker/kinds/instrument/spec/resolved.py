@@ -218,7 +218,7 @@ class ResolvedInstrument(ResolvedSpec):
 
     def written(self, record: Record) -> Row:
         """A steered run's `[steering]` takes its vector from the run itself."""
-        if record.run["error"]:
+        if not record.finished:
             return self.to_json()
         spec = self.with_stored_names(record).to_json()
         if steering := self.reader.steering:

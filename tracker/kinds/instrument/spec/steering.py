@@ -147,7 +147,7 @@ def _of_a_run(
     with open_database(planning.address, may_be_absent=True) as db, db.reading() as connection:
         record = runs.find_record(connection, prefix)
     theirs = record.spec.get("reader", {})
-    if "steering" not in theirs or record.run["error"]:
+    if "steering" not in theirs or not record.finished:
         raise InputError(
             f"steering.vector: run {record.run['run_id'][:8]} is no finished run of a steered model"
         )
