@@ -54,6 +54,21 @@ def items():
         ("id,prompt,dimension\na,A,E+\nb,B,E-\n", "the dimension of 1 item"),
         ("id,prompt,dimension\nwarm,A,x\ncold_r,B,x\n", "has the mark '_r'"),
         ("id,prompt,dimension,sign\na,A,x,\nb,B,x,1\n", "If a 1 marks a reversed item"),
+        *(
+            (f"id,prompt,dimension\na,Calm.,x\nb,{prompt},x\n", "would be scored forward")
+            for prompt in (
+                *("R: Quiet.", "R. Quiet.", "Quiet. reverse scored", "Quiet. - reverse coded"),
+                *("Quiet. \uff08R\uff09", "Quiet. (RS)", "Quiet. (RC)", "Quiet. (R) [new]"),
+            )
+        ),
+        *(
+            (f"id,prompt,dimension,how\na,A,x,{one}\nb,B,x,{other}\n", "column 'how' the keying?")
+            for one, other in [
+                ("standard", "reverse"),
+                ("forward", "reverse scored"),
+                ("positively keyed", "negatively keyed"),
+            ]
+        ),
     ],
 )
 def test_keying_that_was_not_read_is_refused(local, table, words):

@@ -26,10 +26,11 @@ _NAMED_AS_KEYING = re.compile(
     r"(is_)?(rev(erse.*)?|flip(ped)?|key(ed|ing)?|direction|polarity|signs?|sing)"
 )
 _SAYS_REVERSED = re.compile(
-    r"(?i)(?<![a-z])(r\b|rev(\b|ers)|inver[st]|neg(\b|ativ)|recod)|[\u00ae\u1d3f]"
+    r"(?i)(?<![a-z])(r[sck]?\b|rev(\b|ers)|inver[st]|neg(\b|ativ)|recod)|[\u00ae\u1d3f]"
 )
 _SYMBOLS = re.compile(r"[\W_]+")
 _KEY_WORDS = re.compile(r"(?i)pos(itive)?|neg(ative)?|p|direct|normal|inver[st]\w*|pro|con")
+_NAMES_A_KEY = re.compile(r"(?i)^(reversed?|inverted)$|(revers|negativ)\w*[ _-](scor|cod|key|word)")
 _HOW_MARKED = (
     "If it marks the reversed items, write reversed_mark = {mark} in the instrument's file, which "
     'also takes it out of the text. If it means something else, write reversed_mark = ""'
@@ -38,10 +39,15 @@ _HOW = (
     'under [columns] in the instrument\'s file, name it as sign = "NAME" if it holds 1 and -1, or '
     'as reversed = "NAME" if it marks the reversed items. If no item is reversed, write sign = ""'
 )
-_TAG = r"[(\[{][^()\[\]{}]{1,40}[)\]}]|[*\u2020\u2021\u00ae\u1d3f+\u2212-]+"
+_TAG = r"[(\[{\uff08][^()\[\]{}]{1,40}[)\]}\uff09]|[*\u2020\u2021\u00ae\u1d3f+\u2212-]+"
 # What a mark looks like in each column. In an id it is any letters after the last digit.
 _MARKS = {
-    "prompt": re.compile(rf"^(?:{_TAG})|(?:{_TAG}|(?<=[.!?-] )(?i:r|rev\w*)|(?<=[ .])R)(?=\.?$)"),
+    "prompt": re.compile(
+        rf"^(?:{_TAG}|(?i:r|rev|reversed?)[:.)](?= ))"
+        rf"|(?:{_TAG}|(?<=[.!?-] )(?i:r|rev\w*(?:[ -](?:scor|cod|key|word)\w*| item)?)|(?<=[ .])R)"
+        r"(?=\.?$)"
+        r"|[(\[](?i:r|rev|reversed?)[)\]]"
+    ),
     "dimension": re.compile(rf"^(?:{_TAG})|(?:{_TAG}|[ _-](?i:r|rev\w*))$"),
     "id": re.compile(
         rf"(?<=\d)\D{{1,9}}$|^(?i:r|rev)(?:[_-]|(?=\d))|(?:{_TAG}|[ _.-](?i:r|rev\w*))$"
@@ -85,7 +91,8 @@ def check_unused_columns(table: UserTable, unused: Sequence[str]) -> None:
                 f"scored as reversed. If it is, {_HOW}"
             )
             words = _SIGN, _YES, _NO, _KEY_WORDS
-            if values[:-1] == [""] or all(any(w.fullmatch(v) for w in words) for v in values):
+            all_known = all(any(w.fullmatch(v) for w in words) for v in values)
+            if values[:-1] == [""] or all_known or any(map(_NAMES_A_KEY.search, values)):
                 raise InputError(asked)
             warn(f"{asked}.")
 
