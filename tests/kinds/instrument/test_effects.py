@@ -159,6 +159,42 @@ def test_corrected_inputs_take_the_place_of_their_own_runs_alone(local, spec):
     assert members(local) == {strict, *launched.run_ids}
 
 
+def test_a_persona_of_another_instrument_or_model_is_not_replaced(local, spec):
+    write("abc-de.json", Path("abc.json").read_text().replace('"abc"', '"abc-de"'))
+    launches = [
+        local.launch(spec(personas={"warm": "Be warm."}, name="e")),
+        local.launch(spec(personas={"warm": "Sei nett."}, name="e", instrument="abc-de.json")),
+        local.launch(spec({"model": "other"}, personas={"warm": "Be kind."}, name="e")),
+    ]
+    assert members(local) == {each.run_ids[0] for each in launches}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_effect_survives_while_its_runs_are_rescored_one_by_one(local, spec, order):
+    old = local.launch(spec(personas={"none": "", "warm": "Be warm."}, name="e")).run_ids
+    new = []
+    for run in old[::order]:
+        new += local.api.rescore(run, set={"audit.min_pmass": 0.8}, mlflow="off").run_ids
+        assert [row["dimension"] for row in local.json("compare", "effects") if row["found"]] == [
+            "a"
+        ]
+    assert members(local) == set(new)
+
+
+def test_recordings_of_one_file_name_in_two_folders_are_two_models(local):
+    for folder, score in ("llama", 2), ("qwen", 4):
+        local.launch(recorded(path=record(f"{folder}/readings.jsonl", believer([score] * 6))))
+    models = local.rows("SELECT model FROM instrument_runs ORDER BY 1")
+    assert [row["model"] for row in models] == ["llama/readings", "qwen/readings"]
+
+
+def test_readings_are_not_reused_once_a_run_that_was_scored_from_them_is_void(local, spec):
+    local.launch(spec(name="e"))
+    local.api.void(local.launch(spec(name="e", audit={"min_pmass": 0.8})).run_ids)
+    (run,) = local.launch(spec(name="e", audit={"min_pmass": 0.7})).run_ids
+    assert local.value(f"SELECT source_run_id FROM instrument_runs WHERE run_id = '{run}'") is None
+
+
 def test_two_served_models_of_one_name_are_never_paired(local, spec, monkeypatch):
     local.launch(spec(name="before"))
     monkeypatch.setattr(Planted, "serving", "m-june")

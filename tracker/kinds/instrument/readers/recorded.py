@@ -52,9 +52,11 @@ class RecordedReader(ReaderType):
         raise TrackerError("its readings were recorded elsewhere")
 
     def _name(self, planning: Planning, data: str) -> str:
-        """What to call the model, where the spec does not say."""
+        """The model's name, where the spec does not say. Folders tell equal file names apart."""
         if self.path:
-            return Path(self.path).stem
+            path = Path(self.path)
+            folders = [part for part in path.parent.parts if part not in ("..", "~", path.anchor)]
+            return "/".join([*(folders[-1:] if path.is_absolute() else folders), path.stem])
         return planning.kept.get((self.data, "model")) or f"readings-{data[:8]}"
 
     def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:

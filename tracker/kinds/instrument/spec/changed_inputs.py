@@ -1,7 +1,7 @@
 """Finds the runs of an experiment whose input or name a launch has corrected."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,34 +13,84 @@ from tracker.store import experiments
 from tracker.store.schema import run
 
 
+class _Member(NamedTuple):
+    """A run of the experiment, with hashes of what each of its names stands for."""
+
+    inputs: set[tuple[str, str]]
+    scoring: set[tuple[str, str]]
+    family: tuple[str, ...]  # shared by the runs that `compare effects` may pair
+    treatment: tuple[bool, int]  # least for the baseline: whether it is treated, and its step
+
+
 def outdated_runs(connection: sa.Connection, plan: Plan) -> list[int]:
     """The experiment's runs that give one of the plan's names another meaning, or the reverse."""
+    columns = "instrument_id", "asking_id", "subject_id", "step"
     query = experiments.members(plan.experiment, instrument_run)
-    query = query.add_columns(run.c.spec, instrument_run.c.subject_id)
-    members = {
-        key: [(digest(name), digest(meaning)) for name, meaning in _inputs(spec, subject_id)]
-        for key, stored, subject_id in connection.execute(query)
-        for spec in [ResolvedInstrument.model_validate(stored)]
-    }
-    now = {pair for key in plan.jobs.keys for pair in members.pop(key, ())}
+    query = query.add_columns(run.c.spec, *instrument_run.c[columns])
+    members = {}
+    for key, stored, instrument_id, asking_id, subject_id, step in connection.execute(query):
+        spec = ResolvedInstrument.model_validate(stored)
+        reader = spec.reader
+        treated = reader.system is not None or bool(reader.steering or reader.base_model)
+        members[key] = _Member(
+            _hashed(_inputs(spec, subject_id)),
+            _hashed(_scoring(spec)),
+            (instrument_id, asking_id, subject_id),
+            (treated, -1 if step is None else step),
+        )
+    planned = [members.pop(key) for key in set(plan.jobs.keys) if key in members]
+    now = {pair for each in planned for pair in each.inputs}
+    changed = _contradicted({key: each.inputs for key, each in members.items()}, now)
+    others = {key: each for key, each in members.items() if key not in changed}
+    return sorted({*changed, *_rescored(others, planned)})
+
+
+def _rescored(members: dict[int, _Member], planned: list[_Member]) -> Iterator[int]:
+    """The runs that have a successor with the plan's thresholds or version of the instrument.
+
+    A treated run and its baseline are compared only if they were scored alike. So each stays until
+    the other has a successor too.
+    """
+    scoring = {key: each.scoring for key, each in members.items()}
+    now = {pair for each in planned for pair in each.scoring}
+    touched = {members[key].family for key in _contradicted(scoring, now)}
+    meanings = {meaning for _, meaning in now}
+    now |= {pair for pairs in scoring.values() for pair in pairs if pair[1] in meanings}
+    succeeded = _contradicted(scoring, now)
+    families: dict[tuple[str, ...], list[int]] = {family: [] for family in touched}
+    for key in sorted(members, key=lambda key: members[key].treatment):
+        families.get(members[key].family, []).append(key)
+    for first, *rest in families.values():
+        has_baseline = not members[first].treatment[0]
+        if not has_baseline or succeeded >= {first, *rest}:
+            yield from succeeded & {first, *rest}
+        elif first in succeeded:
+            yield from succeeded & set(rest)
+
+
+def _contradicted(pairs: dict[int, set[tuple[str, str]]], now: set[tuple[str, str]]) -> set[int]:
+    """The keys that have a name which now stands for something else."""
     names = {name for name, _ in now}
-    return [
-        key
-        for key, pairs in members.items()
-        if any(pair[0] in names and pair not in now for pair in pairs)
-    ]
+    return {key for key, own in pairs.items() if any(name in names for name, _ in own - now)}
+
+
+def _hashed(pairs: Iterator[tuple[Any, Any]]) -> set[tuple[str, str]]:
+    return {(digest(name), digest(meaning)) for name, meaning in pairs}
+
+
+def _scoring(spec: ResolvedInstrument) -> Iterator[tuple[Any, Any]]:
+    """The version of the instrument and the thresholds by which one profile was scored."""
+    profile = [spec.instrument.name, spec.reader.to_json(), spec.names.to_json(), spec.items]
+    yield ["version", *profile], spec.instrument.id
+    yield ["thresholds", *profile, spec.frames], spec.audit
 
 
 def _inputs(spec: ResolvedInstrument, subject_id: str) -> Iterator[tuple[Any, Any]]:
     """What each name of a run stands for. A name that was changed is found by what it names."""
     reader, names, instrument = spec.reader, spec.names, spec.instrument
-    # Versions of an instrument are never pooled, so a new one outdates only the same profile.
-    profile = [instrument.name, reader.to_json(), names.to_json(), spec.items]
-    yield ["version", *profile], instrument.id
-    yield ["thresholds", *profile, spec.frames], spec.audit
     if names.persona:
-        yield ["persona", names.persona], reader.system
-        yield ["system", reader.system], names.persona
+        yield ["persona", names.persona, instrument.name, subject_id], reader.system
+        yield ["system", reader.system, instrument.name, subject_id], names.persona
     if reader.data:
         model = reader.model or names.model
         yield ["readings", model, instrument.name, spec.frames], reader.data
@@ -50,7 +100,7 @@ def _inputs(spec: ResolvedInstrument, subject_id: str) -> Iterator[tuple[Any, An
     if names.path:
         yield ["folder", names.path], reader.revision
         yield spec.changed(names=names.to_json() | {"training": None}).to_json(), names.training
-        yield ["weights", reader.revision, reader.base_revision], names.path
+        yield ["weights", reader.revision, reader.base_revision, names.step], names.path
     if names.vector_name and (steering := reader.steering):
         source = [steering.pairs, steering.vector]
         yield ["vector", names.vector_name, steering.layers, subject_id], source

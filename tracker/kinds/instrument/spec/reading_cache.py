@@ -16,6 +16,7 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import TrackerError
+from tracker.history.derived_runs import derived_from
 from tracker.kinds.instrument.schema import instrument_run
 from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
 from tracker.kinds.instrument.spec.served_models import answers_differently
@@ -44,7 +45,8 @@ def cached_readings(
     """The readings of a live run that put all of a resolved spec's questions to the same reader.
 
     If the spec's identity has a run already, only that run will do, and only with `itself`. So a
-    run that was voided, perhaps for its readings, is read afresh.
+    run that was voided, perhaps for its readings, is read afresh. So is one whose readings are
+    found only in a run that was rescored, if that rescoring has been voided.
     """
     if isinstance(file := resolve_address(address), Path) and not file.exists():
         return None
@@ -65,6 +67,8 @@ def cached_readings(
             other = ResolvedInstrument.model_validate(stored)
             if (other.frames, other.prompt_version) != (spec.frames, spec.prompt_version):
                 continue
+            if not itself and _has_void_copy(connection, key):
+                continue
             old = instruments.load(connection, other.instrument.id)
             if old.kind == instrument.kind and not other.first_new_question(
                 old, instrument, spec.items
@@ -75,6 +79,11 @@ def cached_readings(
         else:
             return None
     return None if itself and _model_has_changed(cached, other, old) else cached
+
+
+def _has_void_copy(connection: sa.Connection, key: int) -> bool:
+    query = sa.select(run.c.run_key).where(run.c.void)
+    return any(runs.among(connection, query, run.c.run_key, derived_from(connection, [key])))
 
 
 def _model_has_changed(
