@@ -6,6 +6,7 @@ from tracker.core.jobs import STORED_FIELDS, Record
 from tracker.core.messages import say
 from tracker.core.progress import progress
 from tracker.core.text import count, digest, plain
+from tracker.history import replacing
 from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument.compute.records import score
 from tracker.kinds.instrument.schema import frame_score, instrument_run
@@ -92,7 +93,8 @@ def _scored_again(connection: sa.Connection, old: Record) -> int:
 def _copy_annotations(connection: sa.Connection, record: Record, new: int) -> None:
     """Give a run the tags, notes and experiments of another, with their own ids and times.
 
-    It stays out of an experiment in which the other's readings have been rescored since.
+    It stays out of an experiment in which the other's readings have been rescored since, and is
+    then tagged as replaced, as a rescoring would tag it today.
     """
     old = record.run["run_key"]
     held = sa.select(annotation.c.annotation_id).filter_by(run_key=new)
@@ -115,7 +117,20 @@ def _copy_annotations(connection: sa.Connection, record: Record, new: int) -> No
         if (own := places.get(later.experiment)) and later.joined_at > later.left_at:
             left_at = max(own.left_at, own.joined_at + 1, later.joined_at)
             places[later.experiment] = own._replace(left_at=left_at)
+            _tag_as_replaced(connection, new, later.experiment)
     experiments.put(connection, [each._replace(run_key=new) for each in places.values()])
+
+
+def _tag_as_replaced(connection: sa.Connection, key: int, experiment: str) -> None:
+    """Add the tag once, with an id and a time that are the same in every copy of the history."""
+    tag = {"run_key": key, "kind": "tag", "key": replacing.TAG}
+    if connection.scalar(sa.select(annotation.c.annotation_id).filter_by(**tag)):
+        return
+    own = connection.execute(sa.select(*run.c["run_id", "created_at"]).filter_by(run_key=key)).one()
+    tag |= {"annotation_id": digest([own.run_id, replacing.TAG]), "created_at": own.created_at}
+    connection.execute(
+        annotation.insert(), tag | {"value": f"in {experiment}", "author": "upgrade"}
+    )
 
 
 def _successors(connection: sa.Connection, source: Record) -> list[int]:

@@ -180,6 +180,19 @@ RESULTS = {
 }
 
 LISTS = {
+    "instruments": f"""
+        SELECT i.name AS instrument, i.version, i.instrument_id, i.version = (
+            SELECT j.version FROM instrument j WHERE j.name = i.name
+            ORDER BY j.added_at DESC NULLS LAST, (
+                SELECT min(r.created_at) FROM instrument_run x JOIN run r USING (run_key)
+                WHERE x.instrument_id = j.instrument_id
+            ) DESC NULLS LAST, j.instrument_id LIMIT 1
+        ) AS is_current, i.kind, i.task, i.frames, i.n_items, i.n_answers, i.human_scale_max,
+        i.display, i.construct, i.source, i.terms, i.notes, i.added_at, (
+            SELECT count(*) FROM instrument_run x JOIN run r ON r.run_key = x.run_key
+            WHERE x.instrument_id = i.instrument_id AND {_COUNTS}
+        ) AS n_runs
+        FROM instrument i""",
     "runs": f"""
         SELECT r.run_id, r.name, r.kind, r.status, r.error, r.void, r.conflict, r.audit_ok,
         r.created_at, p.user_name, p.host, p.platform, p.git_commit, p.git_dirty, p.versions,
