@@ -120,7 +120,7 @@ def test_replies_converge_to_the_reading_by_log_probabilities(local, server):
     assert set(local.api.verify([few, many], mlflow="off")["result"]) == {"confirmed"}
 
 
-@pytest.mark.slow("sqlite")
+@pytest.mark.slow("postgresql")
 def test_a_killed_run_pays_again_only_for_the_replies_that_it_checks(user, server):
     write("s.json", spec(server, read="replies", samples=10, concurrency=1))
     assert "That takes 40 requests" in user("launch", "s.json", "--dry-run").output
