@@ -32,8 +32,8 @@ def test_profiles_of_an_earlier_audit_are_marked_and_scored_again(new_user):
     assert "no longer counts" in " ".join(new_user("show", old).stdout.split())
     (check,) = new_user.json("verify", old, "--mlflow", "off")
     assert "cannot check its earlier audit" in str(check) and check["result"] == "confirmed"
-    assert new_user.api.rescore(old, mlflow="off").run_ids == [new["yes"]["run_id"]]
     assert new_user.api.launch(from_run=old, mlflow="off").run_ids == [new["yes"]["run_id"]]
+    assert new_user.api.rescore(old, mlflow="off").run_ids == [new["yes"]["run_id"]]
 
 
 def test_copies_of_a_history_that_are_upgraded_apart_merge_with_nothing_new():
