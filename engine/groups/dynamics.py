@@ -11,7 +11,7 @@ from tracker.engine.groups.choice import STRIDE
 from tracker.engine.groups.params import GONE, Curation
 from tracker.engine.groups.pools import Pool, Population, State
 from tracker.engine.groups.rule import rule_for
-from tracker.engine.landscapes.trajectory import STILL, Reached, unwatched
+from tracker.engine.landscapes.trajectory import STILL, Reached, ignore_progress
 from tracker.engine.numerics import Floats
 
 # Below this, a logarithm stands for a mass that can never return, and must not overflow.
@@ -96,7 +96,7 @@ def evolve(
     curation: Curation,
     steps: int,
     record_every: int = 1,
-    reached: Reached = unwatched,
+    reached: Reached = ignore_progress,
     divergence: bool = False,
 ) -> Evolution:
     """Run the dynamics. The first and the last step are always recorded."""

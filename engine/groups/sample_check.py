@@ -45,7 +45,7 @@ class SampleCheck(NamedTuple):
 def check(
     population: Population, curation: Curation, steps: int, last: Sequence[State] = ()
 ) -> SampleCheck:
-    """Check a run of `steps` updates. `last` has the masses after them, if they are at hand."""
+    """Check a run of `steps` updates. `last` has the masses after them, if the caller has them."""
     counts, states, shifts = _until_horizon(population, curation, steps)
     horizon, gains = len(shifts), np.array([each.gain for each in states])
     ends = np.full((2, *gains.shape), np.nan)

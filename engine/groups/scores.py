@@ -15,9 +15,9 @@ Optima = Sequence[Sequence[float]]
 def scores_of(
     shape: Shape, start: Start, table: ScoredTable | None = None, optima: Optima = ()
 ) -> Scores:
-    """A shape's atoms with their start.
+    """Build a shape's atoms with their start.
 
-    The rewards are a table's, the optima's, or else its own two.
+    The rewards come from the table, or from the optima, or else are the shape's own two.
     """
     atoms = build(shape, start)
     if table:

@@ -1,4 +1,4 @@
-"""One run with any number of groups, whole: its audit, dynamics, limit and claims."""
+"""Computing one run with any number of groups: its audit, dynamics, limit and claims."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from tracker.engine.groups.params import Curation, Scores
 from tracker.engine.groups.pools import Population
 from tracker.engine.groups.rule import rule_for, rule_type
 from tracker.engine.landscapes.claims import CLAIMS, LIMIT_TOLERANCE, Claim
-from tracker.engine.landscapes.trajectory import Reached, unwatched
+from tracker.engine.landscapes.trajectory import Reached, ignore_progress
 from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
 
@@ -47,7 +47,7 @@ def run(
     curation: Curation,
     steps: int,
     record_every: int = 1,
-    reached: Reached = unwatched,
+    reached: Reached = ignore_progress,
 ) -> GroupsResult:
     """Compute one run, telling `reached` of its progress."""
     pools, needs_kl = population.pools, near_start_bound(curation) is not None

@@ -1,4 +1,4 @@
-"""Retraining with infinite K: run a kernel, and hand over to the wide one if it gives up."""
+"""Retraining with infinite K: run the fast kernel, and fall back on the wide one."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from tracker.engine.landscapes import kernels
 from tracker.engine.landscapes.prepared import Prepared
-from tracker.engine.landscapes.trajectory import Reached, Trajectory, unwatched
+from tracker.engine.landscapes.trajectory import Reached, Trajectory, ignore_progress
 from tracker.engine.numerics import Floats, log
 from tracker.errors import InputError
 
@@ -19,7 +19,11 @@ _LEAST_LOG_Z = -1e6
 
 
 def evolve(
-    prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
+    prepared: Prepared,
+    q: float,
+    steps: int,
+    record_every: int = 1,
+    reached: Reached = ignore_progress,
 ) -> Trajectory:
     """Run the dynamics with the fast kernel, or with the wide one if that gives up.
 
@@ -30,7 +34,11 @@ def evolve(
 
 
 def evolve_fast(
-    prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
+    prepared: Prepared,
+    q: float,
+    steps: int,
+    record_every: int = 1,
+    reached: Reached = ignore_progress,
 ) -> Trajectory | None:
     """Run the dynamics in plain doubles. Returns None if their accuracy cannot be guaranteed."""
     atoms, p, segment = prepared.plain
@@ -50,7 +58,11 @@ def evolve_fast(
 
 
 def evolve_wide(
-    prepared: Prepared, q: float, steps: int, record_every: int = 1, reached: Reached = unwatched
+    prepared: Prepared,
+    q: float,
+    steps: int,
+    record_every: int = 1,
+    reached: Reached = ignore_progress,
 ) -> Trajectory:
     """Run the dynamics with an exponent for each mass, which is slower and cannot underflow."""
     out, _ = _run_wide(prepared, q, steps, record_every, reached)
@@ -67,7 +79,7 @@ def log_masses(prepared: Prepared, q: float, t: int) -> Floats:
 
 
 def _run_wide(
-    prepared: Prepared, q: float, steps: int, record_every: int, reached: Reached = unwatched
+    prepared: Prepared, q: float, steps: int, record_every: int, reached: Reached = ignore_progress
 ) -> tuple[Floats, Floats]:
     atoms = prepared.wide_factors, prepared.rewards, prepared.starts
     p = prepared.wide_start.copy()

@@ -10,7 +10,7 @@ from tracker.engine.landscapes.geometry import OUTSIDE
 from tracker.engine.landscapes.params import FiniteK
 from tracker.engine.landscapes.prepared import Prepared, fraction_and_exponent
 from tracker.engine.landscapes.quadrature import Quadrature
-from tracker.engine.landscapes.trajectory import Reached, Trajectory, unwatched
+from tracker.engine.landscapes.trajectory import Reached, Trajectory, ignore_progress
 from tracker.engine.numerics import Floats, exp, log, logsumexp
 
 
@@ -20,7 +20,7 @@ def evolve(
     choice: FiniteK,
     steps: int,
     record_every: int,
-    reached: Reached = unwatched,
+    reached: Reached = ignore_progress,
 ) -> Trajectory:
     """Run the dynamics for finite K, with the choice factors H that `choice.method` computes."""
     members = [np.flatnonzero(prepared.geometry.region == s) for s in range(4)]

@@ -21,8 +21,8 @@ FORMS = ("main", "appendix")
 class Leakage:
     """The cross gaps Delta_i and the leakage factors kappa_i, in one form of the assumptions.
 
-    Delta_i is how far the other basin falls short of the best r_i, and kappa_i = exp(-(Delta_i - 2
-    eps)).
+    Delta_i is how far the other basin falls short of the best r_i, and
+    kappa_i = exp(-(Delta_i - 2 eps)).
     """
 
     Delta1: float
@@ -55,7 +55,7 @@ class Geometry:
         return self.counts[BOTH] == 0
 
 
-def survey(landscape: Landscape) -> Geometry:
+def geometry_of(landscape: Landscape) -> Geometry:
     """Find a landscape's basins and gaps.
 
     S_i = {r_i >= r_i* - eps}, where r_i* is the best reward. delta is the least r_i* - r_i outside

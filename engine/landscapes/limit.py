@@ -79,7 +79,7 @@ class Limits:
     def at(self, q: float) -> Limit:
         """The limit of the dynamics for this q."""
         if q in (0, 1):
-            return self._one_voice(q)
+            return self._for_one_group(q)
         hull = self._hull
         i = bisect_right(self._leave.data, math.log(q) - math.log1p(-q))
         j = min(i + 1, hull.atoms.size - 1)
@@ -101,7 +101,7 @@ class Limits:
         atoms = None if mixed and i in self._crowded else ends
         return Limit(_masses(by_region), rho, (mixed * gap1**2, mixed * gap2**2), log_Z, atoms)
 
-    def _one_voice(self, q: float) -> Limit:
+    def _for_one_group(self, q: float) -> Limit:
         """The limit for q = 0 or 1, where only one reward counts.
 
         It is the start, restricted to its atoms that are best by that reward.

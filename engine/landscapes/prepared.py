@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tracker.engine.landscapes import kernels
-from tracker.engine.landscapes.geometry import OUTSIDE, survey
+from tracker.engine.landscapes.geometry import OUTSIDE, geometry_of
 from tracker.engine.landscapes.hull import Hull, Points
 from tracker.engine.landscapes.landscape import Landscape
 from tracker.engine.numerics import Floats, Ints
@@ -22,7 +22,7 @@ class Prepared:
 
     def __init__(self, landscape: Landscape) -> None:
         self.landscape = landscape
-        self.geometry = survey(landscape)
+        self.geometry = geometry_of(landscape)
         self.has_mass = landscape.log_p0 > -np.inf
 
     @cached_property

@@ -12,7 +12,7 @@ from tracker.engine.landscapes.landscape import build
 from tracker.engine.landscapes.limit import Limit, Limits, Window
 from tracker.engine.landscapes.params import Params, Shape, Start
 from tracker.engine.landscapes.prepared import Prepared
-from tracker.engine.landscapes.trajectory import Masses, Reached, Trajectory, unwatched
+from tracker.engine.landscapes.trajectory import Masses, Reached, Trajectory, ignore_progress
 from tracker.engine.numerics import Floats
 from tracker.engine.verdict import Verdict
 
@@ -71,7 +71,7 @@ class Study:
 
         self._analysed = analysed
 
-    def run(self, params: Params, reached: Reached = unwatched) -> Result:
+    def run(self, params: Params, reached: Reached = ignore_progress) -> Result:
         """Compute one run, telling `reached` of its progress.
 
         In a refined run, the count of steps goes on from one grid to the next.

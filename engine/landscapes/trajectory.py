@@ -17,12 +17,11 @@ RHO_VIOLATED = 1 - 1e-12
 # A mass that changes by less than this part of itself in a step would take millions more to vanish.
 STILL = 1e-6
 
-Reached = Callable[[int], None]  # is told now and then which step the dynamics have reached
+Reached = Callable[[int], None]  # a progress callback, given the step that has been reached
 
 
-# The default for a `Reached`, which ignores progress.
-def unwatched(step: int) -> None:
-    pass
+def ignore_progress(step: int) -> None:
+    """The default `Reached`."""
 
 
 class Masses(NamedTuple):
@@ -47,7 +46,7 @@ class Rho(NamedTuple):
 
 
 class Trajectory(NamedTuple):
-    """The course of one run of the dynamics.
+    """The steps of one run of the dynamics.
 
     `table` has the kernels' columns for every step, with moments for the recorded ones.
     """

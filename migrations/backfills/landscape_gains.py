@@ -1,4 +1,4 @@
-"""Giving the runs of an older release their groups' gains and their sample check."""
+"""Backfilling the groups' gains and the sample check of an earlier release's landscape runs."""
 
 from typing import Any
 

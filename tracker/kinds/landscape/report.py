@@ -1,4 +1,4 @@
-"""What some landscape runs studied, for the opening of a report."""
+"""The introduction of a report on landscape runs."""
 
 from tracker.analysis.answer import ask_rows
 from tracker.analysis.filters import Filters
@@ -8,7 +8,7 @@ from tracker.store.database import Database
 
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
-    """The paper's questions lead for its own landscapes, and the groups' gains for any others."""
+    """Say what the runs studied, and lead with the paper's comparisons only in its setting."""
     query = f"""SELECT coalesce(file_name, landscape_type) AS source, count(*) AS n,
             min(n_groups) AS fewest, max(n_groups) AS most, count(file_name) AS tables,
             count(*) FILTER (WHERE sample OR audit_form = 'groups') AS beyond

@@ -1,6 +1,7 @@
 """How often does each of the paper's claims hold, and where is it tightest?"""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import groupby
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named
@@ -10,11 +11,18 @@ from tracker.kinds.landscape.summary.findings import CLAIMS, STATUS_WORDS
 from tracker.store.database import Database
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+class ClaimsAnswer(Answer):
+    @cached_property
+    def counts(self) -> dict[tuple[str, str], int]:
+        """The number of runs, by claim and status."""
+        return {(r["claim"], r["status"]): r["n_runs"] for r in self.table(None).head(self.db)}
+
+
+def answer(db: Database, request: ComparisonRequest) -> ClaimsAnswer:
     """Count the runs by claim and status, and name the one with the least margin in each."""
     # Spelt with "=", SQLite tests the filters once a run. With NOT, it tests the margin first.
-    live = ask.filters.clause("void = FALSE AND conflict = FALSE")
-    tight = ask.filters.clause(
+    live = request.filters.clause("void = FALSE AND conflict = FALSE")
+    tight = request.filters.clause(
         "NOT void AND NOT conflict", "margin IN (SELECT least_margin FROM counted)"
     )
     order = " ".join(f"WHEN '{status}' THEN {n}" for n, status in enumerate(STATUSES))
@@ -53,4 +61,4 @@ ORDER BY claim, CASE status {order} END"""
                 words += f" Its {which} margin is {number(edge['least_margin'])} ({named(edge)})."
             yield words
 
-    return Answer("landscape runs", findings, {"counts": table})
+    return ClaimsAnswer("landscape runs", findings, {"counts": table})

@@ -135,19 +135,17 @@ def _keys(spec: Row, names: Sequence[str]) -> Row:
     groups = {
         name: {"temperature": 1.0} | keys for name, keys in zip(names, groups_in(spec), strict=True)
     }
-    return _DEFAULTS | {key: _brief(key, value) for key, value in dotted({"groups": groups} | own)}
+    return _DEFAULTS | {
+        key: _abbreviated(key, value) for key, value in dotted({"groups": groups} | own)
+    }
 
 
-def _brief(key: str, value: Any) -> Any:
+def _abbreviated(key: str, value: Any) -> Any:
     """A hash, or a reward's code, as eight characters."""
     last = key.partition(".")[2].rpartition(".")[2]
-    return (
-        digest(value)[:8]
-        if last == "source"
-        else value[:8]
-        if last in ("data", "revision", "id")
-        else value
-    )
+    if last == "source":
+        return digest(value)[:8]
+    return value[:8] if last in ("data", "revision", "id") else value
 
 
 def _full_key(typed: str | None, runs: Sequence[Run]) -> str | None:

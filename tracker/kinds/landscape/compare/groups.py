@@ -1,7 +1,9 @@
 """Which shares keep every group served, and what does each group gain?"""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
 from tracker.core.arguments import check_count
@@ -10,6 +12,7 @@ from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.kinds.landscape.compare.families import (
     Family,
+    Run,
     families,
     rounded,
     short,
@@ -20,21 +23,21 @@ from tracker.kinds.landscape.summary import wording
 from tracker.store.database import Database
 
 MOST_ROWS = 20_000  # that the sentences and the pictures are made from
-_MOST_FAMILIES, _MOST_TEXTS = 6, 12
+_MOST_FAMILIES, _MOST_DRAWN, _MOST_TEXTS = 6, 2, 12
 
 
-def query(ask: ComparisonRequest) -> str:
+def query(request: ComparisonRequest) -> str:
     """A row for each run and group, with its `gain` at one `step`.
 
     That is the chosen step. By default it is the last one, and on a sample the last that all its
     runs support.
     """
-    step = ask.options.get("step")
+    step = request.options.get("step")
     if step is None:
         common = f"""\
 WITH supported AS (
   SELECT file_name, t, count(DISTINCT run_id) AS n
-  FROM landscape_runs JOIN supported_gains USING (run_id) {ask.filters.clause()}
+  FROM landscape_runs JOIN supported_gains USING (run_id) {request.filters.clause()}
   GROUP BY file_name, t
 ), common AS (
   SELECT file_name, max(t) AS t FROM supported a
@@ -60,7 +63,7 @@ LEFT JOIN landscape_runs l ON l.run_id = r.run_id
 LEFT JOIN retraining_runs x ON x.run_id = r.run_id
 {joined}
 LEFT JOIN supported_gains s ON s.run_id = r.run_id AND s.group_name = g.group_name AND s.t = {at}
-{ask.filters.clause("g.mass_final IS NOT NULL", run_id="r.run_id")}
+{request.filters.clause("g.mass_final IS NOT NULL", run_id="r.run_id")}
 ORDER BY r.run_id, g.position"""
 
 
@@ -68,33 +71,64 @@ def on_a_sample(family: Family) -> bool:
     return any(run.groups[0]["horizon"] is not None for run in family.runs)
 
 
-def first_families(db: Database, ask: ComparisonRequest) -> tuple[list[Family], bool]:
-    """The families among the first rows, and whether there are more rows."""
-    rows = ask_rows(db, f"{query(ask)} LIMIT {MOST_ROWS + 1}")
-    return families(rows[:MOST_ROWS], ask.options.get("against")), len(rows) > MOST_ROWS
+class DrawnFamily(NamedTuple):
+    """A family, with the run that serves its worst-off group best and that run's `trace`."""
+
+    family: Family
+    best_run: Run
+    trace: list[Row]
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+@dataclass(frozen=True, kw_only=True)
+class GroupsAnswer(Answer):
+    """`first_families` gives the families in the first rows, and whether there are more rows."""
+
+    first_families: Callable[[], tuple[list[Family], bool]]
+
+    @cached_property
+    def drawn(self) -> list[DrawnFamily]:
+        """The largest families, among those that have the key of `--against` if any do."""
+        every = self.first_families()[0]
+        chosen = [family for family in every if family.against] or every
+        return [self._with_best_run(family) for family in chosen[:_MOST_DRAWN]]
+
+    def _with_best_run(self, family: Family) -> DrawnFamily:
+        sample = on_a_sample(family)
+
+        def worst_off(run: Run) -> tuple[bool, float, str]:
+            values = [row["gain" if sample else "mass_final"] for row in run.groups]
+            least = min((x for x in values if x is not None), default=float("-inf"))
+            return sample or run.served, least, run.groups[0]["name"]
+
+        run = max(family.runs, key=worst_off)
+        trace = f"""\
+SELECT group_name, t, mass, (mean_reward - mean_start) / nullif(sd_start, 0) AS gain
+FROM group_traces JOIN group_results USING (run_id, group_name)
+WHERE run_id = '{run.groups[0]["run_id"]}' ORDER BY t"""
+        return DrawnFamily(family, run, ask_rows(self.db, trace))
+
+
+def answer(db: Database, request: ComparisonRequest) -> GroupsAnswer:
     """Tabulate each group's mass and gain along the keys that vary, and the leading texts."""
-    against = ask.options.get("against")
+    against = request.options.get("against")
 
     texts = f"""\
 WITH ranked AS (
   SELECT run_id, prompt, text, mass_start, mass_final,
     count(*) OVER (PARTITION BY prompt, text) AS n_runs,
     row_number() OVER (PARTITION BY prompt, text ORDER BY mass_final DESC, run_id) AS place
-  FROM landscape_texts {ask.filters.clause()}
+  FROM landscape_texts {request.filters.clause()}
 )
 SELECT prompt, text, n_runs, mass_start, mass_final, run_id FROM ranked WHERE place = 1
 ORDER BY mass_final DESC, run_id, text"""
     tables = {
         "groups": AnswerTable(
             "Groups",
-            query(ask),
+            query(request),
             _shown,
             lambda row: row["family"],
             lambda rows: with_keys(rows, against),
-            lambda most: f"{query(ask)} LIMIT {max(most + 100, MOST_ROWS)}",
+            lambda most: f"{query(request)} LIMIT {max(most + 100, MOST_ROWS)}",
         ),
         "texts": AnswerTable(
             f"The texts that take over (up to {_MOST_TEXTS}, each in the run where it is heaviest)",
@@ -104,8 +138,13 @@ ORDER BY mass_final DESC, run_id, text"""
         ),
     }
 
+    @cache
+    def first_families() -> tuple[list[Family], bool]:
+        rows = ask_rows(db, f"{query(request)} LIMIT {MOST_ROWS + 1}")
+        return families(rows[:MOST_ROWS], against), len(rows) > MOST_ROWS
+
     def findings() -> Iterator[str]:
-        found, cut = first_families(db, ask)
+        found, cut = first_families()
         for family in found[:_MOST_FAMILIES]:
             yield from _findings(family)
         if rest := found[_MOST_FAMILIES:]:
@@ -120,7 +159,7 @@ ORDER BY mass_final DESC, run_id, text"""
                 "narrow the choice."
             )
 
-    return Answer("runs with groups", findings, tables)
+    return GroupsAnswer("runs with groups", findings, tables, first_families=first_families)
 
 
 def _findings(family: Family) -> Iterator[str]:

@@ -1,7 +1,11 @@
 """For which q do both groups keep mass, and does the lemma's window say so?"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
 from textwrap import indent
+from typing import NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
 from tracker.analysis.filters import Filters
@@ -14,13 +18,14 @@ from tracker.kinds.landscape.summary.findings import window
 from tracker.store.database import Database
 
 SHAPE = (*SHAPE_COLUMNS, "init_mean", "init_sd", "temperature", "k")
-_USUAL = GRID | {"eps": EPS, "temperature": Params.temperature, "audit_form": Params.audit_form}
+_DEFAULTS = GRID | {"eps": EPS, "temperature": Params.temperature, "audit_form": Params.audit_form}
 _ORDER = (
     f"landscape_type, file_name, {', '.join(f'{c} NULLS FIRST' for c in SHAPE)}, landscape_id, "
-    f"audit_form"
+    "audit_form"
 )
 IN_THE_PAPER = "audit_form <> 'groups'"  # the condition that a run is in the paper's setting
-_CALLS = {
+_MOST_SWEPT, _MOST_LISTED, _MOST_RUNS = 400, 30, 10_000  # in the picture
+_DISAGREEMENTS = {
     "false_promise": (
         "a group is lost, although q lies in the window in which the paper's lemma promises to "
         "keep both"
@@ -32,7 +37,7 @@ _CALLS = {
 }
 
 
-def tried(filters: Filters) -> str:
+def _with_tried(filters: Filters) -> str:
     """A WITH clause: each run, and how it disagrees with the lemma, which is for infinite K."""
     return f"""\
 WITH tried AS (
@@ -46,9 +51,75 @@ WITH tried AS (
 )"""
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+class WindowsSelection(NamedTuple):
+    """As many landscapes and runs as a picture can hold.
+
+    `swept` is the one number in which the landscapes differ, if there is one. Each run has the
+    index of its `landscape`. `by_disagreement` says that the landscapes were chosen for the lemma's
+    errors, and not evenly.
+    """
+
+    landscapes: list[Row]
+    runs: list[Row]
+    swept: str | None
+    n_runs_in_all: int
+    by_disagreement: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowsAnswer(Answer):
+    filters: Filters
+
+    @cached_property
+    def selection(self) -> WindowsSelection | None:
+        if not (every := list(self.table("windows").fetch(self.db).dicts())):
+            return None
+        if swept := _swept_number(every):
+            shown = _evenly(every, _MOST_SWEPT)
+        else:
+            worst = sorted(
+                every,
+                key=lambda row: (-row["n_false_promise"], -row["n_too_narrow"], -row["n_runs"]),
+            )[:_MOST_LISTED]
+            shown = [row for row in every if row in worst]
+        key = itemgetter("landscape_id", "audit_form", "k")
+        index = {key(row): n for n, row in enumerate(shown)}
+        ids = ", ".join(f"'{row['landscape_id']}'" for row in shown)
+        query = f"""{_with_tried(self.filters)}
+            SELECT landscape_id, audit_form, k, q, outcome, settled FROM tried
+            WHERE landscape_id IN ({ids}) ORDER BY q"""
+        runs = [
+            run
+            | {
+                "landscape": index[key(run)],
+                "outcome": "unsettled" if _is_unsettled(run) else run["outcome"],
+            }
+            for run in ask_rows(self.db, query)
+            if key(run) in index
+        ]
+        total, cut = sum(row["n_runs"] for row in every), len(shown) < len(every)
+        return WindowsSelection(shown, _evenly(runs, _MOST_RUNS), swept, total, cut and not swept)
+
+
+def _swept_number(rows: list[Row]) -> str | None:
+    keys = ("landscape_type", "file_name", "init_type", "audit_form", *SHAPE)
+    varying = [key for key in keys if len({row[key] for row in rows}) > 1]
+    if len(varying) == 1 and all(type(row[varying[0]]) in (int, float) for row in rows):
+        return varying[0]
+    return None
+
+
+def _evenly(rows: list[Row], most: int) -> list[Row]:
+    return rows[:: -(-len(rows) // most)]
+
+
+def _is_unsettled(run: Row) -> bool:
+    return bool(run["k"] and run["outcome"] and not run["settled"])
+
+
+def answer(db: Database, request: ComparisonRequest) -> WindowsAnswer:
     """Tabulate each landscape's windows of q, and the outcome of each q that was tried."""
-    start = tried(ask.filters)
+    start = _with_tried(request.filters)
     windows = f"""{start}, counted AS (
   SELECT min(run_id) AS run_id, count(*) AS n_runs, count(outcome) AS n_decided,
     count(*) FILTER (WHERE outcome = 'both') AS n_both,
@@ -93,13 +164,13 @@ ORDER BY {_ORDER}, q, run_id"""
 
     def findings() -> Iterator[str]:
         yield from _findings(db, start)
-        yield from left_out(db, ask.filters, "the window of q")
+        yield from left_out(db, request.filters, "the window of q")
 
-    return Answer("landscape runs", findings, tables)
+    return WindowsAnswer("landscape runs", findings, tables, filters=request.filters)
 
 
 def left_out(db: Database, filters: Filters, what: str) -> Iterator[str]:
-    """Tell of the runs that a question about the paper's setting does not cover."""
+    """Count the runs that a comparison of the paper's setting does not cover."""
     query = f"SELECT count(*) AS n FROM landscape_runs {filters.clause(f'NOT {IN_THE_PAPER}')}"
     if n := ask_rows(db, query)[0]["n"]:
         yield (
@@ -132,7 +203,7 @@ FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"
         example = f"{'such as ' if case['runs'] > 1 else ''}{named(one)}"
         yield (
             f"In {count(case['runs'], 'run')} with a {'passed' if case['audit_ok'] else 'failed'} "
-            f"audit, {_CALLS[case['disagreement']]} ({example})."
+            f"audit, {_DISAGREEMENTS[case['disagreement']]} ({example})."
         )
     if not disagreeing and n["finite"] < n["runs"]:
         yield "No outcome disagrees with the lemma's window."
@@ -164,7 +235,7 @@ def label(row: Row) -> str:
         f"{r}={row[f'{r}_column']}" for r in ("r1", "r2") if row[f"{r}_column"] not in (None, r)
     ]
     for key in (*SHAPE, "audit_form"):
-        if (value := row[key]) not in (None, _USUAL.get(key)):
+        if (value := row[key]) not in (None, _DEFAULTS.get(key)):
             words.append(f"{key}={value:.12g}" if isinstance(value, float) else f"{key}={value}")
     uniform = row["init_type"] == "uniform" and row["landscape_type"] == "plateau"
     return " ".join(words + ["init=uniform"] * uniform)
@@ -184,7 +255,7 @@ def _window(row: Row) -> Row:
 
 def _run(row: Row) -> Row:
     shown = {key: row[key] for key in ("run_id", "name", "audit_ok", "outcome", "a_limit")}
-    if row["k"] and row["outcome"] and not row["settled"]:
+    if _is_unsettled(row):
         shown["outcome"] += " (unsettled)"
     calls = {"false_promise": "FALSE PROMISE", "too_narrow": "too narrow"}
     return shown | {"lemma": "no promise" if row["k"] else calls.get(row["disagreement"], "")}

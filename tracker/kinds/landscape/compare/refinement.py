@@ -1,6 +1,7 @@
 """Do the results on a grid stand for the continuum?"""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
 from tracker.core.rows import Row
@@ -10,7 +11,14 @@ from tracker.store.database import Database
 _MASSES = ("a_final", "b_final", "m_final", "a_limit", "b_limit", "m_limit")
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+class RefinementAnswer(Answer):
+    @cached_property
+    def worst_runs(self) -> list[Row]:
+        """The first rows of the table, which have the largest grid errors."""
+        return self.table(None).head(self.db)
+
+
+def answer(db: Database, request: ComparisonRequest) -> RefinementAnswer:
     """Tabulate how the masses of each refined run change between its three grids."""
 
     def change(low: str, high: str) -> str:
@@ -19,6 +27,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Answer:
         return "(SELECT max(x) FROM (\n    {}) AS changes)".format("\n    UNION ALL ".join(each))
 
     def levels(most: int | None) -> str:
+        first = f" ORDER BY grid_error DESC, run_id LIMIT {most}" if most else ""
         return f"""\
 SELECT r.run_id, r.name, r.audit_ok, r.grid_error,
   c.n AS n_coarse, b.n AS n_base, f.n AS n_fine,
@@ -29,7 +38,7 @@ SELECT r.run_id, r.name, r.audit_ok, r.grid_error,
    WHERE v.run_id = r.run_id AND v.status = 'unresolved') AS n_unresolved
 FROM (
   SELECT run_id, name, audit_ok, grid_error FROM landscape_runs
-  {ask.filters.clause("refine")}{f" ORDER BY grid_error DESC, run_id LIMIT {most}" if most else ""}
+  {request.filters.clause("refine")}{first}
 ) AS r
 JOIN grid_levels c ON c.run_id = r.run_id AND c.level = 'coarse'
 JOIN grid_levels b ON b.run_id = r.run_id AND b.level = 'base'
@@ -38,10 +47,10 @@ ORDER BY r.grid_error DESC, r.run_id"""
 
     totals = f"""\
 SELECT count(*) FILTER (WHERE refine) AS refined, count(*) FILTER (WHERE NOT refine) AS alone
-FROM landscape_runs {ask.filters.clause()}"""
+FROM landscape_runs {request.filters.clause()}"""
     unresolved = f"""\
 SELECT count(DISTINCT run_id) AS n FROM claim_verdicts
-{ask.filters.clause("status = 'unresolved' AND NOT void AND NOT conflict")}"""
+{request.filters.clause("status = 'unresolved' AND NOT void AND NOT conflict")}"""
 
     def findings() -> Iterator[str]:
         (n,) = ask_rows(db, totals)
@@ -53,19 +62,19 @@ SELECT count(DISTINCT run_id) AS n FROM claim_verdicts
             )
             if split["n"]:
                 yield (
-                    f"In {count(split['n'], 'run')} the grids disagree on a claim. Raise "
-                    f"landscape.n."
+                    f"In {count(split['n'], 'run')} the grids disagree on a claim. "
+                    "Raise landscape.n."
                 )
             else:
                 yield "No claim is left unresolved by the grids."
         if n["alone"]:
             yield (
                 f"{count(n['alone'], 'run')} had refine = false, and stand for their own "
-                f"grid alone."
+                "grid alone."
             )
 
     table = AnswerTable("Grids, largest error first", levels(None), _run, limited=levels)
-    return Answer("runs on a grid", findings, {"levels": table})
+    return RefinementAnswer("runs on a grid", findings, {"levels": table})
 
 
 def _run(row: Row) -> Row:

@@ -1,17 +1,50 @@
 """Which runs break the assumption that rho_t < 1, above all those whose audit passed?"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
+from tracker.analysis.filters import Filters
 from tracker.core.rows import Row
 from tracker.core.text import count, number
 from tracker.kinds.landscape.compare.q_windows import IN_THE_PAPER, left_out
 from tracker.store.database import Database
 
+_MOST_CURVES = 8
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+
+class RhoCurves(NamedTuple):
+    """Some runs, each with its rows (t, rho_t, log_m_t).
+
+    They are the first in which rho reaches 1, or else those that come closest. `has_more` says that
+    it reaches 1 in further runs.
+    """
+
+    runs: list[tuple[Row, list[Row]]]
+    reach_one: bool
+    has_more: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RhoAnswer(Answer):
+    filters: Filters
+
+    @cached_property
+    def curves(self) -> RhoCurves:
+        violating = self.table(None).head(self.db)
+        closest = f"""SELECT * FROM landscape_runs {self.filters.clause("rho_max IS NOT NULL")}
+            ORDER BY rho_max DESC LIMIT {_MOST_CURVES}"""
+        trace = "SELECT t, rho_t, log_m_t FROM trace_rows WHERE run_id = '{}' ORDER BY t"
+        runs = violating[:_MOST_CURVES] or ask_rows(self.db, closest)
+        traces = [(run, ask_rows(self.db, trace.format(run["run_id"]))) for run in runs]
+        return RhoCurves(traces, bool(violating), len(violating) > _MOST_CURVES)
+
+
+def answer(db: Database, request: ComparisonRequest) -> RhoAnswer:
     """List the runs in which rho reaches 1, with those that passed their audit first."""
-    where = ask.filters.clause()
+    where = request.filters.clause()
     violations = f"""\
 SELECT run_id, name, audit_ok, persistent, first_t, last_t, n_steps, rho_max, rho_max_t, rho_limit
 FROM rho_violations
@@ -25,7 +58,7 @@ SELECT count(*) AS runs,
   count(*) FILTER (WHERE audit_ok AND persistent AND n_violations = 0) AS hidden,
   count(*) FILTER (WHERE audit_ok AND n_violations > 0 AND NOT persistent) AS passing,
   count(*) FILTER (WHERE audit_ok AND n_violations > 0 AND persistent IS NULL) AS finite
-FROM landscape_runs {ask.filters.clause(IN_THE_PAPER)}"""
+FROM landscape_runs {request.filters.clause(IN_THE_PAPER)}"""
 
     table = AnswerTable("Violations", violations, _run)
 
@@ -33,7 +66,7 @@ FROM landscape_runs {ask.filters.clause(IN_THE_PAPER)}"""
         (n,) = ask_rows(db, totals)
         if n["runs"]:
             yield from counted(n)
-        yield from left_out(db, ask.filters, "rho")
+        yield from left_out(db, request.filters, "rho")
 
     def counted(n: Row) -> Iterator[str]:
         if not n["violate"]:
@@ -66,7 +99,7 @@ FROM landscape_runs {ask.filters.clause(IN_THE_PAPER)}"""
                 f"For {count(n['finite'], 'run')} with finite K, it is not known whether it stops."
             )
 
-    return Answer("landscape runs", findings, {"violations": table})
+    return RhoAnswer("landscape runs", findings, {"violations": table}, filters=request.filters)
 
 
 def _run(row: Row) -> Row:

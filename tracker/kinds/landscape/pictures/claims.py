@@ -3,8 +3,7 @@
 import numpy as np
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer
-from tracker.kinds.landscape.compare import claims
+from tracker.kinds.landscape.compare.claims import ClaimsAnswer
 from tracker.kinds.landscape.store.columns import STATUSES
 
 _LOOKS = (
@@ -16,11 +15,9 @@ _LOOKS = (
 )
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: ClaimsAnswer) -> style.Pictures:
     """Draw a stacked bar for each claim."""
-    db, ask = found_answer.db, found_answer.ask
-    rows = claims.answer(db, ask).table(None).fetch(db).dicts()
-    if not (counts := {(row["claim"], row["status"]): row["n_runs"] for row in rows}):
+    if not (counts := answer.counts):
         return
     names = sorted({claim for claim, _ in counts})
     picture = style.figure(2.3)

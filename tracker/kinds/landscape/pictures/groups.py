@@ -7,29 +7,25 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.output import cell, is_number
 from tracker.kinds.landscape.compare.families import Family, Run, short, sortable
-from tracker.kinds.landscape.compare.groups import first_families, on_a_sample
-from tracker.store.database import Database
+from tracker.kinds.landscape.compare.groups import DrawnFamily, GroupsAnswer, on_a_sample
 
-_MOST_FAMILIES, _MOST_GROUPS, _MOST_SERIES = 2, 8, 4
+_MOST_GROUPS, _MOST_SERIES = 8, 4
 _GAIN = "gain, in standard deviations"
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: GroupsAnswer) -> style.Pictures:
     """Draw the families with the most runs."""
-    db, ask = found_answer.db, found_answer.ask
-    found = first_families(db, ask)[0]
-    chosen = [family for family in found if family.against] or found
-    for n, family in enumerate(chosen[:_MOST_FAMILIES]):
+    for n, drawn in enumerate(answer.drawn):
+        family = drawn.family
         suffix = f"-{n + 1}" if n else ""
         on_triangle = len(family.names) == 3 and len({*family.shares} & {*family.varying}) == 2
         pictures = [("groups", _against)] * bool(family.varying and not _fills_triangle(family))
         pictures += [("shares", _triangle)] * on_triangle
         for name, picture in pictures:
             yield name + suffix, picture(family)
-        yield f"steps{suffix}", _over_steps(db, family)
+        yield f"steps{suffix}", _over_steps(drawn)
 
 
 def _fills_triangle(family: Family) -> bool:
@@ -64,7 +60,7 @@ def _against(family: Family) -> Figure:
         order = np.argsort(x, kind="stable")
         joined = len(series) <= _MOST_SERIES and not labels and len(set(x)) == len(x)
         for n, name in enumerate(family.names[:_MOST_GROUPS]):
-            look = _look(n, len(own) <= 40 or not joined) | {
+            look = _line_style(n, len(own) <= 40 or not joined) | {
                 "linestyle": style.DASHES[s % 4] if joined else ""
             }
             mass, middle, low, high = np.array(
@@ -97,33 +93,21 @@ def _against(family: Family) -> Figure:
         if labels:
             axes.set_xticks(range(len(labels)), [style.words(label, 14) for label in labels])
     also = f"; {', '.join(map(short, others))} also varies" if len(series) > _MOST_SERIES else ""
-    picture.suptitle(style.words(f"{family.source}{_cut(family)}{also}", 90))
+    picture.suptitle(style.words(f"{family.source}{_omitted_groups(family)}{also}", 90))
     style.legend(picture, masses, 4)
     return picture
 
 
-def _over_steps(db: Database, family: Family) -> Figure:
+def _over_steps(drawn: DrawnFamily) -> Figure:
     """The run that serves its worst-off group best. Past a sample's horizon, the plot is shaded."""
-    sample = on_a_sample(family)
-
-    def worst_off(run: Run) -> tuple[bool, float, str]:
-        values = [row["gain" if sample else "mass_final"] for row in run.groups]
-        least = min((x for x in values if x is not None), default=-np.inf)
-        return sample or run.served, least, run.groups[0]["name"]
-
-    run = max(family.runs, key=worst_off)
-    head = run.groups[0]
-    query = f"""SELECT group_name, t, mass, (mean_reward - mean_start) / nullif(sd_start, 0) AS gain
-        FROM group_traces JOIN group_results USING (run_id, group_name)
-        WHERE run_id = '{head["run_id"]}' ORDER BY t"""
-    rows = ask_rows(db, query)
+    family, head, rows = drawn.family, drawn.best_run.groups[0], drawn.trace
     picture = style.figure(3.6)
     masses, gains = style.axes_of(picture, 2)
     for n, name in enumerate(family.names[:_MOST_GROUPS]):
         t, mass, gain = np.array(
             [[r["t"], r["mass"], r["gain"]] for r in rows if r["group_name"] == name], float
         ).T
-        look = _look(n, t.size <= 12) | {"linestyle": style.DASHES[n % 4]}
+        look = _line_style(n, t.size <= 12) | {"linestyle": style.DASHES[n % 4]}
         masses.plot(t, mass, label=style.words(name, 24), **look)
         gains.plot(t, gain, **look)
     for axes in masses, gains:
@@ -139,7 +123,7 @@ def _over_steps(db: Database, family: Family) -> Figure:
     gains.set(ylabel=_GAIN)
     why = f"\nOf {len(family.runs):,} runs, the one that serves its worst-off group best"
     why *= len(family.runs) > 1
-    picture.suptitle(style.words(head["name"] + _cut(family), 75) + why, size=10)
+    picture.suptitle(style.words(head["name"] + _omitted_groups(family), 75) + why, size=10)
     style.legend(picture, masses, 4)
     return picture
 
@@ -156,7 +140,9 @@ def _triangle(family: Family) -> Figure:
             axes.plot(*ends.T, color="#E4E4E4", linewidth=0.6, zorder=0)
     points: dict[tuple[float, ...], set[str]] = {}
     for run in family.runs:
-        points.setdefault(tuple(round(row["share"], 9) for row in run.groups), set()).add(_who(run))
+        points.setdefault(tuple(round(row["share"], 9) for row in run.groups), set()).add(
+            _groups_served(run)
+        )
     others = ", ".join(short(key) for key in family.varying if key not in family.shares)
     outcomes = {
         at: found.pop() if len(found) == 1 else f"depends on {others}"
@@ -187,7 +173,7 @@ def _triangle(family: Family) -> Figure:
     return picture
 
 
-def _who(run: Run) -> str:
+def _groups_served(run: Run) -> str:
     if run.groups[0]["horizon"] is not None:
         if all(row["ci_low"] is None for row in run.groups):
             return "no forecast"
@@ -199,7 +185,7 @@ def _who(run: Run) -> str:
     return "all three" if names[2:] else " and ".join(names) + " only" * (len(names) == 1) or "none"
 
 
-def _look(n: int, marked: bool) -> dict[str, Any]:
+def _line_style(n: int, marked: bool) -> dict[str, Any]:
     return {
         "color": style.COLOURS[n],
         "marker": style.MARKERS[n] if marked else "",
@@ -208,7 +194,7 @@ def _look(n: int, marked: bool) -> dict[str, Any]:
     }
 
 
-def _cut(family: Family) -> str:
+def _omitted_groups(family: Family) -> str:
     return f" (the first {_MOST_GROUPS} of {len(family.names)} groups)" * (
         len(family.names) > _MOST_GROUPS
     )

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer, ask_rows
 from tracker.core.rows import Row
 from tracker.kinds.landscape.compare import q_windows
 
-_MOST_SWEPT, _MOST_LISTED, _MOST_RUNS = 400, 30, 10_000
 _WINDOWS = {
     "exact": ("exact window", style.SKY, 0.0, 1.0),
     "main": ("lemma, main form", style.ORANGE, -0.66, 0.3),
@@ -26,40 +24,12 @@ _OUTCOMES = {
 }
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: q_windows.WindowsAnswer) -> style.Pictures:
     """Draw the windows along the one number that varies, or else with a row for each landscape."""
-    db, ask = found_answer.db, found_answer.ask
-    tables = q_windows.answer(db, ask).tables
-    every = list(tables["windows"].fetch(db).dicts())
-    if not every:
+    if not answer.selection:
         return
-    keys = ("landscape_type", "file_name", "init_type", "audit_form", *q_windows.SHAPE)
-    varying = [key for key in keys if len({row[key] for row in every}) > 1]
-    swept = (
-        varying[0]
-        if len(varying) == 1 and all(type(r[varying[0]]) in (int, float) for r in every)
-        else None
-    )
-    telling = sorted(
-        every, key=lambda row: (-row["n_false_promise"], -row["n_too_narrow"], -row["n_runs"])
-    )[:_MOST_LISTED]
-    listed = [] if swept else [row for row in every if row in telling]
-    rows = listed or every[:: -(-len(every) // _MOST_SWEPT)]
+    rows, runs, swept, total, by_disagreement = answer.selection
     places = np.array([row[swept] for row in rows] if swept else range(len(rows)), float)
-    place = {_key(row): x for row, x in zip(rows, places, strict=True)}
-    ids = ", ".join(f"'{row['landscape_id']}'" for row in rows)
-    query = f"""SELECT landscape_id, audit_form, k, q, outcome, settled FROM tried
-        WHERE landscape_id IN ({ids})"""
-    runs = [
-        run
-        for run in ask_rows(db, f"{q_windows.tried(ask.filters)} {query} ORDER BY q")
-        if _key(run) in place
-    ]
-    runs = runs[:: -(-len(runs) // _MOST_RUNS)]
-    for run in runs:
-        if run["k"] and run["outcome"] and not run["settled"]:
-            run["outcome"] = "unsettled"
-
     picture = style.figure(4.2 if swept else 1.6 + 0.36 * len(rows))
     axes = style.axes_of(picture)
     gaps = np.diff(np.unique(places))
@@ -72,7 +42,9 @@ def draw(found_answer: Answer) -> style.Pictures:
                 where, high - low, size * thickness, low, color=colour, label=label
             )
     for outcome, (label, marker, colour) in _OUTCOMES.items():
-        if points := [(place[_key(run)], run["q"]) for run in runs if run["outcome"] == outcome]:
+        if points := [
+            (places[run["landscape"]], run["q"]) for run in runs if run["outcome"] == outcome
+        ]:
             x, y = np.array(points).T[:: 1 if swept else -1]
             look = {
                 "s": 22 if len(runs) < 400 else 4,
@@ -81,20 +53,11 @@ def draw(found_answer: Answer) -> style.Pictures:
             }
             axes.scatter(x, y, marker=marker, color=colour, label=label, zorder=3, **look)
     _label(axes, rows, swept)
-    total = sum(row["n_runs"] for row in every)
-    how = (
-        "on the landscapes where the lemma errs most"
-        if listed and len(rows) < len(every)
-        else "evenly spread"
-    )
+    how = "on the landscapes where the lemma errs most" if by_disagreement else "evenly spread"
     cut = f"\n{len(runs):,} of {total:,} runs, {how}" if len(runs) < total else ""
     picture.suptitle(f"For which $q$ both groups keep mass{cut}")
     style.legend(picture, axes, 3)
     yield "q-windows", picture
-
-
-def _key(row: Row) -> tuple[Any, ...]:
-    return row["landscape_id"], row["audit_form"], row["k"]
 
 
 def _label(axes: Any, rows: list[Row], swept: str | None) -> None:

@@ -1,17 +1,15 @@
 """How the change between grids shrinks as they get finer."""
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer
-from tracker.kinds.landscape.compare import refinement
+from tracker.kinds.landscape.compare.refinement import RefinementAnswer
 
 _MOST_RUNS = 8
 _ROUNDING = 1e-16
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: RefinementAnswer) -> style.Pictures:
     """Draw a line for each of the runs with the largest grid error."""
-    db, ask = found_answer.db, found_answer.ask
-    found = list(refinement.answer(db, ask).table(None).fetch(db, _MOST_RUNS + 1).dicts())
+    found = answer.worst_runs
     if not (runs := found[:_MOST_RUNS]):
         return
     picture = style.figure(3.2 + 0.16 * len(runs))

@@ -5,40 +5,29 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
-from tracker.analysis.answer import Answer, ask_rows
-from tracker.kinds.landscape.compare import rho
-from tracker.store.readonly import fetch
+from tracker.kinds.landscape.compare.rho import RhoAnswer
 
-_MOST_RUNS = 8
 _RHO_TICKS = (1e-100, 1e-20, 1e-5, 0.01, 0.25, 0.7, 0.9, 1, 1.1, 1.5, 4, 10, 100, 1e5, 1e20, 1e100)
 
 
-def draw(found_answer: Answer) -> style.Pictures:
+def draw(answer: RhoAnswer) -> style.Pictures:
     """Draw the first runs that violate rho < 1, or else those that come closest."""
-    db, ask = found_answer.db, found_answer.ask
-    found = list(rho.answer(db, ask).table(None).fetch(db, _MOST_RUNS + 1).dicts())
-    title = (
-        f"Of the runs in which rho reaches 1, the {_MOST_RUNS} that matter most:\npassed audits "
-        "first, then lasting and high peaks"
-        if found[_MOST_RUNS:]
-        else "The runs in which rho reaches 1"
-    )
-    if not found:
-        where = ask.filters.clause("rho_max IS NOT NULL")
-        found = ask_rows(
-            db, f"SELECT * FROM landscape_runs {where} ORDER BY rho_max DESC LIMIT {_MOST_RUNS}"
-        )
-        title = "rho stays below 1 in every run; these come closest"
-    if not found:
+    runs, reach_one, has_more = answer.curves
+    if not runs:
         return
-    runs = found[:_MOST_RUNS]
+    if has_more:
+        title = (
+            f"Of the runs in which rho reaches 1, the {len(runs)} that matter most:\n"
+            "passed audits first, then lasting and high peaks"
+        )
+    elif reach_one:
+        title = "The runs in which rho reaches 1"
+    else:
+        title = "rho stays below 1 in every run; these come closest"
     picture = style.figure(3.4 + 0.16 * len(runs))
     growth, mass = style.axes_of(picture, 2)
-    for n, run in enumerate(runs):
-        query = (
-            f"SELECT t, rho_t, log_m_t FROM trace_rows WHERE run_id = '{run['run_id']}' ORDER BY t"
-        )
-        t, rho_t, log_m = np.array(fetch(db, query).rows, float).T
+    for n, (run, trace) in enumerate(runs):
+        t, rho_t, log_m = np.array([[*row.values()] for row in trace], float).T
         marks = [
             "" if run["audit_ok"] else " (audit failed)",
             " (persistent)" if run["persistent"] else "",

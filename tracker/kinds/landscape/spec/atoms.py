@@ -1,4 +1,4 @@
-"""A spec's landscape and start: checked while planning, and built for the engine."""
+"""Checking a spec's landscape and start while a launch is planned."""
 
 from collections.abc import Mapping
 from itertools import zip_longest
@@ -57,7 +57,7 @@ def idle_group_keys(type_: LandscapeType) -> dict[str, str]:
 
 
 def unequal_scales(found: Description, groups: Groups[Any] | None) -> str | None:
-    """Say so if one reward of a table varies three times as much as another, after temperature."""
+    """A warning if one reward of a table varies three times as much as another, or else None."""
     origin = found.origin or {}
     own: dict[str, float | None]
     own = {origin.get(f"{role}_column") or role: 1.0 for role in ("r1", "r2")}

@@ -24,7 +24,7 @@ Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
 # The keys of a resolved spec that users do not write.
 UNWRITTEN = ("names", "method_version")
 _WRITTEN = {"schedule", "optimum"}
-_AT_THE_TOP = ("q", "steps", "rounds", "samples", "picks", "seed", "k", "choice", "real_share")
+_TOP_LEVEL_KEYS = ("q", "steps", "rounds", "samples", "picks", "seed", "k", "choice", "real_share")
 _BASINS = ("eps", "good", "top")
 
 
@@ -145,7 +145,7 @@ class Groups(Generic[G]):
         return words + [f"each.{key}={value}" for key, value in shared.items()]
 
     def note_usage(self, usage: Usage, idle: dict[str, str], steps: float, unit: str) -> None:
-        """Tell `usage` of the `idle` keys of each group, and of changes that come too late."""
+        """Warn of the groups' keys that have no effect (`idle`), and of schedules that end late."""
         for name, spec in self.specs.items():
             usage.keys(spec.model_fields_set, idle, f"groups.{name}")
             late = (t for t in spec.schedule if t >= steps)
@@ -192,7 +192,7 @@ def read_groups(data: Any, model: type[G]) -> Groups[G]:
         if not name.strip():
             raise InputError("a group needs a name, as in [groups.helpful]")
         for key in keys if isinstance(keys, dict) else ():
-            if key not in model.model_fields and key in _AT_THE_TOP:
+            if key not in model.model_fields and key in _TOP_LEVEL_KEYS:
                 raise InputError(f"the key {key!r} belongs at the top of the spec, above [groups]")
         if (
             isinstance(keys, dict)

@@ -20,8 +20,8 @@ from tracker.specs.tables.numbers import read_numbers, refuse
 from tracker.specs.tables.reader import Format, MissingColumn, UserTable, read_table
 from tracker.specs.usage import Usage
 
-_OF_THE_START = ("p0", "x", "volume")
-_FOUND_BY_NAME = (*_OF_THE_START, "prompt")  # used, if present, without a key that names them
+_START_COLUMNS = ("p0", "x", "volume")
+_FOUND_BY_NAME = (*_START_COLUMNS, "prompt")  # used, if present, without a key that names them
 # Without a column `prompt`, the first of these whose values repeat holds the prompts.
 _OTHER_NAMES_OF_PROMPTS = tuple(
     f"{name}{ending}"
@@ -59,12 +59,12 @@ def read_samples(
     except MissingColumn as error:
         own = next(own for own, name in named.items() if name == error.column)
         raise InputError(f"{error} (the key {spec_keys[own]} names the column)") from None
-    keys |= _implied(table, usual, keys)
+    keys |= _found_by_name(table, usual, keys)
     repeating = (k for k in others if k in table.columns and _repeats(table, k))
     if "prompt" not in keys and (other_name := next(repeating, None)):
         keys["prompt"] = other_name
     if "prompt" in usual and "prompt" in keys and len(table) > 1:
-        _refuse_lone_replies(table, keys["prompt"], spec_keys["prompt"])
+        _refuse_unique_prompts(table, keys["prompt"], spec_keys["prompt"])
     numeric = {own: keys[own] for own in named if own in keys and own not in _TEXTS}
     try:
         numbers = read_numbers(
@@ -87,7 +87,9 @@ def read_samples(
     return ScoredTable(digest_of(columns, texts), columns, texts, origin, isinstance(path, Path))
 
 
-def _implied(table: UserTable, usual: Collection[str], keys: Mapping[str, str]) -> dict[str, str]:
+def _found_by_name(
+    table: UserTable, usual: Collection[str], keys: Mapping[str, str]
+) -> dict[str, str]:
     """The columns that are used for their names alone.
 
     `x` and `volume` count only in the paper's own format: spelled so, and beside `r1` and `r2`.
@@ -102,7 +104,7 @@ def _repeats(table: UserTable, key: str) -> bool:
     return len(table.columns[key].unique()) < len(table)
 
 
-def _refuse_lone_replies(table: UserTable, key: str, spec_key: str) -> None:
+def _refuse_unique_prompts(table: UserTable, key: str, spec_key: str) -> None:
     if not _repeats(table, key):
         raise InputError(
             f"{table.path}: every row has a prompt of its own in the column {key!r}, so a curator "
@@ -145,7 +147,7 @@ def with_rewards(table: ScoredTable, wanted: Sequence[str], usage: Usage) -> Sco
 
 def _check_start(table: UserTable, keys: Mapping[str, str], columns: dict[str, Floats]) -> None:
     """Check the columns that shape the start, and scale its weights to add up to 1."""
-    for own in columns.keys() & _OF_THE_START:
+    for own in columns.keys() & _START_COLUMNS:
         refuse(table, keys[own], np.abs(columns[own]) > 1e100, "is too large")
     if "volume" in columns:
         refuse(table, keys["volume"], columns["volume"] <= 0, "is not a positive volume")

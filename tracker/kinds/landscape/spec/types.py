@@ -67,7 +67,7 @@ class LandscapeType(Strict):
         return None
 
     def describe(self, planning: Planning) -> Description:
-        """Tell planning about this landscape. By default its atoms are built once and measured."""
+        """Describe this landscape for planning. By default, its atoms are built and measured."""
         if self not in planning.kept:
             planning.kept[self] = _described_by_atoms(self.model_dump(), self.type, self.atoms())
         return planning.kept[self]
@@ -135,9 +135,9 @@ class QuadraticType(LandscapeType):
         return Description(dict(vars(self)), self.type, self.n**self.dim, largest, False, True)
 
     def describe_for(self, groups: Groups[Any], planning: Planning) -> Description:
-        """Each group has an `optimum`.
+        """Describe it with each group's `optimum`.
 
-        Two that lie at -d/2 and d/2 are the landscape with that d.
+        Two optima at -d/2 and d/2 resolve to the landscape with that d.
         """
         given = {name: spec.optimum for name, spec in groups.specs.items()}
         if self.d is not None and len(given) == 2 and not any(given.values()):

@@ -55,13 +55,19 @@ def claim_in_words(claim: Row) -> str:
     return f"{start}." if claim["status"] == "refused" else f"{start}: {claim['reason']}."
 
 
-def for_findings(
-    groups: Sequence[Row], failed: Sequence[str], gains: Sequence[Row], results: Sequence[Row]
+def with_finding(
+    run: Row,
+    groups: Sequence[Row],
+    verdicts: Sequence[Row],
+    gains: Sequence[Row],
+    results: Sequence[Row],
 ) -> Row:
-    """The columns that `gist` and `finding` need beside those of `landscape_run`.
+    """Add the `finding`, and the columns that `gist` needs, to a run's row with its `audit_ok`.
 
-    `gains` and `results` are a sample's rows of `gain_interval` and `run_result`.
+    The other arguments are its rows of `group_result`, `verdict` (the failed ones suffice),
+    `gain_interval` and `run_result`.
     """
+    failed = [v["clause"] for v in verdicts if v["form"] == run["audit_form"] and not v["ok"]]
     lost = [group["group_name"] for group in groups if group["kept"] is False]
     clauses = " ".join(clause for clause in CAUSES if clause in failed)
     margins = {row["key"]: row["value"] for row in results}
@@ -74,13 +80,15 @@ def for_findings(
             ends = f"; {wording.interval(at['ci_low'], at['ci_high'])}" if known else ""
             words += f" ({at['gain']:+z.2f} SD{ends})"
         with_numbers.append(words)
-    return {
+    run = run | {
         "lost_groups": wording.some(lost) or None,
         "failed_clauses": clauses or None,
         "directions": wording.some(directions) or None,
         "supported": wording.some(with_numbers) or None,
         "one_sided": any(math.isinf(at[end] or 0) for at in gains for end in ("ci_low", "ci_high")),
     }
+    run["finding"] = _finding(run, groups)
+    return run
 
 
 def gist(run: Row) -> str:
@@ -94,7 +102,7 @@ def gist(run: Row) -> str:
     return what + _audit(run, CAUSES)
 
 
-def finding(run: Row, groups: Sequence[Row]) -> str:
+def _finding(run: Row, groups: Sequence[Row]) -> str:
     """What a run found, with the numbers that matter most. `groups` has its `group_result`."""
     if run["m_final"] is None:
         return gist(run)
@@ -201,7 +209,7 @@ def _supported(run: Row) -> str:
     return f"{once}. They are too few for a forecast, which would need about {needed:,.0f} {rows}"
 
 
-def _rests_on(run: Row) -> str:
+def _effective_rows(run: Row) -> str:
     rows = f"{run['effective_rows']:,.{int(run['effective_rows'] < 10)}f}"
     return (
         f"The {'last step' if run['k'] else 'limit'} is a property of these {run['n_atoms']:,} "
@@ -209,12 +217,12 @@ def _rests_on(run: Row) -> str:
     )
 
 
-def _stable(run: Row) -> str:
+def _stability(run: Row) -> str:
     halved = "prompts" if (run["n_prompts"] or 0) > 1 else "table"
     return f"{run['stability']:.0%} of random halves of the {halved} leave mass to the same groups"
 
 
-def particulars(run: Row, groups: Sequence[Row]) -> list[str]:
+def remarks(run: Row, groups: Sequence[Row]) -> list[str]:
     """The numbers behind one run's finding."""
     if run["m_final"] is None:
         return []
@@ -222,7 +230,7 @@ def particulars(run: Row, groups: Sequence[Row]) -> list[str]:
     if run["sample"] is None:
         lines.append("This run has no gains or sample check yet. `tracker db upgrade` adds them.")
     if run["sample"]:
-        lines.append(f"{_rests_on(run)}. {_each_group(run, groups)}. {_stable(run)}.")
+        lines.append(f"{_effective_rows(run)}. {_each_group(run, groups)}. {_stability(run)}.")
     if run["audit_form"] != "groups":
         lines.append(f"After {run['steps']:,} steps: {_masses(run, 'final')}.")
         lines += [f"In the limit: {_masses(run, 'limit')}."] if run["a_limit"] is not None else []

@@ -14,21 +14,21 @@ from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.kinds.landscape.store.group_schema import group_result
 from tracker.kinds.landscape.store.schema import claim, gain_interval, landscape_run
-from tracker.kinds.landscape.summary.findings import finding, for_findings, gist
+from tracker.kinds.landscape.summary.findings import gist, with_finding
 from tracker.kinds.landscape.summary.wording import by_name
 from tracker.store import runs
 from tracker.store.schema import run, run_result, verdict
 
-_OUTCOME = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations persistent
-    outcome exact_status settled audit_form n_groups real_share choice n_prompts n_atoms steps
-    sample effective_rows horizon stability rows_needed"""
-_IN_WORDS = "masses_final gains_final gains_at_horizon directions lost_groups failed_clauses"
+_RUN_COLUMNS = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations
+    persistent outcome exact_status settled audit_form n_groups real_share choice n_prompts n_atoms
+    steps sample effective_rows horizon stability rows_needed"""
+_TEXT_COLUMNS = "masses_final gains_final gains_at_horizon directions lost_groups failed_clauses"
 _KAPPAS = ("kappa1_main", "kappa2_main", "kappa1_appendix", "kappa2_appendix")
-_OF_GROUPS = "group_name mass_final mass_limit sd_start gain_final gain_limit kept"
+_GROUP_COLUMNS = "group_name mass_final mass_limit sd_start gain_final gain_limit kept"
 
 
-def outcomes(connection: sa.Connection, keys: Sequence[int], columns: list[str]) -> dict[int, Row]:
-    """For a launch's table: these columns of each run, its groups, its failures and its finding."""
+def _read(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
+    """Read each run's main results, its groups and its failed clauses, and word its finding."""
 
     def by_run(
         table: sa.Table, names: str, among: Sequence[int], *conditions: Any
@@ -42,37 +42,33 @@ def outcomes(connection: sa.Connection, keys: Sequence[int], columns: list[str])
             found.setdefault(key, []).append(dict(zip(own, values, strict=True)))
         return found
 
-    names = ["audit_ok", *columns, *_KAPPAS]
+    names = ["audit_ok", *_RUN_COLUMNS.split(), *_KAPPAS]
     query = sa.select(run.c.run_key, run.c.audit_ok, *landscape_run.c[tuple(names[1:])])
     heads = runs.among(connection, query.join(landscape_run), run.c.run_key, keys)
     found = {key: dict(zip(names, values, strict=True)) for key, *values in heads}
-    groups = by_run(group_result, _OF_GROUPS, keys)
+    groups = by_run(group_result, _GROUP_COLUMNS, keys)
     violated = by_run(claim, "claim", keys, claim.c.status == "violated")
     unsound = [key for key, row in found.items() if not row["audit_ok"]]
-    failed = by_run(verdict, "form clause", unsound, ~verdict.c.ok)
+    failed = by_run(verdict, "form clause ok", unsound, ~verdict.c.ok)
     samples = [key for key, row in found.items() if row["sample"]]
     gains = by_run(gain_interval, "gain ci_low ci_high", samples)
     margins = by_run(run_result, "key value", samples)
     for key, row in found.items():
         own, supported = groups[key], gains.get(key, [])[-len(groups[key]) :]
-        clauses = [
-            each["clause"] for each in failed.get(key, ()) if each["form"] == row["audit_form"]
-        ]
-        row |= for_findings(own, clauses, supported, margins.get(key, ()))
+        row |= with_finding(row, own, failed.get(key, ()), supported, margins.get(key, ()))
         row["violated_claims"] = " ".join(each["claim"] for each in violated.get(key, ())) or None
         row["masses_final"] = by_name(own, "mass_final")
         row["gains_final"] = by_name(own, "gain_final", "+.2f")
         row["gains_at_horizon"] = by_name(
             [g | s for g, s in zip(own, supported, strict=False)], "gain", "+.2f"
         )
-        row["finding"] = finding(row, own)
     return found
 
 
 class LandscapeHeadlines(Headlines):
     """Also counts the violated claims, and the runs with a passed audit in which rho reaches 1."""
 
-    columns = (*_OUTCOME.split(), "violated_claims", *_IN_WORDS.split())
+    columns = (*_RUN_COLUMNS.split(), "violated_claims", *_TEXT_COLUMNS.split())
 
     def __init__(self) -> None:
         super().__init__()
@@ -80,7 +76,7 @@ class LandscapeHeadlines(Headlines):
         self._rho: Counter[bool | None] = Counter()  # by whether it persists
 
     def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
-        return outcomes(connection, keys, _OUTCOME.split())
+        return _read(connection, keys)
 
     def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
         if any(row["sample"] for row in rows):

@@ -1,4 +1,4 @@
-"""A landscape run as `show`, `diff` and MLflow present it."""
+"""The summary of a landscape run, for `show`, `diff` and MLflow."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,11 +32,10 @@ def summarize(record: Record) -> Summary:
         record.rows["verdict"],
         key=lambda v: (v["form"] == "appendix", [*CAUSES].index(v["clause"])),
     )
-    failed = [each["clause"] for each in verdicts if each["form"] == form and not each["ok"]]
     row = row | {name: row.get(f"{name}_{form}") for name in ("kappa1", "kappa2")}
     gains, margins = (record.rows.get(table, []) for table in ("gain_interval", "run_result"))
     row |= {"audit_ok": record.run["audit_ok"]}
-    row |= findings.for_findings(groups, failed, gains, margins)
+    row = findings.with_finding(row, groups, verdicts, gains, margins)
     metrics, tags = ({name: row[name] for name in names} for names in (_METRICS.split(), _TAGS))
     metrics |= of_groups.metrics(
         groups, ["gain_final", *["mass_final", "mass_limit"] * (form == "groups")]
@@ -49,8 +48,8 @@ def summarize(record: Record) -> Summary:
         metrics |= {f"gain_at_horizon.{g['group_name']}": g["gain"] for g in supported}
         tags |= {"outcome": None}
     summary = Summary(
-        findings.finding(row, groups),
-        remarks=findings.particulars(row, groups),
+        row["finding"],
+        remarks=findings.remarks(row, groups),
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS),
             "supported_gains": _gains(gains, groups),
