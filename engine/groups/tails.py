@@ -28,15 +28,20 @@ _GAMMA_CURVE = np.polynomial.Polynomial([0.1224, 0.30115, 0.95812, -0.57488, 0.1
 # Over the root of the rows, this is about 3 standard errors of the distance from that curve. It is
 # lowered for scores that are skewed to the right, where heavy tails lie closer to the curve.
 _HEAVY = 0.8
+# A log-normal distribution lies about this many squared L-skewnesses above the curve. Scores with
+# more L-skewness than _CLEARLY_SKEWED count as heavy-tailed unless they lie clearly below that.
+_LOG_NORMAL, _CLEARLY_SKEWED = 0.4, 0.17
+_HEAVY_STRETCH = 2.0  # with finite k, a heavy tail is continued as an exponential so much longer
 _SHORT = 0.5  # the top rows' mean excess, in L-scales, below which a tail is short; 0.7 if normal
 
 
 def shifts(population: Population, curation: Curation) -> Iterator[Floats]:
     """Yield, from step 1, by how much the tails could lower and raise each group's gain."""
     curation = replace(curation, distinct=False)
-    tables = [
-        [_with_tail(pool, i) for pool in population.pools] for i in _groups_with_a_share(curation)
-    ]
+    tables = []
+    for i in _groups_with_a_share(curation):
+        stretch = _HEAVY_STRETCH if curation.k and _may_be_heavy(_large_pools(population), i) else 1
+        tables.append([_with_tail(pool, i, stretch) for pool in population.pools])
     walks = (_changes(population, pools, curation) for pools in [population.pools, *tables])
     sd = np.where(population.sd > 0, population.sd, np.inf)
     shrunk = _with_an_outlier(population, sd) - 1
@@ -55,18 +60,31 @@ def _with_an_outlier(population: Population, sd: Floats) -> Floats:
 def unbounded(population: Population, curation: Curation) -> Mask:
     """Whether a heavy tail leaves each group's gain without a lower, and without an upper bound."""
     found = np.zeros((2, len(population.groups)), bool)
-    pools = [pool for pool in population.pools if pool.rows.shape[1] >= _FEWEST_ROWS]
-    if curation.k or curation.real_share == 1 or not pools:
+    if curation.k or curation.real_share == 1:
         return found
-    rows = sum(pool.rows.size for pool in pools)
+    pools = _large_pools(population)
     for i in _groups_with_a_share(curation):
-        shapes = np.array([_shape(pool.rewards[:, i]) for pool in pools])
-        distance, skewness, excess = shapes.sum(axis=0) / rows
-        if distance * math.sqrt(rows) > _HEAVY * (1 - 2 * max(skewness, 0)) and excess > _SHORT:
+        if _may_be_heavy(pools, i):
             products = sum(_products(pool, i).sum(axis=0) for pool in pools)
+            rows = sum(pool.rows.size for pool in pools)
             noise = 3 * math.sqrt(rows) * population.sd * population.sd[i]
             found |= [products < -noise, products > noise]
     return found
+
+
+def _large_pools(population: Population) -> list[Pool]:
+    return [pool for pool in population.pools if pool.rows.shape[1] >= _FEWEST_ROWS]
+
+
+def _may_be_heavy(pools: list[Pool], i: int) -> bool:
+    """Whether group i's scores show a heavy tail, or are skewed and do not rule one out."""
+    if not (rows := sum(pool.rows.size for pool in pools)):
+        return False
+    distance, skewness, excess = np.sum([_shape(pool.rewards[:, i]) for pool in pools], 0) / rows
+    threshold = _HEAVY * (1 - 2 * max(skewness, 0)) / math.sqrt(rows)
+    if skewness > _CLEARLY_SKEWED:
+        threshold = min(threshold, _LOG_NORMAL * skewness**2 - _HEAVY / math.sqrt(rows))
+    return bool(distance > threshold and excess > _SHORT)
 
 
 def _groups_with_a_share(curation: Curation) -> list[int]:
@@ -121,7 +139,7 @@ def _changes(population: Population, pools: list[Pool], curation: Curation) -> I
         yield population.total(expected(pool.gaps, state.p - p0) for pool, state, p0 in by_pool)
 
 
-def _with_tail(pool: Pool, i: int) -> Pool:
+def _with_tail(pool: Pool, i: int, stretch: float) -> Pool:
     """The pool with rows beyond group i's best, which together weigh as much as one row.
 
     The other groups' rewards in those rows follow their regression on group i's.
@@ -136,7 +154,7 @@ def _with_tail(pool: Pool, i: int) -> Pool:
     excess = _excess(own)
     # Where the table's best happens to be low, the tail begins where it was to be expected.
     begins = np.maximum(own[:, -1], own[:, 0] + excess * math.log(m))
-    nodes = _NODES * (1 + 1 / math.sqrt(m))  # longer by the standard error of the excess
+    nodes = _NODES * stretch * (1 + 1 / math.sqrt(m))  # longer by the excess's standard error
     beyond = (begins - means[:, i])[:, None] + excess[:, None] * nodes
     products = _products(pool, i)
     slopes = products / np.where(products[:, [i]] > 0, products[:, [i]], np.inf)

@@ -42,24 +42,42 @@ def true_gains(scores, curation):
     return [world.gain(expected(world.pools[0].gaps, state.p)[0])[0] for (state,) in walk]
 
 
+def simulated(scores, prompts, rows, way, tables):
+    """By table with a horizon: whether its interval covers, its width and its sign."""
+    curation, rng = Curation(((0, (1.0,)),), **way), np.random.default_rng(0)
+    truth, found = true_gains(scores, curation), []
+    for _ in range(tables):
+        rewards = scores.rvs(size=(1, max(prompts, 1) * rows), random_state=rng) * 1.0
+        check = sample_check.check(population(rewards, prompts), curation, STEPS)
+        if check.horizon:
+            (_, low, high), gain = check.gains[check.horizon][0], truth[check.horizon]
+            found.append((low <= gain <= high, (high - low) / gain, low > 0))
+    return np.array(found).T
+
+
 @pytest.mark.parametrize(
-    ("prompts", "rows", "way"), [(0, 600, {}), (8, 300, {}), (0, 400, {"k": 2, "choice": "best"})]
+    ("prompts", "rows", "way"),
+    [
+        (0, 600, {}),
+        (8, 300, {}),
+        (0, 400, {"k": 2, "choice": "best"}),
+        (0, 400, {"k": 4}),
+        (0, 600, {"real_share": 0.3}),
+    ],
 )
 @pytest.mark.parametrize("name", SCORES)
 def test_intervals_at_the_horizon_cover_the_populations_gain(name, prompts, rows, way):
-    curation, rng = Curation(((0, (1.0,)),), **way), np.random.default_rng(0)
-    truth, covered, widths, rises = true_gains(SCORES[name], curation), [], [], []
-    for _ in range(100):
-        rewards = SCORES[name].rvs(size=(1, max(prompts, 1) * rows), random_state=rng) * 1.0
-        found = sample_check.check(population(rewards, prompts), curation, STEPS)
-        if found.horizon:
-            _, low, high = found.gains[found.horizon][0]
-            covered.append(low <= truth[found.horizon] <= high)
-            widths.append((high - low) / truth[found.horizon])
-            rises.append(low > 0)
+    covered, widths, rises = simulated(SCORES[name], prompts, rows, way, 100)
     assert len(covered) >= 40 and np.mean(covered) >= 0.92 and np.mean(rises) >= 0.9
     # Among endless samples, these two give e^r an infinite variance, so no interval can be narrow.
-    assert np.median(widths) < 1 or (name in ("skewed", "heavy-tailed") and not way)
+    assert np.median(widths) < 1 or (name in ("skewed", "heavy-tailed") and "k" not in way)
+
+
+@pytest.mark.parametrize("way", [{}, {"real_share": 0.3}, {"k": 4}])
+@pytest.mark.parametrize("sigma", [0.5, 1])
+def test_intervals_cover_the_gain_on_600_log_normal_scores(sigma, way):
+    covered, _, rises = simulated(stats.lognorm(sigma), 0, 600, way, 100 if "k" in way else 200)
+    assert len(covered) >= 40 and np.mean(covered) >= 0.92 and np.mean(rises) >= 0.9
 
 
 def test_intervals_allow_for_prompts_that_differ():
