@@ -1,6 +1,7 @@
 """What a table of samples gives under the default settings."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +127,31 @@ def test_a_corrected_table_replaces_its_runs_and_other_columns_do_not(user):
     assert members(user) == runs
     runs += user.launch(spec_for(corrected, {"a": {}, "c": {}})).run_ids
     assert sorted(members(user)) == sorted(runs)
+
+
+def test_only_the_runs_of_the_corrected_path_are_replaced(local):
+    def launch(*folders):
+        paths = [f"{folder}/s.csv" for folder in folders]
+        spec = {"name": "s", "steps": 1, "groups": {"a": {}, "b": {}}}
+        return local.launch(spec | {"landscape": {"type": "table", "path": paths}}).run_ids
+
+    for folder, b in ("one", A), ("two", B), ("three", A + B):
+        Path(folder).mkdir()
+        write_table(f"{folder}/s.csv", {"a": A, "b": b})
+    one, _ = launch("one", "two")
+    write_table("two/s.csv", {"a": A, "b": -B})
+    assert sorted([one, *launch("two"), *launch("three")]) == sorted(members(local))
+
+
+@pytest.mark.parametrize("from_an_earlier_release", [True, False])
+def test_a_run_that_overlooked_the_prompts_is_replaced(local, from_an_earlier_release):
+    columns = {"prompt": np.arange(600) // 150, "a": A, "b": B}
+    pooled = local.launch(spec_for(columns, table={"prompt_column": ""})).run_ids
+    if from_an_earlier_release:
+        as_an_earlier_release_stored_it(local)
+        local.tamper("UPDATE dataset SET origin = NULL")
+    runs = local.launch(spec_for(columns)).run_ids
+    assert sorted(members(local)) == sorted(runs + pooled * (not from_an_earlier_release))
 
 
 def test_gains_are_compared_at_one_step_which_can_be_chosen(user):

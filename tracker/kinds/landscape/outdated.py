@@ -1,7 +1,8 @@
-"""Finding the runs of an experiment that a launch replaces: of corrected tables or names."""
+"""Finding the runs of an experiment that a launch replaces, as when a table was corrected."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,10 @@ def outdated_runs(
 ) -> Iterator[int]:
     """Yield the keys of the experiment's runs that the plan's runs take the place of.
 
-    Such a run was read from a file of the same name in which a column had other values, or it
-    differs from one of the plan's only in its groups' names or the version of its method.
+    Such a run was read from the same path when a column had other values, or without the prompts
+    that are now found there. Or it differs from one of the plan's runs only in its groups' names or
+    the version of its method.
+
     `file_name` is the column with each run's file, and `table_key` the part of a resolved spec
     whose `data` is the id of its table.
     """
@@ -36,32 +39,51 @@ def outdated_runs(
     settings = {_setting(job.spec) for job in plan.jobs if plan.jobs.keys[job.place]}
 
     @cache
-    def corrected(name: str, table_id: str) -> bool:
-        namesakes = [table for table in read if table.origin.get("file_name") == name]
-        if not namesakes or table_id in plan.inputs:
+    def is_superseded(name: str, table_id: str, old_method: bool) -> bool:
+        same_name = [table for table in read if _base(table.origin.get("file_name")) == _base(name)]
+        if not same_name or table_id in plan.inputs:
             return False
-        return _differs(load_samples(connection, table_id), namesakes)
+        old = load_samples(connection, table_id)
+        path, sheet = old.origin.get("path", name), old.origin.get("sheet")
+        for new in (table for table in same_name if table.origin.get("sheet") == sheet):
+            if _has_changed(old, new):
+                if new.origin.get("path", new.origin["file_name"]) == path:
+                    return True
+            elif old_method and _pooled_the_prompts(old, new):
+                return True
+        return False
 
     for key, name, spec in others:
-        table_id = stored_json(spec)[table_key].get("data")
-        if _setting(spec) in settings or (isinstance(table_id, str) and corrected(name, table_id)):
+        keys = stored_json(spec)
+        table_id, old_method = keys[table_key].get("data"), "method_version" not in keys
+        if _setting(spec) in settings or (
+            isinstance(table_id, str) and is_superseded(name, table_id, old_method)
+        ):
             yield key
+
+
+def _base(path: str | None) -> str:
+    return PurePath(path or "").name
 
 
 def _setting(spec: str) -> str:
     return digest({key: v for key, v in stored_json(spec).items() if key not in UNWRITTEN})
 
 
-def _differs(old: ScoredTable, namesakes: Iterable[ScoredTable]) -> bool:
-    """Whether a column that both readings of one sheet used has changed."""
+def _has_changed(old: ScoredTable, new: ScoredTable) -> bool:
+    """Whether a column that both tables used has other values."""
     before = _by_column(old)
     return any(
         not np.array_equal(before[name], values, equal_nan=values.dtype != object)
-        for new in namesakes
-        if new.origin.get("sheet") == old.origin.get("sheet")
         for name, values in _by_column(new).items()
         if name in before and before[name].dtype == values.dtype
     )
+
+
+def _pooled_the_prompts(old: ScoredTable, new: ScoredTable) -> bool:
+    """Whether an earlier release (it stored no path) read these rewards without prompts."""
+    lacked = "path" not in old.origin and "prompt" in new.numbers.keys() - old.numbers.keys()
+    return lacked and np.array_equal(old.rewards, new.rewards)
 
 
 def _by_column(table: ScoredTable) -> dict[str, Any]:

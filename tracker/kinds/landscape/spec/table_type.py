@@ -1,7 +1,9 @@
 """The landscape type `table`: a user's samples, from a file, from Python or from the history."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -156,7 +158,13 @@ class TableType(LandscapeType):
             name = source.name
         else:  # files of one name in several folders are told apart by their paths
             name = str(self.path)
-        return replace(table, origin={"file_name": name, "sheet": self.sheet, **table.origin})
+        origin = {"file_name": name, "sheet": self.sheet, **path_origin(source, planning.folder)}
+        return replace(table, origin={**origin, **table.origin})
+
+
+def path_origin(source: Path | MemoryTable, folder: Path) -> Row:
+    """The `path` in a table's origin, relative to the spec. A corrected file is known by it."""
+    return {"path": os.path.relpath(source, folder)} if isinstance(source, Path) else {}
 
 
 def is_sample(table: ScoredTable, keys: Row) -> bool:
