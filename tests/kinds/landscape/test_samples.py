@@ -54,7 +54,9 @@ def test_a_constant_reward_needs_no_temperature(local):
     assert "b has a constant reward" in launched(local, spec_for({"a": A, "b": 0 * B}))
 
 
-@pytest.mark.parametrize("name", ["prompt", "Prompt ID", "question"])
+@pytest.mark.parametrize(
+    "name", ["prompt", "Prompt ID", "question", "user_prompt", "task_id", "input", "qid"]
+)
 def test_a_column_of_prompts_is_used_unless_it_is_declined(local, name):
     level = np.repeat([-1.5, -0.5, 0.5, 1.5], 150)
     columns = {name: level, "a": level + A / 2, "b": level - A / 2}
@@ -65,6 +67,13 @@ def test_a_column_of_prompts_is_used_unless_it_is_declined(local, name):
     right = ((0.9 * H[0] + 0.1 * H[1]) * z).mean()
     assert gains(local, spec_for(columns, groups)) == pytest.approx([right, -right])
     assert gains(local, spec_for(columns, groups, {"prompt_column": ""}))[1] > 0
+
+
+def test_a_column_that_only_resembles_prompts_is_not_used_and_the_warning_names_the_key(local):
+    plain = local.launch(spec_for({"a": A, "b": B})).run_ids
+    others = {"input": np.arange(600) % 590, "question_score": np.arange(600) % 5}
+    assert "landscape.prompt_column" in launched(local, spec_for(others | {"a": A, "b": B}))
+    assert members(local) == plain
 
 
 def test_a_prompt_for_each_row_is_refused(local):

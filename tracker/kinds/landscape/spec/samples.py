@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +22,16 @@ from tracker.specs.usage import Usage
 
 _START_COLUMNS = ("p0", "x", "volume")
 _FOUND_BY_NAME = (*_START_COLUMNS, "prompt")  # used, if present, without a key that names them
-# Without a column `prompt`, the first of these whose values repeat holds the prompts.
-_OTHER_NAMES_OF_PROMPTS = tuple(
-    f"{name}{ending}"
-    for name in ("prompt", "question", "instruction", "query")
-    for ending in ("", "_id", "_idx", "_index", "_text", "s", "id")
-)[1:]
+# Without a column `prompt`, a column whose values repeat holds the prompts if its name matches
+# this. The earlier a word stands in the list, the more it is preferred.
+_PROMPT_WORDS = (
+    *("prompt", "question", "instruction", "query"),
+    *("problem", "input", "message", "context", "task", "qid"),
+)
+_PROMPT_NAME = re.compile(
+    rf"(user_?|input_|source_)?(?P<word>{'|'.join(_PROMPT_WORDS)})s?"
+    r"(_?(id|idx|index|text|name|key|hash|num|number))?"
+)
 _TEXTS = ("prompt", "text")
 _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|avg):?")
 
@@ -51,17 +55,21 @@ def read_samples(
         if (other := spellings.setdefault(key, named[own])) != named[own]:
             raise InputError(f"{path}: {other!r} and {named[own]!r} name the same column")
     usual = {own for own in found_by_name if named.get(own, "") is None and own not in spellings}
-    others = [key for key in _OTHER_NAMES_OF_PROMPTS if "prompt" in usual and key not in spellings]
+
+    def may_hold_prompts(key: str) -> bool:
+        return "prompt" in usual and key not in spellings and bool(_PROMPT_NAME.fullmatch(key))
+
+    required = [name for name in named.values() if name]
     try:
         table = read_table(
-            path, [name for name in named.values() if name], {*usual, *others}.__contains__, format
+            path, required, lambda key: key in usual or may_hold_prompts(key), format
         )
     except MissingColumn as error:
         own = next(own for own, name in named.items() if name == error.column)
         raise InputError(f"{error} (the key {spec_keys[own]} names the column)") from None
     keys |= _found_by_name(table, usual, keys)
-    repeating = (k for k in others if k in table.columns and _repeats(table, k))
-    if "prompt" not in keys and (other_name := next(repeating, None)):
+    candidates = filter(may_hold_prompts, table.columns)
+    if "prompt" not in keys and (other_name := _prompt_column(table, candidates)):
         keys["prompt"] = other_name
     if "prompt" in usual and "prompt" in keys and len(table) > 1:
         _refuse_unique_prompts(table, keys["prompt"], spec_keys["prompt"])
@@ -98,6 +106,20 @@ def _found_by_name(
     exact = table.header if rewards == {"r1", "r2"} else ()
     present = (own for own in usual if own in table.columns)
     return {own: own for own in present if own not in ("x", "volume") or own in exact}
+
+
+def _prompt_column(table: UserTable, candidates: Iterable[str]) -> str | None:
+    """Choose among the columns that are named like prompts."""
+    ranked = []
+    for match in filter(None, map(_PROMPT_NAME.fullmatch, candidates)):
+        key = match[0]
+        word = _PROMPT_WORDS.index(match["word"])
+        distinct = len(table.columns[key].unique())
+        # A column such as `input` may hold the scored texts, of which a few are equal by chance.
+        most = len(table) - 1 if word <= _PROMPT_WORDS.index("query") else len(table) // 2
+        if distinct <= most:
+            ranked.append((word, key))
+    return min(ranked)[1] if ranked else None
 
 
 def _repeats(table: UserTable, key: str) -> bool:
@@ -169,7 +191,11 @@ def _note_unused(
     usage: Usage,
 ) -> None:
     unused = table.others({*keys.values(), *(own for own, name in named.items() if name == "")})
-    uses = {"p0": "the start weights", "text": "the samples' texts"}
+    uses = {
+        "prompt": "the prompts (without them, all rows compete with each other)",
+        "p0": "the start weights",
+        "text": "the samples' texts",
+    }
     each = (
         f"{spec_keys[own]} can name {what}"
         for own, what in uses.items()
