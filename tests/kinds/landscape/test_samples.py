@@ -163,6 +163,18 @@ def test_a_run_that_overlooked_the_prompts_is_replaced(local, from_an_earlier_re
     assert sorted(members(local)) == sorted(runs + pooled * (not from_an_earlier_release))
 
 
+def test_different_tables_of_one_name_are_compared_apart(local):
+    columns = {"a": A, "b": B}
+    for first, second in "ab", "ba":
+        local.launch(spec_for(columns, {"x": {"column": first}, "y": {"column": second}}))
+    titles = {row["family"] for row in local.json("compare", "groups")}
+    assert titles == {f"s.csv (columns {each}), with x and y" for each in ("a, b", "b, a")}
+    local.launch(
+        spec_for({"a": A, "b": -B}, {"x": {"column": "a"}, "y": {"column": "b"}}, name="t")
+    )
+    assert len({row["family"] for row in local.json("compare", "groups")}) == 3
+
+
 def test_gains_are_compared_at_one_step_which_can_be_chosen(user):
     user.launch(spec_for({"a": A, "b": B}, steps=20, temperature=[2, 4]))
     near, far = sorted(row["horizon"] for row in user.rows("SELECT horizon FROM landscape_runs"))

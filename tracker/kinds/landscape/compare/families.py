@@ -13,7 +13,8 @@ from tracker.core.output import is_number
 from tracker.core.rows import Row, Rows, dotted
 from tracker.core.text import digest, stored_json, suggest
 from tracker.errors import InputError
-from tracker.kinds.landscape.spec.groups import UNWRITTEN, groups_in
+from tracker.kinds.landscape.spec.groups import UNWRITTEN
+from tracker.kinds.landscape.spec.resolved import ResolvedCuration
 from tracker.kinds.landscape.summary import wording
 
 _DEFAULTS: Row = {"real_share": 0.0, "choice": "bradley_terry", "k": "inf"}
@@ -75,17 +76,24 @@ def families(rows: Iterable[Row], against: str | None, over_seeds: bool = False)
 
     With `over_seeds`, each run stands for all that differ from it in the seed alone.
     """
-    found: dict[tuple[str, tuple[str, ...]], list[Run]] = {}
+    found: dict[tuple[str, tuple[str, ...]], dict[str, list[Run]]] = {}
     for _, own in groupby(rows, lambda row: row["run_id"]):
         groups = list(own)
         spec = stored_json(groups[0]["spec"])
         spec = {key: value for key, value in spec.items() if key != "seed" or not over_seeds}
-        if len(groups) == len(groups_in(spec)):  # a limit on the rows may have cut the last run
+        stored = [group.to_json() for group in ResolvedCuration.model_validate(spec).each_group()]
+        if len(groups) == len(stored):  # a limit on the rows may have cut the last run
             names = tuple(row["group_name"] for row in groups)
             source = groups[0]["file_name"] or (spec.get("landscape") or spec["model"])["type"]
             source += "" if spec["kind"] == "landscape" or over_seeds else f" ({spec['kind']})"
-            found.setdefault((source, names), []).append(Run(groups, _keys(spec, names)))
-    every = [Family(*key, runs, _full_key(against, runs)) for key, runs in found.items()]
+            keys = _keys(spec, dict(zip(names, stored, strict=True)))
+            by_table = found.setdefault((source, names), {})
+            by_table.setdefault(keys.get("landscape.data", ""), []).append(Run(groups, keys))
+    every = [
+        Family(source + suffix, names, runs, _full_key(against, runs))
+        for (source, names), by_table in found.items()
+        for suffix, runs in zip(_suffixes(by_table), by_table.values(), strict=True)
+    ]
     if against and every and not any(family.against for family in every):
         known = (key for family in every for key in [*family.varying, *family.runs[0].keys])
         raise InputError(
@@ -98,7 +106,7 @@ def with_keys(rows: Rows, against: str | None, over_seeds: bool = False) -> Rows
     """Sort rows along the keys that vary, which get columns after `family` in place of the spec."""
     found = families(rows.dicts(), against, over_seeds)
     keys = list(dict.fromkeys(key for family in found for key in family.varying))
-    own = [name for name in rows.columns if name not in ("spec", "file_name", *keys)]
+    own = [name for name in rows.columns if name not in ("spec", "file_name", "column_name", *keys)]
     return Rows(
         [*own[:2], "family", *keys, *own[2:]],
         [
@@ -128,13 +136,23 @@ def rounded(value: Any) -> Any:
     return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
-def _keys(spec: Row, names: Sequence[str]) -> Row:
+def _suffixes(by_table: dict[str, list[Run]]) -> list[str]:
+    """Tell apart the tables from files of one name: by their columns, or else by their ids."""
+    if len(by_table) == 1:
+        return [""]
+    columns = [
+        ", ".join(str(g["column_name"]) for g in runs[0].groups) for runs in by_table.values()
+    ]
+    if len(set(columns)) == len(columns):
+        return [f" (columns {each})" for each in columns]
+    return [f" (table {table_id})" for table_id in by_table]
+
+
+def _keys(spec: Row, groups: dict[str, Row]) -> Row:
     own = {key: value for key, value in spec.items() if key not in (*_NOT_KEYS, *UNWRITTEN)}
     if own.get("picks") == own.get("samples"):  # its default, which is no key of its own
         own.pop("picks", None)
-    groups = {
-        name: {"temperature": 1.0} | keys for name, keys in zip(names, groups_in(spec), strict=True)
-    }
+    groups = {name: {"temperature": 1.0} | keys for name, keys in groups.items()}
     return _DEFAULTS | {
         key: _abbreviated(key, value) for key, value in dotted({"groups": groups} | own)
     }

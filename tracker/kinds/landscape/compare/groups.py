@@ -53,7 +53,7 @@ WITH supported AS (
     WHERE run_id = r.run_id AND group_name = g.group_name AND t = {step})"""
     return f"""\
 {common}SELECT r.run_id, r.name, coalesce(l.file_name, x.model) AS file_name,
-  g.group_name, g.share, g.kept, g.mass_start, g.mass_final,
+  g.group_name, g.column_name, g.share, g.kept, g.mass_start, g.mass_final,
   g.mass_limit, g.gain_final, g.gain_limit, l.horizon, {shown} AS step,
   CASE WHEN l.horizon IS NULL THEN {gain} ELSE s.gain END AS gain,
   s.ci_low, s.ci_high, l.stability, l.settled, CAST(r.spec AS TEXT) AS spec
