@@ -27,8 +27,8 @@ class ScoredTable:
 
     `numbers` has a column for each group (r1, r2, r3 and so on), and may have p0, x, volume and
     prompt, which numbers the prompts from 0. `texts` may have each row's text, and each prompt's.
-    `origin` has labels: its file's name and path, and its columns. `fresh` is set if it was just read
-    from the user's file, and not from the history.
+    `origin` has labels: its file's name and path, and its columns. `fresh` is set if it was just
+    read from the user's file, and not from the history.
     """
 
     digest: str
