@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.user import User, write
+from tracker.core.jobs import Context
 from tracker.errors import TrackerError
 from tracker.models import checksums
 
@@ -106,3 +107,16 @@ def test_a_reused_run_that_did_not_keep_every_round_is_warned_of(local, spec):
     assert not warns() and not warns()
     assert warns(keep="all")
     assert not warns(keep="all", seed=1) and not warns(keep="all", seed=1)
+
+
+def test_each_round_is_logged_as_it_finishes_with_the_values_that_are_stored(
+    local, spec, monkeypatch
+):
+    logged = {}
+    for context in Context.__subclasses__():
+        monkeypatch.setattr(context, "log", lambda _, t, values: logged.update({t: values}))
+    local.launch(spec())
+    assert logged == {
+        row["t"]: {"mass.g": row["mass"], "mean_reward.g": row["mean_reward"]}
+        for row in local.rows("SELECT * FROM group_traces")
+    }

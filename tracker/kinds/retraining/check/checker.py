@@ -23,8 +23,9 @@ from tracker.kinds.retraining.rewards.base import Scoring, reward_type
 from tracker.kinds.retraining.rewards.rescoring import apart, tolerance
 from tracker.kinds.retraining.rewards.samples import stored_rounds
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
-from tracker.kinds.retraining.store.checkpoints import Checkpoints, Damaged
+from tracker.kinds.retraining.store.checkpoints import Checkpoints
 from tracker.kinds.retraining.store.schema import retraining_round
+from tracker.store.journal.snapshot import Damaged
 
 # A mixture's fit is iterative, and a limit is certified to 1e-9.
 _TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", "replicate_id", *LABELS})
@@ -148,7 +149,7 @@ def _changed_weights(record: Record, batches: Mapping[int, Batch]) -> str | None
     for t in (t for t in saved.rounds() if t in batches):
         try:
             journal = saved.journal(t)
-            if np.array_equal(journal.batches[t].texts, batches[t].texts):
+            if np.array_equal(journal.rounds[t].batch.texts, batches[t].texts):
                 saved.check_weights(t, journal)
         except Damaged as damage:
             if saved.folder(t).exists():  # a run that is under way deletes its earlier rounds

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -11,7 +12,8 @@ from tracker.core.jobs import Computed, Context, Job
 from tracker.core.messages import say
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
-from tracker.engine.retraining.rounds import Retraining
+from tracker.engine.retraining.baseline import MASS, MEAN, Baseline
+from tracker.engine.retraining.rounds import Retraining, Round
 from tracker.kinds.instrument.questionnaire import Questionnaire
 from tracker.kinds.retraining.compute import records
 from tracker.kinds.retraining.learners.base import Setting
@@ -20,7 +22,7 @@ from tracker.kinds.retraining.rewards.rescoring import change_of
 from tracker.kinds.retraining.rewards.samples import token_rows, tokens_of
 from tracker.kinds.retraining.rewards.scoring import Scorer
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
-from tracker.kinds.retraining.store.checkpoints import Checkpoints, Journal
+from tracker.kinds.retraining.store.checkpoints import Checkpoints, SavedRound, SavedRun
 from tracker.models.sources import folder_revision
 
 
@@ -37,7 +39,7 @@ class Training:
         self._spec, self._setting, self._untrained = spec, setting, untrained
         self._loop, self._due = spec.loop(), spec.questionnaire_rounds
         self._saved = Checkpoints(setting.hints["weights_id"], setting.hints["keep"])
-        self.journal = Journal()
+        self.journal = SavedRun()
         self.device: str | None = None
 
     @property
@@ -48,32 +50,33 @@ class Training:
         """Train in the lineage's first folder that has no rounds of a reward that has changed."""
         first, others = self._saved.id, count(2)
         while True:
-            with self._saved.held():
-                if not (change := _changed_reward(self._saved.any_journal(), score)):
+            with self._saved.locked():
+                if not (change := _changed_reward(self._saved.longest_journal(), score)):
                     return self._train(score, context)
             say(f"{context.job.name}: saved rounds are not resumed, because {change}.")
             self._saved = Checkpoints(f"{first}-{next(others)}", self._setting.hints["keep"])
 
     def _train(self, score: Scorer, context: Context) -> Retraining:
         self.journal = journal = self._saved.latest(self._loop.rounds, self._can_resume)
-        done = len(journal.batches)
+        done = len(journal.rounds)
         if done:
             say(f"{context.job.name}: going on from round {done - 1}, which was saved")
         weights = self._saved.folder(done - 1) if journal.weights else None
         learner: Any = self._spec.learner.make(self._setting._replace(saved=weights))
         self.device = getattr(learner, "device", None)
         score.spacing = partial(self._spec.learner.spacing, self._spec.model, learner)
-        retraining = Retraining(learner, score, self._loop, list(journal.batches))
+        retraining = Retraining(learner, score, self._loop, [each.batch for each in journal.rounds])
         score.finished = retraining.rounds
         with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
             for each in retraining:
                 if is_new := each.t >= done:
-                    journal.batches.append(each.batch)
-                    journal.losses.append(each.loss)
-                    journal.spacing.append(score.spacing(each.batch))
+                    journal.rounds.append(
+                        SavedRound(each.batch, each.loss, score.spacing(each.batch))
+                    )
                 # The loaded model is that of the last saved round, so it can still be read.
                 if is_new or (each.t == done - 1 and self._needs_reading(each.t, journal)):
                     self._save(each.t, learner)
+                context.log(each.t, _points(each, retraining.forecast.start, score.names))
                 advance(int(is_new))
         self._saved.finish(self._loop.rounds, journal)
         return retraining
@@ -115,11 +118,11 @@ class Training:
     def _key(self, t: int) -> str:
         return f"{self._questionnaire.job.identity} {t}"
 
-    def _needs_reading(self, t: int, journal: Journal) -> bool:
+    def _needs_reading(self, t: int, journal: SavedRun) -> bool:
         """Whether round t is due for the questionnaire, and the journal has no readings of it."""
         return t in self._due and self._key(t) not in journal.readings
 
-    def _can_resume(self, t: int, journal: Journal) -> bool:
+    def _can_resume(self, t: int, journal: SavedRun) -> bool:
         """Whether the run can resume from a saved round, with no need of an earlier model."""
         finished = (
             t == self._loop.rounds
@@ -146,6 +149,15 @@ class Training:
                 }
 
 
+def _points(done: Round, start: Baseline, names: Sequence[str]) -> dict[str, float]:
+    """What can be seen of a round before its run is stored."""
+    points = {} if done.loss is None else {"loss": float(done.loss)}
+    for name, measures, level in zip(names, done.measures, start.level, strict=True):
+        points[f"mass.{name}"] = float(measures[MASS])
+        points[f"mean_reward.{name}"] = float(measures[MEAN] + level)
+    return points
+
+
 def _tokens(retraining: Retraining, score: Scorer) -> dict[str, list[Row]]:
     """The samples' tokens, which are stored if a reward may need them to score again."""
     if all(reward_type(keys).is_fixed for keys in score.rewards):
@@ -156,13 +168,13 @@ def _tokens(retraining: Retraining, score: Scorer) -> dict[str, list[Row]]:
     return {"sample_tokens": rows} if rows else {}
 
 
-def _changed_reward(journal: Journal, score: Scorer) -> str | None:
+def _changed_reward(journal: SavedRun, score: Scorer) -> str | None:
     """Say which reward no longer gives the scores in a journal, if any."""
     if not score.rewards:
         return None
     rounds = [
         (score.samples(t, batch, tokens_of(batch, spacing)), batch.rewards)
-        for t, (batch, spacing) in enumerate(zip(journal.batches, journal.spacing, strict=True))
+        for t, (batch, _, spacing) in enumerate(journal.rounds)
         if batch.rewards is not None
     ]
     for n, name in enumerate(score.names):

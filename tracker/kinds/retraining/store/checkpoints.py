@@ -1,13 +1,11 @@
 """The checkpoints of a long run: its finished rounds, kept as files so that it can resume.
 
 A round's folder has the model that drew it, and a journal of the run so far. It is written under
-another name and then renamed, so it is whole or absent. The journal begins with its own hash and
+another name and then renamed, so it is whole or absent. The journal has a checksum of its own and
 holds that of the weights, so damage to either is noticed. A folder that a finished run keeps is
 marked, and is replaced only if it is damaged.
 """
 
-import hashlib
-import json
 import os
 import re
 import shutil
@@ -15,8 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from tracker.core.messages import say, warn
@@ -26,53 +24,48 @@ from tracker.engine.retraining.learner import Batch
 from tracker.errors import TrackerError
 from tracker.models import checksums
 from tracker.models.sources import round_folder
+from tracker.store.journal import snapshot
+from tracker.store.journal.snapshot import Damaged
 
 _JOURNAL, _KEPT = "journal.jsonl", "KEPT"
 _LITTLE_ROOM = 100_000_000  # bytes
 
 
-class Damaged(TrackerError):
-    """A checkpoint is not as it was saved."""
+class SavedRound(NamedTuple):
+    """A round's scored samples, the loss of the fit before it, and its texts' `Scorer.spacing`."""
+
+    batch: Batch
+    loss: float | None
+    spacing: list[str] | None
 
 
 @dataclass
-class Journal:
-    """Every round's scored samples and loss, and by questionnaire and round its readings.
+class SavedRun:
+    """What a checkpoint's journal holds: the `rounds` so far, and any questionnaires' `readings`.
 
-    `spacing` has each round's `Scorer.spacing`. `weights` is the hash of the last round's weights,
-    or None if they are not kept.
+    `weights` is the hash of the last round's weights, or None if they are not kept.
     """
 
-    batches: list[Batch] = field(default_factory=list)
-    losses: list[float | None] = field(default_factory=list)
-    spacing: list[list[str] | None] = field(default_factory=list)
+    rounds: list[SavedRound] = field(default_factory=list)
     readings: dict[str, Row] = field(default_factory=dict)
     weights: str | None = None
 
-    def write(self, file: Path) -> None:
-        head = {key: value for key, value in vars(self).items() if key != "batches"}
-        rounds = (
-            {key: values.tolist() for key, values in vars(batch).items() if values is not None}
-            for batch in self.batches
-        )
-        body = "".join(f"{json.dumps(line)}\n" for line in (head, *rounds)).encode()
-        file.write_bytes(_seal(body) + b"\n" + body)
+    @property
+    def losses(self) -> list[float | None]:
+        return [each.loss for each in self.rounds]
+
+    def to_parts(self) -> Row:
+        parts: Row = {"weights": self.weights, "readings": self.readings}
+        for t, (batch, loss, spacing) in enumerate(self.rounds):
+            samples = {key: x.tolist() for key, x in vars(batch).items() if x is not None}
+            parts[f"round {t}"] = {"samples": samples, "loss": loss, "spacing": spacing}
+        return parts
 
     @classmethod
-    def read(cls, file: Path) -> "Journal":
-        if not file.is_file():
-            raise Damaged(f"{file.name} is missing")
-        seal, _, body = file.read_bytes().partition(b"\n")
-        if seal != _seal(body):
-            raise Damaged(f"{file.name} has changed")
-        head, *rounds = map(json.loads, body.splitlines())
-        return cls(
-            [Batch(**each | {"rewards": np.array(each["rewards"])}) for each in rounds], **head
-        )
-
-
-def _seal(body: bytes) -> bytes:
-    return json.dumps({"sha256": hashlib.sha256(body).hexdigest()}).encode()
+    def from_parts(cls, parts: Row) -> "SavedRun":
+        saved = (part for key, part in parts.items() if key.startswith("round "))
+        rounds = [SavedRound(Batch(**x["samples"]), x["loss"], x["spacing"]) for x in saved]
+        return cls(rounds, parts["readings"], parts["weights"])
 
 
 class Checkpoints:
@@ -94,22 +87,22 @@ class Checkpoints:
         """Whether the weights after each fit, up to round `last`, are on this machine."""
         return all(self.folder(t).exists() for t in range(1, last + 1))
 
-    def journal(self, t: int) -> Journal:
+    def journal(self, t: int) -> SavedRun:
         """Read round t's journal, or raise Damaged."""
-        journal = Journal.read(self.folder(t) / _JOURNAL)
-        if len(journal.batches) != t + 1:
+        journal = SavedRun.from_parts(snapshot.read(self.folder(t) / _JOURNAL))
+        if len(journal.rounds) != t + 1:
             raise Damaged(f"{_JOURNAL} is that of another round")
         return journal
 
-    def check_weights(self, t: int, journal: Journal) -> None:
+    def check_weights(self, t: int, journal: SavedRun) -> None:
         """Raise Damaged unless round t's weights are those that its journal names."""
         if journal.weights and (change := checksums.change_in(self.folder(t), journal.weights)):
             raise Damaged(change)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Wait until no other run of this lineage is under way."""
-        with self._explained():
+    def locked(self) -> Iterator[None]:
+        """Take the lineage's lock, waiting for any other run that holds it."""
+        with self._explaining_errors():
             self._root.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self._root / "lock")
             try:
@@ -122,17 +115,17 @@ class Checkpoints:
         finally:
             lock.release()
 
-    def any_journal(self) -> Journal:
+    def longest_journal(self) -> SavedRun:
         """The longest journal that is sound, or an empty one."""
         for t in self.rounds():
             with suppress(Damaged):
                 return self.journal(t)
-        return Journal()
+        return SavedRun()
 
-    def latest(self, rounds: int, suffices: Callable[[int, Journal], bool]) -> Journal:
+    def latest(self, rounds: int, suffices: Callable[[int, SavedRun], bool]) -> SavedRun:
         """The journal of the last sound round up to `rounds` from which a run can resume.
 
-        It is empty if there is none. A damaged round is reported, and passed over.
+        It is empty if there is none. A damaged round is reported, and skipped.
         """
         for t in (t for t in self.rounds() if t <= rounds):
             try:
@@ -144,24 +137,24 @@ class Checkpoints:
                     f"The checkpoint {self.folder(t)} is damaged: {damage}. Training starts again "
                     "from the last sound round."
                 )
-        return Journal()
+        return SavedRun()
 
     @contextmanager
-    def writing(self, t: int, journal: Journal, save: Callable[[Path], None]) -> Iterator[Path]:
+    def writing(self, t: int, journal: SavedRun, save: Callable[[Path], None]) -> Iterator[Path]:
         """Save round t.
 
         The block is given the folder with the weights, and may add to the journal.
         """
         partial, folder = self._root / "partial", self.folder(t)
-        with self._explained():
+        with self._explaining_errors():
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             if t:
                 save(partial)
             journal.weights = checksums.write(partial) if t else None
         yield partial
-        with self._explained():
-            journal.write(partial / _JOURNAL)
+        with self._explaining_errors():
+            _write_journal(partial, journal)
             if not (folder / _KEPT).exists():
                 _move_into_place(partial, folder)
             elif old := self._if_sound(t):
@@ -174,13 +167,13 @@ class Checkpoints:
             if t and not (self.folder(t - 1) / _KEPT).exists():
                 shutil.rmtree(self.folder(t - 1), ignore_errors=True)
 
-    def _if_sound(self, t: int) -> Journal | None:
+    def _if_sound(self, t: int) -> SavedRun | None:
         with suppress(Damaged):
             self.check_weights(t, journal := self.journal(t))
             return journal
         return None
 
-    def _replace_damaged(self, t: int, journal: Journal, partial: Path) -> None:
+    def _replace_damaged(self, t: int, journal: SavedRun, partial: Path) -> None:
         """Move a damaged round aside, since its change may be wanted.
 
         The new one is kept for the earlier run only if it has the weights which that run saved.
@@ -196,23 +189,23 @@ class Checkpoints:
         _move_into_place(partial, folder)
         say(f"Round {t} was trained again. Its damaged files are in {aside}, which can be deleted.")
 
-    def finish(self, t: int, journal: Journal) -> None:
+    def finish(self, t: int, journal: SavedRun) -> None:
         """Keep the last round's weights, or drop them.
 
         Its journal stays, since the run is not stored yet.
         """
         folder = self.folder(t)
-        with self._explained():
+        with self._explaining_errors():
             if self._keep != "none":
                 (folder / _KEPT).touch()
             elif not (folder / _KEPT).exists():
                 shutil.rmtree(bare := self._root / "partial", ignore_errors=True)
                 bare.mkdir()
-                replace(journal, weights=None).write(bare / _JOURNAL)
+                _write_journal(bare, replace(journal, weights=None))
                 _move_into_place(bare, folder)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, TrackerError) as error:
@@ -224,12 +217,16 @@ class Checkpoints:
             advice = (
                 f"; that disk has {size(free)} free. Make room or move TRACKER_HOME, and the same"
                 if free < _LITTLE_ROOM or re.search("space|quota", cause, re.IGNORECASE)
-                else ". Once that is put right, the same"
+                else ". Once that is fixed, the same"
             )
             raise TrackerError(
                 f"a round cannot be saved in {self._root} ({cause}){advice} launch goes on from "
                 "the last saved round"
             ) from None
+
+
+def _write_journal(folder: Path, journal: SavedRun) -> None:
+    snapshot.write(folder / _JOURNAL, journal.to_parts())
 
 
 def _move_into_place(partial: Path, folder: Path) -> None:
@@ -245,9 +242,9 @@ def _flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _add_readings(journal: Journal, old: Journal, partial: Path, kept: Path) -> None:
+def _add_readings(journal: SavedRun, old: SavedRun, partial: Path, kept: Path) -> None:
     """Add a run's questionnaires to the journal of a kept round, if it trained the same model."""
     if old.losses == journal.losses and journal.readings.keys() - old.readings.keys():
-        replace(old, readings=journal.readings | old.readings).write(partial / _JOURNAL)
+        _write_journal(partial, replace(old, readings=journal.readings | old.readings))
         _flush(partial / _JOURNAL)
         (partial / _JOURNAL).replace(kept / _JOURNAL)
