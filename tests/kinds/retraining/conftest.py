@@ -8,6 +8,7 @@ from tracker.kinds.retraining.rewards.base import REWARDS
 def parrot():
     """Makes the spec of a run of the learners in parrots.py, with one group, `g`."""
     entries = [(LEARNERS, "Repeating"), (LEARNERS, "Saving"), (REWARDS, "Letter")]
+    entries += [(LEARNERS, "Hosted"), (REWARDS, "Judge")]
     for registry, name in entries:
         registry.register(name.lower(), f"tests.kinds.retraining.parrots:{name}")
 

@@ -42,3 +42,23 @@ class Letter(plugins.RewardType):
     @classmethod
     def make(cls, keys, hints):
         return lambda texts, prompts: [t.count(Path("letter.txt").read_text()) for t in texts]
+
+
+KEY = "sk-FAKE0123456789abcdefFAKE0123456789"
+
+
+class Hosted(Repeating):
+    api_key: plugins.Text
+
+    @classmethod
+    def make(cls, setting):
+        assert setting.keys["api_key"] == KEY
+        return super().make(setting)
+
+
+class Judge(plugins.RewardType):
+    api_key: plugins.Text
+
+    @classmethod
+    def make(cls, keys, hints):
+        return lambda texts, prompts: [len(text) * (keys["api_key"] == KEY) for text in texts]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.kinds.retraining.parrots import KEY
 from tests.support.user import User, write
 from tracker.kinds.retraining.rewards.rescoring import change_in
 from tracker.kinds.retraining.rewards.samples import Samples
@@ -189,3 +190,13 @@ def test_a_random_reward_is_seldom_taken_for_a_changed_one(noise):
 
     assert sum(is_changed(judge, judge) for _ in range(100)) <= 5
     assert sum(is_changed(judge, lambda n: judge(n + 1)) for _ in range(20)) == 20
+
+
+def test_a_plug_ins_secret_keys_are_used_and_not_stored(local, parrot):
+    spec = parrot(reward={"type": "judge", "api_key": KEY})
+    spec["model"] = {"type": "hosted", "api_key": KEY}
+    (run,) = local.launch(spec).run_ids
+    assert scores(local, run)["zzzz"] == 4 and local.launch(spec).reused == 1
+    assert "FAKE" not in str(local.rows("SELECT * FROM runs"))
+    (checked,) = local.api.verify(mlflow="off").to_dict("records")
+    assert checked["result"] == "confirmed" and "from the stored rewards" in checked["how"]

@@ -19,7 +19,7 @@ from tracker.kinds.retraining.check import earlier_release
 from tracker.kinds.retraining.compute import records
 from tracker.kinds.retraining.compute.computer import own_rewards, run_all
 from tracker.kinds.retraining.learners.recorded import RecordedRounds
-from tracker.kinds.retraining.rewards.base import Scoring, reward_type
+from tracker.kinds.retraining.rewards.base import Scoring, has_secrets, reward_type
 from tracker.kinds.retraining.rewards.rescoring import apart, tolerance
 from tracker.kinds.retraining.rewards.samples import stored_rounds
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
@@ -64,7 +64,8 @@ class _Verifier:
             return Check(reason, None, skipped=True)
         unscored, difference = self._score_again(spec, record, is_old)
         computer, batches = self._computer, {}
-        if spec.learner.repeats and not spec.learner.saves and not unscored:
+        repeats = spec.learner.repeats and not spec.learner.saves and not has_secrets(spec.model)
+        if repeats and not unscored:
             how = "computed again"
         elif has_samples:
             batches = {t: batch for t, batch, _ in stored_rounds(record, prompts)}

@@ -9,8 +9,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from tracker.core.registry import Registry
+from tracker.core.registry import VERSION_KEY, Registry
 from tracker.core.rows import Row
+from tracker.core.secrets import MASK
+from tracker.core.text import to_json
 from tracker.kinds.retraining.rewards.calling import call
 from tracker.kinds.retraining.rewards.samples import Samples
 from tracker.specs.planning import Planning
@@ -64,7 +66,7 @@ class RewardType(Strict):
     @classmethod
     def unavailable_reason(cls, keys: Row, options: Row) -> str | None:
         """For verifying: why this reward cannot or may not be computed here."""
-        return None
+        return f"the keys of the reward {keys['type']} are masked" if has_secrets(keys) else None
 
     @classmethod
     def is_checked(cls, keys: Row, hints: Row) -> bool:
@@ -92,3 +94,8 @@ class Length(RewardType):
 def reward_type(keys: Row) -> type[RewardType]:
     """The type of a resolved reward. If its plug-in is missing, the base class stands in."""
     return REWARDS.get(keys["type"]) or RewardType
+
+
+def has_secrets(keys: Row) -> bool:
+    """Whether some of a plug-in's stored keys are masked, so that they cannot be used again."""
+    return VERSION_KEY in keys and MASK in to_json(keys)

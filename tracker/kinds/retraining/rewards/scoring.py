@@ -109,7 +109,7 @@ class Scorer:
 
     def _scoring(self, n: int) -> Scoring:
         if self._ids[n] not in self._cache:
-            keys = self.rewards[n]
+            keys = self.rewards[n] | self.hints[n].get("secrets", {})
             self._cache[self._ids[n]] = _guarded(
                 f"the reward of the group {self.names[n]!r}",
                 partial(REWARDS[keys["type"]].scoring, keys, self.hints[n]),

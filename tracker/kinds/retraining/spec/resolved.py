@@ -122,7 +122,7 @@ class ResolvedRetraining(ResolvedCuration):
 
     def make_setting(self, hints: Mapping[str, Any], inputs: Inputs, seed: int = 0) -> Setting:
         """Gather what its learner is made from."""
-        return Setting(self.model, self, self.init, hints, inputs, seed)
+        return Setting(self.model | hints.get("secrets", {}), self, self.init, hints, inputs, seed)
 
     def prompts(self, inputs: Inputs) -> Prompts:
         learner = self.learner

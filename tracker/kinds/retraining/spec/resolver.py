@@ -13,6 +13,7 @@ from tracker.core.address import Address
 from tracker.core.jobs import Job, make_job, with_keys
 from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
+from tracker.core.secrets import masked
 from tracker.core.text import count
 from tracker.engine.groups.params import TOP
 from tracker.errors import InputError
@@ -142,6 +143,9 @@ class RetrainingResolver(Resolver):
         groups, extensions = read_groups(spec.groups, RetrainedGroup), spec.extensions()
         learner = validate_by_type(LEARNERS, spec.model, "model", self._usage)
         found = learner.resolve(self._planning, ModelRequest(groups, spec))
+        if stamp := LEARNERS.stamp(learner.type):
+            stored, secrets = _split_secrets(found.keys)
+            found = found._replace(keys=stored | stamp, hints={**found.hints, **secrets})
         own_keys, rewards = self._group_keys(groups, learner, found)
         groups.note_usage(
             self._usage,
@@ -151,7 +155,7 @@ class RetrainingResolver(Resolver):
         )
         keys: Row = {
             "kind": RETRAINING.name,
-            "model": found.keys | LEARNERS.stamp(learner.type),
+            "model": found.keys,
             "groups": groups.resolved(own_keys),
             **groups.names(),
             "temperature": spec.temperature,
@@ -203,7 +207,10 @@ class RetrainingResolver(Resolver):
                 )
             reward = validate_by_type(REWARDS, group.reward, f"groups.{name}.reward", self._usage)
             resolved, hint = reward.resolve(self._planning)
-            keys["reward"] = resolved | REWARDS.stamp(reward.type)
+            if stamp := REWARDS.stamp(reward.type):
+                stored, secrets = _split_secrets(resolved)
+                resolved, hint = stored | stamp, hint | secrets
+            keys["reward"] = resolved
             keys |= {} if reward.has_unit else group.default_scale()
             hints.append(hint)
         return own, hints
@@ -260,6 +267,13 @@ class RetrainingResolver(Resolver):
             self._lacking_weights.add(job.identity)
         job = job._replace(hints={**job.hints, "weights_id": found.weights_id})
         return with_keys(job, {"draws": found.draws}) if found.draws else job
+
+
+def _split_secrets(keys: Row) -> tuple[Row, Row]:
+    """Give a plug-in's keys with any secrets masked, and the hints that hold their real values."""
+    stored = masked(keys)
+    secrets = {key: value for key, value in keys.items() if stored.get(key) != value}
+    return stored, {"secrets": secrets} if secrets else {}
 
 
 def _cost(
