@@ -1,5 +1,6 @@
 """The step of a round in which curators decide among the scored samples."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.random import Generator
 from tracker.engine.groups.params import Curation, Scores
 from tracker.engine.groups.pools import Population, State
 from tracker.engine.groups.rule import rule_for
-from tracker.engine.numerics import Floats
+from tracker.engine.numerics import Floats, Ints
 from tracker.engine.retraining.baseline import Baseline
 from tracker.engine.retraining.learner import Batch, Curated
 from tracker.engine.retraining.params import Loop
@@ -47,3 +48,14 @@ def curation_of_samples(scores: Scores, start: Baseline, loop: Loop) -> Curation
     """
     one_each = not start.exact and loop.samples in (0, scores.log_p0.size)
     return replace(loop.curation, distinct=one_each)
+
+
+class RecordedCurator(Curator):
+    """Repeats the picks that someone else made. `picked` has each sample's count, by round."""
+
+    def __init__(self, start: Baseline, loop: Loop, picked: Sequence[Ints]) -> None:
+        super().__init__(start, loop)
+        self._picked = picked
+
+    def curate(self, batch: Batch, chances: Floats, n: int, t: int, rng: Generator) -> Curated:
+        return Curated.of_picks(batch, self._picked[t])

@@ -52,12 +52,14 @@ class PerfectLearner:
         """The change in each group's MASS and MEAN that one round's picks ask for."""
         start, s = self._start, self._loop.curation.real_share
         masses = start.prompt_masses / start.prompt_masses.sum()
-        (drawn, now), chosen = start.by_prompt(scores), start.by_prompt(scores, chances)[1]
+        if not self._loop.picks and picked.any():  # someone else's picks, which the table records
+            chances = picked / picked.sum()
+        (drawn, now), (shares, chosen) = start.by_prompt(scores), start.by_prompt(scores, chances)
         if self._loop.picks:
             curated = np.bincount(prompts_of(scores), picked, masses.size).astype(float)
             real = rng.multinomial(n_real, masses).astype(float)
-        else:  # someone else made the picks, so only their expected shares are known
-            curated, real = (1 - s) * drawn, s * masses
+        else:  # someone else made the picks, so the number of real examples is not known
+            curated, real = (1 - s) * shares, s * masses
         earlier, reached = self._picks * self._loop.accumulate, curated + real > 0
         self._picks = earlier + curated + real
         sums = earlier * self._state + curated * chosen + real * self._real

@@ -92,10 +92,10 @@ class Retraining:
         loop: Loop,
         done: Sequence[Batch] = (),
         forecast: Forecast | None = None,
-        curator: type[Curator] = Curator,
+        curator: Callable[[Baseline, Loop], Curator] = Curator,
     ) -> None:
         self._learner, self._score, self._loop, self._done = learner, score, loop, done
-        self._shared_forecast, self._curator_type = forecast, curator
+        self._shared_forecast, self._make_curator = forecast, curator
         self.examples = learner.examples and self._scored(learner.examples, 0)
         self.rounds: list[Round] = []
         self._asked: list[Floats] = []
@@ -163,7 +163,7 @@ class Retraining:
         self.forecast = self._shared_forecast or Forecast(
             Baseline(exact or batch.scores(), loop, bool(exact), real), loop
         )
-        self._curator = self._curator_type(self.forecast.start, loop)
+        self._curator = self._make_curator(self.forecast.start, loop)
         self._perfect = PerfectLearner(self.forecast.start, loop)
 
     def _curate(self, batch: Batch, t: int) -> tuple[Curated, int, Floats]:

@@ -3,6 +3,7 @@
 import numpy as np
 import psutil
 import pytest
+from scipy.special import softmax
 
 from tests.support import dumps
 from tests.support.models import save_tiny
@@ -187,3 +188,20 @@ def test_the_samples_masses_and_means_of_an_earlier_release_are_verified(local):
     }
     local.tamper("UPDATE retraining_trace SET mean_reward = mean_reward + 0.01 WHERE t = 1")
     assert verified()["ties"]["result"] == "differs"
+
+
+@pytest.mark.parametrize(("sd", "temperature"), [(0.3, 1), (2, 4)])
+def test_a_recorded_loop_is_held_to_its_own_picks_or_temperature(local, sd, temperature):
+    rng, mean, rewards, picks = np.random.default_rng(0), 0, [], []
+    for _ in range(4):  # a perfect learner
+        rewards.append(x := rng.normal(mean, sd, 4000))
+        picks += rng.multinomial(4000, softmax(x / temperature)).tolist()
+        mean = x @ picks[-4000:] / 4000
+
+    def uptake(group, **columns):
+        spec = recorded("loop", rewards, **columns) | {"groups": {"a": group}}
+        return local.launch(spec).runs.iloc[0][["uptake", "uptake_noise"]]
+
+    for value, noise in uptake({}, times_picked=picks), uptake({"temperature": temperature}):
+        assert abs(value - 1) < 1.96 * noise < 0.15
+    assert uptake({}).isna().all()

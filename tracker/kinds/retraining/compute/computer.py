@@ -1,6 +1,8 @@
 """Computing a retraining job, in the way that its type of model allows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +12,7 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining.baseline import Baseline
+from tracker.engine.retraining.curation import Curator, RecordedCurator
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import NotFinite, Retraining
@@ -65,10 +68,7 @@ class RetrainingComputer:
             retraining = training.run(score, context)
             found = training.result(job, retraining, score)
         elif isinstance(learner := spec.learner.make(setting), RecordedRounds):
-            loop = spec.loop(len(learner.done) - 1)
-            retraining = run_all(Retraining(learner, score, loop, learner.done), loop, context)
-            picked = learner.picked or [None] * len(learner.done)
-            found = records.of_rounds(job, spec, loop, retraining, score.prompts, picked=picked)
+            return _of_recorded(job, spec, learner, score.prompts, context)
         else:
             retraining = Retraining(learner, score, loop)
             score.finished = retraining.rounds
@@ -94,6 +94,25 @@ class RetrainingComputer:
         retraining = Retraining(learner, own_rewards, loop, forecast=kernel.forecast)
         trajectory = run_all(retraining, loop, context).trajectory()
         return records.of_trajectory(job, spec, loop, trajectory)
+
+
+def _of_recorded(
+    job: Job,
+    spec: ResolvedRetraining,
+    rounds: RecordedRounds,
+    prompts: Sequence[str],
+    context: Context,
+) -> Computed:
+    loop = spec.loop(len(rounds.done) - 1)
+    curator = partial(RecordedCurator, picked=rounds.picked) if rounds.picked else Curator
+    retraining = Retraining(rounds, own_rewards, loop, rounds.done, curator=curator)
+    run_all(retraining, loop, context)
+    picked = rounds.picked or [None] * len(rounds.done)
+    found = records.of_rounds(job, spec, loop, retraining, prompts, picked=picked)
+    if not rounds.picked and any(group.temperature == "sd" for group in spec.each_group()):
+        # Neither the table nor the spec says how hard the loop's curators selected.
+        found.rows["retraining_run"][0].update(uptake=None, uptake_noise=None)
+    return found
 
 
 def run_all(retraining: Retraining, loop: Loop, context: Context) -> Retraining:

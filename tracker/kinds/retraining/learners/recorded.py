@@ -51,6 +51,13 @@ class Recorded(LearnerType):
         planning.usage.keys(request.spec.model_fields_set & idle.keys(), idle)
         keys, hints = {"type": self.type, "data": table.digest}, {"origin": dict(table.origin)}
         scales = [group.default_scale() for group in request.groups.specs.values()]
+        if any(scales):
+            uptake = "" if "times_picked" in table.numbers else ", and there is no uptake"
+            planning.usage.remark(
+                f"A recorded table does not say how hard its curators selected, so the forecasts "
+                f'assume temperature = "sd"{uptake}. Give each group the `temperature` that your '
+                "loop used, which is 1 for raw rewards."
+            )
         return ResolvedModel(keys, table.origin["file_name"], hints, scales, top)
 
     def _table(self, planning: Planning, request: ModelRequest) -> ScoredTable:
