@@ -56,7 +56,7 @@ def _uptake_above_noise(trajectory: Trajectory, loop: Loop) -> Verdict:
 
 def _samples_whole(last: Batch) -> Verdict:
     looping = texts.repetitive(last)
-    whole = texts.share(last, ~(looping | texts.broken(last)))
+    whole = texts.share(last, ~(looping | texts.broken(last) | texts.wordless(last)))
     evidence = {"share_whole": whole, "share_repetitive": texts.share(last, looping)}
     return Verdict(FORM, CLAUSES[3], whole > 0.5, evidence | {"must_exceed": 0.5})
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from unicodedata import category
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from tracker.engine.numerics import Mask
 from tracker.engine.retraining.learner import Batch
 
 _LONGEST_LOOP, _LEAST_REPEATS, _LEAST_CHARACTERS = 100, 3, 6
+_SPECIAL_TOKEN = re.compile(r"<\|[^<>\s]*\|>|</?(unk|pad|s|bos|eos)>|\[(UNK|PAD|SEP|CLS)\]|\ufffd")
 
 
 def share(batch: Batch, which: Mask) -> float:
@@ -20,6 +22,12 @@ def broken(batch: Batch) -> Mask:
     """Which texts are empty or were cut off."""
     empty = np.array([not text.strip() for text in batch.texts])
     return empty if batch.cut_off is None else empty | batch.cut_off
+
+
+def wordless(batch: Batch) -> Mask:
+    """Which texts have no letter, digit or emoji, apart from special tokens such as <unk>."""
+    texts = (_SPECIAL_TOKEN.sub("", text) for text in batch.texts)
+    return np.array([not any(c.isalnum() or category(c) == "So" for c in text) for text in texts])
 
 
 def repetitive(batch: Batch) -> Mask:

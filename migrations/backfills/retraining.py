@@ -149,6 +149,8 @@ def _of_one_run(record: Record, spec: ResolvedRetraining, has_prompts: bool) -> 
         batch = Batch(last, texts=[row["text"] for row in last], cut_off=cut_off)
         if texts.share(batch, texts.broken(batch) | texts.repetitive(batch)) >= 0.5:
             yield "Its audit passed although most of its last texts repeat one word or phrase."
+        elif texts.share(batch, texts.broken(batch) | texts.wordless(batch)) >= 0.5:
+            yield "Its audit passed although most of its last texts have no words."
     if head["uptake"] is not None and (head["real_share"] or (of_a_table and has_prompts)):
         yield "Its uptake is too low, as it was for every run with real data or a table of prompts."
 

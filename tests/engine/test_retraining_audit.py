@@ -213,3 +213,10 @@ def test_most_of_the_last_texts_must_be_whole(loops, empty, ok):
     last = Batch([0, 1, 2], [loops, empty, 10 - loops - empty], texts=[LOOPS[0], " ", SOUND[0]])
     (trajectory,) = trajectories(lambda: Partial(1, SCORES["normal"]), loop := loop_of(), 1)
     assert audit.audit(trajectory, loop, last)[3].ok is ok
+
+
+def test_texts_of_marks_or_special_tokens_alone_are_not_whole():
+    (trajectory,) = trajectories(lambda: Partial(1, SCORES["normal"]), loop := loop_of(), 1)
+    junk, sound = ["!!!!", "...", "<unk>", "\ufffd\ufffd", "<|im_end|> [PAD]"], [*SOUND, "7", "👍"]
+    found = [audit.audit(trajectory, loop, Batch([0], texts=[text]))[3].ok for text in junk + sound]
+    assert found == [False] * len(junk) + [True] * len(sound)

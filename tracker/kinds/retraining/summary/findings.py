@@ -17,7 +17,7 @@ CAUSES = {
         "the model did not move towards what was picked by more than sampling noise explains"
     ),
     "samples_whole": (
-        "half or more of the last round's texts are empty, were cut off at max_tokens, or repeat "
+        "half or more of the last round's texts have no words, were cut off at max_tokens, or repeat "
         "one word or phrase"
     ),
 }
