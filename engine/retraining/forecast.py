@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from tracker.engine.groups.limit import CERTIFIED
 from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Scores
 from tracker.engine.groups.pools import Population, State
 from tracker.engine.groups.rule import rule_for
@@ -75,6 +74,8 @@ def _iterate(start: Baseline, loop: Loop) -> tuple[Floats, int]:
 
 def _limit(start: Baseline, loop: Loop) -> Floats | None:
     """The basins' masses in the limit, under the last shares that the run reaches."""
+    from tracker.engine.groups.limit import CERTIFIED  # imports Numba
+
     reached = [phase for phase in loop.curation.phases if phase[0] < max(loop.rounds, 1)]
     curation = replace(loop.curation, phases=tuple(reached))
     atoms = start.real if start.real and curation.real_share else start.scores

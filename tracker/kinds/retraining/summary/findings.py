@@ -17,8 +17,8 @@ CAUSES = {
         "the model did not move towards what was picked by more than sampling noise explains"
     ),
     "samples_whole": (
-        "half or more of the last round's texts have no words, were cut off at max_tokens, or repeat "
-        "one word or phrase"
+        "half or more of the last round's texts have no words, were cut off at max_tokens, or "
+        "repeat one word or phrase"
     ),
 }
 _UNDECIDED = (
