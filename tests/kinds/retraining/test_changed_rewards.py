@@ -200,3 +200,15 @@ def test_a_plug_ins_secret_keys_are_used_and_not_stored(local, parrot):
     assert "FAKE" not in str(local.rows("SELECT * FROM runs"))
     (checked,) = local.api.verify(mlflow="off").to_dict("records")
     assert checked["result"] == "confirmed" and "from the stored rewards" in checked["how"]
+
+
+def test_an_edit_that_changes_no_score_replaces_only_the_runs_that_are_repeated(local, parrot):
+    code = "def score(texts, prompts):\n    return [len(text) for text in texts]\n"
+    write("rewards.py", code)
+    first, _ = local.launch(parrot(seed=[0, 1])).run_ids
+    write("rewards.py", f"{code}def unrelated():\n    pass\n")
+    later = local.launch(parrot(seed=[1, 2])).run_ids
+    assert members(local) == {first, *later}
+    write("rewards.py", code.replace("[len", "[-len"))
+    last = local.launch(parrot(seed=3)).run_ids
+    assert members(local) == {*last}

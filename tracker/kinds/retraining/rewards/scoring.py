@@ -56,6 +56,10 @@ class Scorer:
         for stale in cache.keys() - set(self._ids):
             del cache[stale]
 
+    def for_run(self, prompts: Prompts, rounds: int) -> "Scorer":
+        """The same loaded rewards, for the samples of a run with these prompts and rounds."""
+        return Scorer(self.rewards, self.hints, self.names, prompts, rounds, self._cache)
+
     def load(self) -> None:
         """Make every reward now, so that a faulty one is found before any training."""
         for n in range(len(self.rewards)):

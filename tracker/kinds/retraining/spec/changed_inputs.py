@@ -24,6 +24,7 @@ def outdated_runs(connection: sa.Connection, plan: Plan) -> Iterator[int]:
     """Yield the runs whose table, prompts, real examples, model or reward has since changed.
 
     It also yields those that differ from the plan's in their groups' names, whatever their seed.
+    If a reward's source has changed and its scores have not, a run stays until it is repeated.
     """
     yield from of_tables.outdated_runs(connection, plan, retraining_run.c.model, "model")
     query = experiments.members(plan.experiment, retraining_run)
@@ -37,18 +38,23 @@ def outdated_runs(connection: sa.Connection, plan: Plan) -> Iterator[int]:
     files |= {table.digest: table.origin["file_name"] for table in tables}
     contents: dict[tuple[str | None, ...], set[str]] = {}
     names: dict[str, list[Mapping[str, str]]] = {}
+    successors: set[str] = set()
     for job in (job for job in plan.jobs if plan.jobs.keys[job.place]):
         spec = ResolvedRetraining.requested(job)
         if spec.names not in (known := names.setdefault(_setting(spec), [])):
             known.append(spec.names)
         for each in _inputs(spec, job.hints["label"], files):
             if each.key not in job.hints["pinned"]:
-                contents.setdefault(each.name, set()).add(each.content)
+                equivalent = job.hints["equivalent"].get(each.key, ())
+                contents.setdefault(each.name, set()).update([each.content, *equivalent])
+        if any(job.hints["equivalent"].values()):
+            successors.add(_without_sources(spec))
     for run_key, label, text in others:
         spec = ResolvedRetraining.model_validate(stored_json(text))
         renamed = spec.names and spec.names not in names.get(_setting(spec), [spec.names])
         inputs = _inputs(spec, label, files)
-        if renamed or any(own not in contents.get(name, [own]) for _, name, own in inputs):
+        changed = any(own not in contents.get(name, [own]) for _, name, own in inputs)
+        if renamed or changed or (successors and _without_sources(spec) in successors):
             yield run_key
 
 
@@ -68,6 +74,22 @@ def _inputs(spec: ResolvedRetraining, label: str, files: Mapping[str, str]) -> I
     """Each input that a run read by name."""
     yield from spec.learner.named_inputs(spec.model, label, files)
     for n, keys in enumerate(spec.rewards):
-        others = {key: v for key, v in keys.items() if key not in (*_CONTENT_KEYS, "dtype")}
-        content = digest([keys.get(key) for key in _CONTENT_KEYS])
-        yield NamedInput(role(n), ("reward", digest(others)), content)
+        yield NamedInput(role(n), ("reward", reward_name(keys)), reward_content(keys))
+
+
+def reward_name(keys: Row) -> str:
+    """A hash of the keys by which a user names a reward, whatever its files hold."""
+    return digest({key: v for key, v in keys.items() if key not in (*_CONTENT_KEYS, "dtype")})
+
+
+def reward_content(keys: Row) -> str:
+    """A hash of the keys that tell apart the versions of a reward with one name."""
+    return digest([keys.get(key) for key in _CONTENT_KEYS])
+
+
+def _without_sources(spec: ResolvedRetraining) -> str:
+    """A hash that runs share if they differ only in the versions of their rewards."""
+    keys = spec.to_json() | {"draws": None}
+    for n, reward in enumerate(spec.rewards):
+        keys["groups"][role(n)]["reward"] = reward_name(reward), reward.get("dtype")
+    return digest(keys)

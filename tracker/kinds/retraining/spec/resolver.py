@@ -37,7 +37,7 @@ from tracker.kinds.retraining.learners.base import (
 )
 from tracker.kinds.retraining.rewards.base import REWARDS
 from tracker.kinds.retraining.spec.changed_inputs import pinned
-from tracker.kinds.retraining.spec.fingerprints import with_fingerprints
+from tracker.kinds.retraining.spec.fingerprints import equivalent_sources, with_fingerprints
 from tracker.kinds.retraining.spec.lineage import find_lineage
 from tracker.kinds.retraining.spec.resolved import QUESTIONNAIRE_KEYS, ResolvedRetraining
 from tracker.kinds.retraining.store.checkpoints import Checkpoints
@@ -176,6 +176,7 @@ class RetrainingResolver(Resolver):
             asked, hints["questionnaire"] = self._questionnaire(point, spec, learner)
             keys |= asked
         resolved = with_fingerprints(ResolvedRetraining.model_validate(keys), hints, self._planning)
+        hints["equivalent"] = equivalent_sources(resolved, hints, self._planning)
         self._note_unused(spec, learner)
         self.takes_every_core |= learner.takes_every_core
         job = make_job(
