@@ -103,7 +103,6 @@ def test_the_forecast_is_the_landscapes_trace(local):
         )
 
 
-@pytest.mark.slow("sqlite")
 def test_runs_verify_merge_launch_again_and_reach_mlflow(user, mlflow):
     write_table("t.csv", {"few": [0, -1, -2], "many": [-2, -1, 0]})
     specs = (
@@ -217,7 +216,6 @@ def test_a_stored_tables_columns_may_be_named_like_its_roles(local):
     assert local.api.launch(from_run=runs[0], mlflow="off").run_ids == runs
 
 
-@pytest.mark.slow
 def test_seeds_go_to_a_cluster(local, tmp_path):
     address = f"tcp://127.0.0.1:{(port := free_port())}"
     with (

@@ -281,7 +281,6 @@ def test_a_void_run_is_trained_anew(local, spec):
     assert local.count("retraining_runs") == 1
 
 
-@pytest.mark.slow("sqlite")
 def test_questionnaires_are_linked_runs_that_travel_with_their_parents(user, spec):
     copy_instruments()
     save_tiny("chat")
@@ -321,7 +320,6 @@ def test_questionnaires_are_linked_runs_that_travel_with_their_parents(user, spe
     assert user.count("instrument_runs") == 3
 
 
-@pytest.mark.slow
 def test_rounds_that_are_kept_still_save_a_later_questionnaire(local, spec):
     copy_instruments()
     save_tiny("chat")
