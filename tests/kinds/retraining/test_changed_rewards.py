@@ -126,9 +126,10 @@ def test_the_module_that_runs_is_the_one_in_the_identity(local, parrot, monkeypa
         before = importlib.import_module("pack.mine") if imported else None
         (first,) = local.launch(parrot("pack.mine:f")).run_ids
         edit(2)
-        assert scores(local, *local.launch(parrot("pack.mine:f")).run_ids)["aaa"] == 6
+        (second,) = local.launch(parrot("pack.mine:f")).run_ids
+        assert scores(local, second)["aaa"] == 6
         edit(3)
-        (third,) = local.launch(None, from_run=first, allow_code=True).run_ids
+        (third,) = local.launch(None, from_run=second, allow_code=True).run_ids
         assert scores(local, third)["aaa"] == 9
         assert local.launch(parrot("pack.mine:f")).run_ids == [third]
         how = local.api.verify([first], mlflow="off", allow_code=True)["how"][0]
