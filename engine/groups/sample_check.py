@@ -6,7 +6,7 @@ for the gains up to it, and tries the outcome on random halves of the table.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
@@ -75,11 +75,6 @@ def check(
         math.ceil(rows * ENOUGH_ROWS / counts[0] - 1e-6) if lacking else None,
         margins,
     )
-
-
-def row_counter(population: Population, curation: Curation) -> Callable[[Sequence[Floats]], float]:
-    rule = rule_for(population.pools, curation)
-    return lambda log_p: rule.effective_rows([*map(State.of, log_p)], curation.shares_at(0))
 
 
 def _until_horizon(

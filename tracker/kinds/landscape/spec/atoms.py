@@ -1,17 +1,15 @@
 """Checking a spec's landscape and start while a launch is planned."""
 
-from collections.abc import Mapping
 from itertools import zip_longest
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from tracker import settings
 from tracker.core.rows import Row
-from tracker.engine.groups.params import ScoredTable
-from tracker.engine.landscapes.params import Shape, Start
+from tracker.engine.landscapes.params import Start
 from tracker.errors import InputError
-from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, Groups, Scale, groups_in
+from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, Groups, Scale
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, Description, LandscapeType
 from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
@@ -97,31 +95,3 @@ def resolved_start(data: Any, found: Description, usage: Usage) -> Row:
     if init.sd is None:
         raise InputError("the key 'init.sd' is missing: a gaussian start needs it")
     return {"type": "gaussian", "mean": init.mean, "sd": init.sd}
-
-
-class Site(NamedTuple):
-    """The landscape of a resolved spec, as `scores_of` takes it. Equal sites have equal atoms."""
-
-    shape: Shape
-    start: Start
-    table: ScoredTable | None
-    optima: tuple[tuple[float, ...], ...]
-
-
-def site_of(keys: Row, spec: Row, tables: Mapping[str, ScoredTable]) -> Site:
-    """The site of a resolved spec, whose landscape has these `keys`."""
-    if reason := LANDSCAPE_TYPES.unavailable_reason(keys):
-        raise InputError(f"this landscape cannot be built here: {reason}")
-    return Site(
-        LANDSCAPE_TYPES[keys["type"]].shape(keys, tables),
-        Start(**spec["init"]),
-        tables[keys["data"]] if keys["type"] == "table" else None,
-        optima_of(spec),
-    )
-
-
-def optima_of(spec: Row) -> tuple[tuple[float, ...], ...]:
-    """The coordinates of each group's optimum in a resolved spec, if they have any."""
-    groups = groups_in(spec) if "groups" in spec else ()
-    found = (group["optimum"] for group in groups if "optimum" in group)
-    return tuple(tuple(at) if isinstance(at, list) else (at,) for at in found)

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, Field
 from tracker import settings
 from tracker.core.rows import Row
 from tracker.core.text import digest, listing
-from tracker.engine.groups.params import Curation, Group
 from tracker.engine.landscapes.params import MAX_K
 from tracker.errors import InputError
 from tracker.specs.usage import Usage
@@ -234,52 +233,3 @@ def resolved_names(names: Sequence[str]) -> Row:
     """The groups' names as a resolved spec has them. Those of the paper, r1 and r2, need no key."""
     by_role = {role(n): name for n, name in enumerate(names)}
     return {} if all(own == name.lower() for own, name in by_role.items()) else {"names": by_role}
-
-
-def groups_in(spec: Row) -> list[Row]:
-    """The keys of each group of a resolved spec, whether it has `groups` or `q`."""
-    if "q" in spec:
-        return [{"share": spec["q"]}, {"share": float(1 - Fraction(repr(spec["q"])))}]
-    return [spec["groups"][role(n)] for n in range(len(spec["groups"]))]
-
-
-def curation_of(spec: Row) -> Curation:
-    """How a resolved spec's groups curate, as the engine takes it."""
-    groups = groups_in(spec)
-    later = sorted(map(int, groups[0].get("schedule", ())))
-    phases = [(0, tuple(group["share"] for group in groups))]
-    phases += [(t, tuple(group["schedule"][str(t)] for group in groups)) for t in later]
-    choice = spec.get("choice", Curation.choice)
-    return Curation(tuple(phases), spec.get("real_share", 0.0), spec.get("k"), choice)
-
-
-def readers_of(spec: Row, eps: float) -> tuple[Group, ...]:
-    """Each group's temperature and basin, as the engine takes them. `eps` is the landscape's."""
-    return tuple(
-        Group(**{"eps": eps} | {key: group[key] for key in Group._fields if key in group})
-        for group in groups_in(spec)
-    )
-
-
-def as_written(spec: Row, results: Sequence[Row], from_columns: bool) -> Row:
-    """A resolved spec with its groups' names and shares as they were written.
-
-    `results` are the run's rows of `group_result`, with their JSON parsed.
-    """
-    groups, spec = {}, {key: value for key, value in spec.items() if key not in UNWRITTEN}
-    if not results or results[0]["written"] is None:
-        names = resolved_names([row["group_name"] for row in results])
-        return spec | ({"group_names": names["names"]} if names else {})
-    for n, (row, keys) in enumerate(zip(results, groups_in(spec), strict=True)):
-        own = {key: value for key, value in keys.items() if key != "schedule"} | row["written"]
-        if len(at := row["written"].get("optimum", ())) == 1:
-            own["optimum"] = at[0]
-        if from_columns or "reward" in own:  # where the default may be "sd"
-            own.setdefault("temperature", 1.0)
-        groups[row["group_name"]] = own | ({"column": role(n)} if from_columns else {})
-    if all("optimum" in own for own in groups.values()) and "d" in spec.get("landscape", ()):
-        spec["landscape"] = {key: value for key, value in spec["landscape"].items() if key != "d"}
-    own_basins = all(own.keys() & {"good", "top"} for own in groups.values())
-    if from_columns and own_basins and "landscape" in spec:
-        spec["landscape"] = {key: v for key, v in spec["landscape"].items() if key != "eps"}
-    return {key: value for key, value in spec.items() if key != "q"} | {"groups": groups}
