@@ -1,0 +1,233 @@
+"""A whole study of votes: rewards, held-out gains with intervals, gaps, the audit and the items."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.engine.numerics import Floats, Ints
+from tracker.engine.verdict import Verdict
+from tracker.engine.votes import audit
+from tracker.engine.votes.curation import Rule
+from tracker.engine.votes.design import Design, Panel
+from tracker.engine.votes.division import divisions
+from tracker.engine.votes.held_out import Scorer
+from tracker.engine.votes.inference import Estimate, p_values, step_down
+from tracker.engine.votes.pairs import PairModel
+from tracker.engine.votes.params import FOLDS, LEVEL, Method, Votes
+from tracker.engine.votes.ratings import RatingModel
+
+MOST_ITEMS = 10  # that a study lists as taking over, and as dividing
+_ROUNDING = 1e-12  # a smaller gain, in standard deviations of the votes, is 0
+
+
+class Gap(NamedTuple):
+    """Group a's gain less group b's at the last step.
+
+    `p_value` is corrected for the number of gaps, and decides whether the gap is `found`. The
+    interval is for this gap alone.
+    """
+
+    a: int
+    b: int
+    gap: float
+    ci_low: float
+    ci_high: float
+    p_value: float
+
+    @property
+    def found(self) -> bool:
+        return self.p_value <= LEVEL
+
+
+class DividingItem(NamedTuple):
+    """An item that group `higher` likes more than group `lower` does, with their mean votes.
+
+    For pairs these are the shares of its comparisons that it won. `p_value` is corrected for the
+    number of items and groups.
+    """
+
+    item: int
+    higher: int
+    lower: int
+    higher_mean: float
+    lower_mean: float
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False)
+class VoteStudy:
+    """What the votes show. Groups and items have the caller's numbers.
+
+    `gains` are held out, by step from 0 and group, and so is `divergence`, the KL from the start by
+    step. `rewards` (by group and item, before the temperature) and the last step's `masses` (adding
+    up to 1) are fitted on all raters. `leading` has the items whose mass grew most; it is empty
+    unless the rewards predict held-out votes.
+    """
+
+    temperature: float
+    gains: Estimate
+    ci_low: Floats
+    ci_high: Floats
+    divergence: Floats
+    gaps: list[Gap]
+    audit: list[Verdict]
+    rewards: Floats
+    masses: Floats
+    leading: Ints
+    dividing: list[DividingItem]
+    n_dividing: int
+
+
+def rounds_of_work(votes: Votes, method: Method) -> int:
+    """The total of what `analyse` reports to `advance`."""
+    return 2 + min(method.blocks, votes.group.size) + method.shuffles * (votes.n_groups > 1)
+
+
+def fit_rewards(votes: Votes) -> Floats:
+    """Each group's shrunk reward for each item from all raters, in the votes' units or in logits."""
+    design = Design(votes, Method(steps=0))
+    return _in_callers_terms(design, _fit_on_all(design))
+
+
+def analyse(
+    votes: Votes, rule: Rule, method: Method, advance: Callable[[int], None] = lambda done: None
+) -> VoteStudy:
+    """Study the votes under a rule of curation, such as `curation.own(shares)`."""
+    design = Design(votes, method)
+    runner = _Runner(design, rule, method)
+    model = _model(design, design.panel.training())
+    gains, errors, divergence = runner.course(model, design.panel, with_divergence=True)
+    advance(1)
+    replicates = []
+    for panel in design.without_each_block():
+        replicates.append(runner.course(_model(design, panel.training()), panel))
+        advance(1)
+    estimate = Estimate(gains, np.stack([each[0] for each in replicates]))
+    predicts = audit.rewards_predict(
+        design, Estimate(errors, np.stack([each[1] for each in replicates]))
+    )
+    gaps, dividing, n_dividing = _against_shuffles(runner, model, estimate, advance)
+
+    rewards = _fit_on_all(design)
+    last = runner.last_masses(rewards[None])[0] * runner.sizes
+    lift = last[np.argsort(design.items)]
+    leading = design.items[np.argsort(-last.round(9), kind="stable")[:MOST_ITEMS]]
+    limit = 0.5 if design.is_pairs else np.inf
+    low, high = np.clip(estimate.interval(), -limit, limit)
+    advance(1)
+    return VoteStudy(
+        runner.temperature,
+        estimate._replace(value=gains.clip(-limit, limit)),
+        low,
+        high,
+        divergence,
+        gaps,
+        [audit.enough_raters(design), predicts],
+        _in_callers_terms(design, rewards),
+        lift / lift.size,
+        leading[(lift[leading] > 1 + 1e-9) & predicts.ok],
+        dividing,
+        n_dividing,
+    )
+
+
+_Model = RatingModel | PairModel
+
+
+def _model(design: Design, training: Floats) -> _Model:
+    return (PairModel if design.is_pairs else RatingModel)(design, training)
+
+
+def _fit_on_all(design: Design) -> Floats:
+    everyone = np.ones((design.raters.size, FOLDS))
+    return _model(design, everyone).fit(design.panel.group)[0][0].copy()
+
+
+def _in_callers_terms(design: Design, rewards: Floats) -> Floats:
+    return design.centre + design.unit * rewards[:, np.argsort(design.items)]
+
+
+class _Runner:
+    """Fits, curates and scores one panel of raters at a time."""
+
+    def __init__(self, design: Design, rule: Rule, method: Method) -> None:
+        self.design, self.method, self._rule = design, method, rule
+        self.temperature = method.temperature or design.unit
+        self.sizes = np.repeat(np.diff(design.bounds), np.diff(design.bounds))
+
+    def walk(self, rewards: Floats) -> Iterator[Floats]:
+        logits = rewards * (self.design.unit / self.temperature)
+        return islice(self._rule(logits, self.design.bounds), self.method.steps)
+
+    def last_masses(self, rewards: Floats) -> Floats:
+        if not self.method.steps:
+            return np.tile(1 / self.sizes, (len(rewards), 1))
+        return next(islice(self.walk(rewards), self.method.steps - 1, None))
+
+    def course(
+        self, model: _Model, panel: Panel, with_divergence: bool = False
+    ) -> tuple[Floats, Floats, Floats]:
+        """The gains by step and group, the squared errors, and the KL from the start by step."""
+        rewards, predicted = model.fit(panel.group)
+        scorer = Scorer(self.design, panel, predicted)
+        gains = np.zeros((self.method.steps + 1, self.design.n_groups))
+        divergence = np.zeros(len(gains))
+        for t, masses in enumerate(self.walk(rewards), 1):
+            gains[t] = scorer.gains(masses)[0]
+            if with_divergence:
+                lift = masses * self.sizes
+                divergence[t] = max((lift * np.log(np.maximum(lift, 1e-300))).mean(), 0.0)
+        gains[np.abs(gains) < _ROUNDING] = 0.0
+        return gains * self.design.unit, scorer.squared_errors(), divergence
+
+    def standardised_gaps(self, model: _Model, panel: Panel, a: Ints, b: Ints) -> Floats:
+        """The last step's gaps over their held-out standard errors.
+
+        That keeps the shuffle test fair where groups share a taste and one is merely noisier.
+        """
+        rewards, predicted = model.fit(panel.group)
+        gains, variance = Scorer(self.design, panel, predicted).gains(self.last_masses(rewards))
+        gaps = gains[a] - gains[b]
+        return gaps * (np.abs(gaps) > _ROUNDING) / np.sqrt(variance[a] + variance[b] + _ROUNDING)
+
+
+def _against_shuffles(
+    runner: _Runner, model: _Model, gains: Estimate, advance: Callable[[int], None]
+) -> tuple[list[Gap], list[DividingItem], int]:
+    """Test the gaps and the items. Each shuffle repeats the fit and the curation."""
+    design, n_groups = runner.design, runner.design.n_groups
+    if n_groups == 1:
+        return [], [], 0
+    a, b = np.triu_indices(n_groups, 1)
+    shuffled = np.zeros((runner.method.shuffles, a.size))
+    largest = np.zeros(runner.method.shuffles)
+    for n, panel in enumerate(design.shuffled(runner.method.shuffles)):
+        shuffled[n] = runner.standardised_gaps(model, panel, a, b)
+        largest[n] = divisions(design.means, panel.group, n_groups)[0].max()
+        advance(1)
+    p = step_down(runner.standardised_gaps(model, design.panel, a, b), shuffled)
+    gap = Estimate(*(x[..., -1, a] - x[..., -1, b] for x in gains))
+    columns = (column.tolist() for column in (a, b, gap.value, *gap.interval(), p))
+    return [*map(Gap, *columns)], *_dividing(design, largest)
+
+
+def _dividing(design: Design, largest: Floats) -> tuple[list[DividingItem], int]:
+    """The items that divide most clearly, and how many pass what the shuffles' best item reaches."""
+    first, rater, score, _ = design.means
+    sizes, groups = divisions(design.means, design.panel.group, design.n_groups)
+    p = p_values(sizes, largest)
+    centre = 0.5 if design.is_pairs else design.centre
+    found = []
+    for i in np.argsort(-sizes.round(9), kind="stable")[:MOST_ITEMS]:
+        if p[i] <= LEVEL:
+            own = slice(first[i], first[i + 1])
+            higher, lower = groups[i].tolist()
+            high, low = (
+                centre + design.unit * float(score[own][design.panel.group[rater[own]] == g].mean())
+                for g in (higher, lower)
+            )
+            found.append(DividingItem(int(design.items[i]), higher, lower, high, low, float(p[i])))
+    return found, int((p <= LEVEL).sum())

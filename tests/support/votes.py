@@ -1,0 +1,93 @@
+"""Simulated votes whose true rewards are known, and the true gains of a study of them."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+from tracker.engine.votes.curation import own
+from tracker.engine.votes.design import Design
+from tracker.engine.votes.pairs import PairModel
+from tracker.engine.votes.params import Votes
+from tracker.engine.votes.ratings import RatingModel
+
+LENIENCY = 0.5
+
+
+class World(NamedTuple):
+    """A population of raters and its items.
+
+    `agreement` is the correlation of the last group's tastes with the others', `signal` the spread
+    of the items beside a noise of 1, and `last_noise` the last group's noise. With `heavy`, a few
+    raters cast many of the votes.
+    """
+
+    shape: str = "normal"  # or binary, skewed, pairs
+    raters: tuple = (85, 15)
+    items: int = 400
+    agreement: float = 1.0
+    signal: float = 1.0
+    replies: int = 0  # to each prompt
+    heavy: bool = False
+    last_noise: float = 1.0
+    ties: float = 0.0
+    per_item: tuple = (3, 5)
+
+    @property
+    def shares(self):
+        return np.array(self.raters) / sum(self.raters)
+
+    @property
+    def prompt(self):
+        return np.arange(self.items) // (self.replies or self.items)
+
+    def tastes(self, rng):
+        tastes = np.tile(rng.normal(size=self.items), (len(self.raters), 1))
+        apart = np.sqrt(1 - self.agreement**2) * rng.normal(size=self.items)
+        tastes[-1] = self.agreement * tastes[-1] + apart
+        levels = rng.normal(size=self.items)[self.prompt] * bool(self.replies)
+        return self.signal * tastes + levels
+
+    def mean_votes(self, tastes):
+        """Each group's true mean vote on each item, up to a constant."""
+        if self.shape == "pairs":
+            r = tastes.reshape(len(tastes), -1, self.replies or self.items)
+            chances = expit(r[..., None] - r[..., None, :]).mean(axis=-1)
+            return (1 - self.ties) * chances.reshape(tastes.shape)
+        if self.shape == "binary":
+            return ndtr((tastes + 0.8) / np.hypot(1, LENIENCY))
+        return np.exp(tastes / 2 + (1 + LENIENCY**2) / 8) if self.shape == "skewed" else tastes
+
+    def votes(self, tastes, rng):
+        """Votes by fresh raters."""
+        group = np.repeat(np.arange(len(self.raters)), self.raters)
+        counts = rng.integers(self.per_item[0], self.per_item[1] + 1, self.items)
+        item = np.repeat(np.arange(self.items), counts)
+        if self.shape == "pairs":  # the counts are of the comparisons that an item takes part in
+            item = item[rng.random(item.size) < 0.5]
+        activity = rng.lognormal(0, 1.2 * self.heavy, group.size)
+        rater = rng.choice(group.size, item.size, p=activity / activity.sum())
+        rater[rng.choice(item.size, group.size, replace=False)] = np.arange(group.size)
+        taste = tastes[group[rater], item]
+        if self.shape == "pairs":
+            n = self.replies or self.items
+            other = item // n * n + (item + rng.integers(1, n, item.size)) % n
+            won = rng.random(item.size) < expit(taste - tastes[group[rater], other])
+            value = np.where(rng.random(item.size) < self.ties, 0.5, won)
+            return Votes(rater, item, value, group, self.prompt, other)
+        noise = np.where(group[rater] == group[-1], self.last_noise, 1) * rng.normal(size=item.size)
+        value = taste + rng.normal(0, LENIENCY, group.size)[rater] + noise
+        value = {"binary": value > -0.8, "skewed": np.exp(value / 2)}.get(self.shape, value)
+        return Votes(rater, item, value.astype(float), group, self.prompt)
+
+
+def true_gains(world, tastes, votes, method):
+    """By step from 1 and group, the true gain of the five folds' curated masses, on average."""
+    design = Design(votes, method)
+    model = (PairModel if design.is_pairs else RatingModel)(design, design.panel.training())
+    sizes = np.repeat(np.diff(design.bounds), np.diff(design.bounds))
+    means = world.mean_votes(tastes)[:, design.items]
+    walk = own(world.shares)(model.fit(design.panel.group)[0].copy(), design.bounds)
+    lifts = [p.mean(axis=0) * sizes - 1 for p in islice(walk, method.steps)]
+    return np.array(lifts) @ means.T / world.items
