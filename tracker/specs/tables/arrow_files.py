@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tracker import settings
 from tracker.errors import InputError
 from tracker.specs.files import File
-from tracker.specs.tables.grids import Columns, SparseLine, as_text
+from tracker.specs.tables.grids import Columns, SparseLine, as_text, rows_at_a_time
 
 SUFFIXES = (".parquet", ".pq", ".arrow", ".feather", ".orc")
 
@@ -48,12 +48,15 @@ def open_batches(file: File) -> Iterator[tuple[Any, Iterator[Any]]]:
                 from pyarrow.orc import ORCFile
 
                 table = ORCFile(source).read()
-                yield table.schema, table.to_batches(4096)
+                yield table.schema, table.to_batches(rows_at_a_time(table.num_columns))
             elif file.suffix in (".parquet", ".pq"):
                 from pyarrow.parquet import ParquetFile
 
                 parquet = ParquetFile(source)
-                yield parquet.schema_arrow, parquet.iter_batches(4096)
+                yield (
+                    parquet.schema_arrow,
+                    parquet.iter_batches(rows_at_a_time(len(parquet.schema))),
+                )
             elif source.read_at(6, 0) == b"ARROW1":
                 whole = pa.ipc.open_file(source)
                 yield whole.schema, map(whole.get_batch, range(whole.num_record_batches))

@@ -40,6 +40,11 @@ def header_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+def rows_at_a_time(columns: int) -> int:
+    """How many rows to turn into text at once. A wide table gets few, to bound the memory."""
+    return min(max(2_000_000 // max(columns, 1), 1), 4096)
+
+
 def as_text(value: Any) -> str:
     """A typed cell as a CSV file would hold it. A list or a dict becomes JSON."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:

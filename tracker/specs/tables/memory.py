@@ -5,9 +5,7 @@ from typing import Any
 
 from tracker import settings
 from tracker.errors import InputError
-from tracker.specs.tables.grids import Columns, SparseLine, as_text
-
-_ROWS_AT_A_TIME = 10_000
+from tracker.specs.tables.grids import Columns, SparseLine, as_text, rows_at_a_time
 
 
 def is_table(value: Any) -> bool:
@@ -33,8 +31,9 @@ class MemoryTable:
         found = list(_flat((str(name), column) for name, column in self._frame.items()))
 
         def read(places: Sequence[int]) -> Iterator[SparseLine]:
-            for first in range(0, len(self._frame), _ROWS_AT_A_TIME):
-                cells = [_texts(found[n][1].iloc[first : first + _ROWS_AT_A_TIME]) for n in places]
+            step = rows_at_a_time(len(places))
+            for first in range(0, len(self._frame), step):
+                cells = [_texts(found[n][1].iloc[first : first + step]) for n in places]
                 for number, row in enumerate(zip(*cells, strict=True), first + 1):
                     yield number, dict(zip(places, row, strict=True))
 

@@ -1,7 +1,7 @@
 """The one reader of users' tables, whatever their format: it finds the header, then the columns."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -72,6 +72,16 @@ class UserTable:
         return f"{self.path}, row {self.row_numbers[index]}, column {column}"
 
 
+@contextmanager
+def open_table(
+    path: Path | MemoryTable, required: Collection[str], format: Format
+) -> Iterator[Columns]:
+    """Find the header that names every `required` column, for a caller that streams the rows."""
+    needed = {header_key(name): name for name in required}
+    with nullcontext(path) if isinstance(path, MemoryTable) else table_file(path) as file:
+        yield _choose(file, _candidates(file, format, len(needed) == 1), needed)
+
+
 def read_table(
     path: Path | MemoryTable,
     required: Collection[str],
@@ -82,9 +92,8 @@ def read_table(
 
     The header is the first row that names every required column.
     """
-    needed = {header_key(name): name for name in required}
-    with nullcontext(path) if isinstance(path, MemoryTable) else table_file(path) as file:
-        found = _choose(file, _candidates(file, format, len(needed) == 1), needed)
+    needed = set(map(header_key, required))
+    with open_table(path, required, format) as found:
         places: dict[str, int] = {}
         for place, key in enumerate(map(header_key, found.names)):
             if key in places:
@@ -211,7 +220,7 @@ def _data_rows(
         if len(cells) == width and cells[-1].strip():
             if cells != header:  # files that were joined end to end repeat it
                 yield number, cells
-        elif filled(cells) and cells != header:
+        elif any(map(str.strip, cells)) and cells != header:
             if grid.separator and filled(cells[len(header) :]):
                 raise InputError(
                     f"{file}, row {number}: {len(cells)} cells under a header of {len(header)}. "
