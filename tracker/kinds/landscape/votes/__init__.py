@@ -1,0 +1,5 @@
+"""Reading raters' votes: ratings, pairs and matrices, with the tables that are joined to them.
+
+`keys` has the spec's keys. `reading.read_votes` gives the votes as the files have them, and
+`grouping.group_votes` picks the groups and gives the `table.VoteTable` that is stored and studied.
+"""

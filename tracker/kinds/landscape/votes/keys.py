@@ -1,0 +1,139 @@
+"""The keys of `[landscape]` with `type = "votes"`, and of its `[groups]`."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from tracker import settings
+from tracker.core.text import listing
+from tracker.engine.votes.params import ENOUGH_RATERS, FOLDS
+from tracker.errors import InputError
+from tracker.groups.spec import Size
+from tracker.specs.validation import Name, Strict, TableOrText, Text, Whole, validate
+
+# The keys that take a DataFrame, and those whose one value is a list or a table.
+TABLE_KEYS = ("data", "raters", "items")
+WHOLE_KEYS = ("vote_values", "exclude", "item_columns", "ignore_columns")
+
+Shape = Literal["ratings", "pairs", "chosen", "matrix"]
+_NEEDED: dict[Shape, tuple[str, ...]] = {
+    "chosen": ("chosen_column", "rejected_column"),
+    "pairs": ("item_a_column", "item_b_column", "winner_column"),
+    "ratings": ("item_column", "vote_column"),
+    "matrix": (),
+}
+_MEANINGS = {"a": 1.0, "b": 0.0, "tie": 0.5, "skip": math.nan}
+
+
+def _as_texts(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(each) if isinstance(each, bool) else each for each in values]
+
+
+def _as_number(value: Any) -> Any:
+    if isinstance(value, str):
+        if value.strip().lower() not in _MEANINGS:
+            raise ValueError('expected a number or "skip", or for pairs "a", "b" or "tie"')
+        return _MEANINGS[value.strip().lower()]
+    return value
+
+
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_texts)]
+
+
+class VoteKeys(Strict):
+    """Where the votes are, and what their columns mean.
+
+    `raters` and `items` are tables that are joined by id. `vote_values` maps words to numbers, and
+    NaN there stands for "skip". `exclude` leaves out whatever has one of these values in a column
+    of any of the three tables.
+    """
+
+    path: Annotated[Text, Field(min_length=1)] | None = None
+    data: TableOrText | None = None
+    rater_column: Name
+    item_column: Name | None = None
+    vote_column: Name | None = None
+    item_a_column: Name | None = None
+    item_b_column: Name | None = None
+    winner_column: Name | None = None
+    chosen_column: Name | None = None
+    rejected_column: Name | None = None
+    item_columns: Texts | None = None
+    ignore_columns: Texts = ()
+    vote_values: dict[Text, Annotated[float, BeforeValidator(_as_number)]] | None = None
+    higher_is_better: bool = True
+    group_column: Name | None = None
+    prompt_column: Text | None = None
+    text_column: Text | None = None
+    text_a_column: Name | None = None
+    text_b_column: Name | None = None
+    raters: TableOrText | None = None
+    raters_id_column: Name | None = None
+    items: TableOrText | None = None
+    items_id_column: Name | None = None
+    exclude: dict[Name, Texts] = Field(default_factory=dict)
+    min_raters: Annotated[Whole, Field(ge=FOLDS)] = ENOUGH_RATERS
+    min_votes: Annotated[Whole, Field(ge=1)] = 2
+    sheet: Text | None = None
+    raters_sheet: Text | None = None
+    items_sheet: Text | None = None
+    quotes: bool | None = None
+
+    @property
+    def layout(self) -> Shape:
+        """The shape of the table of votes, which follows from the columns that are named."""
+        if self.chosen_column or self.rejected_column:
+            return "chosen"
+        if self.item_a_column or self.item_b_column or self.winner_column:
+            return "pairs"
+        return "ratings" if self.vote_column or (self.item_column and not self.items) else "matrix"
+
+    def vote_columns(self) -> dict[str, str]:
+        """The columns that make up a vote, by their keys. For pairs `vote_column` is the winner."""
+        given = vars(self) | {"winner_column": self.winner_column or self.vote_column}
+        needed = _NEEDED[self.layout]
+        if missing := [key for key in needed if not given[key]]:
+            raise InputError(
+                f"the key 'landscape.{missing[0]}' is missing: these votes need {listing(needed)}"
+            )
+        return {"rater_column": self.rater_column} | {key: given[key] for key in needed}
+
+    def idle_keys(self) -> dict[str, str]:
+        """Why a key has no effect, for each key that has none."""
+        idle = {}
+        if self.layout != "matrix":
+            idle |= dict.fromkeys(("item_columns", "ignore_columns"), "the votes are no matrix")
+        if self.layout in ("ratings", "matrix"):
+            idle |= dict.fromkeys(("text_a_column", "text_b_column"), "the votes are no pairs")
+        if self.layout == "chosen":
+            unused = (*_NEEDED["pairs"], "vote_column", "vote_values")
+            idle |= dict.fromkeys(unused, "the chosen item is the winner")
+        elif self.winner_column:
+            idle["vote_column"] = "winner_column has the votes"
+        if self.layout != "ratings" and (self.items is None or self.items_id_column):
+            idle["item_column"] = "other keys name the items"
+        for table in "raters", "items":
+            if getattr(self, table) is None:
+                keys = f"{table}_id_column", f"{table}_sheet"
+                idle |= dict.fromkeys(keys, f"the key `{table}` names no table")
+        return idle
+
+
+class VoteGroup(Strict):
+    """One group of raters: those with one of `values` in the group column, by default its name."""
+
+    share: Size | None = None
+    values: Annotated[Texts, Field(min_length=1)] | None = None
+
+
+def read_vote_groups(data: Any) -> Mapping[str, VoteGroup]:
+    """Check the `[groups]` of a spec with votes, which may have none."""
+    if data is None:
+        return {}
+    if not isinstance(data, dict) or not all(name.strip() for name in data):
+        raise InputError("groups must have a table for each group, such as [groups.young]")
+    settings.GROUPS.check(len(data), "[groups]")
+    return {name: validate(VoteGroup, keys, f"groups.{name}") for name, keys in data.items()}
