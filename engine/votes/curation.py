@@ -27,13 +27,23 @@ def own(shares: Sequence[float], real_share: float = 0.0) -> Rule:
     def walk(rewards: Floats, bounds: Ints) -> Iterator[Floats]:
         _below_best(rewards, bounds)
         factors = np.exp(rewards, out=rewards)
-        sizes = np.diff(bounds)
-        p = np.tile(np.repeat(1 / sizes, sizes), (len(rewards), 1))
+        p = _start(len(rewards), bounds)
         while True:
             _step(p, factors, bounds, q, real_share)
             yield p
 
     return walk
+
+
+@njit(cache=True, error_model="numpy")
+def _start(replicates: int, bounds: Ints) -> Floats:
+    masses = np.empty((replicates, bounds[-1]))
+    for n in range(replicates):
+        for p in range(bounds.size - 1):
+            mass = 1 / (bounds[p + 1] - bounds[p])
+            for i in range(np.uint64(bounds[p]), np.uint64(bounds[p + 1])):
+                masses[n, i] = mass
+    return masses
 
 
 @njit(cache=True, fastmath={"nnan", "nsz"})

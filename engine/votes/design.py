@@ -19,6 +19,7 @@ class ByItem(NamedTuple):
     """Votes in the order of their items. Those on item i are `first[i]` up to `first[i + 1]`."""
 
     first: Index
+    item: Index
     rater: Index
     score: Floats
     other: Index
@@ -41,7 +42,8 @@ class Design:
 
     `votes` has every vote, and `means` each rater's mean score on each item. `items` and `raters`
     give the caller's number for each place here. Prompt p has the items from `bounds[p]` up to
-    `bounds[p + 1]`. Ratings are standardised: the caller's are `centre + unit * score`.
+    `bounds[p + 1]`, and `sizes` has that number for each item. Ratings are standardised: the
+    caller's are `centre + unit * score`.
     """
 
     def __init__(self, votes: Votes, method: Method) -> None:
@@ -55,6 +57,7 @@ class Design:
         self.items = order.items
         changes = np.flatnonzero(np.diff(votes.prompt[self.items])) + 1
         self.bounds: Ints = np.concatenate([[0], changes, [self.items.size]])
+        self.sizes = np.repeat(np.diff(self.bounds), np.diff(self.bounds)).astype(float)
 
         place = np.arange(self.raters.size, dtype=np.uint32)
         self.panel = Panel(
@@ -84,12 +87,11 @@ class Design:
 
         Such comparisons have two items in common, which doubles their covariance.
         """
-        first, rater, _, other = self.votes
+        first, item, rater, _, other = self.votes
         n = np.diff(first).astype(np.int64)
-        item = np.repeat(np.arange(n.size), n)
 
         def alike(key: Index) -> float:
-            cells, counts = np.unique(item << 32 | key, return_counts=True)
+            cells, counts = np.unique(item.astype(np.int64) << 32 | key, return_counts=True)
             return float((counts * (counts - 1) / n[cells >> 32]).sum())
 
         return min(alike(other) / max(np.maximum(n - 1, 0).sum() - alike(rater), 1.0), 1.0)
@@ -114,4 +116,6 @@ class Design:
 
     def _by_item(self, rater: Ints, item: Ints, score: Floats, other: Ints) -> ByItem:
         first = np.searchsorted(item, np.arange(self.items.size + 1)).astype(np.uint32)
-        return ByItem(first, rater.astype(np.uint32), score, other.astype(np.uint32))
+        return ByItem(
+            first, item.astype(np.uint32), rater.astype(np.uint32), score, other.astype(np.uint32)
+        )

@@ -1,50 +1,67 @@
 """How far the groups' votes differ on each item, as a statistic for the shuffle test."""
 
-import math
-
 import numpy as np
 from numba import njit
 
 from tracker.engine.numerics import Floats, Ints
-from tracker.engine.votes.design import ByItem, Index
+from tracker.engine.votes.design import ByItem, Design, Index
+
+_PRIOR_VOTES = 10  # the weight of all items' variance in one item's
+
+
+class Divisions:
+    """Measures each item's division, under any group labels."""
+
+    def __init__(self, design: Design) -> None:
+        self._votes, self._n_groups = design.means, design.n_groups
+        n = np.diff(design.means.first).astype(np.int64)
+        item, score = design.means.item, design.means.score
+        freedom = np.maximum(n - 1, 0)
+        squares = (score - (np.bincount(item, score, n.size) / np.maximum(n, 1))[item]) ** 2
+        usual = max(squares.sum() / max(freedom.sum(), 1), 1e-6)
+        own = np.bincount(item, squares, n.size)
+        self._variance = (own + _PRIOR_VOTES * usual) / (freedom + _PRIOR_VOTES)
+        self._squares = squares / self._variance[item]
+
+    def under(self, group: Index) -> tuple[Floats, Ints]:
+        """For each item, the largest standardised difference of two groups' means, and the groups.
+
+        Those are one number: the higher group times the number of groups, plus the lower.
+        A difference counts only as far as it is there both in the votes and
+        after each group's overall mean is taken off, so a lenient group divides no item.
+        A vote's variance is its item's times its group's, so a noisy group divides none either.
+        """
+        return _divisions(self._votes, group, self._n_groups, self._variance, self._squares)
 
 
 @njit(cache=True, error_model="numpy")
-def divisions(votes: ByItem, group: Index, n_groups: int) -> tuple[Floats, Ints]:
-    """For each item, the largest standardised difference of two groups' means, and those groups.
-
-    The higher group comes first. A difference counts only as far as it is there both in the votes
-    and after each group's overall mean is taken off, so a more lenient group divides no item.
-    """
-    first, rater, score, _ = votes
-    n, level, variance = np.zeros(n_groups), np.zeros(n_groups), np.zeros(n_groups)
+def _divisions(
+    votes: ByItem, group: Index, n_groups: int, of_item: Floats, squares: Floats
+) -> tuple[Floats, Ints]:
+    _, item, rater, score, _ = votes
+    means, counts = np.zeros((n_groups, of_item.size)), np.zeros((n_groups, of_item.size))
+    totals = np.zeros((n_groups, 3))
     for v in range(rater.size):
-        n[group[rater[v]]] += 1
-        level[group[rater[v]]] += score[v]
-        variance[group[rater[v]]] += score[v] ** 2
-    for g in range(n_groups):
-        level[g] /= n[g]
-        variance[g] = max(variance[g] / n[g] - level[g] ** 2, 1e-6)
-    sizes, groups = np.zeros(first.size - 1), np.zeros((first.size - 1, 2), np.int64)
-    mean, voted = np.zeros(n_groups), np.zeros(n_groups, np.uint32)
-    for i in range(sizes.size):
-        for g in range(n_groups):
-            n[g] = mean[g] = 0.0
-        for v in range(first[i], first[i + 1]):
-            n[group[rater[v]]] += 1
-            mean[group[rater[v]]] += score[v]
-        n_voted = 0
-        for g in range(n_groups):
-            mean[g] /= max(n[g], 1.0)
-            voted[n_voted] = g
-            n_voted += n[g] > 0
-        for one in range(1, n_voted):
-            for two in range(one):
-                a, b = voted[one], voted[two]
-                if mean[a] < mean[b]:
-                    a, b = b, a
-                gap = mean[a] - mean[b] - max(level[a] - level[b], 0.0)
-                size = gap / math.sqrt(variance[a] / n[a] + variance[b] / n[b])
-                if size > sizes[i]:
-                    sizes[i], groups[i, 0], groups[i, 1] = size, a, b
+        g = group[rater[v]]
+        means[g, item[v]] += score[v]
+        counts[g, item[v]] += 1
+        totals[g, 0] += 1
+        totals[g, 1] += score[v]
+        totals[g, 2] += squares[v]
+    level, variances = totals[:, 1] / totals[:, 0], counts
+    for h in range(n_groups):
+        of_group = max(totals[h, 2] / totals[h, 0], 1e-6)
+        for i in range(of_item.size):
+            means[h, i] /= max(counts[h, i], 1.0)
+            variances[h, i] = of_group * of_item[i] / counts[h, i]  # infinite without a vote
+    sizes, groups = np.zeros(of_item.size), np.zeros(of_item.size, np.int64)
+    for a in range(n_groups):
+        for b in range(a):
+            ahead, behind = max(level[a] - level[b], 0.0), max(level[b] - level[a], 0.0)
+            for i in range(sizes.size):
+                gap = means[a, i] - means[b, i]
+                size = max(gap - ahead, -gap - behind) / np.sqrt(variances[a, i] + variances[b, i])
+                pair = a * n_groups + b if gap > 0 else b * n_groups + a
+                groups[i] = pair if size > sizes[i] else groups[i]
+                sizes[i] = max(sizes[i], size)
     return sizes, groups

@@ -29,16 +29,16 @@ class Scorer:
 
     def __init__(self, design: Design, panel: Panel, predicted: Floats) -> None:
         self._data = design.votes, design.bounds, panel, predicted
-        self._is_pairs = design.is_pairs
+        self._is_pairs, self._sizes = design.is_pairs, design.sizes
         self._weights, self._errors = _errors(*self._data, design.is_pairs)
 
     def gains(self, masses: Floats) -> tuple[Floats, Floats]:
         """Each group's gain under each fold's masses, and its variance given the fits."""
-        votes, bounds, panel, predicted = self._data
+        votes, _, panel, predicted = self._data
         found, variance = _correction(
-            votes, bounds, panel, predicted.shape[1], self._weights, self._errors, masses
+            votes, self._sizes, panel, predicted.shape[1], self._weights, self._errors, masses
         )
-        return found + _predicted_gain(bounds, predicted, masses), variance
+        return found + _predicted_gain(self._sizes, predicted, masses), variance
 
     def squared_errors(self) -> Floats:
         """By group, the held-out votes' squared errors under a constant, and under the rewards.
@@ -53,14 +53,9 @@ def _errors(
     votes: ByItem, bounds: Ints, panel: Panel, predicted: Floats, is_pairs: bool
 ) -> tuple[Floats, Floats]:
     """Each vote's weight, and its error of prediction in the fold that holds it out."""
-    first, rater, score, other = votes
+    first, item, rater, score, other = votes
     group, fold, present = panel
     n_groups, n_items = predicted.shape[1:]
-    item = np.zeros(rater.size + 1, np.uint32)
-    for i in range(1, n_items):
-        item[first[i]] += 1
-    for v in range(1, rater.size):
-        item[v] += item[v - 1]
     shown = np.zeros((n_items, n_groups))
     weights, errors = np.empty(rater.size), np.empty(rater.size)
     for v in range(rater.size):
@@ -88,15 +83,13 @@ def _errors(
 
 
 @njit(cache=True, error_model="numpy", fastmath={"reassoc"})
-def _predicted_gain(bounds: Ints, predicted: Floats, masses: Floats) -> Floats:
+def _predicted_gain(sizes: Floats, predicted: Floats, masses: Floats) -> Floats:
     gains = np.zeros(predicted.shape[1])
     for k in range(FOLDS):
         for g in range(gains.size):
             total = 0.0
-            for p in range(bounds.size - 1):
-                n = float(bounds[p + 1] - bounds[p])
-                for i in range(np.uint64(bounds[p]), np.uint64(bounds[p + 1])):
-                    total += (n * masses[k, i] - 1) * predicted[k, g, i]
+            for i in range(sizes.size):
+                total += (sizes[i] * masses[k, i] - 1) * predicted[k, g, i]
             gains[g] += total / (FOLDS * masses.shape[1])
     return gains
 
@@ -104,7 +97,7 @@ def _predicted_gain(bounds: Ints, predicted: Floats, masses: Floats) -> Floats:
 @njit(cache=True, error_model="numpy")
 def _correction(
     votes: ByItem,
-    bounds: Ints,
+    sizes: Floats,
     panel: Panel,
     n_groups: int,
     weights: Floats,
@@ -112,20 +105,17 @@ def _correction(
     masses: Floats,
 ) -> tuple[Floats, Floats]:
     """By group, the gain in the errors, and the sum of its raters' squared influences on that."""
-    first, rater, _, _ = votes
+    _, item, rater, _, _ = votes
     group, fold, _ = panel
     # For each rater and each group: the sums of w p e, w p, w p0 e and w p0.
     sums, totals = np.zeros((group.size, 4)), np.zeros((n_groups, 4))
-    for p in range(bounds.size - 1):
-        n = float(bounds[p + 1] - bounds[p])
-        for i in range(np.uint32(bounds[p]), np.uint32(bounds[p + 1])):
-            for v in range(first[i], first[i + 1]):
-                u, w, e = rater[v], weights[v], errors[v]
-                curated = w * n * masses[fold[u], i]
-                sums[u, 0] += curated * e
-                sums[u, 1] += curated
-                sums[u, 2] += w * e
-                sums[u, 3] += w
+    for v in range(rater.size):
+        u, w, e = rater[v], weights[v], errors[v]
+        curated = w * sizes[item[v]] * masses[fold[u], item[v]]
+        sums[u, 0] += curated * e
+        sums[u, 1] += curated
+        sums[u, 2] += w * e
+        sums[u, 3] += w
     for u in range(group.size):
         for j in range(4):
             totals[group[u], j] += sums[u, j]
@@ -147,7 +137,7 @@ def _correction(
 def _squared_errors(
     votes: ByItem, bounds: Ints, panel: Panel, predicted: Floats, is_pairs: bool
 ) -> Floats:
-    first, rater, score, other = votes
+    first, _, rater, score, other = votes
     group, fold, present = panel
     n_groups = predicted.shape[1]
     found, constant = np.zeros((2, n_groups)), np.zeros((FOLDS, n_groups))

@@ -59,6 +59,13 @@ def canonical_order(votes: Votes) -> Order:
     return Order(order, np.lexsort((items, votes.prompt, _shared(votes.prompt, items))), group_hash)
 
 
+def fingerprints(votes: Votes) -> Hashes:
+    """A hash of each rater's votes, for items whose numbers are settled."""
+    rater, item, score, other = both_ways(votes)
+    items = _mix(_mix(item.astype(np.uint64)) + other.astype(np.uint64))
+    return _sums(rater, _mix(items + (score + 0.0).view(np.uint64)), votes.group.size)
+
+
 def _mix(x: Hashes) -> Hashes:
     """SplitMix64's mixing function."""
     x = x + np.uint64(0x9E3779B97F4A7C15)

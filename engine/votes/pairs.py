@@ -13,6 +13,7 @@ from numba import njit
 
 from tracker.engine.numerics import Floats, Ints
 from tracker.engine.votes.design import ByItem, Design, Index
+from tracker.engine.votes.lanes import add, every, exp, lane, larger, load, smaller, store
 from tracker.engine.votes.params import FOLDS
 from tracker.engine.votes.variances import tally
 
@@ -24,30 +25,36 @@ _LARGEST_VARIANCE = 9.0  # raters who always agree would make it infinite
 
 
 class PairModel:
-    """Fits rewards for one set of training raters, under any group labels."""
+    """Fits rewards from comparisons. Each fit starts from the one before, and reuses its arrays."""
 
-    def __init__(self, design: Design, training: Floats) -> None:
-        self._design, self._training = design, training
-        self._no_offset = np.zeros(training.shape)
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._no_offset = np.zeros((design.raters.size, FOLDS))
         self._cells = np.empty((2, design.items.size, design.n_groups, FOLDS))
+        self._mode = np.zeros(self._cells.shape)
+        self._mode[1] = 1.0
+        self._fitted = np.empty((2, FOLDS, design.n_groups, design.items.size))
+
+    def train_on(self, training: Floats) -> None:
+        """Choose each fold's raters."""
+        self._training = training
 
     def fit(self, group: Index) -> tuple[Floats, Floats]:
         """The rewards by fold, group and item, and the scores that they predict.
 
         An item's score is its chance to beat an item of the start, less a half.
         """
-        design, training, (one, two) = self._design, self._training, self._cells
-        found = tally(design.means, design.bounds, group, training, self._no_offset, one, two)
+        design, training, mode = self._design, self._training, self._mode
+        found = tally(design.means, design.bounds, group, training, self._no_offset, self._cells)
         shared = found.prompt + found.item
         both = shared + found.group
         variance = _reward_variance(both / (1 + design.same_opponent))
         of_items = variance * shared / np.maximum(both, 1e-300)
         priors = np.stack([of_items, variance - of_items])
-        _posterior_mode(design.votes, design.bounds, group, training, priors, TOLERANCE, one, two)
-        rewards = np.ascontiguousarray(one.T)
+        _posterior_mode(design.votes, design.bounds, group, training, priors, TOLERANCE, mode)
         # The opponent's spread and the reward's own uncertainty both flatten the sigmoid.
-        scores = rewards * (0.5 / np.sqrt(1 + 1.5 * variance / _PROBIT))[:, None, None]
-        return rewards, np.multiply(np.tanh(scores, out=scores), 0.5, out=scores)
+        _predict(mode[0], 1 / np.sqrt(1 + 1.5 * variance / _PROBIT), *self._fitted)
+        return self._fitted[0], self._fitted[1]
 
 
 def _reward_variance(of_scores: Floats) -> Floats:
@@ -67,60 +74,68 @@ def _posterior_mode(
     training: Floats,
     priors: Floats,
     tolerance: float,
-    r: Floats,
-    strength: Floats,
+    mode: Floats,
 ) -> None:
-    """Fill in r and e^r, by item, group and fold, with a Newton step for one item after another.
+    """Move r and e^r, by item, group and fold, to the mode: a Newton step for each item in turn.
 
     The step is the shrinkage of ratings, with the curvature for the count. At the mode a group's
     rewards add up to 0 in each prompt; imposing that after each sweep removes the slowest error.
     """
-    first, rater, score, other = votes
-    n_groups = r.shape[1]
-    r[:], strength[:] = 0.0, 1.0
+    first, _, rater, score, other = votes
+    r, strength, n_groups = mode[0], mode[1], mode.shape[2]
+    of_items, of_groups = load(priors, 0), load(priors, 1)
     slope, curvature = np.zeros((n_groups, FOLDS)), np.zeros((n_groups, FOLDS))
     drift = np.zeros((n_groups, FOLDS))
-    for _ in range(_MOST_SWEEPS):
-        moved = 0.0
+    for _sweep in range(_MOST_SWEEPS):
+        moved = every(0.0)
         for p in range(bounds.size - 1):
             items = range(np.uint32(bounds[p]), np.uint32(bounds[p + 1]))
             for i in items:
                 for v in range(first[i], first[i + 1]):
-                    u, j, won = rater[v], other[v], score[v] + 0.5
-                    h = group[u]
-                    for k in range(FOLDS):
-                        chance = strength[i, h, k] / (strength[i, h, k] + strength[j, h, k])
-                        slope[h, k] += training[u, k] * (won - chance)
-                        curvature[h, k] += training[u, k] * chance * (1 - chance)
-                for k in range(FOLDS):
-                    s = n = 0.0
-                    for g in range(n_groups):
-                        slope[g, k] += curvature[g, k] * r[i, g, k]
-                        f = 1 / (1 + priors[1, k] * curvature[g, k])
-                        s, n = s + slope[g, k] * f, n + curvature[g, k] * f
-                        curvature[g, k] = f
-                    a = priors[0, k] * s / (1 + priors[0, k] * n)
-                    for g in range(n_groups):
-                        step = (a + priors[1, k] * slope[g, k]) * curvature[g, k] - r[i, g, k]
-                        step = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
-                        r[i, g, k] += step
-                        drift[g, k] += r[i, g, k]
-                        moved += step * step
-                        slope[g, k] = curvature[g, k] = 0.0
+                    h, kept = group[rater[v]], load(training, rater[v])
+                    own = load(strength, i * n_groups + h)
+                    chance = own / (own + load(strength, other[v] * n_groups + h))
+                    add(slope, h, kept * (score[v] + 0.5 - chance))
+                    add(curvature, h, kept * chance * (1 - chance))
+                s = n = every(0.0)
                 for g in range(n_groups):
-                    for k in range(FOLDS):
-                        strength[i, g, k] = math.exp(r[i, g, k])
-            for g in range(n_groups):
-                for k in range(FOLDS):
-                    drift[g, k] /= bounds[p + 1] - bounds[p]
-                    slope[g, k] = math.exp(-drift[g, k])
-            for i in items:
+                    count = load(curvature, g)
+                    total = load(slope, g) + count * load(r, i * n_groups + g)
+                    f = 1 / (1 + of_groups * count)
+                    s, n = s + total * f, n + count * f
+                    store(slope, g, total)
+                    store(curvature, g, f)
+                effect = of_items * s / (1 + of_items * n)
                 for g in range(n_groups):
-                    for k in range(FOLDS):
-                        r[i, g, k] -= drift[g, k]
-                        strength[i, g, k] *= slope[g, k]
+                    before = load(r, i * n_groups + g)
+                    step = (effect + of_groups * load(slope, g)) * load(curvature, g) - before
+                    step = smaller(larger(step, -_LONGEST_STEP), _LONGEST_STEP)
+                    moved += step * step
+                    store(r, i * n_groups + g, before + step)
+                    growth = 1 + step * (1 + 0.5 * step)  # near enough until the prompt is done
+                    store(strength, i * n_groups + g, load(strength, i * n_groups + g) * growth)
+                    add(drift, g, before + step)
+                    store(slope, g, 0.0)
+                    store(curvature, g, 0.0)
             for g in range(n_groups):
-                for k in range(FOLDS):
-                    drift[g, k] = slope[g, k] = 0.0
-        if moved <= tolerance**2 * r.size:
+                shift = load(drift, g) / (bounds[p] - bounds[p + 1])
+                store(drift, g, 0.0)
+                for i in items:
+                    add(r, i * n_groups + g, shift)
+                    store(strength, i * n_groups + g, exp(load(r, i * n_groups + g)))
+        largest = 0.0
+        for k in range(FOLDS):
+            largest = max(largest, lane(moved, k))
+        if largest <= tolerance**2 * r.size / FOLDS:
             return
+
+
+@njit(cache=True, error_model="numpy")
+def _predict(r: Floats, slope: Floats, rewards: Floats, scores: Floats) -> None:
+    n_items, n_groups, _ = r.shape
+    for g in range(n_groups):
+        for i in range(n_items):
+            reward = load(r, i * n_groups + g)
+            score = 0.5 - 1 / (1 + exp(reward * load(slope, 0)))
+            for k in range(FOLDS):
+                rewards[k, g, i], scores[k, g, i] = lane(reward, k), lane(score, k)

@@ -12,7 +12,7 @@ from tracker.engine.verdict import Verdict
 from tracker.engine.votes import audit
 from tracker.engine.votes.curation import Rule
 from tracker.engine.votes.design import Design, Panel
-from tracker.engine.votes.division import divisions
+from tracker.engine.votes.division import Divisions
 from tracker.engine.votes.held_out import Scorer
 from tracker.engine.votes.inference import Estimate, p_values, step_down
 from tracker.engine.votes.pairs import PairModel
@@ -87,9 +87,9 @@ def rounds_of_work(votes: Votes, method: Method) -> int:
 
 
 def fit_rewards(votes: Votes) -> Floats:
-    """Each group's shrunk reward for each item from all raters, in the votes' units or in logits."""
+    """The rewards from all raters by group and item, in the votes' units or in logits."""
     design = Design(votes, Method(steps=0))
-    return _in_callers_terms(design, _fit_on_all(design))
+    return _in_callers_terms(design, _fit_on_all(design, model_for(design)))
 
 
 def analyse(
@@ -98,21 +98,20 @@ def analyse(
     """Study the votes under a rule of curation, such as `curation.own(shares)`."""
     design = Design(votes, method)
     runner = _Runner(design, rule, method)
-    model = _model(design, design.panel.training())
-    gains, errors, divergence = runner.course(model, design.panel, with_divergence=True)
+    gains, errors, divergence = runner.course(design.panel, with_divergence=True)
     advance(1)
     replicates = []
     for panel in design.without_each_block():
-        replicates.append(runner.course(_model(design, panel.training()), panel))
+        replicates.append(runner.course(panel))
         advance(1)
     estimate = Estimate(gains, np.stack([each[0] for each in replicates]))
     predicts = audit.rewards_predict(
         design, Estimate(errors, np.stack([each[1] for each in replicates]))
     )
-    gaps, dividing, n_dividing = _against_shuffles(runner, model, estimate, advance)
+    gaps, dividing, n_dividing = _against_shuffles(runner, estimate, advance)
 
-    rewards = _fit_on_all(design)
-    last = runner.last_masses(rewards[None])[0] * runner.sizes
+    rewards = _fit_on_all(design, runner.model)
+    last = runner.last_masses(rewards[None])[0] * design.sizes
     lift = last[np.argsort(design.items)]
     leading = design.items[np.argsort(-last.round(9), kind="stable")[:MOST_ITEMS]]
     limit = 0.5 if design.is_pairs else np.inf
@@ -134,16 +133,13 @@ def analyse(
     )
 
 
-_Model = RatingModel | PairModel
+def model_for(design: Design) -> RatingModel | PairModel:
+    return (PairModel if design.is_pairs else RatingModel)(design)
 
 
-def _model(design: Design, training: Floats) -> _Model:
-    return (PairModel if design.is_pairs else RatingModel)(design, training)
-
-
-def _fit_on_all(design: Design) -> Floats:
-    everyone = np.ones((design.raters.size, FOLDS))
-    return _model(design, everyone).fit(design.panel.group)[0][0].copy()
+def _fit_on_all(design: Design, model: RatingModel | PairModel) -> Floats:
+    model.train_on(np.ones((design.raters.size, FOLDS)))
+    return model.fit(design.panel.group)[0][0].copy()
 
 
 def _in_callers_terms(design: Design, rewards: Floats) -> Floats:
@@ -156,75 +152,79 @@ class _Runner:
     def __init__(self, design: Design, rule: Rule, method: Method) -> None:
         self.design, self.method, self._rule = design, method, rule
         self.temperature = method.temperature or design.unit
-        self.sizes = np.repeat(np.diff(design.bounds), np.diff(design.bounds))
+        self.model = model_for(design)
+        self._logits = np.empty((FOLDS, design.n_groups, design.items.size))
 
     def walk(self, rewards: Floats) -> Iterator[Floats]:
-        logits = rewards * (self.design.unit / self.temperature)
+        logits = self._logits[: len(rewards)]
+        np.multiply(rewards, self.design.unit / self.temperature, out=logits)
         return islice(self._rule(logits, self.design.bounds), self.method.steps)
 
     def last_masses(self, rewards: Floats) -> Floats:
         if not self.method.steps:
-            return np.tile(1 / self.sizes, (len(rewards), 1))
+            return np.tile(1 / self.design.sizes, (len(rewards), 1))
         return next(islice(self.walk(rewards), self.method.steps - 1, None))
 
-    def course(
-        self, model: _Model, panel: Panel, with_divergence: bool = False
-    ) -> tuple[Floats, Floats, Floats]:
+    def course(self, panel: Panel, with_divergence: bool = False) -> tuple[Floats, Floats, Floats]:
         """The gains by step and group, the squared errors, and the KL from the start by step."""
-        rewards, predicted = model.fit(panel.group)
+        self.model.train_on(panel.training())
+        rewards, predicted = self.model.fit(panel.group)
         scorer = Scorer(self.design, panel, predicted)
         gains = np.zeros((self.method.steps + 1, self.design.n_groups))
         divergence = np.zeros(len(gains))
         for t, masses in enumerate(self.walk(rewards), 1):
             gains[t] = scorer.gains(masses)[0]
             if with_divergence:
-                lift = masses * self.sizes
+                lift = masses * self.design.sizes
                 divergence[t] = max((lift * np.log(np.maximum(lift, 1e-300))).mean(), 0.0)
         gains[np.abs(gains) < _ROUNDING] = 0.0
         return gains * self.design.unit, scorer.squared_errors(), divergence
 
-    def standardised_gaps(self, model: _Model, panel: Panel, a: Ints, b: Ints) -> Floats:
+    def standardised_gaps(self, panel: Panel, a: Ints, b: Ints) -> Floats:
         """The last step's gaps over their held-out standard errors.
 
         That keeps the shuffle test fair where groups share a taste and one is merely noisier.
         """
-        rewards, predicted = model.fit(panel.group)
+        rewards, predicted = self.model.fit(panel.group)
         gains, variance = Scorer(self.design, panel, predicted).gains(self.last_masses(rewards))
         gaps = gains[a] - gains[b]
         return gaps * (np.abs(gaps) > _ROUNDING) / np.sqrt(variance[a] + variance[b] + _ROUNDING)
 
 
 def _against_shuffles(
-    runner: _Runner, model: _Model, gains: Estimate, advance: Callable[[int], None]
+    runner: _Runner, gains: Estimate, advance: Callable[[int], None]
 ) -> tuple[list[Gap], list[DividingItem], int]:
     """Test the gaps and the items. Each shuffle repeats the fit and the curation."""
     design, n_groups = runner.design, runner.design.n_groups
     if n_groups == 1:
         return [], [], 0
+    runner.model.train_on(design.panel.training())
     a, b = np.triu_indices(n_groups, 1)
     shuffled = np.zeros((runner.method.shuffles, a.size))
-    largest = np.zeros(runner.method.shuffles)
+    divisions, largest = Divisions(design), np.zeros(runner.method.shuffles)
     for n, panel in enumerate(design.shuffled(runner.method.shuffles)):
-        shuffled[n] = runner.standardised_gaps(model, panel, a, b)
-        largest[n] = divisions(design.means, panel.group, n_groups)[0].max()
+        shuffled[n] = runner.standardised_gaps(panel, a, b)
+        largest[n] = divisions.under(panel.group)[0].max()
         advance(1)
-    p = step_down(runner.standardised_gaps(model, design.panel, a, b), shuffled)
+    p = step_down(runner.standardised_gaps(design.panel, a, b), shuffled)
     gap = Estimate(*(x[..., -1, a] - x[..., -1, b] for x in gains))
     columns = (column.tolist() for column in (a, b, gap.value, *gap.interval(), p))
-    return [*map(Gap, *columns)], *_dividing(design, largest)
+    return [*map(Gap, *columns)], *_dividing(design, divisions, largest)
 
 
-def _dividing(design: Design, largest: Floats) -> tuple[list[DividingItem], int]:
-    """The items that divide most clearly, and how many pass what the shuffles' best item reaches."""
-    first, rater, score, _ = design.means
-    sizes, groups = divisions(design.means, design.panel.group, design.n_groups)
+def _dividing(
+    design: Design, divisions: Divisions, largest: Floats
+) -> tuple[list[DividingItem], int]:
+    """The items that divide most clearly, and how many beat the shuffles' most divided item."""
+    first, _, rater, score, _ = design.means
+    sizes, groups = divisions.under(design.panel.group)
     p = p_values(sizes, largest)
     centre = 0.5 if design.is_pairs else design.centre
     found = []
     for i in np.argsort(-sizes.round(9), kind="stable")[:MOST_ITEMS]:
         if p[i] <= LEVEL:
             own = slice(first[i], first[i + 1])
-            higher, lower = groups[i].tolist()
+            higher, lower = divmod(int(groups[i]), design.n_groups)
             high, low = (
                 centre + design.unit * float(score[own][design.panel.group[rater[own]] == g].mean())
                 for g in (higher, lower)

@@ -13,6 +13,7 @@ from numba import njit
 
 from tracker.engine.numerics import Floats, Ints
 from tracker.engine.votes.design import ByItem, Index
+from tracker.engine.votes.lanes import add, every, larger, load, smaller
 from tracker.engine.votes.params import FOLDS
 
 
@@ -32,49 +33,45 @@ def tally(
     group: Index,
     training: Floats,
     offset: Floats,
-    sums: Floats,
-    counts: Floats,
+    cells: Floats,
 ) -> Variances:
     """Estimate the variances of the training votes, less each rater's `offset` in each fold.
 
-    It also fills `sums` and `counts`, by item, group and fold.
+    It also fills `cells` with the votes' sums and then their counts, by item, group and fold.
     """
-    first, rater, score, _ = votes
+    first, item, rater, score, _ = votes
+    sums, counts, n_groups = cells[0], cells[1], cells.shape[2]
+    squares = np.zeros((first.size - 1, FOLDS))
+    cells.reshape(-1)[:] = 0.0
+    for v in range(rater.size):
+        u = rater[v]
+        kept, cell = load(training, u), item[v] * n_groups + group[u]
+        y = (score[v] - load(offset, u)) * kept
+        add(sums, cell, y)
+        add(counts, cell, kept)
+        add(squares, item[v], y * y)
     # Sums of products, and their weights: within a group, across groups, across items, and squares.
     products, weights = np.zeros((4, FOLDS)), np.zeros((4, FOLDS))
-    squares, of_means = np.zeros(FOLDS), np.zeros((3, FOLDS))
-    sums[:], counts[:] = 0.0, 0.0
     for p in range(bounds.size - 1):
-        for i in range(np.uint32(bounds[p]), np.uint32(bounds[p + 1])):
-            for v in range(first[i], first[i + 1]):
-                u, x = rater[v], score[v]
-                g = group[u]
-                for k in range(FOLDS):
-                    y = (x - offset[u, k]) * training[u, k]
-                    sums[i, g, k] += y
-                    counts[i, g, k] += training[u, k]
-                    squares[k] += y * y
-            for k in range(FOLDS):
-                s = n = ss = nn = 0.0
-                for h in range(sums.shape[1]):
-                    s, ss = s + sums[i, h, k], ss + sums[i, h, k] ** 2
-                    n, nn = n + counts[i, h, k], nn + counts[i, h, k] ** 2
-                w = 1 / max(n, 1.0)
-                products[0, k] += w * (ss - squares[k])
-                weights[0, k] += w * (nn - n)
-                products[1, k] += w * (s * s - ss)
-                weights[1, k] += w * (n * n - nn)
-                products[3, k] += squares[k]
-                weights[3, k] += n
-                of_means[0, k] += min(n, 1.0)
-                of_means[1, k] += s * w
-                of_means[2, k] += (s * w) ** 2
-                squares[k] = 0.0
-        for k in range(FOLDS):
-            if of_means[0, k] > 1:
-                products[2, k] += (of_means[1, k] ** 2 - of_means[2, k]) / of_means[0, k]
-                weights[2, k] += of_means[0, k] - 1
-            of_means[0, k] = of_means[1, k] = of_means[2, k] = 0.0
+        n_means = means = mean_squares = every(0.0)
+        for i in range(bounds[p], bounds[p + 1]):
+            s = n = ss = nn = every(0.0)
+            for c in range(i * n_groups, (i + 1) * n_groups):
+                own, m = load(sums, c), load(counts, c)
+                s, n, ss, nn = s + own, n + m, ss + own * own, nn + m * m
+            w = 1 / larger(n, 1.0)
+            add(products, 0, w * (ss - load(squares, i)))
+            add(weights, 0, w * (nn - n))
+            add(products, 1, w * (s * s - ss))
+            add(weights, 1, w * (n * n - nn))
+            add(products, 3, load(squares, i))
+            add(weights, 3, n)
+            n_means += smaller(n, 1.0)
+            means += s * w
+            mean_squares += s * w * (s * w)
+        n_means = larger(n_means, 1.0)
+        add(products, 2, (means * means - mean_squares) / n_means)
+        add(weights, 2, n_means - 1)
     return _nested(products, weights)
 
 

@@ -8,11 +8,11 @@ from scipy.special import expit, ndtr
 
 from tracker.engine.votes.curation import own
 from tracker.engine.votes.design import Design
-from tracker.engine.votes.pairs import PairModel
 from tracker.engine.votes.params import Votes
-from tracker.engine.votes.ratings import RatingModel
+from tracker.engine.votes.study import VoteStudy, analyse, model_for
 
 LENIENCY = 0.5
+CUTS = {"binary": np.array([-0.8]), "scale": np.array([-2.6, -1.9, -1.2, -0.5])}
 
 
 class World(NamedTuple):
@@ -23,7 +23,7 @@ class World(NamedTuple):
     raters cast many of the votes.
     """
 
-    shape: str = "normal"  # or binary, skewed, pairs
+    shape: str = "normal"  # or binary, scale (1 to 5, mostly 5), skewed (log-normal) or pairs
     raters: tuple = (85, 15)
     items: int = 400
     agreement: float = 1.0
@@ -55,8 +55,8 @@ class World(NamedTuple):
             r = tastes.reshape(len(tastes), -1, self.replies or self.items)
             chances = expit(r[..., None] - r[..., None, :]).mean(axis=-1)
             return (1 - self.ties) * chances.reshape(tastes.shape)
-        if self.shape == "binary":
-            return ndtr((tastes + 0.8) / np.hypot(1, LENIENCY))
+        if self.shape in CUTS:
+            return ndtr((tastes[..., None] - CUTS[self.shape]) / np.hypot(1, LENIENCY)).sum(axis=-1)
         return np.exp(tastes / 2 + (1 + LENIENCY**2) / 8) if self.shape == "skewed" else tastes
 
     def votes(self, tastes, rng):
@@ -78,16 +78,39 @@ class World(NamedTuple):
             return Votes(rater, item, value, group, self.prompt, other)
         noise = np.where(group[rater] == group[-1], self.last_noise, 1) * rng.normal(size=item.size)
         value = taste + rng.normal(0, LENIENCY, group.size)[rater] + noise
-        value = {"binary": value > -0.8, "skewed": np.exp(value / 2)}.get(self.shape, value)
+        if self.shape in CUTS:
+            value = np.searchsorted(CUTS[self.shape], value)
+        elif self.shape == "skewed":
+            value = np.exp(value / 2)
         return Votes(rater, item, value.astype(float), group, self.prompt)
 
 
 def true_gains(world, tastes, votes, method):
     """By step from 1 and group, the true gain of the five folds' curated masses, on average."""
     design = Design(votes, method)
-    model = (PairModel if design.is_pairs else RatingModel)(design, design.panel.training())
-    sizes = np.repeat(np.diff(design.bounds), np.diff(design.bounds))
+    model = model_for(design)
+    model.train_on(design.panel.training())
     means = world.mean_votes(tastes)[:, design.items]
     walk = own(world.shares)(model.fit(design.panel.group)[0].copy(), design.bounds)
-    lifts = [p.mean(axis=0) * sizes - 1 for p in islice(walk, method.steps)]
+    lifts = [p.mean(axis=0) * design.sizes - 1 for p in islice(walk, method.steps)]
     return np.array(lifts) @ means.T / world.items
+
+
+class Trial(NamedTuple):
+    """One simulated study, beside its true gains by step from 1 and group."""
+
+    study: VoteStudy
+    truth: np.ndarray
+
+    def covers(self, truth):
+        return (self.study.ci_low[1:] - 1e-12 <= truth) & (truth <= self.study.ci_high[1:] + 1e-12)
+
+
+def trials(world, n, method, seed=0):
+    """Studies of the same items, each by fresh raters."""
+    rng = np.random.default_rng(seed)
+    tastes = world.tastes(rng)
+    for _ in range(n):
+        votes = world.votes(tastes, rng)
+        study = analyse(votes, own(world.shares), method)
+        yield Trial(study, true_gains(world, tastes, votes, method))

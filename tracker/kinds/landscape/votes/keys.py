@@ -1,6 +1,5 @@
 """The keys of `[landscape]` with `type = "votes"`, and of its `[groups]`."""
 
-import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -10,7 +9,7 @@ from tracker import settings
 from tracker.core.text import listing
 from tracker.engine.votes.params import ENOUGH_RATERS, FOLDS
 from tracker.errors import InputError
-from tracker.groups.spec import Size
+from tracker.groups.spec import LARGEST_REWARD, Size
 from tracker.specs.validation import Name, Strict, TableOrText, Text, Whole, validate
 
 # The keys that take a DataFrame, and those whose one value is a list or a table.
@@ -24,7 +23,7 @@ _NEEDED: dict[Shape, tuple[str, ...]] = {
     "ratings": ("item_column", "vote_column"),
     "matrix": (),
 }
-_MEANINGS = {"a": 1.0, "b": 0.0, "tie": 0.5, "skip": math.nan}
+_MEANINGS = ("a", "b", "tie", "skip")
 
 
 def _as_texts(value: Any) -> Any:
@@ -32,12 +31,12 @@ def _as_texts(value: Any) -> Any:
     return [str(each) if isinstance(each, bool) else each for each in values]
 
 
-def _as_number(value: Any) -> Any:
-    if isinstance(value, str):
-        if value.strip().lower() not in _MEANINGS:
-            raise ValueError('expected a number or "skip", or for pairs "a", "b" or "tie"')
-        return _MEANINGS[value.strip().lower()]
-    return value
+def _meaning(value: Any) -> float | str:
+    if isinstance(value, str) and value.strip().lower() in _MEANINGS:
+        return value.strip().lower()
+    if isinstance(value, int | float) and abs(value) <= LARGEST_REWARD:
+        return float(value)
+    raise ValueError('expected a number or "skip", or for pairs "a", "b" or "tie"')
 
 
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_texts)]
@@ -46,9 +45,9 @@ Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_texts)]
 class VoteKeys(Strict):
     """Where the votes are, and what their columns mean.
 
-    `raters` and `items` are tables that are joined by id. `vote_values` maps words to numbers, and
-    NaN there stands for "skip". `exclude` leaves out whatever has one of these values in a column
-    of any of the three tables.
+    `raters` and `items` are tables that are joined by id. `vote_values` maps words to numbers, to
+    "skip", or for pairs to "a", "b" or "tie". `exclude` leaves out whatever has one of
+    these values in a column of any of the three tables.
     """
 
     path: Annotated[Text, Field(min_length=1)] | None = None
@@ -63,7 +62,7 @@ class VoteKeys(Strict):
     rejected_column: Name | None = None
     item_columns: Texts | None = None
     ignore_columns: Texts = ()
-    vote_values: dict[Text, Annotated[float, BeforeValidator(_as_number)]] | None = None
+    vote_values: dict[Text, Annotated[float | str, BeforeValidator(_meaning)]] | None = None
     higher_is_better: bool = True
     group_column: Name | None = None
     prompt_column: Text | None = None

@@ -91,8 +91,6 @@ def read_votes(keys: VoteKeys, folder: Path, usage: Usage) -> RawVotes:
         raise InputError(f"{source}: no row has a vote")
     rater.refuse(rater.blank() & voted, "the vote has no rater")
     cast.items.refuse(cast.items.blank() & np.tile(voted, sides), "the vote has no item")
-    if keys.layout == "matrix":
-        _refuse_long_table(cells_of(votes.table, keys.rater_column), source)
 
     # An id that stands under several prompts, as a model's name may, is an item in each.
     by_side = _Joined(votes.table, np.tile(votes.rows, sides))
@@ -139,7 +137,9 @@ def read_votes(keys: VoteKeys, folder: Path, usage: Usage) -> RawVotes:
     for each in tables:
         used = {*each.table.columns, *map(header_key, cast.item_columns)}
         unused = each.table.others(used - ({header_key(text_name)} if not text_used else set()))
-        usage.columns(str(each.table.path), each.table.header, unused, "They are not stored.")
+        usage.columns(
+            str(each.table.path), each.table.header, unused, "Only what is used is stored."
+        )
     origin = {"file_name": source.name if isinstance(source, Path) else None}
     origin |= keys.vote_columns() | {"group_column": keys.group_column}
     origin |= {
@@ -204,6 +204,7 @@ def _read_cast(
     if keys.layout == "matrix":
         with _naming_the_key(named):
             found = read_matrix(source, keys, names, _among(wanted), listed and listed.texts)
+        _refuse_long_table(cells_of(found.raters, keys.rater_column), source)
         value = values.ratings(found.vote, keys.vote_values, found.raters.separator, NOT_AN_ITEM)
         if not keys.item_columns and not listed:
             refuse_stray_column(found, value)

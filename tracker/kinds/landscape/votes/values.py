@@ -25,6 +25,8 @@ _WINNERS = {
     **dict.fromkeys(("tie", "tied", "draw", "equal", "tie (bothbad)"), 0.5),
 }
 
+Words = Mapping[str, float | str] | None
+
 
 @dataclass(frozen=True)
 class _Distinct(UserTable):
@@ -36,9 +38,9 @@ class _Distinct(UserTable):
         return self.where(int(self.row_numbers[index]))
 
 
-def ratings(cells: Cells, words: Mapping[str, float] | None, separator: str, hint: str) -> Floats:
+def ratings(cells: Cells, words: Words, separator: str, hint: str) -> Floats:
     """Read ratings: numbers, true and false, and the `words` of the spec."""
-    known = _NO_VOTE | {"true": 1.0, "false": 0.0} | _by_plain_word(words)
+    known = _NO_VOTE | {"true": 1.0, "false": 0.0} | _by_plain_word(words, {})
     texts = [plain(text) for text in cells.texts]
     values = np.array([known.get(text, math.nan) for text in texts])
     numeric = np.array([text not in known for text in texts])
@@ -55,16 +57,14 @@ def ratings(cells: Cells, words: Mapping[str, float] | None, separator: str, hin
     return values[cells.codes]
 
 
-def winners(
-    cells: Cells, items: Cells, columns: tuple[str, str], words: Mapping[str, float] | None
-) -> Floats:
+def winners(cells: Cells, items: Cells, columns: tuple[str, str], words: Words) -> Floats:
     """Read who won: 1 for the first item, 0 for the second and 0.5 for a tie.
 
     A cell has the winner's id, or a word for its side, such as "Thought A" beside the column
     "Thought A ID". Bare numbers must be mapped, since 1 may mean either side. `items` has all the
     first items and then all the second.
     """
-    given = _by_plain_word(words)
+    given = _by_plain_word(words, _WINNERS)
     if wrong := [word for word, value in given.items() if value < 0 or value > 1]:
         raise InputError(
             f'landscape.vote_values: for pairs, map {wrong[0]!r} to "a", "b", "tie" or "skip", or '
@@ -95,8 +95,15 @@ def winners(
     return by_word
 
 
-def _by_plain_word(words: Mapping[str, float] | None) -> dict[str, float]:
-    return {plain(word): value for word, value in (words or {}).items()}
+def _by_plain_word(words: Words, meanings: Mapping[str, float]) -> dict[str, float]:
+    found = {}
+    for word, value in (words or {}).items():
+        if isinstance(value, str) and value != "skip" and value not in meanings:
+            raise InputError(
+                f"landscape.vote_values: {word!r} needs a number. {value!r} is for pairs"
+            )
+        found[plain(word)] = meanings.get(value, math.nan) if isinstance(value, str) else value
+    return found
 
 
 def _side_names(first: str, second: str) -> dict[str, float]:
