@@ -1,6 +1,6 @@
 """How often a study of votes reports a gap that is not there, and how often its intervals cover.
 
-    python -m studies.votes_calibration [DATA_FOLDER] [--studies N] [--parts null,planted,public]
+    python -m studies.votes_calibration [DATA_FOLDER] [--studies N] [--parts null,planted,...]
 
 DATA_FOLDER holds polis/, remesh/ and popquorn/. A simulated study has the same items as the others
 of its row, and fresh raters: 85 and 15 unless the row says otherwise, with 3 to 5 votes an item.
@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from studies.public_votes import SPECS, load
-from tests.support.votes import World, trials
+from tests.support.votes import Trial, World, trials, true_gains
 from tracker.engine.votes.curation import own
-from tracker.engine.votes.params import Method
+from tracker.engine.votes.params import Method, Votes
 from tracker.engine.votes.study import analyse
 from tracker.kinds.landscape.votes.grouping import shares_of
 
@@ -112,6 +112,40 @@ def planted(n):
         )
 
 
+def differing(n):
+    """Gaps that are 0 although some tastes differ, which shuffled labels do not imitate exactly."""
+    head("Some tastes differ", "that gap reported")
+    three = trials(World("scale", (60, 15, 25), agreement=0), n, TESTS_ONLY)
+    row("two groups alike, beside a third", percent([x.study.gaps[0].found for x in three]))
+    world, rng = World("scale", (50, 50), agreement=0), np.random.default_rng(0)
+    tastes = world.tastes(rng)[0]
+    mirrored = (world.votes(np.stack([tastes, tastes[::-1]]), rng) for _ in range(n))
+    found = [analyse(votes, own((1, 1)), TESTS_ONLY).gaps[0].found for votes in mirrored]
+    row("equal groups with mirrored tastes", percent(found))
+
+
+def thinned(folder, n):
+    """Real votes with a known truth: four of each item's votes, against the mean of them all."""
+    head("Four votes an item", "true gains", "mean estimates", "covered (worst step)")
+    rng, method = np.random.default_rng(0), Method(3, shuffles=0)
+    votes = load("Polis Brexit", folder).votes
+    cell = votes.group[votes.rater] * votes.prompt.size + votes.item
+    means = (np.bincount(cell, votes.value) / np.bincount(cell)).reshape(2, -1)
+    by_item, found = [np.flatnonzero(votes.item == i) for i in range(votes.prompt.size)], []
+    for _ in range(n):
+        kept = np.concatenate([rng.choice(each, 4, replace=False) for each in by_item])
+        raters, rater = np.unique(votes.rater[kept], return_inverse=True)
+        few = Votes(rater, votes.item[kept], votes.value[kept], votes.group[raters], votes.prompt)
+        study = analyse(few, own((0.85, 0.15)), method)
+        found.append(Trial(study, true_gains(means, (0.85, 0.15), few, method)))
+    row(
+        "Polis Brexit",
+        numbers(np.mean([each.truth[-1] for each in found], axis=0)),
+        numbers(np.mean([each.study.gains.value[-1] for each in found], axis=0)),
+        percent([np.mean([each.covers(each.truth) for each in found], axis=0).min(axis=0)]),
+    )
+
+
 def public(folder, n):
     head("Source", "raters", "gains", "gaps' p", "shuffled: a gap", "a dividing item", "mean gap")
     rng = np.random.default_rng(0)
@@ -140,14 +174,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--studies", type=int, default=400)
-    parser.add_argument("--parts", default="null,planted,public")
+    parser.add_argument("--parts", default="null,planted,differing,public,thinned")
     arguments = parser.parse_args()
-    if "null" in arguments.parts:
-        null(arguments.studies)
-    if "planted" in arguments.parts:
-        planted(arguments.studies)
-    if "public" in arguments.parts and arguments.folder:
-        public(arguments.folder, arguments.studies)
+    for part in null, planted, differing:
+        if part.__name__ in arguments.parts:
+            part(arguments.studies)
+    for part in public, thinned:
+        if part.__name__ in arguments.parts and arguments.folder:
+            part(arguments.folder, arguments.studies)
 
 
 if __name__ == "__main__":

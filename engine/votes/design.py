@@ -66,10 +66,12 @@ class Design:
         self.n_blocks = min(method.blocks, place.size)
         self.block = place % self.n_blocks
 
-        rater, item, score, other = both_ways(votes)
-        item_place = np.argsort(self.items)
-        rater, item, other = np.argsort(self.raters)[rater], item_place[item], item_place[other]
-        cell = item * place.size + rater
+        raters, items, score, others = both_ways(votes)
+        item_place = np.argsort(self.items).astype(np.uint32)
+        rater = np.argsort(self.raters).astype(np.uint32)[raters]
+        item, other = item_place[items], item_place[others]
+        del raters, items, others
+        cell = item.astype(np.int64) * place.size + rater
         rising = np.lexsort((score, other, cell) if self.is_pairs else (score, cell))
         rater, item, score, other = rater[rising], item[rising], score[rising], other[rising]
         self.centre, self.unit = 0.0, 1.0
@@ -114,8 +116,6 @@ class Design:
         """NumPy promises that this generator's streams never change, unlike `default_rng`'s."""
         return np.random.RandomState([stream, self._seed % 2**32, (self._seed >> 32) % 2**32])
 
-    def _by_item(self, rater: Ints, item: Ints, score: Floats, other: Ints) -> ByItem:
+    def _by_item(self, rater: Index, item: Index, score: Floats, other: Index) -> ByItem:
         first = np.searchsorted(item, np.arange(self.items.size + 1)).astype(np.uint32)
-        return ByItem(
-            first, item.astype(np.uint32), rater.astype(np.uint32), score, other.astype(np.uint32)
-        )
+        return ByItem(first, item, rater, score, other)

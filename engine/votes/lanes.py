@@ -11,7 +11,7 @@ Numba's disk cache does not notice a change to this file: delete `__pycache__` a
 import operator
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.extending import intrinsic, models, overload, register_model
 

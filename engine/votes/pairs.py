@@ -30,8 +30,8 @@ class PairModel:
     def __init__(self, design: Design) -> None:
         self._design = design
         self._no_offset = np.zeros((design.raters.size, FOLDS))
-        self._cells = np.empty((2, design.items.size, design.n_groups, FOLDS))
-        self._mode = np.zeros(self._cells.shape)
+        self._same_opponent = design.same_opponent
+        self._mode = np.zeros((2, design.items.size, design.n_groups, FOLDS))
         self._mode[1] = 1.0
         self._fitted = np.empty((2, FOLDS, design.n_groups, design.items.size))
 
@@ -45,10 +45,11 @@ class PairModel:
         An item's score is its chance to beat an item of the start, less a half.
         """
         design, training, mode = self._design, self._training, self._mode
-        found = tally(design.means, design.bounds, group, training, self._no_offset, self._cells)
+        scratch = self._fitted.reshape(mode.shape)
+        found = tally(design.means, design.bounds, group, training, self._no_offset, scratch)
         shared = found.prompt + found.item
         both = shared + found.group
-        variance = _reward_variance(both / (1 + design.same_opponent))
+        variance = _reward_variance(both / (1 + self._same_opponent))
         of_items = variance * shared / np.maximum(both, 1e-300)
         priors = np.stack([of_items, variance - of_items])
         _posterior_mode(design.votes, design.bounds, group, training, priors, TOLERANCE, mode)

@@ -85,15 +85,15 @@ class World(NamedTuple):
         return Votes(rater, item, value.astype(float), group, self.prompt)
 
 
-def true_gains(world, tastes, votes, method):
+def true_gains(mean_votes, shares, votes, method):
     """By step from 1 and group, the true gain of the five folds' curated masses, on average."""
     design = Design(votes, method)
     model = model_for(design)
     model.train_on(design.panel.training())
-    means = world.mean_votes(tastes)[:, design.items]
-    walk = own(world.shares)(model.fit(design.panel.group)[0].copy(), design.bounds)
+    means = mean_votes[:, design.items]
+    walk = own(shares)(model.fit(design.panel.group)[0].copy(), design.bounds)
     lifts = [p.mean(axis=0) * design.sizes - 1 for p in islice(walk, method.steps)]
-    return np.array(lifts) @ means.T / world.items
+    return np.array(lifts) @ means.T / design.items.size
 
 
 class Trial(NamedTuple):
@@ -113,4 +113,4 @@ def trials(world, n, method, seed=0):
     for _ in range(n):
         votes = world.votes(tastes, rng)
         study = analyse(votes, own(world.shares), method)
-        yield Trial(study, true_gains(world, tastes, votes, method))
+        yield Trial(study, true_gains(world.mean_votes(tastes), world.shares, votes, method))

@@ -92,6 +92,12 @@ def test_the_hash_ignores_the_order_of_rows_and_the_raters_ids(rows, names):
     assert read(moved, **RATINGS).digest == read(ratings(), **RATINGS).digest
 
 
+def test_an_accent_is_the_same_however_it_is_encoded():
+    table = ratings().replace({"age": {"old": "âgé"}})
+    mixed = changed(table, 49, age="a\u0302ge\u0301")
+    assert read(mixed, **RATINGS).digest == read(table, **RATINGS).digest
+
+
 def test_the_hash_follows_the_content():
     tables = ratings(), changed(ratings(), 2, vote=4), ratings().assign(text="t")
     digests = {read(each, **RATINGS).digest for each in tables}

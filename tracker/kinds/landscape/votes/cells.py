@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracker.engine.numerics import Ints, Mask
@@ -46,26 +48,32 @@ class Cells(NamedTuple):
 
     def respelled(self, texts: Sequence[str]) -> "Cells":
         """The cells with other texts for their codes. Those that now agree get one code."""
-        distinct = sorted(set(texts))
-        code = {text: n for n, text in enumerate(distinct)}
-        return Cells(np.array([code[text] for text in texts])[self.codes], distinct, self.place)
+        given = pa.array(texts, pa.large_string())
+        codes = pc.rank(given, tiebreaker="dense").to_numpy().astype(np.int64) - 1
+        rows = np.empty(codes.max() + 1, np.int64)
+        rows[codes] = np.arange(codes.size)
+        return Cells(codes[self.codes], [texts[n] for n in rows.tolist()], self.place)
 
 
 def plain(text: str) -> str:
     """A word as it is compared: without its case and spacing."""
-    return " ".join(as_id(text.strip()).casefold().replace("\u2019", "'").split())
+    return " ".join(
+        as_id(normalize("NFKC", text).strip()).casefold().replace("\u2019", "'").split()
+    )
 
 
 def as_id(text: str) -> str:
-    """pandas writes 7 as 7.0 in a column that has an empty cell."""
-    return text[:-2] if text.endswith(".0") and re.fullmatch(r"-?\d+\.0", text) else text
+    """An id as it is matched. pandas writes 7 as 7.0 in a column that has an empty cell."""
+    if text.endswith(".0") and re.fullmatch(r"-?\d+\.0", text):
+        return text[:-2]
+    return normalize("NFC", text)
 
 
 def encoded(column: Any, place: Callable[[int], str]) -> Cells:
     """The cells of an Arrow column of texts, trimmed."""
-    distinct = column.unique()
-    codes = pc.index_in(column, distinct).to_numpy()
-    texts = [as_id(text.strip()) for text in distinct.to_pylist()]
+    chunks = pc.dictionary_encode(column).chunks  # they share one dictionary
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+    texts = [as_id(text.strip()) for text in chunks[-1].dictionary.to_pylist()]
     return Cells(codes, [], place).respelled(texts)
 
 

@@ -90,6 +90,16 @@ class VoteKeys(Strict):
             return "pairs"
         return "ratings" if self.vote_column or (self.item_column and not self.items) else "matrix"
 
+    @property
+    def prompt_name(self) -> str:
+        """The column of the prompts. Unless the key is set, one named so is used if it is there."""
+        return "prompt" if self.prompt_column is None else self.prompt_column
+
+    @property
+    def text_name(self) -> str:
+        """The column of the items' texts, which is found in the same way."""
+        return "text" if self.text_column is None else self.text_column
+
     def vote_columns(self) -> dict[str, str]:
         """The columns that make up a vote, by their keys. For pairs `vote_column` is the winner."""
         given = vars(self) | {"winner_column": self.winner_column or self.vote_column}

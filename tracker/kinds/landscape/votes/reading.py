@@ -1,7 +1,6 @@
 """Reading the votes, and joining to them the raters' groups and the items' prompts and texts."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.core.rows import Row
-from tracker.core.text import count, suggest
+from tracker.core.text import count
 from tracker.engine.numerics import Floats, Ints, Mask
 from tracker.errors import InputError
 from tracker.kinds.landscape.votes import values
 from tracker.kinds.landscape.votes.cells import Cells, cells_of, plain, stacked
+from tracker.kinds.landscape.votes.joins import (
+    Joined,
+    Listing,
+    among,
+    holder_of,
+    naming_the_key,
+    one_each,
+    side_table,
+    source_of,
+    within,
+)
 from tracker.kinds.landscape.votes.keys import VoteKeys
 from tracker.kinds.landscape.votes.matrix import NOT_AN_ITEM, read_matrix, refuse_stray_column
-from tracker.specs.files import locate
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import Format, MissingColumn, UserTable, header_key, read_table
+from tracker.specs.tables.reader import Format, header_key, read_table
 from tracker.specs.usage import Usage
 
 # Polis marks with this the comments that a moderator took out of the conversation.
@@ -47,23 +56,17 @@ class RawVotes:
     origin: Row
 
 
-class _Joined(NamedTuple):
-    """A table, and for each vote or each side of a pair its row in that table, or -1."""
-
-    table: UserTable
-    rows: Ints
-
-    def has(self, name: str) -> bool:
-        return header_key(name) in self.table.columns
-
-
 class _Cast(NamedTuple):
     """The table of votes. `items` has the first item of every vote, and then any second."""
 
-    joined: _Joined
+    joined: Joined
     items: Cells
     value: Floats
     item_columns: Collection[str] = ()
+
+    @property
+    def sides(self) -> int:
+        return self.items.codes.size // self.value.size
 
 
 def read_votes(keys: VoteKeys, folder: Path, usage: Usage) -> RawVotes:
@@ -74,124 +77,48 @@ def read_votes(keys: VoteKeys, folder: Path, usage: Usage) -> RawVotes:
             "a DataFrame or a dict of arrays"
         )
     usage.keys(keys.model_fields_set, keys.idle_keys(), "landscape")
-    prompt_name = "prompt" if keys.prompt_column is None else keys.prompt_column
-    text_name = "text" if keys.text_column is None else keys.text_column
     of_raters = [keys.group_column or "", *keys.exclude]
-    of_items = [prompt_name, text_name, *keys.exclude]
-
-    raters = _side_table(keys, "raters", keys.rater_column, of_raters, folder)
-    items = _side_table(keys, "items", keys.item_column, [*of_items, *_MODERATED_OUT], folder)
-    source = _source(keys.data or str(keys.path), folder)
+    of_items = [keys.prompt_name, keys.text_name, *keys.exclude]
+    raters = side_table(keys, "raters", keys.rater_column, of_raters, folder)
+    listed = side_table(keys, "items", keys.item_column, [*of_items, *_MODERATED_OUT], folder)
+    source = source_of(keys.data or str(keys.path), folder)
     wanted = of_raters + of_items * (keys.layout != "matrix")
-    cast = _read_cast(keys, source, wanted, items[1] if items else None)
-    votes, sides = cast.joined, cast.items.codes.size // cast.value.size
-    rater = cells_of(votes.table, keys.rater_column).take(votes.rows)
-    voted = ~np.isnan(cast.value)
+    cast = _read_cast(keys, source, wanted, listed.ids if listed else None)
+
+    rater, voted = cast.joined.cells(keys.rater_column), ~np.isnan(cast.value)
     if not voted.any():
         raise InputError(f"{source}: no row has a vote")
     rater.refuse(rater.blank() & voted, "the vote has no rater")
-    cast.items.refuse(cast.items.blank() & np.tile(voted, sides), "the vote has no item")
+    cast.items.refuse(cast.items.blank() & np.tile(voted, cast.sides), "the vote has no item")
+    tables = [*([raters.joined_to(rater)] if raters else []), cast.joined]
+    label = _groups(keys.group_column, tables, rater, raters) if keys.group_column else None
+    items = _Items(keys, cast, listed)
+    prompt, text = items.prompts(), items.texts(usage)
 
-    # An id that stands under several prompts, as a model's name may, is an item in each.
-    by_side = _Joined(votes.table, np.tile(votes.rows, sides))
-    item, own_prompt = cast.items.codes, None
-    if keys.layout != "matrix" and votes.has(prompt_name):
-        own_prompt = cells_of(votes.table, prompt_name).take(by_side.rows)
-        item = own_prompt.codes * len(cast.items.texts) + item
-    _, first, item = np.unique(item, return_index=True, return_inverse=True)
-
-    rater_tables, item_tables = [votes], [by_side] * (keys.layout != "matrix")
-    label = prompt = text = None
-    n_unvoted = len({*cast.item_columns}) - first.size if cast.item_columns else 0
-    if raters:
-        rater_tables.insert(0, _Joined(raters[0], _rows_of(rater, raters[1])))
-    if items:
-        ids, listed = cast.items, items[1]
-        if own_prompt and header_key(prompt_name) in items[0].columns:
-            ids = _within(own_prompt, ids)
-            listed = _within(cells_of(items[0], prompt_name), listed)
-        item_tables.insert(0, _Joined(items[0], _rows_of(ids, listed)))
-        n_unvoted = max(
-            n_unvoted, len({*listed.texts} - {""} - {ids.texts[n] for n in ids.codes[first]})
-        )
-
-    if keys.group_column:
-        holder = _holder(rater_tables, keys.group_column, "group_column")
-        is_joined = raters and holder.table is raters[0]
-        label = _groups(
-            holder, keys.group_column, rater, raters[1] if raters and is_joined else None
-        )
-    if keys.prompt_column or any(each.has(prompt_name) for each in item_tables):
-        holder = _holder(item_tables, prompt_name, "prompt_column")
-        if items and not own_prompt:
-            _one_each(items[1], cells_of(items[0], prompt_name), "item", "prompts")
-        prompt = own_prompt or cells_of(holder.table, prompt_name).take(holder.rows)
-        _refuse_without_prompt(prompt, cast, None if own_prompt else holder, item, first)
-        prompt = prompt.take(first)
-    text, text_used = _texts(keys, cast, item_tables, text_name, item, first, usage)
-    if items and text_used and item_tables[0].has(text_name):
-        _one_each(listed, cells_of(items[0], text_name), "item", "texts")
-
-    tables = [*rater_tables, *item_tables[:1] * bool(items)]
-    excluded = _excluded(keys, tables, item_tables[0] if items else None, voted.size)
-    for each in tables:
-        used = {*each.table.columns, *map(header_key, cast.item_columns)}
-        unused = each.table.others(used - ({header_key(text_name)} if not text_used else set()))
-        usage.columns(
-            str(each.table.path), each.table.header, unused, "Only what is used is stored."
-        )
-    origin = {"file_name": source.name if isinstance(source, Path) else None}
-    origin |= keys.vote_columns() | {"group_column": keys.group_column}
-    origin |= {
-        "prompt_column": prompt and prompt_name,
-        "text_column": text_name * text_used or None,
+    tables += [items.joined] if items.joined else []
+    for table, _ in tables:
+        unused = table.others({*table.columns, *map(header_key, cast.item_columns)})
+        usage.columns(str(table.path), table.header, unused, "Only what is used is stored.")
+    origin = {
+        "file_name": source.name if isinstance(source, Path) else None,
+        **keys.vote_columns(),
+        "group_column": keys.group_column,
+        "prompt_column": keys.prompt_name if prompt else None,
+        "text_column": (keys.text_a_column or keys.text_name) if text else None,
     }
     return RawVotes(
         str(source),
         rater.codes,
-        item.reshape(sides, -1),
+        items.number.reshape(cast.sides, -1),
         cast.value,
         label,
-        cast.items.take(first),
+        cast.items.take(items.first),
         prompt,
         text,
-        excluded,
-        n_unvoted,
+        _excluded(keys, tables, items.joined, voted.size),
+        items.n_unvoted,
         origin,
     )
-
-
-def _source(given: str | MemoryTable, folder: Path) -> Path | MemoryTable:
-    return given if isinstance(given, MemoryTable) else locate(folder, given)
-
-
-def _among(names: Collection[str]) -> Callable[[str], bool]:
-    return {header_key(name) for name in names if name}.__contains__
-
-
-@contextmanager
-def _naming_the_key(columns: Mapping[str, str]) -> Iterator[None]:
-    try:
-        yield
-    except MissingColumn as error:
-        key = next(key for key, name in columns.items() if name == error.column)
-        raise InputError(f"{error} (the key landscape.{key} names the column)") from None
-
-
-def _side_table(
-    keys: VoteKeys, key: str, usual_id: str | None, wanted: Collection[str], folder: Path
-) -> tuple[UserTable, Cells] | None:
-    """The table of raters or of items with its ids, if the spec has one."""
-    if (given := getattr(keys, key)) is None:
-        return None
-    if not (name := getattr(keys, f"{key}_id_column") or usual_id):
-        raise InputError(
-            "the key 'landscape.item_column' is missing: it names the ids in the table of items"
-        )
-    format = Format(getattr(keys, f"{key}_sheet"), keys.quotes)
-    with _naming_the_key({f"{key}_id_column": name}):
-        table = read_table(_source(given, folder), [name], _among(wanted), format)
-    return table, cells_of(table, name)
 
 
 def _read_cast(
@@ -202,19 +129,19 @@ def _read_cast(
         raise InputError(f"{', '.join(named)} must each name a column of its own")
     names = list(named.values())
     if keys.layout == "matrix":
-        with _naming_the_key(named):
-            found = read_matrix(source, keys, names, _among(wanted), listed and listed.texts)
+        with naming_the_key(named):
+            found = read_matrix(source, keys, names, among(wanted), listed and listed.texts)
         _refuse_long_table(cells_of(found.raters, keys.rater_column), source)
         value = values.ratings(found.vote, keys.vote_values, found.raters.separator, NOT_AN_ITEM)
         if not keys.item_columns and not listed:
             refuse_stray_column(found, value)
-        return _Cast(_Joined(found.raters, found.row), found.item, value, found.item_columns)
+        return _Cast(Joined(found.raters, found.row), found.item, value, found.item_columns)
 
     if keys.layout != "ratings":
         named |= {k: name for k in ("text_a_column", "text_b_column") if (name := getattr(keys, k))}
-    with _naming_the_key(named):
-        table = read_table(source, named.values(), _among(wanted), Format(keys.sheet, keys.quotes))
-    joined, cells = _Joined(table, np.arange(len(table))), [cells_of(table, x) for x in names[1:]]
+    with naming_the_key(named):
+        table = read_table(source, named.values(), among(wanted), Format(keys.sheet, keys.quotes))
+    joined, cells = Joined(table, np.arange(len(table))), [cells_of(table, x) for x in names[1:]]
     if keys.layout == "ratings":
         return _Cast(
             joined, cells[0], values.ratings(cells[1], keys.vote_values, table.separator, "")
@@ -235,137 +162,109 @@ def _refuse_long_table(rater: Cells, source: object) -> None:
         )
 
 
-def _within(prompt: Cells, ids: Cells) -> Cells:
-    """Each id together with its prompt."""
-    n = len(ids.texts)
-    pairs, codes = np.unique(prompt.codes * n + ids.codes, return_inverse=True)
-    texts = [f"{ids.texts[x % n]} ({prompt.texts[x // n]})" for x in pairs.tolist()]
-    return Cells(codes, [], ids.place).respelled(texts)
+class _Items:
+    """The items: the `number` of each vote's, and the `first` vote on each.
 
+    An id that stands under several prompts, as a model's name may, is an item in each of them.
+    """
 
-def _rows_of(ids: Cells, listed: Cells) -> Ints:
-    """For each of `ids`, the row of a joined table that has it, or -1."""
-    row = {listed.texts[code]: n for n, code in enumerate(listed.codes.tolist())}
-    rows = np.array([row.get(text, -1) if text else -1 for text in ids.texts])[ids.codes]
-    if rows.max() < 0:
-        raise InputError(
-            f"{listed.place(0)}: the ids here, such as {listed.at(0)!r:.60}, match none of the "
-            f"votes', such as {ids.at(0)!r:.60} ({ids.place(0)})"
+    def __init__(self, keys: VoteKeys, cast: _Cast, listed: Listing | None) -> None:
+        self._keys, self._cast, name = keys, cast, keys.prompt_name
+        votes = Joined(cast.joined.table, np.tile(cast.joined.rows, cast.sides))
+        self._tables = [] if keys.layout == "matrix" else [votes]
+        self._own_prompt = votes.cells(name) if self._tables and votes.has(name) else None
+        ids, codes = cast.items, cast.items.codes
+        if self._own_prompt:
+            codes = self._own_prompt.codes * len(ids.texts) + codes
+        _, self.first, self.number = np.unique(codes, return_index=True, return_inverse=True)
+        if listed and self._own_prompt and listed.has(name):
+            ids = within(self._own_prompt, ids)
+            listed = listed._replace(ids=within(cells_of(listed.table, name), listed.ids))
+        self._listed, self.joined = listed, listed.joined_to(ids) if listed else None
+        self._tables[:0] = [self.joined] if self.joined else []
+        known = {*cast.item_columns, *(listed.ids.texts if listed else ())} - {""}
+        self.n_unvoted = len(known.difference(ids.texts[n] for n in ids.codes[self.first]))
+
+    def prompts(self) -> Cells | None:
+        """Each item's prompt, if there are any."""
+        name, cast, prompt = self._keys.prompt_name, self._cast, self._own_prompt
+        if not self._keys.prompt_column and not any(each.has(name) for each in self._tables):
+            return None
+        holder = holder_of(self._tables, name, "prompt_column")
+        prompt, voted = prompt or self._cells(holder, name, "prompts"), ~np.isnan(cast.value)
+        if (lacking := prompt.blank() & np.tile(voted, cast.sides)).any():
+            n = int(lacking.argmax())
+            cause = f"the item {cast.items.at(n)!r:.60} has no prompt"
+            if not self._own_prompt and holder.rows[n] < 0:
+                cast.items.refuse(lacking, f"{cause}, as it is not in {holder.table.path}")
+            prompt.refuse(lacking, cause)
+        by_side = prompt.codes.reshape(cast.sides, -1)
+        cast.items.refuse(
+            (by_side[0] != by_side[-1]) & voted,
+            "the two items have different prompts. To let all items compete, set "
+            'landscape.prompt_column = ""',
         )
-    return rows
+        return prompt.take(self.first)
+
+    def texts(self, usage: Usage) -> Cells | None:
+        """Each item's text, if there are any."""
+        keys, table = self._keys, self._cast.joined.table
+        if self._cast.sides == 2 and (keys.text_a_column or keys.text_b_column):
+            if not (keys.text_a_column and keys.text_b_column):
+                raise InputError("give both landscape.text_a_column and landscape.text_b_column")
+            first, second = cells_of(table, keys.text_a_column), cells_of(table, keys.text_b_column)
+            return self._one_text_each(stacked(first, second))
+        if not keys.text_column and not any(each.has(keys.text_name) for each in self._tables):
+            return None
+        holder = holder_of(self._tables, keys.text_name, "text_column")
+        try:
+            found = self._one_text_each(self._cells(holder, keys.text_name, "texts"))
+        except InputError as error:
+            if keys.text_column:
+                raise
+            # A column that is merely named text may hold the raters' remarks.
+            usage.remark(f"{error}. That column is not used.")
+            return None
+        if n := int(found.blank().sum()):
+            usage.remark(f"{holder.table.path} has no text for {count(n, 'item')}. Ids stand in.")
+        return found
+
+    def _cells(self, holder: Joined, name: str, what: str) -> Cells:
+        if self._listed and holder is self.joined:
+            return self._listed.agreed(cells_of(holder.table, name), "item", what).take(holder.rows)
+        return holder.cells(name)
+
+    def _one_text_each(self, cells: Cells) -> Cells:
+        rows = one_each(self._cast.items, cells, "item", "texts", self.number)
+        return cells.take(rows[: self.first.size])
 
 
-def _holder(tables: list[_Joined], name: str, key: str) -> _Joined:
-    """The first of the tables that has a column which the spec names."""
-    for each in tables:
-        if each.has(name):
-            return each
-    if not tables:
-        raise InputError(f"landscape.{key} needs a table of items. Name it with landscape.items")
-    files = " or ".join(dict.fromkeys(str(each.table.path) for each in tables))
-    others = [x[:60] for each in tables for x in each.table.header]
-    raise InputError(
-        f"{files}: there is no column {name!r}. {suggest(name, others, 'The others are')} "
-        f"(the key landscape.{key} names the column)"
-    )
-
-
-def _one_each(ids: Cells, cells: Cells, noun: str, what: str, owner: Ints | None = None) -> Ints:
-    """For each id, or each `owner`, a row whose cell is filled, or -1. Its rows must agree."""
-    owner = ids.codes if owner is None else owner
-    filled = np.flatnonzero(~cells.blank() & ~ids.blank())
-    owners, first = np.unique(owner[filled], return_index=True)
-    rows = np.full(max(len(ids.texts), owner.max() + 1), -1)
-    rows[owners] = filled[first]
-    if (others := filled[cells.codes[filled] != cells.codes[rows[owner[filled]]]]).size:
-        row = int(others[0])
-        earlier = int(rows[owner[row]])
-        raise InputError(
-            f"{cells.place(row)}: the {noun} {ids.at(row)!r:.60} has two {what}: "
-            f"{cells.at(row)!r:.60} here, and {cells.at(earlier)!r:.60} in {cells.place(earlier)}"
-        )
-    return rows
-
-
-def _groups(holder: _Joined, name: str, rater: Cells, listed: Cells | None) -> Cells:
+def _groups(name: str, tables: list[Joined], rater: Cells, listed: Listing | None) -> Cells:
     """Each rater's value of the group column. Values that differ only in case are one."""
+    holder = holder_of(tables, name, "group_column")
     cells = cells_of(holder.table, name)
     spelling: dict[str, str] = {}
     for code in np.argsort(-np.bincount(cells.codes), kind="stable"):
         spelling.setdefault(plain(cells.texts[code]), cells.texts[code])
     cells = cells.respelled([spelling[plain(text)] for text in cells.texts])
-    if listed:
-        cells = cells.take(_one_each(listed, cells, "rater", "groups")[listed.codes])
+    if listed and holder.table is listed.table:
+        cells = listed.agreed(cells, "rater", "groups")
     cells = cells.take(holder.rows)
-    return cells.take(_one_each(rater, cells, "rater", "groups"))
-
-
-def _refuse_without_prompt(
-    prompt: Cells, cast: _Cast, joined: _Joined | None, item: Ints, first: Ints
-) -> None:
-    sides = item.size // cast.value.size
-    lacking = prompt.blank() & np.tile(~np.isnan(cast.value), sides)
-    if lacking.any():
-        n = int(lacking.argmax())
-        cause = f"the item {cast.items.at(n)!r:.60} has no prompt"
-        if joined and joined.rows[n] < 0:
-            raise InputError(f"{cast.items.place(n)}: {cause}, as it is not in {joined.table.path}")
-        raise InputError(f"{prompt.place(n)}: {cause}")
-    by_side = prompt.codes.reshape(sides, -1)
-    cast.items.refuse(
-        (by_side[0] != by_side[-1]) & ~np.isnan(cast.value),
-        "the two items have different prompts. To let all items compete, set "
-        'landscape.prompt_column = ""',
-    )
-
-
-def _texts(
-    keys: VoteKeys,
-    cast: _Cast,
-    tables: list[_Joined],
-    name: str,
-    item: Ints,
-    first: Ints,
-    usage: Usage,
-) -> tuple[Cells | None, bool]:
-    """Each item's text, if there are any, and whether they are from the column `name`."""
-    is_pairs, table = item.size > cast.value.size, cast.joined.table
-    if is_pairs and (keys.text_a_column or keys.text_b_column):
-        if not (keys.text_a_column and keys.text_b_column):
-            raise InputError("give both landscape.text_a_column and landscape.text_b_column")
-        cells = stacked(cells_of(table, keys.text_a_column), cells_of(table, keys.text_b_column))
-        return cells.take(_one_each(cast.items, cells, "item", "texts", item)[: first.size]), False
-    if not keys.text_column and not any(each.has(name) for each in tables):
-        return None, False
-    holder = _holder(tables, name, "text_column")
-    cells = cells_of(holder.table, name).take(holder.rows)
-    try:
-        found = cells.take(_one_each(cast.items, cells, "item", "texts", item)[: first.size])
-    except InputError:
-        if keys.text_column:
-            raise
-        return None, False  # a column that is merely named text may hold the raters' remarks
-    if n := int(found.blank().sum()):
-        usage.remark(f"{holder.table.path} has no text for {count(n, 'item')}. Ids stand in.")
-    return found, True
+    return cells.take(one_each(rater, cells, "rater", "groups"))
 
 
 def _excluded(
-    keys: VoteKeys, tables: list[_Joined], items: _Joined | None, n_votes: int
+    keys: VoteKeys, tables: list[Joined], items: Joined | None, n_votes: int
 ) -> dict[str, Mask]:
     """The votes that `exclude` rules out, by the reason."""
     rules = [
-        (_holder(tables, name, "exclude"), name, unwanted, f"{name} is {' or '.join(unwanted)}")
+        (holder_of(tables, name, "exclude"), name, unwanted, f"{name} is {' or '.join(unwanted)}")
         for name, unwanted in keys.exclude.items()
     ]
     for name, unwanted in _MODERATED_OUT.items():
-        if items and items.has(name) and not _among(keys.exclude)(name):
+        if items and items.has(name) and not among(keys.exclude)(name):
             rules.append((items, name, unwanted, "the item was moderated out"))
     return {
-        reason: cells_of(holder.table, name)
-        .take(holder.rows)
-        .among(unwanted)
-        .reshape(-1, n_votes)
-        .any(axis=0)
+        reason: holder.cells(name).among(unwanted).reshape(-1, n_votes).any(axis=0)
         for holder, name, unwanted, reason in rules
     }

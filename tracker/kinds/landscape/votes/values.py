@@ -76,7 +76,8 @@ def winners(cells: Cells, items: Cells, columns: tuple[str, str], words: Words) 
     by_word = np.array([math.nan if each is None else each for each in meanings])[cells.codes]
     unknown = np.array([each is None for each in meanings])
 
-    code = {text: n for n, text in enumerate(items.texts)}
+    wanted = set(cells.texts)
+    code = {text: n for n, text in enumerate(items.texts) if text in wanted}
     named = np.array([-1 if plain(t) in given else code.get(t, -1) for t in cells.texts])
     first, second = items.codes.reshape(2, -1) == named[cells.codes]
     is_side = np.array(
