@@ -57,13 +57,19 @@ class Baseline:
         self.temperature, self.steps = method.temperature or self.unit, method.steps
         group, everyone = self.votes.group, np.ones(block.size, bool)
         gains, _, skill = self.held_out(group, everyone)
-        replicates = [self.held_out(group, block != b)[0] for b in range(design.n_blocks)]
+        predicted, replicates, forecasts = self.predicted.mean(axis=0), [], []
+        for b in range(design.n_blocks):
+            replicates.append(self.held_out(group, block != b)[0])
+            forecasts.append(predicted @ (self.lift.mean(axis=0) - 1) / self.n_items)
         gaps, largest = [], []
         a, b = np.triu_indices(self.n_groups, 1)
+        forecasts = np.array(forecasts)
+        luck = (design.n_blocks - 1) * (forecasts[:, a] - forecasts[:, b]).var(axis=0)
         for panel in design.panel, *design.shuffled(method.shuffles):
             labels = panel.group[back].astype(int)
             last, variance, _ = self.held_out(labels, everyone, last_only=True)
-            gaps.append((last[-1, a] - last[-1, b]) / np.sqrt(variance[a] + variance[b] + 1e-24))
+            error = np.sqrt(variance[a] + variance[b] + luck * (panel is design.panel) + 1e-24)
+            gaps.append((last[-1, a] - last[-1, b]) / error)
             largest.append(self.divisions(labels).max())
         return Plain(gains, np.array(replicates), skill, np.array(gaps), np.array(largest))
 
@@ -195,6 +201,7 @@ class Baseline:
             expected = np.einsum("ki,kgi->g", lift - 1, predicted) / lift.size
             gains.append(expected + after - before)
         variance = np.bincount(group, (influence - influence_before) ** 2)
+        self.predicted, self.lift = predicted, lift
         if last_only:
             return np.array(gains), variance, None
         if self.is_pairs:

@@ -19,9 +19,9 @@ from tracker.engine.votes.params import Method, Votes
 from tracker.engine.votes.study import analyse
 from tracker.kinds.landscape.votes.grouping import shares_of
 
-# A shuffle test has the level 5% with any multiple of 20 labellings. A rate of false gaps needs no
-# intervals, so it takes the fewest blocks.
-TESTS_ONLY = Method(3, blocks=2, shuffles=19)
+# A shuffle test has the level 5% with any multiple of 20 labellings, and a rate of false gaps
+# needs no fine intervals.
+TESTS_ONLY = Method(3, blocks=10, shuffles=19)
 WORLDS = {
     "normal ratings": World(),
     "binary": World("binary"),

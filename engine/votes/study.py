@@ -98,17 +98,15 @@ def analyse(
     """Study the votes under a rule of curation, such as `curation.own(shares)`."""
     design = Design(votes, method)
     runner = _Runner(design, rule, method)
-    gains, errors, divergence = runner.course(design.panel, with_divergence=True)
+    whole = runner.course(design.panel)
     advance(1)
     replicates = []
     for panel in design.without_each_block():
         replicates.append(runner.course(panel))
         advance(1)
-    estimate = Estimate(gains, np.stack([each[0] for each in replicates]))
-    predicts = audit.rewards_predict(
-        design, Estimate(errors, np.stack([each[1] for each in replicates]))
-    )
-    gaps, dividing, n_dividing = _against_shuffles(runner, estimate, advance)
+    estimate, errors, forecast = map(Estimate, whole, map(np.stack, zip(*replicates, strict=True)))
+    predicts = audit.rewards_predict(design, errors)
+    gaps, dividing, n_dividing = _against_shuffles(runner, estimate, forecast, advance)
 
     rewards = _fit_on_all(design, runner.model)
     last = runner.last_masses(rewards[None])[0] * design.sizes
@@ -119,10 +117,10 @@ def analyse(
     advance(1)
     return VoteStudy(
         runner.temperature,
-        estimate._replace(value=gains.clip(-limit, limit)),
+        estimate._replace(value=estimate.value.clip(-limit, limit)),
         low,
         high,
-        divergence,
+        runner.divergence,
         gaps,
         [audit.enough_raters(design), predicts],
         _in_callers_terms(design, rewards),
@@ -153,6 +151,7 @@ class _Runner:
         self.design, self.method, self._rule = design, method, rule
         self.temperature = method.temperature or design.unit
         self.model = model_for(design)
+        self.divergence = np.zeros(method.steps + 1)
         self._logits = np.empty((FOLDS, design.n_groups, design.items.size))
 
     def walk(self, rewards: Floats) -> Iterator[Floats]:
@@ -165,36 +164,50 @@ class _Runner:
             return np.tile(1 / self.design.sizes, (len(rewards), 1))
         return next(islice(self.walk(rewards), self.method.steps - 1, None))
 
-    def course(self, panel: Panel, with_divergence: bool = False) -> tuple[Floats, Floats, Floats]:
-        """The gains by step and group, the squared errors, and the KL from the start by step."""
+    def course(self, panel: Panel) -> tuple[Floats, Floats, Floats]:
+        """The gains by step and group, the squared errors, and a forecast of the last gains.
+
+        The whole panel must come first. Its predictions make every panel's forecast, which
+        therefore varies with the curation alone. Its KL from the start is kept in `divergence`.
+        """
+        design, is_whole = self.design, panel is self.design.panel
         self.model.train_on(panel.training())
         rewards, predicted = self.model.fit(panel.group)
-        scorer = Scorer(self.design, panel, predicted)
-        gains = np.zeros((self.method.steps + 1, self.design.n_groups))
-        divergence = np.zeros(len(gains))
+        if is_whole:
+            self._predicted = predicted.mean(axis=0)
+        scorer = Scorer(design, panel, predicted)
+        gains = np.zeros((self.method.steps + 1, design.n_groups))
+        forecast = np.zeros(design.n_groups)
         for t, masses in enumerate(self.walk(rewards), 1):
             gains[t] = scorer.gains(masses)[0]
-            if with_divergence:
-                lift = masses * self.design.sizes
-                divergence[t] = max((lift * np.log(np.maximum(lift, 1e-300))).mean(), 0.0)
+            if is_whole:
+                lift = masses * design.sizes
+                self.divergence[t] = max((lift * np.log(np.maximum(lift, 1e-300))).mean(), 0.0)
+            if t == self.method.steps:
+                forecast = (self._predicted * (masses.mean(axis=0) * design.sizes - 1)).mean(axis=1)
         gains[np.abs(gains) < _ROUNDING] = 0.0
-        return gains * self.design.unit, scorer.squared_errors(), divergence
+        return gains * design.unit, scorer.squared_errors(), forecast
 
-    def standardised_gaps(self, panel: Panel, a: Ints, b: Ints) -> Floats:
-        """The last step's gaps over their held-out standard errors.
+    def standardised_gaps(self, panel: Panel, a: Ints, b: Ints, more: Floats) -> Floats:
+        """The last step's gaps over their standard errors: the held-out variance, and `more`.
 
         That keeps the shuffle test fair where groups share a taste and one is merely noisier.
         """
         rewards, predicted = self.model.fit(panel.group)
         gains, variance = Scorer(self.design, panel, predicted).gains(self.last_masses(rewards))
         gaps = gains[a] - gains[b]
-        return gaps * (np.abs(gaps) > _ROUNDING) / np.sqrt(variance[a] + variance[b] + _ROUNDING)
+        error = np.sqrt(variance[a] + variance[b] + more + _ROUNDING)
+        return gaps * (np.abs(gaps) > _ROUNDING) / error
 
 
 def _against_shuffles(
-    runner: _Runner, gains: Estimate, advance: Callable[[int], None]
+    runner: _Runner, gains: Estimate, forecast: Estimate, advance: Callable[[int], None]
 ) -> tuple[list[Gap], list[DividingItem], int]:
-    """Test the gaps and the items. Each shuffle repeats the fit and the curation."""
+    """Test the gaps and the items. Each shuffle repeats the fit and the curation.
+
+    Where tastes differ, the luck of the fit alone can favour one group. Shuffled groups share a
+    taste and never show that, so the real gaps' variance also has that of their `forecast`.
+    """
     design, n_groups = runner.design, runner.design.n_groups
     if n_groups == 1:
         return [], [], 0
@@ -203,10 +216,11 @@ def _against_shuffles(
     shuffled = np.zeros((runner.method.shuffles, a.size))
     divisions, largest = Divisions(design), np.zeros(runner.method.shuffles)
     for n, panel in enumerate(design.shuffled(runner.method.shuffles)):
-        shuffled[n] = runner.standardised_gaps(panel, a, b)
+        shuffled[n] = runner.standardised_gaps(panel, a, b, np.zeros(a.size))
         largest[n] = divisions.under(panel.group)[0].max()
         advance(1)
-    p = step_down(runner.standardised_gaps(design.panel, a, b), shuffled)
+    luck = Estimate(*(x[..., a] - x[..., b] for x in forecast)).standard_error()[0] ** 2
+    p = step_down(runner.standardised_gaps(design.panel, a, b, luck), shuffled)
     gap = Estimate(*(x[..., -1, a] - x[..., -1, b] for x in gains))
     columns = (column.tolist() for column in (a, b, gap.value, *gap.interval(), p))
     return [*map(Gap, *columns)], *_dividing(design, divisions, largest)

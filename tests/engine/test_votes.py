@@ -143,7 +143,7 @@ def test_a_lenient_rater_lifts_no_item():
     ids=lambda world: world.shape,
 )
 def test_with_equal_tastes_about_one_study_in_twenty_reports_a_gap(world):
-    studies = [each.study for each in trials(world, 200, Method(3, blocks=2, shuffles=19))]
+    studies = [each.study for each in trials(world, 200, Method(3, blocks=5, shuffles=19))]
     assert 3 <= sum(any(gap.found for gap in study.gaps) for study in studies) <= 18
     assert sum(study.n_dividing > 0 for study in studies) <= 18
 
