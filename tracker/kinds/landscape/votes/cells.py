@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from tracker.engine.numerics import Ints, Mask
 from tracker.errors import InputError
-from tracker.specs.tables.reader import UserTable, header_key
+from tracker.specs.tables.grids import header_key
+from tracker.specs.tables.reader import UserTable
 
 # What R, pandas and spreadsheets write for an empty cell, as `plain` gives it.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "--"})

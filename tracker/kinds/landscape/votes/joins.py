@@ -13,8 +13,9 @@ from tracker.errors import InputError
 from tracker.kinds.landscape.votes.cells import Cells, cells_of
 from tracker.kinds.landscape.votes.keys import VoteKeys
 from tracker.specs.files import locate
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import Format, MissingColumn, UserTable, header_key, read_table
+from tracker.specs.tables.reader import Format, MissingColumn, UserTable, read_table
 
 
 class Joined(NamedTuple):

@@ -18,8 +18,9 @@ from tracker.engine.numerics import Floats, Ints
 from tracker.errors import InputError
 from tracker.kinds.landscape.votes.cells import MISSING, Cells, as_id, plain
 from tracker.kinds.landscape.votes.keys import VoteKeys
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import Format, UserTable, header_key, open_table
+from tracker.specs.tables.reader import Format, UserTable, open_table
 
 NOT_AN_ITEM = ". If that column is not an item, name it in landscape.ignore_columns"
 _FEWEST_FOR_A_SCALE = 5  # votes in a column

@@ -26,8 +26,9 @@ from tracker.kinds.landscape.votes.joins import (
 )
 from tracker.kinds.landscape.votes.keys import VoteKeys
 from tracker.kinds.landscape.votes.matrix import NOT_AN_ITEM, read_matrix, refuse_stray_column
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
-from tracker.specs.tables.reader import Format, header_key, read_table
+from tracker.specs.tables.reader import Format, read_table
 from tracker.specs.usage import Usage
 
 # Polis marks with this the comments that a moderator took out of the conversation.

@@ -14,8 +14,9 @@ from tracker.engine.numerics import Floats, Mask
 from tracker.errors import InputError
 from tracker.groups.spec import LARGEST_REWARD
 from tracker.kinds.landscape.votes.cells import MISSING, Cells, plain
+from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.numbers import read_numbers
-from tracker.specs.tables.reader import UserTable, header_key
+from tracker.specs.tables.reader import UserTable
 
 _LIKE_A_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)? ?%?", re.IGNORECASE)
 _NO_VOTE = dict.fromkeys(MISSING, math.nan)
