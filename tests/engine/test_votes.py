@@ -50,11 +50,11 @@ def test_the_engine_agrees_with_the_method_in_plain_numpy(world, monkeypatch):
 def test_the_rule_own_is_the_general_engines():
     rewards, shares = np.random.default_rng(0).normal(size=(3, 12)), (0.5, 0.3, 0.2)
     scores = Scores(rewards, np.full(12, -np.log(12)), np.arange(12) // 4)
-    (pool,) = Population(scores, [Group()] * 3).pools
+    pools = Population(scores, [Group()] * 3).pools
     walk = own(shares, 0.2)(rewards[None].copy(), np.array([0, 4, 8, 12]))
     for t in 1, 2, 3:
         assert next(walk)[0] == pytest.approx(
-            after(pool, Curation(((0, shares),), 0.2), t).p.ravel()
+            after(pools, Curation(((0, shares),), 0.2), t)[0].p.ravel()
         )
 
 

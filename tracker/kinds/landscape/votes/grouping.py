@@ -11,7 +11,7 @@ from tracker.engine.numerics import Floats, Ints, Mask
 from tracker.engine.votes.ordering import fingerprints
 from tracker.engine.votes.params import FOLDS, Votes
 from tracker.errors import InputError
-from tracker.groups.spec import normalised
+from tracker.kinds.landscape.spec.groups import normalised
 from tracker.kinds.landscape.votes.cells import MISSING, Cells, plain
 from tracker.kinds.landscape.votes.keys import VoteGroup, VoteKeys
 from tracker.kinds.landscape.votes.reading import RawVotes

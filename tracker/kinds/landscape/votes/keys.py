@@ -9,7 +9,7 @@ from tracker import settings
 from tracker.core.text import listing
 from tracker.engine.votes.params import ENOUGH_RATERS, FOLDS
 from tracker.errors import InputError
-from tracker.groups.spec import LARGEST_REWARD, Size
+from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, Size
 from tracker.specs.validation import Name, Strict, TableOrText, Text, Whole, validate
 
 # The keys that take a DataFrame, and those whose one value is a list or a table.

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tracker.core.text import listing
 from tracker.engine.numerics import Floats, Mask
 from tracker.errors import InputError
-from tracker.groups.spec import LARGEST_REWARD
+from tracker.kinds.landscape.spec.groups import LARGEST_REWARD
 from tracker.kinds.landscape.votes.cells import MISSING, Cells, plain
 from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.numbers import read_numbers
