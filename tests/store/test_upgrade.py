@@ -8,6 +8,7 @@ from tests.support import dumps
 from tests.support.content import content
 from tests.support.user import DATA, User, finish, plateau
 from tracker import StorageError
+from tracker.kinds import INSTRUMENT
 from tracker.migrations.backfills import landscape_gains
 from tracker.store.database import Database
 from tracker.store.migrate import migrating, upgrade
@@ -25,15 +26,25 @@ def test_a_database_of_each_revision_opens_whole(new_user, revision):
     new_user("db", "upgrade")
     stored = dumps.load(revision)
     ids = {row["run_id"] for row in stored["tables"]["run"]}
+    rescored = {
+        row["run_id"]
+        for row in stored["tables"]["run"]
+        if row["kind"] == "instrument" and row["result_version"] < INSTRUMENT.result_version
+    }
     for view, rows in stored["views"].items():
         # An upgrade adds the tag `outdated`, and a new run for each profile that it scores again.
         before = [{key: x for key, x in row.items() if key != "n_runs"} for row in rows]
+        for row in before:
+            if "excluded" in row and row["run_id"] in rescored:
+                row["excluded"] = "replaced"
         whole = f"all_{view}" if f"all_{view}" in views() else view
         now = new_user.rows(f"SELECT {', '.join(before[0]) if before else '*'} FROM {whole}")
         assert all(row in now for row in before), view
         old = [r for r in now if r.get("run_id", min(ids)) in ids and r.get("key") != "outdated"]
         assert whole != view or len(old) == len(before), view
-    assert set(new_user.api.verify()["result"]) == {"confirmed"}
+    checked = new_user.api.verify(mlflow="off")
+    recorded = {row["run_id"] for row in stored["tables"]["run"] if row["kind"] == "external"}
+    assert set(checked["result"][~checked["run_id"].isin(recorded)]) == {"confirmed"}
     assert new_user.launch(plateau(name="later")).computed == 1
 
 

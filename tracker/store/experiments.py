@@ -45,7 +45,7 @@ def names(connection: sa.Connection, keys: Iterable[int] | None = None) -> list[
 
 
 def members(name: str, table: sa.Table | None = None) -> Any:
-    """A query for the keys of an experiment's reusable runs, joined to one of their tables if given."""
+    """A query for the keys of an experiment's reusable runs, joined to `table` if given."""
     joined = run.join(membership).join(experiment)
     if table is not None:
         joined = joined.join(table, table.c.run_key == run.c.run_key)

@@ -2,7 +2,6 @@
 
 import tomllib
 from functools import cache
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 from tracker.core.catalog import manifests
@@ -28,6 +27,8 @@ def views() -> dict[str, View]:
 
 @cache
 def _documented(*packages: str) -> dict[str, View]:
+    from importlib.resources import files  # which most commands have no use for
+
     declared: dict[str, Any] = {}
     for package in packages:
         declared |= tomllib.loads((files(package) / "views.toml").read_text(encoding="utf-8"))

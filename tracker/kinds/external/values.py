@@ -18,6 +18,7 @@ from typing import Any
 from uuid import UUID
 
 from tracker import settings
+from tracker.core.labels import warn_of_masked
 from tracker.core.rows import Row
 from tracker.core.secrets import masked, masked_keys
 from tracker.core.text import plain, storable, to_json
@@ -119,6 +120,7 @@ def as_table(given: Any, what: str, described: bool = False) -> Row:
             raise _too_long(name)
     if len(flattened(safe := masked(found))) < len(flat):
         raise InputError(f"two of {what} are named by secrets. Give them other names")
+    warn_of_masked(found, safe)
     return safe
 
 
