@@ -118,7 +118,7 @@ def test_runs_of_corrected_prompts_take_the_place_of_the_old_ones(local):
     spec = {"name": "r", "rounds": 0, "samples": 4}
     spec["groups"] = {"a": {"reward": {"type": "length", "target": 1}}}
     runs = []
-    for file, prompt in ("p.csv", "Hullo"), ("other.csv", "Goodbye"), ("p.csv", "Hello"):
+    for file, prompt in ("p.csv", "Hullo"), ("de/p.csv", "Hallo"), ("p.csv", "Hello"):
         model = {"type": "transformers", "model": "model", "max_tokens": 2, "prompts": file}
         write(file, f"prompt\n{prompt}\n")
         runs += local.launch(spec | {"model": model}).run_ids
@@ -205,3 +205,14 @@ def test_a_recorded_loop_is_held_to_its_own_picks_or_temperature(local, sd, temp
     for value, noise in uptake({}, times_picked=picks), uptake({"temperature": temperature}):
         assert abs(value - 1) < 1.96 * noise < 0.15
     assert uptake({}).isna().all()
+
+
+def test_recorded_tables_of_one_name_in_two_folders_both_stay(local):
+    runs = []
+    for folder, last in ("one", 2), ("two", 3), ("one", 4):
+        write(f"{folder}/samples.csv", f"round,a\n0,0\n0,1\n1,1\n1,{last}\n")
+        model = {"type": "recorded", "path": f"{folder}/samples.csv"}
+        runs += local.launch({"name": "r", "model": model, "groups": {"a": {}}}).run_ids
+    assert {row["run_id"] for row in local.rows("SELECT run_id FROM experiment_runs")} == {
+        *runs[1:]
+    }

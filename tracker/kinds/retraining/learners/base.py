@@ -130,7 +130,7 @@ class LearnerType(Strict):
 
     @classmethod
     def named_inputs(cls, keys: Row, label: str, files: Mapping[str, str]) -> Iterable[NamedInput]:
-        """Its inputs, apart from a table of scores. `files` names the file of each stored table."""
+        """Its inputs, apart from a table of scores. `files` has the path of each stored table."""
         return ()
 
     @classmethod

@@ -9,6 +9,7 @@ import numpy as np
 from tracker.core.text import count, plain
 from tracker.engine.groups.params import ScoredTable
 from tracker.errors import InputError
+from tracker.kinds.landscape.spec.table_type import path_origin
 from tracker.kinds.landscape.store.datasets import find_samples
 from tracker.models.conversations import as_stored, messages_of
 from tracker.specs.files import locate
@@ -72,9 +73,8 @@ def _read(given: Any, key: str, planning: Planning, whole: bool) -> ScoredTable:
     numbers = {
         "prompt": np.array([places[cell] for cell in (cells if key == "real" else places)], float)
     }
-    return ScoredTable(
-        digest_of(numbers, texts), numbers, texts, {"file_name": getattr(source, "name", key)}
-    )
+    origin = {"file_name": getattr(source, "name", key), **path_origin(source, planning.folder)}
+    return ScoredTable(digest_of(numbers, texts), numbers, texts, origin)
 
 
 def _listed(value: Any) -> Any:

@@ -14,6 +14,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, role
+from tracker.kinds.landscape.spec.table_type import path_origin
 from tracker.kinds.landscape.store import datasets
 from tracker.kinds.retraining.learners.base import LearnerType, ModelRequest, ResolvedModel, Setting
 from tracker.specs.files import locate
@@ -88,7 +89,8 @@ class Recorded(LearnerType):
             source, named, keys, Format(self.sheet, self.quotes), planning.usage, _OPTIONAL
         )
         name = source.name if self.path else f"table-{table.digest[:8]}"
-        return replace(table, origin={"file_name": name, **table.origin})
+        origin = {"file_name": name, **path_origin(source, planning.folder), **table.origin}
+        return replace(table, origin=origin)
 
     @classmethod
     def make(cls, setting: Setting) -> Learner:

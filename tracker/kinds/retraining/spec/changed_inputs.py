@@ -32,10 +32,7 @@ def outdated_runs(connection: sa.Connection, plan: Plan) -> Iterator[int]:
     own = set(plan.jobs.keys)
     if not (others := [row for row in connection.execute(query) if row[0] not in own]):
         return
-    stored = connection.execute(sa.select(dataset.c.dataset_id, dataset.c.file_name))
-    files: dict[str, str] = {row.dataset_id: row.file_name for row in stored}
-    tables = [each for each in plan.inputs.values() if isinstance(each, ScoredTable)]
-    files |= {table.digest: table.origin["file_name"] for table in tables}
+    files = _paths_of_tables(connection, plan)
     contents: dict[tuple[str | None, ...], set[str]] = {}
     names: dict[str, list[Mapping[str, str]]] = {}
     successors: set[str] = set()
@@ -63,6 +60,14 @@ def pinned(model: Row, rewards: Mapping[str, Row]) -> list[str]:
     tables = [key for key in ("prompts", "real") if not isinstance(model.get(key), str)]
     given = [own for own, keys in rewards.items() if keys.keys() & {"source", "revision"}]
     return [*tables, *given, *["model"] * ("revision" in model)]
+
+
+def _paths_of_tables(connection: sa.Connection, plan: Plan) -> dict[str, str]:
+    """The path of each table's file, by the table's id. Earlier releases stored only its name."""
+    stored = connection.execute(sa.select(*dataset.c["dataset_id", "file_name", "origin"]))
+    paths = {own: stored_json(origin or "{}").get("path", name) for own, name, origin in stored}
+    tables = (each for each in plan.inputs.values() if isinstance(each, ScoredTable))
+    return paths | {t.digest: t.origin.get("path", t.origin["file_name"]) for t in tables}
 
 
 def _setting(spec: ResolvedRetraining) -> str:
