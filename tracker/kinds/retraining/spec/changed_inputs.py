@@ -94,7 +94,7 @@ def reward_content(keys: Row) -> str:
 
 def _without_sources(spec: ResolvedRetraining) -> str:
     """A hash that runs share if they differ only in the versions of their rewards."""
-    keys = spec.to_json() | {"draws": None}
+    keys: Row = spec.to_json() | {"draws": None}
     for n, reward in enumerate(spec.rewards):
         keys["groups"][role(n)]["reward"] = reward_name(reward), reward.get("dtype")
     return digest(keys)

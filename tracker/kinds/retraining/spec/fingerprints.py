@@ -197,7 +197,7 @@ def _runs_of(model_type: str, planning: Planning) -> list[_Stored]:
         return []
     if (key := (_Stored, model_type)) not in planning.kept:
         is_member = run.c.run_key.in_(sa.select(membership.c.run_key).where(MEMBER))
-        query = sa.select(*run.c["run_key", "run_id", "spec"], is_member).join(retraining_run)
+        query = sa.select(run.c.run_key, run.c.run_id, run.c.spec, is_member).join(retraining_run)
         query = query.where(REUSABLE, retraining_run.c.model_type == model_type)
         query = query.order_by(run.c.created_at.desc(), run.c.run_id)
         with open_database(planning.address, may_be_absent=True) as db, db.reading() as connection:
