@@ -120,3 +120,12 @@ def test_each_round_is_logged_as_it_finishes_with_the_values_that_are_stored(
         row["t"]: {"mass.g": row["mass"], "mean_reward.g": row["mean_reward"]}
         for row in local.rows("SELECT * FROM group_traces")
     }
+
+
+@pytest.mark.parametrize("rounds", [3, 4])
+def test_a_round_that_a_killed_run_had_not_yet_deleted_is_deleted_later(local, spec, rounds):
+    User("killed.db").launch(spec(keep="all"))
+    for mark in Path(".tracker/weights").glob("*/*/KEPT"):
+        mark.unlink()
+    local.launch(spec(rounds=rounds))
+    assert [each.name for each in Path(".tracker/weights").glob("*/round-*")] == [f"round-{rounds}"]

@@ -164,8 +164,13 @@ class Checkpoints:
                 self._replace_damaged(t, journal, partial)
             if self._keep == "all" and t:
                 (folder / _KEPT).touch()
-            if t and not (self.folder(t - 1) / _KEPT).exists():
-                shutil.rmtree(self.folder(t - 1), ignore_errors=True)
+            self._delete_before(t)
+
+    def _delete_before(self, t: int) -> None:
+        """Delete every earlier round that is not kept, since a killed run may have left one."""
+        for earlier in self.rounds():
+            if earlier < t and not (self.folder(earlier) / _KEPT).exists():
+                shutil.rmtree(self.folder(earlier), ignore_errors=True)
 
     def _if_sound(self, t: int) -> SavedRun | None:
         with suppress(Damaged):
@@ -203,6 +208,7 @@ class Checkpoints:
                 bare.mkdir()
                 _write_journal(bare, replace(journal, weights=None))
                 _move_into_place(bare, folder)
+            self._delete_before(t)
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
