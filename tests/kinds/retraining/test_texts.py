@@ -20,7 +20,8 @@ from tests.support.servers import wait_for
 from tests.support.user import User, finish, write
 from tracker.models import tuning
 
-WORDS = ["<end>", ".", "!", "?", *"abcdefghijkl"]
+STOPS = ["x", "y", "z"]  # words, since a reply of one mark would fail the audit
+WORDS = ["<end>", *STOPS, *"abcdefghijkl"]
 COUNT = "def count(texts, prompts):\n    return [text.count('a') for text in texts]\n"
 
 
@@ -61,8 +62,8 @@ def spec(folders):
 
     def make(model=(), reward=None, **keys):
         own = {"type": "transformers", "model": "words", "prompt": "a b", "max_tokens": 12}
-        own |= {"stop": [".", "!", "?"], "learning_rate": 0.01} | dict(model)
-        groups = {"short": {"good": 0, "reward": reward or {"type": "length", "target": 2}}}
+        own |= {"stop": STOPS, "learning_rate": 0.01} | dict(model)
+        groups = {"short": {"good": 0, "reward": reward or {"type": "length", "target": 1}}}
         return {"name": "t", "rounds": 3, "samples": 96, "model": own, "groups": groups} | keys
 
     return make
@@ -93,7 +94,7 @@ def test_a_model_learns_what_is_picked_and_a_frozen_one_fails_the_audit(user, sp
         f"SELECT sum(times_picked) AS n FROM retraining_samples WHERE {run} GROUP BY t ORDER BY t"
     ) == [{"n": n} for n in (96, 96, 96, 0)]
     assert all(
-        row["reward"] == -abs(len(row["text"].split()) - 2)
+        row["reward"] == -abs(len(row["text"].split()) - 1)
         for row in user.rows("SELECT * FROM sample_rewards")
     )
     assert kept() == ["round-3"] * 2
@@ -168,10 +169,10 @@ def test_a_recorded_copy_of_the_samples_gives_the_same_traces(local, spec):
 
 
 def test_real_examples_pull_the_model_and_its_forecast(local, spec):
-    write("real.csv", "text\nc d e f g.\n")
+    write("real.csv", "text\nc d e f x\n")
     local.launch(spec({"real": "real.csv"}, real_share=1, rounds=2))
     last = local.rows("SELECT * FROM group_traces WHERE t = 2")[0]
-    assert last["forecast_mean"] == pytest.approx(-3) and last["one_step_mean"] == pytest.approx(-3)
+    assert last["forecast_mean"] == pytest.approx(-4) and last["one_step_mean"] == pytest.approx(-4)
     assert last["mass"] < local.value("SELECT mass_start FROM group_results")
     Path("real.csv").unlink()
     assert list(local.api.verify(mlflow="off")["result"]) == ["confirmed"]
