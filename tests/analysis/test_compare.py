@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.user import plateau, write
 from tracker.core.catalog import comparisons
+from tracker.store import annotations
+from tracker.store.migrate import open_database
 
 KAPPA, LEAK = math.exp(-2.8), math.exp(-3)
 
@@ -161,3 +163,12 @@ def test_diff_lists_what_differs_and_no_more(user):
     assert found["claim", "non_collapse"]["first"] == "refused"
     assert [key for part, key in found if part in ("spec", "provenance")] == ["q"]
     assert "Nothing differs" in words(user("diff", first, first))
+
+
+def test_a_comparison_begins_by_counting_its_outdated_runs(user):
+    user.launch(plateau(name="old", q=[0.3, 0.4])), user.launch(plateau(name="new", q=0.5))
+    with open_database(user.url) as db, db.writing() as connection:
+        annotations.mark_outdated(connection, [1, 2], "Launch it again.")
+    assert words(user("compare", "groups")).startswith("- An upgrade has marked 2 runs here")
+    assert "outdated" not in words(user("compare", "groups", "--experiment", "new"))
+    assert "outdated" not in words(user("compare", "profiles"))

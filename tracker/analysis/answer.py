@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from threading import Lock
 from typing import Any
@@ -9,13 +10,13 @@ from typing import Any
 from tracker.analysis.filters import Filters
 from tracker.core import catalog
 from tracker.core.arguments import option_values
-from tracker.core.manifest import Option
+from tracker.core.manifest import Comparison, Option
 from tracker.core.registry import load
 from tracker.core.rows import Row, Rows
-from tracker.core.text import suggest
+from tracker.core.text import count, suggest
 from tracker.errors import InputError
 from tracker.store.database import Database
-from tracker.store.readonly import fetch
+from tracker.store.readonly import fetch, literal
 
 _HEAD_ROWS = 201
 
@@ -45,9 +46,30 @@ def answer_to(db: Database, question: str, request: ComparisonRequest) -> "Answe
     given = {name: value for name, value in request.options.items() if name in options}
     own = ComparisonRequest(request.filters, option_values(options, given))
     answer: Answer = load(comparison.answer)(db, own)
+    findings = partial(_with_outdated_notice, answer.findings, db, comparison, own.filters)
     # Set in place, since a copy would lose what the answer has cached.
     vars(answer).update(question=question, db=db, experiments=own.filters.experiments, ask=own)
+    vars(answer).update(findings=findings)
     return answer
+
+
+def _with_outdated_notice(
+    findings: Callable[[], Iterator[str]], db: Database, comparison: Comparison, filters: Filters
+) -> Iterator[str]:
+    """Put a warning before the findings, if an upgrade has marked some of their runs."""
+    if (first := next(rest := iter(findings()), None)) is None:
+        return
+    kind = next(each.name for each in catalog.manifests() if comparison in each.comparisons)
+    marked = "run_id IN (SELECT run_id FROM run_tags WHERE key = 'outdated')"
+    where = filters.clause(marked, f"kind = {literal(kind)}", "excluded IS NULL")
+    ((n,),) = fetch(db, f"SELECT count(*) FROM runs {where}").rows
+    if n:
+        yield (
+            f"An upgrade has marked {count(n, 'run')} here as outdated, so do not rely on their "
+            "numbers. `tracker runs --tag outdated` lists them, and `tracker show` says why."
+        )
+    yield first
+    yield from rest
 
 
 @dataclass(frozen=True)
