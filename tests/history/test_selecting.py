@@ -80,3 +80,18 @@ def test_launching_from_a_replaced_run_does_not_bring_it_back_unasked(local):
     assert local.api.show(old)["excluded"] == "replaced"
     said = local("launch", "--from", old, "--set", "name=before", "--mlflow", "off").stderr
     assert "replaced it" in said and local.api.show(old)["experiments"] == ["before"]
+
+
+def test_a_replaced_run_that_is_brought_back_loses_its_tag(local):
+    def launch(gap):
+        write("t.csv", f"r1,r2\n0,-{gap}\n-{gap},0\n")
+        return local.launch(plateau(landscape={"type": "table", "path": "t.csv"})).run_ids[0]
+
+    def replaced():
+        return [r["run_id"] for r in local.rows("SELECT * FROM run_tags WHERE key = 'replaced'")]
+
+    first, second = launch(3), launch(2)
+    assert replaced() == [first]
+    assert launch(3) == first and replaced() == [second]
+    local.api.add_to_experiment("plateau", second, mlflow="off")
+    assert replaced() == []

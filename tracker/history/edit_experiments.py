@@ -13,7 +13,7 @@ from tracker.core.messages import say
 from tracker.core.rows import Rows
 from tracker.core.text import count
 from tracker.errors import InputError
-from tracker.history import duplicates
+from tracker.history import duplicates, replacing
 from tracker.history.select_runs import SelectedRun, select, with_child_runs
 from tracker.mirror import sync
 from tracker.settings import MOST_RUNS_AT_ONCE
@@ -114,6 +114,7 @@ def add(db: Database, name: str, ids: Sequence[str] | None, filters: Filters, ml
         return 0
     with db.writing() as connection:
         added = experiments.join(connection, name, keys, len(keys) <= MOST_RUNS_AT_ONCE)
+        replacing.unmark(connection, keys)
         duplicates.inherit_from_aliases(connection, runs.identities_of(connection, keys))
     if mlflow != "off":
         sync.after_launch(db, name, keys, mlflow)

@@ -4,6 +4,7 @@ A run is outdated once its input has been corrected, or its method has. It leave
 stays stored. Where no other experiment holds it, the views of results leave it out too.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from tracker.core.catalog import KINDS
 from tracker.core.plan import Plan
 from tracker.history import duplicates
 from tracker.store import annotations, child_runs, experiments, runs
-from tracker.store.schema import run
+from tracker.store.schema import annotation, run
 
 TAG = "replaced"  # the views of results know it by this name
 
@@ -20,6 +21,7 @@ TAG = "replaced"  # the views of results know it by this name
 def replace_outdated(connection: sa.Connection, plan: Plan) -> dict[int, str]:
     """Take outdated runs out of the plan's experiment. Returns their ids, by their keys."""
     own = set(plan.jobs.keys)
+    unmark(connection, own)
     changed = KINDS[plan.kind].outdated_runs(connection, plan)
     keys = {*changed, *_of_older_methods(connection, plan)} - own
     if not keys:
@@ -30,6 +32,15 @@ def replace_outdated(connection: sa.Connection, plan: Plan) -> dict[int, str]:
     duplicates.inherit_from_aliases(connection, runs.identities_of(connection, keys))
     query = sa.select(*run.c["run_key", "run_id"]).order_by(run.c.run_key)
     return dict(runs.among(connection, query, run.c.run_key, keys))
+
+
+def unmark(connection: sa.Connection, keys: Iterable[int]) -> None:
+    """Remove the tag from those of these runs that had been replaced, and from their child runs."""
+    query = sa.select(annotation.c.run_key).filter_by(kind="tag", key=TAG)
+    marked = set(connection.scalars(query))
+    if back := marked.intersection(keys):
+        back |= marked.intersection(child_runs.of(connection, back))
+        annotations.set_tags(connection, sorted(back), {TAG: None})
 
 
 def _of_older_methods(connection: sa.Connection, plan: Plan) -> list[int]:

@@ -79,7 +79,8 @@ def _dependent_keys(
 def _replacement(db: Database, record: Record, names: Sequence[str]) -> str | None:
     """Say where a run was replaced, if it was and no experiment holds it any more."""
     run_id = record.run["run_id"]
-    query = f"SELECT value FROM run_tags WHERE key = {literal(TAG)} AND run_id = {literal(run_id)}"
+    query = f"""SELECT value FROM annotations WHERE run_id = {literal(run_id)} AND kind = 'tag'
+        AND key = {literal(TAG)} AND value IS NOT NULL ORDER BY created_at DESC"""
     for (where,) in () if names else fetch(db, query).rows:
         return f"Run {run_id[:8]} is outdated, and a later launch {where} replaced it"
     return None
