@@ -66,7 +66,7 @@ def test_a_void_run_stays_stored_and_is_not_reused(user):
         "no run has an id" in user.refused("void", run, "zz") and user.count("landscape_runs") == 1
     )
     user("void", run)
-    assert (user.count("landscape_runs"), user.count("trace_rows")) == (0, 21)
+    assert (user.count("landscape_runs"), user.count("all_trace_rows")) == (0, 21)
     assert "nothing changed" in user("void", run).stderr
     user("void", run, "--reason", "late")
     assert user.value("SELECT value FROM annotations WHERE kind = 'note'") == "late"

@@ -131,7 +131,7 @@ def test_two_equal_runs_take_over_from_a_wrong_one(new_database):
     assert sorted(map(tuple, hub.api.sql(joined).values)) == [("a", first), ("b", first)]
     a("void", first), a("push", hub.url)
     assert hub.rows(joined) == [{"experiment": "b", "run_id": second}]
-    assert hub.count("trace_rows") == 6 and list(hub.api.verify()["result"]) == ["confirmed"]
+    assert hub.count("all_trace_rows") == 6 and list(hub.api.verify()["result"]) == ["confirmed"]
 
 
 def test_a_corrected_instrument_is_the_current_one_in_the_copy(user):

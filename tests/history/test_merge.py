@@ -66,7 +66,7 @@ def test_numbers_that_differ_are_reported_and_neither_is_overwritten(user, other
     said = " ".join(user("pull", other.url).stdout.split())
     assert f"Conflict: {theirs[:8]}" in said and "trace t=7 a_t: 0.25 against 0.43" in said
     values = user.rows(
-        "SELECT a_t FROM trace_rows JOIN runs USING (run_id) WHERE t = 7 ORDER BY conflict"
+        "SELECT a_t FROM all_trace_rows JOIN runs USING (run_id) WHERE t = 7 ORDER BY conflict"
     )
     assert [round(row["a_t"], 2) for row in values] == [0.43, 0.25]
     user("push", other.url)
@@ -119,22 +119,24 @@ def test_two_different_second_versions_both_survive(user, other):
     ]
 
 
-@settings(max_examples=15)
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from(["launch", "launch", "void", "push"]),
-            st.integers(0, 2),
-            st.sampled_from([0.3, 0.4]),
-        ),
-        min_size=4,
-        max_size=10,
-    )
-)
+ACTIONS = st.sampled_from(["launch", "launch", "void", "push"])
+STEPS = st.tuples(ACTIONS, st.integers(0, 2), st.sampled_from([0.3, 0.4]))
+
+
+@pytest.mark.slow("[15]")
+@pytest.mark.parametrize("histories", [5, 15])
 def test_after_any_history_everyone_ends_with_the_same_voids_and_results(
-    tmp_path_factory, set_up_sqlite, steps
+    tmp_path_factory, set_up_sqlite, histories
 ):
-    folder = tmp_path_factory.mktemp("team")
+    @settings(max_examples=histories)
+    @given(st.lists(STEPS, min_size=4, max_size=10))
+    def check(steps):
+        assert_convergence(tmp_path_factory.mktemp("team"), set_up_sqlite, steps)
+
+    check()
+
+
+def assert_convergence(folder, set_up_sqlite, steps):
     people = [User(shutil.copy(set_up_sqlite, f"{folder}/{n}.db")) for n in range(3)]
     made, voided = {}, set()
     for action, who, q in steps:

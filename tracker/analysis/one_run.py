@@ -52,7 +52,7 @@ class RunView:
 def summarize(connection: sa.Connection, record: Record) -> Summary:
     """Summarize a run through its kind. A failed run has its error, and whatever it had logged."""
     kind, error = kind_of(record.run["kind"]), record.run["error"]
-    if error is None:
+    if record.finished:
         summary = kind.summarize(connection, record) or default_summary(connection, record)
     else:
         summary = replace(default_summary(connection, record), finding=failure(error))
@@ -74,9 +74,9 @@ def outdated(finding: str) -> str:
     return f"outdated, and not to be relied on: {finding}"
 
 
-def failure(error: str) -> str:
-    """The finding of a run that failed."""
-    return f"failed: {error}"
+def failure(error: str | None) -> str:
+    """The finding of a run that did not finish."""
+    return f"failed: {error}" if error else "not finished"
 
 
 def one_run(db: Database, prefix: str) -> RunView:

@@ -20,6 +20,7 @@ from tracker.core.catalog import KINDS, kind_of
 from tracker.core.inputs import InputStore
 from tracker.core.jobs import Record
 from tracker.core.progress import progress
+from tracker.core.status import Status
 from tracker.errors import InputError
 from tracker.history import derived_runs, duplicates
 from tracker.history.duplicates import RunState
@@ -28,6 +29,7 @@ from tracker.store.database import Database
 from tracker.store.experiments import Membership
 from tracker.store.migrate import open_database
 from tracker.store.schema import (
+    FINISHED,
     MEMBER,
     annotation,
     experiment,
@@ -147,7 +149,7 @@ class _Merge:
         with self._target.reading() as target:
             ids = [row.identity for row in removed]
             known = {row.identity for row in runs.of_identities(target, ids)}
-            known |= set(target.scalars(sa.select(run.c.identity).filter_by(status="failed")))
+            known |= set(target.scalars(sa.select(run.c.identity).where(~FINISHED)))
         return [row for row in removed if row.identity in known]
 
     def _in_target(self, work: Callable[[sa.Connection], T]) -> T:
@@ -216,7 +218,7 @@ class _Merge:
             p._replace(void=voids[p.run_key], alias=p.alias or p.void) if p.run_key in voids else p
             for p in here
         ]
-        new = [RunState(-h.run_key, *h[1:7]) for h in arriving if h.status == "finished"]
+        new = [RunState(-h.run_key, *h[1:7]) for h in arriving if h.status == Status.FINISHED]
         affected = {state.identity for state in new}
         affected |= {state.identity for state in here if state.run_key in voids or state.conflict}
 

@@ -90,8 +90,8 @@ class _Verifiers:
 
     def check(self, record: Record) -> Verified:
         head, kind = record.run, kind_of(record.run["kind"])
-        found = Verified(head["run_id"], head["name"], "skipped", "it failed, so it has no result")
-        if head["status"] == "failed":
+        found = Verified(head["run_id"], head["name"], "skipped", "it did not finish")
+        if not record.finished:
             return found
         # Damaged JSON is named here, and not taken for a result that differs.
         if reason := kind.unavailable_reason(record.spec):
