@@ -29,11 +29,17 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leave out the slow tests. A mark with words applies only to the cases whose id has one."""
+    """Leave out the cases whose id has one of the words of their mark `slow`.
+
+    Only repeats may be slow, such as more seeds or the second database. So a mark needs words, and
+    none of them may be SQLite.
+    """
 
     def is_slow(item):
         mark = item.get_closest_marker("slow")
-        return mark and any(word in item.name for word in mark.args or [""])
+        if mark and (not mark.args or any("sqlite" in word for word in mark.args)):
+            raise pytest.UsageError(f"{item.nodeid}: `slow` must name repeats, and not SQLite")
+        return mark and any(word in item.name for word in mark.args)
 
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
