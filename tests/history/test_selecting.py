@@ -41,10 +41,22 @@ def test_a_void_reaches_the_runs_scored_from_its_readings_and_is_undone_with_the
     (read,) = user.launch(recorded("scenes")).run_ids
     copy = rescore(user, read, 0.8)
     second, own = rescore(user, copy, 0.7), rescore(user, read, 0.6)
-    assert "which still counts" in user("void", own, "--mlflow=off").stderr
+    user.api.add_to_experiment("kept", read, mlflow="off")  # so that the source still counts
+    assert "which is not void" in user("void", own, "--mlflow=off").stderr
     assert user.api.void(read, dry_run=True) == user.api.void(read, mlflow="off") == 3
     assert voided(user) == {read, copy, second, own}
     assert user.api.unvoid(read, mlflow="off") == 3 and voided(user) == {own}
+
+
+def test_a_void_reaches_a_replaced_source_that_nothing_else_uses(user):
+    copy_instruments()
+    (source,) = user.launch(recorded("scenes")).run_ids
+    copy = rescore(user, source, 0.8)
+    assert user.api.show(source)["excluded"] == "replaced"
+    assert user.api.void(copy, mlflow="off") == 2 and voided(user) == {source, copy}
+    assert user.api.unvoid(copy, mlflow="off") == 2 and not voided(user)
+    user.api.void(copy, mlflow="off")
+    assert user.launch(recorded("scenes")).run_ids != [source]
 
 
 def test_a_void_reaches_a_colleagues_copy_in_a_merge(local):

@@ -32,14 +32,19 @@ def set_void(
 ) -> list[SelectedRun]:
     """Void the chosen runs, or undo their voids. Returns the runs that this changes.
 
-    Voiding a run also voids the runs derived from its data, and its child runs unless something
-    else uses them. If it has duplicates, the rule of a merge then decides which one counts.
+    Voiding a run also voids the runs derived from its data. It voids its child runs and its
+    replaced sources too, unless something else uses them. If it has duplicates, the rule of a merge
+    then decides which one counts.
     """
     check_mlflow(mlflow)
     if reason is not None:
         reason = labels.check_note(reason)
     staying = sa.select(run.c.run_key).where(~run.c.void) if void else None
     chosen = with_child_runs(db, select(db, ids, filters), staying)
+    with db.reading() as connection:
+        own = [each.key for each in chosen if each.void != void]
+        hidden = derived_runs.hidden_sources(connection, own, void) - {e.key for e in chosen}
+        chosen += describe_runs(connection, run.c.run_key, hidden)
     changing = [each for each in chosen if each.void != void]
     with db.reading() as connection:
         more = derived_runs.derived_from(connection, [each.key for each in changing])
@@ -61,8 +66,8 @@ def set_void(
         changes = duplicates.reconcile(connection, runs.identities_of(connection, keys))
         followed, further = derived_runs.follow_voids(connection)
     derived, changes = [each for each in derived if each.key in followed], changes + further
-    if derived:
-        say(f"That includes {count(len(derived), 'run')} derived from the same data.")
+    if shared := len(derived) + len(hidden):
+        say(f"That includes {count(shared, 'run')} with the same data.")
     _report_duplicates([change for change in changes if not change.now.void], {*keys, *followed})
     if mlflow != "off":
         sync.refresh(db, {*keys, *followed, *(change.now.run_key for change in changes)})
@@ -91,7 +96,7 @@ def _warn_of_linked_runs(connection: sa.Connection, voided: set[str]) -> None:
     for run_id, _, source in runs.among(connection, query, links.c.run_id, voided):
         if source not in voided:
             warn(
-                f"Run {run_id[:8]} uses the data of run {source[:8]}, which still counts. If "
+                f"Run {run_id[:8]} uses the data of run {source[:8]}, which is not void. If "
                 "that data is wrong, void that run too."
             )
 
