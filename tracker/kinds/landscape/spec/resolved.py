@@ -1,7 +1,7 @@
 """The typed resolved spec of a landscape run, and the tables that retraining runs share with it."""
 
 from collections.abc import Mapping
-from fractions import Fraction
+from decimal import Context, Decimal
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -13,6 +13,8 @@ from tracker.core.text import stored_json
 from tracker.engine.groups.params import Curation, Group
 from tracker.engine.landscapes.params import FiniteK, Start
 from tracker.kinds.landscape.spec.groups import UNWRITTEN, resolved_names, role
+
+_EXACT = Context(prec=400)  # enough digits for 1 - q with any double q
 
 
 class ResolvedGroup(Resolved):
@@ -69,10 +71,12 @@ class ResolvedCuration(ResolvedSpec):
         """The groups in their order, whether they are stored as `groups` or as `q`."""
         if self.q is None:
             return [self.groups[role(n)] for n in range(len(self.groups))]
-        return [ResolvedGroup(share=x) for x in (self.q, float(1 - Fraction(repr(self.q))))]
+        return [ResolvedGroup(share=x) for x in _shares_of_two(self.q)]
 
     def curation(self) -> Curation:
         """How the groups curate, as the engine takes it."""
+        if self.q is not None:  # sweeps of q are large, so they skip making the groups
+            return Curation(((0, _shares_of_two(self.q)),), self.real_share, self.k, self.choice)
         groups = self.each_group()
         phases = [(0, tuple(group.share for group in groups))]
         for t in sorted(groups[0].schedule, key=int):
@@ -112,6 +116,11 @@ class ResolvedCuration(ResolvedSpec):
                 own.setdefault("temperature", 1.0)
             groups[row["group_name"]] = own | ({"column": role(n)} if from_columns else {})
         return {key: value for key, value in spec.items() if key != "q"} | {"groups": groups}
+
+
+def _shares_of_two(q: float) -> tuple[float, float]:
+    """q and 1 - q. They are subtracted as decimals, so 0.7 leaves 0.3."""
+    return q, float(_EXACT.subtract(1, Decimal(repr(q))))
 
 
 class ResolvedLandscape(ResolvedCuration):
