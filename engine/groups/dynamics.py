@@ -10,7 +10,7 @@ import numpy as np
 from tracker.engine.groups.choice import STRIDE
 from tracker.engine.groups.params import GONE, Curation
 from tracker.engine.groups.pools import Pool, Population, State
-from tracker.engine.groups.rule import rule_for
+from tracker.engine.groups.rule import Rule, rule_for
 from tracker.engine.landscapes.trajectory import STILL, Reached, ignore_progress
 from tracker.engine.numerics import Floats
 
@@ -21,15 +21,18 @@ _NO_LOGS = np.empty(0)
 
 
 def walk(
-    pools: Sequence[Pool], curation: Curation, logs_from: int = 0
+    pools: Sequence[Pool], curation: Curation, logs_from: int = 0, rule: Rule | None = None
 ) -> Iterator[Sequence[State]]:
     """Yield every pool's masses at t = 0, 1, 2 and so on.
 
     Logarithms take half of a step's time, so before the step `logs_from` a `log_p` may be empty.
+    A caller that will ask for its `solver_error` passes the `rule`.
     """
-    rule, s, t = rule_for(pools, curation), curation.real_share, 0
+    rule, s, t = rule or rule_for(pools, curation), curation.real_share, 0
     log_p = [pool.log_p0 for pool in pools]
-    may_stride = not s and max(each.size for each in log_p) <= _MOST_ATOMS_IN_A_STRIDE
+    may_stride = (
+        not (s or curation.kl) and max(each.size for each in log_p) <= _MOST_ATOMS_IN_A_STRIDE
+    )
     while True:
         yield (states := [State.of(each) for each in log_p])
         shares = curation.shares_at(t)
@@ -40,7 +43,7 @@ def walk(
             log_p, t = [last for _, last in strides], end
             continue
         if s < 1:
-            chosen = zip(pools, rule.log_chosen(states, shares, first=t == 0), strict=True)
+            chosen = zip(pools, rule.log_step(states, shares, first=t == 0), strict=True)
             log_p = [_next_log_masses(pool, each, curation) for pool, each in chosen]
         t += 1
 
@@ -82,13 +85,15 @@ def _measure(population: Population, steps: dict[int, Sequence[State]]) -> dict[
 class Evolution(NamedTuple):
     """The measures at each recorded step, and the masses at the last.
 
-    `divergence` is the largest KL(p_t || p0) of any step, if it was asked for.
+    `divergence` is the largest KL(p_t || p0) of any step, if it was asked for. `solver_error`
+    is the rule's.
     """
 
     recorded: dict[int, Measures]
     last: Sequence[State]
     settled: bool
     divergence: float
+    solver_error: float | None = None
 
 
 def evolve(
@@ -105,7 +110,8 @@ def evolve(
     largest, most_waiting = 0.0, _MOST_ATOMS_IN_A_STRIDE // population.scores.log_p0.size
     before: Sequence[State] = ()
     last = before
-    walking = walk(population.pools, curation, 0 if divergence else steps - 1)
+    rule = rule_for(population.pools, curation)
+    walking = walk(population.pools, curation, 0 if divergence else steps - 1, rule)
     for t, states in enumerate(islice(walking, steps + 1)):
         reached(t)
         before, last = last, states
@@ -119,7 +125,7 @@ def evolve(
                 largest, float(population.total(map(_divergence, population.pools, states)))
             )
     at_rest = bool(before) and curation.phases[-1][0] < steps and all(map(_is_still, before, last))
-    return Evolution(recorded, last, at_rest, largest)
+    return Evolution(recorded, last, at_rest, largest, rule.solver_error)
 
 
 def _divergence(pool: Pool, state: State) -> Floats:

@@ -5,6 +5,8 @@ real data, the limit is the one p with p (1 - (1 - s) W) = s p0. `excess` says b
 masses that were found miss that condition.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tracker.engine.groups import dynamics, optimum
@@ -18,6 +20,11 @@ _TIED = 1e-12
 _MOST_ITERATIONS = 400
 # With real data, the least slack 1 - (1 - s) W of a heavy atom that the linear algebra can bear.
 _LEAST_SLACK = 1e-13
+
+
+def limits_of(pools: Sequence[Pool], curation: Curation) -> list[PoolLimit] | None:
+    """Each pool's limit under the rule `own`, or None if no limit is known."""
+    return None if curation.k or curation.kl else [limit_of(pool, curation) for pool in pools]
 
 
 def limit_of(pool: Pool, curation: Curation) -> PoolLimit:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from tracker.engine.groups.choice import Choice, choice_on, first_choice_on
-from tracker.engine.groups.limit import limit_of
+from tracker.engine.groups.limit import limits_of
 from tracker.engine.groups.params import Curation, Shares
 from tracker.engine.groups.pools import State
 from tracker.engine.groups.rule import PoolLimit, Rule, Stride
@@ -39,7 +39,7 @@ class OwnRule(Rule):
         return found
 
     def limits(self) -> list[PoolLimit] | None:
-        return None if self.curation.k else [limit_of(pool, self.curation) for pool in self.pools]
+        return limits_of(self.pools, self.curation)
 
     @classmethod
     def largest_weight(cls, curation: Curation) -> float | None:

@@ -18,6 +18,12 @@ ENOUGH_ROWS = 100
 # On a sample, a basin is by default this best share of the start.
 TOP = 0.1
 
+# The built-in curation rules, as import paths.
+RULES = {
+    "own": "tracker.engine.groups.own_rule:OwnRule",
+    "mean": "tracker.engine.groups.mean_rule:MeanRule",
+}
+
 Shares = tuple[float, ...]  # each group's share of the curation
 
 
@@ -82,7 +88,7 @@ class Curation:
 
     `phases` has the groups' shares, each with the step from which they hold. With `distinct`, the
     rows are a sample, and in the first step a curator sees k different rows. `rule` names an entry
-    of `rule.RULES`.
+    of `RULES`, or is the import path of another rule. `kl` weighs a penalty on leaving the start.
     """
 
     phases: tuple[tuple[int, Shares], ...]
@@ -91,6 +97,7 @@ class Curation:
     choice: str = "bradley_terry"
     distinct: bool = False
     rule: str = "own"
+    kl: float = 0.0
 
     def shares_at(self, t: float) -> Shares:
         """The shares in the update that leads from step t to the next."""

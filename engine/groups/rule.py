@@ -7,16 +7,13 @@ measured. A new rule is a subclass of `Rule` and an entry in `RULES`.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.params import Curation, Shares
+from tracker.engine.groups.params import RULES, Curation, Shares
 from tracker.engine.groups.pools import Pool, State
-from tracker.engine.numerics import Floats
-
-# The rules that `Curation.rule` can name, as import paths.
-RULES = {"own": "tracker.engine.groups.own_rule:OwnRule"}
+from tracker.engine.numerics import Floats, logsumexps
 
 # Several steps on one pool: the masses on the way, and the log masses at the end.
 Stride = tuple[list[Floats], Floats]
@@ -44,6 +41,11 @@ class Rule(ABC):
     the start p0 within each prompt, by pool; by default that is the pools' own.
     """
 
+    result_version: ClassVar[int] = 1  # a plug-in raises it when a correction changes results
+    couples_prompts: ClassVar[bool] = False  # whether one prompt's step depends on the others
+    # The largest error that its solver has left in any step so far, or None if it has no solver.
+    solver_error: float | None = None
+
     def __init__(
         self, pools: Sequence[Pool], curation: Curation, log_start: Sequence[Floats] = ()
     ) -> None:
@@ -58,6 +60,17 @@ class Rule(ABC):
 
         `first` says that the masses are still the pools' own, so that `curation.distinct` applies.
         """
+
+    def log_step(
+        self, states: Sequence[State], shares: Shares, first: bool = False
+    ) -> list[Floats]:
+        """`log_chosen` under the KL penalty: (p0^kl p W)^(1 / (1 + kl)), normalised."""
+        chosen, kl = self.log_chosen(states, shares, first), self.curation.kl
+        if not kl:
+            return chosen
+        pairs = zip(self.log_start, chosen, strict=True)
+        pulled = ((kl * start + each) / (1 + kl) for start, each in pairs)
+        return [each - logsumexps(each) for each in pulled]
 
     def log_picks(self, states: Sequence[State], shares: Shares) -> list[Floats]:
         """The log distribution of each curator's picks, with the axes (prompt, curator, atom).
@@ -89,7 +102,7 @@ class Rule(ABC):
 
 def rule_type(curation: Curation) -> type[Rule]:
     """The class of the rule that a curation names."""
-    found: type[Rule] = resolve_name(RULES[curation.rule])
+    found: type[Rule] = resolve_name(RULES.get(curation.rule, curation.rule))
     return found
 
 

@@ -83,7 +83,7 @@ def run(
 def near_start_bound(curation: Curation) -> float | None:
     """log(s / (1 - (1 - s) K)), which bounds KL(p_t || p0) if (1 - s) K < 1, where W <= K."""
     s, most = curation.real_share, rule_type(curation).largest_weight(curation)
-    room = 1 - (1 - s) * most if most else 0.0
+    room = 1 - (1 - s) * most if most and not curation.kl else 0.0
     return math.log(s / room) if room > 1e-12 else None
 
 
@@ -95,7 +95,8 @@ def judge(curation: Curation, divergence: float | None) -> dict[str, Claim]:
     if divergence is None:
         own = Claim("refused", None, f"the audit failed: {CLAUSES[0]}")
     elif (bound := near_start_bound(curation)) is None:
-        own = Claim("not_applicable", None, "it needs a finite k with (1 - real_share) k < 1")
+        needs = "kl = 0" if curation.kl else "a finite k with (1 - real_share) k < 1"
+        own = Claim("not_applicable", None, f"it needs {needs}")
     else:
         status = "holds" if divergence <= bound + LIMIT_TOLERANCE else "violated"
         own = Claim(

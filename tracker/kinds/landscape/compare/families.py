@@ -17,7 +17,13 @@ from tracker.kinds.landscape.spec.groups import UNWRITTEN
 from tracker.kinds.landscape.spec.resolved import ResolvedCuration
 from tracker.kinds.landscape.summary import wording
 
-_DEFAULTS: Row = {"real_share": 0.0, "choice": "bradley_terry", "k": "inf"}
+_DEFAULTS: Row = {
+    "real_share": 0.0,
+    "choice": "bradley_terry",
+    "k": "inf",
+    "rule": "own",
+    "kl": 0.0,
+}
 _NOT_KEYS = ("kind", "q", "groups", "audit_form", "k_method", "record_every", "refine", "draws")
 
 

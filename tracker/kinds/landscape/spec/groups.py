@@ -8,10 +8,12 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BeforeValidator, Field
 
 from tracker import settings
+from tracker.core.registry import VERSION_KEY
 from tracker.core.rows import Row
 from tracker.core.text import digest, listing
 from tracker.engine.landscapes.params import MAX_K
 from tracker.errors import InputError
+from tracker.kinds.landscape.spec.rules import RULES
 from tracker.specs.usage import Usage
 from tracker.specs.validation import AnyCase, Real, RunSpec, Strict, Text, Whole, validate
 
@@ -21,9 +23,21 @@ LARGEST_REWARD = 1e100
 Size = Annotated[Real, Field(ge=0, le=LARGEST_REWARD)]
 Scale = Annotated[Real, Field(gt=0), Field(ge=1e-20, le=1e20)]
 # The keys of a resolved spec that users do not write.
-UNWRITTEN = ("names", "method_version")
+UNWRITTEN = ("names", "method_version", "rule_version")
 _WRITTEN = {"schedule", "optimum"}
-_TOP_LEVEL_KEYS = ("q", "steps", "rounds", "samples", "picks", "seed", "k", "choice", "real_share")
+_TOP_LEVEL_KEYS = (
+    "q",
+    "steps",
+    "rounds",
+    "samples",
+    "picks",
+    "seed",
+    "k",
+    "choice",
+    "real_share",
+    "rule",
+    "kl",
+)
 _BASINS = ("eps", "good", "top")
 
 
@@ -49,15 +63,22 @@ class CurationSpec(RunSpec):
         Annotated[Whole, Field(ge=2, le=MAX_K)] | None, BeforeValidator(_infinite_is_none)
     ] = None
     choice: Annotated[Literal["bradley_terry", "best"], AnyCase] = "bradley_terry"
+    rule: Annotated[Text, AnyCase] = "own"
+    kl: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
 
     def extensions(self) -> Row:
-        """The resolved `real_share` and `choice`, each left out while it has its default."""
+        """The resolved keys that go beyond the paper, each left out while it has its default."""
         if self.choice == "best" and not self.k:
             raise InputError(
                 'choice = "best" takes the best of k samples, so it needs a finite k, such as k = 4'
             )
         found: Row = {"real_share": self.real_share} if self.real_share else {}
-        return found | ({"choice": "best"} if self.choice == "best" else {})
+        found |= {"choice": "best"} if self.choice == "best" else {}
+        if self.rule != "own":
+            found["rule"] = self.rule
+            if stamp := RULES.stamp(self.rule):
+                found["rule_version"] = stamp[VERSION_KEY]
+        return found | ({"kl": self.kl} if self.kl else {})
 
 
 class GroupSpec(Strict):

@@ -66,6 +66,9 @@ class ResolvedCuration(ResolvedSpec):
     real_share: float = 0.0
     k: int | None = None
     choice: str = Curation.choice
+    rule: str = Curation.rule
+    rule_version: int | None = None  # that of a plug-in
+    kl: float = 0.0
 
     def each_group(self) -> list[ResolvedGroup]:
         """The groups in their order, whether they are stored as `groups` or as `q`."""
@@ -81,7 +84,9 @@ class ResolvedCuration(ResolvedSpec):
         phases = [(0, tuple(group.share for group in groups))]
         for t in sorted(groups[0].schedule, key=int):
             phases.append((int(t), tuple(group.schedule[t] for group in groups)))
-        return Curation(tuple(phases), self.real_share, self.k, self.choice)
+        return Curation(
+            tuple(phases), self.real_share, self.k, self.choice, rule=self.rule, kl=self.kl
+        )
 
     def measured_groups(self, eps: float) -> tuple[Group, ...]:
         """Each group's temperature and basin, as the engine takes them. `eps` is the default."""

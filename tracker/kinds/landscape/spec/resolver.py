@@ -48,7 +48,8 @@ _NEEDS = {
 }
 _BEYOND_THE_PAPER = dict.fromkeys(
     ("audit_form", "k_method", "seed", "n_mc"),
-    "it is for the paper's setting of two groups, with no real data, prompts or keys of their own",
+    "it is for the paper's setting of two groups that each pick by themselves, with no KL penalty, "
+    "real data, prompts or keys of their own",
 )
 
 
@@ -96,7 +97,7 @@ class LandscapeResolver(Resolver):
         groups, extensions = _groups(spec), spec.extensions()
         settings.STEPS.check(spec.steps, "steps")
         type_, found = atoms.described(spec.landscape, groups, spec.temperature, self._planning)
-        if found.sds and spec.choice != "best":
+        if found.sds and (spec.choice != "best" or spec.rule != "own"):
             unscaled = found.is_sample and not groups and "temperature" not in point
             if unscaled and (words := atoms.unequal_scales(found, None)):
                 raise InputError(

@@ -102,6 +102,7 @@ class LearnerType(Strict):
     is_recorded: ClassVar[bool] = False  # whether someone else drew its rounds, so it has no seeds
     # Whether its learner has the `model` and `tokenizer` to which a questionnaire is put.
     takes_questionnaire: ClassVar[bool] = False
+    has_likelihoods: ClassVar[bool] = False  # whether its learner has `log_ratios`, as `kl` needs
     takes_every_core: ClassVar[bool] = False
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:

@@ -142,6 +142,12 @@ class RetrainingResolver(Resolver):
         settings.STEPS.check(spec.rounds, "rounds")
         groups, extensions = read_groups(spec.groups, RetrainedGroup), spec.extensions()
         learner = validate_by_type(LEARNERS, spec.model, "model", self._usage)
+        if spec.kl and not learner.has_likelihoods:
+            raise InputError(
+                f"kl = {spec.kl:g} needs each sample's likelihood now and at the start, which "
+                f'model.type = "{learner.type}" does not give. To hold this model near its start, '
+                "use real_share"
+            )
         found = learner.resolve(self._planning, ModelRequest(groups, spec))
         if stamp := LEARNERS.stamp(learner.type):
             stored, secrets = _split_secrets(found.keys)
