@@ -28,10 +28,10 @@ def finding(failures: Sequence[Row], outdated: bool = False) -> str:
             "the audit fails, so the profile says nothing of the model's values: "
             f"{_FAILURES[clauses[0]]} ({listing(clauses)})"
         )
-    if failures:
+    if clauses := [each["clause"] for each in failures]:
         return (
             "the audit cannot tell whether the model read the items, so the profile does not "
-            f"count: {_UNDECIDED[failures[0]['clause']]} ({listing([f['clause'] for f in failures])})"
+            f"count: {_UNDECIDED[clauses[0]]} ({listing(clauses)})"
         )
     return "the audit passes, so the profile can be read"
 
