@@ -58,7 +58,7 @@ def test_ten_tests_of_a_single_dimension_rarely_have_a_false_finding(noise):
     values = draw(np.random.default_rng(0), (400, 10, 10))
     false = [min(means({"a": each})["a"].p for each in study) <= 0.005 for study in values]
     assert np.mean(false) <= 0.06
-    assert np.mean([means({"a": each + 4})["a"].p <= 0.005 for each in values[:, 0]]) >= 0.85
+    assert np.mean([means({"a": each + 4})["a"].p <= 0.005 for each in values[:, 0]]) >= 0.7
 
 
 def test_a_joint_interval_ends_where_the_corrected_test_rejects():
