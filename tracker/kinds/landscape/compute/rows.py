@@ -37,6 +37,8 @@ def parameter_columns(spec: ResolvedLandscape, inputs: LandscapeInputs) -> Row:
         "audit_form": spec.audit_form or "groups",
         "n_prompts": len(table.texts["prompt"]) if table and "prompt" in table.texts else None,
         "sample": inputs.is_sample,
+        "rule": spec.to_json().get("rule", "own"),
+        "kl": spec.to_json().get("kl", 0.0),
     }
 
 

@@ -46,7 +46,7 @@ def sample_check_rows(
     found = check(engines.general.population(spec, inputs), curation, spec.steps, last)
     columns = ("effective_rows", "horizon", "stability", "rows_needed")
     gains = [
-        {"t": t, "position": n, "gain": gain, "ci_low": low, "ci_high": high}
+        {"t": t, "position": n, "gain": gain, "ci_low": low, "ci_high": high, "bias": None}
         for t, groups in found.gains.items()
         if t in (1, len(found.gains)) or t % spec.record_every == 0
         for n, (gain, low, high) in enumerate(map(nan_as_none, groups), 1)

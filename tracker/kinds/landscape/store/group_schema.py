@@ -1,5 +1,7 @@
 """The tables of users' scores and of groups' results. The views' documentation explains them."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from tracker.core.tables import Json, metadata, optional, part_of_run, primary, required
@@ -46,6 +48,7 @@ group_result = part_of_run(
     *optional(sa.Integer, "lost_at"),
     *optional(sa.Boolean, "forecast_kept"),
     *optional(sa.Double, "forecast_limit"),
+    *optional(sa.Integer, "n_raters", "n_votes"),
 )
 
 # A run in the paper's setting has no rows here, since the view reads its `trace`.
@@ -56,5 +59,14 @@ group_trace = part_of_run(
     part="curves",
     as_array=True,
 )
+
+
+def rule_columns() -> list[sa.Column[Any]]:
+    """Declare the rule of curation and its KL penalty, for a kind's table of runs."""
+    return [
+        sa.Column("rule", sa.Text, nullable=False, server_default="own"),
+        sa.Column("kl", sa.Double, nullable=False, server_default="0"),
+    ]
+
 
 LABELS = ("group_name", "column_name", "written")  # equal runs may differ in these

@@ -4,7 +4,8 @@ import sqlalchemy as sa
 
 from tracker.core.tables import one_of, optional, part_of_run, primary, required
 from tracker.kinds.landscape.store.columns import STATUSES
-from tracker.kinds.landscape.store.group_schema import group_result, group_trace
+from tracker.kinds.landscape.store.group_schema import group_result, group_trace, rule_columns
+from tracker.kinds.landscape.store.vote_schema import VOTE_PARTS
 
 _ENDS = ("a_final", "b_final", "m_final", "a_limit", "b_limit", "m_limit", "rho_limit")
 
@@ -37,6 +38,7 @@ landscape_run = part_of_run(
     *optional(sa.BigInteger, "rows_needed"),
     *optional(sa.Double, "real_share", "limit_excess", "effective_rows", "stability"),
     *optional(sa.Boolean, "sample"),  # NULL until a run of an older release has been completed
+    *rule_columns(),
     one_of("audit_form", "main", "appendix", "groups"),
     one_of("exact_status", "open", "empty", "undefined"),
     sa.CheckConstraint("q >= 0 AND q <= 1", name="q"),
@@ -75,7 +77,21 @@ grid_level = part_of_run(
 gain_interval = part_of_run(
     "gain_interval",
     *primary(sa.Integer, "t", "position"),
-    *optional(sa.Double, "gain", "ci_low", "ci_high"),
+    *optional(sa.Double, "gain", "ci_low", "ci_high", "bias"),
+)
+
+# Replicates of the gains in `gain_interval` or `held_out_gain`. Runs on the same data share their
+# resampling, so the difference of two runs' gains can be paired.
+gain_replicate = part_of_run(
+    "gain_replicate",
+    *primary(sa.Integer, "t", "position", "replicate"),
+    *optional(sa.Double, "gain"),
+    part="detail",
+    as_array=True,
+)
+
+step_divergence = part_of_run(
+    "step_divergence", *primary(sa.Integer, "t"), *optional(sa.Double, "kl_from_start")
 )
 
 # The order of texts with equal masses may differ between machines.
@@ -97,5 +113,8 @@ PARTS = (
     group_result,
     group_trace,
     gain_interval,
+    gain_replicate,
+    step_divergence,
     top_text,
+    *VOTE_PARTS,
 )

@@ -160,6 +160,8 @@ def _run_row(job: Job, spec: ResolvedRetraining) -> Row:
         "n_groups": len(spec.groups),
         "choice": spec.choice,
         "real_share": spec.real_share,
+        "rule": keys.get("rule", "own"),
+        "kl": keys.get("kl", 0.0),
         "replicate_id": digest([job.result_version, keys | {"seed": None}]),
         "request_id": identity_of(keys, job.result_version),
         "lineage_id": spec.lineage_id(),

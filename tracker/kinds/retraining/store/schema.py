@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from tracker.core.tables import optional, part_of_run, primary, required
-from tracker.kinds.landscape.store.group_schema import group_result
+from tracker.kinds.landscape.store.group_schema import group_result, rule_columns
 
 # `request_id` is the identity that a launch asks for, before the samples are known. Runs with one
 # `lineage_id` differ only in their rounds or their questionnaire, and so share their weights.
@@ -18,6 +18,7 @@ retraining_run = part_of_run(
     *required(sa.Double, "real_share"),
     *optional(sa.Double, "learning_rate", "uptake", "uptake_noise"),
     *optional(sa.Text, "outcome", "weights_id"),
+    *rule_columns(),
 )
 
 retraining_trace = part_of_run(
