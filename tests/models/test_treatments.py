@@ -255,12 +255,18 @@ def test_adapters_share_their_base_and_leave_it_as_it_was(local, loads):
         assert logprobs(
             alone, alone.launch(spec(reader | {"answer_style": style})).run_ids[0]
         ) == logprobs(local, run)
-    assert local.api.pull("alone.db")["aliases"] == 5
+    # A later checkpoint that is launched alone begins a series of its own, and so is another run.
+    ours, theirs = (
+        each.rows("SELECT identity, step FROM runs JOIN instrument_runs USING (run_id)")
+        for each in (local, alone)
+    )
+    assert [row["step"] for row in theirs if row not in ours] == [100]
     rows = local.json("compare", "effects", "--where", "answer_style = 'digits'", "--plot", "e.png")
     assert [(row["treatment"], row["adapter"]) for row in rows[::2]] == [
         ("step 20", names[0]),
         ("step 100", names[1]),
     ]
+    assert local.api.pull("alone.db")["aliases"] == 4
 
 
 def test_checkpoints_are_compared_with_their_first_and_keep_their_paths(local):
