@@ -17,6 +17,10 @@ from tracker.store.views import views
 
 DUMPS = sorted({*REVISIONS, *(file.name.split(".")[0] for file in (DATA / "dumps").iterdir())})
 RELEASED = ("0002", "0009-kinds")
+NOT_VERIFIABLE = {
+    "0009-kinds": ["your own code computed it, and the tracker holds only its results"],
+    "0009-retraining": ["an earlier release weighted its prompts in another way"],
+}
 
 
 @pytest.mark.slow(*(f"postgresql-{dump}]" for dump in DUMPS if dump not in RELEASED))
@@ -43,8 +47,8 @@ def test_a_database_of_each_revision_opens_whole(new_user, revision):
         old = [r for r in now if r.get("run_id", min(ids)) in ids and r.get("key") != "outdated"]
         assert whole != view or len(old) == len(before), view
     checked = new_user.api.verify(mlflow="off")
-    recorded = {row["run_id"] for row in stored["tables"]["run"] if row["kind"] == "external"}
-    assert set(checked["result"][~checked["run_id"].isin(recorded)]) == {"confirmed"}
+    others = checked[checked["result"] != "confirmed"][["result", "how"]].values.tolist()
+    assert others == [["skipped", why] for why in NOT_VERIFIABLE.get(revision, [])]
     assert new_user.launch(plateau(name="later")).computed == 1
 
 

@@ -10,6 +10,7 @@ from tracker.errors import InputError
 from tracker.mirror import sync
 from tracker.store import recovery
 from tracker.store.database import Database
+from tracker.store.journal.content import Head
 from tracker.store.journal.files import read_head
 
 
@@ -18,9 +19,8 @@ def recover(db: Database, mlflow: str, files: Sequence[Path] = ()) -> list[str]:
     check_mlflow(mlflow)
     if db.is_placeholder and files:
         raise InputError("there is no history to store the run in. `tracker db upgrade` makes one")
-    chosen = [(read_head(path), path) for path in files] or [
-        (head, path) for head, path in recovery.recoverable(db) if head.is_abandoned()
-    ]
+    chosen: list[tuple[Head, Path | None]] = [(read_head(path), path) for path in files]
+    chosen = chosen or [each for each in recovery.recoverable(db) if each[0].is_abandoned()]
     recovered = list(db.stored_on_opening)
     for head, path in chosen:
         from_database = partial(recovery.store_abandoned, journal_id=head.journal_id)
