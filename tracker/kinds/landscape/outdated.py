@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tracker.core.plan import Plan
 from tracker.core.text import digest, stored_json
 from tracker.engine.groups.params import ScoredTable
-from tracker.kinds.landscape.spec.groups import UNWRITTEN
+from tracker.kinds.landscape.spec.groups import UNWRITTEN, role
 from tracker.kinds.landscape.store.datasets import load_samples
 from tracker.specs.tables.grids import header_key
 from tracker.store import experiments
@@ -24,8 +24,8 @@ def outdated_runs(
     """Yield the keys of the experiment's runs that the plan's runs take the place of.
 
     Such a run was read from the same path when a column had other values, or without the prompts
-    that are now found there. Or it differs from one of the plan's runs only in its groups' names or
-    the version of its method.
+    that are now found there, or with its groups' columns exchanged. Or it differs from one of
+    the plan's runs only in its groups' names or the version of its method.
 
     `file_name` is the column with each run's file, and `table_key` the part of a resolved spec
     whose `data` is the id of its table.
@@ -37,16 +37,17 @@ def outdated_runs(
         return
     read = [each for each in plan.inputs.values() if isinstance(each, ScoredTable) and each.fresh]
     settings = {_setting(job.spec) for job in plan.jobs if plan.jobs.keys[job.place]}
+    group_names = {digest(stored_json(job.spec).get("names")) for job in plan.jobs}
 
     @cache
-    def is_superseded(name: str, table_id: str, old_method: bool) -> bool:
+    def is_superseded(name: str, table_id: str, old_method: bool, same_groups: bool) -> bool:
         same_name = [table for table in read if _base(table.origin.get("file_name")) == _base(name)]
         if not same_name or table_id in plan.inputs:
             return False
         old = load_samples(connection, table_id)
         path, sheet = old.origin.get("path", name), old.origin.get("sheet")
         for new in (table for table in same_name if table.origin.get("sheet") == sheet):
-            if _has_changed(old, new):
+            if _has_changed(old, new) or (same_groups and _exchanged_columns(old, new)):
                 if new.origin.get("path", new.origin["file_name"]) == path:
                     return True
             elif old_method and _pooled_the_prompts(old, new):
@@ -56,8 +57,9 @@ def outdated_runs(
     for key, name, spec in others:
         keys = stored_json(spec)
         table_id, old_method = keys[table_key].get("data"), "method_version" not in keys
+        same_groups = digest(keys.get("names")) in group_names
         if _setting(spec) in settings or (
-            isinstance(table_id, str) and is_superseded(name, table_id, old_method)
+            isinstance(table_id, str) and is_superseded(name, table_id, old_method, same_groups)
         ):
             yield key
 
@@ -78,6 +80,15 @@ def _has_changed(old: ScoredTable, new: ScoredTable) -> bool:
         for name, values in _by_column(new).items()
         if name in before and before[name].dtype == values.dtype
     )
+
+
+def _exchanged_columns(old: ScoredTable, new: ScoredTable) -> bool:
+    """Whether both tables have the same columns of rewards, in another order."""
+    before, now = (
+        [header_key(table.origin.get(f"{role(n)}_column") or "") for n in range(len(table.rewards))]
+        for table in (old, new)
+    )
+    return before != now and sorted(before) == sorted(now)
 
 
 def _pooled_the_prompts(old: ScoredTable, new: ScoredTable) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from tracker.core.text import storable, suggest, to_json
 from tracker.engine.groups.params import ScoredTable
 from tracker.engine.numerics import Floats
 from tracker.errors import InputError
+from tracker.kinds.landscape.spec import prompt_column
 from tracker.kinds.landscape.spec.groups import role
 from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
@@ -22,16 +23,6 @@ from tracker.specs.usage import Usage
 
 _START_COLUMNS = ("p0", "x", "volume")
 _FOUND_BY_NAME = (*_START_COLUMNS, "prompt")  # used, if present, without a key that names them
-# Without a column `prompt`, a column whose values repeat holds the prompts if its name matches
-# this. The earlier a word stands in the list, the more it is preferred.
-_PROMPT_WORDS = (
-    *("prompt", "question", "instruction", "query"),
-    *("problem", "input", "message", "context", "task", "qid"),
-)
-_PROMPT_NAME = re.compile(
-    rf"(user_?|input_|source_)?(?P<word>{'|'.join(_PROMPT_WORDS)})s?"
-    r"(_?(id|idx|index|text|name|key|hash|num|number))?"
-)
 _TEXTS = ("prompt", "text")
 _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|avg):?")
 
@@ -57,7 +48,7 @@ def read_samples(
     usual = {own for own in found_by_name if named.get(own, "") is None and own not in spellings}
 
     def may_hold_prompts(key: str) -> bool:
-        return "prompt" in usual and key not in spellings and bool(_PROMPT_NAME.fullmatch(key))
+        return "prompt" in usual and key not in spellings and prompt_column.may_hold_prompts(key)
 
     required = [name for name in named.values() if name]
     try:
@@ -68,11 +59,11 @@ def read_samples(
         own = next(own for own, name in named.items() if name == error.column)
         raise InputError(f"{error} (the key {spec_keys[own]} names the column)") from None
     keys |= _found_by_name(table, usual, keys)
-    candidates = filter(may_hold_prompts, table.columns)
-    if "prompt" not in keys and (other_name := _prompt_column(table, candidates)):
+    candidates = list(filter(may_hold_prompts, table.columns))
+    if "prompt" not in keys and (other_name := prompt_column.choose(table, candidates)):
         keys["prompt"] = other_name
     if "prompt" in usual and "prompt" in keys and len(table) > 1:
-        _refuse_unique_prompts(table, keys["prompt"], spec_keys["prompt"])
+        prompt_column.refuse_unique(table, keys["prompt"], spec_keys["prompt"])
     numeric = {own: keys[own] for own in named if own in keys and own not in _TEXTS}
     try:
         numbers = read_numbers(
@@ -84,6 +75,9 @@ def read_samples(
         raise InputError(f"{error}{hint}") from None
     columns = {own: numbers[key] for own, key in numeric.items()}
     _refuse_summary_row(table, columns["r1"])
+    if candidates and "prompt" not in keys:
+        rewards = {keys[own]: x for own, x in columns.items() if re.fullmatch(r"r\d+", own)}
+        prompt_column.refuse_ambiguous(table, candidates, rewards, spec_keys["prompt"])
     _check_start(table, keys, columns)
     _note_unused(table, named, keys, spec_keys, usage)
 
@@ -106,33 +100,6 @@ def _found_by_name(
     exact = table.header if rewards == {"r1", "r2"} else ()
     present = (own for own in usual if own in table.columns)
     return {own: own for own in present if own not in ("x", "volume") or own in exact}
-
-
-def _prompt_column(table: UserTable, candidates: Iterable[str]) -> str | None:
-    """Choose among the columns that are named like prompts."""
-    ranked = []
-    for match in filter(None, map(_PROMPT_NAME.fullmatch, candidates)):
-        key = match[0]
-        word = _PROMPT_WORDS.index(match["word"])
-        distinct = len(table.columns[key].unique())
-        # A column such as `input` may hold the scored texts, of which a few are equal by chance.
-        most = len(table) - 1 if word <= _PROMPT_WORDS.index("query") else len(table) // 2
-        if distinct <= most:
-            ranked.append((word, key))
-    return min(ranked)[1] if ranked else None
-
-
-def _repeats(table: UserTable, key: str) -> bool:
-    return len(table.columns[key].unique()) < len(table)
-
-
-def _refuse_unique_prompts(table: UserTable, key: str, spec_key: str) -> None:
-    if not _repeats(table, key):
-        raise InputError(
-            f"{table.path}: every row has a prompt of its own in the column {key!r}, so a curator "
-            "has nothing to choose between. To let replies to different prompts compete, set "
-            f'{spec_key} = ""'
-        )
 
 
 def with_rewards(table: ScoredTable, wanted: Sequence[str], usage: Usage) -> ScoredTable:
