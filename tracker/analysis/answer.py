@@ -48,7 +48,7 @@ def answer_to(db: Database, question: str, request: ComparisonRequest) -> "Answe
     answer: Answer = load(comparison.answer)(db, own)
     findings = partial(_with_outdated_notice, answer.findings, db, comparison, own.filters)
     # Set in place, since a copy would lose what the answer has cached.
-    vars(answer).update(question=question, db=db, experiments=own.filters.experiments, ask=own)
+    vars(answer).update(question=question, db=db, experiments=own.filters.experiments)
     vars(answer).update(findings=findings)
     return answer
 
@@ -149,7 +149,6 @@ class Answer:
     question: str = ""  # `answer_to` fills in the rest
     db: Database = None  # type: ignore[assignment]
     experiments: Sequence[str] | None = None  # those that the filters chose
-    ask: ComparisonRequest = field(default_factory=ComparisonRequest)
 
     def table(self, name: str | None) -> AnswerTable:
         """Return the table of this name, or the main one for None."""
