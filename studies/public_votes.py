@@ -7,10 +7,10 @@ Polarization Lab of the University of Notre Dame, CC BY 4.0. POPQUORN: Pei and J
 import tomllib
 from pathlib import Path
 
+from tracker.kinds.landscape.store.vote_table import VoteTable
 from tracker.kinds.landscape.votes.grouping import group_votes
 from tracker.kinds.landscape.votes.keys import VoteKeys, read_vote_groups
 from tracker.kinds.landscape.votes.reading import read_votes
-from tracker.kinds.landscape.votes.table import VoteTable
 from tracker.specs.usage import Usage
 from tracker.specs.validation import validate
 

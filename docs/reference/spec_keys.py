@@ -16,8 +16,6 @@ from tracker.specs.validation import Strict
 
 Model = type[Strict]
 
-_NOT_IN_SPECS = {"VoteGroup", "VoteKeys"}  # no spec can name these models, so users see no such key
-
 
 def _subclasses(base: Model) -> Iterator[Model]:
     for model in base.__subclasses__():
@@ -39,7 +37,7 @@ def declared_keys() -> dict[str, dict[str, FieldInfo]]:
         }
         if own and model.__module__.startswith(("tracker.kinds.", sweep.__name__)):
             found[model.__name__] = own
-    return {name: keys for name, keys in found.items() if name not in _NOT_IN_SPECS}
+    return found
 
 
 def check(declared: dict[str, Any], described: dict[str, Any]) -> None:

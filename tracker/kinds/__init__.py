@@ -31,7 +31,7 @@ LANDSCAPE = Manifest(
     "landscape",
     result_version=2,
     implied_by=["landscape"],
-    table_keys=["landscape.data"],
+    table_keys=["landscape.data", "landscape.raters", "landscape.items"],
     views="tracker.kinds.landscape",
     comparisons=[
         _comparison(
@@ -147,6 +147,8 @@ RETRAINING = Manifest(
     implied_by=["model", "rounds"],
     table_keys=[
         "model.data",
+        "model.raters",
+        "model.items",
         "model.prompts",
         "model.real",
         "instrument.items",

@@ -21,6 +21,9 @@ def trace(db: Database, run: str, out: Output) -> None:
     if "group_result" in record.rows and not in_paper:
         query = f"SELECT * FROM all_group_traces WHERE {own} ORDER BY t, group_name"
         only = ["t", "group_name", "mass", "mean_reward", "var_reward"]
+    if "held_out_gain" in record.rows:
+        query = f"SELECT * FROM all_held_out_gains WHERE {own} ORDER BY t, group_name"
+        only = ["t", "group_name", "gain", "ci_low", "ci_high"]
     with stream(db, query) as rows:
         if not out.rows(rows, only=only):
             out.sentence("This run has no trace.")

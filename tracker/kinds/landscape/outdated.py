@@ -9,10 +9,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from tracker.core.plan import Plan
+from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
 from tracker.engine.groups.params import ScoredTable
 from tracker.kinds.landscape.spec.groups import UNWRITTEN, role
 from tracker.kinds.landscape.store.datasets import load_samples
+from tracker.kinds.landscape.store.vote_table import VoteTable
+from tracker.kinds.landscape.store.votes import is_votes, origin_of
 from tracker.specs.tables.grids import header_key
 from tracker.store import experiments
 from tracker.store.schema import run
@@ -36,13 +39,19 @@ def outdated_runs(
     if not (others := [row for row in connection.execute(query) if row[0] not in own]):
         return
     read = [each for each in plan.inputs.values() if isinstance(each, ScoredTable) and each.fresh]
+    votes = [each for each in plan.inputs.values() if isinstance(each, VoteTable)]
     settings = {_setting(job.spec) for job in plan.jobs if plan.jobs.keys[job.place]}
     group_names = {digest(stored_json(job.spec).get("names")) for job in plan.jobs}
 
     @cache
     def is_superseded(name: str, table_id: str, old_method: bool, same_groups: bool) -> bool:
+        if table_id in plan.inputs:
+            return False
+        if is_votes(connection, table_id):
+            old_origin = origin_of(connection, table_id)
+            return any(_corrects(new.origin, old_origin) for new in votes)
         same_name = [table for table in read if _base(table.origin.get("file_name")) == _base(name)]
-        if not same_name or table_id in plan.inputs:
+        if not same_name:
             return False
         old = load_samples(connection, table_id)
         path, sheet = old.origin.get("path", name), old.origin.get("sheet")
@@ -70,6 +79,13 @@ def _base(path: str | None) -> str:
 
 def _setting(spec: str) -> str:
     return digest({key: v for key, v in stored_json(spec).items() if key not in UNWRITTEN})
+
+
+def _corrects(new: Row, old: Row) -> bool:
+    """Whether votes were read from the path of older ones, and the same keys gave other content."""
+    same_file = all(new.get(key) == old.get(key) for key in ("path", "sheet"))
+    before = old["checksums"]
+    return same_file and any(before.get(key, now) != now for key, now in new["checksums"].items())
 
 
 def _has_changed(old: ScoredTable, new: ScoredTable) -> bool:

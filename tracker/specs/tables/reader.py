@@ -36,9 +36,9 @@ class Format(NamedTuple):
 class MissingColumn(InputError):
     """The table lacks a required column. The caller may know a key with which to name another."""
 
-    def __init__(self, message: str, column: str = "") -> None:
+    def __init__(self, message: str, column: str = "", header: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.column = column
+        self.column, self.header = column, header  # the header is the likeliest row
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ def _choose(file: object, candidates: Iterator[Grid | Columns], needed: dict[str
     missing = next(name for key, name in needed.items() if key not in present)
     others = [cell[:40] for cell in nearest[1][:1000] if header_key(cell) not in needed]
     hint = suggest(missing, others, "The others are") if others else "Add it to the header"
-    raise MissingColumn(f"{file}: there is no column {missing!r}. {hint}", missing)
+    raise MissingColumn(f"{file}: there is no column {missing!r}. {hint}", missing, nearest[1])
 
 
 def _only_one(file: object, fitting: Sequence[Columns]) -> Columns:

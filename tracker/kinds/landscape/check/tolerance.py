@@ -6,6 +6,7 @@ from tracker.core.rows import Row
 from tracker.core.tolerance import Tolerance
 from tracker.kinds.landscape.store.columns import SOURCE_COLUMNS
 from tracker.kinds.landscape.store.group_schema import LABELS
+from tracker.kinds.landscape.store.vote_schema import VOTE_LABELS
 
 # The columns that a run of an older release lacks until `tracker db upgrade` has completed it.
 BACKFILLED_COLUMNS = (
@@ -36,6 +37,6 @@ TOLERANCE = Tolerance(
     | dict.fromkeys(("ci_low", "ci_high", "value"), 0.05)
     | {"stability": 0.5},
     # For the runs of an older release, `settled` was judged from the recorded steps alone.
-    ignored={"method", "reason", "settled", *SOURCE_COLUMNS, *LABELS},
+    ignored={"method", "reason", "settled", *SOURCE_COLUMNS, *LABELS, *VOTE_LABELS},
     excuses=_differs_by_rounding,
 )

@@ -14,7 +14,7 @@ from tracker.kinds.landscape.compute.group_rows import group_rows
 from tracker.kinds.landscape.compute.result import LandscapeResult
 from tracker.kinds.landscape.spec.inputs import LandscapeInputs, landscape_inputs
 from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
-from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
+from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, type_of
 
 # What a landscape type adds to a run that has dynamics, as rows by table. A row of `landscape_run`
 # adds columns to the run's own. A type names its analysis in `LandscapeType.analysis_path`.
@@ -37,16 +37,21 @@ class LandscapeComputer:
         keys = stored_json(job.spec)
         spec, all_but_q = ResolvedLandscape.model_validate(keys), keys | {"q": None}
         if not self._last or self._last[0] != all_but_q:
+            if path := type_of(keys["landscape"]).computer_path:
+                return load(path)(spec, self._tables, job, context)
             inputs = self.inputs(spec)
             self._last = all_but_q, inputs, rows.parameter_columns(spec, inputs)
         _, inputs, parameters = self._last
         with context.progress(spec.steps * (3 if spec.refine else 1), "steps") as advance:
             result = self.engines.for_spec(spec).run(spec, inputs, _step_counter(advance))
 
-        run = parameters | (job.hints.get("origin") or {}) | rows.result_columns(result)
+        run = (
+            parameters | (job.hints.get("origin") or {}) | rows.result_columns(result, not spec.kl)
+        )
         if spec.q is not None:
             run["q"] = spec.q
-        groups = [rows.group_columns(group, bool(result.base.limit)) for group in result.groups]
+        has_limit = bool(result.base.limit)
+        groups = [rows.group_columns(group, has_limit, not spec.kl) for group in result.groups]
         tables = {
             "verdict": self._verdict_rows(result.verdicts),
             "claim": rows.claim_rows(result),

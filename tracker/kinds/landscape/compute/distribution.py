@@ -19,6 +19,11 @@ def distribution(db: Database, run: str, step: int | None = None) -> Rows:
     """Give a row for each atom, by default after the last step. Later steps are computed too."""
     with db.reading() as connection:
         record = runs.find_record(connection, run, ["summary"])
+        if "vote_run" in record.rows:
+            raise InputError(
+                f"run {record.run['run_id'][:8]} is on votes, where each fold of raters has a "
+                "model of its own. The view landscape_texts has the items that take over"
+            )
         tables = {own: load_samples(connection, own) for own in table_ids(record)}
     if all(row["m_final"] is None for row in record.rows.get("landscape_run", ())):
         raise InputError(

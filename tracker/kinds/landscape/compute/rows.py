@@ -15,30 +15,38 @@ from tracker.kinds.landscape.store.columns import SHAPE_COLUMNS
 from tracker.kinds.landscape.store.schema import grid_level, landscape_run
 
 _EMPTY_RUN = dict.fromkeys(landscape_run.columns.keys()[1:])
+_COPIED = (
+    *("temperature", "steps", "record_every", "refine", "k", "k_method", "n_mc", "seed"),
+    *("n_groups", "real_share", "choice", "rule", "kl"),
+)
+
+
+def spec_columns(spec: ResolvedLandscape) -> Row:
+    """A row of `landscape_run` with the parameters that the spec alone gives."""
+    groups = spec.each_group()
+    return _EMPTY_RUN | {
+        "landscape_type": spec.landscape.type,
+        **{f"init_{key}": getattr(spec.init, key) for key in ("type", "mean", "sd")},
+        **{key: getattr(spec, key) for key in _COPIED},
+        "q": groups[0].share if len(groups) == 2 and not groups[0].schedule else None,
+        "audit_form": spec.audit_form or "groups",
+    }
 
 
 def parameter_columns(spec: ResolvedLandscape, inputs: LandscapeInputs) -> Row:
-    """A row of `landscape_run` with the spec's parameters, and no results yet."""
-    shape, groups, table = spec.landscape.to_json(), spec.each_group(), inputs.table
+    """A row of `landscape_run` with the parameters of the spec and its atoms, and no results."""
+    shape, table = spec.landscape.to_json(), inputs.table
     own = [
         {key: x for key, x in group.to_json().items() if key not in ("share", "schedule")}
-        for group in groups
+        for group in spec.each_group()
     ]
     setting = [shape, spec.init.to_json(), spec.temperature, *([] if own == [{}, {}] else [own])]
-    copied = "temperature steps record_every refine k k_method n_mc seed n_groups real_share choice"
-    return _EMPTY_RUN | {
+    return spec_columns(spec) | {
         "landscape_id": digest(setting),
-        "landscape_type": spec.landscape.type,
         "dataset_id": table.digest if table else None,
         **{key: _number(shape.get(key), whole=key in ("n", "dim")) for key in SHAPE_COLUMNS},
-        **{f"init_{key}": getattr(spec.init, key) for key in ("type", "mean", "sd")},
-        **{key: getattr(spec, key) for key in copied.split()},
-        "q": groups[0].share if len(groups) == 2 and not groups[0].schedule else None,
-        "audit_form": spec.audit_form or "groups",
         "n_prompts": len(table.texts["prompt"]) if table and "prompt" in table.texts else None,
         "sample": inputs.is_sample,
-        "rule": spec.to_json().get("rule", "own"),
-        "kl": spec.to_json().get("kl", 0.0),
     }
 
 
@@ -48,13 +56,13 @@ def _number(value: Any, whole: bool) -> float | None:
     return value if fits else None
 
 
-def result_columns(result: LandscapeResult) -> Row:
-    """The results in a row of `landscape_run`."""
+def result_columns(result: LandscapeResult, exact_zeros: bool) -> Row:
+    """The results in a row of `landscape_run`. `exact_zeros` is as in `group_columns`."""
     return {
         **_end_columns(result.base),
         **result.columns,
         "eps": result.eps,
-        "outcome": _outcome(result.base) if result.has_outcome else None,
+        "outcome": _outcome(result.base, exact_zeros) if result.has_outcome else None,
         "settled": result.settled,
         "grid_error": _grid_error(result.grids.values()) if result.grids else None,
     }
@@ -74,10 +82,13 @@ def grid_rows(result: LandscapeResult) -> list[Row]:
     ]
 
 
-def group_columns(group: GroupResult, has_limit: bool) -> Row:
-    """The results in a row of `group_result`."""
+def group_columns(group: GroupResult, has_limit: bool, exact_zeros: bool = True) -> Row:
+    """The results in a row of `group_result`.
+
+    With `exact_zeros`, a lost basin has no mass at all in the limit. A KL penalty leaves some.
+    """
     mass = group.mass_limit if has_limit else group.mass_final
-    return group._asdict() | {"kept": _is_kept(mass, has_limit)}
+    return group._asdict() | {"kept": _is_kept(mass, has_limit and exact_zeros)}
 
 
 class VerdictRows:
@@ -107,15 +118,16 @@ def _end_columns(grid: GridResult) -> Row:
     return columns
 
 
-def _is_kept(mass: float | None, in_the_limit: bool) -> bool | None:
-    return None if mass is None else mass > (0 if in_the_limit else GONE)
+def _is_kept(mass: float | None, exact: bool) -> bool | None:
+    return None if mass is None else mass > (0 if exact else GONE)
 
 
-def _outcome(grid: GridResult) -> str | None:
+def _outcome(grid: GridResult, exact_zeros: bool) -> str | None:
     """Name the regions that keep mass in the limit, or at the last step if there is no limit."""
     if not grid.final:
         return None
-    *basins, outside = (_is_kept(mass, bool(grid.limit)) for mass in grid.limit or grid.final)
+    exact = bool(grid.limit) and exact_zeros
+    *basins, outside = (_is_kept(mass, exact) for mass in grid.limit or grid.final)
     if None in basins:
         return None
     if len(basins) != 2:

@@ -50,6 +50,10 @@ class ResolvedShape(Resolved):
     def is_table(self) -> bool:
         return self.type == "table"
 
+    @property
+    def is_votes(self) -> bool:
+        return self.type == "votes"
+
 
 class ResolvedCuration(ResolvedSpec):
     """The keys of any resolved spec in which groups curate samples.
@@ -144,7 +148,7 @@ class ResolvedLandscape(ResolvedCuration):
     seed: int | None = None
 
     dependent_keys: ClassVar = {
-        "landscape.path": ["landscape.data", "group_names"],
+        "landscape.path": ["landscape.data", "landscape.clustered", "group_names"],
         "groups.*.eps": ["groups.*.good", "groups.*.top"],
         "groups.*.good": ["groups.*.eps", "groups.*.top"],
         "groups.*.top": ["groups.*.eps", "groups.*.good"],
@@ -177,6 +181,14 @@ class ResolvedLandscape(ResolvedCuration):
 
     def written(self, record: Record) -> Row:
         spec = self.with_written_groups(record, self.landscape.is_table)
+        if self.landscape.is_votes:  # a group without a written share has that of its votes
+            rows = record.rows.get("group_result")
+            spec["groups"] = (
+                {row["group_name"]: stored_json(row["written"]) for row in rows}
+                if rows
+                else {self.names.get(own, own): x for own, x in spec["groups"].items()}
+            )
+            return {key: value for key, value in spec.items() if key != "init"}
         if groups := spec.get("groups", {}).values():
             if all("optimum" in group for group in groups):
                 spec["landscape"].pop("d", None)

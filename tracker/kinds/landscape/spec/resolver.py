@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from tracker import settings
 from tracker.core.address import Address
 from tracker.core.jobs import Job, make_job
+from tracker.core.registry import load
 from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.engine.groups.params import TOP
@@ -26,7 +27,8 @@ from tracker.kinds.landscape.spec.groups import (
     resolved_names,
 )
 from tracker.kinds.landscape.spec.resolved import ResolvedInit, ResolvedLandscape
-from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, Description, LandscapeType
+from tracker.kinds.landscape.spec.table_type import with_pointer_to_votes
+from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, Description, LandscapeType, type_of
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Real, Text, Whole, refuse_misplaced, validate
 
@@ -83,16 +85,25 @@ class LandscapeResolver(Resolver):
     def whole_keys(self, grid: Row) -> Collection[str]:
         shapes = shape if isinstance(shape := grid.get("landscape"), list) else [shape]
         flat = any(not isinstance(each, dict) or each.get("dim") not in (2, [2]) for each in shapes)
-        return () if flat else list(point_keys(grid))
+        own = (key for each in shapes for key in type_of(each).whole_keys(grid, "landscape"))
+        return [*own, *(() if flat else point_keys(grid))]
 
     def warnings(self) -> Iterable[str]:
         return self._usage.warnings()
 
     def resolve(self, point: Row) -> Job:
+        try:
+            return self._resolve(point)
+        except InputError as error:
+            raise with_pointer_to_votes(error, point.get("landscape"), self._planning) from None
+
+    def _resolve(self, point: Row) -> Job:
         if point.keys() != self._checked:
             tables: Row = {"landscape": LANDSCAPE_TYPES.values(), "init": [atoms.InitSpec]}
             refuse_misplaced(point, LandscapeSpec, tables)
             self._checked = set(point)
+        if path := type_of(point.get("landscape")).resolver_path:
+            return load(path)(point, self._planning)
         spec = validate(LandscapeSpec, point)
         groups, extensions = _groups(spec), spec.extensions()
         settings.STEPS.check(spec.steps, "steps")

@@ -15,6 +15,7 @@ from tracker.engine.numerics import Floats
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec import prompt_column
 from tracker.kinds.landscape.spec.groups import role
+from tracker.kinds.landscape.spec.vote_signs import may_be_votes, pointer_to_votes
 from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
 from tracker.specs.tables.numbers import read_numbers, refuse
@@ -80,6 +81,9 @@ def read_samples(
         prompt_column.refuse_ambiguous(table, candidates, rewards, spec_keys["prompt"])
     _check_start(table, keys, columns)
     _note_unused(table, named, keys, spec_keys, usage)
+    suspect = "round" not in keys and may_be_votes(table.header)
+    if suspect and (words := pointer_to_votes(path, format)):
+        usage.remark(f"{words}.")
 
     texts = {"text": table.texts(keys["text"])} if "text" in keys else {}
     if "prompt" in keys:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +17,7 @@ from tracker.engine.landscapes.params import EPS, Shape
 from tracker.engine.landscapes.shapes import Scored
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import Groups, Size, role
-from tracker.kinds.landscape.spec.types import Description, LandscapeType
+from tracker.kinds.landscape.spec.types import Description, LandscapeType, type_of
 from tracker.kinds.landscape.store.datasets import find_samples
 from tracker.specs.files import locate
 from tracker.specs.planning import Planning
@@ -160,6 +161,24 @@ class TableType(LandscapeType):
             name = str(self.path)
         origin = {"file_name": name, "sheet": self.sheet, **path_origin(source, planning.folder)}
         return replace(table, origin={**origin, **table.origin})
+
+
+def with_pointer_to_votes(error: InputError, keys: Any, planning: Planning) -> InputError:
+    """The error of a spec, with advice if the table that these keys name looks like votes."""
+    from tracker.kinds.landscape.spec.vote_signs import pointer_to_votes  # it imports PyArrow
+    from tracker.specs.tables.reader import Format
+
+    if not isinstance(keys, dict) or type_of(keys) not in (TableType, LandscapeType):
+        return error
+    words = None
+    if "rater_column" in keys:
+        words = 'The key rater_column belongs to type = "votes"'
+    elif isinstance(source := keys.get("data") or keys.get("path"), MemoryTable | str):
+        with suppress(InputError):
+            sheet, quotes = keys.get("sheet"), keys.get("quotes")
+            file = source if isinstance(source, MemoryTable) else locate(planning.folder, source)
+            words = pointer_to_votes(file, Format(sheet and str(sheet), quotes))
+    return InputError(f"{str(error).rstrip('.')}. {words}") if words else error
 
 
 def path_origin(source: Path | MemoryTable, folder: Path) -> Row:

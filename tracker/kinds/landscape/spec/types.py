@@ -4,7 +4,7 @@ A type is a pydantic model of that table's keys. The least that a new one needs 
 method `atoms`; the built-in types also describe themselves without building their atoms.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ LANDSCAPE_TYPES: Registry[type["LandscapeType"]] = Registry(
         "plateau": f"{__name__}:PlateauType",
         "quadratic": f"{__name__}:QuadraticType",
         "table": "tracker.kinds.landscape.spec.table_type:TableType",
+        "votes": "tracker.kinds.landscape.votes.type:VotesType",
     },
 )
 
@@ -57,6 +58,15 @@ class LandscapeType(Strict):
     group_key: ClassVar[str] = ""  # the key of a group that tells this landscape its reward
     # The `compute.computer.Analysis` that adds to each of its runs, as "module:name".
     analysis_path: ClassVar[str | None] = None
+    # For a type with a method of its own in place of atoms: the functions that make a point's job
+    # and compute that job, as "module:name".
+    resolver_path: ClassVar[str | None] = None
+    computer_path: ClassVar[str | None] = None
+
+    @classmethod
+    def whole_keys(cls, grid: Row, table: str) -> Iterable[str]:
+        """The dotted keys of a spec whose one value is a list or a table, and so is not swept."""
+        return ()
 
     def atoms(self) -> Atoms:
         """Build the atoms and their rewards. A new type implements this."""
@@ -175,6 +185,14 @@ class QuadraticType(LandscapeType):
                 f"{what} off the grid, which ends at half_width = {self.half_width:g}. Raise "
                 f"{planning.table}.half_width"
             )
+
+
+def type_of(keys: Any) -> type[LandscapeType]:
+    """The type that a spec's table names or implies. The base class stands in for any other."""
+    if not isinstance(keys, dict):
+        return LandscapeType
+    name = keys.get("type", "votes" if "rater_column" in keys else "")
+    return LANDSCAPE_TYPES.get(str(name).strip().lower()) or LandscapeType
 
 
 def _described_by_atoms(keys: Row, label: str, atoms: Atoms) -> Description:

@@ -1,4 +1,4 @@
-"""Users' tables of scores, kept once each under the hash of their content."""
+"""Users' tables of scores and sets of votes, kept once each under the hash of their content."""
 
 from collections.abc import Callable, Iterable
 
@@ -12,13 +12,15 @@ from tracker.core.text import stored_json, to_json
 from tracker.engine.groups.params import ScoredTable
 from tracker.errors import InputError
 from tracker.kinds.landscape.store.group_schema import dataset, dataset_chunk, dataset_text
+from tracker.kinds.landscape.store.vote_table import VoteTable
+from tracker.kinds.landscape.store.votes import is_votes, load_votes, save_votes
 from tracker.store.migrate import open_database
 
 _NUMBERS_PER_CHUNK, _TEXTS_PER_CHUNK = 1_000_000, 2000
 
 
 class TableStore(InputStore):
-    """The store of the tables that landscape and retraining runs are computed from."""
+    """The store of the tables and votes that landscape and retraining runs are computed from."""
 
     def __init__(self, tables_of: Callable[[Record], Iterable[str]]) -> None:
         self._tables_of = tables_of
@@ -29,11 +31,18 @@ class TableStore(InputStore):
     def has(self, connection: sa.Connection, input_id: str) -> bool:
         return has_samples(connection, input_id)
 
-    def save(self, connection: sa.Connection, content: ScoredTable) -> None:
-        save_samples(connection, content)
+    def save(self, connection: sa.Connection, content: ScoredTable | VoteTable) -> None:
+        if isinstance(content, VoteTable):
+            save_votes(connection, content)
+        else:
+            save_samples(connection, content)
 
-    def load(self, connection: sa.Connection, input_id: str) -> ScoredTable:
-        return load_samples(connection, input_id)
+    def load(self, connection: sa.Connection, input_id: str) -> ScoredTable | VoteTable:
+        return _load(connection, input_id)
+
+
+def _load(connection: sa.Connection, input_id: str) -> ScoredTable | VoteTable:
+    return (load_votes if is_votes(connection, input_id) else load_samples)(connection, input_id)
 
 
 def table_ids(record: Record) -> list[str]:
@@ -81,6 +90,13 @@ def load_samples(connection: sa.Connection, dataset_id: str) -> ScoredTable:
 
 def find_samples(address: Address, prefix: str, key: str) -> ScoredTable:
     """The stored table whose id starts with `prefix`, which is the value of a spec's `key`."""
+    if isinstance(table := find_input(address, prefix, key), VoteTable):
+        raise InputError(f'{key} names a set of votes, which needs type = "votes"')
+    return table
+
+
+def find_input(address: Address, prefix: str, key: str) -> ScoredTable | VoteTable:
+    """The same, for a table or a set of votes."""
     start = prefix.strip().lower()
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
         known = connection.scalars(sa.select(dataset.c.dataset_id))
@@ -89,7 +105,8 @@ def find_samples(address: Address, prefix: str, key: str) -> ScoredTable:
             raise InputError(f"{key} = {prefix!r} starts several ids. Give more of it")
         if not found:
             raise InputError(
-                f"{key} = {prefix!r:.80}: this history has no table with that id. The view "
-                f"landscape_tables lists them, and a file is given as {key.replace('data', 'path')}"
+                f"{key} = {prefix!r:.80}: this history has no table with that id. The views "
+                "landscape_tables and vote_sets list them, and a file is given as "
+                + key.replace("data", "path")
             )
-        return load_samples(connection, found[0])
+        return _load(connection, found[0])

@@ -81,4 +81,4 @@ vote_left_out = part_of_run(
 )
 
 VOTE_PARTS = (vote_run, held_out_gain, group_gap, dividing_item, vote_left_out)
-VOTE_LABELS = ("group_column", "clustered", "n_repeated")  # equal runs may differ in these
+VOTE_LABELS = ("group_column", "n_repeated")  # equal runs may differ in these

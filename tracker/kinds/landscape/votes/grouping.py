@@ -12,10 +12,10 @@ from tracker.engine.votes.ordering import fingerprints
 from tracker.engine.votes.params import FOLDS, Votes
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import normalised
+from tracker.kinds.landscape.store.vote_table import LeftOut, VoteTable
 from tracker.kinds.landscape.votes.cells import MISSING, Cells, plain
 from tracker.kinds.landscape.votes.keys import VoteGroup, VoteKeys
 from tracker.kinds.landscape.votes.reading import RawVotes
-from tracker.kinds.landscape.votes.table import LeftOut, VoteTable
 
 EVERYONE = "all"  # the one group of votes without a group column
 _ONE_PROMPT = 'To let all items compete, set landscape.prompt_column = ""'

@@ -12,8 +12,7 @@ from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, Size
 from tracker.specs.validation import Name, Strict, TableOrText, Text, Whole, validate
 
-# The keys that take a DataFrame, and those whose one value is a list or a table.
-TABLE_KEYS = ("data", "raters", "items")
+# The keys whose one value is a list or a table.
 WHOLE_KEYS = ("vote_values", "exclude", "item_columns", "ignore_columns")
 
 Shape = Literal["ratings", "pairs", "chosen", "matrix"]
@@ -24,6 +23,12 @@ _NEEDED: dict[Shape, tuple[str, ...]] = {
     "matrix": (),
 }
 _MEANINGS = ("a", "b", "tie", "skip")
+_REFUSED = {
+    "temperature": "the groups share one, so that a noisy group is not scaled up",
+    "column": "`values` says which raters are in a group",
+    "schedule": "held-out gains are for shares that stay the same",
+    **dict.fromkeys(("eps", "good", "top"), "a group has a held-out gain, and no basin"),
+}
 
 
 def _as_texts(value: Any) -> Any:
@@ -47,12 +52,13 @@ class VoteKeys(Strict):
 
     `raters` and `items` are tables that are joined by id. `vote_values` maps words to numbers, to
     "skip", or for pairs to "a", "b" or "tie". `exclude` leaves out whatever has one of
-    these values in a column of any of the three tables.
+    these values in a column of any of the three tables. `clustered` says that the groups were
+    found in these same votes; Polis's are recognised.
     """
 
     path: Annotated[Text, Field(min_length=1)] | None = None
     data: TableOrText | None = None
-    rater_column: Name
+    rater_column: Name = ""  # stored votes need none
     item_column: Name | None = None
     vote_column: Name | None = None
     item_a_column: Name | None = None
@@ -65,6 +71,7 @@ class VoteKeys(Strict):
     vote_values: dict[Text, Annotated[float | str, BeforeValidator(_meaning)]] | None = None
     higher_is_better: bool = True
     group_column: Name | None = None
+    clustered: bool | None = None
     prompt_column: Text | None = None
     text_column: Text | None = None
     text_a_column: Name | None = None
@@ -104,6 +111,8 @@ class VoteKeys(Strict):
         """The columns that make up a vote, by their keys. For pairs `vote_column` is the winner."""
         given = vars(self) | {"winner_column": self.winner_column or self.vote_column}
         needed = _NEEDED[self.layout]
+        if not self.rater_column:
+            raise InputError("the key 'landscape.rater_column' is missing: it says who voted")
         if missing := [key for key in needed if not given[key]]:
             raise InputError(
                 f"the key 'landscape.{missing[0]}' is missing: these votes need {listing(needed)}"
@@ -145,4 +154,7 @@ def read_vote_groups(data: Any) -> Mapping[str, VoteGroup]:
     if not isinstance(data, dict) or not all(name.strip() for name in data):
         raise InputError("groups must have a table for each group, such as [groups.young]")
     settings.GROUPS.check(len(data), "[groups]")
+    for name, keys in data.items():
+        for key in (key for key in _REFUSED if isinstance(keys, dict) and key in keys):
+            raise InputError(f"groups.{name}.{key} has no meaning with votes: {_REFUSED[key]}")
     return {name: validate(VoteGroup, keys, f"groups.{name}") for name, keys in data.items()}

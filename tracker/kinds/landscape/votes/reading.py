@@ -70,14 +70,17 @@ class _Cast(NamedTuple):
         return self.items.codes.size // self.value.size
 
 
-def read_votes(keys: VoteKeys, folder: Path, usage: Usage) -> RawVotes:
+def read_votes(
+    keys: VoteKeys, folder: Path, usage: Usage, spec_table: str = "landscape"
+) -> RawVotes:
     """Read the tables that the keys name. Paths are relative to `folder`."""
     if (keys.path is None) == (keys.data is None) or isinstance(keys.data, str):
         raise InputError(
             "votes need either landscape.path, which names a file, or landscape.data, which takes "
-            "a DataFrame or a dict of arrays"
+            "a DataFrame, a dict of arrays or the id of stored votes"
         )
-    usage.keys(keys.model_fields_set, keys.idle_keys(), "landscape")
+    columns = keys.vote_columns()
+    usage.keys(keys.model_fields_set, keys.idle_keys(), spec_table)
     of_raters = [keys.group_column or "", *keys.exclude]
     of_items = [keys.prompt_name, keys.text_name, *keys.exclude]
     raters = side_table(keys, "raters", keys.rater_column, of_raters, folder)
@@ -101,9 +104,9 @@ def read_votes(keys: VoteKeys, folder: Path, usage: Usage) -> RawVotes:
         unused = table.others({*table.columns, *map(header_key, cast.item_columns)})
         usage.columns(str(table.path), table.header, unused, "Only what is used is stored.")
     origin = {
-        "file_name": source.name if isinstance(source, Path) else None,
-        **keys.vote_columns(),
+        **columns,
         "group_column": keys.group_column,
+        "clustered": any(_has_polis_groups(each, keys.group_column) for each in tables),
         "prompt_column": keys.prompt_name if prompt else None,
         "text_column": (keys.text_a_column or keys.text_name) if text else None,
     }
@@ -252,6 +255,14 @@ def _groups(name: str, tables: list[Joined], rater: Cells, listed: Listing | Non
         cells = listed.agreed(cells, "rater", "groups")
     cells = cells.take(holder.rows)
     return cells.take(one_each(rater, cells, "rater", "groups"))
+
+
+def _has_polis_groups(joined: Joined, name: str | None) -> bool:
+    """Whether the groups are those of a Polis export, which are clusters of its votes."""
+    header = joined.table.header
+    if header_key(name or "") != "group_id" or not joined.has("group_id"):
+        return False
+    return "group-id" in header or "n_agree" in map(header_key, header)
 
 
 def _excluded(

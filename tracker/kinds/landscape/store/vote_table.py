@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,9 +49,11 @@ class VoteTable:
     @cached_property
     def votes(self) -> Votes:
         """The votes, turned so that higher is better."""
-        if self.higher_is_better:
-            return self.recorded
-        return replace(self.recorded, value=(self.recorded.other is not None) - self.recorded.value)
+        return replace(self.recorded, value=self.turned(self.recorded.value))
+
+    def turned(self, value: Any) -> Any:
+        """Votes as cast, turned so that higher is better. Turning them again gives them back."""
+        return value if self.higher_is_better else (self.recorded.other is not None) - value
 
     @cached_property
     def digest(self) -> str:
