@@ -3,28 +3,20 @@
 A family is the runs on one table or type of landscape whose groups have the same names.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from tracker.core.output import is_number
+from tracker.core.output import cell, is_number
 from tracker.core.rows import Row, Rows, dotted
-from tracker.core.text import digest, stored_json, suggest
+from tracker.core.text import stored_json, suggest
 from tracker.errors import InputError
-from tracker.kinds.landscape.spec.groups import UNWRITTEN
+from tracker.kinds.landscape.compare.typed_keys import TypedKeys, is_content, is_origin
 from tracker.kinds.landscape.spec.resolved import ResolvedCuration
 from tracker.kinds.landscape.summary import wording
-
-_DEFAULTS: Row = {
-    "real_share": 0.0,
-    "choice": "bradley_terry",
-    "k": "inf",
-    "rule": "own",
-    "kl": 0.0,
-}
-_NOT_KEYS = ("kind", "q", "groups", "audit_form", "k_method", "record_every", "refine", "draws")
+from tracker.store.database import Database
 
 
 @dataclass(frozen=True)
@@ -35,33 +27,42 @@ class Run:
     keys: Row
 
     @property
+    def id(self) -> str:
+        return self.groups[0]["run_id"]
+
+    @property
     def served(self) -> bool:
         """Whether every group keeps mass."""
         return all(row["kept"] for row in self.groups)
 
+    def label(self, keys: Sequence[str]) -> str:
+        """Its values of some keys, as in "rule = nash, kl = 1"."""
+        values = ((key, self.keys.get(key)) for key in keys)
+        return ", ".join(
+            f"{short(key)} = {'default' if x is None else cell(rounded(x))}" for key, x in values
+        )
+
 
 @dataclass(frozen=True)
 class Family:
-    """Runs that can be set side by side. `against` is the key that the user chose, if any."""
+    """Runs that can be set side by side. `against` is the key that the user chose, if any.
+
+    The `implied` keys follow from others, as one of several shares that add up to 1 does.
+    """
 
     source: str
     names: tuple[str, ...]
     runs: list[Run]
     against: str | None
+    implied: Sequence[str] = ()
 
     @cached_property
     def varying(self) -> list[str]:
-        """The keys that differ between its runs: the chosen one first, then those with most values.
-
-        The last share to vary is left out, since shares add up to 1.
-        """
-        every = dict.fromkeys(key for run in self.runs for key in run.keys)
-        sizes = {key: len({str(run.keys.get(key)) for run in self.runs}) for key in every}
-        shares = [key for key in self.shares if sizes[key] > 1]
-        implied = [key for key in shares if key != self.against][-1:]
-        found = [key for key, size in sizes.items() if size > 1 and key not in implied]
-        found = sorted(found, key=lambda key: (key == "seed", key not in shares, -sizes[key]))
-        return list(dict.fromkeys([*filter(every.__contains__, [self.against or ""]), *found]))
+        """The keys that differ between its runs: the chosen one, then those with most values."""
+        sizes = _sizes(self.runs)
+        found = [key for key, size in sizes.items() if size > 1 and key not in self.implied]
+        found = sorted(found, key=lambda key: (key == "seed", key not in self.shares, -sizes[key]))
+        return list(dict.fromkeys([*filter(sizes.__contains__, [self.against or ""]), *found]))
 
     @property
     def shares(self) -> list[str]:
@@ -77,11 +78,23 @@ class Family:
         return sorted(self.runs, key=lambda run: [sortable(run.keys.get(key)) for key in keys])
 
 
-def families(rows: Iterable[Row], against: str | None, over_seeds: bool = False) -> list[Family]:
+def families(
+    rows: Iterable[Row],
+    against: str | None,
+    over_seeds: bool = False,
+    apart: Callable[[str, Run], bool] | None = None,
+    *,
+    db: Database | None = None,
+) -> list[Family]:
     """Gather the rows of the comparison, which come run by run. The largest family is first.
 
-    With `over_seeds`, each run stands for all that differ from it in the seed alone.
+    With `over_seeds`, each run stands for all that differ from it in the seed alone. `apart` tells
+    whether a run's key must be the same throughout its family. By default a landscape's table
+    must, unless `against` names a column or a file.
     """
+    typed = TypedKeys(db)
+    across = not apart and is_origin(f"any.{against}")
+    by_file = across and str(against).endswith("path")
     found: dict[tuple[str, tuple[str, ...]], dict[str, list[Run]]] = {}
     for _, own in groupby(rows, lambda row: row["run_id"]):
         groups = list(own)
@@ -89,37 +102,48 @@ def families(rows: Iterable[Row], against: str | None, over_seeds: bool = False)
         spec = {key: value for key, value in spec.items() if key != "seed" or not over_seeds}
         stored = [group.to_json() for group in ResolvedCuration.model_validate(spec).each_group()]
         if len(groups) == len(stored):  # a limit on the rows may have cut the last run
-            names = tuple(row["group_name"] for row in groups)
+            run = Run(groups, typed.of_run(spec, stored, groups))
             source = groups[0]["file_name"] or (spec.get("landscape") or spec["model"])["type"]
+            source = "several files" if by_file and "path" in map(short, run.keys) else source
             source += "" if spec["kind"] == "landscape" or over_seeds else f" ({spec['kind']})"
-            keys = _keys(spec, dict(zip(names, stored, strict=True)))
-            by_table = found.setdefault((source, names), {})
-            by_table.setdefault(keys.get("landscape.data", ""), []).append(Run(groups, keys))
-    every = [
-        Family(source + suffix, names, runs, _full_key(against, runs))
-        for (source, names), by_table in found.items()
-        for suffix, runs in zip(_suffixes(by_table), by_table.values(), strict=True)
-    ]
+            if apart:
+                part = str([pair for pair in run.keys.items() if apart(pair[0], run)])
+            else:  # on several files, the default step may differ
+                part = str(groups[0].get("step") if across else run.keys.get("landscape.data"))
+            names = tuple(row["group_name"] for row in groups)
+            found.setdefault((source, names), {}).setdefault(part, []).append(run)
+    every = []
+    for (source, names), parts in found.items():
+        suffixes = _suffixes(typed, list(parts.values()))
+        for suffix, runs in zip(suffixes, parts.values(), strict=True):
+            key = _full_key(against, runs)
+            implied = [*_name_contents(typed, runs), *_use_typed_shares(typed, runs, key)]
+            every.append(Family(source + suffix, names, runs, key, implied))
     if against and every and not any(family.against for family in every):
         known = (key for family in every for key in [*family.varying, *family.runs[0].keys])
-        raise InputError(
-            f"--against {against!r} is no key of these runs. {suggest(against, known)}"
-        )
+        hint = suggest(against, (key for key in known if not is_content(key)))
+        raise InputError(f"--against {against!r} is no key of these runs. {hint}")
     return sorted(every, key=lambda family: -len(family.runs))
 
 
-def with_keys(rows: Rows, against: str | None, over_seeds: bool = False) -> Rows:
-    """Sort rows along the keys that vary, which get columns after `family` in place of the spec."""
-    found = families(rows.dicts(), against, over_seeds)
+def with_keys(
+    rows: Rows, against: str | None, over_seeds: bool = False, *, db: Database | None = None
+) -> Rows:
+    """Sort rows along the keys that vary, which get columns after `family` in place of the spec.
+
+    A share's column has the share as it was typed. `typed_shares` tells whether those differ from
+    the shares that add up to 1.
+    """
+    found = families(rows.dicts(), against, over_seeds, db=db)
     keys = list(dict.fromkeys(key for family in found for key in family.varying))
     own = [name for name in rows.columns if name not in ("spec", "file_name", "column_name", *keys)]
     return Rows(
-        [*own[:2], "family", *keys, *own[2:]],
+        [*own[:2], "family", *keys, *own[2:], "typed_shares"],
         [
             [*(row[name] for name in own[:2]), family.title]
             + [run.keys.get(key) if key in family.varying else None for key in keys]
-            + [row[name] for name in own[2:]]
-            for family in found
+            + [*(row[name] for name in own[2:]), rescaled]
+            for family, rescaled in zip(found, map(_has_rescaled_shares, found), strict=True)
             for run in family.in_order()
             for row in run.groups
         ],
@@ -130,7 +154,8 @@ def shown_keys(row: Row) -> Row:
     """The keys that `with_keys` gave a row, for people. The shares have a column of their own."""
     names = list(row)
     keys = names[names.index("family") + 1 : names.index("group_name")]
-    return {short(key): rounded(row[key]) for key in keys if not key.endswith(".share")}
+    shown = (key for key in keys if row["typed_shares"] or not key.endswith(".share"))
+    return {short(key): rounded(row[key]) for key in shown}
 
 
 def short(key: str) -> str:
@@ -142,34 +167,89 @@ def rounded(value: Any) -> Any:
     return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
-def _suffixes(by_table: dict[str, list[Run]]) -> list[str]:
-    """Tell apart the tables from files of one name: by their columns, or else by their ids."""
-    if len(by_table) == 1:
-        return [""]
-    columns = [
-        ", ".join(str(g["column_name"]) for g in runs[0].groups) for runs in by_table.values()
+def _sizes(runs: Sequence[Run]) -> dict[str, int]:
+    """The number of values that each key has."""
+    every = dict.fromkeys(key for run in runs for key in run.keys)
+    return {key: len({str(run.keys.get(key)) for run in runs}) for key in every}
+
+
+def _has_rescaled_shares(family: Family) -> bool:
+    pairs = ((run, key, n) for run in family.runs for n, key in enumerate(family.shares))
+    return any(run.keys[key] != run.groups[n]["share"] for run, key, n in pairs)
+
+
+def _suffixes(typed: TypedKeys, parts: list[list[Run]]) -> list[str]:
+    """What to add to the source of some families that share it, so that they can be told apart."""
+    firsts = [runs[0] for runs in parts]
+    column = "landscape.group_column"
+    by = [
+        f" by {run.keys[column]}" if _sizes([run, runs[-1]]).get(column) == 1 else ""
+        for run, runs in zip(firsts, parts, strict=True)
     ]
-    if len(set(columns)) == len(columns):
-        return [f" (columns {each})" for each in columns]
-    return [f" (table {table_id})" for table_id in by_table]
+    if len(set(by)) == len(parts):
+        return by
+    within = {key for runs in parts for key, size in _sizes(runs).items() if size > 1}
+    keys = [key for key, n in _sizes(firsts).items() if n > 1 and key not in (*within, column)]
+    data = [key for key in keys if not is_content(key) and key not in ("steps", "rounds")]
+    if origins := [key for key in data if is_origin(key)]:
+        data = origins
+    elif any(map(is_content, keys)):
+        data = []
+    if data and all(key.endswith(".column") for key in data):
+        words = [", ".join(str(row["column_name"]) for row in run.groups) for run in firsts]
+        words = [f"columns {each}" for each in words]
+    else:
+        words = [run.label(data) for run in firsts]
+    for alike in {each for each in words if words.count(each) > 1}:
+        places = {firsts[n].id: n for n, each in enumerate(words) if each == alike}
+        for n, version in typed.versions(places).items():
+            words[n] = ", ".join(filter(None, [alike, version]))
+    return [f"{own} ({each})" if each else own for own, each in zip(by, words, strict=True)]
 
 
-def _keys(spec: Row, groups: dict[str, Row]) -> Row:
-    own = {key: value for key, value in spec.items() if key not in (*_NOT_KEYS, *UNWRITTEN)}
-    if own.get("picks") == own.get("samples"):  # its default, which is no key of its own
-        own.pop("picks", None)
-    groups = {name: {"temperature": 1.0} | keys for name, keys in groups.items()}
-    return _DEFAULTS | {
-        key: _abbreviated(key, value) for key, value in dotted({"groups": groups} | own)
+def _name_contents(typed: TypedKeys, runs: Sequence[Run]) -> list[str]:
+    """Return the keys of content that files and columns identify, and number the others' values."""
+    implied, sizes = [], _sizes(runs)
+    origins = [key for key, size in sizes.items() if size > 1 and is_origin(key)]
+    for key in (key for key, size in sizes.items() if size > 1 and is_content(key)):
+        pairs = {(str([*map(run.keys.get, origins)]), run.keys.get(key)) for run in runs}
+        if len(pairs) == len(dict(pairs)):
+            implied.append(key)
+        else:
+            versions = typed.versions({run.id: run.keys.get(key) for run in runs})
+            for run in runs:
+                run.keys[key] = versions[run.keys.get(key)]
+    return implied
+
+
+def _use_typed_shares(typed: TypedKeys, runs: Sequence[Run], against: str | None) -> list[str]:
+    """Give the runs their shares as typed, or else return the shares that follow from the others.
+
+    Typed shares are on one scale only if some group has the same one in every run.
+    """
+    names = {f"groups.{row['group_name']}.share": row["group_name"] for row in runs[0].groups}
+    moving = [key for key in names if len({run.keys[key] for run in runs}) > 1]
+    written = typed.shares([run.id for run in runs]) if moving else {}
+    values = {
+        key: {written.get((run.id, name), {}).get("share") for run in runs}
+        for key, name in names.items()
     }
-
-
-def _abbreviated(key: str, value: Any) -> Any:
-    """A hash, or a reward's code, as eight characters."""
-    last = key.partition(".")[2].rpartition(".")[2]
-    if last == "source":
-        return digest(value)[:8]
-    return value[:8] if last in ("data", "revision", "id") else value
+    fixed = [key for key, own in values.items() if len(own) == 1 and any(own)]
+    if fixed and against not in fixed and not any(None in own for own in values.values()):
+        for run in runs:
+            for name in names.values():
+                for key in [key for key in run.keys if key.startswith(f"groups.{name}.schedule.")]:
+                    del run.keys[key]
+                own = {key: x for key, x in written[run.id, name].items() if key != "optimum"}
+                run.keys.update(dotted(own, f"groups.{name}."))
+        return []
+    free = [key for key in moving if key != against]
+    untyped = [key for key in free if values[key] == {None}]
+    if untyped and len(untyped) < len(moving) and against not in moving:
+        return untyped
+    if written:  # the largest group's share is the least likely to be of interest
+        free.sort(key=lambda key: sum(run.keys[key] for run in runs))
+    return free[-1:]
 
 
 def _full_key(typed: str | None, runs: Sequence[Run]) -> str | None:
@@ -180,6 +260,8 @@ def _full_key(typed: str | None, runs: Sequence[Run]) -> str | None:
     ends = [key for key in keys if key == typed] or [
         key for key in keys if key.endswith(f".{typed}")
     ]
+    if ends[1:] and (swept := [key for key in ends if _sizes(runs)[key] > 1]):
+        ends = swept
     if ends[1:]:
         raise InputError(
             f"--against {typed!r} fits several keys: {', '.join(ends)}. Give it in full"

@@ -6,17 +6,19 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
-from tracker.core.rows import Row
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
+from tracker.core.rows import Row, Rows
 from tracker.core.text import count
 from tracker.kinds.landscape.compare.families import rounded
 from tracker.kinds.retraining.compare.seeds import (
     chosen,
     distinguishing_names,
+    named_by_columns,
     not_passed,
     without_seed,
 )
 from tracker.store.database import Database
+from tracker.store.readonly import fetch
 
 _MOST_SETTINGS, _CURVE_POINTS = 4, 50
 
@@ -104,9 +106,11 @@ FROM settings s JOIN measured m USING (replicate_id) JOIN retraining_runs x ON x
 ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, m.t"""
 
 
-def _settings(db: Database, ask: ComparisonRequest, points: int) -> list[SettingRounds]:
+def _settings(
+    db: Database, ask: ComparisonRequest, points: int, renamed: Callable[[Rows], Rows]
+) -> list[SettingRounds]:
     def by_setting(query: str) -> dict[str, list[Row]]:
-        found = groupby(ask_rows(db, query), lambda row: row["replicate_id"])
+        found = groupby(renamed(fetch(db, query)).dicts(), lambda row: row["replicate_id"])
         return {own: list(rows) for own, rows in found}
 
     groups, rounds = by_setting(by_group(ask, points)), by_setting(variety(ask, points))
@@ -126,17 +130,24 @@ def representative_settings(settings: Sequence[SettingRounds], most: int) -> lis
 
 def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
     """Set each round's masses beside both forecasts, and give the variety of its samples."""
+    names = cache(lambda: named_by_columns(db, ask))
+
+    def renamed(rows: Rows) -> Rows:
+        found = [
+            row | {"name": names().get(row["replicate_id"], row["name"])} for row in rows.dicts()
+        ]
+        return Rows.of(found, rows.columns)
 
     def heading(row: Row) -> str:
         return f"{without_seed(row['name'])} ({count(row['seeds'], 'seed')})"
 
     def findings() -> Iterator[str]:
-        settings = _settings(db, ask, 1)
+        settings = _settings(db, ask, 1, renamed)
         shown = representative_settings(settings, _MOST_SETTINGS)
-        shared, names = distinguishing_names([each.name for each in shown])
+        shared, labels = distinguishing_names([each.name for each in shown])
         if shown[1:] and shared:
             yield f"The names of these settings all include: {shared}"
-        for each, name in zip(shown, names, strict=True):
+        for each, name in zip(shown, labels, strict=True):
             yield _finding(name, each.largest_miss, each.variety)
         if len(settings) > _MOST_SETTINGS:
             yield (
@@ -150,6 +161,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
             by_group(ask),
             _group,
             heading,
+            renamed,
             limited=lambda n: f"{by_group(ask, 10)} LIMIT {n}",
         ),
         "variety": AnswerTable(
@@ -157,10 +169,11 @@ def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
             variety(ask),
             _variety,
             heading,
+            renamed,
             limited=lambda n: f"{variety(ask, 10)} LIMIT {n}",
         ),
     }
-    curves = cache(lambda: _settings(db, ask, _CURVE_POINTS))
+    curves = cache(lambda: _settings(db, ask, _CURVE_POINTS, renamed))
     return Forecasts("retraining runs", findings, tables, example="finite-samples", curves=curves)
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
-from tracker.analysis.answer import ComparisonRequest
+from tracker.analysis.answer import ComparisonRequest, ask_rows
 from tracker.core.rows import Row
 from tracker.core.text import count, differences, listing
 from tracker.store.annotations import OUTDATED
+from tracker.store.database import Database
 
 
 def chosen(ask: ComparisonRequest) -> str:
@@ -53,6 +54,25 @@ def not_passed(settings: Sequence[Row]) -> str:
 def without_seed(name: str) -> str:
     """The name of a run's setting, which is the run's name without its seed."""
     return name.rpartition(" seed=")[0] or name
+
+
+def named_by_columns(db: Database, ask: ComparisonRequest) -> dict[str, str]:
+    """By `replicate_id`, new names for settings of one name whose groups read different columns."""
+    query = f"""{chosen(ask)}
+SELECT s.replicate_id, r.name, g.group_name, g.column_name
+FROM settings s JOIN runs r USING (run_id) JOIN group_results g USING (run_id)
+WHERE g.column_name IS NOT NULL ORDER BY g.position"""
+    rows, found = ask_rows(db, query), dict[str, str]()
+    columns: dict[tuple[str, str], set[str]] = {}
+    for row in rows:
+        own = without_seed(row["name"]), row["group_name"]
+        columns.setdefault(own, set()).add(row["column_name"])
+    for row in rows:
+        if len(columns[without_seed(row["name"]), row["group_name"]]) > 1:
+            name = found.get(row["replicate_id"], row["name"])
+            setting, words = without_seed(name), f"{row['group_name']}.column={row['column_name']}"
+            found[row["replicate_id"]] = f"{setting} {words}{name.removeprefix(setting)}"
+    return found
 
 
 def distinguishing_names(names: Sequence[str]) -> tuple[str, list[str]]:

@@ -51,7 +51,7 @@ def query(ask: ComparisonRequest) -> str:
   WHERE c.audit = 'passed'
   GROUP BY c.replicate_id, g.position
 )
-SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.share,
+SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.column_name, g.share,
   coalesce(n.seeds, 0) AS seeds, coalesce(n.n_kept, 0) AS n_kept,
   coalesce(n.n_unsampled, 0) AS n_unsampled, n.mean_mass_final, n.median_lost_at, n.first_lost_at,
   coalesce(n.n_all_kept, 0) AS n_all_kept, coalesce(n.n_forecast_kept, 0) AS n_forecast_kept,
@@ -96,7 +96,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Survival:
 
     @cache
     def counted() -> list[Family]:
-        return families((row for row in rows().dicts() if row["seeds"]), against, True)
+        return families((row for row in rows().dicts() if row["seeds"]), against, True, db=db)
 
     def findings() -> Iterator[str]:
         found, heads = counted(), list({row["run_id"]: row for row in rows().dicts()}.values())
@@ -130,7 +130,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Survival:
         _shown,
         lambda row: row["family"],
         whole=True,
-        computed=lambda: with_keys(rows(), against, True),
+        computed=lambda: with_keys(rows(), against, True, db=db),
     )
     return Survival(
         "retraining runs", findings, {"survival": table}, example="finite-samples", families=counted
