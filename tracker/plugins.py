@@ -1,9 +1,9 @@
 """All that a plug-in needs to import: the classes that it derives from, and what they exchange.
 
-A package offers a landscape type, a reader, a learner, a reward or a kind of run through an entry
-point of the group `tracker.landscape_types`, `tracker.readers`, `tracker.learners`,
-`tracker.rewards` or `tracker.kinds`. A kind declares its comparisons, commands and options in its
-`manifest`.
+A package offers a landscape type, a reader, a learner, a reward, a curation rule or a kind of run
+through an entry point of the group `tracker.landscape_types`, `tracker.readers`,
+`tracker.learners`, `tracker.rewards`, `tracker.rules` or `tracker.kinds`. A kind declares its
+comparisons, commands and options in its `manifest`.
 """
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
@@ -18,6 +18,8 @@ from tracker.core.resolved import ResolvedSpec
 from tracker.core.resolver import Resolver
 from tracker.core.summary import Section, Summary, value_rows
 from tracker.core.tolerance import Tolerance
+from tracker.engine.groups.reward_rule import RewardRule
+from tracker.engine.groups.rule import Rule
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.params import Atoms
 from tracker.engine.retraining.learner import Batch, Learner
@@ -56,7 +58,9 @@ __all__ = [
     "ReportPart",
     "ResolvedSpec",
     "Resolver",
+    "RewardRule",
     "RewardType",
+    "Rule",
     "RunSpec",
     "Section",
     "Summary",

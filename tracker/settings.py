@@ -57,6 +57,7 @@ ATOMS = InputLimit("TRACKER_MAX_ATOMS", 20_000_000, "atoms")
 STEPS = InputLimit("TRACKER_MAX_STEPS", 1_000_000, "steps")
 RUNS = InputLimit("TRACKER_MAX_RUNS", 500_000, "runs in one launch")
 DRAWS = InputLimit("TRACKER_MAX_DRAWS", 100_000_000, "Monte Carlo draws in one step")
+PAIRS = InputLimit("TRACKER_MAX_PAIRS", 1_000_000_000, "pairs of items compared in one step")
 GROUPS = InputLimit("TRACKER_MAX_GROUPS", 100, "groups")
 SAMPLES = InputLimit("TRACKER_MAX_SAMPLES", 20_000_000, "texts or points in a retraining run")
 ITEMS = InputLimit("TRACKER_MAX_ITEMS", 20_000, "items in an instrument")
@@ -71,6 +72,6 @@ POINTS = InputLimit("TRACKER_MAX_POINTS", 5_000_000, "points logged in one run")
 ATTACHED_BYTES = InputLimit("TRACKER_MAX_ATTACHED_BYTES", 20_000_000, "bytes attached to one run")
 DAYS = InputLimit("TRACKER_MAX_DAYS", 30, "days of estimated computing")
 LIMITS = (
-    *(ATOMS, GROUPS, STEPS, RUNS, DRAWS, SAMPLES, ITEMS, READINGS, POINTS, ATTACHED_BYTES),
+    *(ATOMS, GROUPS, STEPS, RUNS, DRAWS, PAIRS, SAMPLES, ITEMS, READINGS, POINTS, ATTACHED_BYTES),
     *(COLUMNS, TABLE_BYTES, LINE_BYTES, JSON_BYTES, SPEC_BYTES, SPEC_DEPTH, DAYS),
 )

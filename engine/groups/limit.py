@@ -24,7 +24,14 @@ _LEAST_SLACK = 1e-13
 
 def limits_of(pools: Sequence[Pool], curation: Curation) -> list[PoolLimit] | None:
     """Each pool's limit under the rule `own`, or None if no limit is known."""
-    return None if curation.k or curation.kl else [limit_of(pool, curation) for pool in pools]
+    if curation.k:
+        return None
+    if not curation.kl:
+        return [limit_of(pool, curation) for pool in pools]
+    first, *others = np.flatnonzero(curation.phases[-1][1])
+    if others or curation.real_share:
+        return None
+    return [PoolLimit.penalised(pool, pool.logits[:, first], curation.kl) for pool in pools]
 
 
 def limit_of(pool: Pool, curation: Curation) -> PoolLimit:
@@ -37,7 +44,7 @@ def limit_of(pool: Pool, curation: Curation) -> PoolLimit:
         p = p0 if s == 1 else _with_real_data(U, (1 - s) * q, s * p0)
         grown = (1 - s) * _W(U, q, p) if s < 1 else np.zeros(p.shape)
         excess = max(grown.max() - 1, np.abs(p * (1 - grown) - s * p0).sum(axis=-1).max())
-        return PoolLimit(p, expected(pool.basins, p), expected(pool.gaps, p), float(excess), True)
+        return PoolLimit.at(pool, p, float(excess))
 
     p, dependent = optimum.maximise(U, q)
     p /= p.sum(axis=-1, keepdims=True)

@@ -22,7 +22,12 @@ TOP = 0.1
 RULES = {
     "own": "tracker.engine.groups.own_rule:OwnRule",
     "mean": "tracker.engine.groups.mean_rule:MeanRule",
+    "pooled": "tracker.engine.groups.pair_rules:PooledRule",
+    "maxmin": "tracker.engine.groups.maxmin_rule:MaxMinRule",
+    "nash": "tracker.engine.groups.pair_rules:NashRule",
 }
+# A rule's solver has converged if it leaves no larger an error than this.
+SOLVED = 1e-10
 
 Shares = tuple[float, ...]  # each group's share of the curation
 

@@ -11,9 +11,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.params import RULES, Curation, Shares
-from tracker.engine.groups.pools import Pool, State
+from tracker.engine.groups.params import RULES, SOLVED, Curation, Shares
+from tracker.engine.groups.pools import Pool, State, expected
 from tracker.engine.numerics import Floats, logsumexps
+from tracker.engine.verdict import Verdict
+
+SOLVER_CLAUSE = "solver_converged"
 
 # Several steps on one pool: the masses on the way, and the log masses at the end.
 Stride = tuple[list[Floats], Floats]
@@ -32,24 +35,49 @@ class PoolLimit(NamedTuple):
     excess: float
     unique: bool
 
+    @classmethod
+    def at(cls, pool: Pool, p: Floats, excess: float = 0.0) -> "PoolLimit":
+        """The limit that is known to be p."""
+        return cls(p, expected(pool.basins, p), expected(pool.gaps, p), excess, True)
+
+    @classmethod
+    def of_logs(cls, pool: Pool, logs: Floats) -> "PoolLimit":
+        """The limit that is proportional to e^logs."""
+        p = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        return cls.at(pool, p / p.sum(axis=-1, keepdims=True))
+
+    @classmethod
+    def penalised(cls, pool: Pool, reward: Floats, kl: float) -> "PoolLimit":
+        """The limit p0 exp(r / kl) of one reward under a KL penalty."""
+        best = np.where(pool.log_p0 > -np.inf, reward, -np.inf).max(axis=-1, keepdims=True)
+        with np.errstate(over="ignore"):
+            return cls.of_logs(pool, pool.log_p0 + np.minimum(reward - best, 0) / kl)
+
 
 class Rule(ABC):
     """A curation rule on one landscape. Only `log_chosen` must be implemented.
 
     A rule sees all pools at once, so it may choose weights that all prompts share. Pools that were
     resampled hold `Pool.copies` independent landscapes, which must share nothing. `log_start` has
-    the start p0 within each prompt, by pool; by default that is the pools' own.
+    the start p0 within each prompt, by pool; by default that is the pools' own. Where the pools are
+    samples of a later model, it has their masses times p0 / p, and `start_means` has the mean
+    rewards at the start, by pool, prompt and group.
     """
 
     result_version: ClassVar[int] = 1  # a plug-in raises it when a correction changes results
     couples_prompts: ClassVar[bool] = False  # whether one prompt's step depends on the others
+    compares_pairs: ClassVar[bool] = False  # whether its work grows with the square of a prompt
     # The largest error that its solver has left in any step so far, or None if it has no solver.
     solver_error: float | None = None
 
     def __init__(
-        self, pools: Sequence[Pool], curation: Curation, log_start: Sequence[Floats] = ()
+        self,
+        pools: Sequence[Pool],
+        curation: Curation,
+        log_start: Sequence[Floats] = (),
+        start_means: Sequence[Floats] = (),
     ) -> None:
-        self.pools, self.curation = pools, curation
+        self.pools, self.curation, self.start_means = pools, curation, start_means
         self.log_start = log_start or [pool.log_p0 for pool in pools]
 
     @abstractmethod
@@ -77,7 +105,19 @@ class Rule(ABC):
 
         By default, the rule acts as one curator.
         """
-        return [each[:, None] for each in self.log_chosen(states, shares)]
+        return [each[:, None] for each in self.log_step(states, shares)]
+
+    def tail_directions(self) -> Floats:
+        """The scores whose extremes the rule seeks, as rows of weights on the groups' rewards.
+
+        By default these are the rewards of the groups that have a share.
+        """
+        has_share = np.any([shares for _, shares in self.curation.phases], axis=0)
+        return np.eye(has_share.size)[has_share]
+
+    def note_error(self, error: float) -> None:
+        """Record the error that a solver has left, for the audit."""
+        self.solver_error = max(self.solver_error or 0.0, float(np.nan_to_num(error, nan=np.inf)))
 
     def effective_rows(self, states: Sequence[State], shares: Shares) -> float:
         """How many rows the next step rests on: the least, over curators, of 1 / sum (p H)^2."""
@@ -95,9 +135,24 @@ class Rule(ABC):
         return None
 
     @classmethod
+    def passes(cls, n_groups: int) -> int:
+        """About how often a step goes through all items, or pairs, for a launch's estimate."""
+        return n_groups * cls.compares_pairs
+
+    @classmethod
     def largest_weight(cls, curation: Curation) -> float | None:
         """An upper bound on W at every step, or None if none is known."""
         return None
+
+
+def solver_verdicts(form: str, *errors: float | None) -> list[Verdict]:
+    """The audit's clause on some values of `Rule.solver_error`. A rule with no solver has none."""
+    worst = max((error for error in errors if error is not None), default=None)
+    if worst is None:
+        return []
+    # An error that is mere rounding would differ between machines.
+    evidence = {"allowed_error": SOLVED} | ({"error": worst} if worst > SOLVED else {})
+    return [Verdict(form, SOLVER_CLAUSE, worst <= SOLVED, evidence)]
 
 
 def rule_type(curation: Curation) -> type[Rule]:

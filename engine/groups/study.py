@@ -9,7 +9,7 @@ from tracker.engine.groups import dynamics
 from tracker.engine.groups.limit import CERTIFIED
 from tracker.engine.groups.params import Curation, Scores
 from tracker.engine.groups.pools import Population
-from tracker.engine.groups.rule import rule_for, rule_type
+from tracker.engine.groups.rule import rule_for, rule_type, solver_verdicts
 from tracker.engine.landscapes.claims import CLAIMS, LIMIT_TOLERANCE, Claim
 from tracker.engine.landscapes.trajectory import Reached, ignore_progress
 from tracker.engine.numerics import Floats
@@ -63,6 +63,7 @@ def run(
     verdicts = [
         bounded(population.scores),
         Verdict(FORM, CLAUSES[1], bool(started.all()), evidence),
+        *solver_verdicts(FORM, evolution.solver_error),
     ]
     found = excess = None
     if limits := rule_for(pools, curation).limits():

@@ -4,6 +4,9 @@ A sample of n rows lacks the best 1/n of its population, and curation favours ju
 resampling shows that, so each reward's tail is continued here as an exponential one, and the
 dynamics are run with the added rows. A heavier tail cannot be continued: among endless samples, the
 mean of e^r is then infinite, and a gain has no bound on that side.
+
+A *score* is what a rule seeks the extremes of: a group's reward, or a weighted sum of the rewards.
+It is given as its weights.
 """
 
 import math
@@ -16,6 +19,7 @@ import numpy as np
 from tracker.engine.groups import dynamics
 from tracker.engine.groups.params import Curation
 from tracker.engine.groups.pools import Pool, Population, expected
+from tracker.engine.groups.rule import rule_for, rule_type
 from tracker.engine.numerics import Floats, Mask, logsumexps
 
 _NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(4)  # they stand for an exponential distribution
@@ -39,9 +43,11 @@ def shifts(population: Population, curation: Curation) -> Iterator[Floats]:
     """Yield, from step 1, by how much the tails could lower and raise each group's gain."""
     curation = replace(curation, distinct=False)
     tables = []
-    for i in _groups_with_a_share(curation):
-        stretch = _HEAVY_STRETCH if curation.k and _may_be_heavy(_large_pools(population), i) else 1
-        tables.append([_with_tail(pool, i, stretch) for pool in population.pools])
+    large, is_bounded = _large_pools(population), rule_type(curation).largest_weight(curation)
+    for score in rule_for(population.pools, curation).tail_directions():
+        heavy = is_bounded and any(_may_be_heavy(large, each) for each in _with_its_parts(score))
+        stretch = _HEAVY_STRETCH if heavy else 1
+        tables.append([_with_tail(pool, score, stretch) for pool in population.pools])
     walks = (_changes(population, pools, curation) for pools in [population.pools, *tables])
     sd = np.where(population.sd > 0, population.sd, np.inf)
     shrunk = _with_an_outlier(population, sd) - 1
@@ -60,14 +66,16 @@ def _with_an_outlier(population: Population, sd: Floats) -> Floats:
 def unbounded(population: Population, curation: Curation) -> Mask:
     """Whether a heavy tail leaves each group's gain without a lower, and without an upper bound."""
     found = np.zeros((2, len(population.groups)), bool)
-    if curation.k or curation.real_share == 1:
-        return found
     pools = _large_pools(population)
-    for i in _groups_with_a_share(curation):
-        if _may_be_heavy(pools, i):
-            products = sum(_products(pool, i).sum(axis=0) for pool in pools)
+    if not pools or rule_type(curation).largest_weight(curation) or curation.real_share == 1:
+        return found
+    directions = rule_for(population.pools, curation).tail_directions()
+    for score in (each for direction in directions for each in _with_its_parts(direction)):
+        if _may_be_heavy(pools, score):
+            products = sum(_products(pool, score).sum(axis=0) for pool in pools)
             rows = sum(pool.rows.size for pool in pools)
-            noise = 3 * math.sqrt(rows) * population.sd * population.sd[i]
+            variance = population.total(np.var(score @ p.gaps, axis=-1) for p in population.pools)
+            noise = 3 * math.sqrt(rows * variance) * population.sd
             found |= [products < -noise, products > noise]
     return found
 
@@ -76,19 +84,21 @@ def _large_pools(population: Population) -> list[Pool]:
     return [pool for pool in population.pools if pool.rows.shape[1] >= _FEWEST_ROWS]
 
 
-def _may_be_heavy(pools: list[Pool], i: int) -> bool:
-    """Whether group i's scores show a heavy tail, or are skewed and do not rule one out."""
+def _may_be_heavy(pools: list[Pool], score: Floats) -> bool:
+    """Whether a score shows a heavy tail, or is skewed and does not rule one out."""
     if not (rows := sum(pool.rows.size for pool in pools)):
         return False
-    distance, skewness, excess = np.sum([_shape(pool.rewards[:, i]) for pool in pools], 0) / rows
+    distance, skewness, excess = np.sum([_shape(score @ pool.rewards) for pool in pools], 0) / rows
     threshold = _HEAVY * (1 - 2 * max(skewness, 0)) / math.sqrt(rows)
     if skewness > _CLEARLY_SKEWED:
         threshold = min(threshold, _LOG_NORMAL * skewness**2 - _HEAVY / math.sqrt(rows))
     return bool(distance > threshold and excess > _SHORT)
 
 
-def _groups_with_a_share(curation: Curation) -> list[int]:
-    return np.flatnonzero(np.any([shares for _, shares in curation.phases], axis=0)).tolist()
+def _with_its_parts(score: Floats) -> list[Floats]:
+    """A score, and the rewards that it adds up, since a sum hides a heavy tail in one of them."""
+    parts = np.eye(score.size)[score > 1e-9 * np.abs(score).max()]
+    return [score, *parts] if np.count_nonzero(score) > 1 else [score]
 
 
 def _shape(rewards: Floats) -> Floats:
@@ -125,10 +135,10 @@ def _excess(top: Floats) -> Floats:
     return (top[:, 1:].mean(axis=-1) - top[:, 0]) * (top[:, -_TIES_AT_A_CEILING] < top[:, -1])
 
 
-def _products(pool: Pool, i: int) -> Floats:
-    """The sum of the products of each centred reward with group i's, by prompt."""
+def _products(pool: Pool, score: Floats) -> Floats:
+    """The sum of the products of each centred reward with a score, by prompt."""
     centred = pool.rewards - pool.rewards.mean(axis=-1, keepdims=True)
-    return expected(centred, centred[:, i])
+    return expected(centred, score @ centred)
 
 
 def _changes(population: Population, pools: list[Pool], curation: Curation) -> Iterator[Floats]:
@@ -139,25 +149,26 @@ def _changes(population: Population, pools: list[Pool], curation: Curation) -> I
         yield population.total(expected(pool.gaps, state.p - p0) for pool, state, p0 in by_pool)
 
 
-def _with_tail(pool: Pool, i: int, stretch: float) -> Pool:
-    """The pool with rows beyond group i's best, which together weigh as much as one row.
+def _with_tail(pool: Pool, score: Floats, stretch: float) -> Pool:
+    """The pool with rows beyond the best by a score, which together weigh as much as one row.
 
-    The other groups' rewards in those rows follow their regression on group i's.
+    The groups' rewards in those rows follow their regression on that score.
     """
     n = pool.rows.shape[1]
     if n < _FEWEST_ROWS:
         return pool
     m = _top(pool.rewards)
-    order = np.argsort(pool.rewards[:, i], axis=-1)[:, None, -m - 1 :]
+    order = np.argsort(score @ pool.rewards, axis=-1)[:, None, -m - 1 :]
     top = np.take_along_axis(pool.rewards, order, -1)
-    own, means = top[:, i], top[..., 1:].mean(axis=-1)
+    own, means = score @ top, top[..., 1:].mean(axis=-1)
     excess = _excess(own)
     # Where the table's best happens to be low, the tail begins where it was to be expected.
     begins = np.maximum(own[:, -1], own[:, 0] + excess * math.log(m))
     nodes = _NODES * stretch * (1 + 1 / math.sqrt(m))  # longer by the excess's standard error
-    beyond = (begins - means[:, i])[:, None] + excess[:, None] * nodes
-    products = _products(pool, i)
-    slopes = products / np.where(products[:, [i]] > 0, products[:, [i]], np.inf)
+    beyond = (begins - means @ score)[:, None] + excess[:, None] * nodes
+    products = _products(pool, score)
+    squares = (products @ score)[:, None]
+    slopes = products / np.where(squares > 0, squares, np.inf)
     added = means[..., None] + slopes[..., None] * beyond[:, None]
     log_p0 = np.hstack([pool.log_p0, np.tile(np.log(_WEIGHTS / n), (len(own), 1))])
     rewards = np.concatenate([pool.rewards, added], axis=-1)

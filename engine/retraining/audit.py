@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tracker.engine.groups.rule import solver_verdicts
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining import texts
 from tracker.engine.retraining.baseline import MEAN
@@ -35,7 +36,8 @@ def audit(trajectory: Trajectory, loop: Loop, last: Batch | None = None) -> list
         verdicts.append(_uptake_above_noise(trajectory, loop))
     if last and last.texts is not None:
         verdicts.append(_samples_whole(last))
-    return verdicts
+    errors = trajectory.forecast.solver_error, *trajectory.solver_errors
+    return verdicts + solver_verdicts(FORM, *errors)
 
 
 def _uptake_above_noise(trajectory: Trajectory, loop: Loop) -> Verdict:

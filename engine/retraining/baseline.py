@@ -54,6 +54,10 @@ class Baseline:
         factors = self.prompt_masses / np.bincount(prompt, np.exp(real.log_p0))
         return real._replace(log_p0=real.log_p0 + np.log(factors[prompt]))
 
+    def means_in(self, prompts: Ints) -> Floats:
+        """The mean rewards at the start in some prompts, by prompt and group."""
+        return self._centres[:, prompts].T
+
     def centred(self, scores: Scores) -> Floats:
         """The rewards less their prompts' means at the start."""
         return scores.rewards - self._centres[:, prompts_of(scores)]

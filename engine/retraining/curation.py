@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from tracker.engine.groups.params import Curation, Scores
 from tracker.engine.groups.pools import Population, State
-from tracker.engine.groups.rule import rule_for
+from tracker.engine.groups.rule import rule_type
 from tracker.engine.numerics import Floats, Ints
-from tracker.engine.retraining.baseline import Baseline
+from tracker.engine.retraining.baseline import Baseline, prompts_of
 from tracker.engine.retraining.learner import Batch, Curated
 from tracker.engine.retraining.params import Loop
 
@@ -24,16 +24,22 @@ class Curator:
 
     def __init__(self, start: Baseline, loop: Loop) -> None:
         self.start, self.loop = start, loop
+        self.solver_errors: list[float | None] = []
 
-    def chances(self, scores: Scores, t: int) -> Floats:
-        """The chance that a decision of round t chooses each sample: one step of the rule."""
+    def chances(self, scores: Scores, t: int, log_ratios: Floats | None = None) -> Floats:
+        """The chance that a decision of round t chooses each sample: one step of the rule.
+
+        The samples stand for the model p. A KL penalty needs each one's `log_ratios`, log (p0 / p).
+        """
         population = Population(scores, self.start.groups)
         curation = curation_of_samples(scores, self.start, self.loop)
         states = [State.of(pool.log_p0) for pool in population.pools]
-        rule = rule_for(population.pools, curation)
-        p = np.exp(
-            population.log_masses(rule.log_chosen(states, curation.shares_at(t), first=True))
-        )
+        pools, prompt = population.pools, prompts_of(scores)
+        log_start = () if log_ratios is None else [p.log_p0 + log_ratios[p.rows] for p in pools]
+        means = [self.start.means_in(prompt[pool.rows[:, 0]]) for pool in pools]
+        rule = rule_type(curation)(pools, curation, log_start, means)
+        p = np.exp(population.log_masses(rule.log_step(states, curation.shares_at(t), first=True)))
+        self.solver_errors.append(rule.solver_error)
         return p / p.sum()
 
     def curate(self, batch: Batch, chances: Floats, n: int, t: int, rng: Generator) -> Curated:

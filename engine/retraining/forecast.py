@@ -24,9 +24,10 @@ class Forecast:
 
     def __init__(self, start: Baseline, loop: Loop) -> None:
         self.start = start
-        self.rounds, self.horizon = _iterate(start, loop)
+        self.rounds, self.horizon, self.solver_error = _iterate(start, loop)
         self.limit = _limit(start, loop)
-        kept = self.rounds[-1, :, MASS] > GONE if self.limit is None else self.limit > 0
+        gone = GONE if self.limit is None or loop.curation.kl else 0  # a KL penalty leaves no 0
+        kept = (self.rounds[-1, :, MASS] if self.limit is None else self.limit) > gone
         self.kept: list[bool] = kept.tolist()
 
     @cached_property
@@ -49,8 +50,11 @@ class Forecast:
         return np.einsum("tgm,mgh,thm->tm", w, covariances, w).clip(0)
 
 
-def _iterate(start: Baseline, loop: Loop) -> tuple[Floats, int]:
-    """Give the measures and the horizon. With `accumulate`, the model is the mean of all steps."""
+def _iterate(start: Baseline, loop: Loop) -> tuple[Floats, int, float | None]:
+    """Give the measures, the horizon and the error of the rule's solver.
+
+    With `accumulate`, the model is the mean of all steps.
+    """
     atoms, log_start, log_real = _together(start.scores, start.real)
     population = Population(atoms, start.groups)
     log_p, real = (
@@ -65,11 +69,11 @@ def _iterate(start: Baseline, loop: Loop) -> tuple[Floats, int]:
         is_open = t < horizon and not start.exact
         if is_open and rule.effective_rows(states, curation.shares_at(0)) < ENOUGH_ROWS:
             horizon = t
-        chosen = rule.log_chosen(states, curation.shares_at(t), first=t == 0)
+        chosen = rule.log_step(states, curation.shares_at(t), first=t == 0)
         steps = [_mixed(curation.real_share, *pair) for pair in zip(real, chosen, strict=True)]
         earlier = t / (t + 1) if loop.accumulate else 0
         log_p = [_mixed(earlier, *pair) for pair in zip(log_p, steps, strict=True)]
-    return np.array(rows), horizon
+    return np.array(rows), horizon, rule.solver_error
 
 
 def _limit(start: Baseline, loop: Loop) -> Floats | None:

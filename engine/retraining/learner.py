@@ -124,6 +124,10 @@ class Learner(ABC):
         """
         return self.fit(joined([each.samples.taken(each.times_chosen()) for each in curated]), rng)
 
+    def log_ratios(self, batch: Batch) -> Floats:
+        """log (p0 / p) of each sample: its likelihood at the start over that now. `kl` needs it."""
+        raise NotImplementedError
+
     def draw_real(self, n: int, rng: Generator) -> Batch | None:
         """Draw n real examples. With None, they are drawn from `examples`, or else from round 0."""
         return None

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from numpy.random import Generator
+from scipy.linalg import solve_triangular
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
@@ -39,6 +40,9 @@ class MixtureLearner(Learner):
         self._now = model.weights_, model.means_, np.linalg.cholesky(model.covariances_)
         return -float(model.lower_bound_)
 
+    def log_ratios(self, batch: Batch) -> Floats:
+        return _log_density(batch.items, *self._first) - _log_density(batch.items, *self._now)
+
     def _drawn(
         self, n: int, rng: Generator, weights: Floats, means: Floats, roots: Floats
     ) -> Batch:
@@ -47,3 +51,12 @@ class MixtureLearner(Learner):
             [mean + rng.normal(size=(k, mean.size)) @ root.T for k, mean, root in parts]
         )
         return Batch(points, rewards=quadratic_rewards(list(points.T), self._optima).T)
+
+
+def _log_density(points: Floats, weights: Floats, means: Floats, roots: Floats) -> Floats:
+    """A mixture's log density, apart from a constant that depends on the dimension alone."""
+    found = np.full(len(points), -np.inf)
+    for weight, mean, root in zip(weights, means, roots, strict=True):
+        squares = np.square(solve_triangular(root, (points - mean).T, lower=True)).sum(axis=0)
+        found = np.logaddexp(found, np.log(weight) - np.log(root.diagonal()).sum() - squares / 2)
+    return found

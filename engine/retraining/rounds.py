@@ -66,6 +66,7 @@ class Trajectory(NamedTuple):
     noise: Floats
     held: Mask
     drawn: Sequence[Scores] = ()
+    solver_errors: Sequence[float | None] = ()  # those of the rule, in each round
 
     @property
     def start(self) -> Baseline:
@@ -143,6 +144,7 @@ class Retraining:
             larger / np.maximum(samples[1:, None] - 1, 1),
             held,
             () if table else drawn,
+            self._curator.solver_errors,
         )
 
     def _scored(self, batch: Batch, t: int) -> Batch:
@@ -169,7 +171,8 @@ class Retraining:
     def _curate(self, batch: Batch, t: int) -> tuple[Curated, int, Floats]:
         """Give a round's decisions, its number of real examples, and its measures."""
         loop, start, scores = self._loop, self.forecast.start, batch.scores()
-        chances, rng = self._curator.chances(scores, t), loop.stream(t, "pick")
+        ratios = self._learner.log_ratios(batch) if loop.curation.kl else None
+        chances, rng = self._curator.chances(scores, t, ratios), loop.stream(t, "pick")
         picks = loop.picks if t < loop.rounds else 0  # the last round is not curated
         n_real = rng.binomial(picks, loop.curation.real_share)
         curated = self._curator.curate(batch, chances, picks - n_real, t, rng)

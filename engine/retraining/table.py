@@ -31,6 +31,9 @@ class TableLearner(Learner):
         scale = (self._weights / np.maximum(totals, 1))[self._prompt]
         self._p = np.where(totals[self._prompt] > 0, counts * scale, self._p)
 
+    def log_ratios(self, batch: Batch) -> Floats:
+        return self.start.log_p0[batch.items] - np.log(self._p[batch.items])
+
     def outside(self, batch: Batch) -> Mask:
         """The rows that have mass, in the prompts that have no sample in the batch."""
         return (self._p > 0) & ~np.isin(self._prompt, self._prompt[batch.items])

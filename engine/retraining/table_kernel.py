@@ -1,8 +1,8 @@
 """The loop of `rounds` for the table learner, compiled, so that a study can afford many seeds.
 
-It covers the rule `own` with infinite K and no prompts, and a test holds it to the general loop. It
-draws counts over the atoms that still have mass, which are soon few. All its rounds share one
-random stream, in order, so asking for more rounds changes none of the earlier ones.
+It covers the rule `own` with infinite K, no KL penalty and no prompts, and a test holds it to the
+general loop. It draws counts over the atoms that still have mass, which are soon few. All its
+rounds share one random stream, in order, so adding rounds changes none of the earlier ones.
 """
 
 import numpy as np
@@ -26,8 +26,8 @@ class Kernel:
         scores, self.forecast = start.scores, Forecast(start, loop)
         gaps = scores.rewards - scores.rewards.max(axis=1, keepdims=True)
         logits = gaps / np.array([[group.temperature] for group in start.groups])
-        is_plain = loop.curation.rule == "own" and not loop.curation.k and scores.prompt is None
-        self.applies = is_plain and logits.min() > _LEAST_LOGIT
+        is_plain = loop.curation.rule == "own" and not (loop.curation.k or loop.curation.kl)
+        self.applies = is_plain and scores.prompt is None and logits.min() > _LEAST_LOGIT
         columns = np.exp(logits), start.centred(scores), start.basins(scores)
         self._atoms = [np.ascontiguousarray(each.T) for each in columns]
         self._p0 = np.exp(scores.log_p0)

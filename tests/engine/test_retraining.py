@@ -125,7 +125,7 @@ def test_a_group_is_lost_from_the_first_round_of_its_last_absence():
 class Judges(Curator):
     """Two judges who are not among the measured groups. Of two rows, both prefer the later."""
 
-    def chances(self, scores, t):
+    def chances(self, scores, t, log_ratios):
         return np.diff(np.exp(scores.log_p0).cumsum() ** 2, prepend=0)
 
     def curate(self, batch, chances, n, t, rng):

@@ -65,6 +65,10 @@ class Registry(Generic[T]):
             raise InputError(f"the plug-in for {self._key} = {name!r} cannot be used: {found}")
         return found
 
+    def path(self, name: str) -> str:
+        """An entry's import path, for code that cannot import this registry."""
+        return self._built_in.get(name) or self._paths()[name]
+
     def get(self, name: str) -> T | None:
         """An entry, or None if it is not installed or cannot be used."""
         try:

@@ -18,6 +18,7 @@ from tracker.kinds.landscape.compute.computer import LandscapeComputer
 from tracker.kinds.landscape.outdated import outdated_runs
 from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
 from tracker.kinds.landscape.spec.resolver import LandscapeResolver
+from tracker.kinds.landscape.spec.rules import unavailable_rule
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
 from tracker.kinds.landscape.store.datasets import TableStore, table_ids
 from tracker.kinds.landscape.store.schema import PARTS, landscape_run
@@ -41,7 +42,7 @@ class LandscapeKind(Kind):
         return LandscapeComputer(inputs)
 
     def unavailable_reason(self, spec: Row) -> str | None:
-        return LANDSCAPE_TYPES.unavailable_reason(spec["landscape"])
+        return LANDSCAPE_TYPES.unavailable_reason(spec["landscape"]) or unavailable_rule(spec)
 
     def outdated_runs(self, connection: sa.Connection, plan: Plan) -> Iterable[int]:
         return outdated_runs(connection, plan, landscape_run.c.file_name, "landscape")

@@ -1,8 +1,10 @@
 """Checking a spec's landscape and start while a launch is planned."""
 
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Annotated, Any, Literal
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from tracker import settings
@@ -10,6 +12,7 @@ from tracker.core.rows import Row
 from tracker.engine.landscapes.params import Start
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, Groups, Scale
+from tracker.kinds.landscape.spec.rules import step_seconds
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, Description, LandscapeType
 from tracker.specs.planning import Planning
 from tracker.specs.usage import Usage
@@ -47,6 +50,33 @@ def described(
     if found.largest_reward / (temperature * min(own)) > LARGEST_REWARD:
         raise InputError(f"{found.label}: a reward over the temperature exceeds {LARGEST_REWARD:g}")
     return type_, found._replace(keys=found.keys | LANDSCAPE_TYPES.stamp(type_.type))
+
+
+def rule_seconds(
+    rule: str,
+    found: Description,
+    groups: Groups[Any] | None,
+    temperature: float,
+    planning: Planning,
+) -> float:
+    """The seconds that a rule adds to one step on a landscape, which must be within its limit."""
+    if rule == "own":
+        return 0.0
+
+    def prompt_sizes() -> ArrayLike:
+        type_ = LANDSCAPE_TYPES[found.keys["type"]]
+        if found.n_prompts and (table := type_.scored_table(found.keys, planning.inputs)):
+            return np.bincount(table.numbers["prompt"].astype(int))
+        prompts = max(found.n_prompts, 1)
+        return np.full(prompts, found.n_atoms / prompts)
+
+    own = [spec.temperature for spec in groups.specs.values()] if groups else [1.0, 1.0]
+    each = zip(own, found.sds or repeat(0), found.group_keys or repeat({}), strict=False)
+    spreads = (
+        8 if t is None or "temperature" in keys else (8 * sd or found.largest_reward) / t
+        for t, sd, keys in each
+    )
+    return step_seconds(rule, prompt_sizes, len(own), max(spreads) / temperature)
 
 
 def idle_group_keys(type_: LandscapeType) -> dict[str, str]:

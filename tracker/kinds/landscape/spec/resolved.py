@@ -12,7 +12,9 @@ from tracker.core.rows import Row
 from tracker.core.text import stored_json
 from tracker.engine.groups.params import Curation, Group
 from tracker.engine.landscapes.params import FiniteK, Start
+from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import UNWRITTEN, resolved_names, role
+from tracker.kinds.landscape.spec.rules import RULES, unavailable_rule
 
 _EXACT = Context(prec=400)  # enough digits for 1 - q with any double q
 
@@ -88,9 +90,10 @@ class ResolvedCuration(ResolvedSpec):
         phases = [(0, tuple(group.share for group in groups))]
         for t in sorted(groups[0].schedule, key=int):
             phases.append((int(t), tuple(group.schedule[t] for group in groups)))
-        return Curation(
-            tuple(phases), self.real_share, self.k, self.choice, rule=self.rule, kl=self.kl
-        )
+        if reason := self.rule_version is not None and unavailable_rule(self.to_json()):
+            raise TrackerError(reason)
+        rule = self.rule if self.rule_version is None else RULES.path(self.rule)
+        return Curation(tuple(phases), self.real_share, self.k, self.choice, rule=rule, kl=self.kl)
 
     def measured_groups(self, eps: float) -> tuple[Group, ...]:
         """Each group's temperature and basin, as the engine takes them. `eps` is the default."""

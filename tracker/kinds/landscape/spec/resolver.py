@@ -146,7 +146,9 @@ class LandscapeResolver(Resolver):
         self._usage.keys(point, {key: why for key, why in needs.items() if key not in resolved})
         hints = {"origin": found.origin} | ({"groups": groups.labels()} if groups else {})
         typed = ResolvedLandscape.model_validate(resolved)
-        name, cost = _name(found, typed.init, resolved, type(type_), groups), _cost(typed, found)
+        for_rule = atoms.rule_seconds(spec.rule, found, groups, spec.temperature, self._planning)
+        name = _name(found, typed.init, resolved, type(type_), groups)
+        cost = _cost(typed, found, for_rule)
         return make_job(resolved, LANDSCAPE.result_version, name, hints=hints, **cost)
 
     def _shares(
@@ -201,8 +203,8 @@ def _names_of_two(spec: LandscapeSpec, found: Description) -> Row:
     return resolved_names(roles if names[0] == names[1] else names)
 
 
-def _cost(spec: ResolvedLandscape, found: Description) -> Row:
-    """A job's rough seconds, memory and disk."""
+def _cost(spec: ResolvedLandscape, found: Description, for_rule: float) -> Row:
+    """A job's rough seconds, memory and disk. `for_rule` is what its rule adds to a step."""
     atoms, pairs, k = found.n_atoms, spec.n_groups / 2, spec.k
     if k and spec.n_mc:
         step_seconds = 2e-9 * spec.n_mc * (atoms + 30 * min(k, atoms))
@@ -214,9 +216,9 @@ def _cost(spec: ResolvedLandscape, found: Description) -> Row:
         step_seconds = 6e-5 + (3e-7 if k else 3e-8) * atoms * pairs
     grids = 3.5 if spec.refine else 1  # with half and twice the atoms
     steps, rows = spec.steps, spec.steps // spec.record_every + 1
-    seconds = 3e-4 + step_seconds * steps * grids
+    seconds = 3e-4 + (step_seconds + for_rule) * steps * grids
     if found.is_sample:
-        halves = 15 * seconds if k and not found.n_prompts else 0.0
+        halves = 15 * seconds if (k or spec.kl or for_rule) and not found.n_prompts else 0.0
         seconds += 0.012 + 7e-6 * atoms * pairs + halves
     return {
         "seconds": seconds,

@@ -104,6 +104,17 @@ class LearnerType(Strict):
     takes_questionnaire: ClassVar[bool] = False
     has_likelihoods: ClassVar[bool] = False  # whether its learner has `log_ratios`, as `kl` needs
     takes_every_core: ClassVar[bool] = False
+    caveat: ClassVar[str] = ""  # a sentence that every finding on this type of model must end with
+
+    @classmethod
+    def whole_keys(cls, grid: Row) -> Iterable[str]:
+        """The dotted keys of a spec whose one value is a list or a table, and so is not swept."""
+        return ()
+
+    @classmethod
+    def completed(cls, point: Row, planning: Planning) -> Row:
+        """One point of a spec, with what its model's input supplies, such as the groups."""
+        return point
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         """Check its keys against the rest of the spec, and read its inputs."""
@@ -143,6 +154,12 @@ class LearnerType(Strict):
     def prompts_of(cls, keys: Row, inputs: Inputs) -> Sequence[str]:
         """The prompts that its batches number, if it has any."""
         return ()
+
+    @classmethod
+    def prompt_sizes(cls, keys: Row, inputs: Inputs, samples: int) -> Sequence[float]:
+        """About how many samples each prompt has in a round."""
+        prompts = max(len(cls.prompts_of(keys, inputs)), 1)
+        return [samples / prompts] * prompts
 
     @classmethod
     def columns_of(cls, keys: Row, inputs: Inputs) -> Mapping[str, Sequence[Any]]:

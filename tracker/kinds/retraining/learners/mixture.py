@@ -28,7 +28,7 @@ class Mixture(LearnerType):
 
     group_key = "optimum"
     default_dim = 2
-    repeats = True
+    repeats = has_likelihoods = True
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         optima = {name: group.optimum for name, group in request.groups.specs.items()}

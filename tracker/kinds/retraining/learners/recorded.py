@@ -104,6 +104,14 @@ class Recorded(LearnerType):
     def prompts_of(cls, keys: Row, inputs: Mapping[str, Any]) -> Sequence[str]:
         return inputs[keys["data"]].texts.get("prompt", ())
 
+    @classmethod
+    def prompt_sizes(cls, keys: Row, inputs: Mapping[str, Any], samples: int) -> Sequence[float]:
+        """Those of its largest round."""
+        numbers = inputs[keys["data"]].numbers
+        rounds, sizes = np.unique(numbers["round"], return_counts=True)
+        prompt = numbers.get("prompt", np.zeros(sizes.sum()))
+        return list(np.bincount(prompt[numbers["round"] == rounds[sizes.argmax()]].astype(int)))
+
 
 class RecordedRounds(Learner):
     """A model whose rounds have all been drawn.

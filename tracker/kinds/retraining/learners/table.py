@@ -28,7 +28,7 @@ class Table(LearnerType):
     """Its keys are those of the landscape type of the same name."""
 
     model_config = ConfigDict(extra="allow")
-    repeats = is_table = True
+    repeats = is_table = has_likelihoods = True
 
     @classmethod
     def group_key_for(cls, name: str) -> str:
@@ -47,13 +47,14 @@ class Table(LearnerType):
         planning.usage.keys(given.keys() & _IDLE.keys(), _IDLE, "model")
         given = {key: value for key, value in given.items() if key not in _IDLE}
         _, found = atoms.described(given, groups, spec.temperature, planning)
-        if found.sds and spec.choice != "best":
+        if found.sds and (spec.choice != "best" or spec.rule != "own"):
             atoms.warn_of_scales(found, groups, planning.usage)
         keys = {key: value for key, value in found.keys.items() if key != "eps"}
-        slow = bool(spec.k or found.n_prompts)
+        slow = bool(spec.k or found.n_prompts or spec.kl or spec.rule != "own")
         seconds = (
             5e-4 * max(found.n_prompts * bool(spec.k), 1) + 3e-8 * found.n_atoms if slow else 1e-5
         )
+        seconds += atoms.rule_seconds(spec.rule, found, groups, spec.temperature, planning)
         top = {"init": atoms.resolved_start(spec.init, found, planning.usage)}
         # Only the compiled loop forgets each round's samples.
         kept = slow * (spec.rounds + 1) * min(spec.samples, found.n_atoms)

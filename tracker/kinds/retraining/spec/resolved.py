@@ -14,6 +14,7 @@ from tracker.engine.retraining.params import Loop
 from tracker.kinds import RETRAINING
 from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.landscape.spec.resolved import ResolvedCuration, ResolvedGroup, ResolvedInit
+from tracker.kinds.landscape.spec.rules import unavailable_rule
 from tracker.kinds.retraining.learners.base import LEARNERS, LearnerType, Setting, learner_type
 from tracker.kinds.retraining.rewards.base import REWARDS, Scoring
 from tracker.kinds.retraining.rewards.functions import with_sources
@@ -100,6 +101,7 @@ class ResolvedRetraining(ResolvedCuration):
         reasons = (
             LEARNERS.unavailable_reason(self.model),
             *map(REWARDS.unavailable_reason, self.rewards),
+            unavailable_rule(self.to_json()),
         )
         return next(filter(None, reasons), None)
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,6 +28,7 @@ from tracker.kinds.landscape.spec.groups import (
     read_groups,
     role,
 )
+from tracker.kinds.landscape.spec.rules import step_seconds
 from tracker.kinds.retraining.learners.base import (
     LEARNERS,
     LearnerType,
@@ -113,7 +115,9 @@ class RetrainingResolver(Resolver):
             )
 
         models = model if isinstance(model := grid.get("model"), list) else [model]
-        return [*self.whole, *(point_keys(grid) if all(map(has_points, models)) else ())]
+        types = (learner_type(str(each.get("type"))) for each in models if isinstance(each, dict))
+        own = [key for each in types for key in each.whole_keys(grid)]
+        return [*self.whole, *own, *(point_keys(grid) if all(map(has_points, models)) else ())]
 
     def warnings(self) -> Iterable[str]:
         yield from self._usage.warnings()
@@ -132,6 +136,8 @@ class RetrainingResolver(Resolver):
             )
         model = point.get("model")
         if isinstance(model, dict) and (known := LEARNERS.get(str(model.get("type")))):
+            point = known.completed(point, self._planning)
+            model = point["model"]
             own = {key: value for key, value in point.items() if key != "model"}
             refuse_misplaced(
                 own | {"model": {k: v for k, v in model.items() if k != "data"}},
@@ -149,6 +155,10 @@ class RetrainingResolver(Resolver):
                 "use real_share"
             )
         found = learner.resolve(self._planning, ModelRequest(groups, spec))
+        if not learner.is_table:  # a table counts its own rows
+            sizes = partial(learner.prompt_sizes, found.keys, self.inputs, spec.samples)
+            seconds = 2 * step_seconds(spec.rule, sizes, len(groups.specs))  # with the forecast
+            found = found._replace(seconds_each_round=found.seconds_each_round + seconds)
         if stamp := LEARNERS.stamp(learner.type):
             stored, secrets = _split_secrets(found.keys)
             found = found._replace(keys=stored | stamp, hints={**found.hints, **secrets})

@@ -7,6 +7,7 @@ from tracker.core.rows import Row
 from tracker.core.summary import undecided
 from tracker.core.text import count
 from tracker.kinds.landscape.summary import wording
+from tracker.kinds.retraining.learners.base import learner_type
 
 CAUSES = {
     "rewards_finite_and_varied": (
@@ -20,6 +21,7 @@ CAUSES = {
         "half or more of the last round's texts have no words, were cut off at max_tokens, or "
         "repeat one word or phrase"
     ),
+    "solver_converged": "the rule's solver did not converge, so picks and forecasts may be wrong",
 }
 _UNDECIDED = (
     ". The audit cannot tell whether the model learned, since curation asked for no more change "
@@ -52,6 +54,15 @@ def headline(
 
 def gist(run: Row) -> str:
     """What a run found, without its numbers, so that like runs give the same words."""
+    return _outcome(run) + _caveat(run)
+
+
+def _caveat(run: Row) -> str:
+    caveat = learner_type(run["model_type"]).caveat
+    return caveat and f". {caveat}"
+
+
+def _outcome(run: Row) -> str:
     if run["outcome"] is None:
         return "the audit fails: a reward is not finite at the start, so nothing was trained"
     if run["lost_groups"]:
@@ -82,7 +93,7 @@ def _finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
     each = [f"{group['group_name']} {fate(group)}" for group in groups]
     return (
         f"after {count(run['rounds'], 'round')}, {wording.some(each)}{_uptake(run)}{_audit(run)}. "
-        f"{_ANECDOTE}"
+        f"{_ANECDOTE}{_caveat(run)}"
     )
 
 

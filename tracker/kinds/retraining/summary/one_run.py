@@ -13,6 +13,7 @@ from tracker.core.summary import Point, Section, Summary, thinned, with_audit
 from tracker.engine.groups.params import ENOUGH_ROWS
 from tracker.kinds.landscape.summary import groups as of_groups
 from tracker.kinds.landscape.summary import wording
+from tracker.kinds.retraining.learners.base import learner_type
 from tracker.kinds.retraining.store.schema import (
     retraining_round,
     retraining_sample,
@@ -74,10 +75,9 @@ def _mark(row: Row) -> str:
 def _remarks(row: Row, groups: Sequence[Row], last: Any) -> Iterator[str]:
     if row["outcome"] is None:
         return
-    yield (
-        "By the last round, "
-        f"{wording.some([wording.gains(g['group_name'], g['gain_final']) for g in groups])}."
-    )
+    gains = wording.some([wording.gains(g["group_name"], g["gain_final"]) for g in groups])
+    fitted = ", on the fitted rewards" * bool(learner_type(row["model_type"]).caveat)
+    yield f"By the last round, {gains}{fitted}."
     if last and last.n_distinct == 1 < last.n_samples:
         yield f"The model has collapsed: the last {last.n_samples:,} samples are all equal."
     if row["horizon"] < row["rounds"]:
