@@ -41,10 +41,14 @@ def test_with_very_many_samples_a_table_follows_the_landscape(rule, keys):
     right = [each.gaps - population.gap_start for each in recorded]
     np.testing.assert_allclose(found.forecast.rounds[..., MEAN], right, atol=1e-9)
     np.testing.assert_allclose(found.measures[..., MEAN], right, atol=1e-4)
-    np.testing.assert_allclose(one_step(found.start, found.measures, loop)[..., MEAN], right, atol=1e-4)
+    np.testing.assert_allclose(
+        one_step(found.start, found.measures, loop)[..., MEAN], right, atol=1e-4
+    )
 
 
-@pytest.mark.parametrize(("rule", "kl"), [*((rule, 0) for rule in OTHERS), ("own", 0.5), ("maxmin", 0.5)])
+@pytest.mark.parametrize(
+    ("rule", "kl"), [*((rule, 0) for rule in OTHERS), ("own", 0.5), ("maxmin", 0.5)]
+)
 def test_a_table_has_an_uptake_of_one(rule, kl):
     scores, loop = table(400), loop_of(4, 600, rule=rule, kl=kl)
     forecast = Forecast(Baseline(scores, loop, True), loop)

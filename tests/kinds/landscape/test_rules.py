@@ -28,7 +28,9 @@ def case_name(case):
 def test_a_reference_case_is_reproduced(local, case):
     write_table("table.csv", case["table"])
     local.launch(case["spec"])
-    found = {row["group_name"]: row["mean_final"] for row in local.rows("SELECT * FROM group_results")}
+    found = {
+        row["group_name"]: row["mean_final"] for row in local.rows("SELECT * FROM group_results")
+    }
     right = {name: each["mean_final"] for name, each in case["group_results"].items()}
     assert found == pytest.approx(right, abs=1e-7)
     (run,) = local.rows("SELECT rule, kl, audit_ok FROM landscape_runs")
@@ -41,9 +43,9 @@ def test_pooled_rewards_pass_over_the_majoritys_favourite_and_nash_ends_there(lo
         local.api.distribution(local.launch(on_table(table, rule=rule, steps=steps)).run_ids[0])
         for rule, steps in (("pooled", 1), ("nash", 200))
     )
-    rho = np.log(pooled["p"])
+    rho = np.log(pooled["mass"])
     assert list(rho - rho.mean()) == pytest.approx([0.312, 0.617, -0.929], abs=5e-4)
-    assert list(nash["p"]) == pytest.approx([1, 0, 0], abs=1e-9)
+    assert list(nash["mass"]) == pytest.approx([1, 0, 0], abs=1e-9)
 
 
 def test_one_group_under_a_penalty_ends_at_the_optimum_of_rlhf(local):
@@ -62,7 +64,13 @@ def test_no_limit_is_given_where_none_is_known(local):
     rows = local.rows("SELECT * FROM landscape_runs")
     known = {(r["rule"], r["kl"], r["real_share"]) for r in rows if r["m_limit"] is not None}
     assert len(rows) == 20
-    assert known == {("own", 0, 0), ("own", 0, 0.1), ("mean", 0, 0), ("mean", 0, 0.1), ("mean", 0.5, 0)}
+    assert known == {
+        ("own", 0, 0),
+        ("own", 0, 0.1),
+        ("mean", 0, 0),
+        ("mean", 0, 0.1),
+        ("mean", 0.5, 0),
+    }
 
 
 def test_the_defaults_change_no_identity_and_other_values_are_in_the_name(local):
@@ -75,7 +83,7 @@ def test_the_defaults_change_no_identity_and_other_values_are_in_the_name(local)
 
 def test_the_papers_claims_are_not_judged_under_another_rule_or_a_penalty(local):
     local.launch(plateau(rule="mean")), local.launch(plateau(kl=0.1, k=2, real_share=0.8))
-    assert {row["status"] for row in local.rows("SELECT * FROM claims")} == {"not_applicable"}
+    assert {row["status"] for row in local.rows("SELECT * FROM claim_verdicts")} == {"not_applicable"}
 
 
 def test_a_solver_that_does_not_converge_fails_the_audit(local, monkeypatch):

@@ -10,7 +10,7 @@ from tracker.core.jobs import Record
 from tracker.core.resolved import Resolved, ResolvedSpec, flat_params
 from tracker.core.rows import Row
 from tracker.core.text import stored_json
-from tracker.engine.groups.params import Curation, Group
+from tracker.engine.groups.params import Curation, Group, Shares
 from tracker.engine.landscapes.params import FiniteK, Start
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import UNWRITTEN, resolved_names, role
@@ -85,11 +85,12 @@ class ResolvedCuration(ResolvedSpec):
     def curation(self) -> Curation:
         """How the groups curate, as the engine takes it."""
         if self.q is not None:  # sweeps of q are large, so they skip making the groups
-            return Curation(((0, _shares_of_two(self.q)),), self.real_share, self.k, self.choice)
-        groups = self.each_group()
-        phases = [(0, tuple(group.share for group in groups))]
-        for t in sorted(groups[0].schedule, key=int):
-            phases.append((int(t), tuple(group.schedule[t] for group in groups)))
+            phases: list[tuple[int, Shares]] = [(0, _shares_of_two(self.q))]
+        else:
+            groups = self.each_group()
+            phases = [(0, tuple(group.share for group in groups))]
+            for t in sorted(groups[0].schedule, key=int):
+                phases.append((int(t), tuple(group.schedule[t] for group in groups)))
         if reason := self.rule_version is not None and unavailable_rule(self.to_json()):
             raise TrackerError(reason)
         rule = self.rule if self.rule_version is None else RULES.path(self.rule)
