@@ -32,6 +32,7 @@ CAUSES = {
     "A1_iii_cross_gaps": "one group rates the other's basin as highly as its own",
     "leakage_factors": "the groups' favourites differ too little in reward, for basins this wide",
     "lemma35_q_window": "q is outside its window",
+    "solver_converged": "the rule's solver did not converge, so the steps may be wrong",
     "limit_certified": "the limit could not be certified",
 }
 CLAIMS = {
