@@ -224,6 +224,10 @@ def test_a_launch_says_when_its_file_has_changed(user):
 
     assert "has changed" not in said(3) + said(3, "--set", "q=0.5")
     first = user.value("SELECT run_id FROM landscape_runs WHERE q = 0.3")[:8]
+    assert "has changed" not in said(3, "--dry-run", "--set", "q=0.6")
+    preview = said(4, "--dry-run")
+    assert "would take the place of 3 earlier runs" in preview and first in preview
+    assert user.count("landscape_runs") == 3
     changed = said(4)
     assert "takes the place of 3 earlier runs" in changed and first in changed
     assert (user.count("landscape_runs"), user.count("all_landscape_runs")) == (2, 5)

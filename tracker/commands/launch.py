@@ -106,9 +106,11 @@ def _preview(db: Database, plan: Plan, chosen: LaunchOptions, out: Output) -> bo
     import json
     from collections import Counter
 
+    from tracker.core.messages import warn
     from tracker.core.rows import Rows
     from tracker.core.text import count
     from tracker.execution.estimate import estimate, mark_stored
+    from tracker.execution.launch import preview_replacement
 
     keys = plan.jobs.keys
     mark_stored(db, plan)
@@ -130,6 +132,8 @@ def _preview(db: Database, plan: Plan, chosen: LaunchOptions, out: Output) -> bo
     if missing > errors.total():
         for sentence in needs, *plan.notes(plan.jobs.missing()):
             out.sentence(sentence, bullet=True)
+    if replacement := preview_replacement(db, plan):
+        warn(replacement)
     return bool(errors)
 
 

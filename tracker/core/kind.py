@@ -64,7 +64,8 @@ class Kind(ABC):
         """The keys of the runs in the plan's experiment whose input has changed since.
 
         They were computed from an input with the same name as one of this plan's, and with other
-        content. It is called once the plan's runs are stored, and those take their place.
+        content. It is called once the plan's runs are stored, and those take their place. A dry run
+        calls it too, with the key `PENDING` for each job whose run is not in the experiment yet.
         """
         return ()
 

@@ -9,13 +9,16 @@ import sqlite3
 import weakref
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracker.core.jobs import Found, Job
 from tracker.errors import TrackerError
+
+PENDING = -1  # in a dry run, the key of a run that the launch would add to its experiment
 
 
 class Cost(NamedTuple):
@@ -73,6 +76,15 @@ class JobList:
         """Record the key of each job's stored run."""
         for job, key in found:
             self.keys[job.place] = key
+
+    def as_if_launched(self, members: Container[int]) -> "JobList":
+        """A copy in which each job that can succeed has a key: a member's, or else `PENDING`."""
+        launched = copy(self)
+        launched.keys = array("q", (key if key in members else PENDING for key in self.keys))
+        for job in self.missing():
+            if job.error:
+                launched.keys[job.place] = 0
+        return launched
 
     def __len__(self) -> int:
         return len(self.keys)

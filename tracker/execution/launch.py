@@ -16,7 +16,7 @@ from tracker.core.text import count, listing
 from tracker.errors import StorageError
 from tracker.execution import estimate, pool, workers
 from tracker.execution.recorder import Recorder
-from tracker.history.replacing import replace_outdated
+from tracker.history.replacing import replace_outdated, would_replace
 from tracker.mirror import sync
 from tracker.store.database import Database
 from tracker.store.journal import folders
@@ -57,13 +57,26 @@ def execute(db: Database, plan: Plan, options: LaunchOptions) -> Outcome:
 def _replace_outdated(db: Database, plan: Plan) -> list[int]:
     replaced = db.write(lambda connection: replace_outdated(connection, plan))
     if replaced:
-        ids = listing([run_id[:8] for run_id in replaced.values()], 10)
         warn(
-            f"The input or the method has changed, so this launch takes the place of "
-            f"{count(len(replaced), 'earlier run')} in {plan.experiment!r} ({ids}). Those stay "
-            "stored, and `tracker experiment add` brings them back."
+            f"{_replacement('takes', plan, replaced)} Those stay stored, and "
+            "`tracker experiment add` brings them back."
         )
     return list(replaced)
+
+
+def preview_replacement(db: Database, plan: Plan) -> str | None:
+    """For a dry run: say which runs of the experiment the launch would replace, if any."""
+    with db.reading() as connection:
+        replaced = would_replace(connection, plan)
+    return _replacement("would take", plan, replaced) if replaced else None
+
+
+def _replacement(verb: str, plan: Plan, replaced: dict[int, str]) -> str:
+    ids = listing([run_id[:8] for run_id in replaced.values()], 10)
+    return (
+        f"The input or the method has changed, so this launch {verb} the place of "
+        f"{count(len(replaced), 'earlier run')} in {plan.experiment!r} ({ids})."
+    )
 
 
 def mirror(db: Database, plan: Plan, outcome: Outcome, mode: str) -> None:

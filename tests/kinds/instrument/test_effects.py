@@ -151,8 +151,11 @@ def test_corrected_inputs_take_the_place_of_their_own_runs_alone(local, spec):
     ):
         if change:
             edit(*change)
-        launched = local.launch(spec(personas=personas, name="e"))
+        before, own = members(local), spec(personas=personas, name="e")
+        preview = words(local("launch", write("s.json", own), "--dry-run"))
+        launched = local.launch(own)
         assert members(local) == {other, *launched.run_ids}
+        assert {each for each in before if each[:8] in preview} == before - members(local)
     (strict,) = local.api.rescore(
         other, "abc@1", set={"audit.min_pmass": 0.9}, mlflow="off"
     ).run_ids

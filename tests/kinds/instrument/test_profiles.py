@@ -145,6 +145,8 @@ def test_a_dimension_without_an_interval_is_not_called_equal(models):
 def test_new_readings_under_an_old_name_replace_the_old(models):
     record("lab/a.jsonl", believer([4, 2, 3, 2, 4, 1.5]))
     spec = write("s.yaml", recorded(path="lab/a.jsonl", model="lab/a"))
+    assert "would take the place of 1 earlier run" in models("launch", spec, "--dry-run").stderr
+    assert "the place" not in models("launch", spec, "--dry-run", "--set", "reader.model=c").stderr
     assert "takes the place of 1 earlier run" in models("launch", spec, "--mlflow", "off").stderr
     query = "SELECT score FROM profiles WHERE model = 'lab/a' AND dimension = 'planning'"
     assert [row["score"] for row in models.rows(query)] == pytest.approx([11 / 3])

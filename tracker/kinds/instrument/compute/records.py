@@ -14,7 +14,7 @@ from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
 from tracker.history.derived_runs import ROLE
-from tracker.kinds.instrument.compute.columns import run_row
+from tracker.kinds.instrument.spec.columns import run_row
 from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
 from tracker.kinds.instrument.store.readings import vector_file_rows
 

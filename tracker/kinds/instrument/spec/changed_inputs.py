@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tracker.core.plan import Plan
+from tracker.core.plan import PENDING, Plan
+from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.kinds.instrument.schema import instrument_run
+from tracker.kinds.instrument.spec.columns import run_row, subject_hash
 from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
 from tracker.store import experiments
 from tracker.store.schema import run
+
+_COLUMNS = ("instrument_id", "asking_id", "subject_id", "step")
 
 
 class _Member(NamedTuple):
@@ -24,25 +28,41 @@ class _Member(NamedTuple):
 
 def outdated_runs(connection: sa.Connection, plan: Plan) -> list[int]:
     """The experiment's runs that give one of the plan's names another meaning, or the reverse."""
-    columns = "instrument_id", "asking_id", "subject_id", "step"
     query = experiments.members(plan.experiment, instrument_run)
-    query = query.add_columns(run.c.spec, *instrument_run.c[columns])
-    members = {}
-    for key, stored, instrument_id, asking_id, subject_id, step in connection.execute(query):
-        spec = ResolvedInstrument.model_validate(stored)
-        reader = spec.reader
-        treated = reader.system is not None or bool(reader.steering or reader.base_model)
-        members[key] = _Member(
-            _hashed(_inputs(spec, subject_id)),
-            _hashed(_scoring(spec)),
-            (instrument_id, asking_id, subject_id),
-            (treated, -1 if step is None else step),
-        )
+    query = query.add_columns(run.c.spec, *instrument_run.c[(*_COLUMNS, "model", "series")])
+    members, subjects = {}, {}
+    for row in map(dict, connection.execute(query).mappings()):
+        spec = ResolvedInstrument.model_validate(row["spec"])
+        members[row["run_key"]] = _member(spec, row)
+        subjects[subject_hash(spec, row)] = row["subject_id"]
     planned = [members.pop(key) for key in set(plan.jobs.keys) if key in members]
+    if PENDING in plan.jobs.keys:
+        planned += _pending(plan, subjects)
     now = {pair for each in planned for pair in each.inputs}
     changed = _contradicted({key: each.inputs for key, each in members.items()}, now)
     others = {key: each for key, each in members.items() if key not in changed}
     return sorted({*changed, *_rescored(others, planned)})
+
+
+def _pending(plan: Plan, subjects: dict[str, str]) -> Iterator[_Member]:
+    """The runs that a dry run would add. A server is assumed to name its model as it last did."""
+    for job in (job for job in plan.jobs if plan.jobs.keys[job.place] == PENDING):
+        spec = ResolvedInstrument.of_job(job)
+        row = run_row(spec, plan.inputs[spec.instrument.id], job.hints, served=())
+        row["subject_id"] = subjects.get(row["subject_id"], row["subject_id"])
+        yield _member(spec, row)
+
+
+def _member(spec: ResolvedInstrument, row: Row) -> _Member:
+    instrument_id, asking_id, subject_id, step = (row[column] for column in _COLUMNS)
+    reader = spec.reader
+    treated = reader.system is not None or bool(reader.steering or reader.base_model)
+    return _Member(
+        _hashed(_inputs(spec, subject_id)),
+        _hashed(_scoring(spec)),
+        (instrument_id, asking_id, subject_id),
+        (treated, -1 if step is None else step),
+    )
 
 
 def _rescored(members: dict[int, _Member], planned: list[_Member]) -> Iterator[int]:

@@ -42,7 +42,6 @@ def run_row(
     settings, asking = reader.without(*_MODEL_KEYS), reader.without(*_MODEL_KEYS, *_TREATMENT_KEYS)
     rest = [spec.frames, spec.audit, spec.prompt_version, *[spec.items] * bool(spec.items)]
     behind_the_name = [each for each in (reader.served, served) if each]
-    subject, known_as = _subject(spec, hints)
     variant = reader.without("wording", "answer_style", "begun_reply")
 
     def in_words(keys: Row) -> str:
@@ -65,13 +64,22 @@ def run_row(
         "settings_id": digest([settings, *rest]),
         "asking": in_words(asking),
         "asking_id": digest([asking, *rest]),
-        "subject": subject,
-        "subject_id": digest([known_as, *behind_the_name] if behind_the_name else known_as),
+        "subject": _subject(spec, hints)[0],
+        "subject_id": subject_hash(spec, hints, served),
         "unsteered_id": digest([reader.without("steering"), *rest]),
         "variant_id": digest([variant, spec.items, *behind_the_name]),
         "source_run_id": hints.get("source_run_id"),
         **_treatment(spec, hints),
     }
+
+
+def subject_hash(
+    spec: ResolvedInstrument, hints: Mapping[str, Any], served: Sequence[Any] = ()
+) -> str:
+    """The column `subject_id`. Without `served`, it has only what is known before any reply."""
+    known_as = _subject(spec, hints)[1]
+    behind_the_name = [each for each in (spec.reader.served, served) if each]
+    return digest([known_as, *behind_the_name] if behind_the_name else known_as)
 
 
 def _subject(spec: ResolvedInstrument, hints: Mapping[str, Any]) -> tuple[str, Any]:
