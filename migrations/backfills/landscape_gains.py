@@ -29,9 +29,9 @@ def complete(db: Database) -> None:
 
     No stored value changes, and no verdict is added.
     """
-    lacking = sa.select(landscape_run.c.run_key).where(landscape_run.c.sample.is_(None))
+    unfilled = sa.select(landscape_run.c.run_key).where(landscape_run.c.sample.is_(None))
     with db.reading() as connection:
-        keys = connection.scalars(lacking.order_by("landscape_id", "run_key")).all()
+        keys = connection.scalars(unfilled.order_by("landscape_id", "run_key")).all()
     if not keys:
         return
     say(f"Adding each group's gain and the sample check to {count(len(keys), 'stored run')}.")
@@ -55,7 +55,7 @@ def complete(db: Database) -> None:
             with db.writing() as connection:  # someone else may have completed some meanwhile
                 still = {
                     key
-                    for (key,) in runs.among(connection, lacking, landscape_run.c.run_key, batch)
+                    for (key,) in runs.among(connection, unfilled, landscape_run.c.run_key, batch)
                 }
                 _write(
                     connection,

@@ -147,9 +147,9 @@ def _successors(connection: sa.Connection, source: Record) -> list[int]:
 
 def _fill_columns(db: Database) -> None:
     """Fill the added columns of each run whose `subject_id` is NULL, and add its frames' scores."""
-    lacking = sa.select(instrument_run.c.run_key).where(instrument_run.c.subject_id.is_(None))
+    unfilled = sa.select(instrument_run.c.run_key).where(instrument_run.c.subject_id.is_(None))
     with db.reading() as connection:
-        keys = connection.scalars(lacking).all()
+        keys = connection.scalars(unfilled).all()
     if keys:
         say(
             f"Adding the treatments and the frames' scores to {count(len(keys), 'stored profile')}."
@@ -157,7 +157,7 @@ def _fill_columns(db: Database) -> None:
     with progress("Completing", len(keys)) as advance:
         for key in keys:
             with db.writing() as connection:
-                if connection.scalar(lacking.filter_by(run_key=key)):
+                if connection.scalar(unfilled.filter_by(run_key=key)):
                     _fill_run(connection, key)
             advance(1)
 

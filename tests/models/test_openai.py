@@ -82,10 +82,8 @@ def test_missing_and_very_unlikely_answers_are_censored(local, server, monkeypat
     server.next_tokens = lambda begun: {"1": -0.25, "2": -9999.0, "No": -2}
     local.launch(spec(server, concurrency=2))
     assert first_reading(local) == {"1": -0.25, "2": None, "3": None}
-    assert (len(server.requests), server.most_busy) == (
-        12 + 1,
-        2,
-    )  # the first is asked again at the end
+    assert len(server.requests) == 12 + 1  # the first is asked again at the end
+    assert server.most_busy == 2
     assert {request["model"] for request in server.requests} == {"m"}
     assert all(KEY not in r["key"] and r["top_logprobs"] == 20 for r in server.requests)
 

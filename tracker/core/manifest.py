@@ -24,7 +24,7 @@ class Option(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """A comparison that `tracker compare` entry_points_of, which is also a section of the report.
+    """A comparison that `tracker compare` offers, which is also a section of the report.
 
     `answer` names a function that takes the database and a `ComparisonRequest`, and returns an
     `Answer`. `draw` names a function that takes that answer, and yields each picture's name

@@ -11,7 +11,7 @@ from threading import Timer
 
 from tracker.core.text import printable
 
-SECONDS_TO_WONDER = 2
+SECONDS_BEFORE_NOTICE = 2
 
 logger = logging.getLogger("tracker")
 
@@ -79,7 +79,7 @@ def show_traceback(error: BaseException) -> None:
 @contextmanager
 def waiting(what: str) -> Iterator[None]:
     """Say what the block is waiting for, if it takes more than a few seconds."""
-    timer = Timer(SECONDS_TO_WONDER, say, [f"Waiting for {what}. Ctrl-C stops."])
+    timer = Timer(SECONDS_BEFORE_NOTICE, say, [f"Waiting for {what}. Ctrl-C stops."])
     timer.daemon = True
     timer.start()
     try:

@@ -82,7 +82,7 @@ def _processes(size: int) -> Iterator[Any]:
 
 @contextmanager
 def _in_a_file(tables: Mapping[str, Any]) -> Iterator[Path | None]:
-    """Leave the inputs in a file for the workers.
+    """Write the inputs to a temporary file, from which the workers read them.
 
     Sent as a worker starts, they would fill a pipe, and block for ever if that worker died.
     """

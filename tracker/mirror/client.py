@@ -105,7 +105,7 @@ def answers() -> bool:
     return True
 
 
-def keeps_files() -> bool:
+def accepts_artifacts() -> bool:
     """Whether files can be logged. With a shared database they would lie on this machine alone."""
     return is_server() or bool(local_store())
 
@@ -114,7 +114,7 @@ def log_files(
     mlflow: Any, run_id: str, files: Mapping[str, bytes], path: str | None = None
 ) -> None:
     """Log files, given by name and content, as a run's artifacts."""
-    if files and keeps_files():
+    if files and accepts_artifacts():
         with TemporaryDirectory() as folder:
             for name, content in files.items():
                 Path(folder, name).write_bytes(content)

@@ -42,14 +42,14 @@ def update(
     own, tag = experiment.experiment_id, experiment.tags.get(_DRAWN, "")
     drawn: Row = json.loads(tag) if tag.startswith("{") else {}
     state = digest([host, [(entry.run_id, entry.void, entry.conflict) for entry in entries]])
-    if client.keeps_files() and (draw == "always" or (draw == "again" and drawn)):
+    if client.accepts_artifacts() and (draw == "always" or (draw == "again" and drawn)):
         there = client.files_in(mlflow, host, FOLDER)
         if drawn.get("state") != state or len(there) < drawn["files"]:
-            ask = ComparisonRequest(Filters([name]))
+            request = ComparisonRequest(Filters([name]))
             files = {
                 f"{title}.png": content
                 for question in comparisons()
-                for title, content in pictures.render(answer_to(db, question, ask))
+                for title, content in pictures.render(answer_to(db, question, request))
             }
             client.log_files(mlflow, host, files, FOLDER)
             client.delete_files(
@@ -63,7 +63,7 @@ def update(
     line = f"[Show the runs]({runs_page(own)})."
     if drawn.get("files"):
         line += f" [Show the pictures](#/experiments/{own}/runs/{drawn['host']}/artifacts)."
-    if client.keeps_files() and drawn.get("state") != state:
+    if client.accepts_artifacts() and drawn.get("state") != state:
         line += " `tracker sync` or `tracker ui` draws the pictures of its newest runs."
     present = experiment.tags.get(description.KEY, "")
     if (text := description.merged(present, [line])) != present:

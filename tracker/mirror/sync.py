@@ -31,7 +31,7 @@ def after_launch(db: Database, experiment: str, keys: Collection[int], mode: str
     """
     if mode == "off":
         return
-    with never_failing():
+    with reporting_failures():
         with db.reading() as connection:
             keys = [*keys, *child_runs.of(connection, keys)]
         if mode != "auto" or len(keys) <= settings.MOST_RUNS_AT_ONCE:
@@ -65,7 +65,7 @@ def refresh(db: Database, keys: Collection[int]) -> None:
     if (n := len(gone.union(*behind.values()))) > settings.MOST_RUNS_AT_ONCE:
         say(f"MLflow: {n:,} runs pending. `tracker sync` brings them up to date.")
     elif n:
-        with never_failing():
+        with reporting_failures():
             _write(
                 db, sorted({*leaving, *(name for name in behind if behind[name])}), known, "again"
             )
@@ -79,7 +79,7 @@ def rename(db: Database, old: str, new: str) -> None:
     with db.reading() as connection:
         mirrored = old in state.removed_runs(connection, client.address())
     if mirrored:
-        with never_failing(), client.connect() as mlflow:
+        with reporting_failures(), client.connect() as mlflow:
             Mirror(db, mlflow, old).rename(new)
 
 
@@ -90,7 +90,7 @@ def _write(db: Database, names: Sequence[str], keys: Collection[int], draw: Draw
 
 
 @contextmanager
-def never_failing() -> Iterator[None]:
+def reporting_failures() -> Iterator[None]:
     """Turn a failure to mirror into a message, for a command whose work is stored already."""
     try:
         yield

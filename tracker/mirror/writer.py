@@ -86,7 +86,7 @@ class Mirror:
                 stale = shown.tags_for(tags) or tags.get(RUN_ID_TAG) != entry.run_id
                 lost = (
                     files
-                    and client.keeps_files()
+                    and client.accepts_artifacts()
                     and files - client.files_in(self._mlflow, found.info.run_id)
                 )
                 if not (stale or lost):

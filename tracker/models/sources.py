@@ -109,7 +109,7 @@ def round_folder(weights_id: str, t: int) -> Path:
     return settings.weights() / re.sub("[^0-9a-f-]", "", weights_id) / f"round-{int(t)}"
 
 
-def kept_weights(weights_id: str, t: int) -> dict[str, str]:
+def checkpoint_by_revision(weights_id: str, t: int) -> dict[str, str]:
     """Map a checkpoint's revision to its folder. It is empty if the checkpoint is gone."""
     folder = round_folder(weights_id, t)
     return {folder_revision(folder): str(folder)} if any(folder.glob(f"*{CONFIG}")) else {}

@@ -81,7 +81,7 @@ def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> 
 
 
 def unvoid(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
-    """Undo the voids of runs. The caller then settles their identities."""
+    """Undo the voids of runs. The caller then reconciles their duplicates."""
     return _set_void(connection, keys, reason, "unvoid")
 
 

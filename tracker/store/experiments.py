@@ -80,8 +80,8 @@ def join(connection: sa.Connection, name: str, keys: Iterable[int], wants_curves
     back = [row.run_key for row in rows if row.removed]
     _update(connection, own, back, joined_at=now, removed=False, inherited=False)
     _update(connection, own, [row.run_key for row in rows if row.inherited], inherited=False)
-    lacking = [row.run_key for row in rows if wants_curves > row.wants_curves]
-    _update(connection, own, lacking, wants_curves=True)
+    without_curves = [row.run_key for row in rows if wants_curves > row.wants_curves]
+    _update(connection, own, without_curves, wants_curves=True)
     return len(new) + len(back)
 
 
@@ -139,7 +139,7 @@ def _with_aliases(connection: sa.Connection, name: str, keys: Collection[int]) -
 
 
 def _after(memberships: Iterable[Membership]) -> int:
-    """Now, unless a teammate's clock is ahead."""
+    """The current time, or a later one if a teammate's clock is ahead."""
     times = (max(each.joined_at, each.left_at) + 1 for each in memberships)
     return max([time.time_ns() // 1000, *times])
 

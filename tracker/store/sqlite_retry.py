@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from tracker.core.messages import SECONDS_TO_WONDER, say
+from tracker.core.messages import SECONDS_BEFORE_NOTICE, say
 
 SECONDS = 120
 _SECONDS_PER_TRY = 0.2
@@ -59,7 +59,7 @@ class _Connection(sqlite3.Connection):
                 waited = time.monotonic() - start
                 if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > limit(SECONDS):
                     raise
-            if waited > SECONDS_TO_WONDER and not said:
+            if waited > SECONDS_BEFORE_NOTICE and not said:
                 said = True
                 say(
                     f"Waiting for {self.name}, which another program's query or transaction has "

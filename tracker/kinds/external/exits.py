@@ -32,7 +32,7 @@ _hooked: set[int] = set()  # the processes that call `_at_exit`
 
 
 def watch(recording: Watched) -> None:
-    """See to it that a recording is stored, however this process ends."""
+    """Ensure that a recording is stored, however this process ends."""
     _open[recording] = getattr(sys, "last_value", None)
     if os.getpid() not in _hooked:
         _hooked.add(os.getpid())

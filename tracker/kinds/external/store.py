@@ -22,7 +22,7 @@ FILE = "file "  # its content, in base64
 
 
 def from_journal(head: Head, content: Content) -> tuple[Job, Computed]:
-    """Make the job and the result that a recording amounts to."""
+    """Build a run's job and result from the journal of its recording."""
 
     def named(prefix: str) -> Row:
         return {k.removeprefix(prefix): v for k, v in content.parts.items() if k.startswith(prefix)}

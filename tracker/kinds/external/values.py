@@ -57,7 +57,7 @@ def named_values(tables: Sequence[Any], keywords: Row, call: str) -> Row:
 
 
 def step_and_values(given: Sequence[Any], step: Any, keywords: Row) -> tuple[Any, Row]:
-    """Sort the arguments of `log`. The step may come first or last, by name, or in a dict."""
+    """Split the arguments of `log`. The step may come first or last, by name, or in a dict."""
     if step is None and given:
         if type(given[0]) is int or _fields(given[0], "log") is None:
             step, given = given[0], given[1:]

@@ -32,7 +32,7 @@ class InstrumentVerifier:
 
     def __init__(self, inputs: Mapping[str, Any], options: Row) -> None:
         self._inputs, self._options = inputs, options
-        self._kept: dict[Any, Any] = {}
+        self._cache: dict[Any, Any] = {}
 
     def __call__(self, record: Record) -> Check:
         spec, stored = ResolvedInstrument.model_validate(record.spec), stored_readings(record)
@@ -64,7 +64,7 @@ class InstrumentVerifier:
         if type_.asks and spec.prompt_version != PROMPT_VERSION:
             raise TrackerError("this tracker words its prompts differently")
         reader = type_.make(
-            settings, hints | type_.locate_model(settings, self._options, self._kept), self._kept
+            settings, hints | type_.locate_model(settings, self._options, self._cache), self._cache
         )
         every, before = spec.questions(instrument), {reading.key: reading for reading in stored}
         exact = spec.reader.is_exact

@@ -31,22 +31,24 @@ class Blocks:
 
     `runs` has the chosen runs by their block's heading. Any row with a `run_id` names one.
 
-    The `controls` of steering vectors are kept apart, and `ask` leaves them out as well.
+    The `controls` of steering vectors are kept apart, and `request` leaves them out as well.
     """
 
-    def __init__(self, db: Database, ask: ComparisonRequest) -> None:
-        self.ask = ask
-        self.baseline, self.pooled = ask.options.get("baseline"), ask.options.get("pool")
+    def __init__(self, db: Database, request: ComparisonRequest) -> None:
+        self.request = request
+        self.baseline, self.pooled = request.options.get("baseline"), request.options.get("pool")
         self.columns = "instrument_id" if self.pooled else "instrument_id, asking_id"
         query = f"""{PROFILED} SELECT r.*, i.kind, i.n_answers, i.human_scale_max, i.display
-            FROM profiled r JOIN instruments i USING (instrument_id) {ask.filters.clause()}
+            FROM profiled r JOIN instruments i USING (instrument_id) {request.filters.clause()}
             ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, subject,
             series NULLS FIRST, step NULLS FIRST, model, system NULLS FIRST, dose, run_id"""
         found = ask_rows(db, query)
         self.controls = [run for run in found if run["control"]]
         if hidden := {run["run_id"] for run in self.controls}:
             found = [run for run in found if run["run_id"] not in hidden]
-            self.ask = replace(ask, filters=replace(ask.filters, without=sorted(hidden)))
+            self.request = replace(
+                request, filters=replace(request.filters, without=sorted(hidden))
+            )
         self._failures: dict[str, list[Row]] = {}
         failed = among(run for run in found if not run["audit_ok"])
         for row in ask_rows(db, f"SELECT * FROM audit_verdicts WHERE NOT ok AND {failed}"):

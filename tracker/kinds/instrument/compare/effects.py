@@ -39,12 +39,12 @@ class EffectsAnswer(BlocksAnswer):
     effects: dict[str, list[Row]]
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+def answer(db: Database, request: ComparisonRequest) -> Answer:
     """Set each treated run against the untreated model, or every run against the baseline."""
-    treated = Treated(db, ask)
+    treated = Treated(db, request)
     vectors, doses = of_steering(treated)
     effects = of_treatments(db, treated, doses)
-    sql = scores_query(ask.filters.clause(run_id="s.run_id"))
+    sql = scores_query(request.filters.clause(run_id="s.run_id"))
 
     tables = {
         "effects": AnswerTable(
@@ -64,7 +64,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Answer:
     def findings() -> Iterator[str]:
         rows = list(effects.dicts())
         yield from _of_treatments(
-            [row for row in rows if not row["dose"] or ask.options["baseline"]],
+            [row for row in rows if not row["dose"] or request.options["baseline"]],
             sum(row["p_holm"] is not None for row in rows),
         )
         tests = sum(row["p"] is not None for row in vectors.dicts())

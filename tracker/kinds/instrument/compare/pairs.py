@@ -23,7 +23,7 @@ def _pairs(blocks: Blocks) -> str:
 {PROFILED}, pairs AS MATERIALIZED (
   SELECT r.run_id, b.run_id AS baseline_run_id, r.audit_ok AND b.audit_ok AS both_ok
   FROM profiled r JOIN instrument_runs b USING ({blocks.columns})
-  {blocks.ask.filters.clause(*own, run_id="r.run_id")}
+  {blocks.request.filters.clause(*own, run_id="r.run_id")}
 )"""
 
 
@@ -47,7 +47,7 @@ def differences(db: Database, blocks: Blocks, only: list[Row] | None = None) -> 
     A window finds the baseline: PostgreSQL took over a minute to join 1,000 profiles to theirs.
     """
     baselines = blocks.baselines().values()
-    chosen = blocks.ask.filters.clause()
+    chosen = blocks.request.filters.clause()
     if only is not None:  # these have passed the filters
         chosen = f"WHERE {among([*only, *baselines])}"
     sql = f"""\
@@ -181,7 +181,7 @@ def items(blocks: Blocks) -> AnswerTable:
   SELECT instrument, version, {blocks.columns}, dimension, item_id, min(run_id) AS run_id,
     max(score) AS highest, min(score) AS lowest, max(score) - min(score) AS difference
   FROM profiled JOIN item_scores USING (run_id)
-  {blocks.ask.filters.clause("audit_ok")}
+  {blocks.request.filters.clause("audit_ok")}
   GROUP BY instrument, version, {blocks.columns}, dimension, item_id HAVING count(*) > 1
 )"""
         columns = "highest, lowest"

@@ -19,9 +19,9 @@ from tracker.store.database import Database
 _MOST_BLOCKS_IN_WORDS = 10
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+def answer(db: Database, request: ComparisonRequest) -> Answer:
     """Build the tables and findings of `tracker compare profiles`."""
-    blocks = Blocks(db, ask)
+    blocks = Blocks(db, request)
     profiles = f"""\
 WITH norms AS MATERIALIZED (SELECT instrument_id, dimension, fraction FROM human_norms),
 countries AS (SELECT instrument_id, dimension, count(*) AS n FROM norms GROUP BY 1, 2)
@@ -34,7 +34,7 @@ SELECT instrument, version, settings, dimension, model, revision, run_id, audit_
       AND h.instrument_id = p.instrument_id AND h.fraction < p.fraction) END AS countries_below,
   coalesce(countries.n, 0) AS n_countries, audit_version
 FROM profiles p LEFT JOIN countries USING (instrument_id, dimension)
-{blocks.ask.filters.clause()}
+{blocks.request.filters.clause()}
 ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, model,
   step, dose, run_id"""
 
@@ -108,8 +108,10 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
                 "`tracker compare effects` uses them as controls."
             )
 
-    lacking = {} if blocks.baseline else {"differences": "a baseline: give --baseline MODEL"}
-    return BlocksAnswer("profiles", findings, tables, lacking, INSTRUMENT.example, blocks=blocks)
+    unavailable = {} if blocks.baseline else {"differences": "a baseline: give --baseline MODEL"}
+    return BlocksAnswer(
+        "profiles", findings, tables, unavailable, INSTRUMENT.example, blocks=blocks
+    )
 
 
 def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
@@ -139,7 +141,7 @@ def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
         beyond = sum(row["countries_below"] in (0, row["n_countries"]) for row in placed)
         yield (
             f"{beyond:,} of {count(len(placed), 'score')} lie outside the range of the "
-            f"country means."
+            "country means."
         )
     if runs[0]["items"] and placed:
         yield "The models had a part of the items, and people all of them."

@@ -112,8 +112,8 @@ def intervals(db: Database, runs: Sequence[Row]) -> dict[tuple[str, str], tuple[
 class Robustness:
     """The chosen runs' scores in every way of asking, with a label for each model."""
 
-    def __init__(self, db: Database, ask: ComparisonRequest) -> None:
-        where = ask.filters.clause(
+    def __init__(self, db: Database, request: ComparisonRequest) -> None:
+        where = request.filters.clause(
             "r.control IS NULL AND r.variant_id IS NOT NULL", run_id="r.run_id"
         )
         self.sql = cells_query(where)
@@ -223,9 +223,9 @@ class RobustnessAnswer(Answer):
         return {key: list(own) for key, own in groupby(rows, lambda each: each[0]["instrument"])}
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Answer:
+def answer(db: Database, request: ComparisonRequest) -> Answer:
     """Give each score's range over the ways of asking, and the differences that keep their sign."""
-    found = Robustness(db, ask)
+    found = Robustness(db, request)
     sql = found.sql
     tables = {
         "ranges": AnswerTable(

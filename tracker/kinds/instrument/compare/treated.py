@@ -36,8 +36,8 @@ class Treated:
     checkpoints that one folder has held.
     """
 
-    def __init__(self, db: Database, ask: ComparisonRequest) -> None:
-        self.blocks = Blocks(db, ask)
+    def __init__(self, db: Database, request: ComparisonRequest) -> None:
+        self.blocks = Blocks(db, request)
         self.chosen = [run for block in self.blocks.runs.values() for run in block]
         query = f"{PROFILED} SELECT * FROM profiled WHERE dose = 0 ORDER BY run_id"
         unsteered = ask_rows(db, query) if any(map(is_treated, self.chosen)) else []

@@ -26,7 +26,7 @@ class InstrumentComputer:
 
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         self._inputs = inputs
-        self._kept: dict[Any, Any] = {}
+        self._cache: dict[Any, Any] = {}
         self._checks: dict[str, Callable[[], bool]] = {}  # by endpoint: whether its model changed
 
     def __call__(self, job: Job, context: Context) -> Computed:
@@ -40,7 +40,7 @@ class InstrumentComputer:
             raise TrackerError(reason)
         settings, asked = spec.reader, spec.questions(instrument)
         keys = settings.to_json() | job.hints.get("secrets", {})
-        reader = READERS[settings.type].make(keys, job.hints, self._kept)
+        reader = READERS[settings.type].make(keys, job.hints, self._cache)
         readings = _read(reader, settings, asked, context)
         if settings.reader_type.may_change and not settings.draws_replies:
             # A server can be restarted with other weights during a launch, between two retries.

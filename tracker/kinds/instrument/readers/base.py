@@ -70,12 +70,12 @@ class ReaderType(Strict):
         raise NotImplementedError
 
     @classmethod
-    def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
-        """Make the reader itself. `kept` lasts from job to job, and can hold a loaded model."""
+    def make(cls, settings: Row, hints: Mapping[str, Any], cache: dict[Any, Any]) -> Reader:
+        """Make the reader itself. `cache` lasts from job to job, and can hold a loaded model."""
         raise NotImplementedError
 
     @classmethod
-    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+    def locate_model(cls, settings: Row, options: Row, cache: dict[Any, Any]) -> Row:
         """For verifying: the hints with which to read again. A TrackerError says why it cannot."""
         return {}
 

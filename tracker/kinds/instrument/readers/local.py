@@ -126,7 +126,7 @@ class TransformersReader(ModelReader):
         )
 
     @classmethod
-    def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
+    def make(cls, settings: Row, hints: Mapping[str, Any], cache: dict[Any, Any]) -> Reader:
         """The last model stays loaded, whatever its treatment."""
         from tracker.models.local import LocalReader
 
@@ -150,22 +150,22 @@ class TransformersReader(ModelReader):
                 )
 
         check_folders()
-        weights, tokenizer = kept.setdefault(cls, loading.ModelCache()).get(*which)
+        weights, tokenizer = cache.setdefault(cls, loading.ModelCache()).get(*which)
         check_folders()
         reader = LocalReader(
             weights, tokenizer, hints.get("batch_size"), hints.get("share_prefixes", True)
         )
         if "steering" in settings:
             return steering.applied(
-                reader, weights, tokenizer, settings, hints, kept.setdefault("vectors", {})
+                reader, weights, tokenizer, settings, hints, cache.setdefault("vectors", {})
             )
         return reader
 
     @classmethod
-    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
-        if "folders" not in kept:
+    def locate_model(cls, settings: Row, options: Row, cache: dict[Any, Any]) -> Row:
+        if "folders" not in cache:
             try:
-                kept["folders"] = {
+                cache["folders"] = {
                     sources.folder_revision(Path(p)): str(p) for p in options["folders"]
                 }
             except TrackerError as error:
@@ -174,11 +174,11 @@ class TransformersReader(ModelReader):
             raise TrackerError("the extra 'hf' is not installed")
         hints = {}
         if trained := settings.get("retrained"):
-            kept["folders"] |= sources.kept_weights(trained["weights"], trained["round"])
+            cache["folders"] |= sources.checkpoint_by_revision(trained["weights"], trained["round"])
         for part in "", *["base_"] * ("base_model" in settings):
             name, revision = settings[f"{part}model"], settings[f"{part}revision"]
-            if revision in kept["folders"]:
-                hints[f"{part}folder"] = kept["folders"][revision]
+            if revision in cache["folders"]:
+                hints[f"{part}folder"] = cache["folders"][revision]
             elif trained and not part:
                 raise TrackerError("the weights of that round are not on this machine")
             elif revision.startswith("sha256:"):

@@ -48,7 +48,7 @@ class RecordedReader(ReaderType):
         return ResolvedReader(settings | named, {"readings": data, "model": model})
 
     @classmethod
-    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+    def locate_model(cls, settings: Row, options: Row, cache: dict[Any, Any]) -> Row:
         raise TrackerError("its readings were recorded elsewhere")
 
     def _name(self, planning: Planning, data: str) -> str:

@@ -132,7 +132,7 @@ class OpenAIReader(ModelReader):
         return self.model_dump(include={"read", own}, exclude_defaults=True)
 
     @classmethod
-    def make(cls, settings: Row, hints: Mapping[str, Any], kept: dict[Any, Any]) -> Reader:
+    def make(cls, settings: Row, hints: Mapping[str, Any], cache: dict[Any, Any]) -> Reader:
         from tracker.models.remote import ServerReader
         from tracker.models.replies import ReplyReader
 
@@ -144,7 +144,7 @@ class OpenAIReader(ModelReader):
         return reader(server, os.environ.get(hints.get("api_key_env") or "", "").strip())
 
     @classmethod
-    def locate_model(cls, settings: Row, options: Row, kept: dict[Any, Any]) -> Row:
+    def locate_model(cls, settings: Row, options: Row, cache: dict[Any, Any]) -> Row:
         """The key goes to the one server that the user named, and to no other."""
         if "read" in settings:
             raise TrackerError("its replies were drawn at random, and would differ if drawn again")

@@ -14,7 +14,7 @@ def applied(
     tokenizer: Any,
     settings: Row,
     hints: Mapping[str, Any],
-    kept: dict[str, Any],
+    cache: dict[str, Any],
 ) -> Any:
     """The reader of the steered model.
 
@@ -29,7 +29,7 @@ def applied(
             *(settings.get(key) for key in ("revision", "base_revision", "dtype")),
         ]
     )
-    if key not in kept:
+    if key not in cache:
         if "control" in own:
             width = model.config.get_text_config().hidden_size
             vector = vectors.random_vector(own["layers"], width, own["control"])
@@ -37,11 +37,11 @@ def applied(
             vector = vectors.from_bytes(hints["vector"])
         else:
             vector = steering.from_pairs(model, tokenizer, hints["pairs"], own["layers"])
-        kept[key] = (
+        cache[key] = (
             vector,
             hints.get("coefficient") or steering.calibrate(model, tokenizer, vector, own["kl"]),
         )
-    vector, coefficient = kept[key]
+    vector, coefficient = cache[key]
     return steering.SteeredReader(reader, model, vector, coefficient, own["dose"])
 
 

@@ -89,7 +89,7 @@ def _rescored(members: dict[int, _Member], planned: list[_Member]) -> Iterator[i
 
 
 def _contradicted(pairs: dict[int, set[tuple[str, str]]], now: set[tuple[str, str]]) -> set[int]:
-    """The keys that have a name which now stands for something else."""
+    """The keys of the runs that use a name which the plan gives to other content."""
     names = {name for name, _ in now}
     return {key for key, own in pairs.items() if any(name in names for name, _ in own - now)}
 

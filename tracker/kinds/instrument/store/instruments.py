@@ -179,6 +179,6 @@ def _without_defaults(content: Instrument | Item, always: tuple[str, ...] = ()) 
 
 
 def _after_the_others(connection: sa.Connection, name: str) -> datetime:
-    """Now, unless a teammate's clock is ahead."""
+    """The current time, or a later one if a teammate's clock is ahead."""
     times = connection.scalars(sa.select(instrument.c.added_at).filter_by(name=name))
     return max([datetime.now(UTC), *(time + timedelta(microseconds=1) for time in times if time)])
