@@ -1,6 +1,6 @@
 """The command line. Commands parse, call one function and print.
 
-Each imports what it needs inside its own body, so that `tracker --help` loads click alone.
+Each imports the heavy modules that it needs inside its body, so that `tracker --help` is quick.
 """
 
 import os
@@ -33,6 +33,7 @@ from tracker.commands import (
 )
 from tracker.core import startup
 from tracker.core.catalog import manifests
+from tracker.core.messages import on_stderr, say, show_traceback
 from tracker.core.registry import load
 from tracker.errors import InputError, TrackerError, unexpected
 from tracker.version import __version__
@@ -57,7 +58,6 @@ class Commands(click.Group):
         }
 
     def invoke(self, ctx: click.Context) -> Any:
-        from tracker.core.messages import on_stderr, say, show_traceback
 
         ctx.with_resource(on_stderr())
         try:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.messages import say
+from tracker.core.text import count
 
 if TYPE_CHECKING:
     from tracker.store.database import Database
@@ -42,7 +44,5 @@ def note(runs: Sequence[str], text: str, mlflow: str, db: Database) -> None:
 
 
 def _say(n: int, noun: str, verb: str) -> None:
-    from tracker.core.messages import say
-    from tracker.core.text import count
 
     say(f"{count(n, noun)} {verb}." if n else "The runs were already that way; nothing changed.")

@@ -10,6 +10,7 @@ import click
 from tracker.commands import options
 from tracker.commands.extensible import Extensible, Names
 from tracker.core.catalog import comparison_options, comparisons
+from tracker.core.messages import say
 
 if TYPE_CHECKING:
     from tracker.analysis.filters import Filters
@@ -59,7 +60,6 @@ def command(
 
     from tracker.analysis import pictures
     from tracker.analysis.answer import ComparisonRequest, answer_to, unsupported_options
-    from tracker.core.messages import say
 
     for option in unsupported_options(question, given):
         raise click.UsageError(f"{option.flag} does not go with `compare {question}`")

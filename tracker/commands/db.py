@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.messages import say
+from tracker.core.rows import Rows
+from tracker.core.text import count
 
 if TYPE_CHECKING:
     from tracker.core.output import Output
@@ -22,7 +25,6 @@ def command() -> None:
 @options.output
 def status(address: str | None, out: Output) -> None:
     """Where the database is, its revision, and how many runs it has."""
-    from tracker.core.rows import Rows
     from tracker.store import migrate
 
     out.rows(Rows.of([migrate.status(address)]))
@@ -32,7 +34,6 @@ def status(address: str | None, out: Output) -> None:
 @options.address
 def upgrade(address: str | None) -> None:
     """Set up or upgrade the schema. A SQLite file is copied first."""
-    from tracker.core.messages import say
     from tracker.store import migrate
     from tracker.store.database import Database
     from tracker.store.revisions import HEAD
@@ -52,9 +53,6 @@ def mask_secrets(dry_run: bool, address: str | None, out: Output) -> None:
 
     It covers the database, the copies that upgrades made of it, and MLflow. It cannot be undone.
     """
-    from tracker.core.messages import say
-    from tracker.core.rows import Rows
-    from tracker.core.text import count
     from tracker.history import masking, masking_mirror
     from tracker.store.database import Database
     from tracker.store.migrate import open_database

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.messages import say
+from tracker.core.text import count
 
 if TYPE_CHECKING:
     from tracker.analysis.filters import Filters
@@ -42,8 +44,6 @@ def list_(db: Database, out: Output) -> None:
 @options.database
 def rename(old: str, new: str, combine: bool, mlflow: str, db: Database) -> None:
     """Give an experiment another name."""
-    from tracker.core.messages import say
-    from tracker.core.text import count
     from tracker.history import edit_experiments
 
     n = edit_experiments.rename(db, old, new, combine, mlflow)
@@ -85,8 +85,6 @@ def remove(
 @options.filters
 def add(name: str, runs: Sequence[str], mlflow: str, db: Database, filters: Filters) -> None:
     """Put stored runs into an experiment, which may be a new one."""
-    from tracker.core.messages import say
-    from tracker.core.text import count
     from tracker.history import edit_experiments
 
     added = edit_experiments.add(db, name, runs or None, filters, mlflow)

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.messages import say
+from tracker.core.rows import Rows
+from tracker.core.text import count
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,10 +30,7 @@ if TYPE_CHECKING:
 @options.output
 def command(run: str, save: Path | None, db: Database, out: Output) -> None:
     """List or save the files that are attached to a run."""
-    from tracker.core.messages import say
     from tracker.core.output import replacing
-    from tracker.core.rows import Rows
-    from tracker.core.text import count
     from tracker.store import runs
 
     with db.reading() as connection:

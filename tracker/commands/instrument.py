@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import launch, options
+from tracker.core.rows import Rows
+from tracker.core.text import count
 
 if TYPE_CHECKING:
     from tracker.core.output import Output
@@ -37,7 +39,6 @@ def add(name: str, origin: str | None, address: str | None) -> None:
     INSTRUMENT is a TOML or YAML file, or one to download: big5, mfq2, 16pf, hsq or mfv.
     """
     from tracker.core.output import opened
-    from tracker.core.text import count
     from tracker.kinds.instrument import library
 
     with opened("table", None, None) as out:
@@ -76,8 +77,6 @@ def show(name: str, address: str | None, out: Output) -> None:
 
     INSTRUMENT is a stored NAME or NAME@VERSION, a bundled one, or a file.
     """
-    from tracker.core.rows import Rows
-    from tracker.core.text import count
     from tracker.engine.instruments.prompts import questions
     from tracker.kinds.instrument import library
 

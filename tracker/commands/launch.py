@@ -13,6 +13,9 @@ import click
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
 from tracker.core.catalog import KINDS, manifest_of
+from tracker.core.messages import warn
+from tracker.core.rows import Rows
+from tracker.core.text import count
 from tracker.specs.examples import DEFAULT_EXAMPLE, examples
 
 if TYPE_CHECKING:
@@ -106,9 +109,6 @@ def _preview(db: Database, plan: Plan, chosen: LaunchOptions, out: Output) -> bo
     import json
     from collections import Counter
 
-    from tracker.core.messages import warn
-    from tracker.core.rows import Rows
-    from tracker.core.text import count
     from tracker.execution.estimate import estimate, mark_stored
     from tracker.execution.launch import preview_replacement
 
@@ -142,8 +142,6 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     from shlex import quote
 
     from tracker.analysis.launch_table import columns, launched_rows
-    from tracker.core.rows import Rows
-    from tracker.core.text import count
 
     headlines = KINDS[plan.kind].headlines()
     found = launched_rows(db, headlines, outcome.keys)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.rows import Rows
 
 if TYPE_CHECKING:
     from tracker.core.output import Output
@@ -27,7 +28,6 @@ def _command(name: str, summary: str) -> click.Command:
     def command(
         url: str, experiment: Sequence[str], dry_run: bool, address: str | None, out: Output
     ) -> None:
-        from tracker.core.rows import Rows
         from tracker.history.merge import counted, transfer
 
         done = transfer(address, url, name == "push", experiment or None, dry_run)

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from tracker.core.messages import say
+from tracker.core.text import count
 from tracker.errors import InputError
 from tracker.settings import MLFLOW_MODES, MOST_RUNS_AT_ONCE
 
@@ -41,7 +43,6 @@ def database(command: Command) -> Command:
 
     @wraps(command)
     def wrapper(address: str | None, **rest: Any) -> Any:
-        from tracker.core.messages import say
         from tracker.store.migrate import open_database
 
         with open_database(address) as db:
@@ -126,8 +127,6 @@ show_sql = click.option("--show-sql", is_flag=True, help="Print the query in pla
 
 def report_change(changed: Sequence[Any], done: str, dry_run: bool, out: Any, nothing: str) -> None:
     """Say how many runs were changed. A dry run lists them, and so do CSV and JSON."""
-    from tracker.core.messages import say
-    from tracker.core.text import count
     from tracker.history.select_runs import as_rows
 
     if dry_run or not out.is_table or out.file is not sys.stdout:

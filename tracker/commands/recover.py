@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.messages import say
 
 if TYPE_CHECKING:
     from tracker.store.database import Database
@@ -23,7 +24,6 @@ def recover(files: tuple[Path, ...], mlflow: str, db: Database) -> None:
     Each becomes a failed run, with all that it logged. A program that is still recording is left
     alone. FILES are local journals to store instead, such as one from another machine.
     """
-    from tracker.core.messages import say
     from tracker.execution import recover as recovering
     from tracker.store.recovery import notices
 

@@ -10,6 +10,7 @@ import click
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
 from tracker.core.catalog import comparison_options
+from tracker.core.messages import say
 
 if TYPE_CHECKING:
     from tracker.analysis.filters import Filters
@@ -29,7 +30,6 @@ def command(name: str | None, output: Path, db: Database, filters: Filters, **gi
 
     from tracker.analysis.answer import ComparisonRequest
     from tracker.analysis.report import write_report
-    from tracker.core.messages import say
 
     if name:
         filters = replace(filters, experiments=[name, *(filters.experiments or ())])

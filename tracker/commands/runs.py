@@ -8,7 +8,9 @@ import click
 
 from tracker.commands import options
 from tracker.core.catalog import KINDS, manifest_of
+from tracker.core.messages import say
 from tracker.core.status import Status
+from tracker.core.text import suggest
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,8 +36,6 @@ def command(
 ) -> None:
     """List runs, newest first."""
     from tracker.analysis.listing import TABLE_COLUMNS, runs_query
-    from tracker.core.messages import say
-    from tracker.core.text import suggest
     from tracker.store.readonly import fetch, stream
     from tracker.store.recovery import notices
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.rows import Rows
+from tracker.core.text import suggest
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
 @options.output
 def command(view: str | None, address: str | None, out: Output) -> None:
     """The views, and what each column means."""
-    from tracker.core.rows import Rows
-    from tracker.core.text import suggest
     from tracker.store.views import TWINS, views
 
     if view and view not in views():

@@ -10,6 +10,7 @@ from tracker.commands import options
 from tracker.commands.extensible import Extensible
 from tracker.core.catalog import manifests
 from tracker.core.registry import load
+from tracker.core.rows import Rows, dotted
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +42,6 @@ def command(run: str, spec: bool, db: Database, out: Output, **given: Any) -> No
     RUN is the tracker's or MLflow's id of the run, or a unique prefix of it.
     """
     from tracker.analysis.one_run import one_run
-    from tracker.core.rows import Rows
 
     if (export := _chosen_export(given)) and spec:
         raise InputError(f"give --spec or {export.option.flag}, not both")
@@ -80,7 +80,6 @@ def _chosen_export(given: dict[str, Any]) -> Export | None:
 
 
 def _describe(found: RunView, out: Output) -> None:
-    from tracker.core.rows import Rows, dotted
 
     run = found.run
     out.sentence(f"{run['run_id'][:8]}  {run['name']}\n")

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.messages import say
+from tracker.core.text import count
 from tracker.errors import MirrorError
 
 if TYPE_CHECKING:
@@ -23,8 +25,6 @@ def command(experiment: Sequence[str], curves: bool, db: Database) -> None:
 
     It draws each experiment's pictures, and puts back whatever was deleted or lost there.
     """
-    from tracker.core.messages import say
-    from tracker.core.text import count
     from tracker.mirror.client import address
     from tracker.mirror.sync import sync
 

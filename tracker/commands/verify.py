@@ -10,6 +10,7 @@ import click
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
 from tracker.core.catalog import verify_options
+from tracker.core.rows import Rows
 
 if TYPE_CHECKING:
     from tracker.analysis.filters import Filters
@@ -41,7 +42,6 @@ def command(
     """
     from collections import Counter
 
-    from tracker.core.rows import Rows
     from tracker.history.verify import Verified, choose, verify
 
     keys = choose(db, runs or None, every, sample, filters)

@@ -30,7 +30,7 @@ Inputs = Mapping[str, Any]  # parsed files, by the hash under which resolved spe
 
 
 class Job(NamedTuple):
-    """A run to be computed or reused. Its `identity` is the hash of its `spec` and result version."""
+    """A run to compute or reuse. Its `identity` is the hash of its `spec` and result version."""
 
     identity: str
     kind: str

@@ -42,7 +42,7 @@ def cached_readings(
     identity: str,
     itself: bool = False,
 ) -> CachedReadings | None:
-    """The readings of a reusable run that put all of a resolved spec's questions to the same reader.
+    """The readings of a reusable run that put all of a spec's questions to the same reader.
 
     If the spec's identity has a run already, only that run will do, and only with `itself`. So a
     run that was voided, perhaps for its readings, is read afresh. So is one whose readings are
