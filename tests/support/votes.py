@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
+from tests.support.user import write_table
 from tracker.engine.votes.curation import own
 from tracker.engine.votes.design import Design
 from tracker.engine.votes.params import Votes
@@ -114,3 +115,30 @@ def trials(world, n, method, seed=0):
         votes = world.votes(tastes, rng)
         study = analyse(votes, own(world.shares), method)
         yield Trial(study, true_gains(world.mean_votes(tastes), world.shares, votes, method))
+
+
+def write_votes(name, votes, **more):
+    """Save simulated votes as a user's file, and give the keys of `[landscape]` that read it."""
+    columns = {"user": [f"person-{n}" for n in votes.rater], "item": votes.item}
+    keys = {"item_column": "item", "vote_column": "vote"}
+    if votes.other is None:
+        columns |= {"vote": votes.value, "text": [f"reply {n}" for n in votes.item]}
+    else:
+        winners = np.array(["b", "tie", "a"])[(2 * votes.value).astype(int)]
+        columns |= {"other": votes.other, "vote": winners}
+        keys = {"item_a_column": "item", "item_b_column": "other", "winner_column": "vote"}
+    if votes.prompt.any():
+        columns["prompt"] = [f"question {n}" for n in votes.prompt[votes.item]]
+    columns["age"] = np.array(["old", "young", "child"])[votes.group[votes.rater]]
+    path = write_table(name, columns | more)
+    return {"type": "votes", "path": path, "rater_column": "user", "group_column": "age"} | keys
+
+
+def simulated(name="votes.csv", seed=0, **world):
+    """The votes of a small world in which the young have tastes of their own, and their keys."""
+    world, rng = World(**_SMALL | world), np.random.default_rng(seed)
+    votes = world.votes(world.tastes(rng), rng)
+    return votes, write_votes(name, votes)
+
+
+_SMALL = {"raters": (40, 15), "items": 60, "agreement": -0.8, "signal": 2, "per_item": (12, 16)}

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -165,19 +164,18 @@ class TableType(LandscapeType):
 
 def with_pointer_to_votes(error: InputError, keys: Any, planning: Planning) -> InputError:
     """The error of a spec, with advice if the table that these keys name looks like votes."""
+    if not isinstance(keys, dict) or type_of(keys) not in (TableType, LandscapeType):
+        return error
     from tracker.kinds.landscape.spec.vote_signs import pointer_to_votes  # it imports PyArrow
     from tracker.specs.tables.reader import Format
 
-    if not isinstance(keys, dict) or type_of(keys) not in (TableType, LandscapeType):
-        return error
-    words = None
+    words, source = None, keys.get("data") or keys.get("path")
     if "rater_column" in keys:
         words = 'The key rater_column belongs to type = "votes"'
-    elif isinstance(source := keys.get("data") or keys.get("path"), MemoryTable | str):
-        with suppress(InputError):
-            sheet, quotes = keys.get("sheet"), keys.get("quotes")
-            file = source if isinstance(source, MemoryTable) else locate(planning.folder, source)
-            words = pointer_to_votes(file, Format(sheet and str(sheet), quotes))
+    elif isinstance(source, MemoryTable | str):
+        file = source if isinstance(source, MemoryTable) else locate(planning.folder, source)
+        sheet = keys.get("sheet")
+        words = pointer_to_votes(file, Format(None if sheet is None else str(sheet)))
     return InputError(f"{str(error).rstrip('.')}. {words}") if words else error
 
 

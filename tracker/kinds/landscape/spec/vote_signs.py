@@ -1,5 +1,6 @@
 """Recognising votes in a table that was given as plain scores."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import islice
@@ -28,6 +29,8 @@ _EMPTY_IN_A_MATRIX = 0.05  # the least share of its cells
 
 def pointer_to_votes(source: Path | MemoryTable, format: Format) -> str | None:
     """A sentence for a table that looks like votes. An unreadable table gets none."""
+    if isinstance(source, Path) and not os.path.isfile(source):  # a pipe can be read only once
+        return None
     try:
         with quiet("tracker"):
             sign = _sign(*_first_rows(source, format))

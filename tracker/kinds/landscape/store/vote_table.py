@@ -71,6 +71,9 @@ class VoteTable:
     def votes_by_group(self) -> list[int]:
         return np.bincount(self.recorded.group[self.recorded.rater]).tolist()
 
+    def prompt_sizes(self) -> list[int]:
+        return np.bincount(self.recorded.prompt).tolist()
+
     def quote(self, item: int) -> str:
         """An item's text, or else its id."""
         return (self.item_texts[item] if self.item_texts else "") or self.item_ids[item]

@@ -13,7 +13,7 @@ from tracker.core.messages import waiting
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
-from tracker.engine.votes import curation
+from tracker.engine.votes.rules import VotesRule
 from tracker.engine.votes.params import Method
 from tracker.engine.votes.study import VoteStudy, analyse, rounds_of_work
 from tracker.kinds.landscape.compute.group_rows import group_rows
@@ -29,7 +29,7 @@ def compute(spec: ResolvedLandscape, inputs: Inputs, job: Job, context: Context)
     table: VoteTable = inputs[spec.landscape.to_json()["data"]]
     temperature = spec.temperature if "temperature" in spec.model_fields_set else None
     method = Method(spec.steps, temperature, spec.seed or 0)
-    rule = curation.own(spec.curation().shares_at(0), spec.real_share)
+    rule = VotesRule(spec.curation())
     with (
         context.progress(rounds_of_work(table.votes, method), "fits") as show,
         ExitStack() as first,
@@ -43,6 +43,7 @@ def compute(spec: ResolvedLandscape, inputs: Inputs, job: Job, context: Context)
         study = analyse(table.votes, rule, method, advance)
 
     verdicts = [verdict._replace(form=_AUDIT_FORM) for verdict in study.audit]
+    verdicts += rule.verdicts(_AUDIT_FORM)
     steps = sorted({1, spec.steps, *range(0, spec.steps, spec.record_every)})
     rows = {
         "landscape_run": [_run_row(spec, table, study)],

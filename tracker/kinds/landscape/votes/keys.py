@@ -1,6 +1,6 @@
 """The keys of `[landscape]` with `type = "votes"`, and of its `[groups]`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -147,14 +147,21 @@ class VoteGroup(Strict):
     values: Annotated[Texts, Field(min_length=1)] | None = None
 
 
-def read_vote_groups(data: Any) -> Mapping[str, VoteGroup]:
-    """Check the `[groups]` of a spec with votes, which may have none."""
+def read_vote_groups(data: Any, others: Collection[str] = ()) -> Mapping[str, VoteGroup]:
+    """Check the `[groups]` of a spec with votes, which may have none.
+
+    `others` are further keys of a group, which the caller reads.
+    """
     if data is None:
         return {}
     if not isinstance(data, dict) or not all(name.strip() for name in data):
         raise InputError("groups must have a table for each group, such as [groups.young]")
     settings.GROUPS.check(len(data), "[groups]")
+    found = {}
     for name, keys in data.items():
-        for key in (key for key in _REFUSED if isinstance(keys, dict) and key in keys):
-            raise InputError(f"groups.{name}.{key} has no meaning with votes: {_REFUSED[key]}")
-    return {name: validate(VoteGroup, keys, f"groups.{name}") for name, keys in data.items()}
+        if isinstance(keys, dict):
+            keys = {key: value for key, value in keys.items() if key not in others}
+            for key in (key for key in keys if key in _REFUSED):
+                raise InputError(f"groups.{name}.{key} has no meaning with votes: {_REFUSED[key]}")
+        found[name] = validate(VoteGroup, keys, f"groups.{name}")
+    return found

@@ -15,6 +15,7 @@ from tracker.kinds.landscape.votes.grouping import shares_of
 from tracker.kinds.landscape.votes.keys import read_vote_groups
 from tracker.kinds.landscape.votes.source import label_of, resolved_keys, votes_for
 from tracker.kinds.landscape.votes.type import VotesType
+from tracker.kinds.landscape.spec.rules import step_seconds
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Whole, validate
 
@@ -55,8 +56,6 @@ def resolve(point: Row, planning: Planning) -> Job:
     if spec.k or spec.choice == "best":
         raise InputError(f"the key {'k' if spec.k else 'choice'!r} cannot be used: {_FINITE_K}")
     extensions = spec.extensions()
-    for key in extensions.keys() & {"rule", "kl"}:
-        raise InputError(f"the key {key!r} cannot be used with votes")
     keys = validate(VotesType, spec.landscape | {"type": "votes"}, planning.table)
     groups = read_vote_groups(spec.groups)
     table = votes_for(keys, groups, planning)
@@ -98,7 +97,9 @@ def _cost(table: VoteTable, spec: VotesSpec, is_new: bool) -> Row:
     votes, n_groups = table.recorded, len(table.group_names)
     shape, rewards = "ratings" if votes.other is None else "pairs", n_groups * votes.prompt.size
     fits = 2 + Method.blocks + Method.shuffles * (n_groups > 1)
-    step = FOLDS * rewards * _SECONDS_FOR_A_REWARD
+    is_plain = spec.rule == "own" and not spec.kl  # that has a compiled loop of its own
+    step = rewards * _SECONDS_FOR_A_REWARD * (1 if is_plain else 4)
+    step = FOLDS * (step + step_seconds(spec.rule, table.prompt_sizes, n_groups))
     fit = 1e-3 + votes.value.size * _SECONDS_FOR_A_VOTE[shape] + spec.steps * step
     gains = n_groups * (spec.steps // spec.record_every + 2)
     return {

@@ -1,7 +1,7 @@
 """The votes that one point of a spec names: read from its files, or found in the history."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,8 @@ from tracker.specs.planning import Planning
 from tracker.specs.tables.memory import MemoryTable
 
 _FOR_STORED_VOTES = {"type", "data", "higher_is_better", "clustered"}
-_IN_A_LABEL = ("sheet", "min_raters", "min_votes", "prompt_column", "exclude", "vote_values")
+_IN_A_LABEL = ("sheet", "min_raters", "min_votes", "exclude")
+_NOT_IN_A_LABEL = ("data", "higher_is_better")
 _A_KEY = re.compile(rf"\blandscape\.(?=({'|'.join(VoteKeys.model_fields)})\b)")
 
 
@@ -95,15 +96,26 @@ def _read(keys: VoteKeys, groups: Mapping[str, VoteGroup], planning: Planning) -
         is_first = planning.kept.setdefault(source.name, keys.path) == keys.path
         name = source.name if is_first else str(keys.path)
         checksums = _checksums(raw, table, keys, groups)
-    origin = {"file_name": name, "sheet": keys.sheet, "label": _label(name, keys)}
+    origin = {"file_name": name, "sheet": keys.sheet, "label": _label(name, keys, planning)}
     table.origin.update(origin | path_origin(source, planning.folder), checksums=checksums)
     return table
 
 
-def _label(file_name: str, keys: VoteKeys) -> str:
-    words = [file_name, keys.vote_column, keys.group_column and f"by {keys.group_column}"]
-    chosen = keys.model_dump(include={*_IN_A_LABEL}, exclude_defaults=True)
-    return " ".join(filter(None, [*words, *(f"{k}={_in_words(x)}" for k, x in chosen.items())]))
+def _label(file_name: str, keys: VoteKeys, planning: Planning) -> str:
+    """The votes in a few words. Other keys are named where they tell a sweep's points apart."""
+
+    def settings(names: Iterable[str]) -> list[str]:
+        return [f"{key}={_in_words(getattr(keys, key))}" for key in names]
+
+    words = [file_name, not keys.vote_values and keys.vote_column]
+    words += [keys.group_column and f"by {keys.group_column}"]
+    words += settings(keys.model_dump(include={*_IN_A_LABEL}, exclude_defaults=True))
+    words += ["prompts pooled"] * (keys.prompt_column == "")
+    label = " ".join(word for word in words if word)
+    first = planning.kept.setdefault((VoteKeys, label), keys)
+    own = vars(keys).items()
+    changed = (k for k, x in own if k not in _NOT_IN_A_LABEL and x != getattr(first, k))
+    return " ".join([label, *settings(changed)])
 
 
 def _in_words(value: Any) -> str:

@@ -27,6 +27,7 @@ LEARNERS: Registry[type["LearnerType"]] = Registry(
     f"{__name__}:LearnerType",
     {
         **dict.fromkeys(("table", "quadratic", "plateau"), f"{_HERE}.table:Table"),
+        "votes": f"{_HERE}.votes:Votes",
         "gaussian_mixture": f"{_HERE}.mixture:Mixture",
         "transformers": f"{_HERE}.text:LanguageModel",
         "recorded": f"{_HERE}.recorded:Recorded",

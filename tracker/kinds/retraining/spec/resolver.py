@@ -135,7 +135,7 @@ class RetrainingResolver(Resolver):
                 "a retraining run has [groups] in place of q, and `rounds` in place of steps"
             )
         model = point.get("model")
-        if isinstance(model, dict) and (known := LEARNERS.get(str(model.get("type")))):
+        if isinstance(model, dict) and (known := LEARNERS.get(_type_name(model))):
             point = known.completed(point, self._planning)
             model = point["model"]
             own = {key: value for key, value in point.items() if key != "model"}
@@ -284,6 +284,10 @@ class RetrainingResolver(Resolver):
             self._lacking_weights.add(job.identity)
         job = job._replace(hints={**job.hints, "weights_id": found.weights_id})
         return with_keys(job, {"draws": found.draws}) if found.draws else job
+
+
+def _type_name(model: Row) -> str:
+    return str(model.get("type")).strip().lower()
 
 
 def _split_secrets(keys: Row) -> tuple[Row, Row]:
