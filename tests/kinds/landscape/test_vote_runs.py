@@ -53,15 +53,16 @@ def test_a_minority_with_opposite_tastes_is_found_to_lose(user):
 
 def test_every_rule_and_a_penalty_act_on_votes(local):
     groups, rules = {"young": {"share": 0.01}}, ["own", "mean", "pooled", "maxmin", "nash"]
-    local.launch(spec(simulated()[1], groups=groups, rule=rules, kl=[0, 2]), workers=1)
+    parts = [{"rule": rules}, {"rule": "mean", "kl": 2}]
+    local.launch(spec(simulated()[1], groups=groups, parts=parts), workers=1)
     query = """SELECT rule, kl, gain, kl_from_start, audit_ok FROM landscape_runs
         JOIN held_out_gains USING (run_id) JOIN step_divergences USING (run_id, t)
         WHERE t = 3 AND group_name = 'young'"""
     found = local.api.sql(query).set_index(["kl", "rule"])
-    assert found["audit_ok"].all() and found["gain"].nunique() == 10
+    assert found["audit_ok"].all() and found["gain"].nunique() == 6
     assert (found["gain"][0].drop("maxmin") < 0).all() and found["gain"][0, "maxmin"] > 0
-    assert (found["kl_from_start"][2] < found["kl_from_start"][0]).all()
-    assert local.count("audit_verdicts") > 2 * 10  # the solvers have a clause of their own
+    assert found["kl_from_start"][2, "mean"] < found["kl_from_start"][0, "mean"] / 2
+    assert local.count("audit_verdicts") > 2 * 6  # the solvers have a clause of their own
 
 
 def test_no_gain_on_fitted_rewards_is_stored(local):

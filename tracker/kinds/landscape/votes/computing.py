@@ -13,8 +13,8 @@ from tracker.core.messages import waiting
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
-from tracker.engine.votes.rules import VotesRule
 from tracker.engine.votes.params import Method
+from tracker.engine.votes.rules import VotesRule
 from tracker.engine.votes.study import VoteStudy, analyse, rounds_of_work
 from tracker.kinds.landscape.compute.group_rows import group_rows
 from tracker.kinds.landscape.compute.rows import spec_columns

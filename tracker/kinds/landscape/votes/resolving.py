@@ -10,12 +10,12 @@ from tracker.engine.votes.params import FOLDS, Method
 from tracker.errors import InputError
 from tracker.kinds import LANDSCAPE
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD, CurationSpec, resolved_names, role
+from tracker.kinds.landscape.spec.rules import step_seconds
 from tracker.kinds.landscape.store.vote_table import VoteTable
 from tracker.kinds.landscape.votes.grouping import shares_of
 from tracker.kinds.landscape.votes.keys import read_vote_groups
 from tracker.kinds.landscape.votes.source import label_of, resolved_keys, votes_for
 from tracker.kinds.landscape.votes.type import VotesType
-from tracker.kinds.landscape.spec.rules import step_seconds
 from tracker.specs.planning import Planning
 from tracker.specs.validation import Whole, validate
 

@@ -78,7 +78,9 @@ class Table(LearnerType):
         return TableLearner(inputs.scores())
 
 
-def on_atoms(found: Description, planning: Planning, request: ModelRequest, rule_seconds: float) -> ResolvedModel:
+def on_atoms(
+    found: Description, planning: Planning, request: ModelRequest, rule_seconds: float
+) -> ResolvedModel:
     """Resolve a model that has a mass on each atom. Its rule adds `rule_seconds` to a round."""
     groups, spec = request
     keys = {key: value for key, value in found.keys.items() if key != "eps"}

@@ -10,6 +10,7 @@ from tracker.core.rows import Row
 from tracker.engine.groups.params import Scores
 from tracker.engine.retraining.learner import Learner
 from tracker.engine.retraining.table import TableLearner
+from tracker.kinds.landscape.spec.rules import step_seconds
 from tracker.kinds.landscape.spec.types import Description
 from tracker.kinds.landscape.store.vote_table import VoteTable
 from tracker.kinds.landscape.votes.keys import VoteGroup, read_vote_groups
@@ -22,7 +23,6 @@ from tracker.kinds.retraining.learners.base import (
     Setting,
 )
 from tracker.kinds.retraining.learners.table import on_atoms
-from tracker.kinds.landscape.spec.rules import step_seconds
 from tracker.specs.planning import Planning
 from tracker.specs.validation import validate
 

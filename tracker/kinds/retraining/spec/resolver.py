@@ -109,13 +109,13 @@ class RetrainingResolver(Resolver):
         def has_points(model: Any) -> bool:
             if not isinstance(model, dict):
                 return False
-            return model.get("dim", learner_type(str(model.get("type"))).default_dim) not in (
+            return model.get("dim", learner_type(_type_name(model)).default_dim) not in (
                 1,
                 [1],
             )
 
         models = model if isinstance(model := grid.get("model"), list) else [model]
-        types = (learner_type(str(each.get("type"))) for each in models if isinstance(each, dict))
+        types = (learner_type(_type_name(each)) for each in models if isinstance(each, dict))
         own = [key for each in types for key in each.whole_keys(grid)]
         return [*self.whole, *own, *(point_keys(grid) if all(map(has_points, models)) else ())]
 
