@@ -79,7 +79,10 @@ LANDSCAPE = Manifest(
             [Option("step", "--step", "With --distribution: after T updates.", int, "T", least=0)],
         ),
     ],
-    sections=["groups", "supported_gains", "texts", "claims", "grid_levels"],
+    sections=[
+        *("groups", "supported_gains", "texts", "claims", "grid_levels"),
+        *("gaps", "held_out_gains", "dividing_items", "left_out"),
+    ],
     # On a sample, the limit rests on a few rows.
     groups_kept="CASE WHEN NOT sample THEN outcome END",
     report="tracker.kinds.landscape.report:REPORT",

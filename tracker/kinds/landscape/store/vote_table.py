@@ -26,6 +26,17 @@ class LeftOut(NamedTuple):
         return f"{listing([count(n, noun) for n, noun in parts if n])} ({self.reason})"
 
 
+def notes(left_out: Sequence[LeftOut], n_repeated: int, is_pairs: bool) -> list[str]:
+    """Say what was left out, and what became of repeated votes."""
+    found = [f"Left out: {'; '.join(map(str, left_out))}."] * bool(left_out)
+    if n_repeated:
+        found.append(
+            f"A rater's votes on the same {'pair' if is_pairs else 'item'} are averaged, and count "
+            f"as one ({count(n_repeated, 'repeated vote')})."
+        )
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class VoteTable:
     """A user's votes. Their order and the raters' numbers follow from the content alone.
@@ -80,11 +91,4 @@ class VoteTable:
 
     def notes(self) -> list[str]:
         """Sentences on the votes that were not used as they were given."""
-        notes = [f"Left out: {'; '.join(map(str, self.left_out))}."] * bool(self.left_out)
-        if self.n_repeated:
-            what = "item" if self.recorded.other is None else "pair"
-            notes.append(
-                f"A rater's votes on the same {what} are averaged, and count as one "
-                f"({count(self.n_repeated, 'repeated vote')})."
-            )
-        return notes
+        return notes(self.left_out, self.n_repeated, self.recorded.other is not None)

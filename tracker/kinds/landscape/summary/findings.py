@@ -32,8 +32,13 @@ CAUSES = {
     "A1_iii_cross_gaps": "one group rates the other's basin as highly as its own",
     "leakage_factors": "the groups' favourites differ too little in reward, for basins this wide",
     "lemma35_q_window": "q is outside its window",
-    "solver_converged": "the rule's solver did not converge, so the steps may be wrong",
     "limit_certified": "the limit could not be certified",
+    "solver_converged": wording.UNSOLVED,
+}
+# What a sample's finding ends with, by whether it has intervals.
+CAVEATS = {
+    True: f"The intervals leave out {wording.SCORES_NOISE}",
+    False: f"That leaves out {wording.SCORES_NOISE}",
 }
 CLAIMS = {
     "outside_decay": "the mass outside both basins only falls, and vanishes",
@@ -96,6 +101,8 @@ def gist(run: Row) -> str:
     """What a run found, without its numbers, so that like runs give the same words."""
     if run["m_final"] is None:
         return "the audit fails: a reward is infinite, so there are no dynamics"
+    if _unsolved(run):
+        return f"there is no result: the audit fails on solver_converged, since {wording.UNSOLVED}"
     if not run["sample"]:
         return _where_the_mass_ends(run) + _audit(run, CAUSES)
     when = "as far as the sample reaches" if run["horizon"] else "after one choice among these rows"
@@ -103,9 +110,24 @@ def gist(run: Row) -> str:
     return what + _audit(run, CAUSES)
 
 
+def without_caveat(text: str) -> str:
+    """Some findings without the sentence on what their intervals leave out."""
+    for caveat in CAVEATS.values():
+        text = text.replace(f". {caveat}", "")
+    return text
+
+
+def _unsolved(run: Row) -> bool:
+    return "solver_converged" in (run["failed_clauses"] or "")
+
+
+def _has_no_limit(run: Row) -> bool:
+    return bool(run["k"]) or run["settled"] is not None
+
+
 def _finding(run: Row, groups: Sequence[Row]) -> str:
     """What a run found, with the numbers that matter most. `groups` has its `group_result`."""
-    if run["m_final"] is None:
+    if run["m_final"] is None or _unsolved(run):
         return gist(run)
     what, causes = _where_the_mass_ends(run), CAUSES
     if run["sample"]:
@@ -118,7 +140,8 @@ def _finding(run: Row, groups: Sequence[Row]) -> str:
         span = window(*lemma_window(run))
         outside = f"q = {run['q']:.6g} is outside its window {span}"
         causes = {"lemma35_q_window": "its window of q is empty" if span == "empty" else outside}
-    return what + _audit(run, causes)
+    caveat = f". {CAVEATS[bool(run['horizon'])]}" if run["sample"] and run["supported"] else ""
+    return what + _audit(run, causes) + caveat
 
 
 def _where_the_mass_ends(run: Row) -> str:
@@ -130,19 +153,20 @@ def _where_the_mass_ends(run: Row) -> str:
         return "the final shares depend on the path" if known else "the limit is not known"
     every = {1: "the group", 2: "both groups"}.get(run["n_groups"], f"all {run['n_groups']} groups")
     in_paper, one = run["audit_form"] != "groups", run["n_groups"] == 1
-    if run["k"]:
+    if _has_no_limit(run):
         what = (
             f"under {GONE:g} of the mass is left to {lost}"
             if lost
             else f"{every} {'has' if one else 'have'} mass"
         )
         moving = "" if run["settled"] else "; this is unsettled, since the masses are still moving"
+        why = "finite K" if run["k"] else "no limit is known for this curation"
         return (
-            "at the last step (finite K), "
-            f"{_AT_THE_LAST_STEP[outcome] if in_paper else what}{moving}"
+            f"at the last step ({why}), {_AT_THE_LAST_STEP[outcome] if in_paper else what}{moving}"
         )
     if lost and not in_paper:
-        return f"no mass is left to {lost} in the limit"
+        little = f"under {GONE:g} of the mass" if run["kl"] else "no mass"
+        return f"{little} is left to {lost} in the limit"
     what = _OUTCOMES[outcome] if in_paper else f"{every} {'keeps' if one else 'keep'} mass"
     return what + " for ever" * (outcome in ("both", "all_kept"))
 
@@ -200,7 +224,8 @@ def _supported(run: Row) -> str:
             + open_ended * run["one_sided"]
         )
     rows = "replies to each prompt" if run["n_prompts"] else "rows"
-    once = f"choosing once among these very {rows.split()[0]}, {run['supported']}"
+    once = f"{'choosing' if run['rule'] == 'own' else 'curating'} once among these very "
+    once += f"{rows.split()[0]}, {run['supported']}"
     if run["rows_needed"] is None:
         return (
             f"{once}. They support no forecast, since the rare best replies that they lack could "
@@ -213,8 +238,9 @@ def _supported(run: Row) -> str:
 def _effective_rows(run: Row) -> str:
     rows = f"{run['effective_rows']:,.{int(run['effective_rows'] < 10)}f}"
     return (
-        f"The {'last step' if run['k'] else 'limit'} is a property of these {run['n_atoms']:,} "
-        f"rows, and rests on about {rows} {'in each prompt' if run['n_prompts'] else 'of them'}"
+        f"The {'last step' if _has_no_limit(run) else 'limit'} is a property of these "
+        f"{run['n_atoms']:,} rows, and rests on about {rows} "
+        f"{'in each prompt' if run['n_prompts'] else 'of them'}"
     )
 
 
@@ -225,7 +251,7 @@ def _stability(run: Row) -> str:
 
 def remarks(run: Row, groups: Sequence[Row]) -> list[str]:
     """The numbers behind one run's finding."""
-    if run["m_final"] is None:
+    if run["m_final"] is None or _unsolved(run):
         return []
     lines = []
     if run["sample"] is None:

@@ -14,15 +14,18 @@ from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.kinds.landscape.store.group_schema import group_result
 from tracker.kinds.landscape.store.schema import claim, gain_interval, landscape_run
-from tracker.kinds.landscape.summary.findings import gist, with_finding
-from tracker.kinds.landscape.summary.wording import by_name
+from tracker.kinds.landscape.store.vote_schema import vote_run
+from tracker.kinds.landscape.summary.findings import gist, with_finding, without_caveat
+from tracker.kinds.landscape.summary.vote_findings import VoteResult
+from tracker.kinds.landscape.summary.wording import by_name, some
 from tracker.store import runs
 from tracker.store.schema import run, run_result, verdict
 
 _RUN_COLUMNS = """q k a_final b_final m_final a_limit b_limit m_limit rho_max n_violations
     persistent outcome exact_status settled audit_form n_groups real_share choice n_prompts n_atoms
-    steps sample effective_rows horizon stability rows_needed"""
-_TEXT_COLUMNS = "masses_final gains_final gains_at_horizon directions lost_groups failed_clauses"
+    steps rule kl sample effective_rows horizon stability rows_needed"""
+_TEXT_COLUMNS = """masses_final gains_final gains_at_horizon directions lost_groups failed_clauses
+    held_out_gains gaps"""
 _KAPPAS = ("kappa1_main", "kappa2_main", "kappa1_appendix", "kappa2_appendix")
 _GROUP_COLUMNS = "group_name mass_final mass_limit sd_start gain_final gain_limit kept"
 
@@ -65,6 +68,23 @@ def _read(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
     return found
 
 
+def _read_votes(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
+    """The rows of the runs on votes among these. Each took seconds, so they can be read whole."""
+    found = runs.among(connection, sa.select(vote_run.c.run_key), vote_run.c.run_key, keys)
+    rows = {}
+    for key, record in runs.read_runs(connection, [key for (key,) in found], ["summary"]).items():
+        result = VoteResult(record)
+        gains = [f"{group['group_name']} {result.estimate(group)}" for group in result.groups]
+        rows[key] = result.run | {
+            "finding": result.finding(),
+            "directions": result.gist(),
+            "failed_clauses": " ".join(result.failed) or None,
+            "held_out_gains": some(gains) if result.has_gains else "not known",
+            "gaps": result.who_is_behind(),
+        }
+    return rows
+
+
 class LandscapeHeadlines(Headlines):
     """Also counts the violated claims, and the runs with a passed audit in which rho reaches 1."""
 
@@ -76,9 +96,15 @@ class LandscapeHeadlines(Headlines):
         self._rho: Counter[bool | None] = Counter()  # by whether it persists
 
     def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
-        return _read(connection, keys)
+        votes = _read_votes(connection, keys)
+        return _read(connection, [key for key in keys if key not in votes]) | votes
 
     def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
+        if others := [row for row in rows if not row["held_out_gains"]]:
+            return *self._usual_columns(others), *["held_out_gains"] * (len(others) < len(rows))
+        return "held_out_gains", *["gaps"] * any(row["gaps"] for row in rows)
+
+    def _usual_columns(self, rows: Sequence[Row]) -> Sequence[str]:
         if any(row["sample"] for row in rows):
             return "horizon", "gains_at_horizon"
         if any(row["audit_form"] == "groups" for row in rows):
@@ -86,7 +112,9 @@ class LandscapeHeadlines(Headlines):
         return "a_final", "b_final", "m_final", "a_limit"
 
     def gist(self, row: Row) -> str:
-        return row["finding"] if row["error"] else gist(row)
+        if row["error"]:
+            return str(row["finding"])
+        return row["directions"] if row["held_out_gains"] else gist(row)
 
     def add(self, row: Row) -> Row:
         if row["violated_claims"]:
@@ -97,10 +125,19 @@ class LandscapeHeadlines(Headlines):
         return super().add(row)
 
     def sentences(self) -> Iterator[str]:
-        samples = (
-            row for words, row in self.example.items() if row["sample"] and self.counts[words] > 1
+        said = False  # what a table's intervals leave out
+        for sentence in self._sentences():
+            bare = without_caveat(sentence)
+            yield bare if said else sentence
+            said |= bare != sentence
+
+    def _sentences(self) -> Iterator[str]:
+        estimated = (
+            row
+            for words, row in self.example.items()
+            if (row["sample"] or row["held_out_gains"]) and self.counts[words] > 1
         )
-        if row := next(samples, None):
+        if row := next(estimated, None):
             yield f"In run {row['run_id'][:8]}, for example, {row['finding']}."
         yield from super().sentences()
         for name, n in sorted(self._violated.items()):

@@ -10,9 +10,10 @@ from tracker.core.summary import Point, Section, Summary, with_audit
 from tracker.engine.numerics import Floats
 from tracker.kinds.landscape.store.columns import CURVES, SOURCE_COLUMNS
 from tracker.kinds.landscape.store.schema import trace
-from tracker.kinds.landscape.summary import findings
+from tracker.kinds.landscape.summary import findings, vote_run
 from tracker.kinds.landscape.summary import groups as of_groups
 from tracker.kinds.landscape.summary.findings import CAUSES
+from tracker.kinds.landscape.summary.vote_findings import VoteResult
 
 CURVE_POINTS = 60
 _METRICS = """kappa1 kappa2 a_final b_final m_final log_m_final rho_max n_violations a_limit b_limit
@@ -26,6 +27,8 @@ _THRESHOLDS = {"low": "q above", "high": "q below", "allowed_excess": "an excess
 
 def summarize(record: Record) -> Summary:
     """Build the summary of a finished landscape run from its rows."""
+    if record.rows.get("vote_run"):
+        return vote_run.summarize(VoteResult(record))
     (row,), groups = record.rows["landscape_run"], record.rows["group_result"]
     form, claims = row["audit_form"], sorted(record.rows["claim"], key=lambda c: c["claim"])
     verdicts = sorted(

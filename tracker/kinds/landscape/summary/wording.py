@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 
 from tracker.core.rows import Row
-from tracker.core.text import listing
+from tracker.core.text import listing, printable
 
 MOST_NAMED = 6  # groups in one sentence
+UNSOLVED = "the rule's solver did not converge, so the steps may be wrong"
+SCORES_NOISE = "the noise of the raters or reward models behind the scores"
+_LONGEST_TEXT, _LONGEST_PROMPT = 160, 60  # in a quotation
 
 
 def mass(x: float) -> str:
@@ -43,6 +46,25 @@ def by_name(rows: Sequence[Row], column: str, form: str = ".3g") -> str | None:
     """One column of some groups' rows in a single cell, as in "helpful 0.55, safe 0.27"."""
     known = (row for row in rows if row[column] is not None)
     return ", ".join(f"{row['group_name']} {row[column]:{form}}" for row in known) or None
+
+
+def decimals(gains: Sequence[Row]) -> int:
+    """How many decimals resolve the narrowest interval of these gains, whatever their units."""
+    widths = [row["ci_high"] - row["ci_low"] for row in gains]
+    narrowest = min((width for width in widths if width > 1e-12), default=0.1)
+    return max(math.ceil(math.log10(6 / narrowest)), 0)
+
+
+def excerpt(text: str, most: int = _LONGEST_TEXT) -> str:
+    """The start of a user's text, on one line."""
+    line = " ".join(text.split())
+    return printable(line if len(line) <= most else f"{line[: most - 3].rstrip()}...")
+
+
+def quoted(row: Row) -> str:
+    """A row's `text` in quotation marks, with its `prompt` if it has one."""
+    prompt = row["prompt"] and f', in reply to "{excerpt(row["prompt"], _LONGEST_PROMPT)}"'
+    return f'"{excerpt(row["text"])}"{prompt or ""}'
 
 
 def some(clauses: Sequence[str]) -> str:
