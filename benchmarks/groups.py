@@ -43,7 +43,7 @@ def _dynamics() -> None:
         return np.array([[m[:3], g + population.level, v] for m, g, v in course.recorded.values()])
 
     np.testing.assert_allclose(ours(), _plain(), 1e-9, 1e-12)
-    speedup("three groups on 4,001 atoms", *race(_plain, ours), 4)
+    speedup("three groups on 4,001 atoms", *race(_plain, ours), 20)
 
 
 def _table(rows: int, groups: int, replies: int = 0) -> Scores:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tracker.engine.groups import kernels
 from tracker.engine.groups.params import Curation, Shares
 from tracker.engine.groups.pools import Pool, expected
 from tracker.engine.groups.rule import Stride
@@ -14,10 +15,10 @@ from tracker.engine.numerics import Floats, logsumexps
 from tracker.errors import InputError
 
 # Factors below e^-300 are rounded up to it. That changes no digit while Z and q are above these.
-_LEAST_LOGIT, _LEAST_Z, _LEAST_SHARE = -300.0, 1e-100, 1e-12
-# While Z and q are above _LEAST_SHARE, so many steps change no mass by more than 1e192. A mass that
-# had underflowed therefore stays negligible, and the product of the factors stays a double.
-STRIDE = 16
+_LEAST_LOGIT, _LEAST_Z, _LEAST_SHARE = -300.0, 1e-100, kernels.LEAST
+# Real data that gives every atom this much keeps all masses well within the doubles' range.
+_LEAST_REAL = 1e-250
+_MOST_UNROLLED = 12  # groups; for more, the kernel would take too long to compile
 # Among more rows than this, Bradley-Terry choice is much the same with and without replacement.
 _MOST_DISTINCT = 200
 _NUMBERS_AT_ONCE = 2_000_000
@@ -40,8 +41,10 @@ class Choice(ABC):
         chosen = log_p + logsumexps(terms, axis=1)[:, 0]
         return chosen - logsumexps(chosen)
 
-    def stride(self, log_p: Floats, p: Floats, shares: Shares, steps: int) -> Stride | None:
-        """Take up to STRIDE steps with one logarithm, or return None if that is not possible."""
+    def stride(
+        self, log_p: Floats, shares: Shares, real_share: float, steps: int, measured: Pool
+    ) -> Stride | None:
+        """Take several steps in compiled code, or return None if that is not possible."""
         return None
 
 
@@ -57,7 +60,7 @@ class AmongAll(Choice):
         """Use two matrix products where doubles suffice, and logarithms otherwise."""
         if shares != self._shares:
             self._prepare(shares)
-        Z = expected(self._u, p)
+        Z = expected(self._relative, p * self._largest)
         if Z.min() > _LEAST_Z and self._q.min() > _LEAST_SHARE:
             return log_p + self._lead + np.log((self._q / Z)[:, None] @ self._relative)[:, 0]
         if logsumexps(log_p[:, None] + self.pool.logits)[:, np.array(shares) > 0].min() < -1e6:
@@ -67,19 +70,28 @@ class AmongAll(Choice):
             )
         return super().log_chosen(log_p, p, shares)
 
-    def stride(self, log_p: Floats, p: Floats, shares: Shares, steps: int) -> Stride | None:
+    def stride(
+        self, log_p: Floats, shares: Shares, real_share: float, steps: int, measured: Pool
+    ) -> Stride | None:
         if shares != self._shares:
             self._prepare(shares)
-        grown, passed, Zs = np.ones(p.shape), [], []
-        with np.errstate(all="ignore"):  # whether doubles sufficed is checked afterwards
-            for _ in range(steps):
-                Zs.append(Z := expected(self._u, p))
-                grown *= (factor := ((self._q / Z)[:, None] @ self._relative)[:, 0])
-                factor *= self._largest
-                passed.append(p := np.multiply(p, factor, out=factor))
-        if not (np.min(Zs) > _LEAST_SHARE and self._q.min() > _LEAST_SHARE):
+        q, n, log_p0 = (1 - real_share) * self._q, len(measured.groups), self.pool.log_p0
+        real = real_share * np.exp(log_p0) if real_share else np.empty((0, 0))
+        if q.min() <= _LEAST_SHARE or n > _MOST_UNROLLED:
             return None
-        return passed[:-1], log_p + steps * self._lead + np.log(grown)
+        if real_share and ((real < _LEAST_REAL) & (log_p0 > -np.inf)).any():
+            return None
+        found = Stride(np.zeros((steps, 3 * n + 1)), log_p.copy())
+        succeeded = kernels.stride(
+            found.log_p,
+            real,
+            (self._lead, self._largest, self._relative),
+            q,
+            (measured.weight, measured.basins, measured.gaps),
+            kernels.padding(n),
+            found.measures,
+        )
+        return found if succeeded else None
 
     def _prepare(self, shares: Shares) -> None:
         """Take each atom's largest factor out of its W, so that the rest cannot underflow."""
@@ -87,7 +99,6 @@ class AmongAll(Choice):
         logits = self.pool.logits.take(active, axis=1)
         self._shares, self._q, self._lead = shares, np.take(shares, active), logits.max(axis=1)
         self._largest = np.exp(self._lead)
-        self._u = np.exp(np.maximum(logits, _LEAST_LOGIT))
         self._relative = np.exp(np.maximum(logits - self._lead[:, None], _LEAST_LOGIT))
 
 

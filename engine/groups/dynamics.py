@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.choice import STRIDE
+from tracker.engine.groups import kernels
 from tracker.engine.groups.params import GONE, Curation
 from tracker.engine.groups.pools import Pool, Population, State
 from tracker.engine.groups.rule import Rule, rule_for
@@ -16,36 +15,47 @@ from tracker.engine.numerics import Floats
 
 # Below this, a logarithm stands for a mass that can never return, and must not overflow.
 _LEAST_LOG = -1e290
-_MOST_ATOMS_IN_A_STRIDE = 100_000  # it holds the masses of all its steps
-_NO_LOGS = np.empty(0)
+# A stride reports no progress, so it is limited in atoms times steps, and in steps.
+_MOST_WORK, _LONGEST_STRIDE = 50_000_000, 4096
+# Fewer steps than this are not worth a stride, and after one has failed so many are taken singly.
+_SHORTEST_STRIDE = 8
 
 
-def walk(
-    pools: Sequence[Pool], curation: Curation, logs_from: int = 0, rule: Rule | None = None
-) -> Iterator[Sequence[State]]:
-    """Yield every pool's masses at t = 0, 1, 2 and so on.
+def _stops(
+    pools: Sequence[Pool], curation: Curation, rule: Rule, singly_from: int
+) -> Iterator[tuple[int, Sequence[State], Floats | None]]:
+    """Yield steps from 0 with their masses. Before `singly_from`, it may stride over some.
 
-    Logarithms take half of a step's time, so before the step `logs_from` a `log_p` may be empty.
-    A caller that will ask for its `solver_error` passes the `rule`.
+    After a stride it also yields the measures of all its steps.
     """
-    rule, s, t = rule or rule_for(pools, curation), curation.real_share, 0
-    log_p = [pool.log_p0 for pool in pools]
-    may_stride = (
-        not (s or curation.kl) and max(each.size for each in log_p) <= _MOST_ATOMS_IN_A_STRIDE
-    )
+    t, retry, log_p = 0, 0, [pool.log_p0 for pool in pools]
+    longest = max(kernels.LEG, min(_LONGEST_STRIDE, _MOST_WORK // sum(x.size for x in log_p)))
+    measures: Floats | None = None
     while True:
-        yield (states := [State.of(each) for each in log_p])
-        shares = curation.shares_at(t)
-        end = min([t + STRIDE, logs_from, *(first for first, _ in curation.phases if first > t)])
-        if may_stride and end > t + 1 and (strides := rule.stride(states, shares, end - t)):
-            passed = ([State(_NO_LOGS, p) for p in masses] for masses, _ in strides)
-            yield from zip(*passed, strict=True)
-            log_p, t = [last for _, last in strides], end
-            continue
-        if s < 1:
+        yield t, (states := [State.of(each) for each in log_p]), measures
+        shares, measures = curation.shares_at(t), None
+        end = min([t + longest, singly_from, *(first for first, _ in curation.phases if first > t)])
+        if not curation.kl and retry <= t <= end - _SHORTEST_STRIDE:
+            if strides := rule.stride(states, shares, end - t, pools):
+                measures = np.sum([each.measures for each in strides], axis=0)
+                t, log_p = end, [each.log_p for each in strides]
+                continue
+            retry = t + _SHORTEST_STRIDE
+        if curation.real_share < 1:
             chosen = zip(pools, rule.log_step(states, shares, first=t == 0), strict=True)
             log_p = [_next_log_masses(pool, each, curation) for pool, each in chosen]
         t += 1
+
+
+def walk(
+    pools: Sequence[Pool], curation: Curation, rule: Rule | None = None
+) -> Iterator[Sequence[State]]:
+    """Yield every pool's masses at t = 0, 1, 2 and so on.
+
+    A caller that will ask for its `solver_error` passes the `rule`.
+    """
+    stops = _stops(pools, curation, rule or rule_for(pools, curation), 0)
+    return (states for _, states, _ in stops)
 
 
 def _next_log_masses(pool: Pool, chosen: Floats, curation: Curation) -> Floats:
@@ -59,7 +69,8 @@ def _next_log_masses(pool: Pool, chosen: Floats, curation: Curation) -> Floats:
 
 def after(pools: Sequence[Pool], curation: Curation, t: int) -> Sequence[State]:
     """Every pool's masses after t updates."""
-    return next(islice(walk(pools, curation, t), t, None))
+    stops = _stops(pools, curation, rule_for(pools, curation), t)
+    return next(states for step, states, _ in stops if step == t)
 
 
 class Measures(NamedTuple):
@@ -70,16 +81,11 @@ class Measures(NamedTuple):
     variances: Floats
 
 
-def _measure(population: Population, steps: dict[int, Sequence[State]]) -> dict[int, Measures]:
-    """Measure the whole landscape at some steps. A variance is about each prompt's own mean."""
-    by_pool = zip(population.pools, zip(*steps.values(), strict=True), strict=True)
-    totals = sum(
-        np.tensordot(pool.weight, pool.measures(np.stack([each.p for each in states], axis=1)), 1)
-        for pool, states in by_pool
-    )
-    n = len(population.groups)
-    masses, gaps, variances = np.hsplit(np.asarray(totals), [n + 1, 2 * n + 1])
-    return dict(zip(steps, map(Measures, np.minimum(masses, 1.0), gaps, variances), strict=True))
+def _measure(pools: Sequence[Pool], states: Sequence[State]) -> Floats:
+    """Measure the whole landscape at one step. A variance is about each prompt's own mean."""
+    pairs = zip(pools, states, strict=True)
+    found = [kernels.measure(p, pool.weight, pool.basins, pool.gaps) for pool, (_, p) in pairs]
+    return np.sum(found, axis=0, keepdims=True)
 
 
 class Evolution(NamedTuple):
@@ -105,25 +111,24 @@ def evolve(
     divergence: bool = False,
 ) -> Evolution:
     """Run the dynamics. The first and the last step are always recorded."""
-    recorded: dict[int, Measures] = {}
-    waiting: dict[int, Sequence[State]] = {}  # steps that are measured together, which is faster
-    largest, most_waiting = 0.0, _MOST_ATOMS_IN_A_STRIDE // population.scores.log_p0.size
+    pools, n = population.pools, len(population.groups)
+    rule, largest, rows = rule_for(pools, curation), 0.0, list[Floats]()
     before: Sequence[State] = ()
     last = before
-    rule = rule_for(population.pools, curation)
-    walking = walk(population.pools, curation, 0 if divergence else steps - 1, rule)
-    for t, states in enumerate(islice(walking, steps + 1)):
+    for t, states, passed in _stops(pools, curation, rule, 0 if divergence else steps - 1):
         reached(t)
         before, last = last, states
-        if t % record_every == 0 or t == steps:
-            waiting[t] = states
-        if len(waiting) >= min(most_waiting, STRIDE // 2) or t == steps:
-            recorded |= _measure(population, waiting)
-            waiting.clear()
+        if passed is not None:
+            rows.append(passed[(len(passed) - 1 - t) % record_every :: record_every].copy())
+        elif t % record_every == 0 or t == steps:
+            rows.append(_measure(pools, states))
         if divergence:
-            largest = max(
-                largest, float(population.total(map(_divergence, population.pools, states)))
-            )
+            largest = max(largest, float(population.total(map(_divergence, pools, states))))
+        if t == steps:
+            break
+    masses, gaps, variances = np.hsplit(np.concatenate(rows), [n + 1, 2 * n + 1])
+    measures = map(Measures, np.minimum(masses, 1.0), gaps, variances)
+    recorded = dict(zip([*range(0, steps, record_every), steps], measures, strict=True))
     at_rest = bool(before) and curation.phases[-1][0] < steps and all(map(_is_still, before, last))
     return Evolution(recorded, last, at_rest, largest, rule.solver_error)
 

@@ -142,7 +142,7 @@ def _bootstrap(population: Population, curation: Curation, steps: int, part: flo
         pools = [
             replace(p, rewards=p.rewards * x[..., None]) for p, x in zip(pools, scales, strict=True)
         ]
-        walk = dynamics.walk(pools, curation, steps)
+        walk = dynamics.walk(pools, curation)
         means = np.array(
             [
                 total(expected(pool.gaps, p) for pool, (_, p) in zip(pools, states, strict=True))

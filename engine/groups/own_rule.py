@@ -6,7 +6,7 @@ from functools import cached_property
 from tracker.engine.groups.choice import Choice, choice_on, first_choice_on
 from tracker.engine.groups.limit import limits_of
 from tracker.engine.groups.params import Curation, Shares
-from tracker.engine.groups.pools import State
+from tracker.engine.groups.pools import Pool, State
 from tracker.engine.groups.rule import PoolLimit, Rule, Stride
 from tracker.engine.numerics import Floats
 
@@ -30,10 +30,12 @@ class OwnRule(Rule):
         pairs = zip(self._choices, states, strict=True)
         return [log_p[:, None] + choice.log_H(log_p) for choice, (log_p, _) in pairs]
 
-    def stride(self, states: Sequence[State], shares: Shares, steps: int) -> list[Stride] | None:
-        found = []
-        for choice, state in zip(self._choices, states, strict=True):
-            if (stride := choice.stride(*state, shares, steps)) is None:
+    def stride(
+        self, states: Sequence[State], shares: Shares, steps: int, measured: Sequence[Pool]
+    ) -> list[Stride] | None:
+        found, s = [], self.curation.real_share
+        for choice, state, pool in zip(self._choices, states, measured, strict=True):
+            if (stride := choice.stride(state.log_p, shares, s, steps, pool)) is None:
                 return None
             found.append(stride)
         return found

@@ -119,24 +119,6 @@ class Pool:
         means = expected(self.gaps, p)
         return means, expected(np.square(self.gaps - means[..., None]), p)
 
-    def measures(self, p: Floats) -> Floats:
-        """The masses of `basins`, each group's mean gap, and then each one's variance.
-
-        p has the axes (prompt, step, atom), and the result has these in place of the atoms.
-        """
-        found, n = p @ self._measured.swapaxes(1, 2), len(self.groups)
-        squares = found[..., -n:]
-        variances = squares - np.square(found[..., n + 1 : -n])
-        # That difference has lost too many digits if it is small beside the mean square.
-        for step in np.flatnonzero((variances <= 1e-4 * squares).any(axis=(0, 2))):
-            variances[:, step] = self.moments(p[:, step])[1]
-        squares[:] = variances
-        return found
-
-    @cached_property
-    def _measured(self) -> Floats:
-        return np.concatenate([self.basins, self.gaps, np.square(self.gaps)], axis=1)
-
     def redrawn(self, atoms: Ints) -> "Pool":
         """A pool of chosen atoms. `atoms` has the axes (copy, prompt, atom)."""
         prompts = np.tile(np.arange(self.weight.size), len(atoms))[:, None]

@@ -18,8 +18,12 @@ from tracker.engine.verdict import Verdict
 
 SOLVER_CLAUSE = "solver_converged"
 
-# Several steps on one pool: the masses on the way, and the log masses at the end.
-Stride = tuple[list[Floats], Floats]
+
+class Stride(NamedTuple):
+    """Several steps on one pool: a row of `kernels.measure` for each, and the last log masses."""
+
+    measures: Floats
+    log_p: Floats
 
 
 class PoolLimit(NamedTuple):
@@ -126,8 +130,13 @@ class Rule(ABC):
         least = np.sum(counts, axis=0).min()
         return float(f"{least:.12g}")  # so that rounding cannot turn 100 equal rows into fewer
 
-    def stride(self, states: Sequence[State], shares: Shares, steps: int) -> list[Stride] | None:
-        """Take several steps without real data at once, or return None if there is no shortcut."""
+    def stride(
+        self, states: Sequence[State], shares: Shares, steps: int, measured: Sequence[Pool]
+    ) -> list[Stride] | None:
+        """Take several steps at once, real data included, or return None if there is no shortcut.
+
+        It is not asked under a KL penalty. `measured` has the same atoms as the rule's own pools.
+        """
         return None
 
     def limits(self) -> list[PoolLimit] | None:
