@@ -19,16 +19,17 @@ def strides(monkeypatch):
     return found
 
 
-def assert_equals_single_steps(scores, curation, steps, every=1):
+def assert_equals_single_steps(scores, curation, steps, every=1, unseen=1e-280):
     population = Population(scores, [Group(eps=0.3)] * len(scores.rewards))
     pools, course = population.pools, dynamics.evolve(population, curation, steps, every)
     single = list(islice(dynamics.walk(pools, curation), steps + 1))
     assert list(course.recorded) == sorted({*range(0, steps, every), steps})
     for t, found in course.recorded.items():
-        by_pool = [(expected(x.basins, p), *x.moments(p)) for x, (_, p) in zip(pools, single[t])]
+        pairs = zip(pools, single[t], strict=True)
+        by_pool = [(expected(pool.basins, p), *pool.moments(p)) for pool, (_, p) in pairs]
         masses, gaps, variances = map(population.total, zip(*by_pool, strict=True))
-        np.testing.assert_allclose(found.masses, masses, 1e-9, 1e-280)
-        np.testing.assert_allclose(found.gaps, gaps, 1e-9, 1e-280)
+        np.testing.assert_allclose(found.masses, masses, 1e-9, unseen)
+        np.testing.assert_allclose(found.gaps, gaps, 1e-9, unseen)
         np.testing.assert_allclose(found.variances, variances, 1e-9, 1e-24)
     for last in course.last, dynamics.after(pools, curation, steps):
         for found, right in zip(last, single[-1], strict=True):
@@ -55,7 +56,8 @@ def test_strides_equal_single_steps(seed, strides):
 
 def test_a_mass_that_underflowed_returns_within_a_stride(strides):
     scores = Scores(np.array([[-10.0, 0.0, -12.0]]), np.array([0.0, -2000.0, -50.0]))
-    course = assert_equals_single_steps(scores, Curation(((0, (1.0,)),)), 230)
+    # It shows again only from the next leg, by when it has grown by e^160 at most.
+    course = assert_equals_single_steps(scores, Curation(((0, (1.0,)),)), 230, unseen=1e-230)
     assert course.recorded[100].masses[0] == 0 and course.recorded[230].masses[0] > 0.999
     assert all(strides)
 
