@@ -34,7 +34,7 @@ class VotesRule:
     def _walk(self, rewards: Floats, bounds: Ints) -> Iterator[Floats]:
         pools, masses = list(_pools(rewards, bounds)), np.empty((len(rewards), bounds[-1]))
         rule = rule_for(pools, replace(self._curation, distinct=False))
-        for states in islice(dynamics.walk(pools, rule.curation, 0, rule), 1, None):
+        for states in islice(dynamics.walk(pools, rule.curation, rule), 1, None):
             for pool, state in zip(pools, states, strict=True):
                 masses.ravel()[pool.rows] = state.p
             self._errors.add(rule.solver_error)
