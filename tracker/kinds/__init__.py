@@ -37,9 +37,9 @@ LANDSCAPE = Manifest(
         _comparison(
             "landscape",
             "groups",
-            "What each group keeps and gains",
-            "Each group's mass and gain, against any swept key",
-            ["groups", "texts"],
+            "What each group gains",
+            "Who gains and who is left behind, against any swept key",
+            ["groups", "texts", "gaps", "dividing"],
             [_AGAINST, Option("step", "--step", "The step at which to compare gains.", int, "T")],
         ),
         _comparison(

@@ -61,4 +61,4 @@ ORDER BY claim, CASE status {order} END"""
                 words += f" Its {which} margin is {number(edge['least_margin'])} ({named(edge)})."
             yield words
 
-    return ClaimsAnswer("landscape runs", findings, {"counts": table})
+    return ClaimsAnswer("landscape runs with claims", findings, {"counts": table})

@@ -10,6 +10,7 @@ from tracker.core.arguments import check_count
 from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
+from tracker.kinds.landscape.compare import vote_groups
 from tracker.kinds.landscape.compare.families import (
     Family,
     Run,
@@ -19,18 +20,20 @@ from tracker.kinds.landscape.compare.families import (
     shown_keys,
     with_keys,
 )
+from tracker.kinds.landscape.compare.vote_groups import VoteResults, on_votes
 from tracker.kinds.landscape.summary import wording
 from tracker.store.database import Database
 
 MOST_ROWS = 20_000  # that the sentences and the pictures are made from
-_MOST_FAMILIES, _MOST_DRAWN, _MOST_TEXTS = 6, 2, 12
+_MOST_FAMILIES, _MOST_DRAWN, _MOST_TEXTS, _LONGEST_TEXT = 6, 2, 12, 400
+_GROUPINGS = ("group_column", "landscape.group_column")  # each value has a family of its own
 
 
 def query(request: ComparisonRequest) -> str:
     """A row for each run and group, with its `gain` at one `step`.
 
     That is the chosen step. By default it is the last one, and on a sample the last that all its
-    runs support.
+    runs support. Only a run on votes has `n_raters`, and its gains are held out.
     """
     step = request.options.get("step")
     if step is None:
@@ -45,25 +48,32 @@ WITH supported AS (
 )
 """
         at, joined = "c.t", "LEFT JOIN common c ON c.file_name = l.file_name"
-        shown, gain = "CASE WHEN l.horizon IS NOT NULL THEN c.t END", "g.gain_final"
+        shown = "CASE WHEN l.horizon IS NOT NULL THEN c.t ELSE h.t END"
+        gain, held_at = "g.gain_final", "l.steps"
     else:
         check_count("step", step, 1)
-        common, joined, at, shown = "", "", str(step), str(step)
+        common, joined = "", ""
+        at = shown = held_at = str(step)
         gain = f"""(SELECT (mean_reward - g.mean_start) / nullif(g.sd_start, 0) FROM group_traces
     WHERE run_id = r.run_id AND group_name = g.group_name AND t = {step})"""
+    has_gains = "(g.mass_final IS NOT NULL OR l.landscape_type = 'votes')"
     return f"""\
 {common}SELECT r.run_id, r.name, coalesce(l.file_name, x.model) AS file_name,
   g.group_name, g.column_name, g.share, g.kept, g.mass_start, g.mass_final,
   g.mass_limit, g.gain_final, g.gain_limit, l.horizon, {shown} AS step,
-  CASE WHEN l.horizon IS NULL THEN {gain} ELSE s.gain END AS gain,
-  s.ci_low, s.ci_high, l.stability, l.settled, CAST(r.spec AS TEXT) AS spec
+  CASE WHEN l.horizon IS NULL THEN coalesce(h.gain, {gain}) ELSE s.gain END AS gain,
+  coalesce(s.ci_low, h.ci_low) AS ci_low, coalesce(s.ci_high, h.ci_high) AS ci_high,
+  l.stability, l.settled, r.audit_ok,
+  CASE WHEN l.landscape_type = 'votes' THEN g.n_raters END AS n_raters, CAST(r.spec AS TEXT) AS spec
 FROM runs r
 JOIN group_results g ON g.run_id = r.run_id
 LEFT JOIN landscape_runs l ON l.run_id = r.run_id
 LEFT JOIN retraining_runs x ON x.run_id = r.run_id
 {joined}
 LEFT JOIN supported_gains s ON s.run_id = r.run_id AND s.group_name = g.group_name AND s.t = {at}
-{request.filters.clause("g.mass_final IS NOT NULL", run_id="r.run_id")}
+LEFT JOIN held_out_gains h ON h.run_id = r.run_id AND h.group_name = g.group_name
+  AND h.t = {held_at}
+{request.filters.clause(has_gains, run_id="r.run_id")}
 ORDER BY r.run_id, g.position"""
 
 
@@ -81,14 +91,23 @@ class DrawnFamily(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class GroupsAnswer(Answer):
-    """`first_families` gives the families in the first rows, and whether there are more rows."""
+    """`first_families` gives the families in the first rows, and whether there are more rows.
+
+    `votes` gives the results of the leading families on votes.
+    """
 
     first_families: Callable[[], tuple[list[Family], bool]]
+    votes: Callable[[], VoteResults]
+
+    @property
+    def on_votes(self) -> list[Family]:
+        """The families on votes that the sentences cover."""
+        return [*filter(on_votes, self.first_families()[0][:_MOST_FAMILIES])]
 
     @cached_property
     def drawn(self) -> list[DrawnFamily]:
-        """The largest families, among those that have the key of `--against` if any do."""
-        every = self.first_families()[0]
+        """The largest other families, among those that have the key of `--against` if any do."""
+        every = [family for family in self.first_families()[0] if not on_votes(family)]
         chosen = [family for family in every if family.against] or every
         return [self._with_best_run(family) for family in chosen[:_MOST_DRAWN]]
 
@@ -111,6 +130,7 @@ WHERE run_id = '{run.groups[0]["run_id"]}' ORDER BY t"""
 def answer(db: Database, request: ComparisonRequest) -> GroupsAnswer:
     """Tabulate each group's mass and gain along the keys that vary, and the leading texts."""
     against = request.options.get("against")
+    against = None if against in _GROUPINGS else against
 
     texts = f"""\
 WITH ranked AS (
@@ -127,7 +147,7 @@ ORDER BY mass_final DESC, run_id, text"""
             query(request),
             _shown,
             lambda row: row["family"],
-            lambda rows: with_keys(rows, against),
+            lambda rows: with_keys(rows, against, db=db),
             lambda most: f"{query(request)} LIMIT {max(most + 100, MOST_ROWS)}",
         ),
         "texts": AnswerTable(
@@ -136,17 +156,28 @@ ORDER BY mass_final DESC, run_id, text"""
             _text,
             limited=lambda most: f"{texts} LIMIT {min(most, _MOST_TEXTS)}",
         ),
+        **vote_groups.tables(request.filters),
     }
 
     @cache
     def first_families() -> tuple[list[Family], bool]:
         rows = ask_rows(db, f"{query(request)} LIMIT {MOST_ROWS + 1}")
-        return families(rows[:MOST_ROWS], against), len(rows) > MOST_ROWS
+        return families(rows[:MOST_ROWS], against, db=db), len(rows) > MOST_ROWS
+
+    @cache
+    def votes() -> VoteResults:
+        return vote_groups.read_results(db, first_families()[0][:_MOST_FAMILIES])
 
     def findings() -> Iterator[str]:
         found, cut = first_families()
-        for family in found[:_MOST_FAMILIES]:
-            yield from _findings(family)
+        first, step = found[:_MOST_FAMILIES], request.options.get("step")
+        for family in first:
+            if on_votes(family):
+                yield from vote_groups.findings(family, votes(), step)
+            else:
+                yield from _findings(family)
+        if any(row["horizon"] for each in first for run in each.runs for row in run.groups):
+            yield f"The intervals on a table of scores leave out {wording.SCORES_NOISE}."
         if rest := found[_MOST_FAMILIES:]:
             yield (
                 f"The table has {count(sum(len(f.runs) for f in rest), 'more run')} on other "
@@ -159,7 +190,9 @@ ORDER BY mass_final DESC, run_id, text"""
                 "narrow the choice."
             )
 
-    return GroupsAnswer("runs with groups", findings, tables, first_families=first_families)
+    return GroupsAnswer(
+        "runs with groups", findings, tables, first_families=first_families, votes=votes
+    )
 
 
 def _findings(family: Family) -> Iterator[str]:
@@ -201,6 +234,8 @@ def _who_keeps_mass(family: Family) -> Iterator[str]:
             f"In {unknown:,} of its runs the final masses depend on the path, so they are not "
             "counted as kept."
         )
+    if n := sum(run.groups[0]["settled"] is not None for run in runs):
+        yield f"For {n:,} of its runs no limit is known, so that is judged at the last step."
     if moving := sum(run.groups[0]["settled"] is False for run in runs):
         yield f"In {moving:,} of its runs the masses were still moving at the last step."
 
@@ -219,6 +254,8 @@ def _range(values: list[Any]) -> str:
 def _shown(row: Row) -> Row:
     shown = {"run_id": row["run_id"]} | shown_keys(row)
     shown |= {"group": row["group_name"], "share": rounded(row["share"])}
+    if row["n_raters"] is not None:
+        return shown | _held_out(row)
     for key in "mass_final", "mass_limit", "gain_final", "gain_limit":
         shown[key] = rounded(row[key]) if row["horizon"] is None else None
     gain = f"{row['gain']:+z.2f}" if row["step"] and row["gain"] is not None else None
@@ -227,7 +264,17 @@ def _shown(row: Row) -> Row:
     return shown | {"horizon": row["horizon"], "step": row["step"], "gain": gain}
 
 
+def _held_out(row: Row) -> Row:
+    shown = {"raters": row["n_raters"], "step": row["step"], "held-out gain": None}
+    if row["gain"] is not None:
+        form = f"z.{wording.decimals([row])}f"
+        ends = f"{row['ci_low']:{form}} to {row['ci_high']:{form}}"
+        shown["held-out gain"] = f"{row['gain']:+{form}} ({ends})"
+    return shown | {"audit": None if row["audit_ok"] else "failed"}
+
+
 def _text(row: Row) -> Row:
-    return {
-        key: rounded(row[key]) for key in ("prompt", "text", "mass_start", "mass_final", "run_id")
+    texts = {
+        key: row[key] and wording.excerpt(row[key], _LONGEST_TEXT) for key in ("prompt", "text")
     }
+    return texts | {key: rounded(row[key]) for key in ("mass_start", "mass_final", "run_id")}

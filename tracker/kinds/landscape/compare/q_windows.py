@@ -166,12 +166,18 @@ ORDER BY {_ORDER}, q, run_id"""
         yield from _findings(db, start)
         yield from left_out(db, request.filters, "the window of q")
 
-    return WindowsAnswer("landscape runs", findings, tables, filters=request.filters)
+    return WindowsAnswer(
+        "landscape runs in the paper's setting", findings, tables, filters=request.filters
+    )
 
 
 def left_out(db: Database, filters: Filters, what: str) -> Iterator[str]:
-    """Count the runs that a comparison of the paper's setting does not cover."""
-    query = f"SELECT count(*) AS n FROM landscape_runs {filters.clause(f'NOT {IN_THE_PAPER}')}"
+    """Count the runs that a comparison of the paper's setting does not cover.
+
+    Votes are not counted, since they have no basins and nobody would expect them here.
+    """
+    beyond = filters.clause(f"NOT {IN_THE_PAPER}", "landscape_type <> 'votes'")
+    query = f"SELECT count(*) AS n FROM landscape_runs {beyond}"
     if n := ask_rows(db, query)[0]["n"]:
         yield (
             f"This leaves out {count(n, 'run')} beyond the paper's setting, for which {what} is "

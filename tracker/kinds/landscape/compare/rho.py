@@ -99,7 +99,12 @@ FROM landscape_runs {request.filters.clause(IN_THE_PAPER)}"""
                 f"For {count(n['finite'], 'run')} with finite K, it is not known whether it stops."
             )
 
-    return RhoAnswer("landscape runs", findings, {"violations": table}, filters=request.filters)
+    return RhoAnswer(
+        "landscape runs in the paper's setting",
+        findings,
+        {"violations": table},
+        filters=request.filters,
+    )
 
 
 def _run(row: Row) -> Row:

@@ -10,13 +10,15 @@ from tracker.analysis import style
 from tracker.core.output import cell, is_number
 from tracker.kinds.landscape.compare.families import Family, Run, short, sortable
 from tracker.kinds.landscape.compare.groups import DrawnFamily, GroupsAnswer, on_a_sample
+from tracker.kinds.landscape.pictures import vote_groups
 
 _MOST_GROUPS, _MOST_SERIES = 8, 4
 _GAIN = "gain, in standard deviations"
 
 
 def draw(answer: GroupsAnswer) -> style.Pictures:
-    """Draw the families with the most runs."""
+    """Draw the families with the most runs. Those on votes come first."""
+    yield from vote_groups.draw(answer.on_votes, answer.votes())
     for n, drawn in enumerate(answer.drawn):
         family = drawn.family
         suffix = f"-{n + 1}" if n else ""

@@ -128,19 +128,18 @@ class VoteResult:
 
     def finding(self) -> str:
         """Who gains and who loses, which gaps hold, and the items that matter most."""
-        parts = [self._each_group()]
-        if self.has_gains:
-            parts += [
-                f"A gain is {self.meaning}, on held-out raters, with its 95% interval",
-                *self._gap_sentences(),
-                *self._caveats(),
-                *self.quotations(),
-            ]
-        return ". ".join(parts)
+        return ". ".join([*self.statement(), *self.quotations() * self.has_gains])
+
+    def statement(self) -> list[str]:
+        """The finding's sentences on the gains, the gaps and the audit, without full stops."""
+        if not self.has_gains:
+            return [self.conclusion()]
+        meaning = f"A gain is {self.meaning}, on held-out raters, with its 95% interval"
+        return [self._each_group(), meaning, *self._gap_sentences(), *self.caveats()]
 
     def gist(self) -> str:
         """The finding without its numbers and quotations, so that like runs give the same words."""
-        return ". ".join([self.conclusion(), *self._caveats()])
+        return ". ".join([self.conclusion(), *self.caveats()])
 
     def conclusion(self) -> str:
         """The directions and the supported gaps, in one clause without numbers."""
@@ -215,8 +214,6 @@ class VoteResult:
         return f"of {len(directions):,} groups, {listing(each)}"
 
     def _each_group(self) -> str:
-        if not self.has_gains:
-            return self.conclusion()
         after, shown = f"after {count(self.run['steps'], 'step')}", self.groups
         if many := len(shown) > wording.MOST_NAMED:
             ranked = sorted(shown, key=lambda group: -group["gain"])
@@ -264,7 +261,8 @@ class VoteResult:
             sentences.append(lead + bound * (reach > 0 and not self.obstacle))
         return sentences
 
-    def _caveats(self) -> list[str]:
+    def caveats(self) -> list[str]:
+        """Sentences on the groups with too few raters, and on groups that are clusters."""
         found = []
         if self.too_few:
             which = "those groups" if len(self.too_few) > 1 else "that group"

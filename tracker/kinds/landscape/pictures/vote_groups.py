@@ -1,0 +1,160 @@
+"""Each group's held-out gain with its interval: alone, along a swept key, and over the steps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tracker.analysis import style
+from tracker.core.output import is_number
+from tracker.core.rows import Row
+from tracker.kinds.landscape.compare.families import Family, Run, short
+from tracker.kinds.landscape.compare.vote_groups import VoteResults
+from tracker.kinds.landscape.summary.vote_findings import CLUSTERS, VoteResult
+
+_MOST_PANELS, _MOST_SWEEPS, _MOST_BARS, _MOST_GROUPS = 6, 2, 40, 8
+_GAIN = "held-out gain, with its 95% interval"
+_HOLLOW = "Hollow: the audit failed"
+
+
+def draw(families: Sequence[Family], results: VoteResults) -> style.Pictures:
+    """Draw some families of runs on votes. Those of a single run share one picture."""
+    known = [each for each in families if any(_has_gain(run, results) for run in each.runs)]
+    for n, family in enumerate([each for each in known if each.runs[1:]][:_MOST_SWEEPS]):
+        yield f"gains-by-setting{f'-{n + 1}' if n else ''}", _sweep(family, results)
+    if singles := [each for each in known if not each.runs[1:]][:_MOST_PANELS]:
+        yield "gains", _by_group(singles, results)
+        result = results[singles[0].runs[0].id]
+        if result.run["steps"] > 1:
+            yield "gains-by-step", _over_steps(singles[0], result)
+
+
+def _has_gain(run: Run, results: VoteResults) -> bool:
+    return run.groups[0]["gain"] is not None and results[run.id].has_gains
+
+
+def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
+    """A panel for each run, with a bar for each group, under what the gaps' test found."""
+    heights = [1.3 + 0.24 * min(len(family.names), _MOST_BARS) for family in families]
+    picture = style.figure(sum(heights) + 0.4)
+    panels = picture.subplots(len(families), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, family in zip(panels, families, strict=True):
+        (run,) = family.runs
+        result = results[run.id]
+        rows = style.spread(sorted(run.groups, key=lambda row: -row["gain"]), _MOST_BARS)
+        for y, row in enumerate(rows):
+            _bar(axes, y, row, result, {"color": style.BLUE, "marker": "o"})
+        labels = [f"{style.words(row['group_name'], 30)} ({row['n_raters']:,})" for row in rows]
+        axes.set_yticks(range(len(rows)), labels)
+        verdict = result.who_is_behind() if row["step"] == result.run["steps"] else None
+        title = f"{family.source}, step {row['step']:,}" + f": {verdict}" * bool(verdict)
+        axes.set(ylim=(len(rows) - 0.5, -0.5), ylabel="group (raters)")
+        axes.set(title=style.words(title, 70), xlabel=_label(family, results))
+        axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
+    return picture
+
+
+def _sweep(family: Family, results: VoteResults) -> Figure:
+    """Lines along one numeric key, or else a row for each run."""
+    runs = [run for run in family.in_order() if _has_gain(run, results)]
+    key = next(iter(family.varying), "")
+    x: list[Any] = [run.keys.get(key) for run in runs]
+    alone = key in family.shares and {*family.varying} <= {*family.shares}
+    if (alone or len(family.varying) == 1) and all(map(is_number, x)) and len({*x}) == len(x):
+        picture = _along(family, sorted(runs, key=lambda run: run.keys[key]), results)
+    else:
+        picture = _by_run(family, runs, results)
+    steps = {run.groups[0]["step"] for run in runs}
+    when = "the last step" if len(steps) > 1 else f"step {steps.pop():,}"
+    some = f" (the first {_MOST_GROUPS} groups)" * (len(family.names) > _MOST_GROUPS)
+    picture.suptitle(style.words(f"{family.source}, at {when}{some}", 80))
+    return picture
+
+
+def _along(family: Family, runs: Sequence[Run], results: VoteResults) -> Figure:
+    picture, key = style.figure(3.8), family.varying[0]
+    axes, x = style.axes_of(picture), [run.keys[key] for run in runs]
+    hollow = False
+    for n, name in enumerate(family.names[:_MOST_GROUPS]):
+        rows = [run.groups[n] for run in runs]
+        _band(axes, x, rows, n, name)
+        for at, run in zip(x, runs, strict=True):
+            if not _judged(name, results[run.id]):
+                axes.plot(at, run.groups[n]["gain"], **_look(n), markerfacecolor="white")
+                hollow = True
+    if min(x) > 0 and max(x) >= 50 * min(x):
+        axes.set_xscale("log")
+    notes = _notes(family, results, hollow)
+    axes.set(xlabel="\n".join([style.words(short(key)), *notes]), ylabel=_GAIN)
+    axes.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)
+    style.legend(picture, axes, 4)
+    return picture
+
+
+def _by_run(family: Family, runs: Sequence[Run], results: VoteResults) -> Figure:
+    names = family.names[:_MOST_GROUPS]
+    shown = style.spread(runs, max(_MOST_BARS // len(names), 2))
+    picture = style.figure(1.9 + len(shown) * (0.16 + 0.12 * len(names)))
+    axes = style.axes_of(picture)
+    for n, name in enumerate(names):
+        offset = 0.7 * ((n + 0.5) / len(names) - 0.5)
+        for y, run in enumerate(shown):
+            _bar(axes, y + offset, run.groups[n], results[run.id], _look(n))
+        axes.plot([], [], label=style.words(name, 24), **_look(n))
+    labels = [style.words(run.label(family.varying) or run.id[:8], 36) for run in shown]
+    axes.set_yticks(range(len(shown)), labels)
+    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=_label(family, results))
+    if len(shown) < len(runs):
+        axes.set_title(f"{len(shown):,} of {len(runs):,} runs")
+    axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
+    style.legend(picture, axes, 4)
+    return picture
+
+
+def _over_steps(family: Family, result: VoteResult) -> Figure:
+    picture = style.figure(3.6)
+    axes = style.axes_of(picture)
+    for n, name in enumerate(family.names[:_MOST_GROUPS]):
+        rows = result.gains[n :: len(family.names)]
+        judged = _judged(name, result)
+        _band(axes, [row["t"] for row in rows], rows, n, name + " (audit failed)" * (not judged))
+    some = f" (the first {_MOST_GROUPS} groups)" * (len(family.names) > _MOST_GROUPS)
+    axes.set(xlabel="step", ylabel=_GAIN, title=style.words(family.source + some, 80))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)
+    style.legend(picture, axes, 4)
+    return picture
+
+
+def _look(n: int) -> dict[str, Any]:
+    return {"color": style.COLOURS[n], "marker": style.MARKERS[n], "markersize": 5}
+
+
+def _judged(name: str, result: VoteResult) -> bool:
+    return not result.obstacle and name not in result.too_few
+
+
+def _bar(axes: Any, y: float, row: Row, result: VoteResult, look: dict[str, Any]) -> None:
+    axes.hlines(y, row["ci_low"], row["ci_high"], color=look["color"], linewidth=1.5)
+    face = look["color"] if _judged(row["group_name"], result) else "white"
+    axes.plot(row["gain"], y, markerfacecolor=face, **look)
+
+
+def _band(axes: Any, x: Sequence[float], rows: Sequence[Row], n: int, name: str) -> None:
+    gain, low, high = np.array([[r["gain"], r["ci_low"], r["ci_high"]] for r in rows], float).T
+    look = _look(n) | ({"marker": ""} if len(rows) > 40 else {})
+    axes.plot(x, gain, linestyle=style.DASHES[n % 4], label=style.words(name, 30), **look)
+    axes.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
+
+
+def _label(family: Family, results: VoteResults) -> str:
+    hollow = any(results[run.id].failed for run in family.runs)
+    return "\n".join([_GAIN, *_notes(family, results, hollow)])
+
+
+def _notes(family: Family, results: VoteResults, hollow: bool) -> list[str]:
+    first = results[family.runs[0].id]
+    notes = [f"A gain is {first.meaning}"]
+    return notes + [_HOLLOW] * hollow + [CLUSTERS] * bool(first.run["clustered"] and first.gaps)
