@@ -58,7 +58,7 @@ def test_a_launch_outlasts_a_restart_of_postgresql_or_stops_clearly_and_resumes(
             patch.setattr(database, "SECONDS_TO_RECONNECT", 1)
             patch.setattr(Recorder, "add", lambda *given: (server.stop(), add(*given)))
             said = user("launch", path, "--mlflow", "off", status=1).stderr
-        assert "the connection was lost" in said and "the same command goes on" in said
+        assert "the connection was lost" in said and "the same command resumes" in said
         server.start()
         assert user.launch(path).computed == 2 and user.count("trace_rows") == 60 * 4 + 2 * 21
 
