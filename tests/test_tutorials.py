@@ -25,6 +25,15 @@ def follow(user, page, replaced=("", "")):
     return tables
 
 
+def test_from_votes_to_who_is_left_behind(local, mlflow):
+    tables = follow(local, "tutorial-votes.md")
+    assert len(tables) == 2
+    for rows, printed in tables:
+        assert [row for row in rows if " ".join(row) not in printed] == []
+    assert Path("gains.png").read_bytes().startswith(b"\x89PNG")
+    assert "leave is 0.16 behind remain" in Path("report.html").read_text()
+
+
 def test_from_scored_replies_to_a_figure(local, mlflow):
     tables = follow(local, "tutorial-scores.md")
     assert len(tables) == 2

@@ -70,8 +70,8 @@ def findings(family: Family, results: VoteResults, step: int | None) -> Iterator
         yield _gains(family, results, step)
     if family.runs[1:]:
         yield from (f"{sentence}." for sentence in first.caveats())
-    elif first.has_gains:
-        yield from (f"{sentence}." for sentence in first.quotations())
+    elif first.has_gains and (quotations := first.quotations()):
+        yield f"{'. '.join(quotations)}."
     yield from left_out(first)
 
 
@@ -120,7 +120,9 @@ def _gap(row: Row) -> Row:
 
 
 def _item(row: Row) -> Row:
-    sides = {
-        side: f"{row[f'group_{side}']} {row[f'mean_{side}']:z.3g}" for side in ("for", "against")
+    return {
+        "item": wording.quoted(row),
+        "rated better by": f"{row['group_for']} ({row['mean_for']:z.2f})",
+        "than by": f"{row['group_against']} ({row['mean_against']:z.2f})",
+        "p_value": rounded(row["p_value"]),
     }
-    return {"item": wording.quoted(row)} | sides | {"p_value": rounded(row["p_value"])}

@@ -14,9 +14,9 @@ from tracker.kinds.landscape.compare.families import Family, Run, short
 from tracker.kinds.landscape.compare.vote_groups import VoteResults
 from tracker.kinds.landscape.summary.vote_findings import CLUSTERS, VoteResult
 
-_MOST_PANELS, _MOST_SWEEPS, _MOST_BARS, _MOST_GROUPS = 6, 2, 40, 8
-_GAIN = "held-out gain, with its 95% interval"
-_HOLLOW = "Hollow: the audit failed"
+_MOST_PANELS, _MOST_SWEEPS, _MOST_BARS, _MOST_GROUPS, _MOST_BANDS = 6, 2, 40, 8, 3
+_GAIN = "held-out gain (95% interval)"
+_HOLLOW = "A hollow marker means that the audit failed"
 
 
 def draw(families: Sequence[Family], results: VoteResults) -> style.Pictures:
@@ -37,7 +37,7 @@ def _has_gain(run: Run, results: VoteResults) -> bool:
 
 def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
     """A panel for each run, with a bar for each group, under what the gaps' test found."""
-    heights = [1.3 + 0.24 * min(len(family.names), _MOST_BARS) for family in families]
+    heights = [1.6 + 0.24 * min(len(family.names), _MOST_BARS) for family in families]
     picture = style.figure(sum(heights) + 0.4)
     panels = picture.subplots(len(families), squeeze=False, height_ratios=heights)[:, 0]
     for axes, family in zip(panels, families, strict=True):
@@ -51,7 +51,8 @@ def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
         verdict = result.who_is_behind() if row["step"] == result.run["steps"] else None
         title = f"{family.source}, step {row['step']:,}" + f": {verdict}" * bool(verdict)
         axes.set(ylim=(len(rows) - 0.5, -0.5), ylabel="group (raters)")
-        axes.set(title=style.words(title, 70), xlabel=_label(family, results))
+        axes.set(title=style.words(title, 70), xlabel=_GAIN)
+        _caption(axes, [result])
         axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
     return picture
 
@@ -66,6 +67,7 @@ def _sweep(family: Family, results: VoteResults) -> Figure:
         picture = _along(family, sorted(runs, key=lambda run: run.keys[key]), results)
     else:
         picture = _by_run(family, runs, results)
+    _caption(picture.axes[0], [results[run.id] for run in runs])
     steps = {run.groups[0]["step"] for run in runs}
     when = "the last step" if len(steps) > 1 else f"step {steps.pop():,}"
     some = f" (the first {_MOST_GROUPS} groups)" * (len(family.names) > _MOST_GROUPS)
@@ -76,18 +78,12 @@ def _sweep(family: Family, results: VoteResults) -> Figure:
 def _along(family: Family, runs: Sequence[Run], results: VoteResults) -> Figure:
     picture, key = style.figure(3.8), family.varying[0]
     axes, x = style.axes_of(picture), [run.keys[key] for run in runs]
-    hollow = False
     for n, name in enumerate(family.names[:_MOST_GROUPS]):
-        rows = [run.groups[n] for run in runs]
-        _band(axes, x, rows, n, name)
-        for at, run in zip(x, runs, strict=True):
-            if not _judged(name, results[run.id]):
-                axes.plot(at, run.groups[n]["gain"], **_look(n), markerfacecolor="white")
-                hollow = True
+        judged = [_judged(name, results[run.id]) for run in runs]
+        _line(axes, x, [run.groups[n] for run in runs], judged, n, len(family.names))
     if min(x) > 0 and max(x) >= 50 * min(x):
         axes.set_xscale("log")
-    notes = _notes(family, results, hollow)
-    axes.set(xlabel="\n".join([style.words(short(key)), *notes]), ylabel=_GAIN)
+    axes.set(xlabel=style.words(short(key)), ylabel=_GAIN)
     axes.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)
     style.legend(picture, axes, 4)
     return picture
@@ -105,7 +101,7 @@ def _by_run(family: Family, runs: Sequence[Run], results: VoteResults) -> Figure
         axes.plot([], [], label=style.words(name, 24), **_look(n))
     labels = [style.words(run.label(family.varying) or run.id[:8], 36) for run in shown]
     axes.set_yticks(range(len(shown)), labels)
-    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=_label(family, results))
+    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=_GAIN)
     if len(shown) < len(runs):
         axes.set_title(f"{len(shown):,} of {len(runs):,} runs")
     axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
@@ -118,10 +114,11 @@ def _over_steps(family: Family, result: VoteResult) -> Figure:
     axes = style.axes_of(picture)
     for n, name in enumerate(family.names[:_MOST_GROUPS]):
         rows = result.gains[n :: len(family.names)]
-        judged = _judged(name, result)
-        _band(axes, [row["t"] for row in rows], rows, n, name + " (audit failed)" * (not judged))
+        judged = [_judged(name, result)] * len(rows)
+        _line(axes, [row["t"] for row in rows], rows, judged, n, len(family.names))
     some = f" (the first {_MOST_GROUPS} groups)" * (len(family.names) > _MOST_GROUPS)
     axes.set(xlabel="step", ylabel=_GAIN, title=style.words(family.source + some, 80))
+    _caption(axes, [result])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)
     style.legend(picture, axes, 4)
@@ -142,19 +139,29 @@ def _bar(axes: Any, y: float, row: Row, result: VoteResult, look: dict[str, Any]
     axes.plot(row["gain"], y, markerfacecolor=face, **look)
 
 
-def _band(axes: Any, x: Sequence[float], rows: Sequence[Row], n: int, name: str) -> None:
+def _line(
+    axes: Any, x: Sequence[float], rows: Sequence[Row], judged: Sequence[bool], n: int, of: int
+) -> None:
+    """Draw group `n` `of` some. Many bands would hide each other, so many groups get bars."""
     gain, low, high = np.array([[r["gain"], r["ci_low"], r["ci_high"]] for r in rows], float).T
     look = _look(n) | ({"marker": ""} if len(rows) > 40 else {})
-    axes.plot(x, gain, linestyle=style.DASHES[n % 4], label=style.words(name, 30), **look)
-    axes.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
+    axes.plot(
+        x, gain, linestyle=style.DASHES[n % 4], label=style.words(rows[0]["group_name"], 30), **look
+    )
+    hollow = ~np.array(judged)
+    axes.plot(np.array(x)[hollow], gain[hollow], linestyle="", markerfacecolor="white", **_look(n))
+    if of > _MOST_BANDS:
+        axes.vlines(x, low, high, color=look["color"], alpha=0.5, linewidth=1)
+    else:
+        axes.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
 
 
-def _label(family: Family, results: VoteResults) -> str:
-    hollow = any(results[run.id].failed for run in family.runs)
-    return "\n".join([_GAIN, *_notes(family, results, hollow)])
-
-
-def _notes(family: Family, results: VoteResults, hollow: bool) -> list[str]:
-    first = results[family.runs[0].id]
+def _caption(axes: Any, results: Sequence[VoteResult]) -> None:
+    """Below the axes, say what a gain is and what limits it, since a picture travels alone."""
+    first = results[0]
     notes = [f"A gain is {first.meaning}"]
-    return notes + [_HOLLOW] * hollow + [CLUSTERS] * bool(first.run["clustered"] and first.gaps)
+    notes += [_HOLLOW] * any(result.failed for result in results)
+    notes += [CLUSTERS] * bool(first.run["clustered"] and first.gaps)
+    text = "\n".join(style.words(f"{note}.", 75) for note in notes)
+    place = {"xycoords": axes.xaxis.label, "textcoords": "offset points", "xytext": (0, -4)}
+    axes.annotate(text, (0.5, 0), ha="center", va="top", size=7.5, color="#555555", **place)

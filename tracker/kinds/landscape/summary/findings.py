@@ -110,13 +110,6 @@ def gist(run: Row) -> str:
     return what + _audit(run, CAUSES)
 
 
-def without_caveat(text: str) -> str:
-    """Some findings without the sentence on what their intervals leave out."""
-    for caveat in CAVEATS.values():
-        text = text.replace(f". {caveat}", "")
-    return text
-
-
 def _unsolved(run: Row) -> bool:
     return "solver_converged" in (run["failed_clauses"] or "")
 

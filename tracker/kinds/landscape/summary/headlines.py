@@ -15,9 +15,9 @@ from tracker.core.text import count
 from tracker.kinds.landscape.store.group_schema import group_result
 from tracker.kinds.landscape.store.schema import claim, gain_interval, landscape_run
 from tracker.kinds.landscape.store.vote_schema import vote_run
-from tracker.kinds.landscape.summary.findings import gist, with_finding, without_caveat
+from tracker.kinds.landscape.summary.findings import CAVEATS, gist, with_finding
 from tracker.kinds.landscape.summary.vote_findings import VoteResult
-from tracker.kinds.landscape.summary.wording import by_name, some
+from tracker.kinds.landscape.summary.wording import MOST_NAMED, by_name, some
 from tracker.store import runs
 from tracker.store.schema import run, run_result, verdict
 
@@ -68,21 +68,25 @@ def _read(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
     return found
 
 
-def _read_votes(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
-    """The rows of the runs on votes among these. Each took seconds, so they can be read whole."""
+def _read_votes(connection: sa.Connection, keys: Sequence[int]) -> dict[int, VoteResult]:
+    """The runs on votes among these. They are slow to compute, so few, and can be read whole."""
     found = runs.among(connection, sa.select(vote_run.c.run_key), vote_run.c.run_key, keys)
-    rows = {}
-    for key, record in runs.read_runs(connection, [key for (key,) in found], ["summary"]).items():
-        result = VoteResult(record)
-        gains = [f"{group['group_name']} {result.estimate(group)}" for group in result.groups]
-        rows[key] = result.run | {
-            "finding": result.finding(),
-            "directions": result.gist(),
-            "failed_clauses": " ".join(result.failed) or None,
-            "held_out_gains": some(gains) if result.has_gains else "not known",
-            "gaps": result.who_is_behind(),
-        }
-    return rows
+    records = runs.read_runs(connection, [key for (key,) in found], ["summary"])
+    return {key: VoteResult(record) for key, record in records.items()}
+
+
+def _vote_row(result: VoteResult) -> Row:
+    groups = result.groups
+    if len(groups) > MOST_NAMED:  # the list is cut, and must keep those who gain least
+        groups = sorted(groups, key=lambda group: group["gain"])
+    gains = some([f"{group['group_name']} {result.estimate(group)}" for group in groups])
+    return result.run | {
+        "finding": result.finding(),
+        "directions": result.gist(),
+        "failed_clauses": " ".join(result.failed) or None,
+        "held_out_gains": gains if result.has_gains else "not known",
+        "gaps": result.who_is_behind(),
+    }
 
 
 class LandscapeHeadlines(Headlines):
@@ -94,10 +98,14 @@ class LandscapeHeadlines(Headlines):
         super().__init__()
         self._violated: Counter[str] = Counter()
         self._rho: Counter[bool | None] = Counter()  # by whether it persists
+        self._said_once = set(CAVEATS.values())  # sentences that many findings share
 
     def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
         votes = _read_votes(connection, keys)
-        return _read(connection, [key for key in keys if key not in votes]) | votes
+        for result in votes.values():
+            self._said_once |= {result.definition, *result.division()}
+        others = _read(connection, [key for key in keys if key not in votes])
+        return others | {key: _vote_row(result) for key, result in votes.items()}
 
     def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
         if others := [row for row in rows if not row["held_out_gains"]]:
@@ -125,11 +133,13 @@ class LandscapeHeadlines(Headlines):
         return super().add(row)
 
     def sentences(self) -> Iterator[str]:
-        said = False  # what a table's intervals leave out
-        for sentence in self._sentences():
-            bare = without_caveat(sentence)
-            yield bare if said else sentence
-            said |= bare != sentence
+        said: set[str] = set()
+        for whole in self._sentences():
+            sentence = whole
+            for repeated in said:
+                sentence = sentence.replace(f". {repeated}", "")
+            said |= {each for each in self._said_once if each in whole}
+            yield sentence
 
     def _sentences(self) -> Iterator[str]:
         estimated = (

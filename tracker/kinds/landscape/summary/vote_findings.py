@@ -118,6 +118,10 @@ class VoteResult:
             words = f"the {'rise' if higher else 'fall'} in the group's mean vote"
         return words + " (lower is better)" * (not higher)
 
+    @property
+    def definition(self) -> str:
+        return f"A gain is {self.meaning}, on held-out raters, with its 95% interval"
+
     def amount(self, x: float, sign: str = "") -> str:
         """A gain or a gap, with the digits that this run's intervals warrant."""
         return f"{x:{sign}z.{wording.decimals(self.gains[-len(self.names) :])}f}"
@@ -134,8 +138,7 @@ class VoteResult:
         """The finding's sentences on the gains, the gaps and the audit, without full stops."""
         if not self.has_gains:
             return [self.conclusion()]
-        meaning = f"A gain is {self.meaning}, on held-out raters, with its 95% interval"
-        return [self._each_group(), meaning, *self._gap_sentences(), *self.caveats()]
+        return [self._each_group(), self.definition, *self._gap_sentences(), *self.caveats()]
 
     def gist(self) -> str:
         """The finding without its numbers and quotations, so that like runs give the same words."""
@@ -163,13 +166,18 @@ class VoteResult:
             f"The item that takes over most is {wording.quoted(row)}"
             for row in self.rows("top_text")[:1]
         ]
+        return found + self.division()
+
+    def division(self) -> list[str]:
+        """The sentence on the item that divides the groups most clearly, if there is one."""
+        found = []
         for row in self.rows("dividing_item")[:1]:
             sides = [
                 (self.names[row[f"position_{s}"]], row[f"mean_{s}"]) for s in ("for", "against")
             ]
             if self.too_few.keys() & dict(sides):
                 continue
-            what, form = ("won", ".0%") if self.run["is_pairs"] else ("mean vote", "z.3g")
+            what, form = ("won", ".0%") if self.run["is_pairs"] else ("mean vote", "z.2f")
             means = ", ".join(f"{mean:{form}} in {name}" for name, mean in sides)
             found.append(
                 f"The groups differ most clearly on {wording.quoted(row)} ({what}: {means})"
@@ -211,6 +219,8 @@ class VoteResult:
             for what in (*words, "too close to tell", "not judged")
             if (n := directions.count(what))
         ]
+        if not each[1:]:
+            return f"all {each[0].replace(' ', ' groups ', 1)}"
         return f"of {len(directions):,} groups, {listing(each)}"
 
     def _each_group(self) -> str:

@@ -58,7 +58,7 @@ def decimals(gains: Sequence[Row]) -> int:
 def excerpt(text: str, most: int = _LONGEST_TEXT) -> str:
     """The start of a user's text, on one line."""
     line = " ".join(text.split())
-    return printable(line if len(line) <= most else f"{line[: most - 3].rstrip()}...")
+    return printable(line if len(line) <= most else f"{line[: most - 4].rstrip()} ...")
 
 
 def quoted(row: Row) -> str:
