@@ -23,6 +23,8 @@ broken = no_such_module:Kind
 parrot = my_models:ParrotType
 [tracker.rewards]
 letter = my_models:Letter
+[tracker.rules]
+veto = my_rule:Veto
 [tracker.readers]
 counting = tests.test_toys:Counting
 """
@@ -36,9 +38,10 @@ SPECS = [
 @pytest.fixture
 def installed(tmp_path, monkeypatch):
     """Only the processes that a test starts see the package."""
-    code, models = blocks("docs/plugins.md", "python")
+    code, models, rule = blocks("docs/plugins.md", "python")
     write("site/my_plugin.py", code)
     write("site/my_models.py", models)
+    write("site/my_rule.py", rule)
     write(
         "site/my_plugin-1.0.dist-info/METADATA",
         "Metadata-Version: 2.1\nName: my-plugin\nVersion: 1.0\n",
@@ -86,6 +89,20 @@ def test_a_learner_and_a_reward_are_plug_ins(installed, local):
     ]
     assert "2 confirmed" in finish(local.start("verify", "--all", "--mlflow", "off"))
     assert local.json("compare", "survival")[0]["chance_kept"] == 1
+
+
+def test_a_rule_is_a_plug_in(installed, local):
+    """Each group's favourite is the other's worst, so a veto leaves the compromise."""
+    shape = {"type": "plateau", "delta1": 3, "delta2": 3, "delta_outside": 1}
+    spec = {"q": 0.9, "rule": "veto", "kl": [0, 0.1], "steps": 30, "landscape": shape}
+    runs = launch(local, spec, "--workers", "2")
+    assert local.count("landscape_runs WHERE rule = 'veto' AND m_final > 0.999") == 2
+    assert "rule=veto" in local("show", runs[0]).stdout
+    assert "not installed" in local.api.verify(runs[0], mlflow="off")["how"][0]
+
+    code = Path("site/my_rule.py")
+    code.write_text(code.read_text() + "    result_version = 2\n")
+    assert not {*launch(local, spec)} & set(runs)
 
 
 def test_dask_workers_find_plug_ins(installed, local, tmp_path):

@@ -1,4 +1,4 @@
-"""A kind of run, a landscape type and a reader, each defined here and nowhere else.
+"""A kind of run, a landscape type, a reader and a rule, each defined here and nowhere else.
 
 docs/architecture.md walks through them. Each goes through a run's whole life with no other edit.
 """
@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.support.instruments import copy_instruments
-from tests.support.user import User, write
+from tests.support.user import User, plateau, write
 from tracker import TrackerError, plugins
 from tracker.core.catalog import KINDS
 from tracker.core.jobs import Computed, make_job, verdict_rows
@@ -23,6 +23,7 @@ from tracker.engine.instruments.readings import Reading
 from tracker.engine.landscapes.params import Atoms
 from tracker.engine.verdict import Verdict
 from tracker.kinds.instrument.readers.base import READERS, ModelReader
+from tracker.kinds.landscape.spec.rules import RULES
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, LandscapeType
 from tracker.specs.validation import Real, RunSpec, Whole, validate
 
@@ -118,10 +119,18 @@ class Counting(ModelReader):
             yield [Reading(q.item_id, q.frame, 0, q.message, None, q.answers, lp)]
 
 
+# A rule: the group with the largest share decides alone.
+
+
+class Majority(plugins.RewardRule):
+    def rewards(self, states, shares):
+        return [pool.logits[:, np.argmax(shares)] for pool in self.pools]
+
+
 @pytest.fixture(autouse=True)
 def registered():
     toys = [(KINDS, "coin", "COIN"), (LANDSCAPE_TYPES, "ladder", "Ladder")]
-    toys.append((READERS, "counting", "Counting"))
+    toys += [(READERS, "counting", "Counting"), (RULES, "majority", "Majority")]
     for registry, name, attribute in toys:
         registry.register(name, f"{__name__}:{attribute}")
     copy_instruments()
@@ -134,6 +143,7 @@ def registered():
 SPECS = {
     "coin": {"kind": "coin", "p": [0.5, 0.8]},
     "ladder": {"q": 0.4, "steps": 20, "landscape": {"type": "ladder", "rungs": [3, 5]}},
+    "majority": plateau(rule="majority", kl=[0.1, 0.5]),
     "counting": {
         "instrument": "habits.toml",
         "reader": {"type": "counting", "model": "abacus", "shift": [0, 1]},
@@ -147,6 +157,7 @@ SPECS = {
     [
         ("coin", "p", "heads", "UPDATE run_metric SET value = value + 1"),
         ("ladder", "rungs", "a_limit", "UPDATE trace SET a_t = a_t / 2"),
+        ("majority", "kl", "a_final", "UPDATE group_trace SET mass = mass / 2"),
         ("counting", "shift", "mean_pmass", "UPDATE reader_output SET logprob = logprob - 1"),
     ],
     ids=list(SPECS),
@@ -191,7 +202,7 @@ def test_a_toy_goes_on_where_it_was_stopped(user, toy, parts):
     assert len(calls) == parts and user.count("unfinished") == 0
 
 
-@pytest.mark.parametrize("toy", ["coin", "ladder"])
+@pytest.mark.parametrize("toy", ["coin", "ladder", "majority"])
 def test_workers_find_a_toy(local, toy):
     KINDS.unregister("coin"), KINDS.register("coin", f"{__name__}:QUICK_COIN")
     assert local.launch(SPECS[toy], workers=2).computed == 2

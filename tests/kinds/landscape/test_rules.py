@@ -83,7 +83,9 @@ def test_the_defaults_change_no_identity_and_other_values_are_in_the_name(local)
 
 def test_the_papers_claims_are_not_judged_under_another_rule_or_a_penalty(local):
     local.launch(plateau(rule="mean")), local.launch(plateau(kl=0.1, k=2, real_share=0.8))
-    assert {row["status"] for row in local.rows("SELECT * FROM claim_verdicts")} == {"not_applicable"}
+    assert {row["status"] for row in local.rows("SELECT * FROM claim_verdicts")} == {
+        "not_applicable"
+    }
 
 
 def test_a_solver_that_does_not_converge_fails_the_audit(local, monkeypatch):
