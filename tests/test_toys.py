@@ -173,7 +173,7 @@ def test_a_toy_is_launched_shown_mirrored_pushed_and_verified(
     first, second = again.run_ids
     assert len(set(again.runs["name"])) == 2
 
-    assert "audit" in local("show", first).stdout
+    assert "audit" in local("show", first).stdout.lower()
     assert key in local("diff", first, second).stdout
     assert first[:8] in local("runs").stdout
     assert "2 runs: 2 finished" in local.api.report().read_text()

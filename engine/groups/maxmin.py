@@ -56,7 +56,7 @@ def _newton_target(weights: Floats, gradient: Floats, hessian: Floats, within: f
     """Minimise phi's quadratic model on the simplex, by moving weight between two groups."""
     x, slope = weights.copy(), gradient.copy()
     for _ in range(_MOST_EXCHANGES):
-        to = np.argmin(slope)
+        to = int(np.argmin(slope))
         source = to
         for g in range(x.size):
             if x[g] > 0 and slope[g] > slope[source]:

@@ -48,8 +48,11 @@ class MaxMinRule(MeanForOneGroup):
         """Each reward less its prompt's mean at the start, by copy, group and atom of any pool."""
         found = []
         for n, pool in enumerate(self.pools):
+            start: Floats
             if self.start_means:
-                start = (self.start_means[n] - pool.best) / [g.temperature for g in pool.groups]
+                start = (self.start_means[n] - pool.best) / np.array(
+                    [g.temperature for g in pool.groups]
+                )
             else:
                 start = expected(pool.logits, np.exp(self.log_start[n]))
             by_copy = (pool.logits - start[..., None]).reshape(

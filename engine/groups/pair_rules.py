@@ -68,4 +68,5 @@ class PooledRule(MeanForOneGroup):
             ranks = np.argsort(order).astype(float)
             rho[again], errors[again] = pooled_in_logs(logits, q[q > 0], state.log_p[again], ranks)
         self.note_error(errors.max())
-        return rho
+        # Its level is free. Away from 0, `with_exact_ties` takes the solver's noise for a tie.
+        return rho - rho.max(axis=-1, keepdims=True) - 1

@@ -163,6 +163,13 @@ def test_items_whose_mean_rewards_differ_by_rounding_alone_are_tied():
     assert rule_for(atoms.pools, curation("mean", shares)).limits()[0].p[0] == pytest.approx(1 / 3)
 
 
+@pytest.mark.parametrize("rule", OTHERS)
+def test_rounding_picks_no_winner_in_a_cycle_of_preferences(rule):
+    atoms = population([np.roll([0, -1.1, -2.3, -0.4, -3], n) for n in range(5)])
+    best = curation(rule, [0.2] * 5, k=4, choice="best")
+    assert masses(atoms, best, 5) == pytest.approx([0.2] * 5)
+
+
 @pytest.mark.parametrize("keys", [{}, {"kl": 0.3}, {"real_share": 0.2}])
 def test_the_limit_of_the_mean_is_where_its_steps_lead(keys):
     atoms = population([[0, -2, -3, 1, 0], [-2, 0, -1, 0, 2]], np.array([0, 0, 0, 1, 1]))

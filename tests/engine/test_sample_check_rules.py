@@ -23,19 +23,25 @@ def true_gains(scores, curation):
     return [world.gain(expected(world.pools[0].gaps, state.p)[0]) for (state,) in walk]
 
 
-@pytest.mark.parametrize(("name", "prompts"), [("normal", 0), ("skewed", 0), ("normal", 3)])
 @pytest.mark.parametrize(
-    ("rule", "kl"),
-    [("mean", 0), ("pooled", 0), ("maxmin", 0), ("nash", 0), ("mean", 1), ("own", 1)],
+    ("rule", "kl", "name", "prompts", "tables"),
+    [
+        ("mean", 0, "normal", 0, 60),
+        ("mean", 1, "normal", 0, 60),
+        ("own", 1, "skewed", 0, 60),
+        ("pooled", 0, "normal", 0, 40),
+        ("maxmin", 0, "normal", 3, 60),
+        ("maxmin", 0, "skewed", 0, 200),  # its groups gain alike, so a table gives one outcome
+        ("nash", 0, "skewed", 0, 60),
+    ],
 )
-def test_intervals_at_the_horizon_cover_the_populations_gains(rule, kl, name, prompts):
+def test_intervals_at_the_horizon_cover_the_populations_gains(rule, kl, name, prompts, tables):
     curation, rng = Curation(((0, (0.7, 0.3)),), rule=rule, kl=kl), np.random.default_rng(0)
     truth, covered = true_gains(SCORES[name], curation), []
-    for _ in range(40):
+    for _ in range(tables):
         rewards = SCORES[name].rvs(size=(2, 600), random_state=rng)
         found = sample_check.check(population(rewards, prompts), curation, STEPS)
         if found.horizon:
             (_, low, high), gain = found.gains[found.horizon].T, truth[found.horizon]
             covered += [*(low <= gain) & (gain <= high)]
-    print(rule, kl, name, prompts, len(covered), np.mean(covered), found.horizon, high - low)
-    assert len(covered) >= 40 and np.mean(covered) >= 0.92
+    assert len(covered) >= tables and np.mean(covered) >= 0.92

@@ -72,9 +72,9 @@ def rule_seconds(
 
     own = [spec.temperature for spec in groups.specs.values()] if groups else [1.0, 1.0]
     each = zip(own, found.sds or repeat(0), found.group_keys or repeat({}), strict=False)
+    widest = found.largest_reward / (4 if found.has_coordinates else 1)  # a grid's bound is loose
     spreads = (
-        8 if t is None or "temperature" in keys else (8 * sd or found.largest_reward) / t
-        for t, sd, keys in each
+        8 if t is None or "temperature" in keys else (8 * sd or widest) / t for t, sd, keys in each
     )
     return step_seconds(rule, prompt_sizes, len(own), max(spreads) / temperature)
 

@@ -20,7 +20,7 @@ RULES: Registry[type["Rule"]] = Registry(
 
 # One pass over a prompt compares its items pair by pair, or else 8 nodes for each logit of their
 # range. Over a range wider than _NARROW, each pair needs an exponential.
-_SECONDS_FOR_AN_ITEM, _SECONDS_FOR_A_PAIR, _SECONDS_FOR_A_FAR_PAIR = 8e-8, 1e-9, 2e-8
+_SECONDS_FOR_AN_ITEM, _SECONDS_FOR_A_PAIR, _SECONDS_FOR_A_FAR_PAIR = 8e-8, 4e-10, 1e-8
 _NARROW = 600
 
 
