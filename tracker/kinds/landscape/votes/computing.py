@@ -4,12 +4,15 @@ Only held-out gains are stored. Masses, means and gains on the fitted rewards wo
 the larger group, which selects on its own noise, so their columns stay empty.
 """
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import numpy as np
 
 from tracker.core.jobs import Computed, Context, Inputs, Job, verdict_rows
 from tracker.core.messages import waiting
+from tracker.core.progress import Advance
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
@@ -30,16 +33,7 @@ def compute(spec: ResolvedLandscape, inputs: Inputs, job: Job, context: Context)
     temperature = spec.temperature if "temperature" in spec.model_fields_set else None
     method = Method(spec.steps, temperature, spec.seed or 0)
     rule = VotesRule(spec.curation())
-    with (
-        context.progress(rounds_of_work(table.votes, method), "fits") as show,
-        ExitStack() as first,
-    ):
-        first.enter_context(waiting("the first fit, whose code is compiled once on each machine"))
-
-        def advance(done: int) -> None:
-            first.close()
-            show(done)
-
+    with _progress(context, rounds_of_work(table.votes, method)) as advance:
         study = analyse(table.votes, rule, method, advance)
 
     verdicts = [verdict._replace(form=_AUDIT_FORM) for verdict in study.audit]
@@ -59,6 +53,20 @@ def compute(spec: ResolvedLandscape, inputs: Inputs, job: Job, context: Context)
     }
     arrays = {"gain_replicate": _replicates(study, steps[1:])}
     return Computed(all(verdict.ok for verdict in verdicts), rows, arrays)
+
+
+@contextmanager
+def _progress(context: Context, fits: int) -> Iterator[Advance]:
+    """Show the fits after the first, whose time says nothing of theirs if it has to compile."""
+    with ExitStack() as stack:
+        stack.enter_context(waiting("the first fit, whose code is compiled once on each machine"))
+
+        @cache
+        def started() -> Advance:
+            stack.close()
+            return stack.enter_context(context.progress(fits, "fits"))
+
+        yield lambda done: started()(done)
 
 
 def _run_row(spec: ResolvedLandscape, table: VoteTable, study: VoteStudy) -> Row:
