@@ -1,11 +1,14 @@
 """Launching a landscape of votes, from a user's file to the views and through the history."""
 
+import os
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from studies.public_votes import SPECS
 from tests.support.user import User, write, write_table
 from tests.support.votes import World, simulated, true_gains, write_votes
 from tracker.engine.votes.params import Method
@@ -13,6 +16,7 @@ from tracker.errors import InputError
 from tracker.specs.examples import EXAMPLES
 from tracker.specs.plan import make_plan
 
+PUBLIC = Path(os.environ.get("PUBLIC_VOTES", "absent")).absolute()
 LAST_GAINS = "SELECT group_name, gain, ci_low, ci_high FROM held_out_gains WHERE t = 3 ORDER BY 1"
 
 
@@ -140,6 +144,19 @@ def test_votes_are_stored_once_and_go_wherever_their_runs_go(user, new_database,
     assert set(user.api.verify(mlflow="off")["result"]) == {"differs"}
 
 
+def test_equal_runs_from_two_histories_merge_and_an_altered_interval_is_noticed(local):
+    _, keys = simulated()
+    other = User("other.db")
+    (run,) = local.launch(spec(keys, groups={"young": {}})).run_ids
+    edit(lambda votes: votes.rename(columns={"age": "cohort"}).sample(frac=1, random_state=0))
+    other.launch(spec(keys | {"group_column": "cohort"}, groups={"young": {}}))
+    other("pull", local.url)
+    assert other.count("runs") == other.count("vote_sets") == 1
+    assert local.launch(write("again.toml", local("show", run, "--spec").stdout)).computed == 0
+    local.tamper("UPDATE held_out_gain SET ci_low = ci_low + 0.001 WHERE t = 3")
+    assert set(local.api.verify(mlflow="off")["result"]) == {"differs"}
+
+
 def test_the_stored_votes_are_those_of_the_file_without_ids_or_unused_columns(user):
     votes, _ = simulated()
     keys = write_votes("votes.csv", votes, email=["a@example.org"] * votes.value.size)
@@ -226,6 +243,19 @@ def test_the_bundled_conversation_is_marked_as_clustered_and_keeps_its_credit(lo
     local.launch(spec(simulated()[1]))
     assert local.count("vote_runs WHERE clustered") == 2 < local.count("vote_runs")
     assert "CC BY 4.0" in (EXAMPLES / "polis-brexit" / "README.md").read_text()
+
+
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason="PUBLIC_VOTES names no folder of the public votes")
+@pytest.mark.parametrize("source", SPECS)
+def test_each_public_source_launches_as_saved_and_only_clusters_have_a_gap(local, source):
+    keys = tomllib.loads(SPECS[source])
+    keys |= {key: str(PUBLIC / keys[key]) for key in keys.keys() & {"path", "raters", "items"}}
+    groups = {"groups": keys.pop("groups")} if "groups" in keys else {}
+    assert local.launch(spec(keys, **groups)).failed == 0
+    assert local.value("SELECT audit_ok FROM runs") and local.count("landscape_texts") == 10
+    is_polis = source.startswith("Polis")
+    assert local.count("vote_runs WHERE clustered") == is_polis
+    assert bool(local.count("group_gaps WHERE significant")) == is_polis
 
 
 @pytest.mark.parametrize(

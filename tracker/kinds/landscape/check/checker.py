@@ -12,7 +12,11 @@ from tracker.core.jobs import Computed, Computer, Context, Inputs, Job, Record
 from tracker.core.rows import Row
 from tracker.core.tolerance import Tolerance, between, recomputed
 from tracker.engine.groups.pools import expected
-from tracker.kinds.landscape.check.tolerance import BACKFILLED_COLUMNS, TOLERANCE
+from tracker.kinds.landscape.check.tolerance import (
+    BACKFILLED_COLUMNS,
+    TOLERANCE,
+    tolerance_of_votes,
+)
 from tracker.kinds.landscape.compute.computer import LandscapeComputer
 from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
@@ -24,6 +28,8 @@ class LandscapeChecker(Checker):
     """Compares the results that both runs have, and that were computed by the same method."""
 
     def disagreement(self, first: Record, second: Record) -> str | None:
+        for votes in first.rows.get("vote_run", ()):
+            return between(first, second, tolerance_of_votes(votes["is_pairs"]))
         if _needs_backfill(first) or _needs_backfill(second):
             tolerance = _ignoring(*BACKFILLED_COLUMNS)
         elif _has_old_sample_check(first) or _has_old_sample_check(second):
@@ -38,6 +44,9 @@ class LandscapeChecker(Checker):
 
 
 def _verify(computer: LandscapeComputer, record: Record) -> Check:
+    for votes in record.rows.get("vote_run", ()):
+        tolerance = tolerance_of_votes(votes["is_pairs"])
+        return Check("computed again", recomputed(computer, record.job(), record, tolerance))
     if _needs_backfill(record):
         return Check("it lacks results that `tracker db upgrade` adds", None, skipped=True)
     spec = ResolvedLandscape.model_validate(record.spec)

@@ -37,6 +37,14 @@ TOLERANCE = Tolerance(
     | dict.fromkeys(("ci_low", "ci_high", "value"), 0.05)
     | {"stability": 0.5},
     # For the runs of an older release, `settled` was judged from the recorded steps alone.
-    ignored={"method", "reason", "settled", *SOURCE_COLUMNS, *LABELS, *VOTE_LABELS},
+    ignored={"method", "reason", "settled", *SOURCE_COLUMNS, *LABELS},
     excuses=_differs_by_rounding,
 )
+
+
+def tolerance_of_votes(is_pairs: bool) -> Tolerance:
+    """Intervals on votes are seeded, so they are held as closely as the gains.
+
+    The fit to pairs is iterative, and rounding may end it one iteration sooner.
+    """
+    return Tolerance(1e-4 if is_pairs else 1e-6, ignored={*SOURCE_COLUMNS, *LABELS, *VOTE_LABELS})

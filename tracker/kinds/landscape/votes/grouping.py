@@ -168,7 +168,7 @@ def _drop_thin_items(raw: RawVotes, min_votes: int, sieve: _Sieve) -> None:
     seen = seen[np.diff(seen, prepend=-1) > 0]
     thin = np.bincount(seen // sieve.n_raters, minlength=sieve.n_items) < min_votes
     sieve.drop(
-        thin[raw.item].any(axis=0),
+        np.logical_or.reduce(thin[raw.item]),
         f"fewer than {min_votes} raters voted on the item",
         "Held-out gains need items that several raters have seen. The key landscape.min_votes "
         "says how many",

@@ -117,11 +117,11 @@ class VoteKeys(Strict):
             raise InputError(
                 f"the key 'landscape.{missing[0]}' is missing: these votes need {listing(needed)}"
             )
-        return {"rater_column": self.rater_column} | {key: given[key] for key in needed}
+        return {"rater_column": self.rater_column} | {key: str(given[key]) for key in needed}
 
     def idle_keys(self) -> dict[str, str]:
         """Why a key has no effect, for each key that has none."""
-        idle = {}
+        idle: dict[str, str] = {}
         if self.layout != "matrix":
             idle |= dict.fromkeys(("item_columns", "ignore_columns"), "the votes are no matrix")
         if self.layout in ("ratings", "matrix"):

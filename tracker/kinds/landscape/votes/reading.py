@@ -277,6 +277,6 @@ def _excluded(
         if items and items.has(name) and not among(keys.exclude)(name):
             rules.append((items, name, unwanted, "the item was moderated out"))
     return {
-        reason: holder.cells(name).among(unwanted).reshape(-1, n_votes).any(axis=0)
+        reason: np.logical_or.reduce(holder.cells(name).among(unwanted).reshape(-1, n_votes))
         for holder, name, unwanted, reason in rules
     }

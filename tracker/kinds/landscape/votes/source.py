@@ -79,7 +79,7 @@ def _stored(keys: VoteKeys, groups: Mapping[str, VoteGroup], planning: Planning)
         if name not in table.group_names:
             known = suggest(name, table.group_names, "Their groups are")
             raise InputError(f"groups.{name}: the stored votes have no such group. {known}")
-    origin = table.origin | {"checksums": {}}  # only a file that was read can correct another
+    origin: Row = table.origin | {"checksums": {}}  # only a file can correct another
     turned = "higher_is_better" in keys.model_fields_set
     better = keys.higher_is_better if turned else table.higher_is_better
     return replace(table, higher_is_better=better, origin=origin)
