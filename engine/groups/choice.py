@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tracker.engine.groups import kernels
+from tracker.engine.groups import kernels, small_prompts
 from tracker.engine.groups.params import Curation, Shares
 from tracker.engine.groups.pools import Pool, expected
 from tracker.engine.groups.rule import Stride
@@ -110,6 +110,8 @@ class AmongK(Choice):
         return [[Quadrature(r) for r in prompt] for prompt in self.pool.logits]
 
     def log_H(self, log_p: Floats) -> Floats:
+        if small_prompts.suits(logits := self.pool.logits, self.k):
+            return np.log(small_prompts.factors_among(np.exp(logits), np.exp(log_p), self.k))
         prompts = zip(self._rules, log_p, strict=True)
         return np.array([[rule.log_H(own, self.k) for rule in rules] for rules, own in prompts])
 

@@ -123,7 +123,7 @@ def evolve(
         elif t % record_every == 0 or t == steps:
             rows.append(_measure(pools, states))
         if divergence:
-            largest = max(largest, float(population.total(map(_divergence, pools, states))))
+            largest = max(largest, float(population.total(map(kl_from_start, pools, states))))
         if t == steps:
             break
     masses, gaps, variances = np.hsplit(np.concatenate(rows), [n + 1, 2 * n + 1])
@@ -133,7 +133,7 @@ def evolve(
     return Evolution(recorded, last, at_rest, largest, rule.solver_error)
 
 
-def _divergence(pool: Pool, state: State) -> Floats:
+def kl_from_start(pool: Pool, state: State) -> Floats:
     ratio = np.subtract(state.log_p, pool.log_p0, out=np.zeros(state.p.shape), where=state.p > 0)
     return (state.p * ratio).sum(axis=-1)
 

@@ -11,7 +11,9 @@ from scipy.special import ndtri, stdtrit
 
 from tracker.engine.groups import dynamics
 from tracker.engine.groups.params import Curation
-from tracker.engine.groups.pools import Population, expected
+from tracker.engine.groups.pools import Population, State, expected
+from tracker.engine.groups.rule import rule_type
+from tracker.engine.groups.subsets import REPLICATES
 from tracker.engine.numerics import Floats
 
 _FEWEST_DRAWS, _MOST_DRAWS = 20, 200
@@ -28,21 +30,24 @@ class Step(NamedTuple):
     """Each group's gain at one step, with its standard errors from the prompts and the rows.
 
     The second is a rough one, and is given for the first step alone. `least` is the gain of the
-    prompt nearest to zero if all prompts agree in sign, and else 0.
+    prompt nearest to zero if all prompts agree in sign, and else 0. `influence` has what each
+    prompt adds to the gain's error, and `divergence` is KL(p_t || p0).
     """
 
     gain: Floats
     from_prompts: Floats
     from_rows: Floats | None
     least: Floats
+    influence: Floats
+    divergence: float
 
 
-def step_of(population: Population, masses: Sequence[Floats], is_first: bool) -> Step:
+def step_of(population: Population, states: Sequence[State], is_first: bool) -> Step:
     """Measure one step, given each pool's masses."""
     pools, sd = population.pools, np.where(population.sd > 0, population.sd, np.nan)
     weights = np.concatenate([pool.weight for pool in pools])
     changes, variances, squares = [], [], np.zeros((2, sd.size))
-    for pool, p in zip(pools, masses, strict=True):
+    for pool, (_, p) in zip(pools, states, strict=True):
         p0 = np.exp(pool.log_p0)
         (before, variance), after = pool.moments(p0), expected(pool.gaps, p)
         changes.append((after - before) / sd)
@@ -60,7 +65,8 @@ def step_of(population: Population, masses: Sequence[Floats], is_first: bool) ->
     from_prompts = np.sqrt(spread * n / max(n - 1, 1))
     from_rows = np.sqrt(squares.max(axis=0)) / sd if is_first else None
     least = np.maximum(change.min(axis=0), 0) + np.minimum(change.max(axis=0), 0)
-    return Step(gain, from_prompts, from_rows, least)
+    divergence = float(population.total(map(dynamics.kl_from_start, pools, states)))
+    return Step(gain, from_prompts, from_rows, least, weights[:, None] * influence, divergence)
 
 
 def margins_of_one_choice(population: Population, step: Step) -> Floats:
@@ -86,7 +92,8 @@ def of_gains(
     one_prompt = _n_prompts(population) == 1
     # A table that has rows to spare is stood in for by smaller ones, whose errors are scaled down.
     part = min(1.0, _PLENTY_OF_ROWS / least_rows) if one_prompt else 1.0
-    again = _bootstrap(population, curation, len(steps), part)
+    draws = _draws(population, curation, len(steps), part)
+    again = _bootstrap(population, curation, len(steps), part, draws)
     bias = (again.mean(axis=0) - gains) * part
     error, least = again.std(axis=0, ddof=1) * math.sqrt(part), np.array([s.least for s in steps])
 
@@ -105,23 +112,51 @@ def of_gains(
     return ends(_ONE_SIDE), np.where(gains > 0, gains - low, high - gains)[-1]
 
 
+def replicates(population: Population, curation: Curation, steps: Sequence[Step]) -> Floats:
+    """The gains by resampling, step and group. Every curation of a table has the same resamplings.
+
+    They are of the prompts, by their influence, or else of the rows. They may show less error than
+    the intervals do, and never show the bias.
+    """
+    gains, n = np.array([step.gain for step in steps]), _n_prompts(population)
+    if n == 1:
+        part = min(1.0, _PLENTY_OF_ROWS / population.scores.log_p0.size)
+        again = _bootstrap(population, curation, len(steps), part, _FEWEST_DRAWS)
+        return gains + (again - again.mean(axis=0)) * math.sqrt(part) * _FOR_SKEW
+    draws = np.random.default_rng(0).normal(size=(REPLICATES, n))
+    errors = np.stack([draws @ step.influence for step in steps], axis=1)
+    return gains + errors * _student(population, _ONE_SIDE) / 1.96 * math.sqrt(n / (n - 1))
+
+
 def _n_prompts(population: Population) -> int:
     return sum(pool.weight.size for pool in population.pools)
 
 
 def _for_prompts(population: Population, steps: Sequence[Step], chance: float) -> Floats:
     """Student's half-widths, by step and group. They are 0 for one prompt."""
-    weights = np.concatenate([pool.weight for pool in population.pools])
-    point = -stdtrit(max(1 / float(weights @ weights) - 1, 1.0), chance) * (weights.size > 1)
+    point = _student(population, chance) * (_n_prompts(population) > 1)
     return np.array([point * step.from_prompts for step in steps])
 
 
-def _bootstrap(population: Population, curation: Curation, steps: int, part: float) -> Floats:
+def _student(population: Population, chance: float) -> float:
+    weights = np.concatenate([pool.weight for pool in population.pools])
+    return float(-stdtrit(max(1 / float(weights @ weights) - 1, 1.0), chance))
+
+
+def _draws(population: Population, curation: Curation, steps: int, part: float) -> int:
+    """As many draws of the bootstrap as a fixed amount of work allows."""
+    passes = rule_type(curation).passes(len(population.groups))
+    work = population.scores.log_p0.size * part * (1 + passes)
+    work += 5000 * _n_prompts(population) * (bool(curation.k) and curation.choice != "best")
+    return int(np.clip(_ATOM_STEPS / (work * steps), _FEWEST_DRAWS, _MOST_DRAWS))
+
+
+def _bootstrap(
+    population: Population, curation: Curation, steps: int, part: float, draws: int
+) -> Floats:
     """The gains by draw, step and group, when each prompt's rows are drawn again."""
     rng, curation = np.random.default_rng(0), replace(curation, distinct=False)
     atoms = population.scores.log_p0.size * part
-    work = atoms + 5000 * _n_prompts(population) * (bool(curation.k) and curation.choice != "best")
-    draws = int(np.clip(_ATOM_STEPS / (work * steps), _FEWEST_DRAWS, _MOST_DRAWS))
     found = []
     for batch in batches(draws, atoms):
         copies = len(range(draws)[batch])

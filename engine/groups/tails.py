@@ -36,6 +36,7 @@ _HEAVY = 0.8
 # more L-skewness than _CLEARLY_SKEWED count as heavy-tailed unless they lie clearly below that.
 _LOG_NORMAL, _CLEARLY_SKEWED = 0.4, 0.17
 _HEAVY_STRETCH = 2.0  # with finite k, a heavy tail is continued as an exponential so much longer
+_NEARLY_GAMMA = 0.02  # a distance from the curve that is too small to matter in a few steps
 _SHORT = 0.5  # the top rows' mean excess, in L-scales, below which a tail is short; 0.7 if normal
 
 
@@ -173,3 +174,28 @@ def _with_tail(pool: Pool, score: Floats, stretch: float) -> Pool:
     log_p0 = np.hstack([pool.log_p0, np.tile(np.log(_WEIGHTS / n), (len(own), 1))])
     rewards = np.concatenate([pool.rewards, added], axis=-1)
     return replace(pool, log_p0=log_p0 - logsumexps(log_p0), rewards=rewards)
+
+
+def is_heavy_over_prompts(pools: list[Pool], weights: Floats, i: int) -> bool:
+    """Whether many prompts of at least four rows show together that group i's tail is heavy.
+
+    `weights` has the prompts' masses, and then resamplings of them. The prompts' L-moments are
+    averaged before their ratios are taken, so that unequal spreads do not pass for a heavy tail.
+    """
+    moments = np.hstack([_l_moments(np.sort(pool.gaps[:, i])) for pool in pools])
+    scale, third, fourth = moments @ weights.T
+    if not scale.all():
+        return False
+    distance = fourth / scale - _GAMMA_CURVE((third / scale) ** 2)
+    # Among four replies, the best two lie 1.2 times as far apart as the middle two if normal.
+    middle = 1.2 * (scale[0] - fourth[0])
+    is_long = middle + 2 * (third[0] + fourth[0]) > 1.1 * middle
+    return bool(is_long and distance[0] > max(2.5 * distance[1:].std(), _NEARLY_GAMMA))
+
+
+def related(pools: list[Pool], i: int) -> Mask:
+    """Whether each reward clearly falls, and whether it clearly rises, with group i's."""
+    centred = (pool.gaps - pool.gaps.mean(axis=-1, keepdims=True) for pool in pools)
+    products = np.concatenate([expected(each, each[:, i]) for each in centred])
+    total, noise = products.sum(axis=0), 3 * np.sqrt(np.square(products).sum(axis=0))
+    return np.array([total < -noise, (total > noise) | (np.arange(total.size) == i)])

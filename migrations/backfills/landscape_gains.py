@@ -12,7 +12,7 @@ from tracker.errors import InputError
 from tracker.kinds.landscape.compute.computer import LandscapeComputer
 from tracker.kinds.landscape.compute.paper_engine import group_results, to_params
 from tracker.kinds.landscape.compute.rows import group_columns
-from tracker.kinds.landscape.compute.table_analysis import sample_check_rows
+from tracker.kinds.landscape.compute.table_analysis import sample_check
 from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
 from tracker.kinds.landscape.store.datasets import load_samples
 from tracker.kinds.landscape.store.group_schema import group_result
@@ -97,7 +97,7 @@ def _compute(computer: LandscapeComputer, row: Row, ends: list[Row], changes: Ch
         ):
             changes[group_result].append(own | {"place": n} | group_columns(group, not spec.k))
     if ends and inputs.is_sample:
-        check = sample_check_rows(computer.engines, spec, inputs)
+        check = sample_check(computer.engines, spec, inputs).rows
         (columns,) = check[landscape_run.name]
         for table in gain_interval, run_result:
             changes[table] += [own | each for each in check[table.name]]

@@ -169,8 +169,19 @@ def test_a_sample_says_what_it_supports_and_never_for_ever(user):
     assert user.count("landscape_runs WHERE horizon IS NULL AND NOT sample") == 1
 
 
-def test_many_prompts_do_not_make_up_for_few_replies(local):
-    said = words(local("launch", write("s.json", sample(prompts=50)), "--mlflow", "off"))
+def test_many_prompts_with_few_replies_get_corrected_gains_that_can_be_paired(user):
+    said = words(user("launch", write("s.json", sample(prompts=50)), "--mlflow", "off"))
+    assert "corrected for the small number of replies to each prompt" in said
+    gains = user.rows("SELECT * FROM supported_gains")
+    assert {1, 2} <= {row["t"] for row in gains}
+    assert all(row["ci_low"] < row["gain"] < row["ci_high"] and row["bias"] > 0 for row in gains)
+    assert user.count("gain_replicates") == 40 * len(gains)
+    assert user.count("step_divergences WHERE kl_from_start > 0") == len(gains) / 2
+    assert set(user.api.verify()["result"]) == {"confirmed"}
+
+
+def test_few_prompts_do_not_make_up_for_few_replies(local):
+    said = words(local("launch", write("s.json", sample(prompts=10)), "--mlflow", "off"))
     assert "choosing once among these very replies" in said and "replies to each prompt" in said
     assert local.rows("SELECT t, ci_low FROM supported_gains") == [{"t": 1, "ci_low": None}] * 2
     assert local.value("SELECT rows_needed FROM landscape_runs") > 100

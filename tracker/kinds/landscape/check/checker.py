@@ -1,9 +1,10 @@
 """Comparing two computations of one landscape run, of which one may be from an earlier release."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from tracker.kinds.landscape.compute.computer import LandscapeComputer
 from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES
 
-_SAMPLE_CHECK_TABLES = ("gain_interval", "run_result")
+_SAMPLE_CHECK_TABLES = ("gain_interval", "gain_replicate", "step_divergence", "run_result")
+_Run = TypeVar("_Run", Record, Computed)
 
 
 class LandscapeChecker(Checker):
@@ -36,7 +38,7 @@ class LandscapeChecker(Checker):
             tolerance = _ignoring("horizon")
         else:
             return between(first, second, TOLERANCE)
-        ours, theirs = (replace(r, rows=_without_sample_check(r.rows)) for r in (first, second))
+        ours, theirs = map(_without_sample_check, (first, second))
         return between(ours, theirs, tolerance)
 
     def verifier(self, computer: Computer, inputs: Inputs, options: Row) -> Verifier:
@@ -56,10 +58,9 @@ def _verify(computer: LandscapeComputer, record: Record) -> Check:
         return Check("computed again", recomputed(computer, record.job(), record, TOLERANCE))
 
     def compute_the_rest(job: Job, context: Context) -> Computed:
-        found = computer(job, context)
-        return replace(found, rows=_without_sample_check(found.rows))
+        return _without_sample_check(computer(job, context))
 
-    stored = replace(record, rows=_without_sample_check(record.rows))
+    stored = _without_sample_check(record)
     return Check(
         "computed again, but for the horizon and the intervals of an earlier release",
         recomputed(compute_the_rest, record.job(), stored, _ignoring("horizon")),
@@ -75,8 +76,10 @@ def _has_old_sample_check(record: Record) -> bool:
     return on_sample and ResolvedLandscape.model_validate(record.spec).predates_method_version
 
 
-def _without_sample_check(rows: Mapping[str, list[Row]]) -> dict[str, list[Row]]:
-    return {table: own for table, own in rows.items() if table not in _SAMPLE_CHECK_TABLES}
+def _without_sample_check(run: _Run) -> _Run:
+    rows = {table: own for table, own in run.rows.items() if table not in _SAMPLE_CHECK_TABLES}
+    arrays = {table: own for table, own in run.arrays.items() if table not in _SAMPLE_CHECK_TABLES}
+    return replace(run, rows=rows, arrays=arrays)
 
 
 def _ignoring(*columns: str) -> Tolerance:

@@ -32,9 +32,9 @@ TOLERANCE = Tolerance(
     looser=dict.fromkeys(("log_m_t", "log_m_final", "margin"), 1e-8)
     | dict.fromkeys(("grid_error", "nash_gap", "limit_excess", "mass_limit", "m_limit"), 1e-9)
     | dict.fromkeys(("gain_final", "gain_limit", "mean_final", "mean_reward"), 1e-9)
-    | {"effective_rows": 1e-6, "gain": 1e-9}
+    | {"effective_rows": 1e-6, "gain": 1e-9, "kl_from_start": 1e-9}
     # The bootstrap's draws and the random halves may differ between versions of NumPy.
-    | dict.fromkeys(("ci_low", "ci_high", "value"), 0.05)
+    | dict.fromkeys(("ci_low", "ci_high", "bias", "value"), 0.05)
     | {"stability": 0.5},
     # For the runs of an older release, `settled` was judged from the recorded steps alone.
     ignored={"method", "reason", "settled", *SOURCE_COLUMNS, *LABELS},

@@ -16,11 +16,9 @@ from tracker.kinds.landscape.spec.inputs import LandscapeInputs, landscape_input
 from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
 from tracker.kinds.landscape.spec.types import LANDSCAPE_TYPES, type_of
 
-# What a landscape type adds to a run that has dynamics, as rows by table. A row of `landscape_run`
-# adds columns to the run's own. A type names its analysis in `LandscapeType.analysis_path`.
-Analysis = Callable[
-    [Engines, ResolvedLandscape, LandscapeInputs, LandscapeResult], dict[str, list[Row]]
-]
+# What a landscape type adds to a run that has dynamics. A row of `landscape_run` adds
+# columns to the run's own. A type names its analysis in `LandscapeType.analysis_path`.
+Analysis = Callable[[Engines, ResolvedLandscape, LandscapeInputs, LandscapeResult], Computed]
 
 
 class LandscapeComputer:
@@ -58,11 +56,13 @@ class LandscapeComputer:
             "grid_level": rows.grid_rows(result),
             "group_result": group_rows(groups or [{}] * spec.n_groups, spec, job.hints),
         }
+        arrays = dict(result.traces)
         if result.groups and (path := LANDSCAPE_TYPES[spec.landscape.type].analysis_path):
             analysis: Analysis = load(path)
-            tables |= analysis(self.engines, spec, inputs, result)
+            added = analysis(self.engines, spec, inputs, result)
+            tables, arrays = tables | added.rows, arrays | added.arrays
         tables["landscape_run"] = [run | tables.get("landscape_run", [{}])[0]]
-        return Computed(result.base.audit_ok, tables, dict(result.traces))
+        return Computed(result.base.audit_ok, tables, arrays)
 
 
 def _step_counter(advance: Advance) -> Callable[[int], None]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tracker.core.jobs import Computed
 from tracker.core.rows import Row
 from tracker.core.summary import value_rows
 from tracker.engine.groups.params import ScoredTable
@@ -14,16 +15,17 @@ from tracker.kinds.landscape.compute.engines import Engines
 from tracker.kinds.landscape.compute.result import LandscapeResult, nan_as_none
 from tracker.kinds.landscape.spec.inputs import LandscapeInputs
 from tracker.kinds.landscape.spec.resolved import ResolvedLandscape
-from tracker.kinds.landscape.store.columns import margin_key
+from tracker.kinds.landscape.store.columns import CORRECTED_PROMPTS, margin_key
 
 _TOP_TEXTS = 10
+_GAIN_COLUMNS = ("gain", "ci_low", "ci_high", "bias")
 
 
 def analyse(
     engines: Engines, spec: ResolvedLandscape, inputs: LandscapeInputs, result: LandscapeResult
-) -> dict[str, list[Row]]:
+) -> Computed:
     """The `Analysis` of the landscape type `table`."""
-    rows = sample_check_rows(engines, spec, inputs, result.last) if inputs.is_sample else {}
+    found = sample_check(engines, spec, inputs, result.last) if inputs.is_sample else Computed()
     if inputs.table and "text" in inputs.table.texts:
         engine = engines.for_spec(spec)
         if result.last:
@@ -32,31 +34,43 @@ def analyse(
         else:
             final = engine.log_masses(spec, inputs, spec.steps)
         start = engine.log_masses(spec, inputs, 0)
-        rows["top_text"] = _top_texts(inputs.table, np.exp(start), np.exp(final))
-    return rows
+        found.rows["top_text"] = _top_texts(inputs.table, np.exp(start), np.exp(final))
+    return found
 
 
-def sample_check_rows(
+def sample_check(
     engines: Engines, spec: ResolvedLandscape, inputs: LandscapeInputs, last: Sequence[State] = ()
-) -> dict[str, list[Row]]:
+) -> Computed:
     """Run the sample check. Passing the masses at the `last` step saves computing them again."""
-    from tracker.engine.groups.sample_check import check  # it imports SciPy
+    from tracker.engine.groups.sample_check import check  # these import SciPy
+    from tracker.engine.paired import Gains
 
     curation = replace(spec.curation(), distinct=True)
     found = check(engines.general.population(spec, inputs), curation, spec.steps, last)
     columns = ("effective_rows", "horizon", "stability", "rows_needed")
-    gains = [
-        {"t": t, "position": n, "gain": gain, "ci_low": low, "ci_high": high, "bias": None}
-        for t, groups in found.gains.items()
-        if t in (1, len(found.gains)) or t % spec.record_every == 0
-        for n, (gain, low, high) in enumerate(map(nan_as_none, groups), 1)
-    ]
-    margins = {margin_key(n): x for n, x in enumerate(nan_as_none(found.margins), 1)}
-    return {
+    recorded = [t for t in found.gains if t in (1, len(found.gains)) or t % spec.record_every == 0]
+    gains, replicates = list[Row](), list[Floats]()
+    for t in recorded:
+        bias = np.full(len(found.margins), np.nan)
+        if found.horizon:
+            own, (gain, low, high) = found.replicates[:, t - 1], found.gains[t].T
+            bias = np.maximum(*Gains.stored(gain, low, high, own)[1:])
+            position, replicate = np.indices(own.T.shape).reshape(2, -1)
+            replicates.append(np.c_[np.full(own.size, t), position + 1, replicate, own.T.ravel()])
+        for n, values in enumerate(map(nan_as_none, np.c_[found.gains[t], bias]), 1):
+            gains.append({"t": t, "position": n} | dict(zip(_GAIN_COLUMNS, values, strict=True)))
+    results: Row = {margin_key(n): x for n, x in enumerate(nan_as_none(found.margins), 1)}
+    if found.corrected_prompts:
+        results[CORRECTED_PROMPTS] = found.corrected_prompts
+    divergences = [0.0, *found.divergences]
+    tables = {
         "landscape_run": [{column: getattr(found, column) for column in columns}],
         "gain_interval": gains,
-        "run_result": value_rows(margins) if gains else [],
+        "step_divergence": [{"t": t, "kl_from_start": divergences[t]} for t in [0, *recorded]],
+        "run_result": value_rows(results) if gains else [],
     }
+    arrays = {"gain_replicate": np.concatenate(replicates)} if replicates else {}
+    return Computed(rows=tables, arrays=arrays)
 
 
 def _top_texts(table: ScoredTable, start: Floats, final: Floats) -> list[Row]:

@@ -10,6 +10,9 @@ SOURCE_COLUMNS = (
 )
 CURVES = ("a_t", "b_t", "m_t", "log_m_t", "rho_t")  # the columns of a trace that people look at
 
+# The key in `run_result` of the number of prompts behind gains that are corrected for few replies.
+CORRECTED_PROMPTS = "corrected_prompts"
+
 
 def margin_key(position: int) -> str:
     """The key in `run_result` of the size that a group's gain must exceed to have a known sign."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tracker.core.rows import Row
 from tracker.core.text import count, listing, number
 from tracker.engine.groups.params import GONE
-from tracker.kinds.landscape.store.columns import SOURCE_COLUMNS, margin_key
+from tracker.kinds.landscape.store.columns import CORRECTED_PROMPTS, SOURCE_COLUMNS, margin_key
 from tracker.kinds.landscape.summary import wording
 
 _OUTCOMES = {
@@ -92,6 +92,7 @@ def with_finding(
         "directions": wording.some(directions) or None,
         "supported": wording.some(with_numbers) or None,
         "one_sided": any(math.isinf(at[end] or 0) for at in gains for end in ("ci_low", "ci_high")),
+        "corrected_prompts": margins.get(CORRECTED_PROMPTS),
     }
     run["finding"] = _finding(run, groups)
     return run
@@ -211,9 +212,11 @@ def _supported(run: Row) -> str:
         return "no step was computed"
     if run["horizon"]:
         end = "the sample's horizon" if run["horizon"] < run["steps"] else "the last"
-        open_ended = ". A reward has a heavy tail, which leaves an interval open on one side"
+        cause = "may have" if run["corrected_prompts"] else "has"
+        open_ended = f". A reward {cause} a heavy tail, which leaves an interval open on one side"
         return (
             f"by step {run['horizon']:,}, {end}, {run['supported']}, with 95% intervals"
+            + _corrected(run)
             + open_ended * run["one_sided"]
         )
     rows = "replies to each prompt" if run["n_prompts"] else "rows"
@@ -226,6 +229,14 @@ def _supported(run: Row) -> str:
         )
     needed = float(f"{run['rows_needed']:.2g}")
     return f"{once}. They are too few for a forecast, which would need about {needed:,.0f} {rows}"
+
+
+def _corrected(run: Row) -> str:
+    if not run["corrected_prompts"]:
+        return ""
+    short = run["n_prompts"] - int(run["corrected_prompts"])
+    left_out = f", and leave out {count(short, 'prompt')} with fewer than 4" * bool(short)
+    return f". The gains are corrected for the small number of replies to each prompt{left_out}"
 
 
 def _effective_rows(run: Row) -> str:
