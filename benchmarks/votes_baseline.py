@@ -30,6 +30,27 @@ class Plain(NamedTuple):
     largest_divisions: np.ndarray
 
 
+def read(path: str) -> Votes:
+    """A clean file's votes on items that two raters have seen, with repeated ones averaged."""
+    table = pd.read_csv(path)
+    sides = [name for name in ("item", "other") if name in table]
+    if "other" in table:
+        table["vote"] = ((table.vote == "a") == (table.item < table.other)).astype(float)
+        table[sides] = np.sort(table[sides].to_numpy(), axis=1)
+    else:
+        table["prompt"] = 0
+    table = table.groupby(["group", "rater", "prompt", *sides], as_index=False).vote.mean()
+    raters = table.melt("rater", sides, value_name="seen").groupby("seen").rater.nunique()
+    table = table[table[sides].isin(raters.index[raters > 1]).all(axis=1)]
+    rater = pd.factorize(table.rater)[0]
+    codes, ids = pd.factorize(table[sides].to_numpy().ravel("F"))
+    item, *other = codes.reshape(len(sides), -1)
+    group, prompt = np.zeros(rater.max() + 1, int), np.zeros(ids.size, int)
+    group[rater] = pd.factorize(table.group, sort=True)[0]
+    prompt[codes] = np.tile(pd.factorize(table.prompt)[0], len(sides))
+    return Votes(rater, item, table.vote.to_numpy(), group, prompt, *other)
+
+
 class Baseline:
     def __init__(self, votes: Votes, shares, real_share=0.0, tolerance=1e-3):
         self.votes, self.shares, self.real_share = votes, shares, real_share

@@ -15,7 +15,7 @@ from tracker.engine.numerics import Floats, Ints
 from tracker.engine.votes.design import ByItem, Design, Index
 from tracker.engine.votes.lanes import add, every, exp, lane, larger, load, smaller, store
 from tracker.engine.votes.params import FOLDS
-from tracker.engine.votes.variances import tally
+from tracker.engine.votes.variances import TILE, tally
 
 TOLERANCE = 1e-3  # a fit ends with the sweep that moves the rewards by less, in root mean square
 _MOST_SWEEPS = 500
@@ -45,7 +45,7 @@ class PairModel:
         An item's score is its chance to beat an item of the start, less a half.
         """
         design, training, mode = self._design, self._training, self._mode
-        scratch = self._fitted.reshape(mode.shape)
+        scratch = np.empty((2, TILE, design.n_groups, FOLDS))
         found = tally(design.means, design.bounds, group, training, self._no_offset, scratch)
         shared = found.prompt + found.item
         both = shared + found.group

@@ -16,6 +16,8 @@ from tracker.engine.votes.design import ByItem, Index
 from tracker.engine.votes.lanes import add, every, larger, load, smaller
 from tracker.engine.votes.params import FOLDS
 
+TILE = 64  # items that are tallied together, in the processor's nearest cache
+
 
 class Variances(NamedTuple):
     """For each fold, the variance that each level adds, and that of a single vote."""
@@ -37,34 +39,43 @@ def tally(
 ) -> Variances:
     """Estimate the variances of the training votes, less each rater's `offset` in each fold.
 
-    It also fills `cells` with the votes' sums and then their counts, by item, group and fold.
+    It also fills `cells` with the votes' sums and then their counts, by item, group and fold. A
+    caller that has no use for them may give room for only TILE items.
     """
     first, item, rater, score, _ = votes
     sums, counts, n_groups = cells[0], cells[1], cells.shape[2]
-    squares = np.zeros((first.size - 1, FOLDS))
-    cells.reshape(-1)[:] = 0.0
-    for v in range(rater.size):
-        u = rater[v]
-        kept, cell = load(training, u), item[v] * n_groups + group[u]
-        y = (score[v] - load(offset, u)) * kept
-        add(sums, cell, y)
-        add(counts, cell, kept)
-        add(squares, item[v], y * y)
+    n_items, squares = first.size - 1, np.empty((TILE, FOLDS))
+    flat_sums, flat_counts, flat_squares = sums.ravel(), counts.ravel(), squares.ravel()
     # Sums of products, and their weights: within a group, across groups, across items, and squares.
     products, weights = np.zeros((4, FOLDS)), np.zeros((4, FOLDS))
+    start = end = shift = 0  # the tile's items, and how far before their own cells they stand
     for p in range(bounds.size - 1):
         n_means = means = mean_squares = every(0.0)
         for i in range(bounds[p], bounds[p + 1]):
+            if i == end:
+                start, end = end, min(end + TILE, n_items)
+                shift, row = start * (cells.shape[1] < n_items), n_groups * FOLDS
+                for j in range(np.uint64((start - shift) * row), np.uint64((end - shift) * row)):
+                    flat_sums[j] = flat_counts[j] = 0.0
+                for j in range(np.uint64(flat_squares.size)):
+                    flat_squares[j] = 0.0
+                for v in range(first[start], first[end]):
+                    u = rater[v]
+                    kept, cell = load(training, u), (item[v] - shift) * n_groups + group[u]
+                    y = (score[v] - load(offset, u)) * kept
+                    add(sums, cell, y)
+                    add(counts, cell, kept)
+                    add(squares, item[v] - start, y * y)
             s = n = ss = nn = every(0.0)
-            for c in range(i * n_groups, (i + 1) * n_groups):
+            for c in range((i - shift) * n_groups, (i - shift + 1) * n_groups):
                 own, m = load(sums, c), load(counts, c)
                 s, n, ss, nn = s + own, n + m, ss + own * own, nn + m * m
-            w = 1 / larger(n, 1.0)
-            add(products, 0, w * (ss - load(squares, i)))
+            w, square = 1 / larger(n, 1.0), load(squares, i - start)
+            add(products, 0, w * (ss - square))
             add(weights, 0, w * (nn - n))
             add(products, 1, w * (s * s - ss))
             add(weights, 1, w * (n * n - nn))
-            add(products, 3, load(squares, i))
+            add(products, 3, square)
             add(weights, 3, n)
             n_means += smaller(n, 1.0)
             means += s * w
