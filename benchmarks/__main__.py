@@ -18,6 +18,7 @@ from benchmarks.measure import MISSED
 PARTS = (
     "engine",
     "groups",
+    "votes",
     "rules",
     "retraining",
     "sweeps",
