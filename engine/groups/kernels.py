@@ -17,12 +17,13 @@ from numba.cpython.unsafe.tuple import tuple_setitem as put
 
 from tracker.engine.numerics import Floats
 
-# While every Z and q is above LEAST, a leg raises no mass by more than 1e192. A mass that had
-# underflowed therefore stays negligible, and the product of an atom's factors stays a double.
-LEAST, LEG = 1e-12, 16
+LEAST, LEG = 1e-12, 32  # the least Z and q that plain doubles serve, and a leg's most steps
+# A leg ends once it could have changed a mass by this factor. A mass that had underflowed therefore
+# stays under 1e-140, and the product of an atom's factors stays a double.
+_MOST_CHANGE = 1e150
 # What the atoms that are left out may weigh, relative to the smallest result: when a leg begins,
 # and by an upper bound at each of its steps.
-_NEGLIGIBLE, _TOLERABLE = 1e-26, 1e-14
+_NEGLIGIBLE, _TOLERABLE = 1e-19, 1e-13
 # So that no product is a slow subnormal, a leg scales its masses up, and sets the tiny ones to
 # zero: those under about 1e-305. It also drops factors that add nothing to an atom's largest.
 _SCALE, _TINY, _TINY_FACTOR = 2.0**480, 1e-160, 1e-40
@@ -142,14 +143,19 @@ def stride(
     found = np.zeros(3 * n + 1)  # one prompt's measures
     # An atom's mass after t steps is exp(log_p + t lead) grown 2^exponent, with 1 <= grown < 2.
     grown, exponent = np.empty(n_atoms), np.empty(n_atoms)
-    bits = grown.view(np.int64)
+    bits, least_q = grown.view(np.int64), 1.0
+    for share in q:
+        least_q = min(least_q, share)
     for k in range(len(log_p)):
-        t, size, smallest, span = 0, 0, 0.0, 0.0
+        t, size, smallest = 0, 0, 0.0
+        span = overlap = 0.0  # the largest gap, and the largest sum of an atom's u
         for i in range(n_atoms):
-            grown[i], exponent[i] = 1.0, 0.0
-        for g in range(n):
-            for i in range(n_atoms):
+            grown[i], exponent[i], total = 1.0, 0.0, 0.0
+            for g in range(n):
                 span = max(span, -gaps[k, g, i])
+            for g in range(q.size):
+                total += relative[k, g, i]
+            overlap = max(overlap, total * largest[k, i])
         while t < steps:
             lost = _NEGLIGIBLE * smallest
             least, size = max(math.log(lost / (2 * n_atoms)), _LOG_TINY), 0
@@ -172,15 +178,17 @@ def stride(
                     rows[_U + 3 * g, j] = factor * (factor > _TINY_FACTOR) * largest[k, kept[j]]
                 Z = put(Z, g, _dot(rows[_P], rows[_U + 3 * g], size))
 
-            # Real data keeps every atom in. Otherwise many die early, so a first leg may be short.
-            length, done = steps if real.size else 4 if t == 0 and size > 256 else LEG, 0
-            while done < length and t < steps:
-                most_W = 0.0
+            # Many atoms die early, so the first legs of a large prompt are short.
+            length, done, change = min(4 + 2 * t, LEG) if size > 256 else LEG, 0, 1.0
+            # Real data keeps every atom in, and within the doubles' range.
+            while t < steps and (real.size or (done < length and change < _MOST_CHANGE)):
+                total = top = 0.0
                 for g in range(q.size):
                     if not Z[g] > LEAST * _SCALE:
                         return False
                     c = put(c, g, q[g] * _SCALE / Z[g])
-                    cs[done % LEG, g], most_W = c[g], most_W + c[g]
+                    cs[done % LEG, g], total, top = c[g], total + c[g], max(top, c[g])
+                lost, change = lost * min(total, top * overlap), change * max(total, 1 / least_q)
                 Z, outside = _step(rows, size, c, zeros)
                 smallest = found[n] = outside / _SCALE
                 for g in range(q.size):
@@ -195,9 +203,8 @@ def stride(
                         if variance >= 1e-3 * square:  # the difference has kept enough digits
                             break
                     smallest = min(smallest, mass, variance / (1 + span * span))
-                lost *= most_W
                 if lost > _TOLERABLE * smallest:
-                    smallest = 0.0  # take this step again, and leave nothing out
+                    smallest *= done > 0  # a new leg takes this step again, with more atoms
                     break
                 for j in range(found.size):
                     out[t, j] += weight[k] * found[j]

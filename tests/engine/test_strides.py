@@ -56,8 +56,8 @@ def test_strides_equal_single_steps(seed, strides):
 
 def test_a_mass_that_underflowed_returns_within_a_stride(strides):
     scores = Scores(np.array([[-10.0, 0.0, -12.0]]), np.array([0.0, -2000.0, -50.0]))
-    # It shows again only from the next leg, by when it has grown by e^160 at most.
-    course = assert_equals_single_steps(scores, Curation(((0, (1.0,)),)), 230, unseen=1e-230)
+    # It shows again only from the next leg, by when it has grown by e^320 at most.
+    course = assert_equals_single_steps(scores, Curation(((0, (1.0,)),)), 230, unseen=1e-160)
     assert course.recorded[100].masses[0] == 0 and course.recorded[230].masses[0] > 0.999
     assert all(strides)
 
