@@ -81,7 +81,7 @@ def _along(family: Family, runs: Sequence[Run], results: VoteResults) -> Figure:
     for n, name in enumerate(family.names[:_MOST_GROUPS]):
         judged = [_judged(name, results[run.id]) for run in runs]
         _line(axes, x, [run.groups[n] for run in runs], judged, n, len(family.names))
-    if min(x) > 0 and max(x) >= 50 * min(x):
+    if min(x) > 0 and max(x) >= max(50 * min(x), 1):
         axes.set_xscale("log")
     axes.set(xlabel=style.words(short(key)), ylabel=_GAIN)
     axes.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)

@@ -52,7 +52,7 @@ def decimals(gains: Sequence[Row]) -> int:
     """How many decimals resolve the narrowest interval of these gains, whatever their units."""
     widths = [row["ci_high"] - row["ci_low"] for row in gains]
     narrowest = min((width for width in widths if width > 1e-12), default=0.1)
-    return max(math.ceil(math.log10(6 / narrowest)), 0)
+    return max(math.ceil(math.log10(6 / narrowest)), (narrowest < 2) + (narrowest < 20))
 
 
 def excerpt(text: str, most: int = _LONGEST_TEXT) -> str:
