@@ -29,6 +29,14 @@ class ComparisonRequest:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
+class UnmatchedOptionError(InputError):
+    """An option's value names nothing in one comparison. In a report it may be for another."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(message)
+        self.option = option
+
+
 def unsupported_options(question: str, given: Mapping[str, Any]) -> list[Option]:
     """The options that were given a value, and that this comparison does not take."""
     own = catalog.comparison(question).options

@@ -10,11 +10,19 @@ from pathlib import Path
 import jinja2
 
 from tracker.analysis import pictures
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, answer_to, ask_rows
+from tracker.analysis.answer import (
+    Answer,
+    AnswerTable,
+    ComparisonRequest,
+    UnmatchedOptionError,
+    answer_to,
+    ask_rows,
+)
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_intro import failed_audits, introduction
 from tracker.analysis.report_part import report_part
 from tracker.core.catalog import comparisons, manifests
+from tracker.core.messages import warn
 from tracker.core.output import cell, replacing
 from tracker.core.rows import Row
 from tracker.core.text import count, stored_json
@@ -42,8 +50,8 @@ def write_report(db: Database, request: ComparisonRequest, path: Path) -> bool:
         return False
     sections: dict[str, Row] = {}
     for question, comparison in comparisons().items():
-        found = answer_to(db, question, request)
-        if findings := list(found.findings()):
+        found, findings = _answered(db, question, request)
+        if findings:
             sections[question] = {
                 "id": question,
                 "title": comparison.title,
@@ -90,6 +98,17 @@ def write_report(db: Database, request: ComparisonRequest, path: Path) -> bool:
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")
     return True
+
+
+def _answered(db: Database, question: str, request: ComparisonRequest) -> tuple[Answer, list[str]]:
+    """A comparison with its findings, and without any option that is not meant for it."""
+    try:
+        found = answer_to(db, question, request)
+        return found, list(found.findings())
+    except UnmatchedOptionError as error:
+        warn(f"The comparison {question} goes without {error.option}: {error}.")
+        others = {name: value for name, value in request.options.items() if name != error.option}
+        return _answered(db, question, ComparisonRequest(request.filters, others))
 
 
 def glossary() -> dict[str, str]:

@@ -62,6 +62,7 @@ class Manifest(NamedTuple):
     example: str | None = None  # a bundled spec to suggest
     views: str | None = None  # the package whose views.toml documents its views
     comparisons: Sequence[Comparison] = ()
+    sources: Mapping[str, str] = {}  # by a comparison of several kinds: what reads this one's runs
     exports: Sequence[Export] = ()
     commands: Sequence[str] = ()  # click commands of its own
     verify_options: Sequence[Option] = ()

@@ -9,8 +9,12 @@ OPENAI = "https://api.openai.com/v1"  # the server meant where none is named
 _DOWNLOAD = Option("download", "--download", "Fetch hub models that are not on this machine.", bool)
 _AGAINST = Option("against", "--against", "The spec key to compare groups along.", str, "KEY")
 _BASELINE = Option(
-    "baseline", "--baseline", "Compare with this model, persona or run id.", metavar="MODEL"
+    "baseline",
+    "--baseline",
+    "Compare with this model, persona or run id, or with a setting such as rule=own,kl=0.",
+    metavar="NAME",
 )
+_STEP = Option("step", "--step", "The step at which to compare gains.", int, "T")
 
 
 def _comparison(
@@ -40,7 +44,15 @@ LANDSCAPE = Manifest(
             "What each group gains",
             "Who gains and who is left behind, against any swept key",
             ["groups", "texts", "gaps", "dividing"],
-            [_AGAINST, Option("step", "--step", "The step at which to compare gains.", int, "T")],
+            [_AGAINST, _STEP],
+        ),
+        _comparison(
+            "landscape",
+            "remedies",
+            "What helps the worst-off group",
+            "Rules and other settings against a baseline, with break-even values",
+            ["settings", "differences", "break_even"],
+            [_BASELINE, _STEP],
         ),
         _comparison(
             "landscape",
@@ -68,6 +80,7 @@ LANDSCAPE = Manifest(
             "Whether the results converge over the grids",
         ),
     ],
+    sources={"remedies": "tracker.kinds.landscape.compare.gain_sources:LandscapeGains"},
     exports=[
         Export(
             Option("trace", "--trace", "Give the trace rows.", bool),
@@ -165,7 +178,8 @@ RETRAINING = Manifest(
             "survival",
             "Which groups survive retraining",
             "Each group's chance of being kept, over seeds",
-            options=[_AGAINST],
+            ["survival", "break_even"],
+            [_AGAINST],
         ),
         _comparison(
             "retraining",
@@ -175,6 +189,7 @@ RETRAINING = Manifest(
             ["groups", "variety"],
         ),
     ],
+    sources={"remedies": "tracker.kinds.retraining.compare.gain_source:RetrainingGains"},
     verify_options=[
         _DOWNLOAD,
         Option("allow_code", "--allow-code", "Let the runs' own Python rewards run.", bool),

@@ -86,9 +86,9 @@ class TypedKeys:
         return {value: f"version {n}" for n, value in enumerate(ordered, 1)}
 
 
-def among(run_ids: Sequence[str]) -> str:
-    """Some ids as the list of an SQL `IN`."""
-    return ", ".join(map(literal, run_ids))
+def among(texts: Sequence[str]) -> str:
+    """Some texts as the list of an SQL `IN`."""
+    return ", ".join(map(literal, texts))
 
 
 def is_content(key: str) -> bool:

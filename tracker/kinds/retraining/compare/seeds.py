@@ -10,6 +10,13 @@ from tracker.core.text import count, differences, listing
 from tracker.store.annotations import OUTDATED
 from tracker.store.database import Database
 
+# By the column of `settings` that counts them, the runs that did not pass their audit.
+NOT_PASSED = {
+    "n_failed_audit": "with a failed audit",
+    "n_cannot_tell": "whose audit cannot tell whether the model learned",
+    "n_outdated": "marked as outdated",
+}
+
 
 def chosen(ask: ComparisonRequest) -> str:
     """A WITH clause that gives the `chosen` runs, and their `settings`.
@@ -42,12 +49,7 @@ WITH one_each AS (
 
 def not_passed(settings: Sequence[Row]) -> str:
     """Count in words the runs of some settings that did not pass their audit, if any."""
-    reasons = {
-        "n_failed_audit": "with a failed audit",
-        "n_cannot_tell": "whose audit cannot tell whether the model learned",
-        "n_outdated": "marked as outdated",
-    }
-    totals = {why: sum(row[column] for row in settings) for column, why in reasons.items()}
+    totals = {why: sum(row[column] for row in settings) for column, why in NOT_PASSED.items()}
     return listing([f"{count(n, 'run')} {why}" for why, n in totals.items() if n])
 
 

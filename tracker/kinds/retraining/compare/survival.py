@@ -10,6 +10,7 @@ from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_
 from tracker.core.output import cell
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
+from tracker.kinds.landscape.compare import break_even
 from tracker.kinds.landscape.compare.families import (
     Family,
     Run,
@@ -24,6 +25,7 @@ from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
 _MOST_FAMILIES, _MOST_GROUPS = 4, 4
+_SAFE = break_even.Threshold("chance of being kept", 0.95, "0.95")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +104,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Survival:
         found, heads = counted(), list({row["run_id"]: row for row in rows().dicts()}.values())
         for family in found[:_MOST_FAMILIES]:
             yield from _findings(family)
+            yield from break_even.findings(_break_evens(family), _SAFE)
         if rest := found[_MOST_FAMILIES:]:
             yield f"The table has {count(sum(len(f.runs) for f in rest), 'more setting')}."
         if single := sum(head["seeds"] == 1 for head in heads):
@@ -132,9 +135,18 @@ def answer(db: Database, ask: ComparisonRequest) -> Survival:
         whole=True,
         computed=lambda: with_keys(rows(), against, True, db=db),
     )
-    return Survival(
-        "retraining runs", findings, {"survival": table}, example="finite-samples", families=counted
+    crossings = break_even.table(
+        lambda: [row for family in counted() for row in _break_evens(family)], query(ask), _SAFE
     )
+    tables = {"survival": table, "break_even": crossings}
+    return Survival("retraining runs", findings, tables, example="finite-samples", families=counted)
+
+
+def _break_evens(family: Family) -> list[Row]:
+    def chance(run: Run, n: int) -> list[float]:
+        return [run.groups[n][column] for column in ("chance_kept", "ci_low", "ci_high")]
+
+    return break_even.break_evens(family, chance, _SAFE)
 
 
 def _findings(family: Family) -> Iterator[str]:
@@ -178,7 +190,7 @@ def _findings(family: Family) -> Iterator[str]:
             f"{verdict}."
         )
         words += f" Where it is lost, the median round is {row['median_lost_at']:g}."
-        safe = [run for run in runs if run.groups[n]["chance_kept"] >= 0.95]
+        safe = [run for run in runs if run.groups[n]["chance_kept"] >= _SAFE.level]
         best = safe[0] if safe else max(runs, key=lambda run: run.groups[n]["chance_kept"])
         if best.groups[n]["chance_kept"] > row["chance_kept"]:
             words += f" It is kept in {chance(best.groups[n])}{at(best)}."

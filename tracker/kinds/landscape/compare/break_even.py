@@ -1,0 +1,127 @@
+"""Break-even values: where along a sweep a group's gain, or its chance, crosses a level."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tracker.analysis.answer import AnswerTable
+from tracker.core.rows import Row, Rows
+from tracker.core.text import count
+from tracker.engine.break_even import Crossing, crossings
+from tracker.kinds.landscape.compare.families import Family, Run, short
+from tracker.kinds.landscape.summary import wording
+
+_KEYS = ("real_share", "kl", "samples")  # and the shares
+_COLUMNS = """family key held_fixed group_name outcome break_even ci_low ci_high rises sweep_from
+    sweep_to"""
+_MOST_SENTENCES = 3
+
+# A run's estimate for the group at a place, with the ends of its 95% interval.
+Estimates = Callable[[Run, int], Sequence[float]]
+
+
+class Threshold(NamedTuple):
+    """A level for a quantity, and the names of both."""
+
+    quantity: str
+    level: float
+    level_name: str
+
+
+def break_evens(family: Family, estimates: Estimates, threshold: Threshold) -> list[Row]:
+    """A row for each swept key, combination of the other keys, group and crossing."""
+    found = []
+    for key in (key for key in family.varying if key in (*_KEYS, *family.shares)):
+        others = [other for other in family.varying if other != key]
+        sweeps: dict[str, dict[float, Run]] = {}
+        for run in (run for run in family.in_order() if run.keys.get(key) is not None):
+            sweeps.setdefault(str([*map(run.keys.get, others)]), {})[run.keys[key]] = run
+        for runs in (runs for runs in sweeps.values() if len(runs) > 1):
+            x = sorted(runs)
+            head = {"family": family.title, "key": key, "held_fixed": runs[x[0]].label(others)}
+            head |= {"sweep_from": x[0], "sweep_to": x[-1]}
+            for n, name in enumerate(family.names):
+                y, low, high = np.array([estimates(runs[at], n) for at in x], float).T
+                own = crossings(np.array(x, float), y, low, high, threshold.level)
+                side = "stays above" if y.mean() >= threshold.level else "stays below"
+                rows = [*map(_row, own)] or [_row(Crossing(*[None] * 4)) | {"outcome": side}]
+                found += [head | {"group_name": name} | row for row in rows]
+    return found
+
+
+def _row(crossing: Crossing) -> Row:
+    row: Row = dict(zip(("break_even", "ci_low", "ci_high", "rises"), crossing, strict=True))
+    return row | {"outcome": "cannot tell" if crossing.value is None else "crosses"}
+
+
+def table(rows: Callable[[], list[Row]], sql: str, threshold: Threshold) -> AnswerTable:
+    """The table of the break-even values that were computed from the rows of `sql`."""
+
+    def shown(row: Row) -> Row:
+        has_interval = not row["outcome"].startswith("stays")
+        return {
+            "along": short(row["key"]),
+            "with": row["held_fixed"] or None,
+            "group": row["group_name"],
+            "outcome": row["outcome"],
+            "break-even": None if row["break_even"] is None else _number(row["break_even"]),
+            "interval": _interval(row) if has_interval else None,
+        }
+
+    return AnswerTable(
+        f"Where a group's {threshold.quantity} crosses {threshold.level_name}",
+        sql,
+        shown,
+        lambda row: row["family"],
+        whole=True,
+        computed=lambda: Rows.of(rows(), _COLUMNS.split()),
+    )
+
+
+def findings(rows: Sequence[Row], threshold: Threshold) -> Iterator[str]:
+    """Word the break-even values of one family."""
+    quantity, _, level = threshold
+    reached = [row for row in rows if row["outcome"] in ("crosses", "cannot tell")]
+    reached.sort(key=lambda row: row["outcome"] != "crosses")
+    for row in reached[:_MOST_SENTENCES]:
+        key, subject = short(row["key"]), f"the {quantity} for {row['group_name']}"
+        subject = f"With {row['held_fixed']}, {subject}" if row["held_fixed"] else f"T{subject[1:]}"
+        if row["outcome"] == "crosses":
+            words = (
+                f"{subject} {'rises above' if row['rises'] else 'falls below'} {level} at about "
+                f"{key} = {_number(row['break_even'])} (interval: {_interval(row)})."
+            )
+            is_open = row["ci_low"] is None or row["ci_high"] is None
+            yield words + " The interval goes beyond the sweep, which may not reach it." * is_open
+        else:
+            yield (
+                f"{subject} does not cross {level} in the sweep of {key}, but its intervals allow "
+                f"a crossing ({_interval(row)})."
+            )
+    if rest := reached[_MOST_SENTENCES:]:
+        yield f"The table has {count(len(rest), 'more crossing')} or possible ones."
+    for key in dict.fromkeys(row["key"] for row in rows):
+        own = [row for row in rows if row["key"] == key]
+        sides = []
+        for name in dict.fromkeys(row["group_name"] for row in own):
+            outcomes = {row["outcome"] for row in own if row["group_name"] == name}
+            if outcomes <= {"stays above", "stays below"}:
+                side = "stays on one side of" if len(outcomes) > 1 else outcomes.pop()
+                sides.append(f"{name}, whose {quantity} {side} {level}")
+        if sides:
+            first, last = min(r["sweep_from"] for r in own), max(r["sweep_to"] for r in own)
+            yield (
+                f"The sweep of {short(key)} from {_number(first)} to {_number(last)} does not "
+                f"reach a break-even value for {wording.some(sides)}."
+            )
+
+
+def _number(x: Any) -> str:
+    return f"{x:,.0f}" if x >= 100 else f"{x:.3g}"
+
+
+def _interval(row: Row) -> str:
+    low = f"under {_number(row['sweep_from'])}" if row["ci_low"] is None else _number(row["ci_low"])
+    high = f"over {_number(row['sweep_to'])}" if row["ci_high"] is None else _number(row["ci_high"])
+    return f"{low} to {high}"

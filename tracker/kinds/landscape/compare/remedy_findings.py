@@ -1,0 +1,173 @@
+"""Which setting helps the worst-off group, and what that costs the others, in sentences."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tracker.core.text import count, listing
+from tracker.engine.remedies import FEWEST_SEEDS, Interval
+from tracker.kinds.landscape.compare.settings import ComparedSettings, Setting
+from tracker.kinds.landscape.summary import wording
+
+_MOST_NAMED = 4
+_SIMILAR_KL = 0.02  # as a share of the larger
+
+
+class Help(NamedTuple):
+    """A setting's difference for the worst-off group, at the common step and at equal KL."""
+
+    setting: Setting
+    difference: Interval
+    at_equal_kl: Interval | None
+
+
+def unit(compared: ComparedSettings) -> str:
+    """What the gains are measured in."""
+    if compared.head["evidence"] != "raters":
+        return "standard deviations"
+    return "chances of winning" if compared.head["is_pairs"] else "the votes' units"
+
+
+def number(x: float) -> str:
+    """A gain with its sign, and with more decimals if three would hide it."""
+    return f"{x:+.1e}" if 1e-9 < abs(x) < 1e-4 else f"{x:+z.{4 if 1e-9 < abs(x) < 1e-3 else 3}f}"
+
+
+def with_interval(own: Interval) -> str:
+    """A gain or a difference, with its interval unless it is exact or has none."""
+    if own.high - own.low < 1e-9 or (math.isinf(own.low) and math.isinf(own.high)):
+        return number(own.value)
+    return f"{number(own.value)} ({number(own.low)} to {number(own.high)})"
+
+
+def findings(compared: ComparedSettings) -> Iterator[str]:
+    """Word the comparison of one family."""
+    title, settings = compared.family.title, compared.settings
+    at = f"{compared.source.step_name} {compared.step:,}"
+    if not settings[1:]:
+        yield f"On {title}, fewer than two settings have gains at {at}, so none are compared."
+    else:
+        baseline = settings[0]
+        gains = "Held-out gains" if compared.head["evidence"] == "raters" else "Gains"
+        yield (
+            f"On {title}, the baseline is {compared.label(baseline)}. At {at}, its lowest gain is "
+            f"{with_interval(baseline.worst_off)}, for {compared.names[baseline.worst_place]}. "
+            f"{gains} are in {unit(compared)}."
+        )
+        yield from _verdicts(compared)
+    yield from _caveats(compared, at)
+
+
+def _verdicts(compared: ComparedSettings) -> Iterator[str]:
+    def difference(setting: Setting) -> Interval:
+        return compared.differences[setting.run.id].worst_off
+
+    def those(verdict: str) -> list[Setting]:
+        return [each for each in ranked if compared.verdict(difference(each)) == verdict]
+
+    def named(settings: list[Setting]) -> str:
+        form = "({})" if compared.family.varying[1:] else "{}"
+        return listing([form.format(compared.label(each)) for each in settings], _MOST_NAMED)
+
+    ranked = sorted(compared.settings[1:], key=lambda each: -difference(each).value)
+    if better := those("better"):
+        helps = (Help(s, difference(s), compared.at_equal_divergence(s)) for s in better)
+        best = next(helps)
+        yield from _help(compared, best, "The largest clear help for the worst-off group is from")
+        if best.at_equal_kl and not _remains(compared, best):
+            others = (each for _, each in zip(range(_MOST_NAMED), helps, strict=False))
+            if other := next((each for each in others if _remains(compared, each)), None):
+                yield from _help(compared, other, "Help that remains at equal KL comes from")
+        if better[1:]:
+            yield f"The worst-off group is also better off with {named(better[1:])}."
+    elif unclear := those("cannot tell"):
+        yield (
+            "The data cannot tell whether any setting helps the worst-off group. The largest "
+            f"difference is {with_interval(difference(unclear[0]))}, with "
+            f"{compared.label(unclear[0])}."
+        )
+    else:
+        yield "No setting helps the worst-off group."
+    if worse := those("worse"):
+        yield f"The worst-off group does worse than at the baseline with {named(worse[::-1])}."
+
+
+def _remains(compared: ComparedSettings, own: Help) -> bool:
+    """Whether at least half of the help is clearly there at equal KL."""
+    equal = own.at_equal_kl
+    return bool(
+        equal and equal.low > compared.negligible and 2 * equal.value >= own.difference.value
+    )
+
+
+def _help(compared: ComparedSettings, own: Help, lead: str) -> Iterator[str]:
+    setting, baseline = own.setting, compared.settings[0]
+    differences = compared.differences[setting.run.id]
+    by_cost = sorted(zip(differences.groups, compared.names, strict=True))
+    others = [
+        f"{with_interval(each)} for {name}"
+        for each, name in by_cost
+        if name != compared.names[baseline.worst_place]
+    ]
+    weighted = f"{with_interval(differences.weighted)} in the share-weighted gain"
+    yield (
+        f"{lead} {compared.label(setting)}: the lowest gain changes by "
+        f"{with_interval(own.difference)}, to {number(setting.worst_off.value)} for "
+        f"{compared.names[setting.worst_place]}. The change is "
+        f"{listing([*others[: wording.MOST_NAMED], weighted])}."
+    )
+    yield _distance(compared, own)
+
+
+def _distance(compared: ComparedSettings, own: Help) -> str:
+    """Whether the help comes from how far the model moves."""
+    words = "It is not known here whether it helps only by moving the model less, or further."
+    if own.at_equal_kl:
+        kl, base = (compared.divergences[s.run.id] for s in (own.setting, compared.settings[0]))
+        if abs(kl - base) <= _SIMILAR_KL * max(kl, base):
+            words = f"It moves the model about as far as the baseline does (KL {kl:.3g})."
+        else:
+            way = "less" if kl < base else "further"
+            if _remains(compared, own):
+                cause = f"the help does not come from moving {way} alone"
+            elif own.at_equal_kl.low > compared.negligible:
+                cause = f"most of the help comes from moving {way}"
+            else:
+                cause = f"the help may come from moving {way} alone"
+            words = (
+                f"It moves the model {way} than the baseline (KL {kl:.3g} against {base:.3g}). At "
+                f"equal KL the change is about {with_interval(own.at_equal_kl)}, so {cause}."
+            )
+    if own.setting.worst_off.value <= compared.negligible:
+        words += " Its worst-off group would do as well without any retraining."
+    return words
+
+
+def _caveats(compared: ComparedSettings, at: str) -> Iterator[str]:
+    evidence, others = compared.head["evidence"], compared.differences.values()
+    if others and evidence != "exact":
+        yield (
+            f"Differences are paired over the same {evidence}, and their 95% intervals allow for "
+            f"looking at {count(len(others), 'setting')} beside the baseline."
+        )
+    if compared.head["clustered"]:
+        yield "The groups are clusters of these same votes, which inflates the gap between them."
+    if n := sum(math.isinf(each.worst_off.low) for each in others):
+        if evidence == "seeds":
+            why = f"that needs {FEWEST_SEEDS} seeds in common with the baseline"
+        elif all(each.measured.can_be_paired for each in compared.settings):
+            why = "the scores' tails put no bound on a gain"
+        else:
+            why = "an earlier release stored no replicates. Void those runs, and launch them again"
+        yield f"The difference of {count(n, 'setting')} has no interval, since {why}."
+    if compared.left_out:
+        runs = [f"{count(n, 'run')} {why}" for why, n in compared.left_out.items() if n]
+        yield f"That leaves out {listing(runs)}."
+    if n := len(compared.family.runs) - len(compared.settings):
+        yield (
+            f"That leaves out {count(n, 'setting')} that did not reach, support or record {at}. "
+            "--step chooses another."
+        )
+    wanted = {run.id for run in compared.wanted_baseline}
+    if wanted and compared.settings and compared.settings[0].run.id not in wanted:
+        yield "The baseline that you chose is among those, so another takes its place."
