@@ -12,7 +12,7 @@ import click
 
 from tracker.commands import options
 from tracker.commands.extensible import Extensible
-from tracker.core.catalog import KINDS, manifest_of
+from tracker.core.catalog import KINDS, comparisons, manifest_of
 from tracker.core.messages import warn
 from tracker.core.rows import Rows
 from tracker.core.text import count
@@ -171,7 +171,8 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     run_id = next(iter(headlines.example.values()))["run_id"][:8]
     out.sentence("\nTo look further:")
     out.sentence(f"  {tracker} show {run_id}")
-    for first in manifest_of(plan.kind).comparisons[:1]:
-        out.sentence(f"  {tracker} compare {first.name} --experiment {quote(plan.experiment)}")
+    fitting = [each for each in comparisons().values() if plan.swept & {*each.for_sweeps_of}]
+    for each in [*fitting, *manifest_of(plan.kind).comparisons[:1]]:
+        out.sentence(f"  {tracker} compare {each.name} --experiment {quote(plan.experiment)}")
     out.sentence(f"  {tracker} ui")
     return headlines.unsound

@@ -38,6 +38,7 @@ class Comparison(NamedTuple):
     draw: str
     tables: Sequence[str] = ()  # the names of its tables, if it has several
     options: Sequence[Option] = ()
+    for_sweeps_of: Sequence[str] = ()  # a launch that sweeps one of these keys points to it
 
 
 class Export(NamedTuple):

@@ -128,4 +128,5 @@ class Plan:
     inputs: dict[str, Any]
     jobs: JobList = field(default_factory=JobList)
     takes_every_core: bool = False  # whether a single job uses all cores
+    swept: frozenset[str] = frozenset()  # the top-level keys that have several values
     notes: Callable[[Iterable[Job]], Iterable[str]] = lambda missing: ()  # as the resolver's

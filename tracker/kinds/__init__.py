@@ -53,7 +53,7 @@ LANDSCAPE = Manifest(
             "Rules and other settings against a baseline, with break-even values",
             ["settings", "differences", "break_even"],
             [_BASELINE, _STEP],
-        ),
+        )._replace(for_sweeps_of=["rule", "kl"]),
         _comparison(
             "landscape",
             "q-windows",

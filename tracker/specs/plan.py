@@ -94,11 +94,25 @@ def _plan(
         for point in sweep.points(grid, resolver.whole_keys(grid)):
             plan.jobs.add(resolver.resolve(point)._replace(tags=tags))
     plan.takes_every_core = resolver.takes_every_core
+    plan.swept = frozenset(_swept(grids, resolver))
     for warning in _warnings(plan, resolver, grids, points):
         # The examples share one table, and each uses only some of its columns.
         if not warning.startswith(str(EXAMPLES)):
             warn(warning)
     return plan
+
+
+def _swept(grids: list[Row], resolver: Resolver) -> Iterator[str]:
+    """The top-level keys that are swept within a grid, or that differ between the grids."""
+    for grid in grids:
+        whole = resolver.whole_keys(grid)
+        for key, value in grid.items():
+            if (
+                sweep.size(value, whole, key) > 1
+                or any(key not in other for other in grids)
+                or (isinstance(value, str | int | float) and value != grids[0][key])
+            ):
+                yield key
 
 
 def _warnings(plan: Plan, resolver: Resolver, grids: list[Row], points: int) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tracker.analysis.answer import AnswerTable
 from tracker.core.rows import Row, Rows
-from tracker.core.text import count
+from tracker.core.text import count, listing
 from tracker.engine.break_even import Crossing, crossings
 from tracker.kinds.landscape.compare.families import Family, Run, short
 from tracker.kinds.landscape.summary import wording
@@ -52,7 +52,8 @@ def break_evens(family: Family, estimates: Estimates, threshold: Threshold) -> l
 
 def _row(crossing: Crossing) -> Row:
     row: Row = dict(zip(("break_even", "ci_low", "ci_high", "rises"), crossing, strict=True))
-    return row | {"outcome": "cannot tell" if crossing.value is None else "crosses"}
+    outcome = "may cross" if None in crossing else "crosses"
+    return row | {"outcome": "cannot tell" if crossing.value is None else outcome}
 
 
 def table(rows: Callable[[], list[Row]], sql: str, threshold: Threshold) -> AnswerTable:
@@ -82,38 +83,46 @@ def table(rows: Callable[[], list[Row]], sql: str, threshold: Threshold) -> Answ
 def findings(rows: Sequence[Row], threshold: Threshold) -> Iterator[str]:
     """Word the break-even values of one family."""
     quantity, _, level = threshold
-    reached = [row for row in rows if row["outcome"] in ("crosses", "cannot tell")]
+    reached = [row for row in rows if not row["outcome"].startswith("stays")]
     reached.sort(key=lambda row: row["outcome"] != "crosses")
-    for row in reached[:_MOST_SENTENCES]:
+    worded = [row for row in reached if row["break_even"] is not None][:_MOST_SENTENCES]
+    for row in worded or reached[:1]:
         key, subject = short(row["key"]), f"the {quantity} for {row['group_name']}"
         subject = f"With {row['held_fixed']}, {subject}" if row["held_fixed"] else f"T{subject[1:]}"
-        if row["outcome"] == "crosses":
+        if row["break_even"] is not None:
+            is_open = row["outcome"] == "may cross"
+            verb, side = ("rise", "above") if row["rises"] else ("fall", "below")
             words = (
-                f"{subject} {'rises above' if row['rises'] else 'falls below'} {level} at about "
+                f"{subject} {f'may {verb}' if is_open else f'{verb}s'} {side} {level} at about "
                 f"{key} = {_number(row['break_even'])} (interval: {_interval(row)})."
             )
-            is_open = row["ci_low"] is None or row["ci_high"] is None
             yield words + " The interval goes beyond the sweep, which may not reach it." * is_open
         else:
             yield (
-                f"{subject} does not cross {level} in the sweep of {key}, but its intervals allow "
-                f"a crossing ({_interval(row)})."
+                f"{subject} shows no clear crossing of {level} along {key}, but its intervals "
+                f"allow one ({_interval(row)})."
             )
-    if rest := reached[_MOST_SENTENCES:]:
-        yield f"The table has {count(len(rest), 'more crossing')} or possible ones."
+    if rest := reached[len(worded) or 1 :]:
+        yield f"The table has {count(len(rest), 'more case')} with a crossing, or a possible one."
     for key in dict.fromkeys(row["key"] for row in rows):
         own = [row for row in rows if row["key"] == key]
-        sides = []
+        sides = {}
         for name in dict.fromkeys(row["group_name"] for row in own):
             outcomes = {row["outcome"] for row in own if row["group_name"] == name}
             if outcomes <= {"stays above", "stays below"}:
-                side = "stays on one side of" if len(outcomes) > 1 else outcomes.pop()
-                sides.append(f"{name}, whose {quantity} {side} {level}")
+                sides[name] = "stays on one side of" if len(outcomes) > 1 else outcomes.pop()
         if sides:
+            stays = [
+                f"{side} {level} for {wording.some([g for g in sides if sides[g] == side])}"
+                for side in dict.fromkeys(sides.values())
+            ]
             first, last = min(r["sweep_from"] for r in own), max(r["sweep_to"] for r in own)
+            whose = (
+                "any" if len(sides) == len({row["group_name"] for row in own}) else "every group's"
+            )
             yield (
                 f"The sweep of {short(key)} from {_number(first)} to {_number(last)} does not "
-                f"reach a break-even value for {wording.some(sides)}."
+                f"reach {whose} break-even value: the {quantity} {listing(stays)}."
             )
 
 
@@ -122,6 +131,7 @@ def _number(x: Any) -> str:
 
 
 def _interval(row: Row) -> str:
-    low = f"under {_number(row['sweep_from'])}" if row["ci_low"] is None else _number(row["ci_low"])
+    first = f"under {_number(row['sweep_from'])}" if row["sweep_from"] else "0"
+    low = first if row["ci_low"] is None else _number(row["ci_low"])
     high = f"over {_number(row['sweep_to'])}" if row["ci_high"] is None else _number(row["ci_high"])
     return f"{low} to {high}"

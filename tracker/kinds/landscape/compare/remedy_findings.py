@@ -109,12 +109,13 @@ def _help(compared: ComparedSettings, own: Help, lead: str) -> Iterator[str]:
         for each, name in by_cost
         if name != compared.names[baseline.worst_place]
     ]
-    weighted = f"{with_interval(differences.weighted)} in the share-weighted gain"
+    others = others[: wording.MOST_NAMED]
+    if not others or (setting.shares == baseline.shares).all():
+        others.append(f"{with_interval(differences.weighted)} in the share-weighted gain")
     yield (
         f"{lead} {compared.label(setting)}: the lowest gain changes by "
         f"{with_interval(own.difference)}, to {number(setting.worst_off.value)} for "
-        f"{compared.names[setting.worst_place]}. The change is "
-        f"{listing([*others[: wording.MOST_NAMED], weighted])}."
+        f"{compared.names[setting.worst_place]}. The change is {listing(others)}."
     )
     yield _distance(compared, own)
 

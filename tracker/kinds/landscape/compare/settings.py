@@ -83,7 +83,8 @@ class ComparedSettings:
         self._paths: dict[str, list[tuple[float, Gains]]] = {}
 
     def label(self, setting: Setting) -> str:
-        return setting.run.label(self.family.varying) or "the only setting"
+        keys = sorted(self.family.varying, key=lambda key: key != "rule")
+        return setting.run.label(keys) or "the only setting"
 
     def matching(self, typed: str) -> list[Run]:
         """The settings that a user means by a run's id, or by values as in "own,kl=0"."""

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
-from tracker.engine.remedies import Interval
+from tracker.engine.remedies import Interval, at_divergence
 from tracker.kinds.landscape.compare.remedies import Remedies
 from tracker.kinds.landscape.compare.remedy_findings import unit
 from tracker.kinds.landscape.compare.settings import ComparedSettings, Setting
@@ -44,9 +44,9 @@ def picture_of(compared: ComparedSettings) -> Figure:
     found = (compared.differences.get(each.run.id) for each in rows)
     differences = [own.worst_off if own else Interval(0, 0, 0) for own in found]
     _by_setting(below, compared, series, rows, differences)
-    paired = ", with simultaneous 95% intervals" * (compared.head["evidence"] != "exact")
-    cut = f" (the {len(rows) - 1} largest)" * (len(rows) < len(compared.settings))
-    below.set_xlabel(style.words(f"its paired difference from the baseline{paired}{cut}", 60))
+    paired = " (paired, simultaneous)" * (compared.head["evidence"] != "exact")
+    cut = f", the {len(rows) - 1} largest" * (len(rows) < len(compared.settings))
+    below.set_xlabel(style.words(f"its difference from the baseline{paired}{cut}", 60))
     at = f"{compared.source.step_name} {compared.step:,}"
     at += " (95% intervals)" * bool(paired)
     picture.suptitle(
@@ -92,10 +92,10 @@ def _ends(intervals: Sequence[Interval]) -> Any:
 
 
 def _against_kl(axes: Any, compared: ComparedSettings, series: Series) -> None:
-    path = [(kl, gains.estimate.value.min()) for kl, gains in compared.path(compared.settings[0])]
-    if path:
-        label = "the baseline, stopped earlier"
-        axes.plot(*zip((0, 0), *path, strict=True), ":", color=style.GREY, label=label)
+    if path := compared.path(compared.settings[0]):
+        along = np.linspace(0, 1, 60) ** 2 * max(kl for kl, _ in path)
+        least = [at_divergence(path, kl).estimate.value.min() for kl in along]
+        axes.plot(along, least, ":", color=style.GREY, label="the baseline, stopped earlier")
     for n, (label, own) in enumerate(series.items()):
         own = sorted(own, key=lambda each: compared.divergences[each.run.id])
         kl = [compared.divergences[each.run.id] for each in own]
