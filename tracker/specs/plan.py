@@ -107,11 +107,8 @@ def _swept(grids: list[Row], resolver: Resolver) -> Iterator[str]:
     for grid in grids:
         whole = resolver.whole_keys(grid)
         for key, value in grid.items():
-            if (
-                sweep.size(value, whole, key) > 1
-                or any(key not in other for other in grids)
-                or (isinstance(value, str | int | float) and value != grids[0][key])
-            ):
+            differs = isinstance(value, str | int | float) and value != grids[0].get(key)
+            if differs or sweep.size(value, whole, key) > 1:
                 yield key
 
 

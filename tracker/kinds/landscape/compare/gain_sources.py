@@ -14,6 +14,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.paired import Gains
 from tracker.kinds.landscape.compare.families import Run
 from tracker.kinds.landscape.compare.typed_keys import among
+from tracker.kinds.landscape.summary.findings import CAVEATS
 from tracker.store.annotations import OUTDATED
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
@@ -56,6 +57,10 @@ class GainSource(ABC):
     @abstractmethod
     def left_out(self, row: Row) -> Mapping[str, int]:
         """How many of a setting's runs do not count, by the reason."""
+
+    @abstractmethod
+    def caveat(self, row: Row) -> str:
+        """A sentence, without its full stop, that findings on a setting's data must add, if any."""
 
     @abstractmethod
     def gains(
@@ -101,6 +106,13 @@ ORDER BY r.run_id, g.position"""
 
     def left_out(self, row: Row) -> Mapping[str, int]:
         return {row["left_out"]: 1} if row["left_out"] else {}
+
+    def caveat(self, row: Row) -> str:
+        if row["clustered"]:
+            return (
+                "The groups are clusters of these same votes, which inflates the gap between them"
+            )
+        return CAVEATS[True] if row["evidence"] == "rows" else ""
 
     def gains(
         self, runs: Sequence[Run], names: Sequence[str], steps: Sequence[int]

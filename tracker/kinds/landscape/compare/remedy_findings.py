@@ -151,8 +151,8 @@ def _caveats(compared: ComparedSettings, at: str) -> Iterator[str]:
             f"Differences are paired over the same {evidence}, and their 95% intervals allow for "
             f"looking at {count(len(others), 'setting')} beside the baseline."
         )
-    if compared.head["clustered"]:
-        yield "The groups are clusters of these same votes, which inflates the gap between them."
+    if others and (caveat := compared.source.caveat(compared.head)):
+        yield f"{caveat}."
     if n := sum(math.isinf(each.worst_off.low) for each in others):
         if evidence == "seeds":
             why = f"that needs {FEWEST_SEEDS} seeds in common with the baseline"

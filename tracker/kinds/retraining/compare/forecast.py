@@ -11,6 +11,7 @@ from tracker.core.rows import Row, Rows
 from tracker.core.text import count
 from tracker.kinds.landscape.compare.families import rounded
 from tracker.kinds.retraining.compare.seeds import (
+    caveats,
     chosen,
     distinguishing_names,
     named_by_columns,
@@ -154,6 +155,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
                 f"Those are {_MOST_SETTINGS} of {len(settings):,} settings, from the largest miss "
                 "to the smallest."
             )
+        yield from caveats(db, ask) if settings else ()
 
     tables = {
         "groups": AnswerTable(

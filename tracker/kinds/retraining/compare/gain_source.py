@@ -11,6 +11,7 @@ from tracker.kinds.landscape.compare.families import Run
 from tracker.kinds.landscape.compare.gain_sources import At, GainSource, Measured
 from tracker.kinds.landscape.compare.typed_keys import among
 from tracker.kinds.retraining.compare.seeds import NOT_PASSED, chosen
+from tracker.kinds.retraining.learners.base import learner_type
 
 
 class RetrainingGains(GainSource):
@@ -22,7 +23,7 @@ class RetrainingGains(GainSource):
     def query(self) -> str:
         return f"""{chosen(self.request)}
 SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.column_name, g.share, g.sd_start,
-  x.rounds AS last_step, 'seeds' AS evidence, NULL AS clustered, s.replicate_id,
+  x.rounds AS last_step, 'seeds' AS evidence, x.model_type, s.replicate_id,
   s.n_failed_audit, s.n_cannot_tell, s.n_outdated,
   s.seeds = s.n_failed_audit + s.n_cannot_tell + s.n_outdated AS left_out,
   CAST(r.spec AS TEXT) AS spec
@@ -34,6 +35,9 @@ ORDER BY s.run_id, g.position"""
 
     def left_out(self, row: Row) -> Mapping[str, int]:
         return {why: row[column] for column, why in NOT_PASSED.items() if row[column]}
+
+    def caveat(self, row: Row) -> str:
+        return learner_type(row["model_type"]).caveat
 
     def gains(
         self, runs: Sequence[Run], names: Sequence[str], steps: Sequence[int]

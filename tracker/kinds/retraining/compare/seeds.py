@@ -7,6 +7,7 @@ from textwrap import indent
 from tracker.analysis.answer import ComparisonRequest, ask_rows
 from tracker.core.rows import Row
 from tracker.core.text import count, differences, listing
+from tracker.kinds.retraining.learners.base import learner_type
 from tracker.store.annotations import OUTDATED
 from tracker.store.database import Database
 
@@ -51,6 +52,13 @@ def not_passed(settings: Sequence[Row]) -> str:
     """Count in words the runs of some settings that did not pass their audit, if any."""
     totals = {why: sum(row[column] for row in settings) for column, why in NOT_PASSED.items()}
     return listing([f"{count(n, 'run')} {why}" for why, n in totals.items() if n])
+
+
+def caveats(db: Database, ask: ComparisonRequest) -> list[str]:
+    """What every finding on the chosen runs' types of model must add."""
+    query = f"SELECT DISTINCT model_type FROM retraining_runs {ask.filters.clause()} ORDER BY 1"
+    types = (row["model_type"] for row in ask_rows(db, query))
+    return [f"{caveat}." for own in types if (caveat := learner_type(own).caveat)]
 
 
 def without_seed(name: str) -> str:

@@ -20,7 +20,7 @@ from tracker.kinds.landscape.compare.families import (
     shown_keys,
     with_keys,
 )
-from tracker.kinds.retraining.compare.seeds import chosen, not_passed
+from tracker.kinds.retraining.compare.seeds import caveats, chosen, not_passed
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
@@ -126,6 +126,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Survival:
                 f"The counts leave out {count(repeats, 'run')} whose seed another machine's run "
                 "has too."
             )
+        yield from caveats(db, ask) if heads else ()
 
     table = AnswerTable(
         "Survival",
