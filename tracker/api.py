@@ -220,7 +220,7 @@ class Tracker:
         """Return one table of `tracker compare`, by default its first.
 
         The keywords are `experiment`, `tags`, `user`, `since`, `until` and `where`, and for
-        profiles `baseline` and `pool`.
+        some comparisons `against`, `step`, `baseline` and `pool`.
         """
         with self._open() as db:
             answer = answer_to(db, question, _request(db, question, **choice))

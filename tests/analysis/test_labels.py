@@ -71,3 +71,18 @@ def test_shares_that_were_typed_on_different_scales_are_normalised(local):
         local.launch(retraining(PLATEAU, groups))
     rows = local.json("compare", "survival")
     assert [row["groups.minority.share"] for row in rows] == [0.1, 0.1, 0.3, 0.3]
+
+
+def test_a_landscape_over_columns_is_drawn_against_their_names(local):
+    landscape = {"type": "table", "path": write_table("s.csv", {"a": A, "kind": B, "blunt": C})}
+    groups = {"a": {}, "b": {"column": ["kind", "blunt"]}}
+    local.launch({"steps": 1, "landscape": landscape, "groups": groups})
+    assert "s.csv (columns a, kind)" in without_hashes(local, "groups")
+    picture, *_ = local.api.plot("groups", against="column")
+    assert [tick.get_text() for tick in picture.axes[0].get_xticklabels()] == ["blunt", "kind"]
+
+
+def test_a_landscape_is_drawn_against_the_share_that_was_swept(local):
+    local.launch({"steps": 3, "landscape": PLATEAU, "groups": SHARES})
+    axes = local.api.plot("groups")[0].axes[0]
+    assert (axes.get_xlabel(), list(axes.lines[0].get_xdata())) == ("minority.share", [1, 3])

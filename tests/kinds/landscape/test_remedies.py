@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from tests.support.user import PLATEAU, write, write_table
+from tests.test_tutorials import follow
 
 # Each group's favourite, and a compromise.
 REWARDS = np.array([[2.0, -1.0, 1.0], [-1.0, 2.0, 1.0]])
@@ -147,3 +148,17 @@ def test_survival_gives_the_samples_that_keep_a_group(local):
     assert many["break_even"] is None
     words = " ".join(local("compare", "survival").output.split())
     assert "chance of being kept for few rises above 0.95 at about samples" in words
+
+
+def test_the_guide_quotes_what_its_example_prints(local, mlflow):
+    ((rows, printed),) = follow(local, "remedies.md")
+    assert [row for row in rows if " ".join(row) not in printed] == []
+    assert "Held-out gains" in printed and "That setting has a clear cost" in printed
+    held_out = local.rows(
+        "SELECT rule, gain, ci_low FROM held_out_gains JOIN landscape_runs USING (run_id) "
+        "WHERE t = 3 AND group_name = 'leave' ORDER BY rule"
+    )
+    rows = local.json("compare", "remedies", "--table", "differences")
+    assert sorted((r["rule"], r["gain"], r["gain_low"]) for r in rows[1::2]) == [
+        (r["rule"], r["gain"], pytest.approx(r["ci_low"])) for r in held_out
+    ]

@@ -84,7 +84,7 @@ def families(
     over_seeds: bool = False,
     apart: Callable[[str, Run], bool] | None = None,
     *,
-    db: Database | None = None,
+    db: Database,
 ) -> list[Family]:
     """Gather the rows of the comparison, which come run by run. The largest family is first.
 
@@ -126,9 +126,7 @@ def families(
     return sorted(every, key=lambda family: -len(family.runs))
 
 
-def with_keys(
-    rows: Rows, against: str | None, over_seeds: bool = False, *, db: Database | None = None
-) -> Rows:
+def with_keys(rows: Rows, against: str | None, over_seeds: bool = False, *, db: Database) -> Rows:
     """Sort rows along the keys that vary, which get columns after `family` in place of the spec.
 
     A share's column has the share as it was typed. `typed_shares` tells whether those differ from

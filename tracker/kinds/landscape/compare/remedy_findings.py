@@ -69,6 +69,14 @@ def _verdicts(compared: ComparedSettings) -> Iterator[str]:
         form = "({})" if compared.family.varying[1:] else "{}"
         return listing([form.format(compared.label(each)) for each in settings], _MOST_NAMED)
 
+    def unclear(setting: Setting) -> str:
+        own = zip(compared.names, compared.differences[setting.run.id].groups, strict=True)
+        costs = [
+            f"{with_interval(x)} for {name}" for name, x in own if compared.verdict(x) == "worse"
+        ]
+        words = f"{with_interval(difference(setting))}, with {compared.label(setting)}."
+        return words + f" That setting has a clear cost: {wording.some(costs)}." * bool(costs)
+
     ranked = sorted(compared.settings[1:], key=lambda each: -difference(each).value)
     if better := those("better"):
         helps = (Help(s, difference(s), compared.at_equal_divergence(s)) for s in better)
@@ -80,11 +88,12 @@ def _verdicts(compared: ComparedSettings) -> Iterator[str]:
                 yield from _help(compared, other, "Help that remains at equal KL comes from")
         if better[1:]:
             yield f"The worst-off group is also better off with {named(better[1:])}."
-    elif unclear := those("cannot tell"):
+        if ranked[0] is not best.setting:
+            yield f"Another estimate is larger, but could be chance: {unclear(ranked[0])}"
+    elif untold := those("cannot tell"):
         yield (
             "The data cannot tell whether any setting helps the worst-off group. The largest "
-            f"difference is {with_interval(difference(unclear[0]))}, with "
-            f"{compared.label(unclear[0])}."
+            f"estimate is {unclear(untold[0])}"
         )
     else:
         yield "No setting helps the worst-off group."

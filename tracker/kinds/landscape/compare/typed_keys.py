@@ -5,7 +5,7 @@ the files and the shares as they were written are stored beside it.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -31,18 +31,15 @@ _ORIGIN = re.compile(r".+\.(path|sheet|function|(\w+_)?column)")
 class TypedKeys:
     """Looks up what the users of one history typed."""
 
-    def __init__(self, db: Database | None) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
-
-    def _rows(self, query: str) -> Iterable[Sequence[Any]]:
-        return fetch(self._db, query).rows if self._db else ()
 
     @cached_property
     def _origins(self) -> dict[str, Row]:
         """By a stored table's id, the keys that it was first read with."""
         found = {}
         query = "SELECT dataset_id, file_name, origin FROM dataset"
-        for table_id, file_name, origin in self._rows(query):
+        for table_id, file_name, origin in fetch(self._db, query).rows:
             found[table_id] = {
                 key: value
                 for key, value in stored_json(origin or "{}").items()
@@ -76,13 +73,13 @@ class TypedKeys:
         query = f"""SELECT run_id, group_name, CAST(written AS TEXT)
             FROM run JOIN group_result USING (run_key)
             WHERE run_id IN ({among(run_ids)}) AND written IS NOT NULL"""
-        found = ((run, name, stored_json(text)) for run, name, text in self._rows(query))
+        found = ((run, name, stored_json(text)) for run, name, text in fetch(self._db, query).rows)
         return {(run, name): keys for run, name, keys in found if keys and "share" in keys}
 
     def versions(self, values: dict[str, Any]) -> dict[Any, str]:
         """Number some values, given by run, in the order in which they were first used."""
         query = f"SELECT run_id FROM run WHERE run_id IN ({among(list(values))}) ORDER BY run_key"
-        ordered = dict.fromkeys([*(values[run] for (run,) in self._rows(query)), *values.values()])
+        ordered = dict.fromkeys(values[run] for (run,) in fetch(self._db, query).rows)
         return {value: f"version {n}" for n, value in enumerate(ordered, 1)}
 
 
