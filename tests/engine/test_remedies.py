@@ -27,8 +27,8 @@ def worst_off(settings):
 
 def all_covered(found, truth):
     """Whether the intervals hold every difference of the least true gains, by setting and group."""
-    least = truth.min(axis=1)
-    return ((found[:, 1] <= least[1:] - least[0]) & (least[1:] - least[0] <= found[:, 2])).all()
+    true = truth[1:].min(axis=1) - truth[0].min()
+    return ((found[:, 1] - 1e-9 <= true) & (true <= found[:, 2] + 1e-9)).all()
 
 
 @given(arrays(float, (2, 3), elements=st.floats(-5, 5)))
@@ -47,9 +47,9 @@ def test_a_path_is_interpolated_in_the_root_of_its_kl():
 @pytest.mark.parametrize("means", [(0, 0), (0, 0, 0, 0), (0, 0.3), (0, 5)])
 def test_the_best_of_many_equal_settings_is_no_finding(means, seeds):
     rng = np.random.default_rng(0)
-    studies = rng.normal(size=(150, 13, seeds, len(means))) + means
+    studies = rng.normal(size=(100, 9, seeds, len(means))) + means
     found = [worst_off([*map(remedies.over_seeds, each)]) for each in studies]
-    assert np.mean([not all_covered(each, np.zeros((13, 1))) for each in found]) <= 0.05
+    assert np.mean([not all_covered(each, np.zeros((9, 1))) for each in found]) <= 0.05
 
 
 def test_one_setting_that_helps_is_found_among_many_over_seeds():

@@ -92,7 +92,8 @@ def true_gains(mean_votes, shares, votes, method):
     model = model_for(design)
     model.train_on(design.panel.training())
     means = mean_votes[:, design.items]
-    walk = own(shares)(model.fit(design.panel.group)[0].copy(), design.bounds)
+    scale = design.unit / (method.temperature or design.unit)
+    walk = own(shares)(model.fit(design.panel.group)[0] * scale, design.bounds)
     lifts = [p.mean(axis=0) * design.sizes - 1 for p in islice(walk, method.steps)]
     return np.array(lifts) @ means.T / design.items.size
 

@@ -98,7 +98,13 @@ def _verdicts(compared: ComparedSettings) -> Iterator[str]:
     else:
         yield "No setting helps the worst-off group."
     if worse := those("worse"):
-        yield f"The worst-off group does worse than at the baseline with {named(worse[::-1])}."
+        words = f"The worst-off group does worse than at the baseline with {named(worse[::-1])}."
+        if equal := compared.at_equal_divergence(worse[-1]):
+            words += (
+                f" For {named(worse[-1:])} the change is {with_interval(difference(worse[-1]))}, "
+                f"and at equal KL about {with_interval(equal)}."
+            )
+        yield words
 
 
 def _remains(compared: ComparedSettings, own: Help) -> bool:
