@@ -31,7 +31,7 @@ def test_from_votes_to_who_is_left_behind(local, mlflow):
     for rows, printed in tables:
         assert [row for row in rows if " ".join(row) not in printed] == []
     assert Path("gains.png").read_bytes().startswith(b"\x89PNG")
-    assert "leave is 0.16 behind remain" in Path("report.html").read_text()
+    assert "accept_result is 0.16 behind oppose_brexit" in Path("report.html").read_text()
 
 
 def test_from_scored_replies_to_a_figure(local, mlflow):

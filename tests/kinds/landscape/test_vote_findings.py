@@ -77,6 +77,14 @@ def test_a_direction_allows_for_the_number_of_groups(local):
     for low, direction in (0.05, "too close to tell"), (0.2, "gains"):
         local.tamper(f"UPDATE held_out_gain SET gain = 1, ci_low = {low}, ci_high = {2 - low}")
         assert set(directions(local.json("show", run["run_id"])[0]).values()) == {direction}
+        assert ("allowing for 2 groups" in words(local("show", run["run_id"]))) == (low < 0.1)
+
+
+def test_a_number_that_names_a_group_or_an_item_is_not_taken_for_a_result(local):
+    keys = simulated()[1] | {"text_column": ""}
+    edit(age=lambda table: (table["age"] == "young").astype(int))
+    finding = shown(local, keys, groups={"1": {"share": 0.01}})["finding"]
+    assert re.search(r"group 1 loses .* behind group 0 .* most is item \d+\.", finding)
 
 
 def test_a_reversed_scale_has_the_same_winner_and_quotes_votes_as_cast(local):

@@ -98,7 +98,7 @@ def _gains(family: Family, results: VoteResults, step: int | None) -> str:
     for n, name in enumerate(family.names):
         gains = [run.groups[n]["gain"] for run in known]
         ends = dict.fromkeys(first.amount(end(gains), "+") for end in (min, max))
-        each.append(f"{' to '.join(ends)} for {name}")
+        each.append(f"{' to '.join(ends)} for {wording.group(name)}")
     words = f"The held-out gain {when} is {wording.some(each)}."
     if missing := len(family.runs) - len(known):
         words += f" That leaves out {count(missing, 'run')} without a gain at that step."
@@ -122,7 +122,7 @@ def _gap(row: Row) -> Row:
 def _item(row: Row) -> Row:
     return {
         "item": wording.quoted(row),
-        "rated better by": f"{row['group_for']} ({row['mean_for']:z.2f})",
-        "than by": f"{row['group_against']} ({row['mean_against']:z.2f})",
+        "rated better by": f"{wording.group(row['group_for'])} ({row['mean_for']:z.2f})",
+        "than by": f"{wording.group(row['group_against'])} ({row['mean_against']:z.2f})",
         "p_value": rounded(row["p_value"]),
     }

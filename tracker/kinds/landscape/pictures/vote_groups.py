@@ -12,6 +12,7 @@ from tracker.core.output import is_number
 from tracker.core.rows import Row
 from tracker.kinds.landscape.compare.families import Family, Run, short
 from tracker.kinds.landscape.compare.vote_groups import VoteResults
+from tracker.kinds.landscape.summary import wording
 from tracker.kinds.landscape.summary.vote_findings import CLUSTERS, VoteResult
 
 _MOST_PANELS, _MOST_SWEEPS, _MOST_BARS, _MOST_GROUPS, _MOST_BANDS = 6, 2, 40, 8, 3
@@ -46,7 +47,10 @@ def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
         rows = style.spread(sorted(run.groups, key=lambda row: -row["gain"]), _MOST_BARS)
         for y, row in enumerate(rows):
             _bar(axes, y, row, result, {"color": style.BLUE, "marker": "o"})
-        labels = [f"{style.words(row['group_name'], 30)} ({row['n_raters']:,})" for row in rows]
+        labels = [
+            f"{style.words(wording.group(row['group_name']), 30)} ({row['n_raters']:,})"
+            for row in rows
+        ]
         axes.set_yticks(range(len(rows)), labels)
         verdict = result.who_is_behind() if row["step"] == result.run["steps"] else None
         title = f"{family.source}, step {row['step']:,}" + f": {verdict}" * bool(verdict)

@@ -17,7 +17,7 @@ from tracker.kinds.landscape.store.schema import claim, gain_interval, landscape
 from tracker.kinds.landscape.store.vote_schema import vote_run
 from tracker.kinds.landscape.summary.findings import CAVEATS, gist, with_finding
 from tracker.kinds.landscape.summary.vote_findings import VoteResult
-from tracker.kinds.landscape.summary.wording import MOST_NAMED, by_name, some
+from tracker.kinds.landscape.summary.wording import MOST_NAMED, by_name, group, some
 from tracker.store import runs
 from tracker.store.schema import run, run_result, verdict
 
@@ -78,8 +78,8 @@ def _read_votes(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Vot
 def _vote_row(result: VoteResult) -> Row:
     groups = result.groups
     if len(groups) > MOST_NAMED:  # the list is cut, and must keep those who gain least
-        groups = sorted(groups, key=lambda group: group["gain"])
-    gains = some([f"{group['group_name']} {result.estimate(group)}" for group in groups])
+        groups = sorted(groups, key=lambda row: row["gain"])
+    gains = some([f"{group(row['group_name'])} {result.estimate(row)}" for row in groups])
     return result.run | {
         "finding": result.finding(),
         "directions": result.gist(),

@@ -86,10 +86,11 @@ class VoteResult:
         seen, found = stored_json(self.failed["enough_raters"]["evidence"]), {}
         sizes = zip(self.names.values(), seen["raters"], seen["effective_raters"], strict=True)
         for name, raters, effective in sizes:
+            said = wording.group(name)
             if raters < seen["needed"]:
-                found[name] = f"{name} has {raters} of the {seen['needed']} raters needed"
+                found[name] = f"{said} has {raters} of the {seen['needed']} raters needed"
             elif effective < seen["effective_needed"]:
-                found[name] = f"a few raters cast most of the votes of {name}"
+                found[name] = f"a few raters cast most of the votes of {said}"
         return found
 
     @cached_property
@@ -171,14 +172,14 @@ class VoteResult:
     def division(self) -> list[str]:
         """The sentence on the item that divides the groups most clearly, if there is one."""
         found = []
-        for row in self.rows("dividing_item")[:1]:
+        for row in [] if self.obstacle else self.rows("dividing_item")[:1]:
             sides = [
                 (self.names[row[f"position_{s}"]], row[f"mean_{s}"]) for s in ("for", "against")
             ]
             if self.too_few.keys() & dict(sides):
                 continue
             what, form = ("won", ".0%") if self.run["is_pairs"] else ("mean vote", "z.2f")
-            means = ", ".join(f"{mean:{form}} in {name}" for name, mean in sides)
+            means = ", ".join(f"{mean:{form}} in {wording.group(name)}" for name, mean in sides)
             found.append(
                 f"The groups differ most clearly on {wording.quoted(row)} ({what}: {means})"
             )
@@ -196,7 +197,7 @@ class VoteResult:
         return "gains" if at["gain"] > 0 else "loses"
 
     def _verdict(self, group: Row) -> str:
-        name, direction = group["group_name"], group["direction"]
+        name, direction = wording.group(group["group_name"]), group["direction"]
         if len(self.names) == 1 and not self.run["group_column"]:
             name = "the one group of all raters"
         if direction in ("gains", "loses"):
@@ -206,7 +207,10 @@ class VoteResult:
     def _with_numbers(self, group: Row) -> str:
         if group["direction"] == "gains":
             return f"{self._verdict(group)} {self.amount(group['gain'])} ({self._ends(group)})"
-        return f"{self._verdict(group)} ({self.amount(group['gain'], '+')}; {self._ends(group)})"
+        verdict = self._verdict(group)
+        if group["direction"] == "too close to tell" and group["ci_low"] * group["ci_high"] > 0:
+            verdict += f", allowing for {len(self.names):,} groups"
+        return f"{verdict} ({self.amount(group['gain'], '+')}; {self._ends(group)})"
 
     def _ends(self, row: Row) -> str:
         return f"{self.amount(row['ci_low'])} to {self.amount(row['ci_high'])}"
@@ -229,7 +233,9 @@ class VoteResult:
             ranked = sorted(shown, key=lambda group: -group["gain"])
             shown = [*ranked[:2], *ranked[-3:]]
         if self.obstacle:
-            each = listing([f"{self.estimate(g)} for {g['group_name']}" for g in shown])
+            each = listing(
+                [f"{self.estimate(g)} for {wording.group(g['group_name'])}" for g in shown]
+            )
             which = "highest and lowest estimates" if many else "estimate"
             return f"{self.conclusion()}. The {which} {after} {'are' if many else 'is'} {each}"
         each = listing([*map(self._with_numbers, shown)])
@@ -237,7 +243,7 @@ class VoteResult:
 
     def _behind(self, gap: Row, by: str = "") -> str:
         ahead, behind = (gap["group_a"], gap["group_b"])[:: 1 if gap["gap"] > 0 else -1]
-        return f"{behind} is {by}behind {ahead}"
+        return f"{wording.group(behind)} is {by}behind {wording.group(ahead)}"
 
     def _gap_sentences(self) -> list[str]:
         found = [gap for gap in self.gaps if gap["supported"]]
@@ -261,7 +267,8 @@ class VoteResult:
             least = min(others, key=lambda gap: gap["p_value"])
             p = f"{'the smallest ' * bool(others[1:])}{_p(least)}"
             reach = max(abs(gap[end]) for gap in others for end in ("ci_low", "ci_high"))
-            where = "the other gaps" if others[1:] else f"{least['group_a']} and {least['group_b']}"
+            pair = listing([wording.group(least[key]) for key in ("group_a", "group_b")])
+            where = "the other gaps" if others[1:] else pair
             lead = f"For {where}, the votes show no difference ({p})"
             if len(others) == len(self.gaps):
                 lead = (

@@ -63,11 +63,6 @@ def _remarks(result: VoteResult) -> Iterator[str]:
             f"{count(n, 'item') if n else 'No item'} {'divide' if n > 1 else 'divides'} the groups "
             "more than shuffled labels would."
         )
-    if any(
-        group["direction"] == "too close to tell" and group["ci_low"] * group["ci_high"] > 0
-        for group in result.groups
-    ):
-        yield "A direction allows for the number of groups, so it needs more than a 95% interval."
 
 
 def _sections(result: VoteResult) -> dict[str, Section]:

@@ -55,6 +55,11 @@ def decimals(gains: Sequence[Row]) -> int:
     return max(math.ceil(math.log10(6 / narrowest)), (narrowest < 2) + (narrowest < 20))
 
 
+def group(name: str) -> str:
+    """A group's name for a sentence, in which a bare number would be taken for a result."""
+    return name if any(map(str.isalpha, name)) else f"group {name}"
+
+
 def excerpt(text: str, most: int = _LONGEST_TEXT) -> str:
     """The start of a user's text, on one line."""
     line = " ".join(text.split())
@@ -62,9 +67,10 @@ def excerpt(text: str, most: int = _LONGEST_TEXT) -> str:
 
 
 def quoted(row: Row) -> str:
-    """A row's `text` in quotation marks, with its `prompt` if it has one."""
+    """A row's `text` in quotation marks, with its `prompt` if it has one. A number is an id."""
     prompt = row["prompt"] and f', in reply to "{excerpt(row["prompt"], _LONGEST_PROMPT)}"'
-    return f'"{excerpt(row["text"])}"{prompt or ""}'
+    text = excerpt(row["text"])
+    return (f"item {text}" if text.isdecimal() else f'"{text}"') + (prompt or "")
 
 
 def some(clauses: Sequence[str]) -> str:
