@@ -10,7 +10,7 @@ import numpy as np
 from tracker.engine.groups.params import Shares
 from tracker.engine.groups.pools import Pool, State
 from tracker.engine.groups.reward_rule import RewardRule, one_group, with_exact_ties
-from tracker.engine.groups.rule import PoolLimit
+from tracker.engine.groups.rule import PoolLimit, Stride
 from tracker.engine.numerics import Floats
 
 
@@ -19,6 +19,13 @@ class MeanRule(RewardRule):
 
     def rewards(self, states: Sequence[State], shares: Shares) -> list[Floats]:
         return [np.asarray(shares) @ pool.logits for pool in self.pools]
+
+    def stride(
+        self, states: Sequence[State], shares: Shares, steps: int, measured: Sequence[Pool]
+    ) -> list[Stride] | None:
+        if self.curation.k:
+            return None
+        return self.curator(self.rewards(states, shares)).stride(states, (1.0,), steps, measured)
 
     def limits(self) -> list[PoolLimit] | None:
         """Unknown with finite k, and with a KL penalty and real data together."""
@@ -55,6 +62,12 @@ class MeanForOneGroup(MeanRule):
     def rewards(self, states: Sequence[State], shares: Shares) -> list[Floats]:
         alone = np.count_nonzero(shares) == 1
         return super().rewards(states, shares) if alone else self.merged(states, shares)
+
+    def stride(
+        self, states: Sequence[State], shares: Shares, steps: int, measured: Sequence[Pool]
+    ) -> list[Stride] | None:
+        alone = np.count_nonzero(shares) == 1
+        return super().stride(states, shares, steps, measured) if alone else None
 
     def limits(self) -> list[PoolLimit] | None:
         alone = all(np.count_nonzero(shares) == 1 for _, shares in self.curation.phases)

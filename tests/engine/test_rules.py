@@ -170,6 +170,17 @@ def test_rounding_picks_no_winner_in_a_cycle_of_preferences(rule):
     assert masses(atoms, best, 5) == pytest.approx([0.2] * 5)
 
 
+@pytest.mark.parametrize("rule", OTHERS)
+@pytest.mark.parametrize("real_share", [0, 0.1])
+def test_a_long_run_measures_what_single_steps_give(rule, real_share):
+    atoms = population(REWARDS[:, :20], np.arange(20) // 8, temperature=5)
+    rule = Curation(((0, SHARES), (12, (0.0, 1.0))), real_share, rule=rule)
+    recorded = dynamics.evolve(atoms, rule, 30).recorded.values()
+    for found, states in zip(recorded, dynamics.walk(atoms.pools, rule), strict=False):
+        gaps = (pool.moments(s.p)[0] for pool, s in zip(atoms.pools, states, strict=True))
+        assert found.gaps == pytest.approx(atoms.total(gaps), abs=1e-10)
+
+
 @pytest.mark.parametrize("keys", [{}, {"kl": 0.3}, {"real_share": 0.2}])
 def test_the_limit_of_the_mean_is_where_its_steps_lead(keys):
     atoms = population([[0, -2, -3, 1, 0], [-2, 0, -1, 0, 2]], np.array([0, 0, 0, 1, 1]))
