@@ -198,6 +198,15 @@ def test_a_sweep_of_shares_is_compared_beside_other_runs(user):
     assert changed["gain_held_out.young"]["difference"] > 0
 
 
+def test_files_of_one_name_are_told_apart(local):
+    runs = [
+        local.launch(spec(simulated(f"{name}/votes.csv", raters=raters)[1], name=name)).run_ids[0]
+        for name, raters in (("a", (40, 15)), ("b", (40, 15, 12)))
+    ]
+    said = words(local("compare", "groups"))
+    assert all(f"(run {run[:8]}), after 3 steps" in said for run in runs)
+
+
 def test_each_column_of_groups_gets_its_own_finding(local):
     keys = simulated()[1]
     edit(side=lambda table: np.where(table["user"].str[-1] < "5", "left", "right"))

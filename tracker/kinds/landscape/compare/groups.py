@@ -162,7 +162,8 @@ ORDER BY mass_final DESC, run_id, text"""
     @cache
     def first_families() -> tuple[list[Family], bool]:
         rows = ask_rows(db, f"{query(request)} LIMIT {MOST_ROWS + 1}")
-        return families(rows[:MOST_ROWS], against, db=db), len(rows) > MOST_ROWS
+        found = families(rows[:MOST_ROWS], against, db=db)
+        return vote_groups.told_apart(found), len(rows) > MOST_ROWS
 
     @cache
     def votes() -> VoteResults:

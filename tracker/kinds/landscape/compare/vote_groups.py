@@ -1,6 +1,8 @@
 """The part of `compare groups` that concerns runs on votes: their gaps, items and sentences."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -21,6 +23,17 @@ _MOST_CONCLUSIONS, _MOST_LABELS, _MOST_ITEMS = 5, 3, 12
 
 def on_votes(family: Family) -> bool:
     return family.runs[0].groups[0]["n_raters"] is not None
+
+
+def told_apart(families: Sequence[Family]) -> list[Family]:
+    """Add a run's id to the source of those on votes that share it, as Polis's exports all do."""
+    sources = Counter(family.source for family in families)
+    return [
+        replace(family, source=f"{family.source} (run {family.runs[0].id[:8]})")
+        if sources[family.source] > 1 and on_votes(family)
+        else family
+        for family in families
+    ]
 
 
 def read_results(db: Database, families: Sequence[Family]) -> VoteResults:

@@ -40,9 +40,9 @@ def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
     """A panel for each run, with a bar for each group, under what the gaps' test found."""
     heights = [1.6 + 0.24 * min(len(family.names), _MOST_BARS) for family in families]
     picture = style.figure(sum(heights) + 0.4)
-    panels = picture.subplots(len(families), squeeze=False, height_ratios=heights)[:, 0]
-    for axes, family in zip(panels, families, strict=True):
-        (run,) = family.runs
+    panels = picture.subfigures(len(families), squeeze=False, height_ratios=heights)[:, 0]
+    for panel, family in zip(panels, families, strict=True):
+        axes, (run,) = panel.subplots(), family.runs
         result = results[run.id]
         rows = style.spread(sorted(run.groups, key=lambda row: -row["gain"]), _MOST_BARS)
         for y, row in enumerate(rows):
@@ -55,7 +55,8 @@ def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
         verdict = result.who_is_behind() if row["step"] == result.run["steps"] else None
         title = f"{family.source}, step {row['step']:,}" + f": {verdict}" * bool(verdict)
         axes.set(ylim=(len(rows) - 0.5, -0.5), ylabel="group (raters)")
-        axes.set(title=style.words(title, 70), xlabel=_GAIN)
+        axes.set_xlabel(_GAIN)
+        panel.suptitle(style.words(title, 80))
         _caption(axes, [result])
         axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
     return picture
