@@ -8,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from tests.engine import test_few_replies as tables
 from tests.support.votes import World, true_gains
 from tracker.engine import remedies
+from tracker.engine.groups.params import Curation
+from tracker.engine.groups.sample_check import supported
 from tracker.engine.paired import Gains
 from tracker.engine.votes.curation import own
 from tracker.engine.votes.inference import Estimate
@@ -92,3 +95,21 @@ def test_on_votes_a_larger_share_is_found_to_help_an_opposed_minority():
     found = list(on_votes(world, SETTINGS, 20))
     assert np.mean([all_covered(*each) for each in found]) >= 0.95
     assert np.mean([differences[0, 1] > 0 for differences, _ in found]) >= 0.8
+
+
+@pytest.mark.parametrize(("prompts", "replies"), [(1, 800), (100, 8)])
+def test_on_a_sample_only_the_setting_that_helps_is_found(prompts, replies):
+    """Exchanged shares leave the least gain as it is, and with even shares the groups tie."""
+    rng, shape, tastes = np.random.default_rng(0), tables.SHAPES["normal"], tables.OPPOSED
+    curations = [Curation(((0, (q, 1 - q)),)) for q in (0.9, 0.1, 0.5)]
+    truth = np.array(
+        [tables.true_gains(shape, tastes, each, 2, prompts=2)[0] for each in curations]
+    )
+    found = []
+    for _ in range(20):
+        table = tables.table(shape, tastes, rng, prompts, replies, 2)
+        checks = [supported(table, each, 1) for each in curations]
+        found.append(worst_off([Gains.stored(*c.gains[1].T, c.replicates[:, 0]) for c in checks]))
+    assert truth[1].min() == pytest.approx(truth[0].min(), abs=1e-6)
+    assert np.mean([all_covered(each, truth) for each in found]) >= 0.95
+    assert np.mean([each[1, 1] > 0 for each in found]) >= 0.8

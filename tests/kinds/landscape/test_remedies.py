@@ -156,9 +156,19 @@ def test_the_guide_quotes_what_its_example_prints(local, mlflow):
     assert "Held-out gains" in printed and "That setting has a clear cost" in printed
     held_out = local.rows(
         "SELECT rule, gain, ci_low FROM held_out_gains JOIN landscape_runs USING (run_id) "
-        "WHERE t = 3 AND group_name = 'leave' ORDER BY rule"
+        "WHERE t = 3 AND group_name = 'accept_result' ORDER BY rule"
     )
     rows = local.json("compare", "remedies", "--table", "differences")
     assert sorted((r["rule"], r["gain"], r["gain_low"]) for r in rows[1::2]) == [
         (r["rule"], r["gain"], pytest.approx(r["ci_low"])) for r in held_out
     ]
+
+
+def test_a_samples_paired_difference_is_tighter_than_its_gains(user):
+    a, b = np.random.default_rng(0).normal(size=(2, 1000)).round(3)
+    user.launch(exact(rewards=[a, b - a], steps=1, temperature=3, real_share=[0, 0.1]))
+    *_, row = user.json("compare", "remedies", "--table", "differences")
+    assert row["difference_high"] - row["difference_low"] < row["gain_high"] - row["gain_low"]
+    stored = user.rows("SELECT kl_from_start FROM step_divergences WHERE t = 1 ORDER BY 1 DESC")
+    assert [{"kl_from_start": r["kl_from_start"]} for r in by_setting(user).values()] == stored
+    assert "paired over the same rows" in said(user)

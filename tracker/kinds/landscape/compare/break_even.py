@@ -39,7 +39,7 @@ def break_evens(family: Family, estimates: Estimates, threshold: Threshold) -> l
             sweeps.setdefault(str([*map(run.keys.get, others)]), {})[run.keys[key]] = run
         for runs in (runs for runs in sweeps.values() if len(runs) > 1):
             x = sorted(runs)
-            head = {"family": family.title, "key": key, "held_fixed": runs[x[0]].label(others)}
+            head: Row = {"family": family.title, "key": key, "held_fixed": runs[x[0]].label(others)}
             head |= {"sweep_from": x[0], "sweep_to": x[-1]}
             for n, name in enumerate(family.names):
                 y, low, high = np.array([estimates(runs[at], n) for at in x], float).T

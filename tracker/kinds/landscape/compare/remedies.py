@@ -33,6 +33,7 @@ from tracker.store.database import Database
 _MOST_ROWS, _MOST_FAMILIES = 6000, 4
 _ZERO = break_even.Threshold("gain", 0.0, "zero")
 _NONE = Interval(math.nan, math.nan, math.nan)
+_SHARED_COLUMNS = "run_id, name, group_name, share, evidence, last_step"
 _ADVICE = "Sweep `rule` or `kl`, as `tracker launch remedies` does."
 T = TypeVar("T")
 
@@ -64,7 +65,7 @@ def answer(db: Database, request: ComparisonRequest) -> Remedies:
 
     @once
     def findings() -> list[str]:
-        found = []
+        found: list[str] = []
         for each in compared()[:_MOST_FAMILIES]:
             found += remedy_findings.findings(each)
             found += break_even.findings(_break_evens(each), _ZERO)
@@ -88,7 +89,9 @@ def answer(db: Database, request: ComparisonRequest) -> Remedies:
 
         return AnswerTable(title, sql, shown, heading, whole=True, computed=once(computed))
 
-    sql = ";\n\n".join(source.query() for source in sources)
+    sql = "\nUNION ALL\n".join(
+        f"SELECT {_SHARED_COLUMNS} FROM (\n{source.query()}\n) AS settings" for source in sources
+    )
     crossings = once(lambda: [row for each in compared() for row in _break_evens(each)])
     tables = {
         "settings": table("Gains", _setting_rows, _shown_setting),

@@ -31,7 +31,7 @@ def picture_of(compared: ComparedSettings) -> Figure:
     height = 0.8 + 0.2 * sum(_label(compared, each).count("\n") + 1 for each in rows)
     heights = [3.0 if has_kl else height, height]
     picture = style.figure(sum(heights) + 0.5)
-    upper, lower = picture.subfigures(2, 1, height_ratios=heights)
+    upper, lower = picture.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
     above, below = upper.subplots(), lower.subplots()
     gain = f"the worst-off group's gain, in {unit(compared)}"
     if has_kl:

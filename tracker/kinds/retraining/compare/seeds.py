@@ -79,7 +79,7 @@ WHERE g.column_name IS NOT NULL ORDER BY g.position"""
         columns.setdefault(own, set()).add(row["column_name"])
     for row in rows:
         if len(columns[without_seed(row["name"]), row["group_name"]]) > 1:
-            name = found.get(row["replicate_id"], row["name"])
+            name: str = found.get(row["replicate_id"]) or row["name"]
             setting, words = without_seed(name), f"{row['group_name']}.column={row['column_name']}"
             found[row["replicate_id"]] = f"{setting} {words}{name.removeprefix(setting)}"
     return found
