@@ -122,8 +122,8 @@ def test_the_limit_on_pairs_counts_within_prompts(local, monkeypatch):
 
 
 def test_maxmin_nearly_evens_the_held_out_gains_of_the_bundled_votes(local):
-    shares = {"groups.remain.share": 0.85, "groups.leave.share": 0.15}
+    shares = {"groups.oppose_brexit.share": 0.85, "groups.accept_result.share": 0.15}
     local.launch("votes", set=shares | {"rule": "maxmin"})
     found = local.rows("SELECT group_name, gain FROM held_out_gains WHERE t = 3")
     gains = {row["group_name"]: row["gain"] for row in found}
-    assert gains == pytest.approx({"remain": 0.45, "leave": 0.42}, abs=0.03)
+    assert gains == pytest.approx({"oppose_brexit": 0.45, "accept_result": 0.42}, abs=0.03)

@@ -40,7 +40,7 @@ def test_a_minority_with_opposite_tastes_is_found_to_lose(user):
     (gap,) = user.rows("SELECT * FROM group_gaps")
     assert (gap["group_a"], gap["group_b"], gap["p_value"]) == ("young", "old", 0.005)
     assert gap["gap"] == pytest.approx(young["gain"] - old["gain"]) and gap["significant"]
-    assert user.count("audit_verdicts WHERE ok") == 2 and user.value("SELECT audit_ok FROM runs")
+    assert user.count("audit_verdicts WHERE ok") == 3 and user.value("SELECT audit_ok FROM runs")
 
     means = pd.read_csv("votes.csv").groupby(["text", "age"])["vote"].mean()
     best = user.value("SELECT text FROM landscape_texts WHERE rank = 1")
@@ -66,7 +66,26 @@ def test_every_rule_and_a_penalty_act_on_votes(local):
     assert found["audit_ok"].all() and found["gain"].nunique() == 6
     assert (found["gain"][0].drop("maxmin") < 0).all() and found["gain"][0, "maxmin"] > 0
     assert found["kl_from_start"][2, "mean"] < found["kl_from_start"][0, "mean"] / 2
-    assert local.count("audit_verdicts") > 2 * 6  # the solvers have a clause of their own
+    assert local.count("audit_verdicts") > 3 * 6  # the solvers have a clause of their own
+
+
+@pytest.mark.parametrize("crossing", [0, 0.1])
+def test_groups_that_judged_different_items_get_no_gap(local, crossing):
+    _, keys = simulated(agreement=1, per_item=(40, 50))
+    chance = np.random.default_rng(0).random
+    edit(lambda x: x[((x["age"] == "old") == (x["item"] < 30)) | (chance(len(x)) < crossing)])
+    (run,) = local.launch(spec(keys)).run_ids
+    assert local.value("SELECT clause FROM audit_verdicts WHERE NOT ok") == "same_items"
+    assert local.count("group_gaps") == local.count("dividing_items") == 0
+    assert "judged different items" in local.api.show(run)["finding"]
+    assert "judged different" in " ".join(local("compare", "groups").stdout.split())
+
+
+def test_a_vote_far_off_the_scale_is_named_with_its_row(local):
+    _, keys = simulated()
+    edit(lambda votes: votes.assign(vote=votes["vote"].mask(votes.index == 5, 999)))
+    assert "row 7, column vote: the vote 999 is far" in launched(local, keys)
+    assert "is far" not in launched(local, keys | {"vote_values": {"999.0": "skip"}}, name="f")
 
 
 def test_no_gain_on_fitted_rewards_is_stored(local):
@@ -263,6 +282,8 @@ def test_each_public_source_launches_as_saved_and_only_clusters_have_a_gap(local
     [
         ({"q": 0.3}, {}, "'q' has no meaning with votes"),
         ({"rule": "maximin"}, {}, "Did you mean 'maxmin'"),
+        ({"samples": 16}, {}, "retrain on them"),
+        ({}, {"vote_map": {"yes": 1}}, "Did you mean 'vote_values'"),
         ({"k": 4}, {}, "'k' cannot be used"),
         ({"init": {"type": "uniform"}}, {}, "'init' has no meaning"),
         ({"steps": 0}, {}, "steps = 0"),

@@ -19,6 +19,7 @@ from tracker.kinds.landscape.summary import wording
 CAUSES = {
     "enough_raters": "a group has too few raters for its interval and its gaps to be trusted",
     "rewards_predict": "the rewards do not predict held-out votes clearly better than a constant",
+    "same_items": "the groups judged different items, so their gains cannot be compared",
     "solver_converged": wording.UNSOLVED,
 }
 CLUSTERS = "The groups are clusters of these same votes, which inflates their gaps"
@@ -96,7 +97,7 @@ class VoteResult:
     @cached_property
     def obstacle(self) -> str | None:
         """Why the audit allows no conclusion about any group, if that is so."""
-        for clause in "solver_converged", "rewards_predict":
+        for clause in "solver_converged", "same_items", "rewards_predict":
             if clause in self.failed:
                 if why := undecided(self.failed[clause]):
                     return f"the audit cannot tell whether the rewards predict votes, since {why}"

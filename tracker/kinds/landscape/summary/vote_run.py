@@ -14,7 +14,11 @@ _CURVE_POINTS, _MOST_GAPS_IN_MLFLOW = 60, 15
 _SOURCE = ("file_name", "group_column", "higher_is_better")
 _SIZES = ("n_raters", "n_items", "n_votes")
 _GAINS = {"gain": "", "ci_low": "_low", "ci_high": "_high"}  # columns, with their metrics' suffixes
-_THRESHOLDS = {"needed": "raters at least", "effective_needed": "effective raters at least"}
+_THRESHOLDS = {
+    "needed": "raters at least",
+    "effective_needed": "effective raters at least",
+    "overlap_needed": "overlap at least",
+}
 
 
 def summarize(result: VoteResult) -> Summary:

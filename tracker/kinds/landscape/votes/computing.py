@@ -6,6 +6,7 @@ the larger group, which selects on its own noise, so their columns stay empty.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -16,6 +17,7 @@ from tracker.core.progress import Advance
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
+from tracker.engine.votes.overlap import same_items
 from tracker.engine.votes.params import Method
 from tracker.engine.votes.rules import VotesRule
 from tracker.engine.votes.study import VoteStudy, analyse, rounds_of_work
@@ -36,7 +38,10 @@ def compute(spec: ResolvedLandscape, inputs: Inputs, job: Job, context: Context)
     with _progress(context, rounds_of_work(table.votes, method)) as advance:
         study = analyse(table.votes, rule, method, advance)
 
-    verdicts = [verdict._replace(form=_AUDIT_FORM) for verdict in study.audit]
+    overlap = [same_items(table.recorded)] if len(table.group_names) > 1 else []
+    if not all(verdict.ok for verdict in overlap):  # shuffled labels are then no test
+        study = replace(study, gaps=[], dividing=[], n_dividing=0)
+    verdicts = [verdict._replace(form=_AUDIT_FORM) for verdict in (*study.audit, *overlap)]
     verdicts += rule.verdicts(_AUDIT_FORM)
     steps = sorted({1, spec.steps, *range(0, spec.steps, spec.record_every)})
     rows = {

@@ -74,7 +74,7 @@ def side_table(
         return None
     if not (name := getattr(keys, f"{key}_id_column") or usual_id):
         raise InputError(
-            "the key 'landscape.item_column' is missing: it names the ids in the table of items"
+            "the key 'landscape.items_id_column' is missing: it names the ids in the table of items"
         )
     format = Format(getattr(keys, f"{key}_sheet"), keys.quotes)
     with naming_the_key({f"{key}_id_column": name}):

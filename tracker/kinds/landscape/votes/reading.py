@@ -64,6 +64,7 @@ class _Cast(NamedTuple):
     items: Cells
     value: Floats
     item_columns: Collection[str] = ()
+    votes: Cells | None = None  # the cells of ratings
 
     @property
     def sides(self) -> int:
@@ -110,6 +111,10 @@ def read_votes(
         "prompt_column": keys.prompt_name if prompt else None,
         "text_column": (keys.text_a_column or keys.text_name) if text else None,
     }
+    excluded = _excluded(keys, tables, items.joined, voted.size)
+    if cast.votes:
+        used = ~np.logical_or.reduce([~voted, *excluded.values()])
+        _warn_of_a_code(cast.votes, cast.value, np.flatnonzero(used), usage)
     return RawVotes(
         str(source),
         rater.codes,
@@ -119,7 +124,7 @@ def read_votes(
         cast.items.take(items.first),
         prompt,
         text,
-        _excluded(keys, tables, items.joined, voted.size),
+        excluded,
         items.n_unvoted,
         origin,
     )
@@ -139,7 +144,9 @@ def _read_cast(
         value = values.ratings(found.vote, keys.vote_values, found.raters.separator, NOT_AN_ITEM)
         if not keys.item_columns and not listed:
             refuse_stray_column(found, value)
-        return _Cast(Joined(found.raters, found.row), found.item, value, found.item_columns)
+        return _Cast(
+            Joined(found.raters, found.row), found.item, value, found.item_columns, found.vote
+        )
 
     if keys.layout != "ratings":
         named |= {k: name for k in ("text_a_column", "text_b_column") if (name := getattr(keys, k))}
@@ -147,15 +154,29 @@ def _read_cast(
         table = read_table(source, named.values(), among(wanted), Format(keys.sheet, keys.quotes))
     joined, cells = Joined(table, np.arange(len(table))), [cells_of(table, x) for x in names[1:]]
     if keys.layout == "ratings":
-        return _Cast(
-            joined, cells[0], values.ratings(cells[1], keys.vote_values, table.separator, "")
-        )
+        value = values.ratings(cells[1], keys.vote_values, table.separator, "")
+        return _Cast(joined, cells[0], value, votes=cells[1])
     items = stacked(cells[0], cells[1])
     if keys.layout == "chosen":
         return _Cast(joined, items, np.ones(len(table)))
     return _Cast(
         joined, items, values.winners(cells[2], items, (names[1], names[2]), keys.vote_values)
     )
+
+
+def _warn_of_a_code(cells: Cells, value: Floats, rows: Ints, usage: Usage) -> None:
+    """Name a rating so far off the scale that it may stand for a missing one, as 999 does."""
+    if not rows.size:
+        return
+    low, high = np.quantile(value[rows], [0.05, 0.95])
+    far = rows[np.maximum(value[rows] - high, low - value[rows]) > 10 * (high - low)]
+    if high > low and far.size:
+        code = cells.at(far[0])
+        usage.remark(
+            f"{cells.place(int(far[0]))}: the vote {code} is far from most, which run from "
+            f"{low:.3g} to {high:.3g}, and it may decide the temperature and the gains. If it "
+            f'stands for no vote, set vote_values = {{ "{code}" = "skip" }}.'
+        )
 
 
 def _refuse_long_table(rater: Cells, source: object) -> None:

@@ -24,6 +24,7 @@ _REFUSED = {
     "q": "give a group of raters its share in a table, such as [groups.young] with share = 0.3",
     "group_names": "name a group in a table, such as [groups.young] with values = [...]",
     "init": "the model starts with equal mass on all items",
+    "samples": "to study finite samples, retrain on them: put the votes' keys under [model]",
 }
 _IDLE = dict.fromkeys(("audit_form", "refine", "k_method", "n_mc"), "votes have their own method")
 _FINITE_K = (
@@ -56,7 +57,7 @@ def resolve(point: Row, planning: Planning) -> Job:
     if spec.k or spec.choice == "best":
         raise InputError(f"the key {'k' if spec.k else 'choice'!r} cannot be used: {_FINITE_K}")
     extensions = spec.extensions()
-    keys = validate(VotesType, spec.landscape | {"type": "votes"}, planning.table)
+    keys = VotesType.read(spec.landscape, planning.table)
     groups = read_vote_groups(spec.groups)
     table = votes_for(keys, groups, planning)
 

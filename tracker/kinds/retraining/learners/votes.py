@@ -24,7 +24,6 @@ from tracker.kinds.retraining.learners.base import (
 )
 from tracker.kinds.retraining.learners.table import on_atoms
 from tracker.specs.planning import Planning
-from tracker.specs.validation import validate
 
 _OF_A_RETRAINED_GROUP = {"schedule", "good", "top", "eps"}
 _CLUSTERS = " (clusters of these same votes, which inflates their gap)"
@@ -60,7 +59,7 @@ class Votes(LearnerType):
         from tracker.kinds.landscape.votes.grouping import shares_of
         from tracker.kinds.landscape.votes.source import resolved_keys, votes_for
 
-        keys = validate(VotesType, point["model"] | {"type": "votes"}, planning.table)
+        keys = VotesType.read(point["model"], planning.table)
         given = point.get("groups")
         groups = read_vote_groups(given, _OF_A_RETRAINED_GROUP)
         table = votes_for(keys, groups, planning)
