@@ -37,7 +37,7 @@ _WIDEST = 0.75  # for the intervals of later steps, in standard deviations
 _FEW_PROMPTS, _EMPTY = 200, 4.0
 # Later steps also end at this `Curve.strength`. Beyond it, a rare reply that pleases every group
 # can take over the population without a trace in the table.
-_STRONGEST = 2.7
+_STRONGEST = 2.2
 _TIES_AT_AN_END = 5  # so many rows with the best or worst reward show that the scale ends there
 
 # A ratio is by how much a gain's growth shrinks when the replies double. It is 1/2 if the bias
@@ -106,8 +106,8 @@ def _steps(subsets: Subsets, curation: Curation) -> Iterator[Forecast]:
     curating = np.any([shares for _, shares in curation.phases], axis=0)
     unevenness, room = float(subsets.unevenness()[curating].max()), _room(subsets)
     unbounded = _unbounded(subsets, curation, curating & np.isinf(room[1]))
-    # The bootstrap understates the error of a skewed mean of few prompts.
-    stretch = stdtrit(subsets.prompts - 1, 0.975) / 1.96 * (1 + 5 / subsets.prompts)
+    # The bootstrap understates the error of a skewed mean, most of all with few prompts.
+    stretch = stdtrit(subsets.prompts - 1, 0.975) / 1.96 * (1.07 + 3 / subsets.prompts)
     alone = _each_curator_alone(subsets, curation, curating)
     walks = zip(*(subsets.curves(each) for each in [curation, *alone]), strict=True)
     shared_errors = subsets.shared_errors(curation)

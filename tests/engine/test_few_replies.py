@@ -195,3 +195,20 @@ def test_many_small_prompts_choose_among_k_as_each_does_alone(k, temperature):
     among = choice.AmongK(pool, k)
     alone = [[x.log_H(p, k) for x in each] for each, p in zip(among._rules, log_p, strict=True)]
     assert among.log_H(log_p) == pytest.approx(np.array(alone), abs=1e-9)
+
+
+@pytest.mark.parametrize("rule", ["own", "maxmin", "pooled"])
+def test_a_reward_that_never_varies_has_no_gain_and_harms_no_other(rule):
+    own = table(SHAPES["bounded"], OPPOSED, np.random.default_rng(0), 60, (4, 6))
+    rewards = np.vstack([own.scores.rewards, np.ones(own.scores.log_p0.size)])
+    three = Population(own.scores._replace(rewards=rewards), [Group("sd"), Group("sd"), Group()], 3)
+    found = sample_check.supported(three, Curation(((0, (0.6, 0.4, 0.0)),), rule=rule), 1)
+    assert np.isfinite(found.gains[1][:2]).all() and np.isnan(found.gains[1][2]).all()
+
+
+def test_real_data_alone_gains_nothing_and_a_schedule_is_followed():
+    own = table(SHAPES["bounded"], INDEPENDENT, np.random.default_rng(0), 200, temperature=2)
+    assert not few_replies.forecast(own, curation_of(INDEPENDENT, real_share=1), 3).ends().any()
+    in_turn = Curation(((0, (1.0, 0.0)), (1, (0.0, 1.0))))
+    truth = true_gains(SHAPES["bounded"], INDEPENDENT, in_turn, 2, prompts=1)
+    assert covers(few_replies.forecast(own, in_turn, 3), truth).all()
