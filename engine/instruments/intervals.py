@@ -65,7 +65,7 @@ class Mean(NamedTuple):
         each = []
         for below, above, freedom, growth in self.errors:
             t = abs(self.value) / (below if self.value > 0 else above)
-            t /= max(t / stdtrit(freedom, 1 - ALPHA / 2), 1) ** (growth / (1 + growth))
+            t /= max(t / float(stdtrit(freedom, 1 - ALPHA / 2)), 1) ** (growth / (1 + growth))
             each.append(2 * float(stdtr(freedom, -t)))
         return max(each, default=math.nan)
 

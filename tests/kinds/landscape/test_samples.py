@@ -166,7 +166,8 @@ def test_a_run_that_overlooked_the_prompts_is_replaced(local, from_an_earlier_re
 def test_different_tables_of_one_name_are_compared_apart(local):
     columns = {"a": A, "b": B}
     for first, second in "ab", "ba":
-        local.launch(spec_for(columns, {"x": {"column": first}, "y": {"column": second}}))
+        groups = {"x": {"column": first}, "y": {"column": second}}
+        local.launch(spec_for(columns, groups, name=first))  # in one experiment, it is a correction
     titles = {row["family"] for row in local.json("compare", "groups")}
     assert titles == {f"s.csv (columns {each}), with x and y" for each in ("a, b", "b, a")}
     local.launch(
