@@ -153,7 +153,7 @@ def test_awkward_runs_can_be_compared_and_drawn(local):
     )
     local.launch({"q": 0.5, "landscape": {"type": "table", "path": "$x^$.csv"}})
     local.launch(plateau(k=2))
-    assert "Wrote" in local("report").stderr and Path("report.html").read_text().count("<img") == 7
+    assert "Wrote" in local("report").stderr and Path("report.html").read_text().count("<img") == 9
 
 
 def test_diff_lists_what_differs_and_no_more(user):

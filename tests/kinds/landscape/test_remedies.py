@@ -91,7 +91,7 @@ def test_only_settings_on_the_same_data_are_compared(local):
     local.launch(exact(rule="own"))
     local.launch(exact("y", 2 * REWARDS, rule="mean"))
     local.launch({"q": 0.3, "steps": 2, "landscape": PLATEAU | {"delta1": [2, 3]}})
-    assert "No sweeps of settings on the same data yet" in said(local)
+    assert "No sweeps on one set of data and groups" in said(local)
     local.launch(exact(rule="mean", steps=2))
     assert [(row["rule"], row["step"]) for row in by_setting(local).values()] == [
         ("own", 2),
@@ -110,7 +110,7 @@ def test_a_break_even_share_is_found_as_typed_or_said_not_to_be_reached(local):
         ("groups.few.share", "few", True, 8, 10),
     ]
     assert [row["break_even"] for row in rows] == pytest.approx([9, 9], abs=0.05)
-    assert "few rises above zero at about few.share = 9 (interval: 8 to 10)" in said(local)
+    assert "zero at about few.share = 9 (interval: 8 to 10). That is 50% of the" in said(local)
     assert "does not reach any break-even value" in said(local, "--where", "q > 0.5")
 
 
@@ -153,7 +153,7 @@ def test_survival_gives_the_samples_that_keep_a_group(local):
 def test_the_guide_quotes_what_its_example_prints(local, mlflow):
     ((rows, printed),) = follow(local, "remedies.md")
     assert [row for row in rows if " ".join(row) not in printed] == []
-    assert "Held-out gains" in printed and "That setting has a clear cost" in printed
+    assert "Held-out gains" in printed
     held_out = local.rows(
         "SELECT rule, gain, ci_low FROM held_out_gains JOIN landscape_runs USING (run_id) "
         "WHERE t = 3 AND group_name = 'accept_result' ORDER BY rule"

@@ -14,7 +14,7 @@ from tracker.kinds.landscape.summary import wording
 
 _KEYS = ("real_share", "kl", "samples")  # and the shares
 _COLUMNS = """family key held_fixed group_name outcome break_even ci_low ci_high rises sweep_from
-    sweep_to"""
+    sweep_to share_of_all"""
 _MOST_SENTENCES = 3
 
 # A run's estimate for the group at a place, with the ends of its 95% interval.
@@ -46,8 +46,19 @@ def break_evens(family: Family, estimates: Estimates, threshold: Threshold) -> l
                 own = crossings(np.array(x, float), y, low, high, threshold.level)
                 side = "stays above" if y.mean() >= threshold.level else "stays below"
                 rows = [*map(_row, own)] or [_row(Crossing(*[None] * 4)) | {"outcome": side}]
+                for row in rows:
+                    row["share_of_all"] = _normalised(family, runs[x[-1]], key, row["break_even"])
                 found += [head | {"group_name": name} | row for row in rows]
     return found
+
+
+def _normalised(family: Family, run: Run, key: str, value: float | None) -> float | None:
+    """A typed share as a part of all shares, if the typed ones do not add up to 1."""
+    if value is None or key not in family.shares:
+        return None
+    if run.keys[key] == run.groups[family.shares.index(key)]["share"]:
+        return None
+    return value / (value + sum(run.keys[other] for other in family.shares if other != key))
 
 
 def _row(crossing: Crossing) -> Row:
@@ -96,6 +107,8 @@ def findings(rows: Sequence[Row], threshold: Threshold) -> Iterator[str]:
                 f"{subject} {f'may {verb}' if is_open else f'{verb}s'} {side} {level} at about "
                 f"{key} = {_number(row['break_even'])} (interval: {_interval(row)})."
             )
+            if row["share_of_all"] is not None:
+                words += f" That is {row['share_of_all']:.0%} of the curation."
             yield words + " The interval goes beyond the sweep, which may not reach it." * is_open
         else:
             yield (
@@ -110,7 +123,9 @@ def findings(rows: Sequence[Row], threshold: Threshold) -> Iterator[str]:
         for name in dict.fromkeys(row["group_name"] for row in own):
             outcomes = {row["outcome"] for row in own if row["group_name"] == name}
             if outcomes <= {"stays above", "stays below"}:
-                sides[name] = "stays on one side of" if len(outcomes) > 1 else outcomes.pop()
+                sides[name] = (
+                    "stays, by the setting, above or below" if len(outcomes) > 1 else outcomes.pop()
+                )
         if sides:
             stays = [
                 f"{side} {level} for {wording.some([g for g in sides if sides[g] == side])}"

@@ -98,7 +98,7 @@ def answer(db: Database, request: ComparisonRequest) -> Remedies:
         "differences": table("Differences from the baseline", _group_rows, _shown_group),
         "break_even": break_even.table(crossings, sql, _ZERO),
     }
-    about = "sweeps of settings on the same data"
+    about = "sweeps on one set of data and groups (`tracker compare groups` covers others)"
     return Remedies(about, lambda: iter(findings()), tables, advice=_ADVICE, compared=compared)
 
 

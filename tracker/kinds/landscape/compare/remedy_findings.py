@@ -10,6 +10,7 @@ from tracker.kinds.landscape.compare.settings import ComparedSettings, Setting
 from tracker.kinds.landscape.summary import wording
 
 _MOST_NAMED = 4
+_TIE = 5e-4  # gains this close are printed alike
 _SIMILAR_KL = 0.02  # as a share of the larger
 
 
@@ -78,6 +79,8 @@ def _verdicts(compared: ComparedSettings) -> Iterator[str]:
         return words + f" That setting has a clear cost: {wording.some(costs)}." * bool(costs)
 
     ranked = sorted(compared.settings[1:], key=lambda each: -difference(each).value)
+    slight = those("slightly better")
+    much = " more than slightly" * bool(slight)
     if better := those("better"):
         helps = (Help(s, difference(s), compared.at_equal_divergence(s)) for s in better)
         best = next(helps)
@@ -92,11 +95,16 @@ def _verdicts(compared: ComparedSettings) -> Iterator[str]:
             yield f"Another estimate is larger, but could be chance: {unclear(ranked[0])}"
     elif untold := those("cannot tell"):
         yield (
-            "The data cannot tell whether any setting helps the worst-off group. The largest "
-            f"estimate is {unclear(untold[0])}"
+            f"The data cannot tell whether any setting helps the worst-off group{much}. The "
+            f"largest estimate is {unclear(untold[0])}"
         )
     else:
-        yield "No setting helps the worst-off group."
+        yield f"No setting helps the worst-off group{much}."
+    if slight:
+        yield (
+            f"The help is clear but slight with {named(slight)}: up to "
+            f"{with_interval(difference(slight[0]))}."
+        )
     if worse := those("worse"):
         words = f"The worst-off group does worse than at the baseline with {named(worse[::-1])}."
         if equal := compared.at_equal_divergence(worse[-1]):
@@ -127,11 +135,18 @@ def _help(compared: ComparedSettings, own: Help, lead: str) -> Iterator[str]:
     others = others[: wording.MOST_NAMED]
     if not others or (setting.shares == baseline.shares).all():
         others.append(f"{with_interval(differences.weighted)} in the share-weighted gain")
-    yield (
+    helped, place = compared.names[baseline.worst_place], baseline.worst_place
+    words = (
         f"{lead} {compared.label(setting)}: the lowest gain changes by "
-        f"{with_interval(own.difference)}, to {number(setting.worst_off.value)} for "
-        f"{compared.names[setting.worst_place]}. The change is {listing(others)}."
+        f"{with_interval(own.difference)}. The gain for {helped} goes from "
+        f"{number(baseline.worst_off.value)} to {number(setting.gains[place].value)}"
     )
+    if setting.worst_off.value < setting.gains[place].value - _TIE:
+        words += (
+            f", and {compared.names[setting.worst_place]} is then the worst off, at "
+            f"{number(setting.worst_off.value)}"
+        )
+    yield f"{words}. The change is {listing(others)}."
     yield _distance(compared, own)
 
 

@@ -31,6 +31,7 @@ _PLAIN: Mapping[str, Any] = {
     "data": "replace",
 }
 _STEPS_OF_A_PATH = 16
+_SLIGHT_OF_ERROR, _SLIGHT_OF_GAIN = 0.2, 0.05
 _LEAST_EXACT, _ROUNDING = 5e-4, 1e-9  # smaller differences count as none
 
 
@@ -140,10 +141,18 @@ class ComparedSettings:
         shares = setting.shares, self.settings[0].shares
         return remedies.differences(gains, baseline, shares, len(self.settings) - 1)
 
+    @cached_property
+    def _slight(self) -> float:
+        """Pairing can make a difference clear that is tiny beside the gains and their error."""
+        baseline = self.settings[0]
+        lowest, largest = baseline.worst_off, max(abs(each.value) for each in baseline.gains)
+        return min(_SLIGHT_OF_ERROR * (lowest.value - lowest.low), _SLIGHT_OF_GAIN * largest)
+
     def verdict(self, difference: Interval) -> str:
         """Whether a difference is better, worse, the same, or one of which the data cannot tell."""
         if difference.low > self.negligible or difference.high < -self.negligible:
-            return "better" if difference.value > 0 else "worse"
+            slightly = "slightly " * (abs(difference.value) < self._slight)
+            return slightly + ("better" if difference.value > 0 else "worse")
         return "same" if max(difference.high, -difference.low) <= self.negligible else "cannot tell"
 
     @cached_property
