@@ -79,6 +79,8 @@ def test_groups_that_judged_different_items_get_no_gap(local, crossing):
     assert local.count("group_gaps") == local.count("dividing_items") == 0
     assert "judged different items" in local.api.show(run)["finding"]
     assert "judged different" in " ".join(local("compare", "groups").stdout.split())
+    local.launch(spec(keys, real_share=0.1))
+    assert "judged different" in " ".join(local("compare", "remedies").output.split())
 
 
 def test_a_vote_far_off_the_scale_is_named_with_its_row(local):

@@ -95,6 +95,7 @@ SELECT r.run_id, r.name, l.file_name, g.group_name, g.column_name, g.share, g.sd
     WHEN l.horizon = 0 AND l.steps > 0 THEN 'whose sample supports no forecast'
     WHEN {fails("solver_converged")} THEN 'whose solver did not converge'
     WHEN {fails("enough_raters")} THEN 'with too few raters in a group'
+    WHEN {fails("same_items")} THEN 'whose groups judged different items'
     END AS left_out,
   CAST(r.spec AS TEXT) AS spec
 FROM runs r
