@@ -10,10 +10,11 @@ multiple of three, since each length takes some seconds to compile.
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numba import njit
-from numba.cpython.unsafe.tuple import tuple_setitem as put
+from numba import njit, types
+from numba.extending import intrinsic
 
 from tracker.engine.numerics import Floats
 
@@ -41,6 +42,21 @@ _loop = njit(
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
 )
+
+
+@intrinsic
+def put(typing: Any, numbers: Any, index: Any, value: Any) -> Any:
+    """A tuple with another value at one index, for compiled code."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        found, wanted, new = arguments
+        for place in range(len(numbers)):
+            is_wanted = builder.icmp_unsigned("==", wanted, wanted.type(place))
+            chosen = builder.select(is_wanted, new, builder.extract_value(found, place))
+            found = builder.insert_value(found, chosen, place)
+        return found
+
+    return numbers(numbers, types.intp, types.float64), generate
 
 
 def padding(n_groups: int) -> Numbers:
