@@ -151,7 +151,7 @@ def test_a_plug_in_reader_gets_its_key_and_the_history_does_not(local, monkeypat
         api_key: str
 
         @classmethod
-        def make(cls, settings, hints, kept):
+        def make(cls, settings, hints, cache):
             raise TrackerError(f"its key has {len(settings['api_key'])} characters")
 
     monkeypatch.setitem(READERS._built_in, "keyed", f"{__name__}:Keyed")

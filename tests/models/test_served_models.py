@@ -108,7 +108,7 @@ class Hosted(ModelReader):
     liked: ClassVar = 0
 
     @classmethod
-    def make(cls, settings, hints, kept):
+    def make(cls, settings, hints, cache):
         return cls.model_construct(**settings)
 
     def read(self, questions, asking):

@@ -151,7 +151,7 @@ class Answer:
     about: str
     findings: Callable[[], Iterator[str]]
     tables: dict[str, AnswerTable]
-    lacking: dict[str, str] = field(default_factory=dict)  # tables, by what they would need
+    unavailable: dict[str, str] = field(default_factory=dict)  # tables, by what they would need
     example: str | None = None  # a bundled spec that makes such runs; None for the default one
     advice: str | None = None  # how to make such runs, where no spec does
     question: str = ""  # `answer_to` fills in the rest
@@ -160,8 +160,8 @@ class Answer:
 
     def table(self, name: str | None) -> AnswerTable:
         """Return the table of this name, or the main one for None."""
-        if name in self.lacking:
-            raise InputError(f"the table {name!r} needs {self.lacking[name]}")
+        if name in self.unavailable:
+            raise InputError(f"the table {name!r} needs {self.unavailable[name]}")
         if name and name not in self.tables:
             raise InputError(
                 f"there is no table {name!r} in this answer. {suggest(name, self.tables)}"
@@ -173,7 +173,7 @@ def _without_empty_columns(rows: list[Row]) -> Rows:
     return Rows.of(rows, [key for key in rows[0] if any(row[key] is not None for row in rows)])
 
 
-def ask_rows(db: Database, sql: str) -> list[Row]:
+def query_rows(db: Database, sql: str) -> list[Row]:
     """Run a query, and return its rows as dicts."""
     return list(fetch(db, sql).dicts())
 

@@ -16,7 +16,7 @@ from tracker.analysis.answer import (
     ComparisonRequest,
     UnmatchedOptionError,
     answer_to,
-    ask_rows,
+    query_rows,
 )
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_intro import failed_audits, introduction
@@ -46,7 +46,7 @@ def write_report(db: Database, request: ComparisonRequest, path: Path) -> bool:
     query = (
         f"SELECT {states} AS state, count(*) AS n FROM runs {request.filters.clause()} GROUP BY 1"
     )
-    if not (totals := ask_rows(db, f"{query} ORDER BY 2 DESC, 1")):
+    if not (totals := query_rows(db, f"{query} ORDER BY 2 DESC, 1")):
         return False
     sections: dict[str, Row] = {}
     for question, comparison in comparisons().items():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tracker.analysis.answer import ask_rows
+from tracker.analysis.answer import query_rows
 from tracker.analysis.filters import Filters
 from tracker.analysis.one_run import one_run
 from tracker.analysis.report_part import report_part
@@ -29,7 +29,7 @@ def introduction(
     """Build the report's introduction: a sentence for each kind, and three main findings."""
     query = f"""SELECT kind, count(*) AS n FROM runs {filters.clause(_LIVE)}
         GROUP BY 1 ORDER BY 2 DESC, 1"""
-    kinds = [(manifest_of(row["kind"]), row["n"]) for row in ask_rows(db, query)]
+    kinds = [(manifest_of(row["kind"]), row["n"]) for row in query_rows(db, query)]
     overviews = [report_part(manifest).overview(db, filters, n) for manifest, n in kinds]
     # A kind without comparisons of its own leads with those of the shared tables.
     owned = {each.name for manifest, _ in kinds for each in manifest.comparisons}
@@ -55,7 +55,7 @@ def failed_audits(db: Database, filters: Filters) -> list[Row]:
         FROM audit_verdicts JOIN run_details d USING (run_id)
         {filters.clause(deciding, run_id="d.run_id")}
         GROUP BY clause ORDER BY 2 DESC, 1 LIMIT {_MOST_CLAUSES}"""
-    rows = ask_rows(db, query)
+    rows = query_rows(db, query)
     examples = (one_run(db, row["run_id"]) for row in rows)
     return [
         row | {"name": each.run["name"], "why": each.summary.failures[row["clause"]]}

@@ -44,7 +44,7 @@ class Job(NamedTuple):
     group: str | None = None  # jobs of one group are computed in a row, as when they share a model
     action: str = "compute"  # what a dry run says will be done
     error: str | None = None  # why it is known to fail; the launch's other runs go on
-    stays_here: str | None = None  # why it cannot go to a cluster
+    local_only_reason: str | None = None  # why it cannot go to a cluster
     tags: Mapping[str, str] = _NONE
     place: int = 0  # its position in the plan
 

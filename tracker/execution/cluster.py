@@ -38,8 +38,8 @@ def _compute(plan: Plan, address: str) -> Generator[workers.Done, None, None]:
     import distributed
 
     for job in plan.jobs.missing():
-        if job.stays_here:
-            raise InputError(f"{job.name}: {job.stays_here}, or leave out --scheduler")
+        if job.local_only_reason:
+            raise InputError(f"{job.name}: {job.local_only_reason}, or leave out --scheduler")
     try:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:

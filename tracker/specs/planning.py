@@ -22,4 +22,4 @@ class Planning:
     table: str = "landscape"  # the table of the spec that describes a landscape, for messages
     allow_code: bool = False  # whether Python source that the spec itself holds may be run
     usage: Usage = field(default_factory=Usage)
-    kept: dict[Any, Any] = field(default_factory=dict)  # a cache for landscape types and readers
+    cache: dict[Any, Any] = field(default_factory=dict)  # for landscape types and readers

@@ -27,7 +27,7 @@ class Planted(ModelReader):
     serving: ClassVar[str] = "m-january"
 
     @classmethod
-    def make(cls, settings, hints, kept):
+    def make(cls, settings, hints, cache):
         return cls.model_construct(**settings)
 
     def read(self, questions, asking):

@@ -1,6 +1,6 @@
 """What instrument runs contribute to the report."""
 
-from tracker.analysis.answer import ask_rows
+from tracker.analysis.answer import query_rows
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_part import Overview, ReportPart
 from tracker.core.text import count, listing
@@ -17,7 +17,7 @@ _REPORT_TABLES = {
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     """What some instrument runs studied. Effects lead if any model was treated."""
-    runs = ask_rows(
+    runs = query_rows(
         db, f"{PROFILED} SELECT * FROM profiled {filters.clause()} ORDER BY subject, instrument"
     )
     models, instruments = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tracker.analysis.answer import ask_rows
+from tracker.analysis.answer import query_rows
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_part import Overview, ReportPart
 from tracker.core.rows import Row
@@ -17,7 +17,7 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
             min(n_groups) AS fewest, max(n_groups) AS most, count(file_name) AS tables,
             count(*) FILTER (WHERE sample OR audit_form = 'groups') AS beyond
         FROM landscape_runs {filters.clause()} GROUP BY 1, 2 ORDER BY 3 DESC, 2"""
-    rows = ask_rows(db, query)
+    rows = query_rows(db, query)
     parts = [
         describe(own)
         for describe, on_votes in ((_of_votes, True), (_of_scores, False))

@@ -1,6 +1,6 @@
 """What retraining runs contribute to the report."""
 
-from tracker.analysis.answer import ask_rows
+from tracker.analysis.answer import query_rows
 from tracker.analysis.filters import Filters
 from tracker.analysis.report_part import Overview, ReportPart
 from tracker.core.text import count, listing
@@ -11,7 +11,7 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     """Say what the runs studied. Survival comes first if there are enough seeds for a chance."""
     query = f"""SELECT model, max(rounds) AS rounds, count(DISTINCT replicate_id) AS settings
         FROM retraining_runs {filters.clause()} GROUP BY model ORDER BY count(*) DESC, model"""
-    rows = ask_rows(db, query)
+    rows = query_rows(db, query)
     settings = sum(row["settings"] for row in rows)
     studied = (
         f"A model ({listing([row['model'] for row in rows], 4)}) was retrained on its own "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named, query_rows
 from tracker.core.catalog import manifests
 from tracker.core.rows import Row, Rows
 from tracker.core.summary import stored_value, thinned
@@ -34,7 +34,7 @@ class ResultsAnswer(Answer):
     def curves(self, most_runs: int, most_series: int) -> Curves:
         logged = "EXISTS (SELECT 1 FROM run_metrics m WHERE m.run_id = c.run_id)"
         query = f"SELECT * FROM ({self.runs_query}) c WHERE {logged} ORDER BY created_at, run_id"
-        if not (runs := ask_rows(self.db, query)):
+        if not (runs := query_rows(self.db, query)):
             return Curves([], {}, 0, 0)
         ids = [run["run_id"] for run in runs[-most_runs:]]
         query = "SELECT DISTINCT key FROM run_metrics WHERE run_id IN :ids"
@@ -87,7 +87,7 @@ FROM chosen JOIN run_metrics USING (run_id) WHERE value IS NULL OR abs(value) > 
     }
 
     def findings() -> Iterator[str]:
-        (n,) = ask_rows(db, totals)
+        (n,) = query_rows(db, totals)
         if n["runs"]:
             states = {
                 "passed every check": n["passed"],
@@ -98,11 +98,11 @@ FROM chosen JOIN run_metrics USING (run_id) WHERE value IS NULL OR abs(value) > 
             yield f"Of {count(n['runs'], 'finished run')}, {parts}."
         for row in tables["checks"].head(db)[:1] if n["failed"] else ():
             yield f"For example, the check {row['clause']!r} failed in run {named(row)}."
-        if diverged := ask_rows(db, not_finite)[0]["n"]:
+        if diverged := query_rows(db, not_finite)[0]["n"]:
             yield f"In {count(diverged, 'run')}, a series has points that are NaN or infinite."
         ended_badly = _chosen(request, "status = 'failed' AND NOT void AND NOT conflict")
         failed = f"SELECT count(*) AS n FROM ({ended_badly}) f"
-        if stopped := ask_rows(db, failed)[0]["n"]:
+        if stopped := query_rows(db, failed)[0]["n"]:
             yield (
                 f"Left out: {count(stopped, 'run')} that ended in an error. "
                 "`tracker runs --status failed` lists them."

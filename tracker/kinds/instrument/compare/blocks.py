@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from tracker.analysis.answer import Answer, ComparisonRequest, ask_rows
+from tracker.analysis.answer import Answer, ComparisonRequest, query_rows
 from tracker.core.rows import Row
 from tracker.core.text import suggest
 from tracker.engine.instruments.readings import NO_PERSONA
@@ -42,7 +42,7 @@ class Blocks:
             FROM profiled r JOIN instruments i USING (instrument_id) {request.filters.clause()}
             ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, subject,
             series NULLS FIRST, step NULLS FIRST, model, system NULLS FIRST, dose, run_id"""
-        found = ask_rows(db, query)
+        found = query_rows(db, query)
         self.controls = [run for run in found if run["control"]]
         if hidden := {run["run_id"] for run in self.controls}:
             found = [run for run in found if run["run_id"] not in hidden]
@@ -51,7 +51,7 @@ class Blocks:
             )
         self._failures: dict[str, list[Row]] = {}
         failed = among(run for run in found if not run["audit_ok"])
-        for row in ask_rows(db, f"SELECT * FROM audit_verdicts WHERE NOT ok AND {failed}"):
+        for row in query_rows(db, f"SELECT * FROM audit_verdicts WHERE NOT ok AND {failed}"):
             self._failures.setdefault(row["run_id"], []).append(row)
         ways = Counter(
             key[:2] for key in {(r["instrument_id"], r["asking"], r["asking_id"]) for r in found}
@@ -133,14 +133,16 @@ class BlocksAnswer(Answer):
         found: dict[str, list[Row]] = {b[0]["instrument_id"]: [] for b in self.blocks.runs.values()}
         ids = ", ".join(map(literal, found)) or "NULL"
         query = f"SELECT * FROM human_norms WHERE instrument_id IN ({ids}) ORDER BY country"
-        for row in ask_rows(self.db, query):
+        for row in query_rows(self.db, query):
             found[row["instrument_id"]].append(row)
         return found
 
 
 def profiles_of(db: Database, runs: Iterable[Row]) -> dict[str, dict[str, Row]]:
     """These runs' scores, by run and dimension. The view `profiles` would leave out controls."""
-    rows = ask_rows(db, f"SELECT * FROM all_profiles WHERE {among(runs)} ORDER BY run_id, position")
+    rows = query_rows(
+        db, f"SELECT * FROM all_profiles WHERE {among(runs)} ORDER BY run_id, position"
+    )
     return {
         run_id: {row["dimension"]: row for row in own}
         for run_id, own in groupby(rows, itemgetter("run_id"))

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from tracker.analysis.answer import ask_rows
+from tracker.analysis.answer import query_rows
 from tracker.core.rows import Row, Rows
 from tracker.core.text import listing, plain, stored_json
 from tracker.engine.instruments import effects
@@ -49,7 +49,7 @@ def of_treatments(db: Database, treated: Treated, doses: Rows) -> Rows:
     runs = [run for pair in treated.pairs for run in (pair.run, pair.baseline)]
     scores = ItemScores(db, runs)
     frames: dict[tuple[str, str], dict[str, float]] = {}
-    for row in ask_rows(db, f"SELECT * FROM frame_scores WHERE {among(runs)}"):
+    for row in query_rows(db, f"SELECT * FROM frame_scores WHERE {among(runs)}"):
         score = np.nan if row["score"] is None else row["score"]
         frames.setdefault((row["run_id"], row["dimension"]), {})[row["frame"]] = score
     signs = _signs(db, [pair.run for pair in treated.pairs])
@@ -77,7 +77,7 @@ def _signs(db: Database, runs: list[Row]) -> dict[tuple[tuple[str, ...], str], F
     """The signs of the items that these runs asked, by dimension. Nominal items have none."""
     one_each = {_questions(run): run for run in runs if run["kind"] == "ordinal"}
     asked = {run["run_id"]: key for key, run in one_each.items()}
-    rows = ask_rows(db, scores_query(f"WHERE {among(one_each.values(), 's.run_id')}"))
+    rows = query_rows(db, scores_query(f"WHERE {among(one_each.values(), 's.run_id')}"))
     return {
         (asked[run_id], name): np.array([row["sign"] for row in own], float)
         for (run_id, name), own in groupby(rows, itemgetter("run_id", "dimension"))

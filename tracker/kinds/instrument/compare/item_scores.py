@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from tracker.analysis.answer import ask_rows
+from tracker.analysis.answer import query_rows
 from tracker.core.rows import Row
 from tracker.engine.instruments.intervals import Mean, are_coarse, means
 from tracker.engine.numerics import Floats
@@ -21,7 +21,9 @@ class ItemScores:
         query = f"""SELECT run_id, dimension, score FROM item_scores WHERE {among(runs)}
             ORDER BY run_id, dimension, item_id"""
         self.of: dict[str, dict[str, Floats]] = {}
-        for (run_id, name), own in groupby(ask_rows(db, query), itemgetter("run_id", "dimension")):
+        for (run_id, name), own in groupby(
+            query_rows(db, query), itemgetter("run_id", "dimension")
+        ):
             self.of.setdefault(run_id, {})[name] = np.array([row["score"] for row in own], float)
 
     def are_coarse(self, *run_ids: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tracker.analysis.answer import AnswerTable, ask_rows
+from tracker.analysis.answer import AnswerTable, query_rows
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, plain
 from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among, with_interval
@@ -107,7 +107,7 @@ ORDER BY instrument, version, {blocks.columns}, dimension, both_ok DESC, model, 
 def _count_tests(db: Database, blocks: Blocks) -> int:
     """How many differences the whole table has between runs that passed their audit."""
     sound = {heading: run for heading, run in blocks.baselines().items() if run["audit_ok"]}
-    rows = ask_rows(db, f"SELECT run_id FROM profiles WHERE {among(sound.values())}")
+    rows = query_rows(db, f"SELECT run_id FROM profiles WHERE {among(sound.values())}")
     others = {
         base["run_id"]: sum(run["audit_ok"] for run in blocks.runs[heading]) - 1
         for heading, base in sound.items()

@@ -13,7 +13,7 @@ from itertools import combinations, groupby
 from operator import itemgetter
 from statistics import fmean
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, differences, listing, plain
 from tracker.kinds import INSTRUMENT
@@ -94,12 +94,14 @@ def intervals(db: Database, runs: Sequence[Row]) -> dict[tuple[str, str], tuple[
     query = f"""{PROFILED} SELECT variant_id FROM profiled WHERE audit_ok
         GROUP BY instrument_id, variant_id
         HAVING count(DISTINCT wording) > 1"""
-    varied = {row["variant_id"] for row in ask_rows(db, query)} & {
+    varied = {row["variant_id"] for row in query_rows(db, query)} & {
         run["variant_id"] for run in runs
     }
     if not (varied := varied - {None}):
         return {}
-    cells = ask_rows(db, cells_query(f"WHERE r.variant_id IN ({', '.join(map(literal, varied))})"))
+    cells = query_rows(
+        db, cells_query(f"WHERE r.variant_id IN ({', '.join(map(literal, varied))})")
+    )
     several = (own for own in _by_dimension(cells) if len({cell["wording"] for cell in own}) > 1)
     return {
         (cell["run_id"], cell["dimension"]): ends
@@ -117,7 +119,7 @@ class Robustness:
             "r.control IS NULL AND r.variant_id IS NOT NULL", run_id="r.run_id"
         )
         self.sql = cells_query(where)
-        self._db, cells = db, ask_rows(db, self.sql)
+        self._db, cells = db, query_rows(db, self.sql)
         self.groups = list(_by_dimension(cells))
         failed = {
             (c["instrument_id"], c["variant_id"], c["run_id"]) for c in cells if not c["audit_ok"]
@@ -126,7 +128,7 @@ class Robustness:
         first = {own[0]["run_id"] for own in self.groups}
         runs = [
             run
-            for run in ask_rows(
+            for run in query_rows(
                 db, f"{PROFILED} SELECT * FROM profiled r {where} ORDER BY instrument_id, run_id"
             )
             if run["run_id"] in first

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracker.analysis.answer import ComparisonRequest, ask_rows
+from tracker.analysis.answer import ComparisonRequest, query_rows
 from tracker.core.rows import Row
 from tracker.engine.instruments import effects
 from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among, profiles_of
@@ -40,7 +40,7 @@ class Treated:
         self.blocks = Blocks(db, request)
         self.chosen = [run for block in self.blocks.runs.values() for run in block]
         query = f"{PROFILED} SELECT * FROM profiled WHERE dose = 0 ORDER BY run_id"
-        unsteered = ask_rows(db, query) if any(map(is_treated, self.chosen)) else []
+        unsteered = query_rows(db, query) if any(map(is_treated, self.chosen)) else []
         self._unsteered = {_all_but_steering(run): run for run in unsteered}
         self._untreated = {_model_and_asking(run): run for run in unsteered if not is_treated(run)}
         self._series: dict[Any, list[Row]] = {}
@@ -49,7 +49,7 @@ class Treated:
         stepped = among(run for run in self.chosen if run["step"] is not None)
         self.trainings = {
             row["run_id"]: row["spec"].get("names", {}).get("training")
-            for row in ask_rows(db, f"SELECT run_id, spec FROM runs WHERE {stepped}")
+            for row in query_rows(db, f"SELECT run_id, spec FROM runs WHERE {stepped}")
         }
         self.alone: list[Row] = []
         baselines = self.blocks.baselines() if self.blocks.baseline else None

@@ -23,7 +23,9 @@ from tracker.specs.files import locate
 from tracker.specs.planning import Planning
 from tracker.specs.validation import AnyCase, Name, Text, Whole
 
-_FOLDER_STAYS = "a cluster's workers cannot see a model's folder. Use a model on a hub or a server"
+_FOLDER_IS_LOCAL = (
+    "a cluster's workers cannot see a model's folder. Use a model on a hub or a server"
+)
 # For the estimate: two CPU cores, the tokens that are a prompt's own, and a thought's extra cost.
 _FLOPS, _OWN_TOKENS, _SLOWER_THINKING = 1e11, 30, 5
 _STEP = re.compile(
@@ -59,7 +61,7 @@ class TransformersReader(ModelReader):
             raise InputError(
                 "with reader.adapter, reader.model is the base model. Remove reader.base_model"
             )
-        models = planning.kept.setdefault(
+        models = planning.cache.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
         models.check_folder(self.model, self.revision, "reader.model")
@@ -102,7 +104,7 @@ class TransformersReader(ModelReader):
         job = {
             "memory": outline.size(self.dtype),
             "group": repr((model.get("base_revision", model["revision"]), self.dtype, self.device)),
-            "stays_here": _FOLDER_STAYS if folders else None,
+            "local_only_reason": _FOLDER_IS_LOCAL if folders else None,
         }
         config = outline.config.get_text_config()
         shape = getattr(config, "num_hidden_layers", 0), getattr(config, "hidden_size", 0)

@@ -38,7 +38,7 @@ class RecordedReader(ReaderType):
         data = digest([reading[:7] for reading in readings])  # they name no server
         planning.inputs[data] = readings
         model = self.model or self._name(planning, data)
-        if (first := planning.kept.setdefault(data, model)) != model:
+        if (first := planning.cache.setdefault(data, model)) != model:
             raise InputError(
                 f"{self.path or self.data}: the same readings would stand for both {first} and "
                 f"{model}. To pair files with names, write a [[reader]] table for each"
@@ -57,7 +57,7 @@ class RecordedReader(ReaderType):
             path = Path(self.path)
             folders = [part for part in path.parent.parts if part not in ("..", "~", path.anchor)]
             return "/".join([*(folders[-1:] if path.is_absolute() else folders), path.stem])
-        return planning.kept.get((self.data, "model")) or f"readings-{data[:8]}"
+        return planning.cache.get((self.data, "model")) or f"readings-{data[:8]}"
 
     def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:
         if (self.path is None) == (self.data is None):
@@ -65,13 +65,13 @@ class RecordedReader(ReaderType):
                 "recorded readings need either reader.path, which names a file, or reader.data, "
                 "which takes a DataFrame"
             )
-        if (key := (self.path, self.data, id(instrument))) not in planning.kept:
+        if (key := (self.path, self.data, id(instrument))) not in planning.cache:
             if isinstance(self.data, str):
-                planning.kept[self.data, "model"], lines = recorded_lines(
+                planning.cache[self.data, "model"], lines = recorded_lines(
                     planning.address, self.type, self.data
                 )
-                planning.kept[key] = check_readings("reader.data", enumerate(lines, 1), instrument)
+                planning.cache[key] = check_readings("reader.data", enumerate(lines, 1), instrument)
             else:
                 source = self.data or locate(planning.folder, str(self.path))
-                planning.kept[key] = read_readings(source, instrument)
-        return planning.kept[key]
+                planning.cache[key] = read_readings(source, instrument)
+        return planning.cache[key]

@@ -104,7 +104,7 @@ class OpenAIReader(ModelReader):
                 f"reader.{setting} has {MASK} where a secret was masked. Give its whole value again"
             )
         shown = masked(sent)["base_url"]
-        if planning.kept.setdefault(("base_url", shown, self.model, self.revision), url) != url:
+        if planning.cache.setdefault(("base_url", shown, self.model, self.revision), url) != url:
             raise InputError(
                 f"two addresses would both be stored as {shown}, without the part that looks like "
                 "a key. If they are different servers, give each its own reader.revision"

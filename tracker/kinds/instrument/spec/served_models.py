@@ -38,9 +38,9 @@ def identify(
     `unchecked` then says why, and no new readings are made.
     """
     settings = ReaderSettings.model_validate(found.settings)
-    if (key := (ServedModels, settings.endpoint)) not in planning.kept:
-        planning.kept[key] = ServedModels(planning.address, settings)
-    models: ServedModels = planning.kept[key]
+    if (key := (ServedModels, settings.endpoint)) not in planning.cache:
+        planning.cache[key] = ServedModels(planning.address, settings)
+    models: ServedModels = planning.cache[key]
     try:
         served = models.current(settings, instrument, found.hints)
     except TrackerError as error:

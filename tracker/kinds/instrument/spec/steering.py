@@ -45,9 +45,9 @@ class SteeringSpec(Strict):
         layers = sorted(set(self.layers or ()))
         _check_layers(layers, depth, "steering.layers")
         model = digest([reader.get(key) for key in ("revision", "base_revision", "dtype")])
-        if (key := ("steering", self.pairs, self.vector, *layers, model)) not in planning.kept:
-            planning.kept[key] = self._source(planning, layers, depth, width, reader)
-        source, hints = planning.kept[key]
+        if (key := ("steering", self.pairs, self.vector, *layers, model)) not in planning.cache:
+            planning.cache[key] = self._source(planning, layers, depth, width, reader)
+        source, hints = planning.cache[key]
         if self.control:  # a control is the same run, whichever vector it is set against
             source, hints = {"layers": source["layers"], "control": self.control}, {}
         elif "control" in source:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracker.analysis.answer import ComparisonRequest, ask_rows
+from tracker.analysis.answer import ComparisonRequest, query_rows
 from tracker.core.rows import Row
 from tracker.engine import remedies
 from tracker.engine.numerics import Floats
@@ -148,7 +148,7 @@ ORDER BY r.run_id, g.position"""
 
     def divergences(self, runs: Sequence[Run], steps: Sequence[int]) -> dict[At, float]:
         query = f"SELECT * FROM step_divergences x WHERE {_at(runs, steps)}"
-        found = {(r["run_id"], r["t"]): r["kl_from_start"] for r in ask_rows(self.db, query)}
+        found = {(r["run_id"], r["t"]): r["kl_from_start"] for r in query_rows(self.db, query)}
         lacking = [run for run in runs if (run.id, steps[-1]) not in found]
         work = sum(_work(run, sum(steps)) for run in lacking)
         if lacking and runs[0].groups[0]["evidence"] != "raters" and self._work + work < _MOST_WORK:

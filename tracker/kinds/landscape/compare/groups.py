@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
 from tracker.core.arguments import check_count
 from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
@@ -124,7 +124,7 @@ class GroupsAnswer(Answer):
 SELECT group_name, t, mass, (mean_reward - mean_start) / nullif(sd_start, 0) AS gain
 FROM group_traces JOIN group_results USING (run_id, group_name)
 WHERE run_id = '{run.groups[0]["run_id"]}' ORDER BY t"""
-        return DrawnFamily(family, run, ask_rows(self.db, trace))
+        return DrawnFamily(family, run, query_rows(self.db, trace))
 
 
 def answer(db: Database, request: ComparisonRequest) -> GroupsAnswer:
@@ -161,7 +161,7 @@ ORDER BY mass_final DESC, run_id, text"""
 
     @cache
     def first_families() -> tuple[list[Family], bool]:
-        rows = ask_rows(db, f"{query(request)} LIMIT {MOST_ROWS + 1}")
+        rows = query_rows(db, f"{query(request)} LIMIT {MOST_ROWS + 1}")
         found = families(rows[:MOST_ROWS], against, db=db)
         return vote_groups.told_apart(found), len(rows) > MOST_ROWS
 

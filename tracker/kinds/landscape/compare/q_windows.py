@@ -7,7 +7,7 @@ from operator import itemgetter
 from textwrap import indent
 from typing import NamedTuple
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named, query_rows
 from tracker.analysis.filters import Filters
 from tracker.core.rows import Row
 from tracker.core.text import count
@@ -94,7 +94,7 @@ class WindowsAnswer(Answer):
                 "landscape": index[key(run)],
                 "outcome": "unsettled" if _is_unsettled(run) else run["outcome"],
             }
-            for run in ask_rows(self.db, query)
+            for run in query_rows(self.db, query)
             if key(run) in index
         ]
         total, cut = sum(row["n_runs"] for row in every), len(shown) < len(every)
@@ -178,7 +178,7 @@ def left_out(db: Database, filters: Filters, what: str) -> Iterator[str]:
     """
     beyond = filters.clause(f"NOT {IN_THE_PAPER}", "landscape_type <> 'votes'")
     query = f"SELECT count(*) AS n FROM landscape_runs {beyond}"
-    if n := ask_rows(db, query)[0]["n"]:
+    if n := query_rows(db, query)[0]["n"]:
         yield (
             f"This leaves out {count(n, 'run')} beyond the paper's setting, for which {what} is "
             "not defined. `tracker compare groups` covers every run."
@@ -191,7 +191,7 @@ SELECT disagreement, audit_ok, count(*) AS runs, count(outcome) AS decided, coun
   count(*) FILTER (WHERE outcome = 'both') AS kept, count(*) FILTER (WHERE NOT settled) AS moving,
   count(*) FILTER (WHERE sample) AS samples, min(run_id) AS run_id
 FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"""
-    if not (cases := ask_rows(db, totals)):
+    if not (cases := query_rows(db, totals)):
         return
     n = {
         key: sum(case[key] for case in cases)
@@ -205,7 +205,7 @@ FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"
         )
     disagreeing = [case for case in cases if case["disagreement"]]
     for case in disagreeing:
-        (one,) = ask_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{case['run_id']}'")
+        (one,) = query_rows(db, f"SELECT run_id, name FROM runs WHERE run_id = '{case['run_id']}'")
         example = f"{'such as ' if case['runs'] > 1 else ''}{named(one)}"
         yield (
             f"In {count(case['runs'], 'run')} with a {'passed' if case['audit_ok'] else 'failed'} "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named, query_rows
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.store.database import Database
@@ -53,9 +53,9 @@ SELECT count(DISTINCT run_id) AS n FROM claim_verdicts
 {request.filters.clause("status = 'unresolved' AND NOT void AND NOT conflict")}"""
 
     def findings() -> Iterator[str]:
-        (n,) = ask_rows(db, totals)
+        (n,) = query_rows(db, totals)
         if n["refined"]:
-            worst, (split,) = table.head(db)[0], ask_rows(db, unresolved)
+            worst, (split,) = table.head(db)[0], query_rows(db, unresolved)
             yield (
                 f"Over {count(n['refined'], 'refined run')}, the largest difference in a mass "
                 f"between two grids is {worst['grid_error']:.3g} ({named(worst)})."

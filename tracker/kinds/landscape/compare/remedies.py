@@ -15,7 +15,7 @@ from tracker.analysis.answer import (
     AnswerTable,
     ComparisonRequest,
     UnmatchedOptionError,
-    ask_rows,
+    query_rows,
 )
 from tracker.core import catalog
 from tracker.core.registry import load
@@ -60,7 +60,7 @@ def answer(db: Database, request: ComparisonRequest) -> Remedies:
 
         return locked
 
-    rows = once(lambda: [ask_rows(db, f"{s.query()} LIMIT {_MOST_ROWS + 1}") for s in sources])
+    rows = once(lambda: [query_rows(db, f"{s.query()} LIMIT {_MOST_ROWS + 1}") for s in sources])
     compared = once(lambda: _compared(db, request, sources, rows()))
 
     @once

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows, named
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named, query_rows
 from tracker.analysis.filters import Filters
 from tracker.core.rows import Row
 from tracker.core.text import count, number
@@ -37,8 +37,8 @@ class RhoAnswer(Answer):
         closest = f"""SELECT * FROM landscape_runs {self.filters.clause("rho_max IS NOT NULL")}
             ORDER BY rho_max DESC LIMIT {_MOST_CURVES}"""
         trace = "SELECT t, rho_t, log_m_t FROM trace_rows WHERE run_id = '{}' ORDER BY t"
-        runs = violating[:_MOST_CURVES] or ask_rows(self.db, closest)
-        traces = [(run, ask_rows(self.db, trace.format(run["run_id"]))) for run in runs]
+        runs = violating[:_MOST_CURVES] or query_rows(self.db, closest)
+        traces = [(run, query_rows(self.db, trace.format(run["run_id"]))) for run in runs]
         return RhoCurves(traces, bool(violating), len(violating) > _MOST_CURVES)
 
 
@@ -63,7 +63,7 @@ FROM landscape_runs {request.filters.clause(IN_THE_PAPER)}"""
     table = AnswerTable("Violations", violations, _run)
 
     def findings() -> Iterator[str]:
-        (n,) = ask_rows(db, totals)
+        (n,) = query_rows(db, totals)
         if n["runs"]:
             yield from counted(n)
         yield from left_out(db, request.filters, "rho")

@@ -79,9 +79,9 @@ class TableType(LandscapeType):
         `rewards` has each group's column, under the key of the spec that names it.
         """
         key = (*(vars(self) | {"eps": None, "sample": None}).values(), *rewards.values(), with_q)
-        if key not in planning.kept:
-            planning.kept[key] = self._describe_once(rewards, planning, with_q)
-        found = planning.kept[key]
+        if key not in planning.cache:
+            planning.cache[key] = self._describe_once(rewards, planning, with_q)
+        found = planning.cache[key]
         keys = found.keys | {"eps": self.eps}
         if self.sample in (None, found.is_sample):
             return found._replace(keys=keys)
@@ -154,7 +154,7 @@ class TableType(LandscapeType):
         )
         if isinstance(source, MemoryTable):
             name = f"table-{table.digest[:8]}"
-        elif planning.kept.setdefault(source.name, self.path) == self.path:
+        elif planning.cache.setdefault(source.name, self.path) == self.path:
             name = source.name
         else:  # files of one name in several folders are told apart by their paths
             name = str(self.path)

@@ -78,9 +78,9 @@ class LandscapeType(Strict):
 
     def describe(self, planning: Planning) -> Description:
         """Describe this landscape for planning. By default, its atoms are built and measured."""
-        if self not in planning.kept:
-            planning.kept[self] = _described_by_atoms(self.model_dump(), self.type, self.atoms())
-        return planning.kept[self]
+        if self not in planning.cache:
+            planning.cache[self] = _described_by_atoms(self.model_dump(), self.type, self.atoms())
+        return planning.cache[self]
 
     def describe_for(self, groups: Groups[Any], planning: Planning) -> Description:
         """Describe it for a spec with `[groups]`. By default it has two rewards, and no more."""

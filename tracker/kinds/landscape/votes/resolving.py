@@ -80,7 +80,7 @@ def resolve(point: Row, planning: Planning) -> Job:
         for name in table.group_names
     ]
     name = " ".join([label_of(table), *_words(given, chosen)])
-    cost = _cost(table, spec, is_new=planning.kept.setdefault(table.digest, point) is point)
+    cost = _cost(table, spec, is_new=planning.cache.setdefault(table.digest, point) is point)
     return make_job(resolved, LANDSCAPE.result_version, name, hints={"groups": labels}, **cost)
 
 

@@ -32,7 +32,7 @@ def votes_for(keys: VoteKeys, groups: Mapping[str, VoteGroup], planning: Plannin
     """The votes, which are read and described to the user once however many points use them."""
     values = [(name, group.values) for name, group in groups.items()]
     given = [x if isinstance(x, MemoryTable) else repr(x) for x in (*vars(keys).values(), values)]
-    if (request := (VoteTable, *given)) not in planning.kept:
+    if (request := (VoteTable, *given)) not in planning.cache:
         try:
             find = _stored if isinstance(keys.data, str) and keys.path is None else _read
             table = find(keys, groups, planning)
@@ -40,8 +40,8 @@ def votes_for(keys: VoteKeys, groups: Mapping[str, VoteGroup], planning: Plannin
             raise InputError(_A_KEY.sub(f"{planning.table}.", str(error))) from None
         if planning.inputs.setdefault(table.digest, table) is table:
             say(_described(table))
-        planning.kept[request] = table
-    return planning.kept[request]
+        planning.cache[request] = table
+    return planning.cache[request]
 
 
 def resolved_keys(keys: VoteKeys, table: VoteTable) -> Row:
@@ -93,7 +93,7 @@ def _read(keys: VoteKeys, groups: Mapping[str, VoteGroup], planning: Planning) -
     if not isinstance(source, Path):
         name, checksums = f"votes-{table.digest[:8]}", {}
     else:  # files of one name in several folders are told apart by their paths
-        is_first = planning.kept.setdefault(source.name, keys.path) == keys.path
+        is_first = planning.cache.setdefault(source.name, keys.path) == keys.path
         name = source.name if is_first else str(keys.path)
         checksums = _checksums(raw, table, keys, groups)
     origin = {"file_name": name, "sheet": keys.sheet, "label": _label(name, keys, planning)}
@@ -112,7 +112,7 @@ def _label(file_name: str, keys: VoteKeys, planning: Planning) -> str:
     words += settings(keys.model_dump(include={*_IN_A_LABEL}, exclude_defaults=True))
     words += ["prompts pooled"] * (keys.prompt_column == "")
     label = " ".join(word for word in words if word)
-    first = planning.kept.setdefault((VoteKeys, label), keys)
+    first = planning.cache.setdefault((VoteKeys, label), keys)
     own = vars(keys).items()
     changed = (k for k, x in own if k not in _NOT_IN_A_LABEL and x != getattr(first, k))
     return " ".join([label, *settings(changed)])

@@ -62,9 +62,9 @@ def _thinned(points: int) -> str:
     return f"WHERE (t.t = x.rounds OR t.t % (1 + (x.rounds - 1) / {points}) = 0)" if points else ""
 
 
-def by_group(ask: ComparisonRequest, points: int = 0) -> str:
+def by_group(request: ComparisonRequest, points: int = 0) -> str:
     """A row for each setting, group and round, with means over the seeds."""
-    return f"""{chosen(ask)}, measured AS (
+    return f"""{chosen(request)}, measured AS (
   SELECT c.replicate_id, g.position, t.t, avg(t.mass) AS mass, min(t.mass) AS mass_least,
     max(t.mass) AS mass_greatest, avg(t.mass * t.mass) AS square,
     avg(t.forecast_mass) AS forecast_mass, avg(t.one_step_mass) AS one_step_mass,
@@ -90,9 +90,9 @@ JOIN group_results g ON g.run_id = s.run_id AND g.position = m.position
 ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, g.position, m.t"""
 
 
-def variety(ask: ComparisonRequest, points: int = 0) -> str:
+def variety(request: ComparisonRequest, points: int = 0) -> str:
     """A row for each setting and round."""
-    return f"""{chosen(ask)}, measured AS (
+    return f"""{chosen(request)}, measured AS (
   SELECT c.replicate_id, t.t, avg(t.n_distinct) AS n_distinct,
     min(t.n_distinct) AS distinct_least, max(t.n_distinct) AS distinct_greatest,
     avg(t.length_entropy) AS length_entropy, min(t.length_entropy) AS entropy_least,
@@ -108,13 +108,13 @@ ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, m.t"""
 
 
 def _settings(
-    db: Database, ask: ComparisonRequest, points: int, renamed: Callable[[Rows], Rows]
+    db: Database, request: ComparisonRequest, points: int, renamed: Callable[[Rows], Rows]
 ) -> list[SettingRounds]:
     def by_setting(query: str) -> dict[str, list[Row]]:
         found = groupby(renamed(fetch(db, query)).dicts(), lambda row: row["replicate_id"])
         return {own: list(rows) for own, rows in found}
 
-    groups, rounds = by_setting(by_group(ask, points)), by_setting(variety(ask, points))
+    groups, rounds = by_setting(by_group(request, points)), by_setting(variety(request, points))
     return [SettingRounds(rows, rounds[own]) for own, rows in groups.items()]
 
 
@@ -129,9 +129,9 @@ def representative_settings(settings: Sequence[SettingRounds], most: int) -> lis
     return [settings[n] for n in sorted(n for rank, n in enumerate(order) if rank in ranks)]
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
+def answer(db: Database, request: ComparisonRequest) -> Forecasts:
     """Set each round's masses beside both forecasts, and give the variety of its samples."""
-    names = cache(lambda: named_by_columns(db, ask))
+    names = cache(lambda: named_by_columns(db, request))
 
     def renamed(rows: Rows) -> Rows:
         found = [
@@ -143,7 +143,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
         return f"{without_seed(row['name'])} ({count(row['seeds'], 'seed')})"
 
     def findings() -> Iterator[str]:
-        settings = _settings(db, ask, 1, renamed)
+        settings = _settings(db, request, 1, renamed)
         shown = representative_settings(settings, _MOST_SETTINGS)
         shared, labels = distinguishing_names([each.name for each in shown])
         if shown[1:] and shared:
@@ -155,27 +155,27 @@ def answer(db: Database, ask: ComparisonRequest) -> Forecasts:
                 f"Those are {_MOST_SETTINGS} of {len(settings):,} settings, from the largest miss "
                 "to the smallest."
             )
-        yield from caveats(db, ask) if settings else ()
+        yield from caveats(db, request) if settings else ()
 
     tables = {
         "groups": AnswerTable(
             "Masses",
-            by_group(ask),
+            by_group(request),
             _group,
             heading,
             renamed,
-            limited=lambda n: f"{by_group(ask, 10)} LIMIT {n}",
+            limited=lambda n: f"{by_group(request, 10)} LIMIT {n}",
         ),
         "variety": AnswerTable(
             "Variety",
-            variety(ask),
+            variety(request),
             _variety,
             heading,
             renamed,
-            limited=lambda n: f"{variety(ask, 10)} LIMIT {n}",
+            limited=lambda n: f"{variety(request, 10)} LIMIT {n}",
         ),
     }
-    curves = cache(lambda: _settings(db, ask, _CURVE_POINTS, renamed))
+    curves = cache(lambda: _settings(db, request, _CURVE_POINTS, renamed))
     return Forecasts("retraining runs", findings, tables, example="finite-samples", curves=curves)
 
 

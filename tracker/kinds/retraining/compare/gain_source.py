@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tracker.analysis.answer import ask_rows
+from tracker.analysis.answer import query_rows
 from tracker.core.rows import Row
 from tracker.engine.remedies import over_seeds
 from tracker.kinds.landscape.compare.families import Run
@@ -53,7 +53,7 @@ JOIN group_traces t USING (run_id, group_name)
 WHERE c.audit = 'passed' AND c.replicate_id IN ({among(list(ids))})
   AND t.t IN ({", ".join(map(str, steps))})"""
         found: dict[At, dict[int, Row]] = {}
-        for row in ask_rows(self.db, query):
+        for row in query_rows(self.db, query):
             seeds = found.setdefault((ids[row["replicate_id"]], row["t"]), {})
             seeds.setdefault(row["seed"], {})[row["group_name"]] = row["gain"]
         measured = {}

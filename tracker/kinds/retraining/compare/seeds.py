@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
-from tracker.analysis.answer import ComparisonRequest, ask_rows
+from tracker.analysis.answer import ComparisonRequest, query_rows
 from tracker.core.rows import Row
 from tracker.core.text import count, differences, listing
 from tracker.kinds.retraining.learners.base import learner_type
@@ -19,7 +19,7 @@ NOT_PASSED = {
 }
 
 
-def chosen(ask: ComparisonRequest) -> str:
+def chosen(request: ComparisonRequest) -> str:
     """A WITH clause that gives the `chosen` runs, and their `settings`.
 
     Two machines can give two runs with one seed, and one of them is then chosen. A run's `audit` is
@@ -29,7 +29,7 @@ def chosen(ask: ComparisonRequest) -> str:
 WITH one_each AS (
   SELECT replicate_id, seed, min(run_id) AS run_id, count(*) AS copies
   FROM retraining_runs
-{indent(ask.filters.clause("outcome IS NOT NULL"), "  ")}
+{indent(request.filters.clause("outcome IS NOT NULL"), "  ")}
   GROUP BY replicate_id, seed
 ), chosen AS (
   SELECT c.replicate_id, c.run_id, c.copies, CASE
@@ -54,10 +54,10 @@ def not_passed(settings: Sequence[Row]) -> str:
     return listing([f"{count(n, 'run')} {why}" for why, n in totals.items() if n])
 
 
-def caveats(db: Database, ask: ComparisonRequest) -> list[str]:
+def caveats(db: Database, request: ComparisonRequest) -> list[str]:
     """What every finding on the chosen runs' types of model must add."""
-    query = f"SELECT DISTINCT model_type FROM retraining_runs {ask.filters.clause()} ORDER BY 1"
-    types = (row["model_type"] for row in ask_rows(db, query))
+    query = f"SELECT DISTINCT model_type FROM retraining_runs {request.filters.clause()} ORDER BY 1"
+    types = (row["model_type"] for row in query_rows(db, query))
     return [f"{caveat}." for own in types if (caveat := learner_type(own).caveat)]
 
 
@@ -66,13 +66,13 @@ def without_seed(name: str) -> str:
     return name.rpartition(" seed=")[0] or name
 
 
-def named_by_columns(db: Database, ask: ComparisonRequest) -> dict[str, str]:
+def named_by_columns(db: Database, request: ComparisonRequest) -> dict[str, str]:
     """By `replicate_id`, new names for settings of one name whose groups read different columns."""
-    query = f"""{chosen(ask)}
+    query = f"""{chosen(request)}
 SELECT s.replicate_id, r.name, g.group_name, g.column_name
 FROM settings s JOIN runs r USING (run_id) JOIN group_results g USING (run_id)
 WHERE g.column_name IS NOT NULL ORDER BY g.position"""
-    rows, found = ask_rows(db, query), dict[str, str]()
+    rows, found = query_rows(db, query), dict[str, str]()
     columns: dict[tuple[str, str], set[str]] = {}
     for row in rows:
         own = without_seed(row["name"]), row["group_name"]

@@ -6,7 +6,7 @@ from functools import cache
 
 from scipy.special import betaincinv
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, ask_rows
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
 from tracker.core.output import cell
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
@@ -40,9 +40,9 @@ def forecast_keeps(row: Row) -> bool:
     return 2 * row["n_forecast_kept"] > row["seeds"]
 
 
-def query(ask: ComparisonRequest) -> str:
+def query(request: ComparisonRequest) -> str:
     """A row for each setting and group. Only the `seeds` that passed their audit are counted."""
-    return f"""{chosen(ask)}, counted AS (
+    return f"""{chosen(request)}, counted AS (
   SELECT c.replicate_id, g.position, count(*) AS seeds, count(*) FILTER (WHERE g.kept) AS n_kept,
     count(*) FILTER (WHERE g.kept AND g.mass_final = 0) AS n_unsampled,
     count(*) FILTER (WHERE x.outcome = 'all_kept') AS n_all_kept,
@@ -67,11 +67,10 @@ LEFT JOIN counted n ON n.replicate_id = s.replicate_id AND n.position = g.positi
 ORDER BY s.run_id, g.position"""
 
 
-def _unfinished(ask: ComparisonRequest) -> str:
-    lacking = "kind = 'retraining' AND outcome IS NULL AND NOT void AND NOT conflict"
-    return (
-        f"SELECT count(*) AS n FROM run_details d {ask.filters.clause(lacking, run_id='d.run_id')}"
-    )
+def _unfinished(request: ComparisonRequest) -> str:
+    unfinished = "kind = 'retraining' AND outcome IS NULL AND NOT void AND NOT conflict"
+    where = request.filters.clause(unfinished, run_id="d.run_id")
+    return f"SELECT count(*) AS n FROM run_details d {where}"
 
 
 def interval(kept: int, seeds: int) -> tuple[float, float]:
@@ -88,13 +87,13 @@ def _with_chances(rows: Rows) -> Rows:
     return Rows([*rows.columns, "chance_kept", "ci_low", "ci_high"], found)
 
 
-def answer(db: Database, ask: ComparisonRequest) -> Survival:
+def answer(db: Database, request: ComparisonRequest) -> Survival:
     """Count, over the seeds of each setting, how often each group is kept."""
-    against = ask.options["against"]
+    against = request.options["against"]
 
     @cache
     def rows() -> Rows:
-        return _with_chances(fetch(db, query(ask)))
+        return _with_chances(fetch(db, query(request)))
 
     @cache
     def counted() -> list[Family]:
@@ -116,7 +115,7 @@ def answer(db: Database, ask: ComparisonRequest) -> Survival:
             yield f"The counts leave out {others}. `tracker show RUN` gives a run's reason."
         if empty := sum(not head["seeds"] for head in heads):
             yield f"No seed counts in {count(empty, 'setting')}, so no chance can be given there."
-        if unfinished := ask_rows(db, _unfinished(ask))[0]["n"]:
+        if unfinished := query_rows(db, _unfinished(request))[0]["n"]:
             yield (
                 f"The counts leave out {count(unfinished, 'attempt')} that failed, or whose "
                 "rewards were not finite. `tracker runs` lists them."
@@ -126,18 +125,18 @@ def answer(db: Database, ask: ComparisonRequest) -> Survival:
                 f"The counts leave out {count(repeats, 'run')} whose seed another machine's run "
                 "has too."
             )
-        yield from caveats(db, ask) if heads else ()
+        yield from caveats(db, request) if heads else ()
 
     table = AnswerTable(
         "Survival",
-        query(ask),
+        query(request),
         _shown,
         lambda row: row["family"],
         whole=True,
         computed=lambda: with_keys(rows(), against, True, db=db),
     )
     crossings = break_even.table(
-        lambda: [row for family in counted() for row in _break_evens(family)], query(ask), _SAFE
+        lambda: [row for family in counted() for row in _break_evens(family)], query(request), _SAFE
     )
     tables = {"survival": table, "break_even": crossings}
     return Survival("retraining runs", findings, tables, example="finite-samples", families=counted)

@@ -27,7 +27,7 @@ def table_of(given: Any, key: str, planning: Planning, whole: bool = False) -> S
 
     With `whole`, each prompt keeps the values in the table's other columns.
     """
-    if (key, given, whole) not in planning.kept:
+    if (key, given, whole) not in planning.cache:
         table = (
             find_samples(planning.address, given[1], f"model.{key}.data")
             if isinstance(given, tuple)
@@ -35,8 +35,8 @@ def table_of(given: Any, key: str, planning: Planning, whole: bool = False) -> S
         )
         if ("text" if key == "real" else "prompt") not in table.texts:
             raise InputError(f"model.{key} names a stored table that has no such texts")
-        planning.kept[key, given, whole] = planning.inputs.setdefault(table.digest, table)
-    return planning.kept[key, given, whole]
+        planning.cache[key, given, whole] = planning.inputs.setdefault(table.digest, table)
+    return planning.cache[key, given, whole]
 
 
 def other_columns(table: ScoredTable) -> dict[str, list[Any]]:

@@ -40,9 +40,9 @@ class Recorded(LearnerType):
     repeats = is_recorded = True
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
-        if (key := (*vars(self).values(), *request.groups.columns())) not in planning.kept:
-            planning.kept[key] = _checked(self._table(planning, request), planning)
-        table = planning.kept[key]
+        if (key := (*vars(self).values(), *request.groups.columns())) not in planning.cache:
+            planning.cache[key] = _checked(self._table(planning, request), planning)
+        table = planning.cache[key]
         planning.inputs.setdefault(table.digest, table)
         idle = dict.fromkeys(
             ("rounds", "samples", "picks"), "a recorded run's table says how many it had"

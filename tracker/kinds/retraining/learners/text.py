@@ -35,7 +35,7 @@ from tracker.specs.validation import AnyCase, Name, Real, Text, Whole
 
 _TABLES = ("prompts", "real")
 _FLOPS = 7e10  # for the estimate: two CPU cores
-_FOLDER_STAYS = "a cluster's workers cannot see a model's folder. Use a model on a hub"
+_FOLDER_IS_LOCAL = "a cluster's workers cannot see a model's folder. Use a model on a hub"
 
 
 def _file_or_table(value: Any) -> Any:
@@ -110,7 +110,10 @@ class LanguageModel(LearnerType):
         tokens = spec.samples * self.max_tokens + (2 if self.lora_rank else 3) * picks * (
             longest + self.max_tokens
         )
-        job = {"memory": _memory(outline, keys), "stays_here": _FOLDER_STAYS if folders else None}
+        job = {
+            "memory": _memory(outline, keys),
+            "local_only_reason": _FOLDER_IS_LOCAL if folders else None,
+        }
         hints = {"device": self.device, **folders}
         return ResolvedModel(
             keys,
@@ -121,7 +124,7 @@ class LanguageModel(LearnerType):
         )
 
     def _locate_model(self, planning: Planning) -> tuple[Row, Row, Any]:
-        models = planning.kept.setdefault(
+        models = planning.cache.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
         models.check_folder(self.model, self.revision, "model.model")

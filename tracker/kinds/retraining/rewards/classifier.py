@@ -35,7 +35,7 @@ class Classifier(RewardType):
 
     def resolve(self, planning: Planning) -> tuple[Row, Row]:
         extras.require("hf", "A classifier as a reward")
-        models = planning.kept.setdefault(
+        models = planning.cache.setdefault(
             LocalModels, LocalModels(partial(locate, planning.folder))
         )
         models.check_folder(self.model, self.revision, "groups.NAME.reward.model")
@@ -49,14 +49,14 @@ class Classifier(RewardType):
             if base := models.base_of(found, self.base_model, self.base_revision):
                 more, folder = base.keys("base_")
                 keys, hints = keys | more, hints | folder
-            if (which := _sources(keys, hints)) not in planning.kept:
-                planning.kept[which] = classifier.labels_of(*which)
+            if (which := _sources(keys, hints)) not in planning.cache:
+                planning.cache[which] = classifier.labels_of(*which)
         except TrackerError as error:
             message = str(error).replace("reader.base_model", "groups.NAME.reward.base_model")
             raise InputError(message) from None
         idle = {} if base else {"base_model": "the model is no adapter"}
         planning.usage.keys(self.model_fields_set & {"base_model"}, idle, "groups.NAME.reward")
-        labels = planning.kept[which]
+        labels = planning.cache[which]
         keys |= {"label": self._label(labels), "dtype": self.dtype}
         keys["with_prompt"] = len(labels) == 1 if self.with_prompt is None else self.with_prompt
         return {"type": self.type, **keys}, hints

@@ -54,8 +54,8 @@ class Function(RewardType):
             )
         if _is_a_module(where, self.source):
             source, _ = _import_of(where, name)
-            if self.source not in (None, source) and source not in planning.kept:
-                planning.kept[source] = True
+            if self.source not in (None, source) and source not in planning.cache:
+                planning.cache[source] = True
                 say(f"The module {where} has changed since that run. It runs as it is now.")
             return {"type": self.type, "function": self.function, "source": source}, {}
         path = locate(planning.folder, where)

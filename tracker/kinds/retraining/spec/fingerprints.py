@@ -83,13 +83,13 @@ def equivalent_sources(
     for n, keys in enumerate(resolved.rewards):
         if "source" not in keys or role(n) in hints["pinned"]:
             continue
-        if (key := (equivalent_sources, digest([keys, hints["rewards"][n]]))) not in planning.kept:
+        if (key := (equivalent_sources, digest([keys, hints["rewards"][n]]))) not in planning.cache:
             score, same = _scorer(resolved, hints, planning), []
             for content, (stored, place) in _other_sources(resolved, keys, planning).items():
                 with suppress(InputError):  # it cannot score those samples, so it has changed
                     same += [] if _change_since(stored, place, score, n, planning) else [content]
-            planning.kept[key] = same
-        found[role(n)] = planning.kept[key]
+            planning.cache[key] = same
+        found[role(n)] = planning.cache[key]
     return found
 
 
@@ -107,7 +107,7 @@ def _other_sources(
 
 def _scorer(resolved: ResolvedRetraining, hints: Mapping[str, Any], planning: Planning) -> Scorer:
     names = [label["group_name"] for label in hints["groups"]]
-    return resolved.scorer(hints, planning.inputs, names, planning.kept.setdefault(Scorer, {}))
+    return resolved.scorer(hints, planning.inputs, names, planning.cache.setdefault(Scorer, {}))
 
 
 def _fingerprint(
@@ -183,26 +183,26 @@ def _stored_with(
         return [n, keys[n : n + 1], *map(spec.model.get, ("type", "prompt", "prompts"))]
 
     wanted = what_is_scored(resolved)
-    if (key := (_Reward, digest([wanted, score.hints[n]]))) not in planning.kept:
+    if (key := (_Reward, digest([wanted, score.hints[n]]))) not in planning.cache:
         found: dict[str | None, list[_Stored]] = {}
         for each in _runs_of(resolved.model["type"], planning):
             if what_is_scored(each.spec) == wanted:
                 found.setdefault(each.spec.rewards[n].get(FINGERPRINT), []).append(each)
-        planning.kept[key] = _Reward(found)
-    return planning.kept[key]
+        planning.cache[key] = _Reward(found)
+    return planning.cache[key]
 
 
 def _runs_of(model_type: str, planning: Planning) -> list[_Stored]:
     if isinstance(file := resolve_address(planning.address), Path) and not file.exists():
         return []
-    if (key := (_Stored, model_type)) not in planning.kept:
+    if (key := (_Stored, model_type)) not in planning.cache:
         is_member = run.c.run_key.in_(sa.select(membership.c.run_key).where(MEMBER))
         query = sa.select(run.c.run_key, run.c.run_id, run.c.spec, is_member).join(retraining_run)
         query = query.where(REUSABLE, retraining_run.c.model_type == model_type)
         query = query.order_by(run.c.created_at.desc(), run.c.run_id)
         with open_database(planning.address, may_be_absent=True) as db, db.reading() as connection:
-            planning.kept[key] = [
+            planning.cache[key] = [
                 _Stored(own, run_id, ResolvedRetraining.model_validate(spec), member)
                 for own, run_id, spec, member in connection.execute(query)
             ]
-    return planning.kept[key]
+    return planning.cache[key]
