@@ -13,7 +13,7 @@ from tests.support.instruments import believer, copy_instruments, record, record
 from tests.support.servers import free_port, unavailable
 from tests.support.user import ROOT, finish
 from tracker.analysis import pictures
-from tracker.analysis.answer import ComparisonRequest
+from tracker.analysis.answer import ComparisonRequest, answer_to
 from tracker.core.catalog import comparisons
 from tracker.mirror import description
 from tracker.store.migrate import open_database
@@ -100,9 +100,8 @@ def test_the_report_of_every_kind_fits_both_widths(local, browser):
         for question, narrow in (
             (question, narrow) for question in comparisons() for narrow in (False, True)
         ):
-            for name, figure in pictures.figures(
-                db, question, ComparisonRequest(options={"baseline": "a"}), narrow=narrow
-            ):
+            request = ComparisonRequest(options={} if question == "remedies" else {"baseline": "a"})
+            for name, figure in pictures.figures(answer_to(db, question, request), narrow=narrow):
                 figure.draw_without_rendering()
                 box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
                 assert min(box.x0, box.y0, width - box.x1, height - box.y1) > -0.02, (name, narrow)

@@ -43,3 +43,10 @@ def test_a_run_whose_groups_had_each_others_columns_is_replaced(local):
     assert local.launch(spec(right)).run_ids == list(local.api.landscape_runs["run_id"])
     local.launch(spec({"b": {"share": 3}, "a": {"share": 1}}))
     assert local.count("landscape_runs") == 2
+
+
+def test_a_sweep_over_columns_names_each_run_by_its_column(local):
+    write_replies("row", level=0)
+    done = local.launch(spec({"a": {"share": 1}, "other": {"share": 1, "column": ["b", "row"]}}))
+    assert ["other.column=b" in name for name in done.runs["name"]] == [True, False]
+    assert "other.column=row" in done.runs["name"][1]

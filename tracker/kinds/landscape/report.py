@@ -15,7 +15,8 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     query = f"""SELECT landscape_type = 'votes' AS on_votes,
             coalesce(file_name, landscape_type) AS source, count(*) AS n,
             min(n_groups) AS fewest, max(n_groups) AS most, count(file_name) AS tables,
-            count(*) FILTER (WHERE sample OR audit_form = 'groups') AS beyond
+            count(*) FILTER (WHERE sample OR audit_form = 'groups') AS beyond,
+            count(*) FILTER (WHERE rule <> 'own' OR kl > 0) AS remedies
         FROM landscape_runs {filters.clause()} GROUP BY 1, 2 ORDER BY 3 DESC, 2"""
     rows = query_rows(db, query)
     parts = [
@@ -25,6 +26,7 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     ]
     beyond = 2 * sum(row["beyond"] for row in rows) >= n_runs
     leading = ["groups"] if beyond else ["q-windows", "claims"]
+    leading[:0] = ["remedies"] * any(row["remedies"] for row in rows)
     return Overview(" ".join(parts), leading)
 
 

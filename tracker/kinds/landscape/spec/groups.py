@@ -160,6 +160,9 @@ class Groups(Generic[G]):
             for key, v in own[0].items()
             if own[1:] and all(each.get(key) == v for each in own)
         }
+        for n, (name, column) in enumerate(zip(self.specs, self.columns(), strict=True)):
+            if column not in (name, role(n)):  # a stored table's columns are named by their roles
+                words.append(f"{name}.column={column}")
         for name, keys in zip(self.specs, own, strict=True):
             words += [f"{name}.{key}={value}" for key, value in keys.items() if key not in shared]
         return words + [f"each.{key}={value}" for key, value in shared.items()]
