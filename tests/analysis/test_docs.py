@@ -91,12 +91,13 @@ def test_the_landscape_guide_quotes_what_its_command_prints(local):
 def test_every_spec_that_is_shown_has_only_known_keys():
     known = {key for keys in spec_keys.declared_keys().values() for key in keys}
     known |= {"name", "kind", "tags", "parts", "type"}
+    free_form = ("tags", "personas", "schedule", "targets", "vote_values")
 
     def keys_of(table, are_names=False):
         for key, value in table.items():
             if not are_names:
                 yield key
-            if isinstance(value, dict) and key not in ("tags", "personas", "schedule", "targets"):
+            if isinstance(value, dict) and key not in free_form:
                 yield from keys_of(value, are_names=key == "groups")
 
     specs = [tomllib.loads(block) for page in PAGES for block in blocks(page, "toml")]

@@ -107,7 +107,10 @@ def test_a_heavy_tail_leaves_an_interval_open(user):
 def test_the_best_of_four_among_four_replies_is_their_best(local):
     columns, replies = {"prompt": np.arange(600) // 4, "a": A}, A.reshape(-1, 4)
     right = (replies.max(axis=1) - replies.mean(axis=1)).mean() / replies.var(axis=1).mean() ** 0.5
-    assert gains(local, spec_for(columns, {"a": {}}, k=4, choice="best")) == pytest.approx([right])
+    # The supported gain is in the population's SD, which four replies understate by sqrt(3 / 4).
+    supported = gains(local, spec_for(columns, {"a": {}}, k=4, choice="best"))
+    assert supported == pytest.approx([right * 0.75**0.5], abs=0.01)
+    assert local.count("supported_gains WHERE 1.029 BETWEEN ci_low AND ci_high") == 1
     assert local.value("SELECT gain_final FROM group_results") == pytest.approx(right)
 
 

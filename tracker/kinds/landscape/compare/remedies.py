@@ -198,7 +198,7 @@ def _group_rows(compared: ComparedSettings) -> Iterator[Row]:
 
 def _shown_setting(row: Row) -> Row:
     gains = {key: x for key, x in row.items() if key.startswith("gain_")}
-    kl = row["kl_from_start"]
+    kl, change = row["kl_from_start"], (row["verdict"], _interval(row, "worst_difference"))
     return (
         {"setting": row["setting"], "seeds": row["seeds"]}
         | {f"{key[5:]} ": None if x is None else number(x) for key, x in gains.items()}
@@ -206,8 +206,7 @@ def _shown_setting(row: Row) -> Row:
             "worst-off": row["worst_group"],
             "weighted": number(row["weighted_gain"]),
             "KL": None if kl is None else rounded(float(f"{kl:.3g}")),
-            "lowest gain less the baseline's": _interval(row, "worst_difference"),
-            "verdict": row["verdict"],
+            "change in the lowest gain": ": ".join(filter(None, change)),
         }
     )
 
