@@ -20,6 +20,7 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads would spin against the other test process
 # A job that a shell starts in the background ignores Ctrl-C, and so would the launches under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 gc.set_threshold(50_000)  # the default sweeps all of torch and MLflow again and again
 
 
