@@ -103,7 +103,7 @@ def test_version():
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("compare r", "plain,rho plain,refinement plain,robustness plain,results"),
+        ("compare r", "plain,remedies plain,rho plain,refinement plain,robustness plain,results"),
         ("launch pa", "plain,paper-geometry"),
         ("launch q", "file,q"),
         ("launch specs/", "file,specs/"),
