@@ -63,3 +63,10 @@ def test_a_newer_database_is_refused_with_what_to_do(user):
     for command in ["runs"], ["launch"], ["db", "upgrade"]:
         assert "Upgrade the package" in user.refused(*command)
     assert not Path(".tracker").exists()
+
+
+def test_a_file_that_a_newer_tracker_upgrades_meanwhile_is_checked_again(local):
+    local.launch(plateau())
+    assert local.count("runs") == local.count("landscape_runs") == 1
+    local.tamper("UPDATE tracker_version SET version_num = '9999'")
+    assert "newer than this tracker" in local.refused("runs")

@@ -23,6 +23,7 @@ from tracker.store.views import views
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
+_CURRENT_FILES: dict[Path, tuple[int, ...]] = {}  # each as it was when found to be current
 _REVISION = f"SELECT version_num FROM {VERSION_TABLE}"
 
 # This empty table exists from an upgrade's commit until the backfills have finished.
@@ -88,12 +89,23 @@ def _open(address: Address, write: bool, ours: bool, may_be_absent: bool) -> Dat
 
 
 def _file_is_current(db: Database) -> bool:
-    """Whether a SQLite file is at the newest revision. This usual case needs no SQLAlchemy."""
+    """Whether a SQLite file is at the newest revision. This usual case needs no SQLAlchemy.
+
+    Each connection takes milliseconds to parse the schema, so an unchanged file is checked once.
+    """
+    assert db.path
+    stat = db.path.stat()
+    state = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    if _CURRENT_FILES.get(db.path) == state and not Path(f"{db.path}-wal").exists():
+        return True
     with db.translating_errors(), closing(db.sqlite_connection()) as connection:
         if not connection.execute(f"PRAGMA table_info({VERSION_TABLE})").fetchall():
             return False
         unfinished = connection.execute(f"PRAGMA table_info({_BACKFILL_PENDING})").fetchall()
-        return not unfinished and connection.execute(_REVISION).fetchall() == [(HEAD,)]
+        if unfinished or connection.execute(_REVISION).fetchall() != [(HEAD,)]:
+            return False
+    _CURRENT_FILES[db.path] = state
+    return True
 
 
 def _backfill_pending(connection: sa.Connection) -> bool:
