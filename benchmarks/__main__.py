@@ -35,14 +35,14 @@ PARTS = (
 def main(parts: list[str]) -> None:
     if unknown := set(parts) - set(PARTS):
         sys.exit(f"There is no part {unknown.pop()}. Choose from: {', '.join(PARTS)}")
-    for name in "TRACKER_DB", "TRACKER_HOME", "MLFLOW_TRACKING_URI":
-        os.environ.pop(name, None)
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     for package in tracker, tracker.engine, tracker.migrations:
         compileall.compile_dir(package.__path__[0], quiet=1)  # as installing a wheel does
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for part in parts or PARTS:
         print(f"\n{part}")
+        for name in "TRACKER_DB", "TRACKER_HOME", "MLFLOW_TRACKING_URI":  # a part may have set one
+            os.environ.pop(name, None)
         module = import_module(f"benchmarks.{part}")
         psutil.cpu_times_percent()  # the next call counts from this one
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
