@@ -12,7 +12,8 @@ from tracker.migrations.versions.r0006_groups import replace_views
 revision = "0011"
 down_revision = "0010"
 
-_COUNTS = """r.status = 'finished' AND NOT r.void AND NOT r.conflict AND NOT r.alias
+# With a plain "=", SQLite would visit all runs in the random order of the index of identities.
+_COUNTS = """NOT r.status <> 'finished' AND NOT r.void AND NOT r.conflict AND NOT r.alias
     AND NOT EXISTS (
         SELECT 1 FROM annotation mark
         WHERE mark.run_key = r.run_key AND mark.kind = 'tag' AND (
