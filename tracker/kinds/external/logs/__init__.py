@@ -1,0 +1,1 @@
+"""Importing the logs that other programs wrote, as recorded runs."""
