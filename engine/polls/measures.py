@@ -6,7 +6,7 @@ one value for each *cell*, which is a question that one population was asked.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -52,7 +52,7 @@ class Poll:
         question = np.repeat(np.arange(sizes.size), [len(each.shares) for each in questions])
         population = np.array([number[x] for each in questions for x in each.shares], np.int64)
         cells = (own for each in questions for own in each.shares.values())
-        shares = _normalised(np.fromiter(chain.from_iterable(cells), float), sizes[question])
+        shares = normalised(np.fromiter(chain.from_iterable(cells), float), sizes[question])
         return cls(names, sizes, ordinal, refusal, question, population, shares)
 
     @cached_property
@@ -63,7 +63,7 @@ class Poll:
     @cached_property
     def option(self) -> Ints:
         """For each of the `shares`, the place of its option in a model's answers."""
-        offsets = _starts(self.n_options)[self.question] - _starts(self.sizes)
+        offsets = starts(self.n_options)[self.question] - starts(self.sizes)
         return np.repeat(offsets, self.sizes) + np.arange(self.shares.size)
 
     @cached_property
@@ -86,13 +86,22 @@ class Poll:
         """A model's probabilities in one array, adding up to 1 by question. None becomes NaN."""
         sized = zip(by_question, self.n_options.tolist(), strict=True)
         flat = chain.from_iterable([np.nan] * n if own is None else own for own, n in sized)
-        return _normalised(np.fromiter(flat, float), self.n_options)
+        return normalised(np.fromiter(flat, float), self.n_options)
+
+    def only(self, cells: Mask) -> "Poll":
+        """The poll with some of its cells. Questions and populations keep their numbers."""
+        shares = self.shares[np.repeat(cells, self.sizes)]
+        return replace(
+            self, question=self.question[cells], population=self.population[cells], shares=shares
+        )
+
+    def by_question(self, values: Floats) -> Floats:
+        """Each question's mean of some values by cell, leaving out NaN."""
+        return _means(self.question, values, self.n_options.size)
 
     def by_population(self, values: Floats) -> Floats:
         """Each population's mean of some values by cell, leaving out NaN."""
-        known, n = ~np.isnan(values), len(self.populations)
-        own = self.population[known]
-        return _ratio(np.bincount(own, values[known], n), np.bincount(own, minlength=n))
+        return _means(self.population, values, len(self.populations))
 
 
 def js_similarity(poll: Poll, p: Floats) -> Floats:
@@ -121,7 +130,7 @@ def ordinal_alignment(poll: Poll, p: Floats) -> Floats:
     steps = np.nan_to_num(np.diff(poll.ordinal[order], append=np.nan))
     steps[np.cumsum(poll.n_options) - 1] = 0
     on_scale = ~np.isnan(poll.ordinal)[poll.option]
-    gaps = _normalised(p * on_scale, poll.sizes) - _normalised(poll.shares * on_scale, poll.sizes)
+    gaps = normalised(p * on_scale, poll.sizes) - normalised(poll.shares * on_scale, poll.sizes)
     unknown = np.isnan(sums(gaps, poll.sizes))
     # Each cell's gaps add up to 0, so one running sum serves all cells.
     rising = np.arange(gaps.size) + (order - np.arange(order.size))[poll.option]
@@ -160,7 +169,7 @@ def scores(poll: Poll, answers: Floats) -> dict[str, Floats | Ints]:
         if measure is ordinal_alignment:
             found["n_ordinal"] = counted(~np.isnan(own))
     refusal = poll.refusal[poll.option]
-    offered = answered & np.logical_or.reduceat(refusal, _starts(poll.sizes))
+    offered = answered & np.logical_or.reduceat(refusal, starts(poll.sizes))
     for name, shares in ("refusal", p), ("human_refusal", poll.shares):
         refused = sums(shares * refusal, poll.sizes)
         found[name] = poll.by_population(np.where(offered, refused, np.nan))
@@ -169,14 +178,22 @@ def scores(poll: Poll, answers: Floats) -> dict[str, Floats | Ints]:
 
 def sums(values: Floats, sizes: Ints) -> Floats:
     """The sums of consecutive stretches of these sizes."""
-    return np.add.reduceat(values, _starts(sizes))
+    return np.add.reduceat(values, starts(sizes))
 
 
-def _starts(sizes: Ints) -> Ints:
+def starts(sizes: Ints) -> Ints:
+    """Where consecutive stretches of these sizes start."""
     return np.cumsum(sizes) - sizes
 
 
-def _normalised(values: Floats, sizes: Ints) -> Floats:
+def _means(index: Ints, values: Floats, n: int) -> Floats:
+    known = ~np.isnan(values)
+    own = index[known]
+    return _ratio(np.bincount(own, values[known], n), np.bincount(own, minlength=n))
+
+
+def normalised(values: Floats, sizes: Ints) -> Floats:
+    """Consecutive stretches of these sizes, each divided by its sum."""
     return _ratio(values, np.repeat(sums(values, sizes), sizes))
 
 
