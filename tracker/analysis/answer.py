@@ -11,6 +11,7 @@ from tracker.analysis.filters import Filters
 from tracker.core import catalog
 from tracker.core.arguments import option_values
 from tracker.core.manifest import Comparison, Option
+from tracker.core.output import Output
 from tracker.core.registry import load
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, suggest
@@ -138,6 +139,17 @@ class AnswerTable:
             for heading, block in groupby(rows[:most], self.heading)
         ]
         return blocks, bool(most and len(rows) > most)
+
+    def write(self, db: Database, out: Output) -> None:
+        """Write the table: condensed and in blocks for people, and whole as CSV or JSON."""
+        if not out.is_table:
+            out.rows(self.fetch(db, out.most and out.most + 1))
+            return
+        blocks, cut = self.blocks(db, out.most)
+        for title, rows in blocks:
+            out.rows(rows, title)
+        if cut:
+            out.cut()
 
 
 @dataclass(frozen=True)

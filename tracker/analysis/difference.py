@@ -5,8 +5,8 @@ from math import isclose
 from typing import Any
 
 from tracker.analysis.one_run import RunView, one_run
-from tracker.core.output import is_number
 from tracker.core.rows import Rows, dotted
+from tracker.core.text import is_number
 from tracker.store.database import Database
 
 _PROVENANCE = """void conflict user_name host device git_commit git_dirty versions

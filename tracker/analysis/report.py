@@ -23,9 +23,9 @@ from tracker.analysis.report_intro import failed_audits, introduction
 from tracker.analysis.report_part import report_part
 from tracker.core.catalog import comparisons, manifests
 from tracker.core.messages import warn
-from tracker.core.output import cell, replacing
+from tracker.core.output import replacing
 from tracker.core.rows import Row
-from tracker.core.text import count, stored_json
+from tracker.core.text import cell, count, stored_json
 from tracker.errors import InputError
 from tracker.store.database import Database
 from tracker.version import __version__

@@ -54,7 +54,7 @@ def command(
     \b
     {questions}
 
-    CSV, JSON and --show-sql give the first table, or the one that --table names: {tables}.
+    CSV, JSON, LaTeX and --show-sql give the first table, or the one that --table names: {tables}.
     """
     from concurrent.futures import ThreadPoolExecutor
 
@@ -73,7 +73,7 @@ def command(
     if show_sql:
         print(chosen.sql, file=out.file)
         return
-    shown = [chosen] if table or not out.is_table else list(answer.tables.values())
+    shown = [chosen] if table or not out.is_text else list(answer.tables.values())
     with ThreadPoolExecutor() as threads:  # each query is a pass over the history
         for each in shown if out.is_table else ():
             threads.submit(each.head, db)
@@ -83,13 +83,7 @@ def command(
         out.sentence(finding, bullet=True)
     if not findings:
         out.sentence(filters.nothing(answer.about, answer.example, answer.advice))
-    if not out.is_table:
-        out.rows(chosen.fetch(db, out.most and out.most + 1))
-    for each in shown if findings and out.is_table else ():
-        blocks, cut = each.blocks(db, out.most)
-        for title, rows in blocks:
-            out.rows(rows, title)
-        if cut:
-            out.cut()
+    for each in shown if findings or not out.is_table else ():
+        each.write(db, out)
     if plot:
         say(f"Drew {', '.join(map(str, written))}" if written else "There is nothing to draw.")

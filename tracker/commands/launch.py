@@ -146,11 +146,11 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     headlines = KINDS[plan.kind].headlines()
     found = launched_rows(db, headlines, outcome.keys)
     head = list(islice(found, _RUNS_IN_A_TABLE))
-    if brief := out.is_table and len(head) == len(outcome.keys) and headlines.shared:
+    if brief := out.is_text and len(head) == len(outcome.keys) and headlines.shared:
         out.sentence(f"All names include: {brief}\n")
         head = [row | {"name": headlines.short(row["name"])} for row in head]
     rows = (list(row.values()) for row in chain(head, found))
-    if not out.is_table or out.limit is not None or len(outcome.keys) <= _RUNS_IN_A_TABLE:
+    if not out.is_text or out.limit is not None or len(outcome.keys) <= _RUNS_IN_A_TABLE:
         out.rows(
             Rows(columns(headlines), rows),
             only=["run_id", "name", "audit_ok", *headlines.terminal_columns(head)],

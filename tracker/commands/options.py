@@ -74,7 +74,7 @@ def output(command: Command) -> Command:
     options = [
         click.option(
             "--format",
-            type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+            type=click.Choice(["table", "csv", "json", "latex"], case_sensitive=False),
             help="Default: table, or what the name given to --output ends in.",
         ),
         click.option("--output", type=FILE, help="Write to this file."),
@@ -82,7 +82,7 @@ def output(command: Command) -> Command:
             "--limit",
             type=click.IntRange(0, 10**15),
             metavar="N",
-            help="At most N rows; 0 for all. Default: 100 in a table, all in CSV and JSON.",
+            help="At most N rows; 0 for all. Default: 100 in a table, otherwise all.",
         ),
     ]
     return _with(options, wrapper)
@@ -126,10 +126,10 @@ show_sql = click.option("--show-sql", is_flag=True, help="Print the query in pla
 
 
 def report_change(changed: Sequence[Any], done: str, dry_run: bool, out: Any, nothing: str) -> None:
-    """Say how many runs were changed. A dry run lists them, and so do CSV and JSON."""
+    """Say how many runs were changed. A dry run lists them, and so do other formats."""
     from tracker.history.select_runs import as_rows
 
-    if dry_run or not out.is_table or out.file is not sys.stdout:
+    if dry_run or not out.is_text or out.file is not sys.stdout:
         out.rows(as_rows(changed))
     if not changed:
         say(nothing)

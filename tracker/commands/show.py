@@ -62,8 +62,8 @@ def _write_spec(db: Database, run: str, out: Output) -> None:
     from tracker.history.rerun import spec_of
     from tracker.specs.documents import as_document
 
-    if out.format == "csv":
-        raise InputError("a spec is written as TOML, YAML or JSON, and not as CSV")
+    if out.format in ("csv", "latex"):
+        raise InputError("a spec is written as TOML, YAML or JSON, and not as CSV or LaTeX")
     suffix = out.suffix if out.suffix in (".yaml", ".yml") else ".toml"
     out.file.write(as_document(spec_of(db, run), suffix if out.is_table else ".json"))
 

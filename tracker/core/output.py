@@ -1,4 +1,4 @@
-"""Writing rows as a table, CSV or JSON.
+"""Writing rows as a table, CSV, JSON or LaTeX.
 
 In each format a user's text stays text: it is never taken for markup or a formula.
 """
@@ -11,23 +11,23 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from textwrap import fill
 from types import SimpleNamespace
 from typing import Any, TextIO
 
+from tracker.core import latex
 from tracker.core.messages import say
 from tracker.core.rows import Rows
-from tracker.core.text import count, number, plain, printable, to_json
+from tracker.core.text import cell, count, is_number, plain, printable, to_json
 from tracker.errors import InputError, TrackerError
 
 TABLE_ROWS = 100
 _WIDTH_OFF_TERMINAL = 100
 _NARROWEST_TEXT, _WIDEST_NUMBER, _FEW_COLUMNS = 12, 24, 6
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_BY_SUFFIX = {".csv": "csv", ".json": "json"}
+_BY_SUFFIX = {".csv": "csv", ".json": "json", ".tex": "latex"}
 _PLAIN_TEXT = ("", ".txt", ".text", ".log", ".out")
 _NAMES_A_FORMAT = (
     *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".xml", ".html"),
@@ -40,7 +40,7 @@ _NAMES_A_FORMAT = (
 class Output:
     """Where a command's answer goes, and in which format.
 
-    With CSV or JSON, sentences go to stderr, so that the output holds only the data.
+    With CSV, JSON or LaTeX, sentences go to stderr, so that the output holds only the rows.
     """
 
     format: str
@@ -50,12 +50,18 @@ class Output:
 
     @property
     def is_table(self) -> bool:
+        """Whether rows are laid out for people: in a terminal, or in LaTeX."""
+        return self.format in ("table", "latex")
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the output is plain text, with sentences between its tables."""
         return self.format == "table"
 
     @property
     def most(self) -> int | None:
         """The number of rows to write at most, or None for all."""
-        return (TABLE_ROWS if self.is_table and self.limit is None else self.limit) or None
+        return (TABLE_ROWS if self.is_text and self.limit is None else self.limit) or None
 
     def sentence(self, text: str = "", bullet: bool = False) -> None:
         """Write a line of prose.
@@ -67,7 +73,7 @@ class Output:
             text = fill(
                 f"- {text}", _width(self.file), subsequent_indent="  ", break_on_hyphens=False
             )
-        if self.is_table:
+        if self.is_text:
             print(text, file=self.file)
         elif text:
             say(text)
@@ -88,9 +94,13 @@ class Output:
         if self.is_table:
             places = [rows.columns.index(name) for name in only] or range(len(rows.columns))
             shown = [[row[place] for place in places] for row in counted()]
-            if title and shown:
-                self.sentence(f"\n{title}")
-            _table([rows.columns[place] for place in places], shown, self.file)
+            names = [rows.columns[place] for place in places]
+            if shown and self.is_text:
+                if title:
+                    self.sentence(f"\n{title}")
+                _table(names, shown, self.file)
+            elif shown:
+                print(latex.table(names, shown, title), file=self.file)
         else:
             (_csv if self.format == "csv" else _json)(rows.columns, counted(), self.file)
         if next(stream, None) is not None:
@@ -157,28 +167,6 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def cell(value: Any, column: str = "") -> str:
-    """Format a value for people to read in a table."""
-    if value is None:
-        return "-"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return number(value)
-    if isinstance(value, datetime):
-        return plain(value)[:19].replace("T", " ")
-    if isinstance(value, dict):
-        return ", ".join(f"{printable(key)}={cell(item)}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(cell, value))}]"
-    text = str(plain(value))
-    return printable(text[:8] if column.endswith("run_id") and len(text) == 32 else text)
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
 def _width(file: TextIO) -> int:
     if file.isatty() or "COLUMNS" in os.environ:
         return shutil.get_terminal_size((_WIDTH_OFF_TERMINAL, 25)).columns
@@ -190,8 +178,6 @@ def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
 
     Text wraps and numbers never do. A table that still does not fit is shown a record at a time.
     """
-    if not rows:
-        return
     from rich import box
     from rich.cells import cell_len
     from rich.console import Console

@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tracker.core.output import cell
 from tracker.core.rows import Row
-from tracker.core.text import stored_json, to_json
+from tracker.core.text import cell, stored_json, to_json
 from tracker.engine.verdict import CANNOT_TELL
 
 Point = tuple[str, float, int]  # a curve's name, its value, and the step

@@ -88,10 +88,32 @@ def number(x: float) -> str:
     if math.isinf(x):
         return "inf" if x > 0 else "-inf"
     for digits in range(6, 18):
-        text = f"{x:.{digits}g}"
+        text = f"{x:z.{digits}g}"
         if text != "1" or x == 1:
             break
     return text
+
+
+def cell(value: Any, column: str = "") -> str:
+    """Format a value for people to read in a table."""
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return number(value)
+    if isinstance(value, datetime):
+        return plain(value)[:19].replace("T", " ")
+    if isinstance(value, dict):
+        return ", ".join(f"{printable(key)}={cell(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(cell, value))}]"
+    text = str(plain(value))
+    return printable(text[:8] if column.endswith("run_id") and len(text) == 32 else text)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def count(n: int, noun: str) -> str:

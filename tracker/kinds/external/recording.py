@@ -14,9 +14,8 @@ from tracker.core import labels, provenance
 from tracker.core.address import Address
 from tracker.core.arguments import LaunchOptions
 from tracker.core.messages import warn
-from tracker.core.output import cell
 from tracker.core.secrets import masked
-from tracker.core.text import storable
+from tracker.core.text import cell, storable
 from tracker.errors import InputError, TrackerError
 from tracker.kinds import EXTERNAL
 from tracker.kinds.external import exits

@@ -9,9 +9,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from tracker.core.output import cell, is_number
 from tracker.core.rows import Row, Rows, dotted
-from tracker.core.text import stored_json, suggest
+from tracker.core.text import cell, is_number, stored_json, suggest
 from tracker.errors import InputError
 from tracker.kinds.landscape.compare.typed_keys import TypedKeys, is_content, is_origin
 from tracker.kinds.landscape.spec.resolved import ResolvedCuration

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
 from tracker.core.arguments import check_count
-from tracker.core.output import cell, is_number
 from tracker.core.rows import Row
-from tracker.core.text import count, listing
+from tracker.core.text import cell, count, is_number, listing
 from tracker.kinds.landscape.compare import vote_groups
 from tracker.kinds.landscape.compare.families import (
     Family,

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
-from tracker.core.output import cell, is_number
+from tracker.core.text import cell, is_number
 from tracker.kinds.landscape.compare.families import Family, Run, short, sortable
 from tracker.kinds.landscape.compare.groups import DrawnFamily, GroupsAnswer, on_a_sample
 from tracker.kinds.landscape.pictures import vote_groups

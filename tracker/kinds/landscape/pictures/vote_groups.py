@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tracker.analysis import style
-from tracker.core.output import is_number
 from tracker.core.rows import Row
+from tracker.core.text import is_number
 from tracker.kinds.landscape.compare.families import Family, Run, short
 from tracker.kinds.landscape.compare.vote_groups import VoteResults
 from tracker.kinds.landscape.summary import wording

@@ -7,9 +7,8 @@ from functools import cache
 from scipy.special import betaincinv
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
-from tracker.core.output import cell
 from tracker.core.rows import Row, Rows
-from tracker.core.text import count, listing
+from tracker.core.text import cell, count, listing
 from tracker.kinds.landscape.compare import break_even
 from tracker.kinds.landscape.compare.families import (
     Family,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
-from tracker.core.output import cell, is_number
+from tracker.core.text import cell, is_number
 from tracker.kinds.landscape.compare.families import Family, rounded, short, sortable
 from tracker.kinds.retraining.compare.survival import Survival, forecast_keeps
 from tracker.kinds.retraining.pictures.columns import columns
