@@ -25,6 +25,7 @@ PARTS = (
     "storage",
     "mirror",
     "recording",
+    "polls",
     "questions",
     "reader",
     "steering",
