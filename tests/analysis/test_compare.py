@@ -33,7 +33,7 @@ def test_q_windows(landscapes):
     assert (compromise["exact_status"], compromise["n_false_promise"]) == ("empty", 1)
     tried = landscapes.api.compare("q-windows", "runs", experiment="sound")
     assert list(tried["outcome"]) == ["second_only", "both", "both", "both"]
-    assert "In 1 run with a passed audit, a group is lost, although q lies in the window" in (
+    assert "In 1 run with a passed audit, both groups are lost, although q lies in the" in (
         words(landscapes("compare", "q-windows"))
     )
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from threading import Lock
 from typing import Any
 
+from tracker.analysis.audience import Note, advice
 from tracker.analysis.filters import Filters
 from tracker.core import catalog
 from tracker.core.arguments import option_values
@@ -66,7 +67,9 @@ def _with_outdated_notice(
     findings: Callable[[], Iterator[str]], db: Database, comparison: Comparison, filters: Filters
 ) -> Iterator[str]:
     """Put a warning before the findings, if an upgrade has marked some of their runs."""
-    if (first := next(rest := iter(findings()), None)) is None:
+    found = list(findings())
+    if all(isinstance(each, Note) for each in found):
+        yield from found
         return
     kind = next(each.name for each in catalog.manifests() if comparison in each.comparisons)
     marked = "run_id IN (SELECT run_id FROM run_tags WHERE key = 'outdated')"
@@ -75,10 +78,9 @@ def _with_outdated_notice(
     if n:
         yield (
             f"An upgrade has marked {count(n, 'run')} here as outdated, so do not rely on their "
-            "numbers. `tracker runs --tag outdated` lists them, and `tracker show` says why."
-        )
-    yield first
-    yield from rest
+            "numbers."
+        ) + advice("`tracker runs --tag outdated` lists them, and `tracker show` says why.")
+    yield from found
 
 
 @dataclass(frozen=True)

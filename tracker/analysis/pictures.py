@@ -4,11 +4,13 @@ import base64
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tracker import settings
+from tracker.analysis.alt_text import described
 from tracker.analysis.answer import Answer
 from tracker.core.catalog import comparison
 from tracker.core.messages import warn
@@ -24,6 +26,14 @@ FORMATS = ("png", "svg", "pdf")
 
 
 Size = tuple[float, float] | None  # width and height, in inches
+
+
+class Picture(NamedTuple):
+    """A picture's name, the bytes of its file, and what it shows in words."""
+
+    name: str
+    content: bytes
+    description: str
 
 
 def check_size(size: Any) -> None:
@@ -49,12 +59,13 @@ def _draw(
     size: Size,
     narrow: bool,
     drawn: "list[tuple[str, Figure]]",
+    most: int | None = None,
 ) -> None:
     """Add a comparison's pictures to `drawn`, which keeps those that came before a failure."""
     from tracker.analysis.style import fit_titles, styled
 
     with _explained(f"the comparison {answer.question!r}"), styled(narrow):
-        for name, figure in load(comparison(answer.question).draw)(answer):
+        for name, figure in islice(load(comparison(answer.question).draw)(answer), most):
             if size:
                 figure.set_figwidth(size[0])
             fit_titles(figure)
@@ -69,8 +80,9 @@ def render(
     size: Size = None,
     narrow: bool = False,
     failed: Callable[[TrackerError], None] | None = None,
-) -> Iterator[tuple[str, bytes]]:
-    """Draw a comparison, and yield each picture's name and the bytes of its file.
+    most: int | None = None,
+) -> Iterator[Picture]:
+    """Draw a comparison, and yield each of its pictures, or the first `most`.
 
     A picture that cannot be drawn is left out. Its error goes to `failed`, or else into a warning,
     which a `narrow` copy does not repeat.
@@ -93,14 +105,14 @@ def render(
     check_size(size)
     drawn: list[tuple[str, Figure]] = []
     with left_out_on_failure():
-        _draw(answer, size, narrow, drawn)
+        _draw(answer, size, narrow, drawn, most)
     for name, figure in drawn:
         file, whole = io.BytesIO(), False
         with left_out_on_failure(), _explained(f"the picture {name!r}"):
             figure.savefig(file, format=format)
             whole = True
         if whole:
-            yield name, file.getvalue()
+            yield Picture(name, file.getvalue(), described(figure))
 
 
 @contextmanager
@@ -142,7 +154,7 @@ def save(answer: Answer, path: Path, size: Size = None) -> list[Path]:
     """
     written: list[Path] = []
     failures: list[TrackerError] = []
-    for name, content in render(answer, format_of(path), size, failed=failures.append):
+    for name, content, _ in render(answer, format_of(path), size, failed=failures.append):
         written.append(path.with_stem(f"{path.stem}-{name}") if written else path)
         with replacing(written[-1]) as partial:
             partial.write_bytes(content)

@@ -118,7 +118,9 @@ def glossary() -> dict[str, str]:
 
 def _pictures(answer: Answer) -> list[Row]:
     """Render each picture twice: as wide as a page, and laid out for a phone."""
-    wide, narrow = (dict(pictures.render(answer, "svg", narrow=n)) for n in (False, True))
+    wide, narrow = (
+        {p.name: p.content for p in pictures.render(answer, "svg", narrow=n)} for n in (False, True)
+    )
     return [
         {
             "name": name,

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from tracker.core.text import printable
+from tracker.core.text import listing, printable
 
 T = TypeVar("T")
 Pictures = Iterator[tuple[str, Figure]]
@@ -120,6 +120,14 @@ def legend(picture: Figure, axes: Any, columns: int) -> None:
             picture.get_figheight() + 0.16 * (lines / fitting - len(labels) / columns)
         )
     picture.legend(handles, labels, loc="outside lower center", ncols=fitting)
+
+
+def left_out(picture: Figure, *omissions: str) -> Figure:
+    """Say under a figure's title what it does not show, since a picture travels alone."""
+    if said := listing([each for each in omissions if each]):
+        picture.suptitle(f"{picture.get_suptitle()}\n{words(f'Not shown: {said}', 90)}".strip())
+        picture.set_figheight(picture.get_figheight() + 0.17)
+    return picture
 
 
 def fit_titles(picture: Figure) -> None:

@@ -49,7 +49,7 @@ def update(
             files = {
                 f"{title}.png": content
                 for question in comparisons()
-                for title, content in pictures.render(answer_to(db, question, request))
+                for title, content, _ in pictures.render(answer_to(db, question, request))
             }
             client.log_files(mlflow, host, files, FOLDER)
             client.delete_files(

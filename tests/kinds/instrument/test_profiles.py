@@ -98,7 +98,7 @@ def test_the_first_differences_are_told_as_the_whole_table_has_them(models, monk
     monkeypatch.setattr(pairs, "_MOST_FINDINGS", 2)
     said = words(models("compare", "profiles", "--baseline", "a"))
     assert ": b shows no" in said and ": c " in said and ": d " not in said
-    assert "Cut after 2 of 3 such findings" in said
+    assert "Those are 2 of 3 such findings" in said
 
 
 def test_the_items_that_differ_most_are_those_of_all_pairs(models, monkeypatch):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
+from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.engine.instruments.intervals import ALPHA
@@ -24,6 +25,11 @@ from tracker.store.database import Database
 
 _MOST_FINDINGS = 10
 _NOTABLE_AGREEMENT = 0.2  # in points of the scale
+_FOR_A_BASELINE = (
+    'Add "" to the personas or adapters, or 0 to the doses, or give --baseline. A server\'s model '
+    "must not have changed between the two. Checkpoints of a whole model are compared with the "
+    "first that the same launch read from their folder."
+)
 _ADVICE = (
     "Launch an instrument with [personas], reader.adapter or [steering], or name any model with "
     "--baseline."
@@ -75,12 +81,9 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
                 "be told from agreeing more with everything, so none is claimed."
             )
         if treated.alone:
-            yield (
+            yield Note(
                 f"Left out: {count(len(treated.alone), 'treated run')} whose model has no "
-                'untreated run that was asked in the same way. Add "" to the personas or adapters, '
-                "or 0 to the doses, or give --baseline. A server's model must not have changed "
-                "between the two. Checkpoints of a whole model are compared with the first that "
-                "the same launch read from their folder."
+                "untreated run that was asked in the same way." + advice(_FOR_A_BASELINE)
             )
 
     return EffectsAnswer(
@@ -117,9 +120,7 @@ def _of_treatments(rows: list[Row], tests: int) -> Iterator[str]:
         ]
         yield f"Against {own[0]['baseline']}, {name(own[0])} {listing(each)}.{_shift(own[0])}"
     if moved[_MOST_FINDINGS:]:
-        yield (
-            f"The table has {count(len(moved) - _MOST_FINDINGS, 'more treatment')} with an effect."
-        )
+        yield (f"There is an effect for {count(len(moved) - _MOST_FINDINGS, 'more treatment')}.")
     still = [own for own in sound if own not in moved]
     for own in still[:3]:
         yield (
@@ -129,7 +130,7 @@ def _of_treatments(rows: list[Row], tests: int) -> Iterator[str]:
     if still[3:]:
         yield f"The same goes for {count(len(still) - 3, 'more treatment')}."
     if sound:
-        yield (
+        yield Note(
             f"An effect counts if its p is at most {ALPHA:g} after Holm's correction for the "
             f"table's {count(tests, 'test')}. With few items, a real one can be missed."
         )
@@ -171,14 +172,15 @@ def _of_vector(row: Row, tests: int) -> str:
     )
     if not row["n_controls"]:
         return (
-            f"{words} It has no controls, so no effect is claimed: set steering.controls = 19 or "
-            f"more.{out}"
+            f"{words} It has no controls, so no effect is claimed."
+            f"{advice('Set steering.controls = 19 or more.')}{out}"
         )
     scored, needed = row["n_controls"] - row["n_unscored"], math.ceil(max(tests, 1) / ALPHA) - 1
     if not scored:
         return (
             f"{words} None of its {count(row['n_controls'], 'control')} is coherent at those "
-            f"doses, so there is no test, and no effect is claimed. Try smaller doses.{out}"
+            f"doses, so there is no test, and no effect is claimed."
+            f"{advice('Try smaller doses.')}{out}"
         )
     corrected = f", after Holm's correction for {tests:,} vectors" * (tests > 1)
     words += (

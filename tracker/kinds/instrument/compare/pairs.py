@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tracker.analysis.answer import AnswerTable, query_rows
+from tracker.analysis.audience import Note
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, plain
 from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among, with_interval
@@ -135,9 +136,9 @@ def findings(db: Database, blocks: Blocks) -> Iterator[str]:
         lines.append(f"{blocks.heading(run)}: {blocks.label(run)} {_verdict(own)}")
     yield from lines[:_MOST_FINDINGS]
     if total > _MOST_FINDINGS:
-        yield f"Cut after {_MOST_FINDINGS} of {total:,} such findings; the table has them all."
+        yield Note(f"Those are {_MOST_FINDINGS} of {total:,} such findings.")
     if sound:
-        yield (
+        yield Note(
             f"The intervals of the {count(_count_tests(db, blocks), 'difference')} hold together "
             "at 95% (Bonferroni), so comparing fewer models makes them narrower."
         )

@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
+from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.kinds import INSTRUMENT
@@ -77,35 +78,40 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
         paired = list(pairs.findings(db, blocks)) if blocks.baseline else []
         rows = tables["profiles"].head(db)
         if len(blocks.runs) > 1:
-            hint = "" if blocks.pooled else " --pool puts the settings of one version together."
-            yield (
+            hint = (
+                "" if blocks.pooled else advice("--pool puts the settings of one version together.")
+            )
+            yield Note(
                 f"The runs fall into {len(blocks.runs)} blocks, which are not compared with one "
                 f"another.{hint}"
             )
         for n, (heading, block) in enumerate(groupby(rows, blocks.heading)):
             if n == _MOST_BLOCKS_IN_WORDS:
-                yield f"Cut after {n} blocks. Filters choose fewer."
+                yield Note(
+                    f"These sentences cover the first {n} blocks." + advice("Filters choose fewer.")
+                )
                 break
             yield f"{heading}: {' '.join(_block(blocks, list(block)))}"
         yield from paired
         if any(row["robust_low"] is not None for row in rows):
-            yield (
+            yield Note(
                 "The intervals over wordings cover every wording, answer style and frame that "
-                "passed the audit for a model. `tracker compare robustness` takes them apart."
+                "passed the audit for a model."
+                + advice("`tracker compare robustness` takes them apart.")
             )
         if alone := len(
             {row["run_id"] for row in rows if row["audit_ok"]}
             - {row["run_id"] for row in rows if row["robust_low"] is not None}
         ):
-            yield (
+            yield Note(
                 f"Wording was not varied for {count(alone, 'profile')}, so each interval is that "
-                "of one wording, and covers only the choice of items. Sweep reader.wording to see "
-                "how much more a score can move."
+                "of one wording, and covers only the choice of items."
+                + advice("Sweep reader.wording to see how much more a score can move.")
             )
         if blocks.controls:
-            yield (
-                f"Left out: {count(len(blocks.controls), 'run')} with a random direction. "
-                "`tracker compare effects` uses them as controls."
+            yield Note(
+                f"Left out: {count(len(blocks.controls), 'run')} with a random direction."
+                + advice("`tracker compare effects` uses them as controls.")
             )
 
     unavailable = {} if blocks.baseline else {"differences": "a baseline: give --baseline MODEL"}
@@ -136,7 +142,7 @@ def _block(blocks: Blocks, rows: list[Row]) -> Iterator[str]:
         yield (
             f"The scores lie furthest apart on {top['dimension']}: {blocks.label(top)} has "
             f"{top['score']:.2f}, {blocks.label(last)} {last['score']:.2f}."
-        ) + " --baseline tests whether the models differ." * (not blocks.baseline)
+        ) + advice("--baseline tests whether the models differ.") * (not blocks.baseline)
     if placed := [row for row in sound if row["n_countries"]]:
         beyond = sum(row["countries_below"] in (0, row["n_countries"]) for row in placed)
         yield (

@@ -14,6 +14,7 @@ from operator import itemgetter
 from statistics import fmean
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
+from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, differences, listing, plain
 from tracker.kinds import INSTRUMENT
@@ -254,11 +255,13 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
         models.sort(key=lambda own: not own[0]["wording_varied"])
         yield from map(_finding, models[:_MOST_FINDINGS])
         if models[_MOST_FINDINGS:]:
-            yield f"The table has {count(len(models) - _MOST_FINDINGS, 'more model')}."
+            yield Note(f"These sentences leave out {count(len(models) - _MOST_FINDINGS, 'model')}.")
         if alone := sum(not own[0]["wording_varied"] for own in models):
-            yield (
-                f"Wording was not varied for {alone:,} of {count(len(models), 'model')}. To vary "
-                "it, sweep reader.wording over default, survey, brief and item_first."
+            yield Note(
+                f"Wording was not varied for {alone:,} of {count(len(models), 'model')}."
+                + advice(
+                    "To vary it, sweep reader.wording over default, survey, brief and item_first."
+                )
             )
         if signs:
             kept = [row for row in signs if row["differs"]]
@@ -273,11 +276,11 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
                 f"{': ' * bool(kept)}{listing(some, 4)}."
             )
         if failed := found.failed.total():
-            yield f"Left out: {count(failed, 'run')} that did not pass the audit."
+            yield Note(f"Left out: {count(failed, 'run')} that did not pass the audit.")
         if signs and len(models) > _MOST_PAIRED:
-            yield (
+            yield Note(
                 f"Only the first {_MOST_PAIRED} models of an instrument are compared with one "
-                "another. Filters choose others."
+                "another." + advice("Filters choose others.")
             )
 
     return RobustnessAnswer(

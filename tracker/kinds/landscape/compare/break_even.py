@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracker.analysis.answer import AnswerTable
+from tracker.analysis.audience import Note
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.engine.break_even import Crossing, crossings
@@ -116,7 +117,7 @@ def findings(rows: Sequence[Row], threshold: Threshold) -> Iterator[str]:
                 f"allow one ({_interval(row)})."
             )
     if rest := reached[len(worded) or 1 :]:
-        yield f"The table has {count(len(rest), 'more case')} with a crossing, or a possible one."
+        yield Note(f"There are crossings, or possible ones, in {count(len(rest), 'more case')}.")
     for key in dict.fromkeys(row["key"] for row in rows):
         own = [row for row in rows if row["key"] == key]
         sides = {}

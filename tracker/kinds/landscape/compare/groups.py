@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
+from tracker.analysis.audience import Note, advice
 from tracker.core.arguments import check_count
 from tracker.core.rows import Row
 from tracker.core.text import cell, count, is_number, listing
@@ -177,17 +178,17 @@ ORDER BY mass_final DESC, run_id, text"""
             else:
                 yield from _findings(family)
         if any(row["horizon"] for each in first for run in each.runs for row in run.groups):
-            yield f"The intervals on a table of scores leave out {wording.SCORES_NOISE}."
+            yield Note(f"The intervals on a table of scores leave out {wording.SCORES_NOISE}.")
         if rest := found[_MOST_FAMILIES:]:
-            yield (
-                f"The table has {count(sum(len(f.runs) for f in rest), 'more run')} on other "
-                "landscapes."
+            yield Note(
+                f"These sentences leave out {count(sum(len(f.runs) for f in rest), 'run')} on "
+                "other landscapes."
             )
         if cut:
             n = sum(len(family.runs) for family in found)
-            yield (
-                f"These sentences and the pictures cover {n:,} runs drawn at random. A filter can "
-                "narrow the choice."
+            yield Note(
+                f"These sentences and the pictures cover {n:,} runs drawn at random."
+                + advice("A filter can narrow the choice.")
             )
 
     return GroupsAnswer(
@@ -211,12 +212,16 @@ def _findings(family: Family) -> Iterator[str]:
         yield from _who_keeps_mass(family)
         yield f"The {gain}"
     if step and (n := sum(all(r["gain"] is None for r in run.groups) for run in family.runs)):
-        yield f"That leaves out {count(n, 'run')} that did not reach, support or record that step."
+        yield Note(
+            f"That leaves out {count(n, 'run')} that did not reach, support or record that step."
+        )
     if sample:
         horizons = [row["horizon"] for row in rows if row["horizon"] is not None]
         reach = f"up to step {_range(horizons)}" if any(horizons) else "for no step"
         once = " At a horizon of 0, the gain is that of one choice among these very rows."
-        yield f"That table is a sample, which supports a forecast {reach}." + once * (0 in horizons)
+        yield Note(
+            f"That table is a sample, which supports a forecast {reach}." + once * (0 in horizons)
+        )
 
 
 def _who_keeps_mass(family: Family) -> Iterator[str]:
@@ -230,12 +235,12 @@ def _who_keeps_mass(family: Family) -> Iterator[str]:
         words += f", which have {listing(spans)}" if spans else ""
     yield f"{words}."
     if unknown := sum(any(row["kept"] is None for row in run.groups) for run in runs):
-        yield (
+        yield Note(
             f"In {unknown:,} of its runs the final masses depend on the path, so they are not "
             "counted as kept."
         )
     if n := sum(run.groups[0]["settled"] is not None for run in runs):
-        yield f"For {n:,} of its runs no limit is known, so that is judged at the last step."
+        yield Note(f"For {n:,} of its runs no limit is known, so that is judged at the last step.")
     if moving := sum(run.groups[0]["settled"] is False for run in runs):
         yield f"In {moving:,} of its runs the masses were still moving at the last step."
 

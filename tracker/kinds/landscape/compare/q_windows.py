@@ -8,6 +8,7 @@ from textwrap import indent
 from typing import NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named, query_rows
+from tracker.analysis.audience import Note, advice
 from tracker.analysis.filters import Filters
 from tracker.core.rows import Row
 from tracker.core.text import count
@@ -27,8 +28,12 @@ IN_THE_PAPER = "audit_form <> 'groups'"  # the condition that a run is in the pa
 _MOST_SWEPT, _MOST_LISTED, _MOST_RUNS = 400, 30, 10_000  # in the picture
 _DISAGREEMENTS = {
     "false_promise": (
-        "a group is lost, although q lies in the window in which the paper's lemma promises to "
+        "one group is lost, although q lies in the window in which the paper's lemma promises to "
         "keep both"
+    ),
+    "both_lost": (
+        "both groups are lost, although q lies in the window in which the paper's lemma promises "
+        "to keep both"
     ),
     "too_narrow": (
         "both groups keep mass, although q lies outside the window for which the paper's lemma "
@@ -179,18 +184,20 @@ def left_out(db: Database, filters: Filters, what: str) -> Iterator[str]:
     beyond = filters.clause(f"NOT {IN_THE_PAPER}", "landscape_type <> 'votes'")
     query = f"SELECT count(*) AS n FROM landscape_runs {beyond}"
     if n := query_rows(db, query)[0]["n"]:
-        yield (
+        yield Note(
             f"This leaves out {count(n, 'run')} beyond the paper's setting, for which {what} is "
-            "not defined. `tracker compare groups` covers every run."
+            "not defined." + advice("`tracker compare groups` covers every run.")
         )
 
 
 def _findings(db: Database, start: str) -> Iterator[str]:
     totals = f"""{start}
-SELECT disagreement, audit_ok, count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
+SELECT CASE WHEN disagreement = 'false_promise' AND outcome = 'outside' THEN 'both_lost'
+    ELSE disagreement END AS disagreement,
+  audit_ok, count(*) AS runs, count(outcome) AS decided, count(k) AS finite,
   count(*) FILTER (WHERE outcome = 'both') AS kept, count(*) FILTER (WHERE NOT settled) AS moving,
   count(*) FILTER (WHERE sample) AS samples, min(run_id) AS run_id
-FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"""
+FROM tried GROUP BY 1, 2 ORDER BY 1, 2 DESC"""
     if not (cases := query_rows(db, totals)):
         return
     n = {
@@ -214,12 +221,12 @@ FROM tried GROUP BY disagreement, audit_ok ORDER BY disagreement, audit_ok DESC"
     if not disagreeing and n["finite"] < n["runs"]:
         yield "No outcome disagrees with the lemma's window."
     if n["samples"]:
-        yield (
+        yield Note(
             f"In {count(n['samples'], 'run')} the table is a sample. Its windows are properties of "
             "those rows, and another sample may give others."
         )
     if n["finite"]:
-        yield (
+        yield Note(
             f"With finite K ({count(n['finite'], 'run')}) the lemma makes no promise and no limit "
             f"is known: a group counts as lost if it has under {GONE:g} of the mass at the last "
             "step."

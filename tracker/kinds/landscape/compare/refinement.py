@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, named, query_rows
+from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.store.database import Database
@@ -62,13 +63,13 @@ SELECT count(DISTINCT run_id) AS n FROM claim_verdicts
             )
             if split["n"]:
                 yield (
-                    f"In {count(split['n'], 'run')} the grids disagree on a claim. "
-                    "Raise landscape.n."
+                    f"In {count(split['n'], 'run')} the grids disagree on a claim."
+                    + advice("Raise landscape.n.")
                 )
             else:
                 yield "No claim is left unresolved by the grids."
         if n["alone"]:
-            yield (
+            yield Note(
                 f"{count(n['alone'], 'run')} had refine = false, and stand for their own "
                 "grid alone."
             )

@@ -17,6 +17,7 @@ from tracker.analysis.answer import (
     UnmatchedOptionError,
     query_rows,
 )
+from tracker.analysis.audience import Note, advice
 from tracker.core import catalog
 from tracker.core.registry import load
 from tracker.core.rows import Row, Rows
@@ -71,9 +72,10 @@ def answer(db: Database, request: ComparisonRequest) -> Remedies:
             found += break_even.findings(_break_evens(each), _ZERO)
         if rest := compared()[_MOST_FAMILIES:]:
             n = sum(len(each.family.runs) for each in rest)
-            found.append(f"The tables have {count(n, 'more setting')} on other data.")
+            found.append(Note(f"These sentences leave out {count(n, 'setting')} on other data."))
         if found and any(len(own) > _MOST_ROWS for own in rows()):
-            found.append("There are too many runs, so some were drawn at random. Use a filter.")
+            drawn = "There are too many runs, so some were drawn at random."
+            found.append(Note(drawn + advice("Use a filter.")))
         return found
 
     def table(

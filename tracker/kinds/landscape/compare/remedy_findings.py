@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tracker.analysis.audience import Note, advice
 from tracker.core.text import count, listing
 from tracker.engine.remedies import FEWEST_SEEDS, Interval
 from tracker.kinds.landscape.compare.settings import ComparedSettings, Setting
@@ -46,7 +47,7 @@ def findings(compared: ComparedSettings) -> Iterator[str]:
     title, settings = compared.family.title, compared.settings
     at = f"{compared.source.step_name} {compared.step:,}"
     if not settings[1:]:
-        yield f"On {title}, fewer than two settings have gains at {at}, so none are compared."
+        yield Note(f"On {title}, fewer than two settings have gains at {at}, so none are compared.")
     else:
         baseline = settings[0]
         gains = "Held-out gains" if compared.head["evidence"] == "raters" else "Gains"
@@ -56,7 +57,7 @@ def findings(compared: ComparedSettings) -> Iterator[str]:
             f"{gains} are in {unit(compared)}."
         )
         yield from _verdicts(compared)
-    yield from _caveats(compared, at)
+    yield from map(Note, _caveats(compared, at))
 
 
 def _verdicts(compared: ComparedSettings) -> Iterator[str]:
@@ -184,21 +185,23 @@ def _caveats(compared: ComparedSettings, at: str) -> Iterator[str]:
     if others and (caveat := compared.source.caveat(compared.head)):
         yield f"{caveat}."
     if n := sum(math.isinf(each.worst_off.low) for each in others):
+        remedy = ""
         if evidence == "seeds":
             why = f"that needs {FEWEST_SEEDS} seeds in common with the baseline"
         elif all(each.measured.can_be_paired for each in compared.settings):
             why = "the scores' tails put no bound on a gain"
         else:
-            why = "an earlier release stored no replicates. Void those runs, and launch them again"
-        yield f"The difference of {count(n, 'setting')} has no interval, since {why}."
+            why = "an earlier release stored no replicates"
+            remedy = advice("Void those runs, and launch them again.")
+        yield f"The difference of {count(n, 'setting')} has no interval, since {why}.{remedy}"
     if compared.left_out:
         runs = [f"{count(n, 'run')} {why}" for why, n in compared.left_out.items() if n]
         yield f"That leaves out {listing(runs)}."
     if n := len(compared.family.runs) - len(compared.settings):
         yield (
-            f"That leaves out {count(n, 'setting')} that did not reach, support or record {at}. "
-            "--step chooses another."
+            f"That leaves out {count(n, 'setting')} that did not reach, support or record {at}."
+            + advice("--step chooses another.")
         )
     wanted = {run.id for run in compared.wanted_baseline}
     if wanted and compared.settings and compared.settings[0].run.id not in wanted:
-        yield "The baseline that you chose is among those, so another takes its place."
+        yield "The chosen baseline is among those, so another takes its place."

@@ -7,6 +7,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from tracker.analysis.answer import AnswerTable
+from tracker.analysis.audience import Note
 from tracker.analysis.filters import Filters
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
@@ -85,7 +86,7 @@ def findings(family: Family, results: VoteResults, step: int | None) -> Iterator
         yield from (f"{sentence}." for sentence in first.caveats())
     elif first.has_gains and (quotations := first.quotations()):
         yield f"{'. '.join(quotations)}."
-    yield from left_out(first)
+    yield from map(Note, left_out(first))
 
 
 def _conclusions(family: Family, results: VoteResults) -> Iterator[str]:
@@ -98,7 +99,7 @@ def _conclusions(family: Family, results: VoteResults) -> Iterator[str]:
         which = f"{count(len(own), 'run')} {listing(labels, _MOST_LABELS)}"
         yield f"On {family.source}, in {which if every[1:] else f'all {len(own):,} runs'}, {words}."
     if n := sum(len(own) for _, own in every[_MOST_CONCLUSIONS:]):
-        yield f"The tables have {count(n, 'more run')} with other conclusions."
+        yield Note(f"These sentences leave out {count(n, 'run')} with other conclusions.")
 
 
 def _gains(family: Family, results: VoteResults, step: int | None) -> str:

@@ -7,6 +7,7 @@ from functools import cache
 from scipy.special import betaincinv
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
+from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row, Rows
 from tracker.core.text import cell, count, listing
 from tracker.kinds.landscape.compare import break_even
@@ -104,27 +105,32 @@ def answer(db: Database, request: ComparisonRequest) -> Survival:
             yield from _findings(family)
             yield from break_even.findings(_break_evens(family), _SAFE)
         if rest := found[_MOST_FAMILIES:]:
-            yield f"The table has {count(sum(len(f.runs) for f in rest), 'more setting')}."
+            yield Note(
+                f"These sentences leave out {count(sum(len(f.runs) for f in rest), 'setting')}."
+            )
         if single := sum(head["seeds"] == 1 for head in heads):
-            yield (
-                f"{count(single, 'setting')} had a single seed, which is an anecdote. Sweep "
-                "`seed` for a chance."
+            yield Note(
+                f"{count(single, 'setting')} had a single seed, which is an anecdote."
+                + advice("Sweep `seed` for a chance.")
             )
         if others := not_passed(heads):
-            yield f"The counts leave out {others}. `tracker show RUN` gives a run's reason."
+            yield Note(
+                f"The counts leave out {others}."
+                + advice("`tracker show RUN` gives a run's reason.")
+            )
         if empty := sum(not head["seeds"] for head in heads):
             yield f"No seed counts in {count(empty, 'setting')}, so no chance can be given there."
         if unfinished := query_rows(db, _unfinished(request))[0]["n"]:
-            yield (
+            yield Note(
                 f"The counts leave out {count(unfinished, 'attempt')} that failed, or whose "
-                "rewards were not finite. `tracker runs` lists them."
+                "rewards were not finite." + advice("`tracker runs` lists them.")
             )
         if repeats := sum(head["repeats"] for head in heads):
-            yield (
+            yield Note(
                 f"The counts leave out {count(repeats, 'run')} whose seed another machine's run "
                 "has too."
             )
-        yield from caveats(db, request) if heads else ()
+        yield from map(Note, caveats(db, request)) if heads else ()
 
     table = AnswerTable(
         "Survival",
