@@ -125,6 +125,26 @@ class Tracker:
 
         return Recording(self._url, experiment, params, name, options, script_or_none)
 
+    def import_logs(
+        self,
+        *paths: str | PathLike[str],
+        experiment: str | None = None,
+        params: Any = None,
+        only: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        note: str | None = None,
+        mlflow: str = "auto",
+    ) -> "pd.DataFrame":
+        """Import the logs of trainings and evaluations from files or folders, as `tracker import`.
+
+        `params` gives every run parameters that its log lacks, such as its seed. It returns a row
+        for each log, with its run and its `outcome`, which is "refused" for a damaged file.
+        """
+        from tracker.kinds.external.logs.importing import import_logs
+
+        options = LaunchOptions(tags or {}, note, mlflow=mlflow)
+        return import_logs(self._url, paths, experiment, params, only, options).table().frame()
+
     def recover(self, *, mlflow: str = "auto") -> list[str]:
         """Store what killed programs had recorded, as failed runs. Returns their ids."""
         from tracker.execution.recover import recover

@@ -7,7 +7,9 @@ from tracker.store.database import Database
 
 
 def _overview(db: Database, filters: Filters, n_runs: int) -> Overview:
-    studied = f"The results of {count(n_runs, 'run')} were recorded from your own code."
+    studied = (
+        f"The results of {count(n_runs, 'run')} were recorded or imported from other programs."
+    )
     return Overview(studied, ["results"])
 
 
