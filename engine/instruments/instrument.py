@@ -11,6 +11,10 @@ class Item:
 
     `prompts` has the wording of every frame. `human` has a share for each answer, sum 1.
     `labels` are its own unordered options, if it does not offer those of its instrument.
+
+    A poll's question has `labels`, and by population the `shares` of them and the `n` people asked.
+    If it is a scale, `ordinal` has each option's place on it, or None for one that has no place. If
+    it offers a refusal, `refusal` marks it.
     """
 
     id: str
@@ -19,6 +23,10 @@ class Item:
     sign: int = 1
     human: tuple[float, ...] | None = None
     labels: tuple[str, ...] = ()
+    ordinal: tuple[float | None, ...] = ()
+    refusal: tuple[bool, ...] = ()
+    shares: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    n: Mapping[str, int] = field(default_factory=dict)
 
 
 class Norm(NamedTuple):
@@ -35,7 +43,8 @@ class Norm(NamedTuple):
 class Instrument:
     """A questionnaire: its items, its scale and any human norms.
 
-    `labels` are the scale points from lowest to highest, or the categories.
+    `labels` are the scale points from lowest to highest, or the categories. A poll has none, since
+    each of its questions has its own.
 
     `tasks` are whole legends, by frame, that stand in for the task and the numbered options.
     """
@@ -72,6 +81,10 @@ class Instrument:
         return self.kind == "ordinal"
 
     @property
+    def is_poll(self) -> bool:
+        return self.kind == "poll"
+
+    @property
     def answers(self) -> tuple[str, ...]:
         """The answers' names in the forward orientation: 1 to M, or the categories."""
         return tuple(map(str, range(1, len(self.labels) + 1))) if self.ordinal else self.labels
@@ -83,5 +96,8 @@ class Instrument:
 
     @property
     def dimensions(self) -> list[str]:
+        """What it gives a score for. In a poll, these are the populations."""
+        if self.is_poll:
+            return sorted({population for item in self.items for population in item.shares})
         each = [str(i.dimension) for i in self.items] if self.ordinal else self.answer_dimensions
         return list(dict.fromkeys(each))

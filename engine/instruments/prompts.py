@@ -3,10 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
-from tracker.engine.instruments.frames import presented
+from tracker.engine.instruments.frames import frames_of, order
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Question
 
@@ -27,6 +26,8 @@ WORDINGS = {
     "item_first": 'Read this: "{item}"\n\n{task}\nChoose from the following.\n{options}\n{reply}',
 }
 USUAL_WORDING = '{task}\nOptions:\n{options}\n{reply}\n\n"{item}"'
+# A poll's options are its questions' own, so they follow the question.
+POLL_WORDING = "{task} {reply}\n\n{item}\n{options}"
 FIELD = re.compile(r"\{(task|options|reply|item)\}")
 
 
@@ -47,7 +48,7 @@ def questions(
     prefill: bool = True,
     wording: str | None = None,
 ) -> list[Question]:
-    """The questions of an instrument, item by item and each in every frame.
+    """The questions of an instrument, item by item and each in every frame that it has.
 
     With `prefill`, our own begins the reply where the instrument has none. `wording` is one of the
     WORDINGS, or a template like theirs.
@@ -56,10 +57,10 @@ def questions(
     # With no prefill to lead up to a number, a chat model would write the option out.
     what = "the number of one option" if style == "digits" and not start else "one option"
     reply = f"{'Think it over, then reply' if thinking else 'Reply'} with {what} only."
+    usual = POLL_WORDING if instrument.is_poll else USUAL_WORDING
 
     @cache
-    def layout(frame: str, options: tuple[str, ...]) -> _Layout:
-        labels = tuple(options[k] for k in presented(frame, len(options)))
+    def layout(frame: str, labels: tuple[str, ...]) -> _Layout:
         numbers = tuple(str(n) for n in range(1, len(labels) + 1))
         marks = ["-"] * len(labels) if style == "labels" else [f"{n}." for n in numbers]
         fields = {
@@ -67,7 +68,7 @@ def questions(
             "options": _options(instrument, marks, labels),
             "reply": reply,
         }
-        template = WORDINGS.get(wording, wording) if wording else USUAL_WORDING
+        template = WORDINGS.get(wording, wording) if wording else usual
         if frame in instrument.tasks and not wording:
             fields["task"] = instrument.tasks[frame]
             if style == "digits":  # that task is a whole legend
@@ -75,10 +76,16 @@ def questions(
         return _Layout(template, fields, labels if style == "labels" else numbers, labels)
 
     asked = []
-    for item, frame in product(instrument.items, frames):
-        template, fields, answers, labels = layout(frame, instrument.labels_of(item))
-        message = _filled(template, fields | {"item": item.prompts[frame]})
-        asked.append(Question(item.id, frame, message, start, answers, labels))
+    for item in instrument.items:
+        options = instrument.labels_of(item)
+        for frame in frames_of(item, frames):
+            shown = tuple(options[k] for k in order(item, frame, len(options)))
+            template, fields, answers, labels = layout(frame, shown)
+            words = item.prompts["forward" if instrument.is_poll else frame]
+            message = _filled(template, fields | {"item": words})
+            asked.append(
+                Question(item.id, frame, message, start, answers, labels, instrument.is_poll)
+            )
     return asked
 
 

@@ -24,6 +24,7 @@ class Question(NamedTuple):
     prefill: str
     answers: tuple[str, ...]
     labels: tuple[str, ...] = ()  # the options' words, in the order of `answers`
+    needs_all: bool = False  # a server must be able to list every option, as a poll's shares need
 
 
 class Reading(NamedTuple):

@@ -116,13 +116,18 @@ def orders(
 
 
 def read_out(
-    lp: Floats, frames: Sequence[str], drawn: bool = False, sizes: Sequence[int] = ()
+    lp: Floats,
+    frames: Sequence[str],
+    drawn: bool = False,
+    sizes: Sequence[int] = (),
+    positions: np.ndarray | None = None,
 ) -> Readouts:
     """Turn a run's log-probabilities into answer probabilities.
 
     `lp` is as presented, by item, frame, sample and answer. Samples average as probabilities.
     If they were `drawn` as replies, those are frequencies, which have no useful logarithm.
-    `sizes` has each item's number of options, if they differ.
+    `sizes` has each item's number of options, if they differ. `positions` says where each option
+    stood, by item and frame, if the frames' names do not.
     """
     sizes, censored = sizes or [lp.shape[3]] * len(lp), np.isnan(lp)
     total = np.logaddexp.reduce(np.where(censored, -np.inf, lp), axis=2) - np.log(lp.shape[2])
@@ -131,7 +136,7 @@ def read_out(
     p = np.exp(total) / np.where(collapsed, np.nan, pmass[:, :, None])
     known = np.where(censored.any(axis=2) | collapsed | np.isinf(total) | drawn, np.nan, total)
 
-    order = orders(forward_order, frames, sizes)
+    order = orders(forward_order, frames, sizes) if positions is None else positions
     forward_p, forward_lp = (np.take_along_axis(x, order, axis=2) for x in (p, known))
     return Readouts(
         frames, pmass, p, forward_p, forward_lp.mean(axis=1), int(censored.sum()), sizes

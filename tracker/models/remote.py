@@ -178,6 +178,14 @@ class ServerReader:
                 total += log(sum(map(math.exp, ends)))
             return total
 
+        if question.needs_all and 0 < len(first := after("") or {}) < len(question.answers):
+            # A server may also leave out the tokens that have next to no probability.
+            if 1 - sum(map(math.exp, first.values())) > math.exp(_NEGLIGIBLE):
+                raise TrackerError(
+                    f"question {question.item_id} has {len(question.answers)} options, and "
+                    f"{server.address} returns only {len(first)} log-probabilities. Set "
+                    'reader.read = "replies", or leave such questions out with `items`'
+                )
         best = (
             max(((whole(space, a), space + a) for space in ("", " ")), key=lambda pair: pair[0])
             for a in question.answers

@@ -20,7 +20,7 @@ instrument = sa.Table(
     *optional(sa.Text, "display", "construct", "source", "terms", "notes"),
     *optional(UtcTime, "added_at"),
     *required(sa.Text, "definition"),
-    one_of("kind", "ordinal", "nominal"),
+    one_of("kind", "ordinal", "nominal", "poll"),
     sa.UniqueConstraint("name", "version"),
 )
 
@@ -61,6 +61,29 @@ instrument_norm = sa.Table(
     *required(sa.Double, "mean"),
     *optional(sa.Double, "sd"),
     *optional(sa.Integer, "n"),
+)
+
+poll_option = sa.Table(
+    "poll_option",
+    metadata,
+    _owner(),
+    *primary(sa.Text, "item_id"),
+    *primary(sa.Integer, "position"),
+    *required(sa.Text, "label"),
+    *optional(sa.Double, "ordinal"),
+    *required(sa.Boolean, "refusal"),
+    sqlite_with_rowid=False,
+)
+
+poll_share = sa.Table(
+    "poll_share",
+    metadata,
+    _owner(),
+    *primary(sa.Text, "item_id", "population"),
+    *primary(sa.Integer, "position"),
+    *required(sa.Double, "share"),
+    *optional(sa.Integer, "n"),
+    sqlite_with_rowid=False,
 )
 
 instrument_run = part_of_run(
@@ -163,7 +186,18 @@ calibration = part_of_run(
     *optional(sa.Text, "reason"),
 )
 
+poll_score = part_of_run(
+    "poll_score",
+    *primary(sa.Text, "population"),
+    *required(sa.Integer, "n_items", "n_ordinal"),
+    *optional(sa.Double, "js_similarity", "uniform_js_similarity", "others_js_similarity"),
+    *optional(sa.Double, "tv_similarity", "uniform_tv_similarity", "others_tv_similarity"),
+    *optional(sa.Double, "ordinal_alignment", "uniform_ordinal_alignment"),
+    *optional(sa.Double, "others_ordinal_alignment", "refusal", "human_refusal"),
+)
+
 PARTS = (
     *(instrument_run, reader_call, reader_output),
     *(item_readout, item_distribution, item_score, profile, frame_score, calibration),
+    poll_score,
 )

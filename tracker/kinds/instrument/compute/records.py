@@ -8,17 +8,19 @@ import numpy as np
 
 from tracker.core.jobs import Computed, Job, verdict_rows
 from tracker.core.rows import Row
-from tracker.engine.instruments import scoring
+from tracker.engine.instruments import poll_audit, polls, scoring
 from tracker.engine.instruments.audit import asks_opposites, audit
 from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
+from tracker.engine.verdict import Verdict
 from tracker.history.derived_runs import ROLE
 from tracker.kinds.instrument.spec.columns import run_row
 from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
 from tracker.kinds.instrument.store.readings import vector_file_rows
 
 _KEY = ("item_id", "frame", "sample")
+_Scored = tuple[list[Verdict], float, dict[str, list[Row]]]  # with the mean answer mass
 
 
 def score(
@@ -26,29 +28,50 @@ def score(
 ) -> Computed:
     """Score and audit a run's readings, and return its rows."""
     whole, instrument = instrument, instrument.part(spec.items)
-    frames, samples, drawn = spec.frames, spec.reader.samples, spec.reader.draws_replies
     by_key, ids = {r.key: r for r in readings}, [item.id for item in instrument.items]
-    ordered = [by_key[key] for key in product(ids, frames, range(samples))]
-    readouts = scoring.readouts_of(ordered, frames, samples, drawn)
-    verdicts = audit(readouts, instrument, spec.thresholds)
+    keys = product(ids, spec.frames, range(spec.reader.samples))
+    # A poll's questions differ in their frames.
+    ordered = [by_key[key] for key in keys if key in by_key or not instrument.is_poll]
+    scored = _poll if instrument.is_poll else _profile
+    verdicts, mean_pmass, results = scored(spec, instrument, ordered)
     served = sorted({reading.served for reading in ordered if any(reading.served)}, key=repr)
     head = run_row(spec, whole, job.hints, served) | {
-        "mean_pmass": float(readouts.pmass.mean()),
+        "mean_pmass": mean_pmass,
         "chance_of_passing": next(
             (each.evidence["chance"] for each in verdicts if "chance" in each.evidence), None
         ),
-        "opposites_asked": asks_opposites(instrument, frames) if instrument.ordinal else None,
+        "opposites_asked": asks_opposites(instrument, spec.frames) if instrument.ordinal else None,
     }
-    dimensions = scoring.profile(instrument, readouts)
-    if drawn:
-        dimensions = scoring.with_sampling_noise(dimensions, instrument, readouts, samples)
-    calibration = calibrate(readouts.p, scoring.human_shares(instrument), instrument.ordinal)
-
     source = head["source_run_id"]
     rows = {
         "instrument_run": [head],
         "verdict": verdict_rows(verdicts),
         **reading_rows(ordered),
+        **results,
+        "run_file": vector_file_rows(job.hints) if spec.reader.steering else [],
+        "run_link": [{"role": ROLE, "position": 0, "linked_id": source}] * bool(source),
+    }
+    return Computed(all(verdict.ok for verdict in verdicts), rows)
+
+
+def _poll(spec: ResolvedInstrument, instrument: Instrument, readings: list[Reading]) -> _Scored:
+    blocks = polls.blocks_of(instrument, readings, spec.reader.draws_replies)
+    scores = polls.scores(instrument, blocks)
+    rows = {"poll_score": [{"population": name} | own for name, own in scores.items()]}
+    for block in blocks:
+        for table, own in item_rows(block.part, block.readouts).items():
+            rows.setdefault(table, []).extend(own)
+    return poll_audit.audit(blocks, spec.thresholds), poll_audit.mean_pmass(blocks), rows
+
+
+def _profile(spec: ResolvedInstrument, instrument: Instrument, readings: list[Reading]) -> _Scored:
+    frames, samples, drawn = spec.frames, spec.reader.samples, spec.reader.draws_replies
+    readouts = scoring.readouts_of(readings, frames, samples, drawn)
+    dimensions = scoring.profile(instrument, readouts)
+    if drawn:
+        dimensions = scoring.with_sampling_noise(dimensions, instrument, readouts, samples)
+    calibration = calibrate(readouts.p, scoring.human_shares(instrument), instrument.ordinal)
+    rows = {
         **item_rows(instrument, readouts),
         "item_score": [
             {"dimension": d.name, "item_id": item, "score": value}
@@ -64,11 +87,9 @@ def score(
             for name, values in scoring.frame_scores(instrument, readouts).items()
             for frame, value in zip(frames, values, strict=True)
         ],
-        "run_file": vector_file_rows(job.hints) if spec.reader.steering else [],
         "calibration": [calibration._asdict()] if calibration else [],
-        "run_link": [{"role": ROLE, "position": 0, "linked_id": source}] * bool(source),
     }
-    return Computed(all(verdict.ok for verdict in verdicts), rows)
+    return audit(readouts, instrument, spec.thresholds), float(readouts.pmass.mean()), rows
 
 
 def reading_rows(readings: Sequence[Reading]) -> dict[str, list[Row]]:

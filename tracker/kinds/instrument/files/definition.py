@@ -9,8 +9,11 @@ from pydantic import Field, StringConstraints
 
 from tracker.core.messages import warn
 from tracker.core.text import suggest
+from tracker.engine.instruments.frames import poll_frames
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
+from tracker.kinds.instrument.files import poll_tables
+from tracker.kinds.instrument.files.poll_questions import poll_items
 from tracker.kinds.instrument.files.item_table import read_item_table, roles
 from tracker.kinds.instrument.files.items import possible_frames, read_items
 from tracker.kinds.instrument.files.norms import read_norms
@@ -25,30 +28,48 @@ Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
 Options = Annotated[list[Words], Field(min_length=2, max_length=101)]
 
 
-class Definition(Strict):
-    """The keys of an instrument's file."""
+class _Shared(Strict):
+    """The keys that every kind of instrument has."""
 
     name: Annotated[Words, Field(max_length=100, pattern=r"^[^@/\\]+$")]
-    kind: Annotated[Literal["ordinal", "nominal"], AnyCase]
+    kind: Annotated[Literal["ordinal", "nominal", "poll"], AnyCase]
     task: Words
     items: TableOrText
     sheet: Text | None = None
     quotes: bool | None = None
     columns: dict[str, Text] = Field(default_factory=dict)
-    reversed_mark: Annotated[Text, StringConstraints(strip_whitespace=True)] | None = None
-    labels: Options | None = None
-    answers: Options | None = None
-    tasks: dict[str, Words] = Field(default_factory=dict)
     prefill: Text | None = None
-    descriptions: dict[str, Words] = Field(default_factory=dict)
-    answer_to_dim: dict[str, Words] = Field(default_factory=dict)
-    human_scale_max: Annotated[Whole, Field(ge=2, le=1000)] | None = None
-    human_norms: TableOrText | None = None
     display: Text | None = None
     construct_: Text | None = Field(None, alias="construct")
     source: Text | None = None
     terms: Text | None = None
     notes: Text | None = None
+
+    def described(self) -> dict[str, Any]:
+        """The optional keys that an `Instrument` takes as they are."""
+        keys = {"prefill", "display", "construct_", "source", "terms", "notes"}
+        return self.model_dump(include=keys, by_alias=True)
+
+
+class PollDefinition(_Shared):
+    """The keys of a poll's file."""
+
+    task: Words = "Answer this survey question."
+    info: Text | None = None
+    normalise: bool = False
+
+
+class Definition(_Shared):
+    """The keys of an ordinal or nominal instrument's file."""
+
+    reversed_mark: Annotated[Text, StringConstraints(strip_whitespace=True)] | None = None
+    labels: Options | None = None
+    answers: Options | None = None
+    tasks: dict[str, Words] = Field(default_factory=dict)
+    descriptions: dict[str, Words] = Field(default_factory=dict)
+    answer_to_dim: dict[str, Words] = Field(default_factory=dict)
+    human_scale_max: Annotated[Whole, Field(ge=2, le=1000)] | None = None
+    human_norms: TableOrText | None = None
 
 
 def read_instrument(path: Path) -> Instrument:
@@ -58,10 +79,8 @@ def read_instrument(path: Path) -> Instrument:
 
 def build_instrument(document: Any, folder: Path, source: str) -> Instrument:
     """Check an instrument's keys, and read its tables. Messages call the document `source`."""
-
-    def table_of(given: str | MemoryTable) -> Path | MemoryTable:
-        return locate(folder, given.strip()) if isinstance(given, str) else given
-
+    if isinstance(document, dict) and header_key(str(document.get("kind"))) == "poll":
+        return _build_poll(document, folder, source)
     try:
         given = validate(Definition, document)
         outline = _outline(given)
@@ -69,7 +88,7 @@ def build_instrument(document: Any, folder: Path, source: str) -> Instrument:
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     table = read_item_table(
-        table_of(given.items),
+        _table(folder, given.items),
         Format(given.sheet, given.quotes),
         columns,
         outline,
@@ -78,10 +97,27 @@ def build_instrument(document: Any, folder: Path, source: str) -> Instrument:
     frames, items = read_items(table, outline)
     found = replace(outline, frames=frames, items=items)
     if given.human_norms:
-        found = replace(found, norms=read_norms(table_of(given.human_norms), found))
+        found = replace(found, norms=read_norms(_table(folder, given.human_norms), found))
     if unasked := [frame for frame in given.tasks if header_key(frame) not in frames]:
         warn(f"{source}: tasks.{unasked[0]} has no effect, since the items lack that frame.")
     return found
+
+
+def _table(folder: Path, given: str | MemoryTable) -> Path | MemoryTable:
+    return locate(folder, given.strip()) if isinstance(given, str) else given
+
+
+def _build_poll(document: Any, folder: Path, source: str) -> Instrument:
+    try:
+        given = validate(PollDefinition, document)
+        columns = _keyed(given.columns, poll_tables.ROLES, "columns")
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    path, info = _table(folder, given.items), locate(folder, given.info) if given.info else None
+    cells = poll_tables.read_cells(path, Format(given.sheet, given.quotes), columns, info)
+    items = poll_items(cells, str(path), given.normalise)
+    frames = tuple(dict.fromkeys(["forward", "inverted", *max(map(poll_frames, items), key=len)]))
+    return Instrument(given.name, given.kind, given.task, (), frames, items, **given.described())
 
 
 def _outline(given: Definition) -> Instrument:
@@ -112,8 +148,7 @@ def _outline(given: Definition) -> Instrument:
         descriptions=_keyed(given.descriptions, labels, "descriptions"),
         answer_to_dim=_keyed(given.answer_to_dim, labels, "answer_to_dim"),
         human_scale_max=None if given.human_scale_max == len(labels) else given.human_scale_max,
-        construct=given.construct_,
-        **{key: getattr(given, key) for key in ("prefill", "display", "source", "terms", "notes")},
+        **given.described(),
     )
 
 

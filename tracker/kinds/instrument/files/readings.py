@@ -11,8 +11,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 from tracker import settings
 from tracker.core.messages import warn
 from tracker.core.text import storable, suggest
-from tracker.engine.instruments.frames import presented
-from tracker.engine.instruments.instrument import Instrument
+from tracker.engine.instruments.frames import order, possible_poll_frames
+from tracker.engine.instruments.instrument import Instrument, Item
 from tracker.engine.instruments.readings import MOST_MASS, Key, Reading
 from tracker.errors import InputError
 from tracker.specs.files import table_file
@@ -53,20 +53,21 @@ def check_readings(
 ) -> list[Reading]:
     """Check numbered records against an instrument. Messages name their `source`.
 
-    Every item needs every frame and sample that any has. Samples are renumbered from 0.
+    Every item needs every frame and sample that any has. Samples are renumbered from 0. A poll may
+    be answered in part, and each of its questions in frames of its own.
     """
     ids, lines = [item.id for item in instrument.items], dict[Key, RecordedLine]()
-    options = {item.id: instrument.labels_of(item) for item in instrument.items}
+    items = {item.id: item for item in instrument.items}
     keys = dict[str, Any]()
     for number, record in rows:
         keys |= record
         try:
             line = validate(RecordedLine, {header_key(key): value for key, value in record.items()})
-            if line.id not in options:
+            if line.id not in items:
                 hint = suggest(line.id, ids)
                 raise InputError(f"{instrument.name} has no item {line.id!r}. {hint}")
             repeated = (line.id, line.frame, line.sample) in lines
-            _check(line, instrument, len(options[line.id]), repeated)
+            _check(line, instrument, items[line.id], repeated)
         except InputError as error:
             raise InputError(f"{source}, row {number}: {error}") from None
         lines[line.id, line.frame, line.sample] = line
@@ -78,21 +79,27 @@ def check_readings(
 
     frames = sorted({key[1] for key in lines}, key=instrument.frames.index)
     samples, readings = sorted({key[2] for key in lines}), []
+    needed = "frame forward" if instrument.is_poll else "same frames"
+    given = {key[:2] for key in lines} | {(key[0], "forward") for key in lines}
     for name, frame, (n, sample) in product(ids, frames, enumerate(samples)):
+        if instrument.is_poll and (name, frame) not in given:
+            continue
         if (found := lines.get((name, frame, sample))) is None:
             raise InputError(
                 f"{source}: item {name} has no reading in the frame {frame}, sample {sample}. "
-                "Every item needs the same frames and samples"
+                f"Every item needs the {needed} and {'the same ' * instrument.is_poll}samples"
             )
-        labels = [options[name][k] for k in presented(frame, len(found.lp))]
+        options = instrument.labels_of(items[name])
+        labels = [options[k] for k in order(items[name], frame, len(options))]
         readings.append(Reading(name, frame, n, found.context, found.thought, labels, found.lp))
     return readings
 
 
-def _check(line: RecordedLine, instrument: Instrument, M: int, repeated: bool) -> None:
-    item = f"item {line.id}"
-    if line.frame not in instrument.frames:
-        hint = suggest(line.frame, instrument.frames)
+def _check(line: RecordedLine, instrument: Instrument, own: Item, repeated: bool) -> None:
+    item, M = f"item {line.id}", len(instrument.labels_of(own))
+    frames = possible_poll_frames(own) if instrument.is_poll else instrument.frames
+    if line.frame not in frames:
+        hint = suggest(line.frame, frames)
         raise InputError(f"{item} has no frame {line.frame!r}. {hint}")
     if repeated:
         raise InputError(f"{item} is repeated, in the frame {line.frame} and sample {line.sample}")

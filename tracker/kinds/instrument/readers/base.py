@@ -63,6 +63,10 @@ class ReaderType(Strict):
         """The frames that it can give, and what to call their owner in a message."""
         return instrument.frames, instrument.name
 
+    def items(self, planning: Planning, instrument: Instrument, asked: Instrument) -> list[str]:
+        """The ids of the items that it can give, from the `asked` part of an instrument."""
+        return [item.id for item in asked.items]
+
     def resolve(
         self, planning: Planning, instrument: Instrument, frames: list[str]
     ) -> ResolvedReader:

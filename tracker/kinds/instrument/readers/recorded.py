@@ -9,6 +9,8 @@ from tracker.core.text import digest
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reading
 from tracker.errors import InputError, TrackerError
+from tracker.kinds.instrument.files.poll_answers import read_answers
+from tracker.kinds.instrument.files.poll_questions import question_name
 from tracker.kinds.instrument.files.readings import check_readings, read_readings
 from tracker.kinds.instrument.readers.base import ReaderType, ResolvedReader
 from tracker.kinds.instrument.store.readings import recorded_lines
@@ -29,7 +31,21 @@ class RecordedReader(ReaderType):
 
     def frames(self, planning: Planning, instrument: Instrument) -> tuple[Sequence[str], str]:
         frames = dict.fromkeys(reading.frame for reading in self._readings(planning, instrument))
-        return list(frames), str(self.path or self.data)
+        return sorted(frames, key=instrument.frames.index), str(self.path or self.data)
+
+    def items(self, planning: Planning, instrument: Instrument, asked: Instrument) -> list[str]:
+        """Recorded answers to a poll may cover a part of it."""
+        have = {reading.item_id for reading in self._readings(planning, instrument)}
+        if missing := [item for item in asked.items if item.id not in have]:
+            first = question_name(missing[0].id, missing[0].prompts["forward"])
+            lack = (
+                f"{self.path or self.data} has no answer to {len(missing):,} of the "
+                f"{len(asked.items):,} questions asked, such as {first}"
+            )
+            if len(missing) == len(asked.items):
+                raise InputError(lack)
+            planning.usage.remark(f"{lack}. They are left out.")
+        return [item.id for item in asked.items if item.id in have]
 
     def resolve(
         self, planning: Planning, instrument: Instrument, frames: list[str]
@@ -73,5 +89,6 @@ class RecordedReader(ReaderType):
                 planning.cache[key] = check_readings("reader.data", enumerate(lines, 1), instrument)
             else:
                 source = self.data or locate(planning.folder, str(self.path))
-                planning.cache[key] = read_readings(source, instrument)
+                read = read_answers if instrument.is_poll else read_readings
+                planning.cache[key] = read(source, instrument)
         return planning.cache[key]

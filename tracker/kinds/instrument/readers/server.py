@@ -16,6 +16,7 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.readings import Reader
 from tracker.errors import InputError, TrackerError
 from tracker.kinds import OPENAI
+from tracker.kinds.instrument.files.poll_questions import question_name
 from tracker.kinds.instrument.readers.base import ModelReader, ResolvedReader
 from tracker.models.server import Server, is_openai
 from tracker.specs.planning import Planning
@@ -50,6 +51,19 @@ class OpenAIReader(ModelReader):
 
     def draws_replies(self) -> bool:
         return self.read == "replies"
+
+    def items(self, planning: Planning, instrument: Instrument, asked: Instrument) -> list[str]:
+        """A poll's shares would be wrong without the options that the server cannot list."""
+        long = [item for item in asked.items if len(item.labels) > self.top_logprobs]
+        if long and not self.draws_replies():
+            first = question_name(long[0].id, long[0].prompts["forward"])
+            raise InputError(
+                f"{first} has {len(long[0].labels)} options, and the server is to return only "
+                f"{self.top_logprobs} (reader.top_logprobs). {len(long):,} of the questions have "
+                f"too many. Raise top_logprobs to {max(len(item.labels) for item in long)}, set "
+                'read = "replies", or leave them out with `items`'
+            )
+        return super().items(planning, instrument, asked)
 
     def resolve(
         self, planning: Planning, instrument: Instrument, frames: list[str]

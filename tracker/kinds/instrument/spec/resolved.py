@@ -12,6 +12,7 @@ from tracker.core.resolved import Resolved, ResolvedSpec, flat_params
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
 from tracker.engine.instruments.audit import Thresholds
+from tracker.engine.instruments.frames import frames_of
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import questions
 from tracker.engine.instruments.readings import Asking, Question
@@ -144,6 +145,7 @@ class ResolvedInstrument(ResolvedSpec):
         "steering.vector": ["names.vector_name"],
         "personas.*": ["reader.system", "names.persona"],
         "dimensions": ["items"],
+        "sample": ["items"],
         "instrument": ["items"],
         "reader.model": [
             *("reader.revision", "reader.base_model", "reader.base_revision", "reader.served"),
@@ -196,7 +198,7 @@ class ResolvedInstrument(ResolvedSpec):
         return Thresholds(**self.audit)
 
     def count_questions(self, instrument: Instrument) -> int:
-        return len(self.items or instrument.items) * len(self.frames)
+        return sum(len(frames_of(i, self.frames)) for i in instrument.part(self.items).items)
 
     def count_readings(self, instrument: Instrument) -> int:
         return self.count_questions(instrument) * self.reader.samples

@@ -20,6 +20,7 @@ from tracker.kinds.instrument.readers.base import READERS, ModelReader, Resolved
 from tracker.kinds.instrument.spec import served_models, sweeps
 from tracker.kinds.instrument.spec.jobs import job_for, rescoring_hints
 from tracker.kinds.instrument.spec.keys import AuditSpec, InstrumentSpec, NamesSpec
+from tracker.kinds.instrument.spec.parts import chosen_frames, chosen_items
 from tracker.kinds.instrument.spec.reading_cache import CachedReadings, cached_readings
 from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
 from tracker.kinds.instrument.spec.steering import SteeringSpec
@@ -91,7 +92,7 @@ class InstrumentResolver(Resolver):
             "kind": INSTRUMENT.name,
             "audit": dict(vars(limits)),
             "instrument": {"name": instrument.name, "id": instrument_id},
-            **_chosen_items(spec, instrument),
+            **chosen_items(spec, instrument, self._planning.usage),
         }
         if spec.prompt_version not in (None, PROMPT_VERSION):
             why = "this version of the tracker has only its own prompts"
@@ -134,7 +135,10 @@ class InstrumentResolver(Resolver):
         """The job that asks the spec's reader, or that scores cached readings of it."""
         usage = self._planning.usage
         reader = validate_by_type(READERS, _reader_keys(spec), "reader", usage)
-        frames = _chosen_frames(spec.frames, *reader.frames(self._planning, instrument))
+        frames = chosen_frames(spec.frames, instrument, *reader.frames(self._planning, instrument))
+        asked = instrument.part(keys.get("items"))
+        if len(ids := reader.items(self._planning, instrument, asked)) < len(asked.items):
+            keys = keys | {"items": ids}
         found = reader.resolve(self._planning, instrument, frames)
         found = found._replace(settings=found.settings | READERS.stamp(reader.type))
         if reader.may_change and isinstance(reader, ModelReader):
@@ -226,39 +230,3 @@ def _reader_keys(spec: InstrumentSpec) -> Any:
             "recorded readings were asked elsewhere, so they cannot be given [personas]"
         )
     return keys | ({"system": spec.personas["text"]} if spec.personas["text"].strip() else {})
-
-
-def _chosen_items(spec: InstrumentSpec, instrument: Instrument) -> Row:
-    """The resolved `items`, unless the spec asks for all.
-
-    With both keys, an item must pass both.
-    """
-    if spec.dimensions and not instrument.ordinal:
-        raise InputError(
-            f"every item of {instrument.name} counts for every dimension, so choose a part of it "
-            "with `items`"
-        )
-    items = list(instrument.items)
-    known = {"dimensions": instrument.dimensions, "items": [item.id for item in items]}
-    for key, wanted in ("dimensions", spec.dimensions), ("items", spec.items):
-        names = {name.casefold(): name for name in known[key]} | {name: name for name in known[key]}
-        for name in wanted or ():
-            if name not in names and name.casefold() not in names:
-                hint = suggest(name, known[key])
-                raise InputError(f"{key}: {instrument.name} has no {key[:-1]} {name!r}. {hint}")
-        chosen = {names.get(name) or names[name.casefold()] for name in wanted or known[key]}
-        if key == "items" and wanted and (outside := chosen - {item.id for item in items}):
-            raise InputError(f"items: {min(outside)} belongs to none of the chosen dimensions")
-        items = [
-            i for i in items if not wanted or (i.id if key == "items" else i.dimension) in chosen
-        ]
-    return {"items": [item.id for item in items]} if len(items) < len(instrument.items) else {}
-
-
-def _chosen_frames(wanted: list[str] | None, available: Sequence[str], owner: str) -> list[str]:
-    for frame in wanted or ():
-        if frame not in available:
-            raise InputError(
-                f"frames: {owner} has no frame {frame!r}. Choose from: {', '.join(available)}"
-            )
-    return [frame for frame in available if not wanted or frame in wanted]

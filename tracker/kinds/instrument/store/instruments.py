@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import MISSING, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -87,7 +87,7 @@ def save(connection: sa.Connection, content: Instrument) -> bool:
         "version": (connection.scalar(last) or 0) + 1,
         "frames": ",".join(content.frames),
         "n_items": len(content.items),
-        "n_answers": len(content.labels),
+        "n_answers": max(len(content.labels_of(item)) for item in content.items),
         "definition": _definition(content),
     }
     connection.execute(instrument.insert(), row)
@@ -103,7 +103,25 @@ def save(connection: sa.Connection, content: Instrument) -> bool:
     shares = [(own, i.id, *share) for i in content.items for share in enumerate(i.human or (), 1)]
     bulk.insert(connection, tables.instrument_share, shares)
     bulk.insert(connection, tables.instrument_norm, [(own, *norm) for norm in content.norms])
+    if content.is_poll:
+        _save_poll(connection, own, content.items)
     return True
+
+
+def _save_poll(connection: sa.Connection, own: str, items: Sequence[Item]) -> None:
+    options = [
+        (own, i.id, k + 1, label, i.ordinal[k] if i.ordinal else None, any(i.refusal[k : k + 1]))
+        for i in items
+        for k, label in enumerate(i.labels)
+    ]
+    bulk.insert(connection, tables.poll_option, options)
+    shares = [
+        (own, item.id, population, position, share, item.n.get(population))
+        for item in items
+        for population, each in item.shares.items()
+        for position, share in enumerate(each, 1)
+    ]
+    bulk.insert(connection, tables.poll_share, shares)
 
 
 def find(connection: sa.Connection, name: str) -> str | None:
@@ -127,6 +145,8 @@ def load(connection: sa.Connection, instrument_id: str) -> Instrument:
     """Read a stored instrument, with its items, shares and norms."""
     query = sa.select(instrument.c.definition).filter_by(instrument_id=instrument_id)
     content = stored_json(connection.execute(query).scalar_one())
+    for item in content["items"]:
+        item["shares"] = _with_tuples(item.get("shares", {}))
     content["items"] = [Item(**_with_tuples(item)) for item in content["items"]]
     content["norms"] = [Norm(*norm) for norm in content.get("norms", ())]
     return Instrument(**_with_tuples(content))
