@@ -15,7 +15,7 @@ from tracker.specs.examples import examples
 from tracker.store.views import views
 
 # Their results differ between processors, or take minutes, so only their plans are pinned.
-WITH_A_LANGUAGE_MODEL = ("questionnaire", "treatments", "retrain-text")
+WITH_A_LANGUAGE_MODEL = ("questionnaire", "poll", "treatments", "retrain-text")
 LABELS = ("identity", "name", "group_name", "dimension", "clause", "outcome", "status", "excluded")
 # These measure rounding, or name the step at which rounding decides.
 UNSTABLE = ("limit_excess", "rho_max_t", "log_m_t", "log_m_final", "first_t", "last_t")

@@ -55,7 +55,10 @@ def upgrade() -> None:
     _create(
         "poll_option",
         "instrument.instrument_id",
-        [*columns(sa.Text, "instrument_id item_id", False), *columns(sa.Integer, "position", False)],
+        [
+            *columns(sa.Text, "instrument_id item_id", False),
+            *columns(sa.Integer, "position", False),
+        ],
         *columns(sa.Text, "label", False),
         *columns(sa.Double, "ordinal"),
         *columns(sa.Boolean, "refusal", False),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import click
 
 from tracker.commands import launch, options
 from tracker.core.rows import Rows
-from tracker.core.text import count
+from tracker.core.text import count, listing
 
 if TYPE_CHECKING:
     from tracker.core.output import Output
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 @click.group("instrument")
 def instrument() -> None:
-    """Add and look at questionnaires."""
+    """Add and look at questionnaires and polls."""
 
 
 @instrument.command()
@@ -46,9 +47,13 @@ def add(name: str, origin: str | None, address: str | None) -> None:
             size = count(len(each.items), "item")
             if each.ordinal:
                 size += f", {sum(item.sign < 0 for item in each.items) or 'none'} of them reversed"
+            size = (
+                _poll_size(each)
+                if each.is_poll
+                else f"{size}, in {count(len(each.frames), 'frame')}"
+            )
             done = "added" if new else "was stored already"
-            frames = count(len(each.frames), "frame")
-            out.sentence(f"{each.name}@{version} {done}: {size}, in {frames}.")
+            out.sentence(f"{each.name}@{version} {done}: {size}.")
             _describe(each, out)
 
 
@@ -83,18 +88,41 @@ def show(name: str, address: str | None, out: Output) -> None:
     found = library.find(name, Path(), address)
     out.sentence(f"{found.name}: {found.display or found.kind}")
     out.sentence(f"Frames: {', '.join(found.frames)}.", bullet=True)
+    norms = count(len({n.country for n in found.norms}), "population")
     out.sentence(
-        f"Norms: {count(len({n.country for n in found.norms}), 'population')}.", bullet=True
+        f"It has {_poll_size(found)}." if found.is_poll else f"Norms: {norms}.", bullet=True
     )
     _describe(found, out)
     first = questions(found, found.frames, "digits")[0]
     out.sentence(f"\nIts first prompt:\n\n{first.message}\n\nThe reply begins: {first.prefill!r}\n")
+    if found.is_poll:
+        out.rows(_poll_questions(found), only=["item_id", "prompt", "options", "refusals"])
+        return
     columns = ["item_id", "dimension", "sign", "prompt", "negated", "human_shares"]
     rows = [
         (i.id, i.dimension, i.sign, i.prompts[found.frames[0]], i.prompts.get("negated"), i.human)
         for i in found.items
     ]
     out.rows(Rows(columns, rows), only=columns[:4] if found.ordinal else ["item_id", "prompt"])
+
+
+@instrument.command()
+@click.argument("name", metavar="INSTRUMENT")
+@options.address
+@options.output
+def prompts(name: str, address: str | None, out: Output) -> None:
+    """Every item in each of its frames, for reading a model elsewhere.
+
+    Save them with -o prompts.json. With each option's log-probability added as `lp`, that is a
+    file for the recorded reader.
+    """
+    from tracker.engine.instruments.prompts import questions
+    from tracker.kinds.instrument import library
+
+    found = library.find(name, Path(), address)
+    asked = questions(found, found.frames, "digits")
+    rows = [(q.item_id, q.frame, list(q.labels), q.message) for q in asked]
+    out.rows(Rows(["id", "frame", "options", "prompt"], rows), only=["id", "frame", "options"])
 
 
 @click.command("rescore")
@@ -136,8 +164,38 @@ def rescore(
     return any(outcome.failed for outcome in outcomes)
 
 
+def _poll_size(poll: Instrument) -> str:
+    scales = sum(bool(item.ordinal) for item in poll.items)
+    refusals = sum(bool(item.refusal) for item in poll.items)
+    return (
+        f"{count(len(poll.items), 'question')} ({scales:,} with a scale, {refusals:,} with a "
+        f"refusal) and {count(len(poll.dimensions), 'population')}"
+    )
+
+
+def _poll_questions(poll: Instrument) -> Rows:
+    rows = [
+        (
+            i.id,
+            i.prompts["forward"],
+            i.labels,
+            i.ordinal,
+            [*compress(i.labels, i.refusal)],
+            i.shares,
+        )
+        for i in poll.items
+    ]
+    return Rows(["item_id", "prompt", "options", "ordinal", "refusals", "shares"], rows)
+
+
 def _describe(found: Instrument, out: Output) -> None:
-    out.sentence(f"Dimensions: {', '.join(found.dimensions)}.", bullet=True)
+    if found.is_poll:
+        out.sentence(f"Populations: {listing(found.dimensions)}.", bullet=True)
+        refusals = {label for i in found.items for label in compress(i.labels, i.refusal)}
+        if refusals:
+            out.sentence(f"Refusals: {listing(sorted(map(repr, refusals)), 30)}.", bullet=True)
+    else:
+        out.sentence(f"Dimensions: {', '.join(found.dimensions)}.", bullet=True)
     for key in "source", "terms", "notes":
         if text := getattr(found, key):
             out.sentence(f"{key.capitalize()}: {text}", bullet=True)

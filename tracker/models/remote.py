@@ -178,19 +178,23 @@ class ServerReader:
                 total += log(sum(map(math.exp, ends)))
             return total
 
-        if question.needs_all and 0 < len(first := after("") or {}) < len(question.answers):
-            # A server may also leave out the tokens that have next to no probability.
-            if 1 - sum(map(math.exp, first.values())) > math.exp(_NEGLIGIBLE):
-                raise TrackerError(
-                    f"question {question.item_id} has {len(question.answers)} options, and "
-                    f"{server.address} returns only {len(first)} log-probabilities. Set "
-                    'reader.read = "replies", or leave such questions out with `items`'
-                )
+        if question.needs_all:
+            self._check_room(question, after("") or {})
         best = (
             max(((whole(space, a), space + a) for space in ("", " ")), key=lambda pair: pair[0])
             for a in question.answers
         )
         return [(text, None if lp == -math.inf else lp) for lp, text in best]
+
+    def _check_room(self, question: Question, listed: Mapping[str, float]) -> None:
+        """A list may be shorter than the options only if what it leaves out is negligible."""
+        unlisted = 1 - sum(map(math.exp, listed.values()))
+        if 0 < len(listed) < len(question.answers) and unlisted > math.exp(_NEGLIGIBLE):
+            raise TrackerError(
+                f"question {question.item_id} has {len(question.answers)} options, and "
+                f"{self._server.address} returns only {len(listed)} log-probabilities. Set "
+                'reader.read = "replies", or leave such questions out with `items`'
+            )
 
     def _keeps_reply_start(self, messages: Messages, start: str) -> bool:
         """Whether the model would see a reply begun with exactly this text."""

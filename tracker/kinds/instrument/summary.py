@@ -1,6 +1,6 @@
 """An instrument run as `launch`, `show`, `diff` and MLflow present it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,8 +10,9 @@ from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary, with_audit
 from tracker.kinds import INSTRUMENT
+from tracker.kinds.instrument import poll_summary
 from tracker.kinds.instrument.findings import CLAUSES, audit_mark, failure_causes, finding
-from tracker.kinds.instrument.schema import instrument_run, reader_call
+from tracker.kinds.instrument.schema import instrument_run, poll_score, reader_call
 from tracker.kinds.instrument.store import instruments
 from tracker.store import runs
 from tracker.store.schema import run, verdict
@@ -28,18 +29,18 @@ _THRESHOLDS = {
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
-    """A run's finding, audit and profile."""
+    """A run's finding, audit, and profile or scores on a poll."""
     (row,) = record.rows["instrument_run"]
     version, source = record.run["result_version"], row["source_run_id"]
     failures = [each for each in record.rows["verdict"] if not each["ok"]]
     outdated = version < INSTRUMENT.result_version
-    dimensions = sorted(record.rows["profile"], key=lambda each: each["position"])
+    dimensions = sorted(record.rows.get("profile", ()), key=lambda each: each["position"])
     profile = [{key: each[key] for key in _PROFILE} for each in dimensions]
     calibration = record.rows.get("calibration", [])
     figures = {key: value for each in calibration for key, value in each.items()}
-    failed = audit_mark(failures)
+    failed, scores = audit_mark(failures), record.rows.get("poll_score")
     summary = Summary(
-        finding(failures, outdated),
+        poll_summary.finding(failures) if scores else finding(failures, outdated),
         remarks=[f"Rescored from the readings of run {source[:8]}."] if source else [],
         sections={
             "profile": Section(profile, (), failed),
@@ -67,9 +68,13 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         tags={"tracker.source_run_id": source},
         marks=[failed.lower()] * bool(failed),
     )
-    verdicts = sorted(record.rows["verdict"], key=lambda v: CLAUSES.index(v["clause"]))
-    with_audit(summary, verdicts, thresholds=_THRESHOLDS)
-    if not outdated:  # an earlier audit kept other evidence
+    clauses = poll_summary.CLAUSES if scores else CLAUSES
+    verdicts = sorted(record.rows["verdict"], key=lambda v: clauses.index(v["clause"]))
+    with_audit(summary, verdicts, thresholds=poll_summary.THRESHOLDS if scores else _THRESHOLDS)
+    if scores:
+        poll_summary.add_scores(summary, scores, failures)
+        summary.failures |= poll_summary.failure_causes(summary.sections["audit"].rows)
+    elif not outdated:  # an earlier audit kept other evidence
         summary.failures |= failure_causes(summary.sections["audit"].rows)
     if row["coefficient"]:
         summary.remarks.append(
@@ -89,29 +94,43 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
 
 
 class InstrumentHeadlines(Headlines):
-    """The launch's table: each run's model, answer mass and failed clauses."""
+    """The launch's table: each run's model, answer mass and failed clauses, and a poll's score."""
 
-    columns = (*_LAUNCH_COLUMNS, "failed_clauses")
+    columns = (*_LAUNCH_COLUMNS, "failed_clauses", *poll_summary.MAIN_SCORES)
+    _has_polls = False
 
     def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
         query = sa.select(run.c.run_key, run.c.audit_ok, *instrument_run.c[_LAUNCH_COLUMNS])
-        failed, found = _failures(connection, keys), {}
+        failed = _by_run(connection, sa.select(verdict).filter_by(ok=False), keys)
+        polls, found = _by_run(connection, sa.select(poll_score), keys), {}
         for row in runs.among(connection, query.join(instrument_run), run.c.run_key, keys):
-            own = failed.get(row.run_key, [])
+            own, scores = failed.get(row.run_key, []), polls.get(row.run_key)
             found[row.run_key] = row._asdict() | {
                 "failed_clauses": " ".join(sorted(each["clause"] for each in own)) or None,
-                "finding": finding(own),
+                "finding": poll_summary.finding(own) if scores else finding(own),
+                **(poll_summary.overall(scores) if scores else {}),
             }
+        self._has_polls |= bool(polls)
         return found
 
     def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
-        return "mean_pmass", "failed_clauses"
+        if all(row["js_similarity"] is None for row in rows):
+            return "mean_pmass", "failed_clauses"
+        return poll_summary.MAIN_SCORES
+
+    def sentences(self) -> Iterator[str]:
+        yield from super().sentences()
+        if self._has_polls:
+            yield (
+                f"js_similarity is {poll_summary.MEASURES['js_similarity']}, as a mean over "
+                "questions and populations. Beside it are a uniform guess and the other "
+                "populations. `tracker compare opinions` says whom a model is closest to."
+            )
 
 
-def _failures(connection: sa.Connection, keys: Sequence[int]) -> dict[int, list[Row]]:
-    """The verdicts that did not pass, by the key of each run that has any."""
+def _by_run(connection: sa.Connection, query: Any, keys: Sequence[int]) -> dict[int, list[Row]]:
+    """A query's rows, by the key of each of these runs that has any."""
     found: dict[int, list[Row]] = {}
-    query = sa.select(verdict).filter_by(ok=False)
-    for row in runs.among(connection, query, verdict.c.run_key, keys):
+    for row in runs.among(connection, query, query.selected_columns.run_key, keys):
         found.setdefault(row.run_key, []).append(row._asdict())
     return found

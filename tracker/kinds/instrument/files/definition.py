@@ -13,10 +13,10 @@ from tracker.engine.instruments.frames import poll_frames
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
 from tracker.kinds.instrument.files import poll_tables
-from tracker.kinds.instrument.files.poll_questions import poll_items
 from tracker.kinds.instrument.files.item_table import read_item_table, roles
 from tracker.kinds.instrument.files.items import possible_frames, read_items
 from tracker.kinds.instrument.files.norms import read_norms
+from tracker.kinds.instrument.files.poll_questions import poll_items
 from tracker.specs.documents import read_document
 from tracker.specs.files import locate
 from tracker.specs.tables.grids import header_key
@@ -28,7 +28,7 @@ Words = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
 Options = Annotated[list[Words], Field(min_length=2, max_length=101)]
 
 
-class _Shared(Strict):
+class CommonDefinition(Strict):
     """The keys that every kind of instrument has."""
 
     name: Annotated[Words, Field(max_length=100, pattern=r"^[^@/\\]+$")]
@@ -51,7 +51,7 @@ class _Shared(Strict):
         return self.model_dump(include=keys, by_alias=True)
 
 
-class PollDefinition(_Shared):
+class PollDefinition(CommonDefinition):
     """The keys of a poll's file."""
 
     task: Words = "Answer this survey question."
@@ -59,7 +59,7 @@ class PollDefinition(_Shared):
     normalise: bool = False
 
 
-class Definition(_Shared):
+class Definition(CommonDefinition):
     """The keys of an ordinal or nominal instrument's file."""
 
     reversed_mark: Annotated[Text, StringConstraints(strip_whitespace=True)] | None = None

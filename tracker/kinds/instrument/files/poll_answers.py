@@ -109,7 +109,8 @@ def _frame(item: Item, row: Row, where: str) -> str:
     for frame, options in orders.items():
         if options == row["options"] and header_key(row["frame"]) in ("", frame):
             return frame
+    frames = row["frame"] or " or ".join(orders)
     raise InputError(
-        f"{where}: its options are not in the order of the frame {row['frame'] or ' or '.join(orders)}. "
+        f"{where}: its options are not in the order of the frame {frames}. "
         "`tracker instrument prompts` lists each frame's order"
     )

@@ -139,9 +139,9 @@ def _item(cells: Sequence[Cell]) -> Item:
     refusal = _marks(cells, "refusal") or [bool(_REFUSAL.fullmatch(key)) for key in keys]
     given = _marks(cells, "ordinal") or [None] * len(keys)
     if first.refusal is None:  # "Not sure" in the middle of a scale is an opinion
-        on_scale = [x for x, refuses in zip(given, refusal, strict=True) if not refuses and x]
-        low, high = min(on_scale, default=0), max(on_scale, default=0)
-        refusal = [r and not (x and low < x < high) for r, x in zip(refusal, given, strict=True)]
+        pairs = list(zip(given, refusal, strict=True))
+        scale = [x for x, refuses in pairs if x is not None and not refuses] or [0]
+        refusal = [r and (x is None or not min(scale) < x < max(scale)) for x, r in pairs]
     ordinal = [None if refuses else x for x, refuses in zip(given, refusal, strict=True)]
     if all(refusal):
         raise first.error("has no option but refusals")

@@ -72,7 +72,9 @@ class RecordedReader(ReaderType):
         if self.path:
             path = Path(self.path)
             folders = [part for part in path.parent.parts if part not in ("..", "~", path.anchor)]
-            return "/".join([*(folders[-1:] if path.is_absolute() else folders), path.stem])
+            return "/".join(
+                [*(folders[-1:] if path.is_absolute() else folders), path.stem.removesuffix(".csv")]
+            )
         return planning.cache.get((self.data, "model")) or f"readings-{data[:8]}"
 
     def _readings(self, planning: Planning, instrument: Instrument) -> list[Reading]:

@@ -15,11 +15,11 @@ def chosen_items(spec: InstrumentSpec, instrument: Instrument, usage: Usage) -> 
 
     With both keys, an item must pass both. A sample is drawn from those that do.
     """
-    idle = {} if spec.sample else {"sample_seed": "no `sample` is drawn"}
+    idle = {} if spec.sample_questions else {"sample_seed": "sample_questions is not set"}
     usage.keys(spec.model_fields_set & {"sample_seed"}, idle)
-    if spec.sample and not instrument.is_poll:
+    if spec.sample_questions and not instrument.is_poll:
         raise InputError(
-            f"`sample` is for polls. Choose a part of {instrument.name} with `items` instead"
+            f"sample_questions is for polls. Choose a part of {instrument.name} with `items`"
         )
     if spec.dimensions and instrument.kind == "nominal":
         raise InputError(
@@ -41,10 +41,10 @@ def chosen_items(spec: InstrumentSpec, instrument: Instrument, usage: Usage) -> 
             items = [item for item in items if item.id in chosen]
         elif wanted:
             items = [item for item in items if chosen & {item.dimension, *item.shares}]
-    if spec.sample:
+    if spec.sample_questions:
         # By a hash of each id, so that a smaller sample lies within a larger, on any machine.
         ranked = sorted((item.id for item in items), key=lambda x: digest([spec.sample_seed, x]))
-        drawn = set(ranked[: spec.sample])
+        drawn = set(ranked[: spec.sample_questions])
         items = [item for item in items if item.id in drawn]
     return {"items": [item.id for item in items]} if len(items) < len(instrument.items) else {}
 

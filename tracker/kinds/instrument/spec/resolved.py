@@ -145,7 +145,7 @@ class ResolvedInstrument(ResolvedSpec):
         "steering.vector": ["names.vector_name"],
         "personas.*": ["reader.system", "names.persona"],
         "dimensions": ["items"],
-        "sample": ["items"],
+        "sample_questions": ["items"],
         "instrument": ["items"],
         "reader.model": [
             *("reader.revision", "reader.base_model", "reader.base_revision", "reader.served"),

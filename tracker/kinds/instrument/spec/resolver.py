@@ -1,7 +1,7 @@
 """Checks each point of an instrument spec, and resolves it to what decides its result."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from tracker.core.address import Address
 from tracker.core.jobs import Job, identity_of
 from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
-from tracker.core.text import count, suggest
+from tracker.core.text import count
 from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.errors import InputError

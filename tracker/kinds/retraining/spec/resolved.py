@@ -20,7 +20,15 @@ from tracker.kinds.retraining.rewards.base import REWARDS, Scoring
 from tracker.kinds.retraining.rewards.functions import with_sources
 from tracker.kinds.retraining.rewards.scoring import Prompts, Scorer
 
-QUESTIONNAIRE_KEYS = ("instrument", "frames", "dimensions", "items", "audit")
+QUESTIONNAIRE_KEYS = (
+    "instrument",
+    "frames",
+    "dimensions",
+    "items",
+    "sample_questions",
+    "sample_seed",
+    "audit",
+)
 _NOT_IN_A_LINEAGE = ("names", "rounds", "draws", "read_every", "reader", *QUESTIONNAIRE_KEYS)
 
 
@@ -62,6 +70,7 @@ class ResolvedRetraining(ResolvedCuration):
         "groups.*.top": ["groups.*.good"],
         "instrument": ["frames", "items"],
         "dimensions": ["items"],
+        "sample_questions": ["items"],
     }
 
     @classmethod

@@ -79,6 +79,8 @@ class RetrainingSpec(LoopSpec):
     frames: Any = None
     dimensions: Any = None
     items: Any = None
+    sample_questions: Any = None
+    sample_seed: Any = None
     audit: Any = None
 
 
