@@ -172,7 +172,9 @@ def report(db: Database, plan: Plan, outcome: Outcome, out: Output) -> bool:
     out.sentence("\nTo look further:")
     out.sentence(f"  {tracker} show {run_id}")
     fitting = [each for each in comparisons().values() if plan.swept & {*each.for_sweeps_of}]
-    for each in [*fitting, *manifest_of(plan.kind).comparisons[:1]]:
-        out.sentence(f"  {tracker} compare {each.name} --experiment {quote(plan.experiment)}")
+    main = [headlines.comparison] if headlines.comparison else []
+    main = main or [each.name for each in manifest_of(plan.kind).comparisons[:1]]
+    for name in [*(each.name for each in fitting), *main]:
+        out.sentence(f"  {tracker} compare {name} --experiment {quote(plan.experiment)}")
     out.sentence(f"  {tracker} ui")
     return headlines.unsound

@@ -18,6 +18,7 @@ class Headlines:
     """
 
     columns: Sequence[str] = ()  # of the rows that `read` gives, beside `finding`
+    comparison = ""  # the one to suggest for these runs, if not their kind's first
 
     def __init__(self) -> None:
         self.example: dict[str, Row] = {}  # the first run with each gist

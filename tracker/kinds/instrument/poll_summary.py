@@ -4,6 +4,7 @@ No population is named as the closest here. That takes the intervals of `compare
 """
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from tracker.core.rows import Row
 from tracker.core.summary import Section, Summary, undecided
@@ -79,17 +80,22 @@ def add_scores(summary: Summary, scores: Sequence[Row], failures: Sequence[Row])
         for name, meaning in MEASURES.items()
         if means[name] is not None
     ]
-    refusals = ["refusal", "human_refusal"] * any(row["refusal"] is not None for row in scores)
     unranked = "natural logarithms; not a ranking: `tracker compare opinions` gives that"
     summary.sections |= {
         "scores": Section(by_measure, (), mark),
         "populations": Section(
             [{key: x for key, x in row.items() if key != "run_key"} for row in scores],
-            ["population", "n_items", *MAIN_SCORES, *refusals],
+            ["population", "n_items", *MAIN_SCORES],
             "; ".join(filter(None, [mark, unranked])),
         ),
     }
     summary.remarks += _against_the_baselines(means, len(scores))
+    if offered := [row for row in scores if row["refusal"] is not None]:
+        own, people = (fmean(row[key] for row in offered) for key in ("refusal", "human_refusal"))
+        summary.remarks.append(
+            f'Where a refusal such as "Don\'t know" is offered, the model gives it {own:.0%}, and '
+            f"the average population {people:.0%}."
+        )
     summary.facts["result"] |= means
     summary.facts["js_similarity"] = {row["population"]: row["js_similarity"] for row in scores}
     summary.metrics |= means | {

@@ -97,7 +97,6 @@ class InstrumentHeadlines(Headlines):
     """The launch's table: each run's model, answer mass and failed clauses, and a poll's score."""
 
     columns = (*_LAUNCH_COLUMNS, "failed_clauses", *poll_summary.MAIN_SCORES)
-    _has_polls = False
 
     def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
         query = sa.select(run.c.run_key, run.c.audit_ok, *instrument_run.c[_LAUNCH_COLUMNS])
@@ -110,7 +109,8 @@ class InstrumentHeadlines(Headlines):
                 "finding": poll_summary.finding(own) if scores else finding(own),
                 **(poll_summary.overall(scores) if scores else {}),
             }
-        self._has_polls |= bool(polls)
+        if polls:
+            self.comparison = "opinions"
         return found
 
     def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
@@ -120,7 +120,7 @@ class InstrumentHeadlines(Headlines):
 
     def sentences(self) -> Iterator[str]:
         yield from super().sentences()
-        if self._has_polls:
+        if self.comparison == "opinions":
             yield (
                 f"js_similarity is {poll_summary.MEASURES['js_similarity']}, as a mean over "
                 "questions and populations. Beside it are a uniform guess and the other "
