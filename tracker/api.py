@@ -280,6 +280,25 @@ class Tracker:
                 Path(path) if write_report(db, _request(db, None, **choice), Path(path)) else None
             )
 
+    def bundle(
+        self,
+        experiment: str,
+        folder: str | PathLike[str] = "bundle",
+        *,
+        anonymous: bool = False,
+        hide: Runs = (),
+        keep: Runs = (),
+    ) -> list[str]:
+        """Pack an experiment for a reviewer, and return sentences on what the folder holds.
+
+        With `anonymous`, users, hosts, paths and repositories are left out, and so are the words
+        in `hide`. `keep` has names that may stay where they are part of the study's data.
+        """
+        from tracker.history.bundle import write_bundle
+
+        words = _as_list(hide), _as_list(keep)
+        return write_bundle(self._url, experiment, Path(folder), anonymous, *words)
+
     def tag(self, runs: Runs, tags: Mapping[str, str | None], *, mlflow: str = "auto") -> int:
         """Set tags on runs, and return how many changed. A value of None removes the tag."""
         with self._open() as db:

@@ -13,6 +13,7 @@ import click
 from tracker import settings
 from tracker.commands import (
     annotate,
+    bundle,
     compare,
     db,
     diff,
@@ -109,6 +110,7 @@ for module in (
     schema,
     compare,
     report,
+    bundle,
     experiment,
     ui,
     sync,

@@ -29,6 +29,10 @@ class InputStore:
         """Read an input back, for verifying or merging."""
         raise NotImplementedError
 
+    def of_people(self, connection: sa.Connection) -> Iterable[str]:
+        """Say what the stored inputs hold of people's data, for those who share a bundle."""
+        return ()
+
     def merge_library(
         self, source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool
     ) -> int:

@@ -10,7 +10,7 @@ from tracker.core.text import cell, is_number, listing, number, printable
 
 _DIGITS, _MOST_DECIMALS = 3, 4
 # In characters: a page's width in normal and in small type, and a cell that is never wrapped.
-_LINE, _SMALL_LINE, _SHORT_TEXT = 80, 104, 14
+_LINE, _SMALL_LINE, _SHORT_TEXT = 80, 98, 14
 _NUMERIC = re.compile(r"([-+\d.,%()\[\] e]|to|inf)*")
 _LOWER_END = re.compile(r"(.*)(low|lower)")
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi

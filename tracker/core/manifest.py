@@ -78,4 +78,7 @@ class Manifest(NamedTuple):
     # Where `db mask-secrets` looks, beside the shared tables.
     secret_columns: Mapping[str, Sequence[str]] = {}  # by table
     secret_keys: Sequence[str] = ()  # keys of its specs, at any depth
+    # The columns and spec keys, at any depth, that name a file, a model, a server or code. An
+    # anonymous bundle rewrites them, and takes every other text for data that it must not change.
+    origin_fields: Sequence[str] = ()
     free_form: bool = False  # whether any value of a spec or a verdict may be a secret

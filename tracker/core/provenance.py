@@ -6,6 +6,7 @@ Of the environment, only the fields and packages that are named here are recorde
 import getpass
 import os
 import platform
+import re
 import subprocess
 from contextlib import suppress
 from functools import cache
@@ -58,6 +59,18 @@ def this_machine() -> Row:
 def row(launch: Row, machine: Row) -> Row:
     """A row of `provenance`, for a run of this launch that was computed on that machine."""
     return {"provenance_id": digest(launch | machine), **launch, **machine}
+
+
+def own_names() -> list[str]:
+    """The names by which this user, this machine and the current folder's repository are known."""
+    settings = _git(None, "config", "--get-regexp", r"^(user\.(name|email)|remote\..*\.url)$") or ""
+    names = [line.partition(" ")[2] for line in settings.splitlines()]
+    # From an address such as git@host:owner/repository.git, take "owner/repository" and "owner".
+    paths = (re.search(r"[:/](([^:/]+)/[^:/]+?)(\.git)?/?$", name) for name in names)
+    names += [part for found in paths if found for part in found.group(1, 2)]
+    with suppress(KeyError, OSError):
+        names.append(getpass.getuser())
+    return [*names, user_name(), platform.node(), platform.node().partition(".")[0]]
 
 
 def _git(folder: Path | None, *arguments: str) -> str | None:

@@ -100,6 +100,7 @@ LANDSCAPE = Manifest(
     groups_kept="CASE WHEN NOT sample THEN outcome END",
     report="tracker.kinds.landscape.report:REPORT",
     deciding_form="audit_form",
+    origin_fields=["file_name", "origin", "sheet"],
 )
 
 INSTRUMENT = Manifest(
@@ -155,6 +156,11 @@ INSTRUMENT = Manifest(
     report="tracker.kinds.instrument.report:REPORT",
     secret_columns={"instrument_run": ["base_url", "settings", "asking"]},
     secret_keys=["base_url", "extra_body"],
+    origin_fields=[
+        *("model", "base_model", "adapter", "path", "series", "subject", "vector_name", "persona"),
+        *("base_url", "extra_body", "served", "served_model", "provider", "settings", "asking"),
+        *("source", "terms", "notes"),
+    ],
 )
 
 RETRAINING = Manifest(
@@ -197,6 +203,7 @@ RETRAINING = Manifest(
     sections=["groups", "rounds", "last_samples", "questionnaires"],
     groups_kept="outcome",
     report="tracker.kinds.retraining.report:REPORT",
+    origin_fields=["model", "base_model", "function", "source"],
 )
 
 EXTERNAL = Manifest(

@@ -11,6 +11,7 @@ from tracker.engine.instruments.instrument import Instrument
 from tracker.engine.instruments.prompts import PROMPT_VERSION
 from tracker.engine.instruments.readings import Question, Reading
 from tracker.errors import InputError, TrackerError
+from tracker.history.identifiers import is_anonymised
 from tracker.kinds.instrument.check.tolerance import between_readings, between_runs, scored_again
 from tracker.kinds.instrument.compute.computer import InstrumentComputer
 from tracker.kinds.instrument.spec.resolved import ResolvedInstrument
@@ -63,6 +64,8 @@ class InstrumentVerifier:
         settings, type_ = spec.reader.to_json(), spec.reader.reader_type
         if type_.asks and spec.prompt_version != PROMPT_VERSION:
             raise TrackerError("this tracker words its prompts differently")
+        if is_anonymised(spec.reader.base_url or ""):
+            raise TrackerError("the server's address was removed for review")
         reader = type_.make(
             settings, hints | type_.locate_model(settings, self._options, self._cache), self._cache
         )

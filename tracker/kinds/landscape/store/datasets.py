@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from tracker.core.address import Address
 from tracker.core.inputs import InputStore
 from tracker.core.jobs import Record
-from tracker.core.text import stored_json, to_json
+from tracker.core.text import count, stored_json, to_json
 from tracker.engine.groups.params import ScoredTable
 from tracker.errors import InputError
 from tracker.kinds.landscape.store.group_schema import dataset, dataset_chunk, dataset_text
 from tracker.kinds.landscape.store.vote_table import VoteTable
-from tracker.kinds.landscape.store.votes import is_votes, load_votes, save_votes
+from tracker.kinds.landscape.store.votes import is_votes, load_votes, save_votes, votes_held
 from tracker.store.migrate import open_database
 
 _NUMBERS_PER_CHUNK, _TEXTS_PER_CHUNK = 1_000_000, 2000
@@ -39,6 +39,14 @@ class TableStore(InputStore):
 
     def load(self, connection: sa.Connection, input_id: str) -> ScoredTable | VoteTable:
         return _load(connection, input_id)
+
+    def of_people(self, connection: sa.Connection) -> Iterable[str]:
+        yield from votes_held(connection)
+        if n := connection.scalar(sa.select(sa.func.count(dataset_chunk.c.dataset_id.distinct()))):
+            yield (
+                f"The database holds {count(n, 'table')} of scores or texts, with every row of the "
+                "columns that the runs used."
+            )
 
 
 def _load(connection: sa.Connection, input_id: str) -> ScoredTable | VoteTable:

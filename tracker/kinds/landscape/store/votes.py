@@ -1,5 +1,6 @@
 """People's votes as rows, kept once each under the hash of their content."""
 
+from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from tracker.core.rows import Row
-from tracker.core.text import stored_json, to_json
+from tracker.core.text import count, stored_json, to_json
 from tracker.engine.numerics import Floats
 from tracker.engine.votes.params import Votes
 from tracker.kinds.landscape.store.group_schema import dataset
@@ -92,3 +93,20 @@ def origin_of(connection: sa.Connection, dataset_id: str) -> Row:
     """The labels of a stored set of votes, which say how it was first read."""
     query = sa.select(dataset.c.origin).filter_by(dataset_id=dataset_id)
     return stored_json(connection.execute(query).scalar_one())
+
+
+def votes_held(connection: sa.Connection) -> Iterator[str]:
+    """Say what the database holds of raters, for those who share it."""
+    query = sa.select(vote_set.c.set_key, dataset.c.n_rows).join(dataset).order_by("set_key")
+    for key, n_votes in (sets := connection.execute(query).all()):
+        groups = sa.select(sa.func.count()).select_from(vote_rater).filter_by(set_key=key)
+        sizes = connection.scalars(groups.group_by(vote_rater.c.position)).all()
+        yield (
+            f"The database holds {count(n_votes, 'vote')} by {count(sum(sizes), 'rater')}, one by "
+            f"one, with each rater's group (the smallest has {min(sizes):,}) and the items' texts."
+        )
+    if sets:
+        yield (
+            "Raters are numbered: their ids and the files' other columns are not there. A rater "
+            "can still be recognised by their votes, so check that you may share these."
+        )

@@ -1,6 +1,7 @@
 """Checking a retraining run, as far as its training would repeat."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.rounds import Retraining
 from tracker.errors import TrackerError
+from tracker.history.identifiers import is_anonymised
 from tracker.kinds import RETRAINING
 from tracker.kinds.landscape.store.group_schema import LABELS
 from tracker.kinds.retraining.check import earlier_release
@@ -29,6 +31,8 @@ from tracker.store.journal.snapshot import Damaged
 
 # A mixture's fit is iterative, and a limit is certified to 1e-9.
 _TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", "replicate_id", *LABELS})
+# An anonymous bundle rewrites names in the spec, of which these columns are hashes.
+_OF_ANONYMOUS = replace(_TOLERANCE, ignored={*_TOLERANCE.ignored, "request_id", "lineage_id"})
 _LOSS = retraining_round.columns.keys()[1:].index("loss")
 
 
@@ -79,7 +83,8 @@ class _Verifier:
         if is_old:
             unchecked, found = earlier_release.compare(computer, spec, record, prompts, _TOLERANCE)
             return Check(f"{how}, but for {unchecked} of an earlier release", difference or found)
-        difference = difference or recomputed(computer, record.job(), record, _TOLERANCE)
+        allowed = _OF_ANONYMOUS if is_anonymised(record.run["spec"]) else _TOLERANCE
+        difference = difference or recomputed(computer, record.job(), record, allowed)
         return Check(how, difference or _changed_weights(record, batches))
 
     def _score_again(
