@@ -111,19 +111,27 @@ class Tracker:
         tags: Mapping[str, str] | None = None,
         note: str | None = None,
         mlflow: str = "auto",
+        resume: str | None = None,
+        resume_step: int | None = None,
+        all_ranks: bool = False,
     ) -> "Recording":
         """Start recording a run that your own code computes. Use it in a `with` block.
 
         `params` is a dict or a configuration object, such as a dataclass or argparse's namespace.
         Secrets in it are masked. The run's `name` defaults to its parameters. Its git commit is
         that of the repository around the calling script.
+
+        `resume` takes the id of an earlier recording, whose points this one continues. Those after
+        `resume_step` are dropped. Of a distributed job's processes only the first records, unless
+        `all_ranks` is set.
         """
         options = LaunchOptions(tags or {}, note, mlflow=mlflow)
         script = Path(inspect.stack(0)[1].frame.f_globals.get("__file__") or "").absolute()
         script_or_none = script if script.is_file() else None
         from tracker.kinds.external.recording import Recording
 
-        return Recording(self._url, experiment, params, name, options, script_or_none)
+        more: Row = {"resume": resume, "resume_step": resume_step, "all_ranks": all_ranks}
+        return Recording(self._url, experiment, params, name, options, script_or_none, **more)
 
     def import_logs(
         self,

@@ -1,6 +1,7 @@
 """Where things are kept, and the limits on input. Both come from the environment."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,19 @@ MLFLOW_MODES = ("auto", "curves", "summary", "off")
 
 def home() -> Path:
     """The folder that holds the local history and MLflow's local store."""
-    return Path(os.environ.get("TRACKER_HOME") or ".tracker").expanduser().absolute()
+    return located(os.environ.get("TRACKER_HOME") or ".tracker")
+
+
+def located(path: str) -> Path:
+    """Make the path of a store absolute.
+
+    Hydra may move each job into a folder of its own. A relative path then counts from where the
+    program was started, so that all of its jobs share one history.
+    """
+    hydra = sys.modules.get("hydra.core.hydra_config")
+    in_a_job = hydra and hydra.HydraConfig.initialized()
+    start = hydra.HydraConfig.get().runtime.cwd if hydra and in_a_job else ""
+    return Path(start, Path(path).expanduser()).absolute()
 
 
 def weights() -> Path:

@@ -7,20 +7,35 @@ from pathlib import Path
 import pytest
 
 from tests.support import dumps
+from tests.support.servers import wait_for
 from tests.support.user import plateau
+from tracker.core import provenance
 from tracker.core.jobs import Job
 from tracker.kinds.landscape.kind import KIND
 from tracker.store import recovery
 from tracker.store.database import Database
 from tracker.store.journal import context, folders, snapshot, table
-from tracker.store.journal.context import JournalContext
+from tracker.store.journal.content import Head
+from tracker.store.journal.context import JournalContext, Launcher
 from tracker.store.migrate import open_database
 
 JOB = Job("abc", "landscape", "{}", 1, "a job")
+OPENED = []
 
 
 def context_of(user, db=None):
-    return JournalContext(JOB, "e", folders.of_history(user.url), db)
+    details = {"provenance": provenance.row(provenance.of_launch(None), {}), "tags": {}}
+    head = Head.start("", JOB.kind, "", "e", details | {"note": None, "mlflow": "off"})
+    made = JournalContext(JOB, Launcher(head, user.url, folders.of_history(user.url)), db)
+    OPENED.append(made)
+    return made
+
+
+@pytest.fixture(autouse=True)
+def ending_contexts():
+    yield
+    while OPENED:
+        OPENED.pop().end(failed=False)
 
 
 def files(user):
@@ -34,14 +49,15 @@ def test_a_job_in_progress_has_a_head_and_points_and_is_not_recovered(user):
         first.save({"a": (1, 2)}), first.save({"a": 3, "b": None})
         first.log(0, {"loss": 1}), first.log(1, {"loss": 9}), first.log(1, {"loss": 0.5})
         assert first.load() == context_of(user, db).load() == {"a": [1, 2], "b": None}
+        wait_for(lambda: user.count("live_metrics") == 2)
         with db.reading() as connection:
             (head,) = table.heads(connection)
-            assert table.read(connection, "abc").series == {"loss": {0: 1, 1: 0.5}}
+            assert table.read(connection, head).series == {"loss": {0: 1, 1: 0.5}}
         assert head[:4] == ("abc", "landscape", "a job", "e") and head.owner["pid"] == os.getpid()
         assert head.seen >= head.started and not head.is_abandoned()
         assert recovery.recoverable(db) == [] and not files(user)
         first.discard()
-        assert first.load() == {} and user.count("journal_head") + user.count("unfinished") == 0
+        assert first.load() == {} and user.count("unfinished") == 0
 
 
 def test_a_job_goes_on_through_an_outage_and_a_retry_has_all_that_it_saved(

@@ -36,7 +36,7 @@ def test_every_revision_is_listed():
     "statement",
     [
         "UPDATE landscape_run SET q = 1.5",
-        "UPDATE run SET status = 'running'",
+        "UPDATE run SET status = 'sleeping'",
         "UPDATE run SET identity = 'same'",
         "DELETE FROM run",
     ],

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from tracker.core.catalog import kind_of, manifests
+from tracker.core.catalog import kind_of, manifest_of, manifests
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
+from tracker.core.status import Status
 from tracker.core.summary import Section, Summary
-from tracker.core.text import sentence
+from tracker.core.text import duration, sentence
 from tracker.store import annotations, runs
 from tracker.store.database import Database
 from tracker.store.default_summary import default_summary
@@ -55,13 +56,31 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     if record.finished:
         summary = kind.summarize(connection, record) or default_summary(connection, record)
     else:
-        summary = replace(default_summary(connection, record), finding=failure(error))
+        finding = _in_progress(record) if record.in_progress else failure(error)
+        summary = replace(default_summary(connection, record), finding=finding)
     for reason in annotations.outdated(connection, [record.run["run_key"]]).values():
         summary.finding = outdated(summary.finding)
         summary.remarks.insert(0, f"This result is outdated. {reason}")
         summary.marks.insert(0, "outdated")
     summary.params = resolved_spec(record).params() | summary.params
     return summary
+
+
+def _in_progress(record: Record) -> str:
+    """The finding of a run that is not stored yet."""
+    if record.run["status"] == Status.RUNNING:
+        return "running. It enters no comparison until it has finished"
+    recorded = manifest_of(record.run["kind"]).from_journal
+    advice = "`tracker recover` stores what it logged" if recorded else "Launch it again to resume"
+    return f"died: its process was killed or interrupted. {advice}"
+
+
+def how_far(live: Row) -> str:
+    """A row of the view `live_runs` in words."""
+    words = f"It had run on {live['host']} for {duration(live['seconds'] or 0)}"
+    words += f", and done {live['progress']}," if live["progress"] else ""
+    silence = duration(max(live["silent_seconds"] or 0, 0))
+    return f"{words} at its last sign of life, {silence} ago."
 
 
 def resolved_spec(record: Record) -> "ResolvedSpec":
@@ -96,6 +115,8 @@ def one_run(db: Database, prefix: str) -> RunView:
     run["aliases"] = sorted(row["alias_id"] for row in select("alias_id", "run_aliases"))
     run["tags"] = {row["key"]: row["value"] for row in select("key, value", "run_tags")}
     run["finding"] = summary.finding
+    if record.in_progress:
+        summary.remarks[:0] = map(how_far, select("*", "live_runs"))
     notes = select("created_at, author, kind, key, value", "annotations", "created_at, kind, key")
     summary.sections["annotations"] = Section(notes)
     return RunView(run, summary, resolved_spec(record).written(record))

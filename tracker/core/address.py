@@ -51,7 +51,7 @@ def resolve_address(address: Address) -> "Path | URL":
 
 
 def _sqlite(path: str) -> Path:
-    return Path(path).expanduser().absolute()
+    return settings.located(path)
 
 
 _FORMS = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST:PORT/NAME"

@@ -94,6 +94,7 @@ class Computed:
     child_runs: dict[int, tuple[Job, Computed]] = field(default_factory=dict)
     spec_adds: Row = field(default_factory=dict)
     seconds: float | None = None  # the time that it took, which `attempt` fills in
+    run_id: str | None = None  # likewise: the id under which it was shown while it ran
 
     @property
     def status(self) -> Status:
@@ -121,6 +122,7 @@ class Record:
             **dict.fromkeys(("void", "conflict", "alias"), False),
             "audit_ok": result.audit_ok,
             "created_at": created_at,
+            "started_at": None,
             "seconds": result.seconds,
             "provenance_id": provenance_id,
         }
@@ -130,6 +132,11 @@ class Record:
     def finished(self) -> bool:
         """Whether the run came to its end, and so has results."""
         return self.run["status"] == Status.FINISHED
+
+    @property
+    def in_progress(self) -> bool:
+        """Whether the run is running or has died, and so may still change."""
+        return Status(self.run["status"]).in_progress
 
     @property
     def spec(self) -> Row:
@@ -150,6 +157,13 @@ class Context:
     def __init__(self, job: Job) -> None:
         self.job = job
 
+    def begin(self) -> None:
+        """Called by `attempt` before the job is computed."""
+
+    def end(self, failed: bool) -> str | None:
+        """Called by `attempt` afterwards. Returns the id that the run must have, if any."""
+        return None
+
     @contextmanager
     def progress(self, total: int, unit: str = "") -> Iterator[Advance]:
         """Show progress within the job. It yields a function to call with each amount done."""
@@ -163,7 +177,7 @@ class Context:
         """Keep finished parts, as JSON, until the run is stored. A key keeps its first value."""
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
-        """Add a point to each named series of the journal, such as a loss after each round."""
+        """Add a point to each named series, such as a round's loss, to be seen while it runs."""
 
     def discard(self) -> None:
         """Forget what was saved."""
@@ -176,9 +190,19 @@ def attempt(computer: Computer, job: Job, context: Context | None = None) -> Com
     """Compute a job. A failure is a result too, to be stored with its error."""
     if job.error:
         return Computed(error=scrub(job.error))
+    context, result = context or Context(job), None
+    try:
+        context.begin()
+        result = _attempt(computer, job, context)
+    finally:
+        run_id = context.end(failed=bool(result and result.error))
+    return replace(result, run_id=run_id) if run_id else result
+
+
+def _attempt(computer: Computer, job: Job, context: Context) -> Computed:
     try:
         start = time.perf_counter()
-        computed = computer(job, context or Context(job))
+        computed = computer(job, context)
         if computed.audit_ok is None and computed.error is None:
             raise TrackerError(f"the kind {job.kind} gave neither audit_ok nor an error")
         return replace(computed, seconds=time.perf_counter() - start)

@@ -11,16 +11,15 @@ from tracker.core.catalog import KINDS
 from tracker.core.messages import say, warn
 from tracker.core.plan import Plan
 from tracker.core.progress import progress
-from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.errors import StorageError
 from tracker.execution import estimate, pool, workers
 from tracker.execution.recorder import Recorder
 from tracker.history.replacing import replace_outdated, would_replace
-from tracker.mirror import sync
+from tracker.mirror import follower, sync
 from tracker.store.database import Database
-from tracker.store.journal import folders
-from tracker.store.journal.context import JournalContext, TerminalContext
+from tracker.store.journal import folders, running
+from tracker.store.journal.context import JournalContext, Launcher, TerminalContext
 
 
 @dataclass(frozen=True)
@@ -100,24 +99,28 @@ def _compute(db: Database, plan: Plan, options: LaunchOptions, recorder: Recorde
         where = "on a cluster" if options.scheduler else f"for {plan.kind} runs"
         warn(f"--workers has no effect {where}.")
     total = 0 if in_this_process else plan.jobs.n_missing
-    journals: Row = {"experiment": plan.experiment, "folders": folders.of_history(db.address)}
+    head = recorder.head(options.mlflow)
+    following = partial(follower.ensure, db.address, head.details["follower"])
+    launcher = Launcher(head, db.address, folders.of_history(db.address), following)
     if options.scheduler:
         from tracker.execution import cluster
 
         results = cluster.compute(plan, options.scheduler)
     elif in_this_process:
-        results = workers.in_this_process(plan, partial(TerminalContext, **journals, db=db))
+        results = workers.in_this_process(plan, partial(TerminalContext, launcher=launcher, db=db))
     else:
-        results = pool.compute(plan, options.workers, partial(JournalContext, **journals))
+        results = pool.compute(plan, options.workers, partial(JournalContext, launcher=launcher))
     try:
         with closing(results), progress(plan.experiment, total) as advance:
             for done in results:
                 for job, result in done:
                     recorder.add(job, result)
                 advance(len(done))
-    except StorageError:
-        raise
-    except BaseException:
         recorder.commit()
+    except BaseException as error:
+        try:
+            if not isinstance(error, StorageError):
+                recorder.commit()
+        finally:
+            running.give_up(db, head.owner)
         raise
-    recorder.commit()

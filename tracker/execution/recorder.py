@@ -14,11 +14,13 @@ from tracker.core.jobs import Computed, Found, Job, Record, with_keys
 from tracker.core.plan import Plan
 from tracker.core.rows import Row
 from tracker.core.status import Status
+from tracker.mirror import follower
 from tracker.store import annotations, bulk, child_runs, experiments, runs
 from tracker.store import schema as tables
 from tracker.store.database import Database
-from tracker.store.journal import folders
+from tracker.store.journal import folders, running
 from tracker.store.journal import table as journals
+from tracker.store.journal.content import Head
 
 _SECONDS_BETWEEN_COMMITS = 0.5
 _ROWS_PER_COMMIT = 50_000
@@ -39,11 +41,21 @@ class Recorder:
         self._provenance: dict[tuple[Any, ...], Row] = {}  # rows of `provenance`, by machine
         self._queued: list[tuple[Job, Record]] = []
         self._child_runs: dict[str, dict[int, Record]] = {}  # by their parent's id and position
-        self._finished: set[str] = set()  # these two have the ids of the queued runs' journals
-        self._failed: set[str] = set()
+        self._journal_ids: dict[str, str] = {}  # of the queued runs, by their ids
         self._folders = folders.of_history(db.address)
         self._rows, self._committed = 0, time.monotonic()
         self.computed = self.failed = 0
+
+    def head(self, mlflow: str) -> Head:
+        """What the heads of this launch's journals share."""
+        details = {
+            "provenance": provenance.row(self._launch, {}),
+            "tags": dict(self._tags),
+            "note": self._note,
+            "mlflow": "curves" if self._curves else "summary",
+            "follower": follower.wanted(mlflow if self._curves else "off"),
+        }
+        return Head.start("", self._plan.kind, "", self._plan.experiment, details)
 
     def reuse(self) -> None:
         """Add the runs that are stored already to the experiment."""
@@ -51,6 +63,7 @@ class Recorder:
             with self._db.writing() as connection:
                 found = runs.stored_jobs(connection, jobs)
                 self._add_to_experiment(connection, found)
+                running.withdraw(connection, {job.identity: key for job, key in found}, ())
             self._plan.jobs.mark(found)
 
     def add(self, job: Job, result: Computed) -> None:
@@ -64,7 +77,7 @@ class Recorder:
                 for position, (own, found) in result.child_runs.items()
             }
         self._queued.append((job, record))
-        (self._finished if record.finished else self._failed).add(journal_id)
+        self._journal_ids[record.run["run_id"]] = journal_id
         self._rows += sum(map(len, result.arrays.values()))
         due = time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
         if due or self._rows > _ROWS_PER_COMMIT or job.seconds > _SECONDS_BETWEEN_COMMITS:
@@ -74,7 +87,8 @@ class Recorder:
         if (machine := tuple(result.machine.items())) not in self._provenance:
             self._provenance[machine] = provenance.row(self._launch, result.machine)
         provenance_id = self._provenance[machine]["provenance_id"]
-        return Record.of(job, result, uuid.uuid4().hex, datetime.now(UTC), provenance_id)
+        run_id = result.run_id or uuid.uuid4().hex
+        return Record.of(job, result, run_id, datetime.now(UTC), provenance_id)
 
     def commit(self) -> None:
         """Store the queued runs in one transaction.
@@ -83,13 +97,17 @@ class Recorder:
         """
         if self._queued:
             found, ours = self._db.write(self._write)
+            finished = self._finished_journals()
             self._queued, self._rows, self._committed = [], 0, time.monotonic()
             self._child_runs.clear()
-            folders.delete_of_jobs(self._folders, self._finished)
-            self._finished, self._failed = set(), set()
+            folders.delete_of_jobs(self._folders, finished)
+            self._journal_ids.clear()
             self._plan.jobs.mark(found)
             self.failed += sum(record.run["status"] == Status.FAILED for record in ours)
             self.computed += sum(record.finished for record in ours)
+
+    def _finished_journals(self) -> set[str]:
+        return {self._journal_ids[r.run["run_id"]] for _, r in self._queued if r.finished}
 
     def _write(self, connection: sa.Connection) -> tuple[Found, list[Record]]:
         """Insert the queued runs. Returns each job's key, and the records that this launch stored.
@@ -99,7 +117,7 @@ class Recorder:
         records = [record for _, record in self._queued]
         heads = [record.run for record in records]
         keys = runs.reusable_keys(connection, (head["identity"] for head in heads))
-        query = sa.select(tables.run.c.identity, tables.run.c.run_key)
+        query = sa.select(tables.run.c.identity, tables.run.c.run_key).where(tables.STORED)
         ids = (head["run_id"] for head in heads)
         already_ours = dict(runs.among(connection, query, tables.run.c.run_id, ids))
         keys = already_ours | keys
@@ -109,8 +127,12 @@ class Recorder:
                 runs.insert_missing(connection, tables.provenance, row)
             stored = self._insert(connection, [self._linked(connection, each) for each in new])
             keys |= {record.run["identity"]: key for record, key in zip(new, stored, strict=True)}
-        journals.drop(connection, self._finished)
-        journals.close(connection, self._failed)
+        journals.drop_parts(connection, self._finished_journals())
+        journals.close(connection, self._journal_ids)
+        failed = {record.run["run_id"] for record in new if not record.finished}
+        answered = (head for head in heads if head["run_id"] not in failed)
+        by_journal = {self._journal_ids[h["run_id"]]: keys[h["identity"]] for h in answered}
+        running.withdraw(connection, by_journal, self._journal_ids)
         found = [(job, keys[job.identity]) for job, _ in self._queued]
         self._add_to_experiment(connection, found)
         return found, new + [r for r in records if r.run["identity"] in already_ours]

@@ -32,5 +32,5 @@ def recover(db: Database, mlflow: str, files: Sequence[Path] = ()) -> list[str]:
             recovered.append(stored.run_id)
             say(f"Recovered {stored}.")
             mode = "off" if head.details["mlflow"] == "off" else mlflow
-            sync.after_launch(db, head.experiment, stored.keys, mode)
+            sync.after_recording(db, stored.keys, mode)
     return recovered

@@ -31,6 +31,7 @@ from tracker.store.migrate import open_database
 from tracker.store.schema import (
     FINISHED,
     MEMBER,
+    STORED,
     annotation,
     experiment,
     membership,
@@ -109,6 +110,7 @@ class _Merge:
 
     def run(self) -> Merged:
         query, members = sa.select(*run.c["identity", "run_key", "kind", "spec"]), None
+        query = query.where(STORED)  # a run in progress is copied once it has ended
         with self._source.reading() as connection:
             if self._experiments is not None:
                 ever = sa.select(membership.c.run_key).join(experiment)

@@ -9,6 +9,7 @@ from tracker.analysis.filters import Filters
 from tracker.core import labels
 from tracker.core.arguments import check_mlflow
 from tracker.core.messages import say, warn
+from tracker.core.status import Status
 from tracker.core.text import count, listing
 from tracker.errors import InputError
 from tracker.history import derived_runs, duplicates
@@ -16,6 +17,7 @@ from tracker.history.select_runs import SelectedRun, describe_runs, select, with
 from tracker.mirror import sync
 from tracker.store import annotations, child_runs, runs
 from tracker.store.database import Database
+from tracker.store.journal import folders, table
 from tracker.store.schema import REUSABLE, run
 
 _MOST_NAMED = 20
@@ -62,6 +64,8 @@ def set_void(
     if dry_run or not keys:
         return changing + derived
     with db.writing() as connection:
+        if void:
+            _drop_saved_work(connection, db, keys)
         (annotations.void if void else annotations.unvoid)(connection, keys, reason)
         changes = duplicates.reconcile(connection, runs.identities_of(connection, keys))
         followed, further = derived_runs.follow_voids(connection)
@@ -72,6 +76,15 @@ def set_void(
     if mlflow != "off":
         sync.refresh(db, {*keys, *followed, *(change.now.run_key for change in changes)})
     return changing + derived
+
+
+def _drop_saved_work(connection: sa.Connection, db: Database, keys: Sequence[int]) -> None:
+    """Drop what jobs that failed or died had saved, so that a retry starts afresh."""
+    stopped = run.c.status.in_([Status.FAILED.value, Status.DIED.value])
+    query = sa.select(run.c.identity).where(~run.c.void, stopped)
+    if jobs := {identity for (identity,) in runs.among(connection, query, run.c.run_key, keys)}:
+        table.drop_parts(connection, jobs)
+        folders.delete_of_jobs(folders.of_history(db.address), jobs)
 
 
 def _refuse_aliases(connection: sa.Connection, ids: Sequence[str]) -> None:

@@ -56,7 +56,7 @@ def is_server() -> bool:
 def local_store() -> Path | None:
     """MLflow's SQLite file, if that is where it keeps its runs."""
     if (uri := _given_uri()).startswith("sqlite:///"):
-        return Path(uri.removeprefix("sqlite:///")).absolute()
+        return settings.located(uri.removeprefix("sqlite:///"))
     return None if uri else settings.local_mlflow_store()
 
 

@@ -12,6 +12,7 @@ from tracker.store import bulk, experiments
 from tracker.store.runs import among
 from tracker.store.schema import (
     MEMBER,
+    STORED,
     annotation,
     experiment,
     membership,
@@ -45,7 +46,7 @@ class Entry(NamedTuple):
 def entries(
     connection: sa.Connection, address: str, name: str, keys: Iterable[int] | None = None
 ) -> list[Entry]:
-    """The mirror's state for each run of an experiment, or for those among `keys`."""
+    """The mirror's state for each stored run of an experiment, or for those among `keys`."""
     notes = sa.select(sa.func.count()).where(annotation.c.run_key == run.c.run_key)
     mirror = sa.and_(
         mirrored_experiment.c.experiment_key == experiment.c.experiment_key,
@@ -68,7 +69,7 @@ def entries(
         .select_from(experiment.join(membership).join(run))
         .outerjoin(mirrored_experiment, mirror)
         .outerjoin(mirrored_run, written)
-        .where(experiment.c.name == name, MEMBER, ~run.c.alias)
+        .where(experiment.c.name == name, MEMBER, ~run.c.alias, STORED)
     )
     rows = (
         connection.execute(query) if keys is None else among(connection, query, run.c.run_key, keys)

@@ -47,6 +47,16 @@ def after_launch(db: Database, experiment: str, keys: Collection[int], mode: str
             )
 
 
+def after_recording(db: Database, keys: Collection[int], mode: str) -> None:
+    """Write runs that have just been stored, to whichever experiments hold them by now."""
+    if mode != "off":
+        with reporting_failures():
+            with db.reading() as connection:
+                names = experiments.names(connection, keys)
+            for name in names:
+                after_launch(db, name, keys, mode)
+
+
 def refresh(db: Database, keys: Collection[int]) -> None:
     """Bring changed runs up to date in MLflow. Those that it does not have yet stay pending."""
     with db.reading() as connection:

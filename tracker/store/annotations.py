@@ -10,10 +10,8 @@ import sqlalchemy as sa
 from tracker.core.provenance import user_name
 from tracker.core.text import digest
 from tracker.store.bulk import batches
-from tracker.store.database import address_of
-from tracker.store.journal import folders, table
 from tracker.store.runs import among
-from tracker.store.schema import FAILED, FINISHED, annotation, run
+from tracker.store.schema import FINISHED, annotation, run
 
 VOIDINGS = ("void", "unvoid")
 
@@ -72,11 +70,7 @@ def add_note(connection: sa.Connection, keys: Sequence[int], text: str) -> int:
 
 
 def void(connection: sa.Connection, keys: Sequence[int], reason: str | None) -> int:
-    """Mark runs as void. A failed run's journal is dropped, so that a retry starts afresh."""
-    query = sa.select(run.c.identity).where(~run.c.void, FAILED)
-    if failed := {identity for (identity,) in among(connection, query, run.c.run_key, keys)}:
-        table.drop(connection, failed)
-        folders.delete_of_jobs(folders.of_history(address_of(connection)), failed)
+    """Mark runs as void."""
     return _set_void(connection, keys, reason, "void")
 
 

@@ -62,6 +62,7 @@ class Database:
         self.is_placeholder = False  # an empty database, for reading where there is none yet
         self.intended_path = self.path  # for a placeholder, that of the file that is not there
         self.stored_on_opening: list[str] = []  # the ids of runs that had waited in local files
+        self.may_have_running = True  # False once it is known that no run was running on opening
         self._create = create
         self._connected = False
 
@@ -106,7 +107,7 @@ class Database:
     def reading(self) -> Iterator[sa.Connection]:
         """Yield a connection that takes no write lock and commits nothing."""
         with self.translating_errors(), self.engine.connect() as connection:
-            self._connected, connection.info["address"] = True, self.address
+            self._connected = True
             if not self.path:
                 connection.exec_driver_sql(_SETTINGS)
             yield connection
@@ -224,11 +225,6 @@ class Database:
         if lost or code.startswith(("08", "57P", "25P03")):
             return ConnectionLost(f"{self.name}: the connection was lost ({cause}). {RESUME}")
         return StorageError(f"{self.name}: {cause}")
-
-
-def address_of(connection: sa.Connection) -> Address:
-    """The address of the history that a connection of a `Database` leads to."""
-    return connection.info["address"]
 
 
 def _unchanged(text: str) -> str:

@@ -23,8 +23,10 @@ from tracker.store.views import views
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-_CURRENT_FILES: dict[Path, tuple[int, ...]] = {}  # each as it was when found to be current
+_CURRENT_FILES: dict[Path, tuple[int, ...]] = {}  # each as it was when found current and at rest
 _REVISION = f"SELECT version_num FROM {VERSION_TABLE}"
+# The first condition is that of an index.
+_RUNNING = "SELECT 1 FROM run WHERE status IN ('running', 'died') AND status <> 'died' LIMIT 1"
 
 # This empty table exists from an upgrade's commit until the backfills have finished.
 _BACKFILL_PENDING = "tracker_upgrade_unfinished"
@@ -40,7 +42,8 @@ def open_database(
     empty history.
 
     An older SQLite file is copied and upgraded, unless it is the far end of a merge (not `ours`).
-    Runs that ended while the database was out of reach are stored first.
+    Runs that ended while the database was out of reach are stored first, and those whose process
+    has died are marked.
     """
     db = _open(address, write, ours, may_be_absent)
     if ours and folders.find(address):
@@ -50,6 +53,10 @@ def open_database(
             from tracker.store.recovery import store_waiting  # it imports SQLAlchemy
 
             store_waiting(db)
+    if ours and db.may_have_running and not db.is_placeholder:
+        from tracker.store.journal.running import mark_dead  # likewise
+
+        mark_dead(db)
     return db
 
 
@@ -97,6 +104,7 @@ def _file_is_current(db: Database) -> bool:
     stat = db.path.stat()
     state = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     if _CURRENT_FILES.get(db.path) == state and not Path(f"{db.path}-wal").exists():
+        db.may_have_running = False
         return True
     with db.translating_errors(), closing(db.sqlite_connection()) as connection:
         if not connection.execute(f"PRAGMA table_info({VERSION_TABLE})").fetchall():
@@ -104,7 +112,9 @@ def _file_is_current(db: Database) -> bool:
         unfinished = connection.execute(f"PRAGMA table_info({_BACKFILL_PENDING})").fetchall()
         if unfinished or connection.execute(_REVISION).fetchall() != [(HEAD,)]:
             return False
-    _CURRENT_FILES[db.path] = state
+        db.may_have_running = bool(connection.execute(_RUNNING).fetchall())
+    if not db.may_have_running:
+        _CURRENT_FILES[db.path] = state
     return True
 
 

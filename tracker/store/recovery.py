@@ -1,14 +1,11 @@
 """Storing runs from their journals, for the kinds whose manifest has `from_journal`.
 
 A run that ended during an outage waits in a local file, and the next command that opens the history
-stores it. The journal of a killed program becomes a failed run when the user asks for that. The
-head's `details` have the run's `provenance`, `tags`, `note` and `mlflow` mode.
+stores it. The journal of a killed program becomes a failed run when the user asks for that.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,15 +14,15 @@ import sqlalchemy as sa
 from tracker.core.catalog import manifest_of
 from tracker.core.jobs import Record
 from tracker.core.messages import say, warn
-from tracker.core.registry import load
+from tracker.core.status import Status
 from tracker.core.text import count, digest
 from tracker.errors import InputError
-from tracker.store import annotations, experiments, runs, sqlite_retry
+from tracker.store import annotations, sqlite_retry
 from tracker.store.database import Database
-from tracker.store.journal import files, folders, table
-from tracker.store.journal.content import SECONDS_OF_SILENCE, Content, Head
+from tracker.store.journal import files, folders, running, table
+from tracker.store.journal.content import Content, Head
 from tracker.store.journal.folders import ENDED, OPEN, WAITING
-from tracker.store.schema import provenance, run
+from tracker.store.schema import FINISHED, IN_PROGRESS, run
 
 KILLED = "its program was killed, and this is what it had logged"
 _SECONDS_TO_WAIT = 5
@@ -48,38 +45,37 @@ def store(connection: sa.Connection, head: Head, content: Content) -> Stored:
     A run that has not ended was killed. But a program that only slept may have been taken for
     killed. The run that was recovered from it is then voided, and the whole one gets another id.
     """
-    table.drop(connection, [run_id := head.journal_id])
-    query, changed = sa.select(*run.c["run_key", "error", "seconds"]), []
+    query = sa.select(*run.c["run_key", "status", "error", "seconds"])
+    run_id, killed = head.journal_id, []
     while earlier := connection.execute(query.filter_by(run_id=run_id)).first():
-        changed.append(earlier.run_key)
-        if earlier.error != KILLED or (not head.ended and head.seconds == earlier.seconds):
-            return Stored(head, run_id, changed)
+        if Status(earlier.status).in_progress:
+            if not running.is_taken_over(connection, head, run_id):
+                break
+        elif earlier.error == KILLED:
+            killed.append(earlier.run_key)
+        is_same = head.seconds == earlier.seconds and head.ended != (earlier.error == KILLED)
+        if is_same or not (head.ended or earlier.error == KILLED):
+            return Stored(head, run_id, [*killed, earlier.run_key])
         run_id = digest(run_id)
-    annotations.void(connection, changed, f"its program went on, and is stored as run {run_id[:8]}")
-    details = head.details
-    runs.insert_missing(connection, provenance, details["provenance"])
-    keys = runs.insert_runs(connection, [_record(head, content, run_id)])
-    experiments.join(connection, head.experiment, keys, details["mlflow"] != "summary")
-    annotations.set_tags(connection, keys, details["tags"])
-    if details["note"]:
-        annotations.add_note(connection, keys, details["note"])
-    return Stored(head, run_id, changed + keys)
+    table.close(connection, [run_id])
+    if not any(each.journal_id == head.journal_id for each in table.heads(connection)):
+        table.drop_parts(connection, [head.journal_id])
+    annotations.void(connection, killed, f"its program went on, and is stored as run {run_id[:8]}")
+    error = head.error if head.ended else KILLED
+    record = running.record_of(head._replace(run_id=run_id), content, error)
+    key = running.insert(connection, head, record)
+    if not earlier:  # it was never shown as running
+        running.announce(connection, head, key)
+    return Stored(head, run_id, [*killed, *_void_continued(connection, head, record), key])
 
 
-def _record(head: Head, content: Content, run_id: str) -> Record:
-    if not (from_journal := manifest_of(head.kind).from_journal):
-        raise InputError(f"a {head.kind} run is not recovered. Launch it again, and it resumes")
-    job, result = load(from_journal)(head, content)
-    if (error := head.error if head.ended else KILLED) is not None:
-        result = replace(result, error=error, audit_ok=None)
-    return Record.of(
-        # Equal parameters do not make equal runs, since the code that computed them is unknown.
-        job._replace(identity=digest([head.kind, run_id])),
-        replace(result, seconds=head.seconds),
-        run_id,
-        datetime.fromtimestamp(head.started, UTC),
-        head.details["provenance"]["provenance_id"],
-    )
+def _void_continued(connection: sa.Connection, head: Head, record: Record) -> list[int]:
+    """Void the runs whose points this one took over. A finished one gives way only to another."""
+    query = sa.select(run.c.run_key).where(sa.true() if record.finished else ~FINISHED)
+    query = query.where(run.c.run_id.in_(head.details.get("continues", [])), ~run.c.void)
+    keys = connection.scalars(query).all() if "continues" in head.details else []
+    annotations.void(connection, keys, f"it was continued as run {record.run['run_id'][:8]}")
+    return list(keys)
 
 
 def store_file(db: Database, path: Path) -> Stored:
@@ -102,7 +98,7 @@ def store_abandoned(connection: sa.Connection, journal_id: str) -> Stored | None
     """Store a run from its journal in the database, unless that is gone or in use again."""
     for head in table.heads(connection):
         if head.journal_id == journal_id and head.is_abandoned():
-            return store(connection, head, table.read(connection, journal_id))
+            return store(connection, head, table.read(connection, head))
     return None
 
 
@@ -133,18 +129,24 @@ def recoverable(db: Database) -> list[tuple[Head, Path | None]]:
     for path in folders.find(db.address, OPEN, ENDED, WAITING):
         with suppress(OSError, InputError):
             head = files.read_head(path)
-            seen = max(head.seen, heads.get(head.journal_id, head).seen)
-            heads[head.journal_id], paths[head.journal_id] = head._replace(seen=seen), path
+            if not (shown := heads.get(head.journal_id, head)).succeeds(head):
+                heads[head.journal_id] = head._replace(seen=max(head.seen, shown.seen))
+                paths[head.journal_id] = path
     return [(h, paths.get(key)) for key, h in heads.items() if manifest_of(h.kind).from_journal]
 
 
 def notices(db: Database) -> Iterator[str]:
-    """Tell the user of recordings that are not stored yet."""
-    abandoned = [head.is_abandoned() for head, _ in recoverable(db)]
-    if n := abandoned.count(True):
-        yield f"{count(n, 'recording')} ended in a kill. `tracker recover` stores what was logged."
-    if n := abandoned.count(False):
+    """Tell the user what to do about runs whose process has died."""
+    if n := sum(head.is_abandoned() for head, _ in recoverable(db)):
         yield (
-            f"Still being recorded, and listed once finished: {count(n, 'run')}. A program on "
-            f"another machine counts as killed after {SECONDS_OF_SILENCE // 60} silent minutes."
+            f"The program of {count(n, 'recording')} has died. `tracker recover` stores what was "
+            "logged."
+        )
+    dead = sa.select(run.c.kind).where(IN_PROGRESS, run.c.status == Status.DIED.value, ~run.c.void)
+    with db.reading() as connection:
+        n = sum(not manifest_of(kind).from_journal for kind in connection.scalars(dead))
+    if n:
+        yield (
+            f"The launch of {count(n, 'run')} has died. Launch the same spec again to resume, or "
+            "give up with `tracker void`."
         )

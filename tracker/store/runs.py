@@ -19,12 +19,15 @@ from tracker.store import bulk
 from tracker.store.schema import (
     ASIDE,
     FINISHED,
+    IN_PROGRESS,
     REUSABLE,
     SHARED_PARTS,
     mirrored_run,
     run,
     run_alias,
     run_file,
+    run_metric,
+    run_param,
 )
 
 WHOLE: tuple[Part, ...] = ("summary", "curves", "detail")
@@ -74,12 +77,20 @@ def grouped(
 
 
 def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[int]:
-    """Insert whole runs, and return their keys. The caller must hold the write lock."""
+    """Insert whole runs, and return their keys. The caller must hold the write lock.
+
+    A run whose id is that of a run in progress takes its place, and keeps its key.
+    """
     if not records:
         return []
     first = (connection.scalar(sa.select(sa.func.max(run.c.run_key))) or 0) + 1
-    keyed = list(enumerate(records, first))
-    connection.execute(run.insert(), [{**record.run, "run_key": key} for key, record in keyed])
+    in_progress = connection.execute(sa.select(*run.c["run_id", "run_key"]).where(IN_PROGRESS))
+    begun = {row.run_id: row.run_key for row in in_progress}
+    keyed = [(begun.get(r.run["run_id"], key), r) for key, r in enumerate(records, first)]
+    if new := [{**record.run, "run_key": key} for key, record in keyed if key >= first]:
+        connection.execute(run.insert(), new)
+    for key, record in (each for each in keyed if each[0] < first):
+        _overwrite(connection, key, record)
     tables = _tables_of(record.run["kind"] for record in records)
     given = {(name, False) for record in records for name in record.rows}
     given |= {(name, True) for record in records for name in record.arrays}
@@ -96,6 +107,15 @@ def insert_runs(connection: sa.Connection, records: Sequence[Record]) -> list[in
             rows = [(key, *values(row)) for key, r in keyed for row in r.rows.get(table.name, ())]
             bulk.insert(connection, table, rows)
     return [key for key, _ in keyed]
+
+
+def _overwrite(connection: sa.Connection, key: int, record: Record) -> None:
+    """Replace the row of a run in progress. Its points stay unless the record has the results."""
+    row = {k: v for k, v in record.run.items() if k not in ("run_key", "void", "started_at")}
+    connection.execute(run.update().filter_by(run_key=key).values(row))
+    connection.execute(run_param.delete().filter_by(run_key=key))
+    if record.finished or run_metric.name in record.rows:
+        connection.execute(run_metric.delete().filter_by(run_key=key))
 
 
 def _tables_of(kinds: Iterable[str]) -> list[sa.Table]:

@@ -35,6 +35,8 @@ REUSABLE = sa.text("status = 'finished' AND NOT void AND NOT conflict AND NOT al
 # The other runs that may share its identity. An alias is an equal run from another history: it is
 # kept whole, and no view shows it.
 ASIDE = sa.text("(void OR conflict OR alias)")
+# The runs that are not stored yet, and that no merge carries. `journal/running.py` explains them.
+IN_PROGRESS = sa.text("status IN ('running', 'died')")
 
 
 def _flag(name: str) -> sa.Column[bool]:
@@ -56,6 +58,7 @@ run = sa.Table(
     *required(Json, "spec"),
     _flag("alias"),
     *optional(sa.Double, "seconds"),  # that computing it took; NULL where that is not known
+    *optional(UtcTime, "started_at"),  # when it was first shown as running, if it ever was
     one_of("status", *(status.value for status in Status)),
     sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
     sa.CheckConstraint("status = 'finished' OR audit_ok IS NULL", name="audit_ok"),
@@ -63,10 +66,13 @@ run = sa.Table(
         "uq_run_identity", "identity", unique=True, sqlite_where=REUSABLE, postgresql_where=REUSABLE
     ),
     sa.Index("ix_run_identity", "identity", sqlite_where=ASIDE, postgresql_where=ASIDE),
+    sa.Index(
+        "ix_run_in_progress", "identity", sqlite_where=IN_PROGRESS, postgresql_where=IN_PROGRESS
+    ),
 )
 
 FINISHED = run.c.status == Status.FINISHED.value
-FAILED = run.c.status == Status.FAILED.value
+STORED = run.c.status.in_([Status.FINISHED.value, Status.FAILED.value])
 
 # The run that is shown in each alias's place. An alias from an older release has no row in `run`.
 run_alias = sa.Table(
@@ -149,14 +155,15 @@ run_file = part_of_run(
 
 SHARED_PARTS = (verdict, run_link, run_param, run_result, run_metric, run_file)
 
-# The journals of runs in progress: their heads, and their parts as JSON under the head's id.
-# `store/journal` explains them. No view shows them, and no merge carries them.
+# The journals of runs in progress: their heads, and their parts as JSON under `journal_id`.
+# `store/journal` explains them. No merge carries them.
 journal_head = sa.Table(
     "journal_head",
     metadata,
-    *primary(sa.Text, "journal_id"),
-    *required(sa.Text, "kind", "name", "experiment", "owner", "details"),
+    *primary(sa.Text, "run_id"),
+    *required(sa.Text, "journal_id", "kind", "name", "experiment", "owner", "details"),
     *required(sa.Double, "started", "seen"),
+    *optional(sa.Text, "progress"),
 )
 unfinished = sa.Table(
     "unfinished", metadata, *primary(sa.Text, "identity", "key"), *required(sa.Text, "content")

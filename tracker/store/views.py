@@ -8,7 +8,7 @@ from tracker.core.catalog import manifests
 
 TWINS = (
     "Views of results hold the runs that count, each once. Each has a twin, such as "
-    "all_run_metrics, that also holds the failed, void, conflicting and replaced runs."
+    "all_run_metrics, that also holds the running, failed, void, conflicting and replaced runs."
 )
 
 

@@ -16,7 +16,7 @@ from tests.support.user import User, write
 from tracker import InputError
 from tracker.kinds.external import session
 from tracker.store import recovery
-from tracker.store.journal import folders
+from tracker.store.journal import folders, saver
 from tracker.store.journal.content import Head
 from tracker.store.journal.folders import ENDED, OPEN, WAITING
 from tracker.store.migrate import open_database
@@ -62,7 +62,7 @@ def log_some(run, steps):
 def impatient(monkeypatch):
     monkeypatch.setattr(session, "SECONDS_TO_STORE", 0.1)
     monkeypatch.setattr(session, "_SECONDS_TO_START", 0.1)
-    monkeypatch.setattr(session, "_SECONDS_BETWEEN_SAVES", 0.05)
+    monkeypatch.setattr(saver, "SECONDS_BETWEEN_SAVES", 0.05)
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def test_a_lock_at_the_start_in_the_middle_or_at_the_end_loses_nothing(user, imp
     with locked(user):
         early = user.api.record("e", name="early", mlflow="off")
         log_some(early, range(5))
-    wait_for(lambda: user.count("unfinished"))
+    wait_for(lambda: user.count("live_metrics"))
     late = user.api.record("e", name="late", mlflow="off")
     with locked(user):
         log_some(early, range(5, 10)), log_some(late, range(3))
@@ -145,7 +145,7 @@ def test_a_damaged_journal_is_reported_and_the_history_still_opens(local, impati
         log_some(run, range(3)), run.finish()
     file, copy = journals(local)
     copy.unlink(), file.write_text(file.read_text().replace("[1, {", "[1, "))
-    assert "line 4 is damaged" in local("runs").stderr and local.count("runs") == 0
+    assert "line 4 is damaged" in local("runs").stderr and local.count("run_metrics") == 0
     file.write_text("".join(s for s in file.read_text().splitlines(True) if s[:3] != "[1,"))
     assert outcomes(local) == {"a": ("", 2, 0)}
 
@@ -225,6 +225,7 @@ from tracker.store.journal import table
 saving, append = threading.Event(), table.append
 table.append = lambda *given: (append(*given), saving.set(), time.sleep(0.5))
 with begin("parent"):
+    saving.clear()
     saving.wait()
     assert forked(lambda: begin("child").finish()) == 0
 """
@@ -249,7 +250,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 def test_a_killed_program_is_recovered_and_a_live_one_is_left(local, same_machine):
     with subprocess.Popen(command(local, KILLED), stdin=subprocess.PIPE) as process:
         wait_for(lambda: local.count("unfinished WHERE key = 'file s.py'"))
-        assert local.api.recover() == [] and "Still being recorded" in local("runs").stderr
+        assert local.api.recover() == [] and local.value("SELECT status FROM runs") == "running"
         process.communicate(b"\n") if same_machine else process.kill()
     (file,) = journals(local)
     if same_machine:

@@ -56,6 +56,11 @@ def forget(recording: Watched) -> None:
         _restore()
 
 
+def watched() -> list[Watched]:
+    """The recordings that are open in this process."""
+    return list(_open)
+
+
 def cause(error: BaseException) -> str:
     """An exception as a run's error."""
     return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -18,8 +18,9 @@ from tracker.core.secrets import masked
 from tracker.core.text import cell, storable
 from tracker.errors import InputError, TrackerError
 from tracker.kinds import EXTERNAL
-from tracker.kinds.external import exits
-from tracker.kinds.external.session import Session, warn_not_stored
+from tracker.kinds.external import exits, ranks
+from tracker.kinds.external.resuming import Resume
+from tracker.kinds.external.session import Session, Unrecorded, warn_not_stored
 from tracker.kinds.external.store import CHECK, FILE, RESULT
 from tracker.kinds.external.values import (
     as_points,
@@ -32,6 +33,7 @@ from tracker.kinds.external.values import (
     step_and_values,
     without_secrets,
 )
+from tracker.mirror import follower
 from tracker.store.journal.content import Head
 from tracker.store.journal.writer import Journal
 
@@ -40,7 +42,7 @@ class Recording:
     """A run that your own code is computing. `Tracker.record` starts one.
 
     Use it in a `with` block, or call `finish` when you are done. What you log is saved at once,
-    with any secrets masked, and the run appears in the history when it ends.
+    with any secrets masked, and is in the history within a second or two.
     """
 
     def __init__(
@@ -51,7 +53,12 @@ class Recording:
         name: str | None,
         options: LaunchOptions,
         script: Path | None,
+        *,
+        resume: str | None = None,
+        resume_step: int | None = None,
+        all_ranks: bool = False,
     ) -> None:
+        earlier = Resume.checked(resume, resume_step)
         experiment = masked(labels.check_experiment(experiment))
         params = as_table({} if params is None else params, "the parameters", described=True)
         described = " ".join(f"{key}={cell(value)}" for key, value in flattened(params).items())
@@ -64,15 +71,24 @@ class Recording:
             "tags": masked(options.tags),
             "note": masked(options.note),
             "mlflow": options.mlflow,
+            "follower": follower.wanted(options.mlflow),
             "provenance": provenance.row(provenance.of_launch(script), {}),
         }
         head = Head.start(uuid.uuid4().hex, EXTERNAL.name, name, experiment, details)
-        self._points, self._most_points = 0, settings.POINTS.value
+        self._most_points = settings.POINTS.value
         self._names: dict[str, str] = {}  # the stored name of each series
-        self._next_step = 0
-        self._file_sizes: dict[str, int] = {}
         self._warned: set[str] = set()
-        self._pid, self._session = os.getpid(), Session(address, head)
+        self.is_recorded = all_ranks or ranks.is_main()  # False where another process records
+        self._pid = os.getpid()
+        self._session = Session(address, head, earlier) if self.is_recorded else Unrecorded(head)
+        content = self._session.journal.content
+        self._points = sum(map(len, content.series.values()))
+        self._next_step = max((max(each) + 1 for each in content.series.values()), default=0)
+        self._file_sizes = {
+            key.removeprefix(FILE): len(text) * 3 // 4
+            for key, text in content.parts.items()
+            if key.startswith(FILE)
+        }
 
     @property
     def id(self) -> str:
@@ -94,6 +110,8 @@ class Recording:
         and None gives no point. If a series has a point at this step, the new value replaces it.
         After `log({...}, commit=False)`, the next call adds to the same step.
         """
+        if not self.is_recorded:
+            return
         commit = values.pop("commit") if given and type(values.get("commit")) is bool else True
         at, named = step_and_values(given, step, values)
         at = at if at is None or (type(at) is int and abs(at) < 2**63) else as_step(at)
@@ -150,6 +168,8 @@ class Recording:
         """
         if not isinstance(path, str | PathLike):
             raise InputError(f"attach takes the path of a file, not {path!r:.60}. Save it first")
+        if not self.is_recorded:  # only the main process may have the file
+            return
         file = Path(path).expanduser()
         if not os.path.isfile(file):
             raise InputError(
@@ -171,9 +191,9 @@ class Recording:
             journal.add_parts({FILE + name: text})
             self._file_sizes[name] = len(copy)
 
-    def finish(self) -> None:
-        """Store the run. Leaving a `with` block does this too."""
-        self._end(None)
+    def finish(self, error: str | None = None) -> None:
+        """Store the run, as failed if an `error` says why. Leaving a `with` block does this too."""
+        self._end(None if error is None else str(error) or "it failed")
 
     def __enter__(self) -> "Recording":
         with self._locked():

@@ -1,14 +1,18 @@
 """What a journal holds: its head, its parts and its points."""
 
+import os
 import platform
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tracker.core.rows import Row
 
-SECONDS_OF_SILENCE = 300
+SECONDS_OF_SILENCE = 120
+
+Series = dict[str, dict[int, float]]  # points by the name of their series, and by step
 
 
 class Head(NamedTuple):
@@ -18,12 +22,14 @@ class Head(NamedTuple):
     kind: str
     name: str
     experiment: str
-    owner: Row  # its host, process id and time of birth
+    owner: Row  # its host, process id and time of birth, and since when it has owned the run
     started: float
     seen: float  # the owner's last sign of life
     details: Row  # all else that is needed to store the run from its journal alone
     ended: bool = False  # only a local file keeps this and the error
     error: str | None = None
+    run_id: str = ""  # under which it is shown
+    progress: str | None = None  # how far it is, in words
 
     @classmethod
     def start(cls, journal_id: str, kind: str, name: str, experiment: str, details: Row) -> "Head":
@@ -32,18 +38,24 @@ class Head(NamedTuple):
 
         own, now = psutil.Process(), time.time()
         owner = {"host": platform.node(), "pid": own.pid, "born": own.create_time()}
-        return cls(journal_id, kind, name, experiment, owner, now, now, details)
+        owner |= {"namespace": _process_namespace(), "since": now}
+        return cls(journal_id, kind, name, experiment, owner, now, now, details, run_id=journal_id)
 
     @property
     def seconds(self) -> float:
         """How long the run is known to have lasted."""
         return max(self.seen - self.started, 0)
 
+    def succeeds(self, other: "Head") -> bool:
+        """Whether its owner took the run up later than the other's did."""
+        return self.owner.get("since", 0) > other.owner.get("since", 0)
+
     def is_abandoned(self) -> bool:
         """Whether its owner has ended. On another machine, only a long silence can tell."""
         import psutil
 
-        if self.owner["host"] != platform.node():
+        ours = _process_namespace()
+        if self.owner["host"] != platform.node() or self.owner.get("namespace", ours) != ours:
             return time.time() - self.seen > SECONDS_OF_SILENCE
         try:
             found = psutil.Process(self.owner["pid"])
@@ -51,6 +63,13 @@ class Head(NamedTuple):
             return id_reused or found.status() == psutil.STATUS_ZOMBIE
         except psutil.Error:
             return True
+
+
+def _process_namespace() -> str | None:
+    """Tell containers apart, which may share a host's name but not its process ids."""
+    with suppress(OSError):
+        return os.readlink("/proc/self/ns/pid")
+    return None
 
 
 @dataclass
@@ -61,10 +80,13 @@ class Content:
     """
 
     parts: dict[str, Any] = field(default_factory=dict)
-    series: dict[str, dict[int, float]] = field(default_factory=dict)
+    series: Series = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.parts or self.series)
+
+    def copy(self) -> "Content":
+        return Content(dict(self.parts), {name: dict(each) for name, each in self.series.items()})
 
     def update(self, later: "Content") -> None:
         self.parts |= later.parts

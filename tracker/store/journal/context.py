@@ -1,15 +1,16 @@
-"""The `Context` through which a job keeps its work in a journal, so that a retry resumes."""
+"""The `Context` through which a job keeps its work in a journal, to be seen and to be resumed."""
 
 import json
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tracker.core.jobs import Context, Job
+from tracker.core.address import Address
+from tracker.core.jobs import STORED_FIELDS, Context, Job
 from tracker.core.messages import warn
 from tracker.core.progress import Advance, progress
 from tracker.errors import InputError, TrackerError
@@ -18,57 +19,117 @@ from tracker.store.database import Database
 from tracker.store.journal import files, table
 from tracker.store.journal.content import Head
 from tracker.store.journal.folders import OF_A_JOB, delete_of_jobs, of_jobs
+from tracker.store.journal.saver import Saver
 from tracker.store.journal.writer import Journal
 
 _SECONDS_TO_SAVE, _SECONDS_BETWEEN_RETRIES = 5, 30
+_SECONDS_WORTH_SHOWING = 1  # a job that is expected to take less is shown once it saves or logs
+
+
+class Launcher(NamedTuple):
+    """What the jobs of one launch share. It can be sent to worker processes."""
+
+    head: Head  # with the experiment, the launching process as the owner, and the shared details
+    address: Address
+    folders: Sequence[Path]
+    while_shown: Callable[[], None] = lambda: None  # as for a `Saver`
 
 
 class JournalContext(Context):
-    """Keeps a job's journal in the database, and in a local file while that is out of reach.
+    """Keeps a job's journal, and shows its run as running if it lasts a second.
 
-    A worker has no database, and uses the file alone. A job that saves nothing costs nothing.
+    With `db`, parts are saved there at once, and in a local file while it is out of reach. Without
+    it, they go to the file, and to the database in the background. A short job that saves nothing
+    costs nothing.
     """
 
-    def __init__(
-        self, job: Job, experiment: str, folders: Sequence[Path], db: Database | None = None
-    ) -> None:
+    def __init__(self, job: Job, launcher: Launcher, db: Database | None = None) -> None:
         super().__init__(job)
-        self._experiment, self._folders, self._db = experiment, folders, db
+        self._launcher, self._folders, self._db = launcher, launcher.folders, db
         self._started, self._next_try = time.time(), 0.0
+        self._saver: Saver | None = None
+
+    def begin(self) -> None:
+        if self.job.seconds >= _SECONDS_WORTH_SHOWING:
+            self._show()
+
+    def end(self, failed: bool) -> str | None:
+        if not self._saver:
+            return None
+        self._saver.stop(wait=True)
+        if failed and self._journal.unsaved.series:  # a failed run keeps its points
+            with suppress(TrackerError), sqlite_retry.at_most(_SECONDS_TO_SAVE):
+                self._journal.flush(self._own_db)
+        self._own_db.close()
+        return self._journal.head.run_id
+
+    @contextmanager
+    def progress(self, total: int, unit: str = "") -> Iterator[Advance]:
+        done = 0
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            done += amount
+            display(amount)
+            if self._saver:
+                self._journal.set_progress(f"{done:,} of {total:,} {unit}".strip())
+
+        with self._display(total, unit) as display:
+            yield advance
+
+    def _display(self, total: int, unit: str) -> AbstractContextManager[Advance]:
+        return super().progress(total, unit)
 
     def load(self) -> dict[str, Any]:
         return dict(self._journal.content.parts)
 
     def save(self, parts: Mapping[str, Any]) -> None:
         if new := {k: part for k, part in parts.items() if k not in self._journal.content.parts}:
-            self._journal.add_parts(json.loads(json.dumps(new)))  # as a retry would read them
+            with self._show().lock:
+                self._journal.add_parts(json.loads(json.dumps(new)))  # as a retry would read them
             self._persist()
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
-        self._journal.add_points(int(step), {name: float(x) for name, x in values.items()})
-        self._persist()
+        with self._show().lock:
+            self._journal.add_points(int(step), {name: float(x) for name, x in values.items()})
 
     def discard(self) -> None:
+        journal = self._journal
+        with journal.lock:
+            journal.content.parts.clear()
+            journal.unsaved.parts.clear()
         if self._db:
-            self._db.write(lambda connection: table.drop(connection, [self.job.identity]))
-        if journal := vars(self).pop("_journal", None):
-            journal.file.delete()
+            self._db.write(lambda connection: table.drop_parts(connection, [self.job.identity]))
+        journal.file.delete()
         delete_of_jobs(self._folders, {self.job.identity})
+
+    def _show(self) -> Journal:
+        if not self._saver:
+            self._own_db = Database(self._launcher.address)  # which connects only when it is used
+            self._saver = Saver(self._journal, lambda: self._own_db, self._launcher.while_shown)
+        return self._journal
 
     @cached_property
     def _journal(self) -> Journal:
-        """The job's journal, with all that its earlier tries left."""
-        job = self.job
-        head = Head.start(job.identity, job.kind, job.name, self._experiment, {})
-        journal = Journal(head._replace(started=self._started), self._folders)
+        """The job's journal, with all the parts that its earlier tries left."""
+        job, shared = self.job, self._launcher.head
+        own = {"job": {key: getattr(job, key) for key in STORED_FIELDS}}
+        head = shared._replace(
+            journal_id=job.identity,
+            run_id=uuid.uuid4().hex,
+            name=job.name,
+            started=self._started,
+            details=shared.details | own | {"tags": {**job.tags, **shared.details["tags"]}},
+        )
+        journal = Journal(head, self._folders)
         for path in of_jobs(self._folders, {job.identity}):
             try:
-                journal.unsaved.update(files.read(path)[1])
+                journal.unsaved.parts |= files.read(path)[1].parts
             except (InputError, OSError):
                 warn(f"{path} cannot be read, so the work that it holds is done again.")
         if self._db:
             with self._db.reading() as connection:
-                journal.content.update(table.read(connection, job.identity))
+                journal.content.parts |= table.parts(connection, job.identity)
         journal.content.update(journal.unsaved)
         return journal
 
@@ -95,7 +156,5 @@ class JournalContext(Context):
 class TerminalContext(JournalContext):
     """The context of a job that has the terminal to itself, and so a progress bar of its own."""
 
-    @contextmanager
-    def progress(self, total: int, unit: str = "") -> Iterator[Advance]:
-        with progress(self.job.name, total, unit) as advance:
-            yield advance
+    def _display(self, total: int, unit: str) -> AbstractContextManager[Advance]:
+        return progress(self.job.name, total, unit)

@@ -116,7 +116,7 @@ def read_head(path: Path) -> Head:
             head = Head(**json.loads(file.readline(100_000_000)))
         except (ValueError, TypeError):
             raise InputError(f"{path} is not the journal of a run") from None
-        return head._replace(seen=os.fstat(file.fileno()).st_mtime)
+        return head._replace(seen=os.fstat(file.fileno()).st_mtime, run_id=head.journal_id)
 
 
 def read(path: Path) -> tuple[Head, Content]:

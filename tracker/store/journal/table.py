@@ -1,78 +1,116 @@
-"""Journals in the database. The caller holds the transaction."""
+"""Journals in the database. The caller holds the transaction.
+
+A head is in `journal_head`, the parts are in `unfinished`, and the points are the run's own rows of
+`run_metric`.
+"""
 
 import json
+import math
 import time
 from collections.abc import Iterable
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tracker.core.text import stored_json
 from tracker.store.bulk import batches
-from tracker.store.journal.content import Content, Head
-from tracker.store.schema import journal_head, unfinished
+from tracker.store.journal.content import Content, Head, Series
+from tracker.store.schema import journal_head, run, run_metric, unfinished
 
-_POINTS = "tracker.points."  # starts the keys of the rows that hold points, which are numbered
+_PACKED_POINTS = "tracker.points."  # starts the parts that hold points in a journal of revision 13
 _AS_JSON = ("owner", "details")
+_POINTS_PER_STATEMENT = 2000
 
 
-def heads(connection: sa.Connection) -> list[Head]:
-    """The head of every run that is in progress, or was when its process died."""
-    rows = connection.execute(sa.select(journal_head).order_by(journal_head.c.journal_id))
+def heads(connection: sa.Connection, run_id: str | None = None) -> list[Head]:
+    """The head of every run that is in progress, or was when its process died, or of one run."""
+    query = sa.select(journal_head).order_by(journal_head.c.run_id)
+    rows = connection.execute(query.filter_by(run_id=run_id) if run_id else query)
     return [
         Head(**dict(row) | {key: stored_json(row[key]) for key in _AS_JSON})
         for row in rows.mappings()
     ]
 
 
-def touch(connection: sa.Connection, head: Head) -> bool:
-    """Write a head, with now as its last sign of life. Returns whether it was there already."""
-    existed = connection.execute(journal_head.delete().filter_by(journal_id=head.journal_id))
+def put(connection: sa.Connection, head: Head) -> None:
+    """Write a head, in place of any other of its run."""
+    close(connection, [head.run_id])
     row = {column.name: getattr(head, column.name) for column in journal_head.columns}
     row |= {key: json.dumps(row[key]) for key in _AS_JSON} | {"seen": time.time()}
     connection.execute(journal_head.insert(), row)
-    return bool(existed.rowcount)
 
 
-def append(connection: sa.Connection, journal_id: str, new: Content) -> None:
-    """Add parts and points to a journal."""
-    parts = dict(new.parts)
-    if new.series:
-        rows = sa.select(sa.func.count()).select_from(unfinished).filter_by(identity=journal_id)
-        parts[f"{_POINTS}{connection.scalar(rows):012}"] = new.packed_series()
-    if parts:
+def touch(connection: sa.Connection, head: Head) -> bool:
+    """Write a sign of life. Returns False if the head is gone, or has another owner by now."""
+    own = journal_head.update().filter_by(run_id=head.run_id, owner=json.dumps(head.owner))
+    return bool(connection.execute(own.values(seen=time.time(), progress=head.progress)).rowcount)
+
+
+def append(connection: sa.Connection, journal_id: str, run_key: int, new: Content) -> None:
+    """Add parts to a journal, and points to its run."""
+    _put_points(connection, run_key, new.series)
+    if new.parts:
         insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(unfinished)
         connection.execute(
             insert.on_conflict_do_update(
                 index_elements=["identity", "key"], set_={"content": insert.excluded.content}
             ),
             [
-                {"identity": journal_id, "key": k, "content": json.dumps(v)}
-                for k, v in parts.items()
+                {"identity": journal_id, "key": key, "content": json.dumps(part)}
+                for key, part in new.parts.items()
             ],
         )
 
 
-def read(connection: sa.Connection, journal_id: str) -> Content:
-    """Read all that a journal holds."""
+def _put_points(connection: sa.Connection, run_key: int, series: Series) -> None:
+    """Write points in few statements, since after each this thread must wait for a busy loop."""
+    rows = (
+        (name, step, value if value == value else None)
+        for name, points in series.items()
+        for step, value in points.items()
+    )
+    mark = "?" if connection.dialect.name == "sqlite" else "%s"
+    for batch in batches(rows, _POINTS_PER_STATEMENT):
+        values = ",".join([f"({run_key},{mark},{mark},{mark})"] * len(batch))
+        connection.exec_driver_sql(
+            f"INSERT INTO run_metric (run_key, key, step, value) VALUES {values} "
+            "ON CONFLICT (run_key, key, step) DO UPDATE SET value = excluded.value",
+            tuple(each for row in batch for each in row),
+        )
+
+
+def parts(connection: sa.Connection, journal_id: str) -> dict[str, Any]:
     query = sa.select(*unfinished.c["key", "content"]).filter_by(identity=journal_id)
-    content = Content()
-    for key, text in sorted(connection.execute(query)):
-        if key.startswith(_POINTS):
-            content.add_packed_series(stored_json(text))
+    return {key: stored_json(text) for key, text in sorted(connection.execute(query))}
+
+
+def points(connection: sa.Connection, run_id: str) -> Series:
+    """The series of a run, whatever its status."""
+    query = sa.select(*run_metric.c["key", "step", "value"]).join(run).where(run.c.run_id == run_id)
+    found: Series = {}
+    for name, step, value in connection.execute(query):
+        found.setdefault(name, {})[step] = math.nan if value is None else value
+    return found
+
+
+def read(connection: sa.Connection, head: Head) -> Content:
+    """Read all that a journal holds."""
+    content = Content(series=points(connection, head.run_id))
+    for key, part in parts(connection, head.journal_id).items():
+        if key.startswith(_PACKED_POINTS):
+            content.add_packed_series(part)
         else:
-            content.parts[key] = stored_json(text)
+            content.parts[key] = part
     return content
 
 
-def close(connection: sa.Connection, journal_ids: Iterable[str]) -> None:
-    """Drop the heads of runs that are no longer in progress. Their content stays, for a retry."""
-    for batch in batches(journal_ids):
-        connection.execute(journal_head.delete().where(journal_head.c.journal_id.in_(batch)))
+def close(connection: sa.Connection, run_ids: Iterable[str]) -> None:
+    """Drop the heads of runs that are no longer in progress. The parts stay, for a retry."""
+    for batch in batches(run_ids):
+        connection.execute(journal_head.delete().where(journal_head.c.run_id.in_(batch)))
 
 
-def drop(connection: sa.Connection, journal_ids: Iterable[str]) -> None:
-    """Drop whole journals."""
+def drop_parts(connection: sa.Connection, journal_ids: Iterable[str]) -> None:
     for batch in batches(journal_ids):
-        close(connection, batch)
         connection.execute(unfinished.delete().where(unfinished.c.identity.in_(batch)))

@@ -8,7 +8,7 @@ from typing import Any
 from tracker.core.messages import warn
 from tracker.errors import RESUME, TrackerError
 from tracker.store.database import Database
-from tracker.store.journal import table
+from tracker.store.journal import running, table
 from tracker.store.journal.content import Content, Head
 from tracker.store.journal.files import JournalFile
 
@@ -24,6 +24,18 @@ class Journal:
         self.unsaved = Content()  # what the database lacks
         self.file = JournalFile(folders, head, self.content)
         self.lock = threading.RLock()
+        self._flushing = threading.Lock()
+        self._saved_head: Head | None = None
+        self._warned = False
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the database lacks anything of this journal."""
+        return bool(self.unsaved) or self.head is not self._saved_head
+
+    def set_progress(self, words: str) -> None:
+        with self.lock:
+            self.head = self.head._replace(progress=words)
 
     def add_points(self, step: int, values: Mapping[str, float]) -> None:
         self.file.add_points(step, values)
@@ -43,27 +55,36 @@ class Journal:
     def flush(self, db: Database) -> None:
         """Write a sign of life and all that is new to the database. A failure loses nothing."""
         new = Content()
-        try:
-            with db.writing() as connection:
-                if self.head.ended:  # the run may be stored, and its journal dropped
-                    return
-                # A journal is missing after an outage, or if it was recovered while this slept.
-                existed = table.touch(connection, self.head)
+        with self._flushing:
+            try:
+                with db.writing() as connection:
+                    if (head := self.head).ended:  # the run may be stored, and its journal dropped
+                        return
+                    # A run is missing at first, and if it was recovered while this process slept.
+                    existed = key = running.touch(connection, head)
+                    if not key:
+                        head, key = running.begin(connection, head)
+                    with self.lock:
+                        unsaved, self.unsaved = self.unsaved, Content()
+                        new = unsaved if existed else self.content.copy()
+                    table.append(connection, head.journal_id, key, new)
+            except BaseException:
                 with self.lock:
-                    new.update(self.unsaved if existed else self.content)
-                    self.unsaved = Content()
-                table.append(connection, self.head.journal_id, new)
-        except BaseException:
+                    new.update(self.unsaved)
+                    self.unsaved = new
+                raise
             with self.lock:
-                new.update(self.unsaved)
-                self.unsaved = new
-            raise
+                self.head = self.head._replace(run_id=head.run_id)
+                self._saved_head = self.head if self.head == head else None
 
     def warn_of_outage(self, outage: TrackerError) -> None:
-        warn(
-            f"The history cannot be written just now: {cause_of(outage)}. The run goes on, and is "
-            f"kept in {self.file.path or 'memory'}."
-        )
+        """Say that the history cannot be written, once."""
+        if not self._warned:
+            self._warned = True
+            warn(
+                f"The history cannot be written just now: {cause_of(outage)}. The run goes on, and "
+                f"is kept in {self.file.path or 'memory'}."
+            )
 
 
 def cause_of(error: TrackerError) -> str:

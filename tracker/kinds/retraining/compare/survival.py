@@ -69,7 +69,9 @@ ORDER BY s.run_id, g.position"""
 
 def _unfinished(request: ComparisonRequest) -> str:
     unfinished = "kind = 'retraining' AND outcome IS NULL AND NOT void AND NOT conflict"
-    where = request.filters.clause(unfinished, run_id="d.run_id")
+    where = request.filters.clause(
+        unfinished, "status IN ('finished', 'failed')", run_id="d.run_id"
+    )
     return f"SELECT count(*) AS n FROM run_details d {where}"
 
 
