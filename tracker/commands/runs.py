@@ -1,4 +1,4 @@
-"""`tracker runs`: listing the stored runs."""
+"""`tracker runs`: listing the runs, stored or in progress."""
 
 from __future__ import annotations
 

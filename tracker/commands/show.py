@@ -11,6 +11,7 @@ from tracker.commands.extensible import Extensible
 from tracker.core.catalog import manifests
 from tracker.core.registry import load
 from tracker.core.rows import Rows, dotted
+from tracker.core.status import Status
 from tracker.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,29 +33,55 @@ def _options() -> list[Option]:
 
 
 @click.command("show", cls=Extensible, more_options=_options)
-@click.argument("run")
+@click.argument("run", required=False)
+@click.option("--follow", is_flag=True, help="Print its points as they arrive, until it ends.")
 @click.option("--spec", is_flag=True, help="Give a spec that launches as this run.")
 @options.database
 @options.output
-def command(run: str, spec: bool, db: Database, out: Output, **given: Any) -> None:
+def command(
+    run: str | None, follow: bool, spec: bool, db: Database, out: Output, **given: Any
+) -> bool:
     """One run: its finding, audit, evidence and provenance.
 
-    RUN is the tracker's or MLflow's id of the run, or a unique prefix of it.
+    RUN is the tracker's or MLflow's id of the run, or a unique prefix of it. With --follow, the
+    default is the newest running run, and the exit status is 1 unless the run finishes.
     """
     from tracker.analysis.one_run import one_run
 
     if (export := _chosen_export(given)) and spec:
         raise InputError(f"give --spec or {export.option.flag}, not both")
+    if follow:
+        if spec or export:
+            raise InputError(
+                f"give --follow or {export.option.flag if export else '--spec'}, not both"
+            )
+        run = _follow(db, run, out)
+    if run is None:
+        raise click.MissingParameter(param_type="argument", param_hint="'RUN'")
     if spec:
         _write_spec(db, run, out)
     elif export:
         load(export.write)(
             db, run, out, **{each.name: given[each.name] for each in export.settings}
         )
-    elif out.is_table:
-        _describe(one_run(db, run), out)
     else:
-        out.rows(Rows.of([one_run(db, run).as_row()]))
+        found = one_run(db, run)
+        if out.is_table:
+            _describe(found, out)
+        else:
+            out.rows(Rows.of([found.as_row()]))
+        return follow and found.run["status"] != Status.FINISHED
+    return False
+
+
+def _follow(db: Database, run: str | None, out: Output) -> str:
+    from tracker.analysis.follow import follow, newest_running
+
+    run = newest_running(db) if run is None else run
+    for line in follow(db, run):
+        out.sentence(line)
+        out.file.flush()
+    return run
 
 
 def _write_spec(db: Database, run: str, out: Output) -> None:

@@ -92,8 +92,8 @@ def describe(
         "tracker.git_dirty": provenance["git_dirty"],
         "audit_ok": _audit(run, summary),
     }
-    tags |= dict(zip(_keys(summary.tags).values(), summary.tags.values(), strict=True))
-    names = _keys([*metrics, *(name for name, _, _ in curves)])
+    tags |= dict(zip(allowed_keys(summary.tags).values(), summary.tags.values(), strict=True))
+    names = allowed_keys([*metrics, *(name for name, _, _ in curves)])
 
     # MLflow would turn an infinity into 1.8e308, so it is a tag.
     metrics = {names[key]: value for key, value in metrics.items() if value is not None}
@@ -103,7 +103,9 @@ def describe(
     tags |= own
     return Content(
         name=_name(run, summary, shared),
-        params={safe: _text(summary.params[key]) for key, safe in _keys(summary.params).items()},
+        params={
+            safe: _text(summary.params[key]) for key, safe in allowed_keys(summary.params).items()
+        },
         metrics={key: value for key, value in metrics.items() if math.isfinite(value)},
         tags={key: _text(value) for key, value in tags.items() if value is not None},
         removed_tags={key for key, value in own.items() if value is None},
@@ -113,7 +115,7 @@ def describe(
     )
 
 
-def _keys(names: Iterable[str]) -> dict[str, str]:
+def allowed_keys(names: Iterable[str]) -> dict[str, str]:
     """The name that MLflow allows for each of these. Names that differ stay different."""
     every, found = dict.fromkeys(names), {}
     taken = set(every)

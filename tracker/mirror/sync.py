@@ -8,6 +8,7 @@ from tracker.core.messages import say
 from tracker.core.text import count, listing, suggest
 from tracker.errors import InputError, MirrorError, StorageError
 from tracker.mirror import client, state
+from tracker.mirror.live import LiveMirror
 from tracker.mirror.pictures import Draw
 from tracker.mirror.writer import Mirror
 from tracker.store import child_runs, experiments
@@ -109,12 +110,17 @@ def reporting_failures() -> Iterator[None]:
 
 
 def sync(
-    db: Database, chosen: Sequence[str] = (), curves: bool = False, recheck: bool = True
+    db: Database,
+    chosen: Sequence[str] = (),
+    curves: bool = False,
+    recheck: bool = True,
+    in_progress: bool = True,
 ) -> int:
-    """Bring MLflow up to date, and return how many runs were written.
+    """Bring MLflow up to date, and return how many stored runs were written.
 
     It covers the `chosen` experiments, or else all. `curves` adds curves to runs that have only
-    summaries. `recheck` also finds the runs, tags and files that MLflow has lost.
+    summaries. `recheck` also finds the runs, tags and files that MLflow has lost. With
+    `in_progress`, the runs that are running or have died are written as they are now.
     """
     with db.reading() as connection:
         known = sorted(
@@ -141,4 +147,6 @@ def sync(
             failures.append(f"{name!r} ({error})")
     if failures:
         raise MirrorError(f"MLflow has all experiments except {listing(failures, 3)}")
+    if in_progress:
+        LiveMirror(db).update(chosen)
     return written

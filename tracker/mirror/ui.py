@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -18,14 +19,15 @@ from tracker.core.messages import say
 from tracker.core.secrets import masked
 from tracker.core.text import count, printable, suggest
 from tracker.errors import InputError, TrackerError
-from tracker.mirror import client, pictures, sync
+from tracker.mirror import client, live, pictures, sync
 from tracker.mirror.writer import Mirror
 from tracker.store.database import Database
-from tracker.store.schema import MEMBER, experiment, membership
+from tracker.store.schema import MEMBER, STORED, experiment, membership, run
 
 _FIRST_PORT = 5000
 _SECONDS_TO_START = 180
 _SECONDS_BETWEEN_SYNCS = 3
+_STORED_MEMBERS = sa.select(sa.func.count()).select_from(membership.join(run)).where(STORED)
 
 
 def serve(
@@ -47,7 +49,8 @@ def serve(
         _wait_until_up(server, port)
         announce(links)
         say("Ctrl-C stops the server.")
-        _keep_syncing(db, server)
+        with _following(db):
+            _keep_syncing(db, server)
 
 
 def _experiments(db: Database, name: str | None) -> list[str]:
@@ -129,14 +132,39 @@ def _wait_until_up(server: "subprocess.Popen[bytes]", port: int) -> None:
     raise _stopped("did not start")
 
 
+@contextmanager
+def _following(db: Database) -> Iterator[None]:
+    """Send the points of running runs from a thread, so that they wait for no long sync."""
+    stopped = threading.Event()
+
+    def follow() -> None:
+        mirror, last_error = live.LiveMirror(db), ""
+        while not stopped.wait(live.SECONDS_BETWEEN_UPDATES):
+            try:
+                mirror.update()
+            except TrackerError as error:
+                if str(error) != last_error:
+                    say(f"MLflow is not up to date with the running runs: {error}")
+                last_error = str(error)
+
+    thread = threading.Thread(target=follow, daemon=True)
+    with client.connect():  # so that neither thread removes its settings from under the other
+        thread.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            thread.join(_SECONDS_BETWEEN_SYNCS)
+
+
 def _keep_syncing(db: Database, server: "subprocess.Popen[bytes]") -> None:
     first, last_error, seen = True, "", None
     while server.poll() is None:
         try:
             with db.reading() as connection:  # a launch mirrors its own runs, but draws no pictures
-                members = connection.scalar(sa.select(sa.func.count()).select_from(membership))
+                members = connection.scalar(_STORED_MEMBERS)
             behind = members != seen or sync.count_pending(db)
-            if behind and (written := sync.sync(db, recheck=first)):
+            if behind and (written := sync.sync(db, recheck=first, in_progress=False)):
                 say(f"{count(written, 'run')} written to MLflow; refresh the page to see them.")
             first, last_error, seen = False, "", members
         except TrackerError as error:

@@ -18,16 +18,18 @@ from tracker.core.catalog import manifest_of
 from tracker.core.jobs import Record
 from tracker.core.progress import progress
 from tracker.core.rows import Row
+from tracker.core.status import Status
 from tracker.core.text import digest
 from tracker.errors import MirrorError
 from tracker.mirror import client, content, pictures, state
 from tracker.store import bulk, experiments, runs
 from tracker.store.database import Database
-from tracker.store.schema import annotation, provenance, run_file
+from tracker.store.schema import IN_PROGRESS, annotation, provenance, run, run_file
 
 RUN_ID_TAG = "tracker.run_id"
 _SHARED_WORDS = "tracker.names"  # a hash of the words that all of an experiment's names shared
 _OUR_NAME = "tracker.name"  # by which an experiment is known after someone renames it
+_WHILE_IN_PROGRESS = {Status.RUNNING: "RUNNING", Status.DIED: "KILLED"}  # MLflow's statuses
 _RUNS_PER_LOCK = 20
 _SECONDS_FOR_THE_LOCK = 120
 
@@ -121,6 +123,19 @@ class Mirror:
             experiment = self._mlflow.get_experiment(self.experiment_id)
             pictures.update(self._db, self._mlflow, self._name, experiment, self._entries(), draw)
         return written
+
+    def write_in_progress(self, entry: state.Entry) -> str | None:
+        """Write a run that is running or has died, and return its id in MLflow.
+
+        It returns None if the run has ended meanwhile.
+        """
+        still = sa.select(run.c.run_id).filter_by(run_id=entry.run_id).where(IN_PROGRESS)
+        with self._lock():
+            with self._db.reading() as connection:
+                if not connection.scalar(still):
+                    return None
+            (written,) = self._write_batch([entry])
+        return written.mlflow_run_id
 
     def rename(self, new: str) -> None:
         """Rename the experiment in MLflow, which keeps its runs and the links to them.
@@ -216,9 +231,13 @@ class Mirror:
         origin = {row.provenance_id: row._asdict() for row in origins}
         for entry, summary in zip(entries, summaries, strict=True):
             record, own = records[entry.run_key], notes[entry.run_key]
+            if record.in_progress and not manifest_of(record.run["kind"]).from_journal:
+                summary.params = {}  # a job's may yet change, and MLflow's cannot
             shown = content.describe(
                 record.run, summary, origin[record.run["provenance_id"]], own, self._shared
             )
+            if record.in_progress:  # a parameter's name may yet become that of a series
+                shown.metrics.clear()
             now = entry._replace(annotations=len(own), conflict=record.run["conflict"])
             yield now, record, shown, set(files.get(entry.run_key, ()))
 
@@ -240,6 +259,8 @@ class Mirror:
             if entry.mlflow_run_id and not copies and entry.has_curves:
                 yield from self._write_batch([entry._replace(mlflow_run_id=None, has_curves=False)])
                 continue
+            if record.run["started_at"]:
+                copies = [self._corrected(each, entry, record, shown) for each in copies]
             mlflow_run_id = self._write_run(record, shown, copies)
             if files and not (entry.mlflow_run_id and copies):
                 with self._db.reading() as connection:
@@ -248,6 +269,23 @@ class Mirror:
             yield entry._replace(
                 mlflow_run_id=mlflow_run_id, has_curves=bool(entry.wants_curves or entry.has_curves)
             )
+
+    def _corrected(
+        self, copy: Any, entry: state.Entry, record: Record, shown: content.Content
+    ) -> Any:
+        """Replace MLflow's copy of a run if it has, from while it ran, what the run no longer has.
+
+        That happens when a step is logged again, or dropped on resuming. MLflow can neither change
+        nor delete a point, so its tags go to a new run.
+        """
+        mlflow, info = self._mlflow, copy.info
+        is_live = info.status in _WHILE_IN_PROGRESS.values() and info.lifecycle_stage == "active"
+        if not is_live or not _contradicts(mlflow, copy, record, shown, entry.wants_curves):
+            return copy
+        new = mlflow.create_run(self.experiment_id, info.start_time, copy.data.tags)
+        mlflow.delete_tag(info.run_id, RUN_ID_TAG)
+        mlflow.delete_run(info.run_id)
+        return new
 
     def _write_run(self, record: Record, shown: content.Content, copies: list[Any]) -> str:
         from mlflow.entities import Metric, Param, RunTag
@@ -280,14 +318,51 @@ class Mirror:
         )
         for key in shown.removed_tags & kept.data.tags.keys():
             mlflow.delete_tag(run_id, key)
-        mlflow.set_terminated(run_id, record.run["status"].upper(), end)
+        status = _WHILE_IN_PROGRESS.get(record.run["status"], record.run["status"].upper())
+        if status == "RUNNING":
+            mlflow.update_run(run_id, status)
+        else:
+            mlflow.set_terminated(run_id, status, end)
         return run_id
+
+
+def _contradicts(
+    mlflow: Any, copy: Any, record: Record, shown: content.Content, has_curves: bool
+) -> bool:
+    """Whether a copy in MLflow has a parameter or a point that differs from the run's."""
+    if any(shown.params.get(key) != value for key, value in copy.data.params.items()):
+        return True
+    # A recording has all its points. A finished job has curves in their place, which are thinned.
+    is_whole = has_curves and bool(manifest_of(record.run["kind"]).from_journal)
+    rows = record.rows.get("run_metric", [])
+    keys = content.allowed_keys(row["key"] for row in rows)
+    own = {(key, step): value for key, value, step in shown.curves}
+    own |= {(keys[row["key"]], row["step"]): row["value"] for row in rows}
+    for key, latest in copy.data.metrics.items():
+        if key in shown.metrics:
+            if not _agree(latest, shown.metrics[key]):
+                return True
+            continue
+        for point in mlflow.get_metric_history(copy.info.run_id, key):
+            at = key, point.step
+            if not _agree(point.value, own[at]) if at in own else is_whole:
+                return True
+    return False
+
+
+def _agree(there: float, own: float | None) -> bool:
+    if own is None or not math.isfinite(own):
+        return math.isnan(there)
+    return math.isclose(there, own, rel_tol=1e-9, abs_tol=1e-300)
 
 
 def _span(record: Record) -> tuple[int, int]:
     """When a run began and ended, in milliseconds. An unknown duration counts as zero."""
-    run = record.run
-    dated = int(run["created_at"].timestamp() * 1000)
-    length = math.ceil(1000 * (run["seconds"] or 0))
-    start = dated if manifest_of(run["kind"]).dated_at_start else dated - length
-    return start, start + length
+    row = record.run
+    dated = int(row["created_at"].timestamp() * 1000)
+    length = math.ceil(1000 * (row["seconds"] or 0))
+    start = (
+        dated if record.in_progress or manifest_of(row["kind"]).dated_at_start else dated - length
+    )
+    # A run that was shown while it ran is found in MLflow by the start that it had then.
+    return int(row["started_at"].timestamp() * 1000) if row["started_at"] else start, start + length

@@ -7,7 +7,7 @@ A head is in `journal_head`, the parts are in `unfinished`, and the points are t
 import json
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -92,6 +92,30 @@ def points(connection: sa.Connection, run_id: str) -> Series:
     for name, step, value in connection.execute(query):
         found.setdefault(name, {})[step] = math.nan if value is None else value
     return found
+
+
+def last_steps(connection: sa.Connection, run_key: int) -> dict[str, int]:
+    """The highest step of each series. It reads one row of each, however long they are."""
+    point, found = run_metric.c, {}
+    query = sa.select(point.key, point.step).filter_by(run_key=run_key)
+    query = query.order_by(point.key.desc(), point.step.desc()).limit(1)
+    row = connection.execute(query).first()
+    while row:
+        found[row.key] = row.step
+        row = connection.execute(query.where(point.key < row.key)).first()
+    return dict(sorted(found.items()))
+
+
+def points_after(connection: sa.Connection, run_key: int, seen: Mapping[str, int]) -> Series:
+    """A run's points beyond the step that was `seen` of each series, in the order of steps."""
+    point, found = run_metric.c, {}
+    for name, last in last_steps(connection, run_key).items():
+        query = sa.select(point.step, point.value).filter_by(run_key=run_key, key=name)
+        if name not in seen or last > seen[name]:
+            query = query.where(point.step > seen[name]) if name in seen else query
+            rows = connection.execute(query.order_by(point.step))
+            found[name] = {step: math.nan if value is None else value for step, value in rows}
+    return {name: points for name, points in found.items() if points}
 
 
 def read(connection: sa.Connection, head: Head) -> Content:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
+from math import exp
+from statistics import fmean
 from typing import Any
 
 from tracker.core.jobs import Computed, Context, Job
@@ -79,5 +81,12 @@ def _read(
             new = {reading.key: reading for reading in arrived if reading.key not in have}
             context.save({f"{r.frame} {r.sample} {r.item_id}": r for r in new.values()})
             have |= new
+            if new:
+                context.log(len(have), {"pmass_of_batch": fmean(map(_pmass, new.values()))})
             advance(len(arrived))
     return list(have.values())
+
+
+def _pmass(reading: Reading) -> float:
+    """The probability of the allowed answers, which shows early whether a model is answering."""
+    return sum(exp(min(lp, 0)) for lp in reading.lp if lp is not None)

@@ -20,7 +20,7 @@ from tracker.engine.retraining.table import TableLearner
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.retraining.compute import records
-from tracker.kinds.retraining.compute.training import Training
+from tracker.kinds.retraining.compute.training import Training, round_points
 from tracker.kinds.retraining.learners.recorded import RecordedRounds
 from tracker.kinds.retraining.rewards.base import Scoring
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
@@ -72,7 +72,7 @@ class RetrainingComputer:
         else:
             retraining = Retraining(learner, score, loop)
             score.finished = retraining.rounds
-            run_all(retraining, loop, context)
+            run_all(retraining, loop, context, score.names)
             found = records.of_rounds(job, spec, loop, retraining, score.prompts)
         if spec.learner.repeats:
             return found
@@ -92,7 +92,7 @@ class RetrainingComputer:
             return records.of_trajectory(job, spec, loop, kernel.run(loop))
         learner = TableLearner(kernel.forecast.start.scores)
         retraining = Retraining(learner, own_rewards, loop, forecast=kernel.forecast)
-        trajectory = run_all(retraining, loop, context).trajectory()
+        trajectory = run_all(retraining, loop, context, _group_names(job, spec)).trajectory()
         return records.of_trajectory(job, spec, loop, trajectory)
 
 
@@ -106,7 +106,7 @@ def _of_recorded(
     loop = spec.loop(len(rounds.done) - 1)
     curator = partial(RecordedCurator, picked=rounds.picked) if rounds.picked else Curator
     retraining = Retraining(rounds, own_rewards, loop, rounds.done, curator=curator)
-    run_all(retraining, loop, context)
+    run_all(retraining, loop, context, _group_names(job, spec))
     picked = rounds.picked or [None] * len(rounds.done)
     found = records.of_rounds(job, spec, loop, retraining, prompts, picked=picked)
     if not rounds.picked and any(group.temperature == "sd" for group in spec.each_group()):
@@ -115,10 +115,14 @@ def _of_recorded(
     return found
 
 
-def run_all(retraining: Retraining, loop: Loop, context: Context) -> Retraining:
-    """Run every round, showing progress."""
+def run_all(
+    retraining: Retraining, loop: Loop, context: Context, names: Sequence[str] = ()
+) -> Retraining:
+    """Run every round, showing progress. Given the groups' names, it logs each round too."""
     with context.progress(loop.rounds + 1, "rounds") as advance:
-        for _ in retraining:
+        for each in retraining:
+            if names:
+                context.log(each.t, round_points(each, retraining.forecast.start, names))
             advance(1)
     return retraining
 

@@ -76,7 +76,7 @@ class Training:
                 # The loaded model is that of the last saved round, so it can still be read.
                 if is_new or (each.t == done - 1 and self._needs_reading(each.t, journal)):
                     self._save(each.t, learner)
-                context.log(each.t, _points(each, retraining.forecast.start, score.names))
+                context.log(each.t, round_points(each, retraining.forecast.start, score.names))
                 advance(int(is_new))
         self._saved.finish(self._loop.rounds, journal)
         return retraining
@@ -149,7 +149,7 @@ class Training:
                 }
 
 
-def _points(done: Round, start: Baseline, names: Sequence[str]) -> dict[str, float]:
+def round_points(done: Round, start: Baseline, names: Sequence[str]) -> dict[str, float]:
     """What can be seen of a round before its run is stored."""
     points = {} if done.loss is None else {"loss": float(done.loss)}
     for name, measures, level in zip(names, done.measures, start.level, strict=True):
