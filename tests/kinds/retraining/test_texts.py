@@ -321,6 +321,20 @@ def test_questionnaires_are_linked_runs_that_travel_with_their_parents(user, spe
     assert user.count("instrument_runs") == 3
 
 
+def test_a_sample_of_a_poll_is_asked_after_each_round(local, spec):
+    save_tiny("chat")
+    own = spec({"model": "chat", "max_tokens": 3, "stop": []}, rounds=2, samples=4)
+    own |= {"instrument": "everyday-opinions", "sample_questions": 3, "sample_seed": 1}
+    (run,) = local.launch(own).run_ids
+    rounds = local.rows(f"""SELECT k.position AS t, count(*) AS populations FROM run_links k
+        JOIN poll_scores s ON s.run_id = k.linked_run_id WHERE k.run_id = '{run}'
+        GROUP BY 1 ORDER BY 1""")
+    assert rounds == [{"t": t, "populations": 3} for t in range(3)]
+    asked = local.rows("SELECT run_id, item_id, sum(pmass) AS p FROM reader_calls GROUP BY 1, 2")
+    assert len({row["item_id"] for row in asked}) == 3 and len({row["p"] for row in asked}) == 9
+    assert local.launch(local.api.show(run)["spec"] | {"model": own["model"]}).run_ids == [run]
+
+
 def test_rounds_that_are_kept_still_save_a_later_questionnaire(local, spec):
     copy_instruments()
     save_tiny("chat")

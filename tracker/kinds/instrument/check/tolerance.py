@@ -40,18 +40,20 @@ def between_runs(first: Record, second: Record) -> str | None:
     """The first difference that matters between two people's runs, each with its own readings."""
     spec = ResolvedInstrument.model_validate(first.spec)
     reader = spec.reader
+    polled = first.rows.get("poll_score")
+    scores = (
+        {"poll_score": ["js_similarity", "tv_similarity"]} if polled else {"profile": ["score"]}
+    )
     if reader.draws_replies:  # two draws differ by chance, within about six standard errors
-        items = min(row["n_items"] for row in first.rows["profile"])
-        replies = items * len(spec.frames) * reader.samples
-        span = max(row["position"] for row in first.rows["item_distribution"]) - 1
-        return between(
-            first, second, Tolerance(3 * span / math.sqrt(replies), only={"profile": ["score"]})
-        )
+        items = max(min(row["n_items"] for row in polled or first.rows["profile"]), 1)
+        replies = items * (1 if polled else len(spec.frames)) * reader.samples
+        span = 1 if polled else max(row["position"] for row in first.rows["item_distribution"]) - 1
+        return between(first, second, Tolerance(3 * span / math.sqrt(replies), only=scores))
     exact = reader.is_exact
     apart = SCORE_EXACT if exact else SCORE_ROUGH
     theirs = {reading.key: reading for reading in stored_readings(second)}
     each = (between_readings(r, theirs[r.key], exact) for r in stored_readings(first))
-    in_scores = between(first, second, Tolerance(apart, only={"profile": ["score"]}))
+    in_scores = between(first, second, Tolerance(apart, only=scores))
     return in_scores or next(filter(None, each), None)
 
 

@@ -7,6 +7,7 @@
 OpinionQA's JSON is no table, and has a reader of its own.
 """
 
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tracker.core.messages import warn
 from tracker.errors import InputError
@@ -104,9 +106,24 @@ def _lacks(path: object, role: str, named: Mapping[str, str]) -> InputError:
     )
 
 
+def _with_selections_joined(table: UserTable) -> UserTable:
+    """JSON and Parquet can hold a real dict, of which each key is read as a column."""
+    nested = [name for name in table.header if header_key(name).startswith("selections.")]
+    if not nested:
+        return table
+    populations = [json.dumps(name.partition(".")[2]) for name in nested]
+    cells = [
+        "{" + ",".join(f"{name}:{x}" for name, x in zip(populations, row, strict=True) if x) + "}"
+        for row in zip(*(table.texts(header_key(name)) for name in nested), strict=True)
+    ]
+    columns = table.columns | {"selections": pa.chunked_array([cells])}
+    return replace(table, columns=columns, header=[x for x in table.header if x not in nested])
+
+
 def _with_roles(table: UserTable, named: Mapping[str, str]) -> UserTable:
     """The table with the columns of its layout alone, under their roles."""
     keys: dict[str, str] = {}
+    table = _with_selections_joined(table)
     taken = set(map(header_key, named.values()))
     for role in ROLES:
         own = [key for key in _names(role, named) if key in table.columns]
