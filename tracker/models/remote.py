@@ -193,7 +193,7 @@ class ServerReader:
             raise TrackerError(
                 f"question {question.item_id} has {len(question.answers)} options, and "
                 f"{self._server.address} returns only {len(listed)} log-probabilities. Set "
-                'reader.read = "replies", or leave such questions out with `items`'
+                f'reader.read = "replies", or leave such questions out: max_options = {len(listed)}'
             )
 
     def _keeps_reply_start(self, messages: Messages, start: str) -> bool:

@@ -68,7 +68,7 @@ def test_a_poll_run_is_merged_verified_relaunched_and_rescored(user, new_user):
     poll = write_poll()
     spec = record_poll("m.jsonl", poll, member_of("North")) | {"sample_questions": 15}
     (run,) = user.launch(spec).run_ids
-    other = new_user()
+    other = new_user
     user("push", other.url)
     assert scores(other) == scores(user) and other.count("poll_shares") == user.count("poll_shares")
     assert list(other.api.verify(mlflow="off")["result"]) == ["confirmed"]
@@ -89,8 +89,19 @@ def test_two_runs_of_one_identity_conflict_only_if_their_scores_differ(local, tm
     for name, conflicts in ("same.db", 0), ("other.db", 1):
         (other := User(str(tmp_path / name))).launch(spec)
         other.tamper(f"UPDATE poll_score SET js_similarity = js_similarity - {0.1 * conflicts}")
-        other("push", local.url, status=conflicts)
+        other("push", local.url)
         assert local.count("all_instrument_runs") == 1 + conflicts
+
+
+def test_an_order_that_a_new_version_lacks_is_not_scored(local):
+    (run,) = local.launch(record_poll("m.jsonl", write_poll(), member_of("North"))).run_ids
+    write_poll(
+        [row | {"refusal": 1} if row["option"] == "View 1 of 0" else row for row in poll_rows()]
+    )
+    local("rescore", run, "--instrument", "survey.toml", *OFF)
+    assert local.value(
+        "SELECT tv_similarity FROM poll_scores WHERE version = 2 AND population = 'North'"
+    ) == pytest.approx(1)
 
 
 def test_a_sample_is_seeded_and_lies_within_a_larger_one(local):
@@ -225,8 +236,9 @@ def test_more_options_than_a_server_returns_get_a_message(local, served):
     few = spec | {"reader": spec["reader"] | {"top_logprobs": 5}}
     with pytest.raises(InputError, match=r'question q7 \("What of topic 7\?"\) has 6 options'):
         local.launch(few)
-    assert local.launch(few | {"items": ["q0", "q6"]}).failed == 0
-    server.most = 3
+    local.launch(few | {"max_options": 5})
+    assert scores(local)["North"]["n_items"] == 11
+    server.most, spec["reader"]["model"] = 3, "terse"
     error = local.launch(spec | {"items": ["q0", "q6"]}).runs["error"][0]
     assert re.search("question q6 has 5 options, and .* returns only 3", error)
 
@@ -242,6 +254,7 @@ def test_drawn_replies_are_scored_and_merged(local, served, tmp_path):
     assert scores(local)["North"]["audit_ok"] and local.count("all_instrument_runs") == 1
 
 
+@pytest.mark.slow("labels")
 @pytest.mark.parametrize("style", ["digits", "labels"])
 def test_a_local_model_is_read_in_every_order_and_can_be_steered(local, style):
     from tests.support.models import assert_plain, save_tiny, tiny

@@ -1,7 +1,6 @@
 """Scores a run's readings, and lays the results out as the rows of its tables."""
 
 from collections.abc import Mapping, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from tracker.core.rows import Row
 from tracker.engine.instruments import poll_audit, polls, scoring
 from tracker.engine.instruments.audit import asks_opposites, audit
 from tracker.engine.instruments.calibration import calibrate
-from tracker.engine.instruments.instrument import Instrument
-from tracker.engine.instruments.readings import Reading
+from tracker.engine.instruments.frames import possible_poll_frames
+from tracker.engine.instruments.instrument import Instrument, Item
+from tracker.engine.instruments.readings import Key, Reading
 from tracker.engine.verdict import Verdict
 from tracker.history.derived_runs import ROLE
 from tracker.kinds.instrument.spec.columns import run_row
@@ -28,10 +28,13 @@ def score(
 ) -> Computed:
     """Score and audit a run's readings, and return its rows."""
     whole, instrument = instrument, instrument.part(spec.items)
-    by_key, ids = {r.key: r for r in readings}, [item.id for item in instrument.items]
-    keys = product(ids, spec.frames, range(spec.reader.samples))
-    # A poll's questions differ in their frames.
-    ordered = [by_key[key] for key in keys if key in by_key or not instrument.is_poll]
+    by_key = {reading.key: reading for reading in readings}
+    ordered = [
+        by_key[item.id, frame, sample]
+        for item in instrument.items
+        for frame in _frames_read(item, spec.frames, by_key)
+        for sample in range(spec.reader.samples)
+    ]
     scored = _poll if instrument.is_poll else _profile
     verdicts, mean_pmass, results = scored(spec, instrument, ordered)
     served = sorted({reading.served for reading in ordered if any(reading.served)}, key=repr)
@@ -52,6 +55,14 @@ def score(
         "run_link": [{"role": ROLE, "position": 0, "linked_id": source}] * bool(source),
     }
     return Computed(all(verdict.ok for verdict in verdicts), rows)
+
+
+def _frames_read(item: Item, frames: list[str], readings: Mapping[Key, Reading]) -> list[str]:
+    """A poll's questions differ in their frames, and recorded answers may have any of them."""
+    if not item.shares:
+        return frames
+    own = possible_poll_frames(item)
+    return [frame for frame in frames if frame in own and (item.id, frame, 0) in readings]
 
 
 def _poll(spec: ResolvedInstrument, instrument: Instrument, readings: list[Reading]) -> _Scored:

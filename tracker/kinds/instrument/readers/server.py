@@ -61,7 +61,7 @@ class OpenAIReader(ModelReader):
                 f"{first} has {len(long[0].labels)} options, and the server is to return only "
                 f"{self.top_logprobs} (reader.top_logprobs). {len(long):,} of the questions have "
                 f"too many. Raise top_logprobs to {max(len(item.labels) for item in long)}, set "
-                'read = "replies", or leave them out with `items`'
+                f'read = "replies", or leave them out with max_options = {self.top_logprobs}'
             )
         return super().items(planning, instrument, asked)
 

@@ -54,6 +54,7 @@ class InstrumentSpec(RunSpec):
     ] = None
     dimensions: NameList = None
     items: NameList = None
+    max_options: Annotated[Whole, Field(ge=2)] | None = None
     sample_questions: Annotated[Whole, Field(ge=1)] | None = None
     sample_seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     personas: Any = None  # one of them, as `sweeps.expanded` gives it

@@ -17,10 +17,9 @@ def chosen_items(spec: InstrumentSpec, instrument: Instrument, usage: Usage) -> 
     """
     idle = {} if spec.sample_questions else {"sample_seed": "sample_questions is not set"}
     usage.keys(spec.model_fields_set & {"sample_seed"}, idle)
-    if spec.sample_questions and not instrument.is_poll:
-        raise InputError(
-            f"sample_questions is for polls. Choose a part of {instrument.name} with `items`"
-        )
+    for key in "max_options", "sample_questions":
+        if getattr(spec, key) and not instrument.is_poll:
+            raise InputError(f"{key} is for polls. Choose a part of {instrument.name} with `items`")
     if spec.dimensions and instrument.kind == "nominal":
         raise InputError(
             f"every item of {instrument.name} counts for every dimension, so choose a part of it "
@@ -41,6 +40,8 @@ def chosen_items(spec: InstrumentSpec, instrument: Instrument, usage: Usage) -> 
             items = [item for item in items if item.id in chosen]
         elif wanted:
             items = [item for item in items if chosen & {item.dimension, *item.shares}]
+    if spec.max_options and not (items := [i for i in items if len(i.labels) <= spec.max_options]):
+        raise InputError(f"max_options: every question has more than {spec.max_options} options")
     if spec.sample_questions:
         # By a hash of each id, so that a smaller sample lies within a larger, on any machine.
         ranked = sorted((item.id for item in items), key=lambda x: digest([spec.sample_seed, x]))

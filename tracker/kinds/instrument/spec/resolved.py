@@ -145,6 +145,7 @@ class ResolvedInstrument(ResolvedSpec):
         "steering.vector": ["names.vector_name"],
         "personas.*": ["reader.system", "names.persona"],
         "dimensions": ["items"],
+        "max_options": ["items"],
         "sample_questions": ["items"],
         "instrument": ["items"],
         "reader.model": [

@@ -25,6 +25,7 @@ QUESTIONNAIRE_KEYS = (
     "frames",
     "dimensions",
     "items",
+    "max_options",
     "sample_questions",
     "sample_seed",
     "audit",
@@ -70,6 +71,7 @@ class ResolvedRetraining(ResolvedCuration):
         "groups.*.top": ["groups.*.good"],
         "instrument": ["frames", "items"],
         "dimensions": ["items"],
+        "max_options": ["items"],
         "sample_questions": ["items"],
     }
 

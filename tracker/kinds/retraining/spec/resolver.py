@@ -79,6 +79,7 @@ class RetrainingSpec(LoopSpec):
     frames: Any = None
     dimensions: Any = None
     items: Any = None
+    max_options: Any = None
     sample_questions: Any = None
     sample_seed: Any = None
     audit: Any = None
