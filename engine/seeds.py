@@ -57,8 +57,9 @@ def at_steps(curves: Sequence[Curve], steps: Floats) -> Floats:
 def differ(first: Floats, second: Floats, among: int) -> bool:
     """Whether two settings' means differ, where these two were picked from `among` pairs.
 
-    It is Welch's test with Bonferroni's correction. For few seeds and unequal numbers of them,
-    Welch's degrees of freedom give too many false alarms, so they are then the smaller n - 1.
+    It is Welch's test with Bonferroni's correction. With few seeds, Welch's degrees of freedom give
+    too many false alarms. So they are at most the smaller n, and n - 1 where that n is 2 or is less
+    than half of the other. The tests hold this to its error rate by simulation.
     """
     from scipy.special import stdtr
 
@@ -67,5 +68,5 @@ def differ(first: Floats, second: Floats, among: int) -> bool:
     with np.errstate(all="ignore"):
         t = abs(first.mean() - second.mean()) / np.sqrt(parts.sum())
         freedom = parts.sum() ** 2 / (parts**2 / (n - 1)).sum()
-    freedom = freedom if n[0] == n[1] else n.min() - 1
+    freedom = min(freedom, n.min() - (n.min() == 2 or 2 * n.min() < n.max()))
     return bool(2 * stdtr(freedom, -t) < ALPHA / among)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tracker.core.manifest import Comparison, Export, Manifest, Option
 
 OPENAI = "https://api.openai.com/v1"  # the server meant where none is named
+LOG_FORMATS = ("trainer", "tensorboard", "inspect", "lm-eval")  # that `tracker import` reads
 
 _DOWNLOAD = Option("download", "--download", "Fetch hub models that are not on this machine.", bool)
 _AGAINST = Option("against", "--against", "The spec key to compare groups along.", str, "KEY")
@@ -213,11 +214,15 @@ EXTERNAL = Manifest(
             "external",
             "results",
             "Recorded results",
-            "The parameters, results and checks of runs that you recorded yourself",
-            ["runs", "series", "checks"],
+            "Recorded and imported runs, with each setting's mean over its seeds",
+            ["runs", "settings", "series", "checks"],
+            [
+                Option("series", "--series", "Results: only these, as in 'eval_*'.", list, "NAME"),
+                Option("over", "--over", "Results: take this parameter as the seed.", str, "KEY"),
+            ],
         )
     ],
-    commands=["tracker.commands.recover:recover"],
+    commands=["tracker.commands.import_logs:command", "tracker.commands.recover:recover"],
     report="tracker.kinds.external.report:REPORT",
     from_journal="tracker.kinds.external.store:from_journal",
     dated_at_start=True,

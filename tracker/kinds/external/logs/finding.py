@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -96,7 +97,7 @@ class Search:
 
     def _json_logs(self, paths: list[Path]) -> Iterator[Log]:
         """Read one training's folder. Its largest state comes first, and holds the earlier ones."""
-        states: list[Row] = []
+        states: dict[str, list[Row]] = defaultdict(list)  # by the file's name
         for path in sorted(paths, key=_size, reverse=True):
             with self._reading(path):
                 document = read_json(path)
@@ -107,9 +108,9 @@ class Search:
                     continue
                 elif reader is not trainer:
                     yield reader.read(path, document)
-                elif not any(trainer.continues(each, document) for each in states):
+                elif not any(trainer.continues(each, document) for each in states[path.name]):
                     log = trainer.read(path, document)
-                    states.append(document)
+                    states[path.name].append(document)
                     yield log
 
     def _event_logs(self, folder: Path, parts: list[tensorboard.Part]) -> Iterator[Log]:
@@ -153,7 +154,7 @@ class Search:
         except Exception as error:  # any part of another program's file may have another shape
             if settings.debugging():
                 raise
-            cause = f"{type(error).__name__}: {error!s:.200}"
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
             self.refused.append((path, f"{path}: it is not laid out as its format says ({cause})"))
 
 

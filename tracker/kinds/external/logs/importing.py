@@ -188,8 +188,15 @@ class _Batch:
 
 def _warnings(log: Log, outcome: Outcome) -> list[str]:
     found = ["its run is void, and `tracker unvoid` brings it back"] * outcome.void
+    if outcome.action == storing.RECORDED:
+        return ["TrackerCallback recorded this training, so its log is not stored again"]
     if outcome.action == storing.OLDER:
-        return found
+        return [*found, f"run {outcome.run_id[:8]} holds a later state of this log, and stays"]
+    if log.recorded_as:
+        found.append(
+            f"TrackerCallback also recorded it, as run {log.recorded_as:.8}, which is no finished "
+            "run of this history. If it becomes one, void one of the two"
+        )
     if log.error:
         found.append(f"{log.error:.300}, so it is stored as failed, and enters no comparison")
     elif log.incomplete:

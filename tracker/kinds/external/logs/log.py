@@ -41,6 +41,7 @@ class Log:
     started: float | None = None  # in seconds since 1970
     seconds: float | None = None
     versions: dict[str, str] = field(default_factory=dict)  # of the packages that wrote it
+    recorded_as: str | None = None  # the id of a run that was recorded during this training
     error: str | None = None  # why it counts as a failed run
     incomplete: str | None = None  # why it holds less than a whole run would
     remarks: list[str] = field(default_factory=list)  # clauses that say what was not imported

@@ -24,12 +24,13 @@ from tracker.history import replacing
 from tracker.kinds import EXTERNAL
 from tracker.kinds.external.logs.log import RESUMING, Log, conflicts, same
 from tracker.store import annotations, bulk, experiments, runs
-from tracker.store.schema import annotation, run, run_metric, run_result
+from tracker.store.schema import FINISHED, annotation, run, run_metric, run_result
 from tracker.store.schema import provenance as provenance_table
 from tracker.version import __version__
 
 SOURCE, INCOMPLETE = "imported_from", "incomplete"  # tags
-NEW, KNOWN, OLDER, GROWN = "imported", "already stored", "older than the stored run", "updated"
+NEW, KNOWN, OLDER, GROWN = "imported", "already stored", "outdated", "updated"
+RECORDED = "already recorded"
 
 
 class Outcome(NamedTuple):
@@ -59,6 +60,9 @@ class Importer:
 
     def store(self, connection: sa.Connection, log: Log, implied: Row, given: Row) -> Outcome:
         """Store a log. Its parameters override `implied` ones, and `given` ones override both."""
+        recorded = sa.select(run.c.run_key).filter_by(run_id=str(log.recorded_as), void=False)
+        if log.recorded_as and (key := connection.scalar(recorded.where(FINISHED))):
+            return _outcome(connection, RECORDED, key)
         self._read_new_runs(connection)
         found = {k: x for each in log.origins for k, x in self._by_origin.get(each, {}).items()}
         content = _content(log)

@@ -49,6 +49,7 @@ def read(path: Path, state: Row) -> Log:
     log.params = _arguments(log, path) if not stem else {}
     log.params |= {key: state[key] for key in _SETTINGS if state.get(key) is not None}
     log.params |= state.get("trial_params") or {}
+    log.recorded_as = ((state.get("stateful_callbacks") or {}).get("tracker") or {}).get("run_id")
     log.seconds = log.results.get("train_runtime")
     log.started = path.stat().st_mtime - (log.seconds or 0)
     done, planned = (as_step(state.get(key) or 0) for key in ("global_step", "max_steps"))

@@ -1,41 +1,176 @@
-"""The series of recorded runs, over their steps."""
+"""Recorded runs by setting: their series over the steps, and their single results."""
 
+from collections.abc import Sequence
+from itertools import chain
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from tracker.analysis import style
-from tracker.kinds.external.compare.results import ResultsAnswer
+from tracker.core.summary import thinned
+from tracker.core.text import count
+from tracker.engine.numerics import Floats
+from tracker.kinds.external.compare.over_seeds import RESULT, SERIES, Average, Band, band
+from tracker.kinds.external.compare.results import Recorded, ResultsAnswer
 
-_MOST_SERIES = 6
+_MOST_SERIES, _MOST_CHOSEN_SERIES, _MOST_RESULTS, _MOST_ROWS = 6, 24, 3, 24
+_OTHER = "another setting, the highest or lowest there"
+
+Measures = Sequence[Sequence[Average]]  # for each panel, the average of each setting
 
 
 def draw(answer: ResultsAnswer) -> style.Pictures:
-    """Draw a panel for each series, with a line for each of the newest runs."""
-    curves = answer.curves(len(style.COLOURS), _MOST_SERIES)
-    if not curves.runs:
-        return
-    n_runs, n_panels = len(curves.runs), len(curves.points)
-    columns = style.across(4) // 2 if n_panels > 1 else 1
-    rows = ceil(n_panels / columns)
-    picture = style.figure(2.2 * rows + 0.5 + 0.2 * ceil(n_runs / 2))
-    lines = {}
-    for place, (name, by_run) in enumerate(curves.points.items(), 1):
-        axes = picture.add_subplot(
-            rows, columns, place, xlabel="step", ylabel=style.words(name, 30)
+    """Draw the series and the results that vary, or those that the user chose."""
+    recorded = answer.recorded
+    results = [own for own in recorded.telling(RESULT) if any(each.values for each in own)]
+    if series := recorded.telling(SERIES):
+        yield "series", _series(recorded, series, results)
+    if results and (len(recorded.settings) > 1 or any(len(own[0].values) > 1 for own in results)):
+        yield "results", _results(recorded, results)
+
+
+def _extremes(averages: Sequence[Average]) -> list[str]:
+    """The settings with the highest and the lowest mean, one of which is the best."""
+    ordered = sorted((each for each in averages if each.values), key=lambda each: each.mean)
+    return [each.setting.label for each in ordered[-1:] + ordered[:1]]
+
+
+def _chosen(panels: Measures, most: int, also: Measures = ()) -> list[str]:
+    """Choose settings: the extremes of each measure, and then a spread of the others."""
+    every = list(dict.fromkeys(each.setting.label for own in panels for each in own))
+    first = (label for own in (panels[0], *also, *panels[1:]) for label in _extremes(own))
+    ranked = sorted((each for each in panels[0] if each.values), key=lambda each: each.mean)
+    spread = [each.setting.label for each in style.spread(ranked, most)]
+    known = set(every)
+    wanted = [label for label in dict.fromkeys(chain(first, spread, every)) if label in known][
+        :most
+    ]
+    return [label for label in every if label in wanted]
+
+
+def _series(recorded: Recorded, series: Measures, results: Measures) -> Any:
+    panels = series[: _MOST_CHOSEN_SERIES if recorded.patterns else _MOST_SERIES]
+    labels = _chosen(panels, len(style.COLOURS), results[:1])
+    columns = style.across(4) // 2 if panels[1:] else 1
+    rows = ceil(len(panels) / columns)
+    picture = style.figure(2.0 * rows + 0.8 + 0.2 * ceil(len(labels) / 2))
+    handles: dict[int, Any] = {}
+    drawn: list[Average] = []
+    for place, averages in enumerate(panels, 1):
+        axes = picture.add_subplot(rows, columns, place, xlabel="step")
+        axes.set_title(style.words(averages[0].name, 40), fontsize="medium")
+        axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
+        extremes = _extremes(averages)
+        for each in (each for each in averages if each.setting.label in (*labels, *extremes)):
+            label = each.setting.label
+            n = labels.index(label) if label in labels else len(labels)
+            line = _curve(axes, band(recorded.db, each), _look(n))
+            line.set_label(style.words(_named(each), 45) if label in labels else _OTHER)
+            handles.setdefault(n, line)
+            drawn.append(each)
+    keys = {
+        "Thin lines are single seeds.": any(each.step != each.longest for each in drawn),
+        "Dotted seeds diverged at the cross.": any(each.diverged for each in drawn),
+    }
+    _entitle(picture, "Logged series", drawn, [text for text, used in keys.items() if used])
+    style.legend(picture, [handles[n] for n in sorted(handles)], 2)
+    return _with_omissions(picture, recorded, panels, drawn)
+
+
+def _look(n: int) -> dict[str, Any]:
+    if n >= len(style.COLOURS):
+        return {"color": "#bbbbbb", "linestyle": "--", "marker": ""}
+    return {"color": style.COLOURS[n], "linestyle": "-", "marker": style.MARKERS[n]}
+
+
+def _curve(axes: Any, found: Band, look: dict[str, Any]) -> Any:
+    """Draw one setting's series, and return a line for the legend."""
+    colour = look["color"]
+    for steps, values in found.beyond:
+        kept, alone = _thin(values), "" if len(steps) > 1 else look["marker"]
+        axes.plot(
+            steps[kept], values[kept], color=colour, linewidth=0.6, marker=alone, markersize=3
         )
-        for i, run in enumerate(curves.runs):
-            if points := by_run[run["run_id"]]:
-                (lines[i],) = axes.plot(
-                    *np.array(points, dtype=float).T,
-                    color=style.COLOURS[i],
-                    marker=style.MARKERS[i],
-                    markersize=4,
-                    markevery=ceil(len(points) / 10),
-                    label=style.words(f"{run['name'][:80]} ({run['run_id'][:8]})", 50),
-                )
-    cuts = [f"the newest {n_runs} of {curves.n_runs:,} runs"] * (curves.n_runs > n_runs)
-    cuts += [f"the first {n_panels} of {curves.n_series:,} series"] * (curves.n_series > n_panels)
-    picture.suptitle(f"Logged series{': ' * bool(cuts)}{', '.join(cuts)}")
-    style.legend(picture, [lines[i] for i in sorted(lines)], 2)
-    yield "series", picture
+    if found.mean:
+        steps, mean = found.steps[kept := _thin(found.mean.mean)], found.mean.mean[kept]
+        low, high = found.mean.low[kept], found.mean.high[kept]
+        if len(steps) > 1:
+            axes.fill_between(steps, low, high, color=colour, alpha=0.18, linewidth=0)
+        else:
+            axes.vlines(steps, low, high, color=colour)
+        axes.plot(steps, mean, **look, linewidth=1.3, markersize=4, markevery=ceil(len(steps) / 8))
+    for steps, values in found.diverged:
+        kept = _thin(values)
+        axes.plot(steps[kept], values[kept], ":x", color=colour, linewidth=0.8, markevery=[-1])
+    return axes.plot([], [], **look, markersize=4)[0]
+
+
+def _thin(values: Floats) -> list[int]:
+    return [place for place, _ in thinned(list(enumerate(values.tolist())))]
+
+
+def _results(recorded: Recorded, results: Measures) -> Any:
+    panels = results[: style.across(_MOST_RESULTS)]
+    means = {each.setting.label: each.mean for each in panels[0] if each.values}
+    labels = sorted(_chosen(panels, _MOST_ROWS), key=lambda label: -means.get(label, -np.inf))
+    picture = style.figure(1.5 + 0.3 * len(labels))
+    every_axes = picture.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    drawn: dict[str, Average] = {}
+    for axes, averages in zip(every_axes, panels, strict=True):
+        axes.set_xlabel(style.words(averages[0].name, 20 if panels[1:] else 50))
+        axes.locator_params("x", nbins=4)
+        for each in (each for each in averages if each.setting.label in labels):
+            y, values = labels.index(each.setting.label), list(each.values.values())
+            axes.plot(values, [y] * len(values), "|", color=style.GREY, markersize=6)
+            axes.plot([each.low, each.high], [y, y], color=style.BLUE, linewidth=1.2)
+            axes.plot(each.mean, y, "o", color=style.BLUE, markersize=4)
+            drawn.setdefault(each.setting.label, each)
+    names = [style.words(_named(drawn[label]), 36) for label in labels]
+    every_axes[0].set_yticks(range(len(labels)), names)
+    every_axes[0].set_ylim(len(labels) - 0.5, -0.5)
+    shown = list(drawn.values())
+    _entitle(picture, "Results", shown, ["Ticks are single seeds."] * _has_intervals(shown))
+    return _with_omissions(picture, recorded, panels, shown)
+
+
+def _has_intervals(drawn: Sequence[Average]) -> bool:
+    return any(len(each.values) > 1 for each in drawn)
+
+
+def _entitle(picture: Any, what: str, drawn: Sequence[Average], keys: Sequence[str]) -> None:
+    title = f"{what}: means over seeds, with 95% intervals" if _has_intervals(drawn) else what
+    picture.suptitle(f"{title}\n{' '.join(keys)}".strip())
+
+
+def _with_omissions(
+    picture: Any, recorded: Recorded, panels: Measures, drawn: Sequence[Average]
+) -> Any:
+    kind = drawn[0].kind
+    every = [own for (of, _), own in recorded.measures().items() if of == kind]
+    n_settings = len({each.setting.label for own in every for each in own})
+    settings, measures = (
+        n_settings - len({e.setting.label for e in drawn}),
+        len(every) - len(panels),
+    )
+    n_failed = len({row["run_id"] for row in recorded.failed})
+    return style.left_out(
+        picture,
+        f"{settings:,} of {n_settings:,} settings (none is a panel's highest or lowest)"
+        * bool(settings),
+        f"{measures:,} of {len(every):,} {'results' if kind == RESULT else kind}" * bool(measures),
+        f"{count(n_failed, 'run')} that ended in an error" * bool(n_failed),
+    )
+
+
+def _named(average: Average) -> str:
+    """A setting's label, with its number of seeds and what went wrong in them."""
+    setting, n = average.setting, len(average.values)
+    lost = {
+        "diverged": len(average.diverged),
+        "failed": len(setting.failed),
+        "failed a check": sum(run.audit_ok is False for run in setting.runs.values()),
+    }
+    parts = [f"{n:,} seed{'s' * (n != 1)}"] * setting.seeded
+    parts += [f"{k:,} {what}" if setting.seeded else what for what, k in lost.items() if k]
+    return f"{setting.label[:90]} ({', '.join(parts)})" if parts else setting.label
