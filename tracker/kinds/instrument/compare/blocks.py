@@ -10,7 +10,7 @@ from typing import Any
 
 from tracker.analysis.answer import Answer, ComparisonRequest, query_rows
 from tracker.core.rows import Row
-from tracker.core.text import suggest
+from tracker.core.text import count, suggest
 from tracker.engine.instruments.readings import NO_PERSONA
 from tracker.errors import InputError
 from tracker.kinds.instrument.compare.labels import is_treated, labels
@@ -162,3 +162,8 @@ def with_interval(
     if value is None:
         return "collapsed"
     return f"{value:{sign}.2f}" + ("" if low is None else f" [{low:{sign}.2f}, {high:{sign}.2f}]")
+
+
+def further_blocks(n: int, most: int) -> str:
+    """Count in words those of `n` blocks that get no picture, if any."""
+    return f"{count(n - most, 'more block')} of runs" * (n > most)

@@ -218,6 +218,7 @@ class RobustnessAnswer(Answer):
     """The ranges over the ways of asking, with the scores that they cover."""
 
     cells: list[list[Row]]  # for each row of the table `ranges`, its score in each way of asking
+    n_failed: int  # runs that are left out for their audit
 
     @cached_property
     def by_instrument(self) -> dict[str, list[tuple[Row, list[Row]]]]:
@@ -284,7 +285,12 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
             )
 
     return RobustnessAnswer(
-        "profiles", findings, tables, example=INSTRUMENT.example, cells=found.groups
+        "profiles",
+        findings,
+        tables,
+        example=INSTRUMENT.example,
+        cells=found.groups,
+        n_failed=found.failed.total(),
     )
 
 

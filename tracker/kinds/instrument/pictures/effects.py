@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 from tracker.analysis import style
 from tracker.core.rows import Row
+from tracker.core.text import count
+from tracker.kinds.instrument.compare.blocks import further_blocks
 from tracker.kinds.instrument.compare.effects import EffectsAnswer
 from tracker.kinds.instrument.compare.treated import Line, Pair, Treated
 from tracker.kinds.instrument.pictures.countries import MapPath, country_map
@@ -19,13 +21,16 @@ _MOST_BLOCKS, _MOST_TREATMENTS, _MOST_DIMENSIONS = 4, 8, 16
 def draw(answer: EffectsAnswer) -> style.Pictures:
     """Draw the pictures of `tracker compare effects`."""
     treated, blocks = answer.treated, list(answer.pairs.values())[:_MOST_BLOCKS]
+    others = further_blocks(len(answer.pairs), _MOST_BLOCKS)
+    alone = f"{count(len(treated.alone), 'run')} without a baseline" * bool(treated.alone)
     for n, pairs in enumerate(blocks, 1):
         first, title = pairs[0].run, style.words(pairs[0].heading, 80)
         name = re.sub(r"\W+", "-", first["instrument"]) + f"-{n}" * (len(blocks) > 1)
         lines = {axis: treated.lines(pairs, axis) for axis in ("step", "dose")}
         if lines["step"]:
             yield f"{name}-steps", _along(treated, lines["step"], "step", title)
-        yield f"{name}-effects", _effects(answer.effects[pairs[0].heading], title)
+        effects = _effects(answer.effects[pairs[0].heading], title)
+        yield f"{name}-effects", style.left_out(effects, alone, others)
         if lines["dose"]:
             yield f"{name}-doses", _along(treated, lines["dose"], "dose", title)
         if found := country_map(
@@ -34,7 +39,9 @@ def draw(answer: EffectsAnswer) -> style.Pictures:
             title,
             bool(first["items"]),
         ):
-            yield f"{name}-paths", found
+            failed = sum(not (treated.counts(p.run) and p.baseline["audit_ok"]) for p in pairs)
+            unplaced = f"{count(failed, 'run')} with a failed audit or an incoherent dose"
+            yield f"{name}-paths", style.left_out(found, unplaced * bool(failed), alone, others)
 
 
 def _effects(rows: list[Row], title: str) -> Figure:
@@ -128,7 +135,8 @@ def _along(treated: Treated, every: list[Line], axis: str, title: str) -> Figure
         size=10,
     )
     style.legend(picture, panels[0], 3)
-    return picture
+    more = len(treated.profiles[lines[0][1][0][1]["run_id"]]) - len(names)
+    return style.left_out(picture, count(more, "more dimension") * bool(more))
 
 
 def _scores(treated: Treated, points: list[tuple[float, Row]], name: str) -> Any:

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from tracker.analysis import style
 from tracker.core.rows import Row
-from tracker.kinds.instrument.compare.blocks import BlocksAnswer
+from tracker.core.text import count
+from tracker.kinds.instrument.compare.blocks import BlocksAnswer, further_blocks
 from tracker.kinds.instrument.pictures.countries import MapPath, country_map
 
 _MOST_BLOCKS, _MOST_MODELS = 12, 8
@@ -17,6 +18,7 @@ _MOST_BLOCKS, _MOST_MODELS = 12, 8
 def draw(answer: BlocksAnswer) -> style.Pictures:
     """Draw the pictures of `tracker compare profiles`."""
     blocks = answer.blocks
+    others = further_blocks(len(blocks.runs), _MOST_BLOCKS)
     for n, (heading, every) in enumerate(list(blocks.runs.items())[:_MOST_BLOCKS], 1):
         first, runs = every[0], list[Row]()
         for run in style.spread(every, _MOST_MODELS):
@@ -31,10 +33,12 @@ def draw(answer: BlocksAnswer) -> style.Pictures:
         )
         title = style.words(heading, 80) + cut
         name = re.sub(r"\W+", "-", first["instrument"]) + (f"-{n}" if len(blocks.runs) > 1 else "")
-        yield name, _ranges(runs, norms, title)
+        yield name, style.left_out(_ranges(runs, norms, title), others)
         points = [MapPath(run["label"], [run["profile"]]) for run in runs if run["audit_ok"]]
         if found := country_map(points, norms, title, bool(first["items"])):
-            yield f"{name}-map", found
+            failed = len(runs) - len(points)
+            unplaced = f"{count(failed, 'run')} whose audit did not pass" * bool(failed)
+            yield f"{name}-map", style.left_out(found, unplaced, others)
 
 
 def _ranges(runs: list[Row], norms: list[Row], title: str) -> Figure:

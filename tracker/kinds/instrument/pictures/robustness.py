@@ -3,6 +3,8 @@
 import re
 
 from tracker.analysis import style
+from tracker.core.text import count
+from tracker.kinds.instrument.compare.blocks import further_blocks
 from tracker.kinds.instrument.compare.robustness import RobustnessAnswer
 
 _MOST_BLOCKS, _MOST_MODELS = 4, 4
@@ -65,4 +67,6 @@ def draw(answer: RobustnessAnswer) -> style.Pictures:
             f"How much the way of asking matters: {style.words(heading)}{cut}", size=10
         )
         style.legend(picture, axes, 3)
+        failed = f"{count(answer.n_failed, 'run')} whose audit did not pass" * bool(answer.n_failed)
+        style.left_out(picture, failed, further_blocks(len(answer.by_instrument), _MOST_BLOCKS))
         yield re.sub(r"\W+", "-", heading) + "-robustness", picture

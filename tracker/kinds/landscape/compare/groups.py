@@ -10,7 +10,7 @@ from tracker.analysis.audience import Note, advice
 from tracker.core.arguments import check_count
 from tracker.core.rows import Row
 from tracker.core.text import cell, count, is_number, listing
-from tracker.kinds.landscape.compare import vote_groups
+from tracker.kinds.landscape.compare import losers, vote_groups
 from tracker.kinds.landscape.compare.families import (
     Family,
     Run,
@@ -99,17 +99,18 @@ class GroupsAnswer(Answer):
     first_families: Callable[[], tuple[list[Family], bool]]
     votes: Callable[[], VoteResults]
 
-    @property
-    def on_votes(self) -> list[Family]:
-        """The families on votes that the sentences cover."""
-        return [*filter(on_votes, self.first_families()[0][:_MOST_FAMILIES])]
-
     @cached_property
     def drawn(self) -> list[DrawnFamily]:
         """The largest other families, among those that have the key of `--against` if any do."""
         every = [family for family in self.first_families()[0] if not on_votes(family)]
         chosen = [family for family in every if family.against] or every
         return [self._with_best_run(family) for family in chosen[:_MOST_DRAWN]]
+
+    def not_drawn(self) -> str:
+        """Count in words the runs of the families, other than on votes, that get no picture."""
+        every = (family for family in self.first_families()[0] if not on_votes(family))
+        n = sum(len(f.runs) for f in every) - sum(len(each.family.runs) for each in self.drawn)
+        return f"{count(n, 'run')} on other landscapes" * bool(n)
 
     def _with_best_run(self, family: Family) -> DrawnFamily:
         sample = on_a_sample(family)
@@ -206,11 +207,19 @@ def _findings(family: Family) -> Iterator[str]:
     step = next((row["step"] for row in rows if row["step"]), None)
     when = f"at step {step:,}" if step else "at the last step"
     gain = f"gain {when} is {wording.some(each)}." if each else f"gain {when} is not known."
-    if sample:
-        yield f"On {family.title}, the {gain}"
-    else:
+    losing = losers.clause(family)
+    if not sample:
         yield from _who_keeps_mass(family)
+        yield f"The {gain}" + f" So {losing}." * bool(losing)
+    elif any(row["ci_high"] is not None for row in rows):
+        nobody = "no group is clearly worse off than at the start"
+        in_any = f", in any of {len(family.runs):,} runs" * bool(family.runs[1:])
+        yield f"On {family.title}, {when}, {losing or nobody + in_any}."
         yield f"The {gain}"
+        if (tests := sum(row["ci_high"] is not None for row in rows)) > 1:
+            yield Note(f"A loss counts if it is clear of 0, allowing for the {tests:,} intervals.")
+    else:
+        yield f"On {family.title}, the {gain}"
     if step and (n := sum(all(r["gain"] is None for r in run.groups) for run in family.runs)):
         yield Note(
             f"That leaves out {count(n, 'run')} that did not reach, support or record that step."
@@ -233,7 +242,9 @@ def _who_keeps_mass(family: Family) -> Iterator[str]:
     if 0 < len(served) < len(runs):
         spans = [_span(key, [run.keys.get(key) for run in served]) for key in family.varying[:3]]
         words += f", which have {listing(spans)}" if spans else ""
-    yield f"{words}."
+    lost = [row for run in runs for row in run.groups if row["kept"] is False]
+    who = wording.some([*losers.in_runs(family, lost, "is lost")])
+    yield f"{words}{f'; {who}' * bool(lost)}."
     if unknown := sum(any(row["kept"] is None for row in run.groups) for run in runs):
         yield Note(
             f"In {unknown:,} of its runs the final masses depend on the path, so they are not "

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
-from tracker.core.text import cell, is_number
-from tracker.kinds.landscape.compare.families import Family, Run, short, sortable
+from tracker.core.text import cell, count, is_number
+from tracker.kinds.landscape.compare.families import Family, short, sortable
 from tracker.kinds.landscape.compare.groups import DrawnFamily, GroupsAnswer, on_a_sample
 from tracker.kinds.landscape.pictures import vote_groups
+from tracker.kinds.landscape.pictures.triangle import triangle
 
 _MOST_GROUPS, _MOST_SERIES = 8, 4
 _GAIN = "gain, in standard deviations"
@@ -18,16 +19,18 @@ _GAIN = "gain, in standard deviations"
 
 def draw(answer: GroupsAnswer) -> style.Pictures:
     """Draw the families with the most runs. Those on votes come first."""
-    yield from vote_groups.draw(answer.on_votes, answer.votes())
+    yield from vote_groups.draw(answer.first_families()[0], answer.votes())
     for n, drawn in enumerate(answer.drawn):
         family = drawn.family
         suffix = f"-{n + 1}" if n else ""
         on_triangle = len(family.names) == 3 and len({*family.shares} & {*family.varying}) == 2
         pictures = [("groups", _against)] * bool(family.varying and not _fills_triangle(family))
-        pictures += [("shares", _triangle)] * on_triangle
+        pictures += [
+            ("shares", lambda family: triangle(family, _failed_audits(family)))
+        ] * on_triangle
         for name, picture in pictures:
-            yield name + suffix, picture(family)
-        yield f"steps{suffix}", _over_steps(drawn)
+            yield name + suffix, style.left_out(picture(family), answer.not_drawn())
+        yield f"steps{suffix}", style.left_out(_over_steps(drawn), answer.not_drawn())
 
 
 def _fills_triangle(family: Family) -> bool:
@@ -95,7 +98,9 @@ def _against(family: Family) -> Figure:
         if labels:
             axes.set_xticks(range(len(labels)), [style.words(label, 14) for label in labels])
     also = f"; {', '.join(map(short, others))} also varies" if len(series) > _MOST_SERIES else ""
-    picture.suptitle(style.words(f"{family.source}{_omitted_groups(family)}{also}", 90))
+    picture.suptitle(
+        style.words(f"{family.source}{_omitted_groups(family)}{also}", 90) + _failed_audits(family)
+    )
     style.legend(picture, masses, 4)
     return picture
 
@@ -125,66 +130,10 @@ def _over_steps(drawn: DrawnFamily) -> Figure:
     gains.set(ylabel=_GAIN)
     why = f"\nOf {len(family.runs):,} runs, the one that serves its worst-off group best"
     why *= len(family.runs) > 1
+    why += "\nIts audit did not pass" * (not head["audit_ok"])
     picture.suptitle(style.words(head["name"] + _omitted_groups(family), 75) + why, size=10)
     style.legend(picture, masses, 4)
     return picture
-
-
-def _triangle(family: Family) -> Figure:
-    """Each run at its three shares, marked by the groups that keep mass, or on a sample gain."""
-    corners = np.array([[0.5, 0.75**0.5], [0, 0], [1, 0]])
-    picture = style.figure(4.6)
-    axes = style.axes_of(picture)
-    axes.fill(*corners.T, fill=False, color=style.GREY, linewidth=0.8)
-    for share in 0.25, 0.5, 0.75:
-        for n in range(3):
-            ends = share * corners[n] + (1 - share) * np.delete(corners, n, axis=0)
-            axes.plot(*ends.T, color="#E4E4E4", linewidth=0.6, zorder=0)
-    points: dict[tuple[float, ...], set[str]] = {}
-    for run in family.runs:
-        points.setdefault(tuple(round(row["share"], 9) for row in run.groups), set()).add(
-            _groups_served(run)
-        )
-    others = ", ".join(short(key) for key in family.varying if key not in family.shares)
-    outcomes = {
-        at: found.pop() if len(found) == 1 else f"depends on {others}"
-        for at, found in points.items()
-    }
-    for n, words in enumerate(sorted(set(outcomes.values()), key=lambda w: (w != "all three", w))):
-        x, y = (np.array([at for at, own in outcomes.items() if own == words]) @ corners).T
-        look = {"marker": style.MARKERS[n % 8], "color": style.COLOURS[n % 8], "linewidths": 0}
-        axes.scatter(x, y, 45 if len(points) < 300 else 10, label=style.words(words, 36), **look)
-    for name, (x, y) in zip(family.names, corners, strict=True):
-        axes.text(
-            x,
-            y + (0.035 if y else -0.035),
-            f"all to {style.words(name, 24)}",
-            ha="center",
-            va="bottom" if y else "top",
-        )
-    axes.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
-    axes.axis("off")
-    what = "keep mass"
-    if on_a_sample(family):
-        what = f"clearly gain by step {max(run.groups[0]['step'] or 0 for run in family.runs):,}"
-    picture.suptitle(
-        f"Which groups {what}, by their shares of the curation\n{style.words(family.source)}",
-        size=10,
-    )
-    style.legend(picture, axes, 3)
-    return picture
-
-
-def _groups_served(run: Run) -> str:
-    if run.groups[0]["horizon"] is not None:
-        if all(row["ci_low"] is None for row in run.groups):
-            return "no forecast"
-        names = [row["group_name"] for row in run.groups if (row["ci_low"] or 0) > 0]
-    elif any(row["kept"] is None for row in run.groups):
-        return "depends on the path"
-    else:
-        names = [row["group_name"] for row in run.groups if row["kept"]]
-    return "all three" if names[2:] else " and ".join(names) + " only" * (len(names) == 1) or "none"
 
 
 def _line_style(n: int, marked: bool) -> dict[str, Any]:
@@ -200,3 +149,9 @@ def _omitted_groups(family: Family) -> str:
     return f" (the first {_MOST_GROUPS} of {len(family.names)} groups)" * (
         len(family.names) > _MOST_GROUPS
     )
+
+
+def _failed_audits(family: Family) -> str:
+    """A title's line on the runs that are drawn although their audit did not pass."""
+    n = sum(not run.groups[0]["audit_ok"] for run in family.runs)
+    return f"\nThe audit did not pass in {n:,} of these {count(len(family.runs), 'run')}" * bool(n)

@@ -1,12 +1,14 @@
 """The worst-off group's gain against the KL from the start, and its differences from a baseline."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
+from tracker.core.text import count
 from tracker.engine.remedies import Interval, at_divergence
 from tracker.kinds.landscape.compare.remedies import Remedies
 from tracker.kinds.landscape.compare.remedy_findings import unit
@@ -19,9 +21,15 @@ Series = dict[str, list[Setting]]  # by label
 
 def draw(answer: Remedies) -> style.Pictures:
     """Draw the first families that have settings to compare."""
-    found = (each for each in answer.compared() if each.settings[1:])
-    for n, each in zip(range(_MOST_FAMILIES), found, strict=False):
-        yield f"remedies-{n + 1}" if n else "remedies", picture_of(each)
+    shown = list(islice((each for each in answer.compared() if each.settings[1:]), _MOST_FAMILIES))
+    rest = sum(len(each.family.runs) for each in answer.compared() if each not in shown)
+    others = f"{count(rest, 'setting')} on other data" * bool(rest)
+    for n, each in enumerate(shown):
+        omissions = [f"{count(k, 'run')} {why}" for why, k in each.left_out.items() if k]
+        if short := len(each.family.runs) - len(each.settings):
+            omissions.append(f"{count(short, 'setting')} without gains there")
+        name = f"remedies-{n + 1}" if n else "remedies"
+        yield name, style.left_out(picture_of(each), *omissions, others)
 
 
 def picture_of(compared: ComparedSettings) -> Figure:
@@ -45,7 +53,9 @@ def picture_of(compared: ComparedSettings) -> Figure:
     differences = [own.worst_off if own else Interval(0, 0, 0) for own in found]
     _by_setting(below, compared, series, rows, differences)
     paired = " (paired, simultaneous)" * (compared.head["evidence"] != "exact")
-    cut = f", the {len(rows) - 1} largest" * (len(rows) < len(compared.settings))
+    cut = f", the {len(rows) - 1} largest of {len(compared.settings) - 1:,}" * (
+        len(rows) < len(compared.settings)
+    )
     below.set_xlabel(style.words(f"its difference from the baseline{paired}{cut}", 60))
     at = f"{compared.source.step_name} {compared.step:,}"
     at += " (95% intervals)" * bool(paired)

@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from tracker.analysis import style
 from tracker.core.rows import Row
-from tracker.core.text import is_number
+from tracker.core.text import count, is_number
 from tracker.kinds.landscape.compare.families import Family, Run, short
-from tracker.kinds.landscape.compare.vote_groups import VoteResults
+from tracker.kinds.landscape.compare.vote_groups import VoteResults, on_votes
 from tracker.kinds.landscape.summary import wording
 from tracker.kinds.landscape.summary.vote_findings import CLUSTERS, VoteResult
 
@@ -21,19 +21,29 @@ _HOLLOW = "A hollow marker means that the audit failed"
 
 
 def draw(families: Sequence[Family], results: VoteResults) -> style.Pictures:
-    """Draw some families of runs on votes. Those of a single run share one picture."""
-    known = [each for each in families if any(_has_gain(run, results) for run in each.runs)]
-    for n, family in enumerate([each for each in known if each.runs[1:]][:_MOST_SWEEPS]):
-        yield f"gains-by-setting{f'-{n + 1}' if n else ''}", _sweep(family, results)
-    if singles := [each for each in known if not each.runs[1:]][:_MOST_PANELS]:
-        yield "gains", _by_group(singles, results)
+    """Draw some of the families that have `results`. Those of a single run share one picture."""
+    every = [*filter(on_votes, families)]
+    known = [each for each in every if any(_has_gain(run, results) for run in each.runs)]
+    sweeps = [each for each in known if each.runs[1:]][:_MOST_SWEEPS]
+    singles = [each for each in known if not each.runs[1:]][:_MOST_PANELS]
+    drawn = (*sweeps, *singles)
+    n = sum(len(each.runs) for each in every) - sum(len(each.runs) for each in drawn)
+    others = f"{count(n, 'run')} on other votes or groups" * bool(n)
+    for n, family in enumerate(sweeps):
+        gainless = sum(not _has_gain(run, results) for run in family.runs)
+        omissions = f"{count(gainless, 'run')} without a gain" * bool(gainless), others
+        name = f"gains-by-setting{f'-{n + 1}' if n else ''}"
+        yield name, style.left_out(_sweep(family, results), *omissions)
+    if singles:
+        yield "gains", style.left_out(_by_group(singles, results), others)
         result = results[singles[0].runs[0].id]
         if result.run["steps"] > 1:
-            yield "gains-by-step", _over_steps(singles[0], result)
+            rest = f"the steps of {count(len(singles) - 1, 'other run')}" * bool(singles[1:])
+            yield "gains-by-step", style.left_out(_over_steps(singles[0], result), rest)
 
 
 def _has_gain(run: Run, results: VoteResults) -> bool:
-    return run.groups[0]["gain"] is not None and results[run.id].has_gains
+    return run.groups[0]["gain"] is not None and run.id in results and results[run.id].has_gains
 
 
 def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
@@ -53,7 +63,8 @@ def _by_group(families: Sequence[Family], results: VoteResults) -> Figure:
         ]
         axes.set_yticks(range(len(rows)), labels)
         verdict = result.who_is_behind() if row["step"] == result.run["steps"] else None
-        title = f"{family.source}, step {row['step']:,}" + f": {verdict}" * bool(verdict)
+        some = f" ({len(rows)} of {len(run.groups):,} groups)" * (len(rows) < len(run.groups))
+        title = f"{family.source}{some}, step {row['step']:,}" + f": {verdict}" * bool(verdict)
         axes.set(ylim=(len(rows) - 0.5, -0.5), ylabel="group (raters)")
         axes.set_xlabel(_GAIN)
         panel.suptitle(style.words(title, 80))

@@ -34,6 +34,11 @@ class Survival(Answer):
 
     families: Callable[[], list[Family]]
 
+    def not_passed(self) -> str:
+        """Count in words the runs that are left out for their audit, if any."""
+        settings = {row["run_id"]: row for row in self.tables["survival"].head(self.db)}
+        return not_passed([*settings.values()])
+
 
 def forecast_keeps(row: Row) -> bool:
     """Whether the landscape keeps a row's group in most of its seeds."""

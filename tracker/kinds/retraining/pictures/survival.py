@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
-from tracker.core.text import cell, is_number
+from tracker.core.text import cell, count, is_number
 from tracker.kinds.landscape.compare.families import Family, rounded, short, sortable
 from tracker.kinds.retraining.compare.survival import Survival, forecast_keeps
 from tracker.kinds.retraining.pictures.columns import columns
@@ -17,8 +17,13 @@ _MOST_FAMILIES, _MOST_PANELS, _MOST_GROUPS = 2, 4, 8
 def draw(answer: Survival) -> style.Pictures:
     """Draw each group's chance of being kept against the first key that varies."""
     found = answer.families()
-    for n, family in enumerate(([f for f in found if f.against] or found)[:_MOST_FAMILIES]):
-        yield f"survival-{n + 1}" if n else "survival", _chances(family)
+    shown = ([f for f in found if f.against] or found)[:_MOST_FAMILIES]
+    rest = sum(len(each.runs) for each in found) - sum(len(each.runs) for each in shown)
+    others = f"{count(rest, 'setting')} of other models or groups" * bool(rest)
+    for n, family in enumerate(shown):
+        more = len(family.names) - _MOST_GROUPS
+        omissions = answer.not_passed(), count(more, "more group") * (more > 0), others
+        yield f"survival-{n + 1}" if n else "survival", style.left_out(_chances(family), *omissions)
 
 
 def _chances(family: Family) -> Any:
