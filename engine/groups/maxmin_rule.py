@@ -21,6 +21,14 @@ class MaxMinRule(MeanForOneGroup):
     solver_error = 0.0
 
     def merged(self, states: Sequence[State], shares: Shares) -> list[Floats]:
+        weights = self.weights(states, shares)
+        return [
+            (weights.repeat(len(pool.logits) // len(weights), axis=0)[:, None] @ pool.logits)[:, 0]
+            for pool in self.pools
+        ]
+
+    def weights(self, states: Sequence[State], shares: Shares) -> Floats:
+        """lambda, by copy and group. Under DPO it is solved for a step of the size 1 / beta."""
         from tracker.engine.groups.maxmin import maxmin_weights  # planning should not import Numba
 
         kl, active, (starts, masses) = self.curation.kl, np.flatnonzero(shares), self._prompts
@@ -34,10 +42,7 @@ class MaxMinRule(MeanForOneGroup):
                 gains[active], base[n], starts, masses[n], 1.0 + kl, even
             )
             self.note_error(error)
-        return [
-            (weights.repeat(len(pool.logits) // len(weights), axis=0)[:, None] @ pool.logits)[:, 0]
-            for pool in self.pools
-        ]
+        return weights
 
     @classmethod
     def passes(cls, n_groups: int) -> int:
@@ -59,7 +64,7 @@ class MaxMinRule(MeanForOneGroup):
                 pool.copies, -1, *pool.logits.shape[1:]
             )
             found.append(by_copy.swapaxes(1, 2).reshape(pool.copies, len(pool.groups), -1))
-        return np.concatenate(found, axis=-1)
+        return np.concatenate(found, axis=-1) / (self.curation.beta or 1)
 
     @cached_property
     def _prompts(self) -> tuple[Ints, Floats]:

@@ -26,6 +26,7 @@ RULES = {
     "maxmin": "tracker.engine.groups.maxmin_rule:MaxMinRule",
     "nash": "tracker.engine.groups.pair_rules:NashRule",
 }
+DPO_RULE = "tracker.engine.groups.dpo_rule:DpoRule"
 # A rule's solver has converged if it leaves no larger an error than this.
 SOLVED = 1e-10
 
@@ -94,6 +95,7 @@ class Curation:
     `phases` has the groups' shares, each with the step from which they hold. With `distinct`, the
     rows are a sample, and in the first step a curator sees k different rows. `rule` names an entry
     of `RULES`, or is the import path of another rule. `kl` weighs a penalty on leaving the start.
+    With a `beta`, the model is trained by DPO on pairs, and not fitted to picks.
     """
 
     phases: tuple[tuple[int, Shares], ...]
@@ -103,6 +105,7 @@ class Curation:
     distinct: bool = False
     rule: str = "own"
     kl: float = 0.0
+    beta: float = 0.0
 
     def shares_at(self, t: float) -> Shares:
         """The shares in the update that leads from step t to the next."""

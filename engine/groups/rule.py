@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tracker.engine.groups.params import RULES, SOLVED, Curation, Shares
+from tracker.engine.groups.params import DPO_RULE, RULES, SOLVED, Curation, Shares
 from tracker.engine.groups.pools import Pool, State, expected
 from tracker.engine.numerics import Floats, logsumexps
 from tracker.engine.verdict import Verdict
@@ -165,8 +165,9 @@ def solver_verdicts(form: str, *errors: float | None) -> list[Verdict]:
 
 
 def rule_type(curation: Curation) -> type[Rule]:
-    """The class of the rule that a curation names."""
-    found: type[Rule] = resolve_name(RULES.get(curation.rule, curation.rule))
+    """The class of the rule that a curation names, or of DPO's step under that rule."""
+    path = DPO_RULE if curation.beta else RULES.get(curation.rule, curation.rule)
+    found: type[Rule] = resolve_name(path)
     return found
 
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from tracker.engine.groups.params import Curation, Scores
 from tracker.engine.groups.pools import Population, State
-from tracker.engine.groups.rule import rule_type
+from tracker.engine.groups.rule import Rule, rule_type
 from tracker.engine.numerics import Floats, Ints
 from tracker.engine.retraining.baseline import Baseline, prompts_of
 from tracker.engine.retraining.learner import Batch, Curated
@@ -31,6 +31,12 @@ class Curator:
 
         The samples stand for the model p. A KL penalty needs each one's `log_ratios`, log (p0 / p).
         """
+        return self.step(scores, t, log_ratios)[0]
+
+    def step(
+        self, scores: Scores, t: int, log_ratios: Floats | None
+    ) -> tuple[Floats, Population, Rule]:
+        """Give the `chances`, with the population and the rule that made them."""
         population = Population(scores, self.start.groups)
         curation = curation_of_samples(scores, self.start, self.loop)
         states = [State.of(pool.log_p0) for pool in population.pools]
@@ -40,7 +46,7 @@ class Curator:
         rule = rule_type(curation)(pools, curation, log_start, means)
         p = np.exp(population.log_masses(rule.log_step(states, curation.shares_at(t), first=True)))
         self.solver_errors.append(rule.solver_error)
-        return p / p.sum()
+        return p / p.sum(), population, rule
 
     def curate(self, batch: Batch, chances: Floats, n: int, t: int, rng: Generator) -> Curated:
         """Make the n decisions of round t, which choose by these `chances` in expectation."""

@@ -19,6 +19,10 @@ class Batch:
     `items` are the samples as their learner knows them: rows of a table, points or tokens. `counts`
     says how often each occurs, if not once. `prompt` numbers their prompts from 0. `rewards` has a
     column for each group; a learner that gives `texts` leaves it to the spec's rewards.
+
+    A language model also gives each sample's log-probability when it was drawn, `log_p`, and that
+    under the starting model, `log_p0`, both at the temperature of sampling. `log_perplexity` is
+    the starting model's own mean loss on the sample's tokens.
     """
 
     items: Any
@@ -27,6 +31,9 @@ class Batch:
     texts: Any = None
     cut_off: Mask | None = None
     rewards: Floats | None = None
+    log_p: Floats | None = None
+    log_p0: Floats | None = None
+    log_perplexity: Floats | None = None
 
     def __post_init__(self) -> None:
         for name, values in vars(self).items():
@@ -77,8 +84,8 @@ class Curated:
     """Curators' decisions on some `samples`. The other fields have an entry for each decision.
 
     `chosen` is the place of the preferred sample, and `counts` says how often that decision was
-    made. A decision within a pair also has the place of the `rejected` sample. `curator` numbers
-    who decided, if that is known.
+    made. A decision within a pair also has the place of the `rejected` sample, and the `margin` by
+    which its judge's reward favours the chosen one. `curator` numbers who decided, if known.
     """
 
     samples: Batch
@@ -86,6 +93,7 @@ class Curated:
     counts: Ints
     rejected: Ints | None = None
     curator: Ints | None = None
+    margin: Floats | None = None
 
     @classmethod
     def of_picks(cls, samples: Batch, times: Ints) -> "Curated":
@@ -126,7 +134,9 @@ class Learner(ABC):
 
     def log_ratios(self, batch: Batch) -> Floats:
         """log (p0 / p) of each sample: its likelihood at the start over that now. `kl` needs it."""
-        raise NotImplementedError
+        if batch.log_p is None or batch.log_p0 is None:
+            raise NotImplementedError
+        return batch.log_p0 - batch.log_p
 
     def draw_real(self, n: int, rng: Generator) -> Batch | None:
         """Draw n real examples. With None, they are drawn from `examples`, or else from round 0."""

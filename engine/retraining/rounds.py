@@ -12,6 +12,7 @@ from tracker.engine.retraining.baseline import MASS_AND_MEAN, Baseline
 from tracker.engine.retraining.curation import Curator
 from tracker.engine.retraining.forecast import Forecast
 from tracker.engine.retraining.learner import Batch, Curated, Learner
+from tracker.engine.retraining.pairs import PairCurator
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.perfect_learner import PerfectLearner, refilled_basins
 from tracker.engine.retraining.table import TableLearner
@@ -93,10 +94,11 @@ class Retraining:
         loop: Loop,
         done: Sequence[Batch] = (),
         forecast: Forecast | None = None,
-        curator: Callable[[Baseline, Loop], Curator] = Curator,
+        curator: Callable[[Baseline, Loop], Curator] | None = None,
     ) -> None:
         self._learner, self._score, self._loop, self._done = learner, score, loop, done
-        self._shared_forecast, self._make_curator = forecast, curator
+        self._shared_forecast = forecast
+        self._make_curator = curator or (PairCurator if loop.curation.beta else Curator)
         self.examples = learner.examples and self._scored(learner.examples, 0)
         self.rounds: list[Round] = []
         self._asked: list[Floats] = []

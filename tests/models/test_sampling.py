@@ -38,7 +38,9 @@ def test_other_kinds_of_cache_are_sampled_rightly_and_tuned_by_lora(architecture
     assert_drawn_from_plain_passes(model)
     tuning.with_lora(model, 2, 0)
     examples, rng = [((5, 6), (7, 8))], np.random.default_rng(0)
-    first, second = (tuning.tune(model, examples, 1e-3, 2, 1, rng) for _ in range(2))
+    first, second = (
+        tuning.tune(model, examples, tuning.Schedule(1e-3, 2, 1), rng) for _ in range(2)
+    )
     assert second < first
 
 
@@ -71,5 +73,5 @@ def test_no_float64_is_put_on_the_models_device():
     with Watch():
         replies = sampling.sample(model, PROMPTS, UNIFORMS, HOW)
         examples = list(zip(PROMPTS, replies, strict=True))
-        tuning.tune(model, examples, 1e-3, 1, 2, np.random.default_rng(0))
+        tuning.tune(model, examples, tuning.Schedule(1e-3, 1, 2), np.random.default_rng(0))
     assert torch.float32 in kinds and torch.float64 not in kinds

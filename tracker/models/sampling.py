@@ -31,13 +31,17 @@ class Sampling(NamedTuple):
     ended: Callable[[list[int]], bool]
 
 
-class _Draws:
-    """The replies so far, and the log-probability that the model gave to each of their tokens."""
+class Draws:
+    """The replies so far, and the log-probability that the model gave to each of their tokens.
+
+    `tempered` has each whole reply's log-probability at the temperature of sampling.
+    """
 
     def __init__(self, uniforms: Floats, how: Sampling) -> None:
         self._uniforms, self.how = uniforms, how
         self.replies: list[list[int]] = [[] for _ in uniforms]
         self.log_p: list[list[float]] = [[] for _ in uniforms]
+        self.tempered = [0.0] * len(uniforms)
 
     def extend(self, going: Sequence[int], logits: Any) -> list[int | None]:
         """Draw the next token of these replies. Returns it, or None where it ends the reply."""
@@ -45,30 +49,42 @@ class _Draws:
         # In float32, since Apple's GPUs have no float64.
         uniforms = torch.tensor(uniforms, dtype=torch.float32, device=logits.device)
         tokens = _drawn(logits, uniforms, self.how)
-        log_p = logits.gather(1, tokens[:, None])[:, 0].float() - logits.float().logsumexp(-1)
-        for n, token, own in zip(going, tokens.tolist(), log_p.tolist(), strict=True):
+        log_p = tempered = _log_p(logits.float(), tokens)
+        if self.how.temperature != 1:
+            tempered = _log_p(logits.float() / self.how.temperature, tokens)
+        for place, (n, token) in enumerate(zip(going, tokens.tolist(), strict=True)):
             self.replies[n].append(token)
-            self.log_p[n].append(own)
+            self.log_p[n].append(log_p[place])
+            self.tempered[n] += tempered[place]
         return [None if self.how.ended(self.replies[n]) else self.replies[n][-1] for n in going]
 
 
-@torch.inference_mode()
+def _log_p(logits: Any, tokens: Any) -> list[float]:
+    return (-torch.nn.functional.cross_entropy(logits, tokens, reduction="none")).tolist()
+
+
 def sample(model: Any, prompts: Prompts, uniforms: Floats, how: Sampling) -> list[list[int]]:
     """Sample a reply to each prompt. `uniforms` has a random number for each reply and token."""
+    return draw(model, prompts, uniforms, how).replies
+
+
+@torch.inference_mode()
+def draw(model: Any, prompts: Prompts, uniforms: Floats, how: Sampling) -> Draws:
+    """`sample`, with the replies' log-probabilities."""
     for way in _with_our_cache, _with_generate:
         try:
-            way(model, prompts, draws := _Draws(uniforms, how))
+            way(model, prompts, draws := Draws(uniforms, how))
         except Exception as error:  # another kind of cache can fail in any way
             if isinstance(error, TrackerError) or is_out_of_memory(error):
                 raise
             continue
         if _agrees(model, prompts, draws):
-            return draws.replies
-    _with_generate(model, prompts, draws := _Draws(uniforms, how), cache=False)
-    return draws.replies
+            return draws
+    _with_generate(model, prompts, draws := Draws(uniforms, how), cache=False)
+    return draws
 
 
-def _with_our_cache(model: Any, prompts: Prompts, draws: _Draws) -> None:
+def _with_our_cache(model: Any, prompts: Prompts, draws: Draws) -> None:
     """Sample in one batch. Equal prompts are computed once, and finished replies are dropped."""
     distinct = {prompt: n for n, prompt in enumerate(dict.fromkeys(prompts))}
     width, device = max(map(len, distinct)), model.device
@@ -95,7 +111,7 @@ def _with_our_cache(model: Any, prompts: Prompts, draws: _Draws) -> None:
         mask = torch.cat([mask, torch.ones_like(ids)], dim=1)
 
 
-def _with_generate(model: Any, prompts: Prompts, draws: _Draws, cache: bool = True) -> None:
+def _with_generate(model: Any, prompts: Prompts, draws: Draws, cache: bool = True) -> None:
     """Sample one prompt at a time, so that nothing is padded."""
 
     def choose(rows: list[int], going: list[int], logits: Any) -> list[int | None]:
@@ -110,7 +126,7 @@ def _with_generate(model: Any, prompts: Prompts, draws: _Draws, cache: bool = Tr
         generate(model, prompt, len(rows), steps, partial(choose, rows, list(rows)), cache)
 
 
-def _agrees(model: Any, prompts: Prompts, draws: _Draws) -> bool:
+def _agrees(model: Any, prompts: Prompts, draws: Draws) -> bool:
     """Check a reply to the most padded prompt, and the one that goes furthest."""
     rows, replies = range(len(prompts))[::-1], draws.replies
     keeps = "logits_to_keep" in signature(model.forward).parameters

@@ -1,17 +1,18 @@
 """Fine-tuning a language model on replies, whole or by LoRA."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
 from tracker.errors import TrackerError
 from tracker.models.inspection import explained
+from tracker.models.likelihoods import Example, reply_logits
 
-Example = tuple[Sequence[int], Sequence[int]]  # the tokens of a prompt, and of its reply
+T = TypeVar("T")
 
 _global_seed = Lock()
 
@@ -44,56 +45,59 @@ def with_lora(model: Any, rank: int, seed: int) -> Any:
             return get_peft_model(model, config).eval()
 
 
-def tune(
+class Schedule(NamedTuple):
+    """The settings of one round's training."""
+
+    learning_rate: float
+    epochs: int
+    batch_size: int
+
+
+def descend(
     model: Any,
-    examples: Sequence[Example],
-    learning_rate: float,
-    epochs: int,
-    batch_size: int,
+    examples: Sequence[T],
+    backward: Callable[[Sequence[T]], float],
+    schedule: Schedule,
     rng: np.random.Generator,
 ) -> float:
-    """Train with a new AdamW, and return the mean loss for a token of a reply.
+    """Train with a new AdamW, and return the summed loss.
 
-    There is no dropout and no weight decay, so only the examples move the model. The gradient's
-    norm is cut at 1.
+    `backward` adds a batch's gradient, and returns its loss. There is no dropout and no weight
+    decay, so only the examples move the model. The gradient's norm is cut at 1.
     """
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, learning_rate, weight_decay=0, fused=True)
-    tokens, total = sum(len(reply) for _, reply in examples), 0.0
-    for _ in range(epochs):
+    optimizer = torch.optim.AdamW(weights, schedule.learning_rate, weight_decay=0, fused=True)
+    total, size = 0.0, schedule.batch_size
+    for _ in range(schedule.epochs):
         order = rng.permutation(len(examples))
-        for first in range(0, len(order), batch_size):
-            loss = reply_loss(model, [examples[n] for n in order[first : first + batch_size]])
-            # Every reply weighs the same, whichever others share its batch.
-            (loss * len(examples) / (tokens * batch_size)).backward()
+        for first in range(0, len(order), size):
+            total += backward([examples[n] for n in order[first : first + size]])
             norm = torch.nn.utils.clip_grad_norm_(weights, 1.0)
-            if not math.isfinite(total := total + loss.item()) or not norm.isfinite():
+            if not math.isfinite(total) or not norm.isfinite():
                 raise TrackerError(
                     "the loss is NaN or infinite, so the training has diverged. Lower "
                     "model.learning_rate"
                 )
             optimizer.step()
             optimizer.zero_grad()
-    return total / (tokens * epochs)
+    return total
+
+
+def tune(
+    model: Any, examples: Sequence[Example], schedule: Schedule, rng: np.random.Generator
+) -> float:
+    """Fit the model to the examples, and return the mean loss for a token of a reply."""
+    tokens = sum(len(reply) for _, reply in examples)
+
+    def backward(batch: Sequence[Example]) -> float:
+        loss = reply_loss(model, batch)
+        # Every reply weighs the same, whichever others share its batch.
+        (loss * len(examples) / (tokens * schedule.batch_size)).backward()
+        return loss.item()
+
+    return descend(model, examples, backward, schedule, rng) / (tokens * schedule.epochs)
 
 
 def reply_loss(model: Any, examples: Sequence[Example]) -> Any:
-    """The summed loss of the replies' tokens. Logits are computed only where there is a loss."""
-    width, device = max(len(prompt) + len(reply) for prompt, reply in examples) - 1, model.device
-    ids = torch.zeros((len(examples), width), dtype=torch.long)
-    present, scored = torch.zeros((2, *ids.shape), dtype=torch.bool)
-    for row, (prompt, reply) in enumerate(examples):
-        end = len(prompt) + len(reply) - 1
-        ids[row, :end] = torch.tensor([*prompt, *reply][:end])
-        present[row, :end], scored[row, len(prompt) - 1 : end] = True, True
-    scored = scored.to(device)
-
-    def only_scored(layer: Any, inputs: tuple[Any]) -> Any:
-        return inputs[0][scored.to(inputs[0].device)][None]
-
-    with model.get_output_embeddings().register_forward_pre_hook(only_scored):
-        output = model(input_ids=ids.to(device), attention_mask=present.to(device), use_cache=False)
-    wanted = torch.tensor(
-        [token for _, reply in examples for token in reply], device=output.logits.device
-    )
-    return torch.nn.functional.cross_entropy(output.logits[0].float(), wanted, reduction="sum")
+    """The summed loss of the replies' tokens."""
+    return torch.nn.functional.cross_entropy(*reply_logits(model, examples), reduction="sum")

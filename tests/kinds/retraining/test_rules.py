@@ -35,10 +35,8 @@ def test_a_solver_that_does_not_converge_fails_the_audit(local, monkeypatch):
     assert "did not converge" in " ".join(local("show", run).stdout.split())
 
 
-@pytest.mark.parametrize(
-    "model", [{"type": "recorded", "path": "t.csv"}, {"type": "transformers", "model": "gpt2"}]
-)
-def test_a_penalty_is_refused_for_a_model_without_likelihoods(local, model):
+def test_a_penalty_is_refused_for_a_model_without_likelihoods(local):
+    model = {"type": "recorded", "path": "t.csv"}
     message = local.refused("launch", write("s.json", LOOP | {"model": model, "kl": 0.1}))
     assert "kl = 0.1" in message and model["type"] in message
 

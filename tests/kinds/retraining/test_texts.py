@@ -264,7 +264,7 @@ def test_training_that_went_otherwise_is_neither_lost_nor_a_conflict(local, spec
     monkeypatch.setattr(
         tuning,
         "tune",
-        lambda model, examples, rate, *rest: tune(model, examples, rate * 1.5, *rest),
+        lambda model, examples, how, rng: tune(model, examples, how._replace(epochs=2), rng),
     )
     monkeypatch.setenv("TRACKER_HOME", "elsewhere")
     User("other.db").launch(spec())
@@ -353,7 +353,7 @@ def test_launching_again_takes_the_new_reward_and_refuses_changed_weights(local,
     again = "launch", "--from", run, "--allow-code", "--mlflow", "off", "--set"
     local(*again, 'groups.short.reward.function="new.py:count"')
     first, second = (r["mean_start"] for r in local.rows("SELECT mean_start FROM group_results"))
-    assert first == -second != 0
+    assert first == pytest.approx(-second) and first != 0
     assert "not every round's weights" not in local(*again, 'keep="all"').stderr
     local.launch(own | {"rounds": 3})
     assert "not every round's weights" in local(*again, 'keep="all"', "--set", "rounds=3").stderr

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -33,6 +34,8 @@ from tracker.store.journal.snapshot import Damaged
 _TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", "replicate_id", *LABELS})
 # An anonymous bundle rewrites names in the spec, of which these columns are hashes.
 _OF_ANONYMOUS = replace(_TOLERANCE, ignored={*_TOLERANCE.ignored, "request_id", "lineage_id"})
+_SOUNDNESS = "round_soundness"
+_Run = TypeVar("_Run", Record, Computed)
 _LOSS = retraining_round.columns.keys()[1:].index("loss")
 
 
@@ -40,6 +43,8 @@ class RetrainingChecker(Checker):
     def disagreement(self, first: Record, second: Record) -> str | None:
         spec = ResolvedRetraining.model_validate(first.spec)
         if not spec.draws:
+            if not all(_SOUNDNESS in each.arrays for each in (first, second)):
+                first, second = _without_soundness(first), _without_soundness(second)
             return between(first, second, _TOLERANCE)
         # Both drew and picked the same, so only their rewards can still differ.
         ours, theirs = (r.arrays.get("sample_reward", np.zeros((0, 4))) for r in (first, second))
@@ -80,6 +85,8 @@ class _Verifier:
         else:
             reason = unscored or "it stores no samples, and its training would not repeat"
             return Check(reason, None, skipped=True)
+        if _SOUNDNESS not in record.arrays:
+            computer = partial(_as_before_soundness, computer)
         if is_old:
             unchecked, found = earlier_release.compare(computer, spec, record, prompts, _TOLERANCE)
             return Check(f"{how}, but for {unchecked} of an earlier release", difference or found)
@@ -106,6 +113,15 @@ class _Verifier:
         except TrackerError as error:
             return str(error), None
         return None, _reward_difference(record.arrays["sample_reward"], again, spec.rewards)
+
+
+def _without_soundness(run: _Run) -> _Run:
+    """A run without the measures that those of earlier releases lack."""
+    return replace(run, arrays={name: x for name, x in run.arrays.items() if name != _SOUNDNESS})
+
+
+def _as_before_soundness(computer: Computer, job: Job, context: Context) -> Computed:
+    return _without_soundness(computer(job, context))
 
 
 def _pick_again(

@@ -11,7 +11,7 @@ from tracker.core.jobs import Computed, Job, identity_of, verdict_rows
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
-from tracker.engine.retraining import audit, texts
+from tracker.engine.retraining import audit, soundness, texts
 from tracker.engine.retraining.baseline import MASS, MASS_AND_MEAN, MEAN, VARIANCE
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
@@ -20,6 +20,7 @@ from tracker.engine.retraining.rounds import Retraining, Trajectory
 from tracker.engine.retraining.uptake import uptake
 from tracker.engine.verdict import Verdict
 from tracker.kinds.landscape.compute.group_rows import group_rows
+from tracker.kinds.retraining.compute import text_records
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.schema import retraining_round, retraining_run, retraining_trace
 
@@ -117,10 +118,14 @@ def of_rounds(
     stored += [(each.t, each.batch, picked[each.t] if picked else each.picked) for each in rounds]
     samples = [row for t, batch, own in stored for row in _samples(t, batch, own, prompts)]
     rewards = np.vstack([_rewards(t, batch) for t, batch, _ in stored])
+    sound = [soundness.measure(each.batch) for each in rounds]
+    clauses = soundness.verdicts(audit.FORM, sound)
+    verdicts = found.rows["verdict"] + verdict_rows(clauses)
     return replace(
         found,
-        rows=found.rows | {"retraining_sample": samples},
-        arrays=found.arrays | {"sample_reward": rewards},
+        audit_ok=found.audit_ok and all(clause.ok for clause in clauses),
+        rows=found.rows | {"retraining_sample": samples, "verdict": verdicts},
+        arrays=found.arrays | {"sample_reward": rewards} | text_records.arrays(rounds, sound),
     )
 
 

@@ -152,6 +152,11 @@ class LearnerType(Strict):
         return {}
 
     @classmethod
+    def dpo_beta(cls, keys: Row) -> float:
+        """DPO's beta if its learner trains on pairs, and 0 if it is fitted to picks."""
+        return 0.0
+
+    @classmethod
     def prompts_of(cls, keys: Row, inputs: Inputs) -> Sequence[str]:
         """The prompts that its batches number, if it has any."""
         return ()

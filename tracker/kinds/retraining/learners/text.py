@@ -13,6 +13,7 @@ from tracker.core.text import count, size
 from tracker.engine.instruments.readings import Asking
 from tracker.engine.retraining.learner import Batch, Learner
 from tracker.errors import InputError, TrackerError
+from tracker.kinds.retraining.learners import dpo
 from tracker.kinds.retraining.learners.base import (
     LearnerType,
     ModelRequest,
@@ -69,6 +70,8 @@ class LanguageModel(LearnerType):
     ] = ()
     temperature: Annotated[Real, Field(ge=1e-3, le=100)] = 1.0
     top_p: Annotated[Real, Field(gt=0, le=1)] = 1.0
+    method: Annotated[Literal["sft", "dpo"], BeforeValidator(dpo.known_method)] = "sft"
+    beta: Annotated[Real, Field(ge=1e-3, le=1e3)] = dpo.BETA
     learning_rate: Annotated[Real, Field(ge=0)] = 1e-4
     epochs: Annotated[Whole, Field(ge=1, le=10_000)] = 1
     batch_size: Annotated[Whole, Field(ge=1)] = 16
@@ -76,7 +79,7 @@ class LanguageModel(LearnerType):
     dtype: Annotated[Literal["float32", "bfloat16"], AnyCase] = "float32"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), AnyCase] = "auto"
 
-    saves = takes_questionnaire = takes_every_core = True
+    saves = has_likelihoods = takes_questionnaire = takes_every_core = True
 
     def resolve(self, planning: Planning, request: ModelRequest) -> ResolvedModel:
         extras.require("hf", "Retraining a language model")
@@ -84,6 +87,7 @@ class LanguageModel(LearnerType):
         settings.SAMPLES.check(
             max(spec.samples, spec.picks or 0) * (spec.rounds + 1), "samples times rounds"
         )
+        top = dpo.top_level_keys(spec) if self.method == "dpo" else {}
         found, folders, outline = self._locate_model(planning)
         chat = bool(outline.tokenizer.chat_template) if self.chat is None else self.chat
         if chat and not outline.tokenizer.chat_template:
@@ -93,7 +97,12 @@ class LanguageModel(LearnerType):
         keys["stop"] = sorted(set(self.stop))
         idle = {} if chat else {"system": "a system message needs a chat template"}
         idle |= {} if spec.real_share else {"real": "real_share is 0"}
-        planning.usage.keys(self.model_fields_set & {"system", "real"}, idle, "model")
+        if self.method == "sft":
+            del keys["method"], keys["beta"]
+            idle["beta"] = 'it belongs to model.method = "dpo"'
+        elif "learning_rate" not in self.model_fields_set:
+            keys["learning_rate"] = dpo.LORA_LEARNING_RATE if self.lora_rank else dpo.LEARNING_RATE
+        planning.usage.keys(self.model_fields_set & {"system", "real", "beta"}, idle, "model")
         keys |= self._texts(planning, bool(spec.real_share), _reads_columns(request))
         prompts = self.prompts_of(keys, planning.inputs)
         if spec.samples < 2 * len(prompts):
@@ -105,11 +114,12 @@ class LanguageModel(LearnerType):
         picks = (
             (spec.picks or spec.samples)
             * self.epochs
+            * (2 if self.method == "dpo" else 1)
             * ((spec.rounds + 1) / 2 if spec.data == "accumulate" else 1)
         )
-        tokens = spec.samples * self.max_tokens + (2 if self.lora_rank else 3) * picks * (
-            longest + self.max_tokens
-        )
+        tokens = spec.samples * (longest + 2 * self.max_tokens) + (
+            2 if self.lora_rank else 3
+        ) * picks * (longest + self.max_tokens)
         job = {
             "memory": _memory(outline, keys),
             "local_only_reason": _FOLDER_IS_LOCAL if folders else None,
@@ -119,6 +129,7 @@ class LanguageModel(LearnerType):
             keys,
             found["model"],
             hints,
+            top=top,
             seconds_each_round=2 * outline.parameters * tokens / _FLOPS,
             job=job,
         )
@@ -221,7 +232,10 @@ class LanguageModel(LearnerType):
             )
         prompts = cls.prompts_of(keys, setting.inputs)
         check_unchanged(hints.get("folder"), keys["revision"])
-        learner = TextLearner(source, keys, prompts, hints["device"], setting.seed, setting.saved)
+        kl, trains = setting.spec.kl, getattr(setting.spec, "rounds", None) != 0
+        learner = TextLearner(
+            source, keys, prompts, hints["device"], setting.seed, setting.saved, kl, trains
+        )
         check_unchanged(hints.get("folder"), keys["revision"])
         if "real" in keys:
             real = setting.inputs[keys["real"]["data"]]
@@ -243,7 +257,12 @@ class LanguageModel(LearnerType):
 
     @classmethod
     def run_columns(cls, keys: Row) -> Row:
-        return {key: keys.get(key) for key in ("learning_rate", "lora_rank")}
+        own = {key: keys.get(key) for key in ("learning_rate", "lora_rank", "beta")}
+        return own | {"method": keys.get("method")}
+
+    @classmethod
+    def dpo_beta(cls, keys: Row) -> float:
+        return keys.get("beta", 0.0)
 
     @classmethod
     def spacing(cls, keys: Row, learner: Any, batch: Batch) -> list[str]:
@@ -272,5 +291,5 @@ def _reads_columns(request: ModelRequest) -> bool:
 
 
 def _memory(outline: Any, keys: Row) -> int:
-    """The bytes of the weights and, if they are all tuned, of their gradients and AdamW's state."""
-    return outline.size(keys["dtype"]) * (1 if keys.get("lora_rank") else 4)
+    """The bytes of the weights. Tuning them all adds gradients, AdamW's state and the start."""
+    return outline.size(keys["dtype"]) * (1 if keys.get("lora_rank") else 5)

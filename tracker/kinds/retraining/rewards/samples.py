@@ -84,6 +84,7 @@ def stored_rounds(
     """Each round of a stored run, with its rewards, and its tokens if they were stored."""
     places = {prompt: n for n, prompt in enumerate(prompts)}
     rewards = record.arrays["sample_reward"]
+    likelihoods = record.arrays.get("sample_likelihood", np.zeros((0, 5)))
     tokens = {
         t: [Tokens(row["spacing"], json.loads(row["ids"])) for row in rows]
         for t, rows in groupby(record.rows.get("sample_tokens", ()), itemgetter("t"))
@@ -98,4 +99,6 @@ def stored_rounds(
             cut_off=None if cut_off[0] is None else np.array(cut_off),
             rewards=rewards[rewards[:, 0] == t, 3].reshape(len(rows), -1),
         )
+        if (own := likelihoods[likelihoods[:, 0] == t]).size:
+            batch = replace(batch, log_p=own[:, 2], log_p0=own[:, 3], log_perplexity=own[:, 4])
         yield t, batch, tokens.get(t)

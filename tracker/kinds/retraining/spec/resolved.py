@@ -1,6 +1,7 @@
 """The resolved spec of a retraining run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from tracker.core.jobs import Inputs, Job, Record
 from tracker.core.resolved import flat_params
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
-from tracker.engine.groups.params import TOP
+from tracker.engine.groups.params import TOP, Curation
 from tracker.engine.retraining.params import Loop
 from tracker.kinds import RETRAINING
 from tracker.kinds.landscape.spec.groups import role
@@ -115,6 +116,9 @@ class ResolvedRetraining(ResolvedCuration):
             unavailable_rule(self.to_json()),
         )
         return next(filter(None, reasons), None)
+
+    def curation(self) -> Curation:
+        return replace(super().curation(), beta=self.learner.dpo_beta(self.model))
 
     def loop(self, recorded_rounds: int = 0) -> Loop:
         """The spec as the engine takes it. A recorded run has no `rounds` of its own."""

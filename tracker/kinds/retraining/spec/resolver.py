@@ -160,7 +160,8 @@ class RetrainingResolver(Resolver):
         found = learner.resolve(self._planning, ModelRequest(groups, spec))
         if not learner.is_table:  # a table counts its own rows
             sizes = partial(learner.prompt_sizes, found.keys, self.inputs, spec.samples)
-            seconds = 2 * step_seconds(spec.rule, sizes, len(groups.specs))  # with the forecast
+            rule = found.top.get("rule", spec.rule)
+            seconds = 2 * step_seconds(rule, sizes, len(groups.specs))  # with the forecast
             found = found._replace(seconds_each_round=found.seconds_each_round + seconds)
         if stamp := LEARNERS.stamp(learner.type):
             stored, secrets = _split_secrets(found.keys)

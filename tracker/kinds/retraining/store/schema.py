@@ -19,6 +19,8 @@ retraining_run = part_of_run(
     *optional(sa.Double, "learning_rate", "uptake", "uptake_noise"),
     *optional(sa.Text, "outcome", "weights_id"),
     *rule_columns(),
+    *optional(sa.Text, "method"),  # NULL for "sft", as in runs that were stored before the key
+    *optional(sa.Double, "beta"),
 )
 
 retraining_trace = part_of_run(
@@ -34,6 +36,14 @@ retraining_round = part_of_run(
     *primary(sa.Integer, "t"),
     *optional(sa.Integer, "n_samples", "n_distinct"),
     *optional(sa.Double, "length_entropy", "share_broken", "loss"),
+    as_array=True,
+)
+
+round_soundness = part_of_run(
+    "round_soundness",
+    *primary(sa.Integer, "t"),
+    *optional(sa.Double, "log_perplexity", "log_perplexity_noise", "kl_from_start", "kl_noise"),
+    *optional(sa.Double, "share_repeated", "share_repeated_ngrams", "mean_words"),
     as_array=True,
 )
 
@@ -57,6 +67,24 @@ sample_reward = part_of_run(
     as_array=True,
 )
 
+sample_likelihood = part_of_run(
+    "sample_likelihood",
+    *primary(sa.Integer, "t", "sample"),
+    *optional(sa.Double, "log_p", "log_p0", "log_perplexity"),
+    part="detail",
+    as_array=True,
+)
+
+# `position` is that of the group that judged the pair, or 0 if the rule's one reward did.
+preference_pair = part_of_run(
+    "preference_pair",
+    *primary(sa.Integer, "t", "pair"),
+    *required(sa.Integer, "position", "chosen_sample", "rejected_sample"),
+    *optional(sa.Double, "margin"),
+    part="detail",
+    as_array=True,
+)
+
 # A language model's token ids as JSON, and the white space that was trimmed from before each text.
 sample_tokens = part_of_run(
     "sample_tokens",
@@ -75,4 +103,7 @@ PARTS = (
     retraining_sample,
     sample_reward,
     sample_tokens,
+    round_soundness,
+    sample_likelihood,
+    preference_pair,
 )

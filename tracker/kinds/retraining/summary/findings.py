@@ -21,6 +21,10 @@ CAUSES = {
         "half or more of the last round's texts have no words, were cut off at max_tokens, or "
         "repeat one word or phrase"
     ),
+    "model_sound": (
+        "the model has degenerated: its last replies repeat themselves, or are gibberish to the "
+        "starting model"
+    ),
     "solver_converged": "the rule's solver did not converge, so picks and forecasts may be wrong",
 }
 _UNDECIDED = (
