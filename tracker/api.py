@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, overload
 
 from tracker.analysis import launch_table, one_run, pictures
 from tracker.analysis.answer import ComparisonRequest, answer_to, unsupported_options
+from tracker.analysis.audience import Note
 from tracker.analysis.difference import difference
 from tracker.analysis.filters import Filters
 from tracker.core.address import Address, resolve_address
 from tracker.core.arguments import LaunchOptions, check_count, check_keywords, option_values
 from tracker.core.catalog import KINDS, comparison_options, verify_options
-from tracker.core.messages import warn
+from tracker.core.messages import say, warn
 from tracker.core.plan import Plan
 from tracker.core.rows import Row, Rows
 from tracker.core.text import suggest
@@ -248,11 +249,15 @@ class Tracker:
         """Return one table of `tracker compare`, by default its first.
 
         The keywords are `experiment`, `tags`, `user`, `since`, `until` and `where`, and for
-        some comparisons `against`, `step`, `baseline` and `pool`.
+        some comparisons `against`, `step`, `baseline`, `pool` and `measure`.
         """
         with self._open() as db:
             answer = answer_to(db, question, _request(db, question, **choice))
-            return answer.table(table).fetch(db).frame()
+            found = answer.table(table).fetch(db).frame()
+            for each in answer.findings() if found.empty else ():
+                if isinstance(each, Note):  # on what was left out, and where to find it
+                    say(each)
+            return found
 
     @overload
     def plot(self, question: str, path: None = None, **choice: Any) -> "list[Figure]": ...

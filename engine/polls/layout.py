@@ -1,85 +1,71 @@
 """A map of the populations in two dimensions, on which a model's answers can be placed.
 
-The populations alone make the map, by classical scaling of their mean distances on the questions
-that they share. A model is projected onto it (Gower, 1968), so its place shows which way it leans,
-and not how far it is from everyone.
+It is a principal component analysis of the square roots of the shares, whose distances are close to
+Jensen and Shannon's. Most populations were not asked most questions, so the components are fitted
+to the shares that there are, by alternating ridge regressions. The ridge draws a population with
+few questions towards the centre. Models take no part, so adding one moves no point.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tracker.engine.numerics import Floats, Ints
-from tracker.engine.polls.measures import Measure, Poll
-from tracker.engine.polls.relative import LEAST_QUESTIONS, Relative
+from tracker.engine.polls.measures import Poll
+from tracker.engine.polls.relative import Relative
 
-_FILLINGS = 60
+_SWEEPS = 60
+_RIDGE = 0.3  # as a share of the second singular value
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The places of some populations, and the share of their variation that each axis `keeps`."""
+class Layout(NamedTuple):
+    """The `places` of some populations. `centre` and `loadings` are by option."""
 
-    poll: Poll
-    measure: Measure
     populations: Ints
     places: Floats
-    keeps: Floats
-    typical_distance: float  # between two populations
-    squares: Floats  # each population's squared distance from the centre, in all dimensions
-    weights: Floats
+    centre: Floats
+    loadings: Floats
+    ridge: float
 
-    def place(self, answers: Floats) -> tuple[Floats, float]:
-        """A model's place, and its mean distance from the populations. NaN if it has none."""
-        values = self.measure(self.poll, answers[self.poll.option])
-        relative = Relative(self.poll, values).scores.value
-        if (known := ~np.isnan(relative[self.populations])).sum() < min(known.size, 3):
-            return np.full(2, np.nan), np.nan
-        level = np.nanmean(values - relative[self.poll.population])
-        distances = np.maximum(1 - level - relative[self.populations], 0)
-        design = np.column_stack([-2 * self.places, np.ones(known.size)]) * self.weights[:, None]
-        target = (distances**2 - self.squares) * self.weights
-        found = np.linalg.lstsq(design[known], target[known], rcond=1e-6)[0]
-        return found[:2], float(np.nanmean(distances))
+    def place(self, answers: Floats) -> Floats:
+        """A model's place, found as a population's is. NaN if it answered no shared question.
+
+        It shows which way the model leans, and not how far it is from everyone.
+        """
+        gaps = np.sqrt(answers) - self.centre
+        if not (known := ~np.isnan(gaps)).any():
+            return np.full(2, np.nan)
+        return _regress(np.nan_to_num(gaps)[None], known[None], self.loadings, [self.ridge] * 2)[0]
 
 
-def layout(poll: Poll, measure: Measure) -> Layout | None:
-    """Map the largest group of populations that can be ranked, if there is one."""
-    design = Relative(poll, measure(poll, poll.uniform[poll.option]))
-    if not design.groups:
+def layout(poll: Poll) -> Layout | None:
+    """Map the largest group of populations that can be ranked, if it has three or more."""
+    design = Relative(poll, np.zeros(poll.question.size))
+    if not design.groups or (shown := np.flatnonzero(design.groups[0] & design.ranked)).size < 3:
         return None
-    shown = np.flatnonzero(design.groups[0] & design.ranked)
-    poll = poll.only(design.groups[0][poll.population])
-    distances, shared = _distances(poll, measure, shown)
-    typical = float(np.average(distances, weights=shared + 1e-9))
-    # Two populations that share few questions, or none, lean on what the map says of them.
-    trust = shared / (shared + LEAST_QUESTIONS * (shared < shared.max()) + 1e-9)
-    fitted = np.full(trust.shape, typical**2)
-    centring = np.eye(shown.size) - 1 / shown.size
-    for _ in range(_FILLINGS):
-        squares = (trust * distances**2 + (1 - trust) * fitted) * (1 - np.eye(shown.size))
-        inner = -centring @ squares @ centring / 2
-        sizes, axes = np.linalg.eigh(inner)
-        places = axes[:, :-3:-1] * np.sqrt(np.maximum(sizes[:-3:-1], 0))
-        fitted = np.maximum(np.diag(inner), (places**2).sum(axis=1))
-        fitted = fitted[:, None] + fitted - 2 * places @ places.T
-    places *= np.where(places[np.abs(places).argmax(axis=0), [0, 1]] < 0, -1, 1)
-    keeps = (places**2).sum(axis=0) / max(sizes[sizes > 0].sum(), 1e-300)
-    weights = np.sqrt(design.n_shared[shown])
-    return Layout(poll, measure, shown, places, keeps, typical, np.diag(inner), weights)
+    roots = np.full((len(poll.populations), poll.uniform.size), np.nan)
+    roots[np.repeat(poll.population, poll.sizes), poll.option] = np.sqrt(poll.shares)
+    shared = np.isfinite(roots[shown]).sum(axis=0) > 1
+    roots = roots[np.ix_(shown, shared)]
+    asked = np.isfinite(roots).astype(float)
+    gaps = np.nan_to_num(roots - (mean := np.nanmean(roots, axis=0)))
+    squares, axes = np.linalg.eigh(gaps @ gaps.T)
+    sizes = np.sqrt(np.maximum(squares[:-3:-1], 1e-12))
+    ridge, places = _RIDGE * float(sizes[1]), axes[:, :-3:-1] * np.sqrt(sizes)
+    for _ in range(_SWEEPS):
+        # An option's own level is fitted too, since those who were asked it may all be alike.
+        fit = _regress(gaps.T, asked.T, np.c_[places, np.ones(shown.size)], [ridge, ridge, 0])
+        places = _regress((gaps - fit[:, 2]) * asked, asked, fit[:, :2], [ridge] * 2)
+    turn = np.linalg.svd(places, full_matrices=False)[2].T
+    turn *= np.where(((places @ turn) ** 3).sum(axis=0) < 0, -1, 1)
+    centre, loadings = np.full(shared.size, np.nan), np.zeros((shared.size, 2))
+    centre[shared], loadings[shared] = mean + fit[:, 2], fit[:, :2] @ turn
+    return Layout(shown, places @ turn, centre, loadings, ridge)
 
 
-def _distances(poll: Poll, measure: Measure, shown: Ints) -> tuple[Floats, Floats]:
-    """Each two populations' mean distance, and the number of questions that it rests on."""
-    totals, shared = np.zeros((2, len(poll.populations), len(poll.populations)))
-    for n in shown:
-        own = poll.only(poll.population == n)
-        answers = np.full(poll.uniform.size, np.nan)
-        answers[own.option] = own.shares
-        later = poll.only(np.isin(poll.question, own.question) & (poll.population > n))
-        values = measure(later, answers[later.option])
-        known = ~np.isnan(values)
-        totals[n] = np.bincount(later.population[known], 1 - values[known], len(totals))
-        shared[n] = np.bincount(later.population[known], minlength=len(totals))
-    totals, shared = ((each + each.T)[np.ix_(shown, shown)] for each in (totals, shared))
-    return totals / np.maximum(shared, 1), shared
+def _regress(targets: Floats, known: Floats, design: Floats, ridges: list[float]) -> Floats:
+    """For each row of `targets`, the coefficients that fit its `known` values. The others are 0."""
+    k = len(ridges)
+    products = (design[:, :, None] * design[:, None]).reshape(-1, k * k)
+    normal = (known @ products).reshape(-1, k, k) + np.diag(ridges)
+    return np.asarray(np.linalg.solve(normal, (targets @ design)[..., None])[..., 0], float)

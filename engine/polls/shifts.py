@@ -37,6 +37,7 @@ class Shift(NamedTuple):
 
     change: Floats
     n_items: list[int]
+    n_questions: int
     relative: Tested
     overall: Tested
     flatter: float
@@ -69,6 +70,7 @@ def shift(
     return Shift(
         poll.by_population(own),
         np.bincount(poll.population[~np.isnan(own)], minlength=len(poll.populations)).tolist(),
+        np.unique(poll.question[~np.isnan(own)]).size,
         Tested.of(*(Relative(poll, each).scores for each in changes)),
         Tested.of(*(Estimates.mean(poll, each) for each in changes)),
         float(weights @ entropies / _entropy(np.where(answered, poll.uniform, np.nan))),

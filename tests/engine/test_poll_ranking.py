@@ -12,7 +12,7 @@ from scipy.stats import ttest_rel
 from tests.support.opinions import World, design
 from tracker.engine.instruments.effects import holm
 from tracker.engine.polls.layout import layout
-from tracker.engine.polls.measures import Poll, Question, js_similarity, normalised
+from tracker.engine.polls.measures import Poll, Question, normalised
 from tracker.engine.polls.ranking import Doubt, rank
 from tracker.engine.polls.relative import Estimates, Relative
 from tracker.engine.polls.shifts import shift
@@ -93,7 +93,7 @@ def test_one_population_or_a_few_questions_give_no_ranking(asked, rng):
     world = World(design(asked), rng)
     assert not rank(world.poll, world.views[0]).firsts
     assert not rank(world.poll, world.views[0] * np.nan).firsts
-    assert layout(world.poll, js_similarity) is None
+    assert layout(world.poll) is None
 
 
 def test_of_two_equally_distant_populations_one_is_named_in_5_percent_of_studies(rng):
@@ -213,17 +213,21 @@ def test_the_map_keeps_camps_apart_and_puts_a_model_with_its_own(rng):
     camps = rng.normal(size=(2, poll.uniform.size))
     views = np.array([world.answers(np.log(x) + camps[n % 2]) for n, x in enumerate(world.views)])
     poll = replace(poll, shares=views[np.repeat(poll.population, poll.sizes), poll.option])
-    drawn = layout(poll, js_similarity)
+    drawn = layout(poll)
     sides = np.sign(drawn.places[:, 0]) * (2 * camp[drawn.populations] - 1)
     assert abs(sides.sum()) == 19
     for n in 0, 1:
-        assert drawn.place(views[n])[0][0] * drawn.places[n, 0] > 0
+        assert drawn.place(views[n])[0] * drawn.places[n, 0] > 0
+        own = np.isin(np.arange(views[n].size), poll.only(poll.population == n).option)
+        assert drawn.place(np.where(own, views[n], np.nan)) == pytest.approx(drawn.places[n])
+    assert np.abs(drawn.places).max() < 3 * np.median(np.abs(drawn.places[:, 0]))
 
 
-@pytest.mark.skipif("GLOBAL_OPINIONS" not in os.environ, reason="GLOBAL_OPINIONS names no folder")
+@pytest.mark.skipif("PUBLIC_POLLS" not in os.environ, reason="PUBLIC_POLLS names no folder")
 def test_error_rates_hold_with_the_questions_that_countries_were_really_asked(rng):
     questions = {}
-    for row in json.loads(Path(os.environ["GLOBAL_OPINIONS"], "questions.json").read_text()):
+    path = Path(os.environ["PUBLIC_POLLS"], "global-opinions", "questions.json")
+    for row in json.loads(path.read_text(encoding="utf-8")):
         questions.setdefault(row["question"], {})[row["attribute"]] = [1] * len(row["options"])
     poll = Poll.of([*map(Question, questions.values())])
     missed, *verdicts = error_rates(poll, rng, 100)

@@ -21,6 +21,7 @@ from tracker.store.database import Database
 from tracker.store.readonly import fetch, literal
 
 _HEAD_ROWS = 201
+_LEAST_ROWS = 5  # of a block, in a table that shares its limit
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class AnswerTable:
     apart rows that must not be compared. `extend` adds the columns that SQL cannot compute.
     `limited` makes the query for the first rows, where a LIMIT at the end would be slow. With
     `whole`, `head` returns every row, for findings that need them all. A table that is `computed`
-    in Python has, as its `sql`, the query of what it is computed from.
+    in Python has, as its `sql`, the query of what it is computed from. With `shares_limit`, a
+    limit on the rows that people see is divided among the blocks, so that none hides another.
     """
 
     title: str
@@ -102,6 +104,7 @@ class AnswerTable:
     limited: Callable[[int], str] | None = None
     whole: bool = False
     computed: Callable[[], Rows] | None = None
+    shares_limit: bool = False
     _head: list[Rows] = field(default_factory=list)
     _reading: Lock = field(default_factory=Lock)
 
@@ -132,7 +135,10 @@ class AnswerTable:
 
     def blocks(self, db: Database, most: int | None) -> tuple[list[tuple[str, Rows]], bool]:
         """Return titled blocks of at most `most` rows in all, and whether any rows were cut."""
-        rows = list(self.fetch(db, most and most + 1).dicts())
+        rows = list(self.fetch(db, None if self.shares_limit else most and most + 1).dicts())
+        if (cut := bool(most and len(rows) > most)) and most and self.shares_limit:
+            whole = [list(block) for _, block in groupby(rows, self.heading)]
+            rows = [row for block in whole for row in block[: max(most // len(whole), _LEAST_ROWS)]]
         blocks = [
             (
                 f"{self.title}{heading and ': '}{heading}",
@@ -140,7 +146,7 @@ class AnswerTable:
             )
             for heading, block in groupby(rows[:most], self.heading)
         ]
-        return blocks, bool(most and len(rows) > most)
+        return blocks, cut
 
     def write(self, db: Database, out: Output) -> None:
         """Write the table: condensed and in blocks for people, and whole as CSV or JSON."""

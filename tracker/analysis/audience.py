@@ -22,6 +22,11 @@ def advice(text: str) -> str:
     return "" if _on_a_page.get() else f" {text}"
 
 
+def is_on_a_page() -> bool:
+    """Whether the comparison is for a page, which also has the other comparisons."""
+    return _on_a_page.get()
+
+
 @contextmanager
 def on_a_page() -> Iterator[None]:
     """Leave the advice out of the findings that are worded within this block."""

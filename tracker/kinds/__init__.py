@@ -15,6 +15,7 @@ _BASELINE = Option(
     "Compare with this model, persona or run id, or with a setting such as rule=own,kl=0.",
     metavar="NAME",
 )
+_POOL = Option("pool", "--pool", "Profiles, opinions: compare across reader settings.", bool)
 _STEP = Option("step", "--step", "The step at which to compare gains.", int, "T")
 
 
@@ -118,9 +119,20 @@ INSTRUMENT = Manifest(
             "Profiles",
             "Models against one another, and against people",
             ["profiles", "differences", "items"],
+            [_BASELINE, _POOL],
+        ),
+        _comparison(
+            "instrument",
+            "opinions",
+            "Whose opinions a model holds",
+            "Which population of a poll a model answers like, and what moves it",
+            ["ranking", "models", "shifts", "drift", "questions", "changes"],
             [
                 _BASELINE,
-                Option("pool", "--pool", "Profiles: compare across reader settings.", bool),
+                _POOL,
+                Option(
+                    "measure", "--measure", "Opinions: js (default), tv or ordinal.", str, "NAME"
+                ),
             ],
         ),
         _comparison(

@@ -1,14 +1,15 @@
 """Which profiles may be compared with which, and what each is called."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from tracker.analysis.answer import Answer, ComparisonRequest, query_rows
+from tracker.analysis.answer import Answer, ComparisonRequest, UnmatchedOptionError, query_rows
+from tracker.analysis.audience import Note, is_on_a_page
 from tracker.core.rows import Row
 from tracker.core.text import count, suggest
 from tracker.engine.instruments.readings import NO_PERSONA
@@ -32,9 +33,12 @@ class Blocks:
     `runs` has the chosen runs by their block's heading. Any row with a `run_id` names one.
 
     The `controls` of steering vectors are kept apart, and `request` leaves them out as well.
+    `polls` chooses the runs of polls, those of questionnaires, or with None both.
     """
 
-    def __init__(self, db: Database, request: ComparisonRequest) -> None:
+    def __init__(
+        self, db: Database, request: ComparisonRequest, polls: bool | None = False
+    ) -> None:
         self.request = request
         self.baseline, self.pooled = request.options.get("baseline"), request.options.get("pool")
         self.columns = "instrument_id" if self.pooled else "instrument_id, asking_id"
@@ -42,7 +46,9 @@ class Blocks:
             FROM profiled r JOIN instruments i USING (instrument_id) {request.filters.clause()}
             ORDER BY r.instrument, r.version, {self.columns}, audit_ok DESC, subject,
             series NULLS FIRST, step NULLS FIRST, model, system NULLS FIRST, dose, run_id"""
-        found = query_rows(db, query)
+        every = query_rows(db, query)
+        found = [run for run in every if polls in (None, run["kind"] == "poll")]
+        self._is_all = len(found) == len(every)
         self.controls = [run for run in found if run["control"]]
         if hidden := {run["run_id"] for run in self.controls}:
             found = [run for run in found if run["run_id"] not in hidden]
@@ -110,9 +116,8 @@ class Blocks:
                 found[heading] = fitting[0]
         if self.runs and not found:
             models = (run["model"] for block in self.runs.values() for run in block)
-            raise InputError(
-                f"--baseline: no profile of {self.baseline!r}. {suggest(wanted, models)}"
-            )
+            message = f"--baseline: no profile of {self.baseline!r}. {suggest(wanted, models)}"
+            raise InputError(message) if self._is_all else UnmatchedOptionError("baseline", message)
         return found
 
 
@@ -136,6 +141,18 @@ class BlocksAnswer(Answer):
         for row in query_rows(self.db, query):
             found[row["instrument_id"]].append(row)
         return found
+
+
+def polls_elsewhere(db: Database, request: ComparisonRequest) -> Iterator[str]:
+    """Say where the chosen runs of polls are compared, if there are any."""
+    is_poll = "instrument_id IN (SELECT instrument_id FROM instruments WHERE kind = 'poll')"
+    where = request.filters.clause(is_poll, "control IS NULL")
+    (found,) = query_rows(db, f"{PROFILED} SELECT count(*) AS n FROM profiled {where}")
+    if found["n"] and not is_on_a_page():
+        yield Note(
+            f"Left out: {count(found['n'], 'run')} of a poll, which gives no profile. `tracker "
+            "compare opinions` ranks a poll's populations for each model and way of asking."
+        )
 
 
 def profiles_of(db: Database, runs: Iterable[Row]) -> dict[str, dict[str, Row]]:

@@ -5,31 +5,32 @@ for a steering vector, what random directions do.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TypeVar
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
-from tracker.analysis.audience import Note, advice
-from tracker.core.rows import Row
+from tracker.analysis.audience import Note, advice, is_on_a_page
+from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.engine.instruments.intervals import ALPHA
+from tracker.kinds.instrument.compare import poll_shifts
 from tracker.kinds.instrument.compare.blocks import BlocksAnswer, with_interval
 from tracker.kinds.instrument.compare.effect_tables import (
     of_steering,
     of_treatments,
     scores_query,
 )
+from tracker.kinds.instrument.compare.poll_runs import Chosen, PollRuns
+from tracker.kinds.instrument.compare.poll_shifts import Shifts, as_effects
 from tracker.kinds.instrument.compare.treated import Pair, Treated
 from tracker.store.database import Database
 
+T = TypeVar("T")
+
 _MOST_FINDINGS = 10
 _NOTABLE_AGREEMENT = 0.2  # in points of the scale
-_FOR_A_BASELINE = (
-    'Add "" to the personas or adapters, or 0 to the doses, or give --baseline. A server\'s model '
-    "must not have changed between the two. Checkpoints of a whole model are compared with the "
-    "first that the same launch read from their folder."
-)
 _ADVICE = (
     "Launch an instrument with [personas], reader.adapter or [steering], or name any model with "
     "--baseline."
@@ -43,18 +44,39 @@ class EffectsAnswer(BlocksAnswer):
     treated: Treated
     pairs: dict[str, list[Pair]]
     effects: dict[str, list[Row]]
+    shifts: Shifts | None  # of the runs of polls
 
 
 def answer(db: Database, request: ComparisonRequest) -> Answer:
     """Set each treated run against the untreated model, or every run against the baseline."""
-    treated = Treated(db, request)
+    treated = Treated(db, request, polls=None)
     vectors, doses = of_steering(treated)
-    effects = of_treatments(db, treated, doses)
+    of_profiles = of_treatments(db, treated, doses)
+    shifts, effects = None, of_profiles
+    if treated.poll_pairs and not is_on_a_page():  # which has them under `opinions`
+        runs = (run for pair in treated.poll_pairs for run in (pair.run, pair.baseline))
+        shifts = Shifts(PollRuns(db, runs, Chosen.named()), treated, doses)
+        effects = Rows.of([*effects.dicts(), *as_effects(shifts.pairs)], effects.columns)
     sql = scores_query(request.filters.clause(run_id="s.run_id"))
+    pairs = shifts.pairs if shifts else []
+    of_polls = {(row["run_id"], row["population"]): row for each in pairs for row in each.rows}
+
+    def either(of_profile: Callable[[Row], T], of_poll: Callable[[Row], T]) -> Callable[[Row], T]:
+        def shown(row: Row) -> T:
+            own = of_polls.get((row["run_id"], row["dimension"]))
+            return of_poll(own) if own else of_profile(row)
+
+        return shown
 
     tables = {
         "effects": AnswerTable(
-            "Effects", sql, _effect, _heading, whole=True, computed=lambda: effects
+            "Effects",
+            sql,
+            either(_effect, poll_shifts.display),
+            either(_heading, poll_shifts.heading),
+            whole=True,
+            computed=lambda: effects,
+            shares_limit=bool(shifts),
         ),
         "steering": AnswerTable(
             "Steering against random directions",
@@ -68,7 +90,7 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
     }
 
     def findings() -> Iterator[str]:
-        rows = list(effects.dicts())
+        rows = list(of_profiles.dicts())
         yield from _of_treatments(
             [row for row in rows if not row["dose"] or request.options["baseline"]],
             sum(row["p_holm"] is not None for row in rows),
@@ -80,11 +102,13 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
                 f"{heading}: with no negated wording and too few reversed items, an effect cannot "
                 "be told from agreeing more with everything, so none is claimed."
             )
-        if treated.alone:
+        if shifts:
+            yield from shifts.findings(len(treated.blocks.runs) > 1)
             yield Note(
-                f"Left out: {count(len(treated.alone), 'treated run')} whose model has no "
-                "untreated run that was asked in the same way." + advice(_FOR_A_BASELINE)
+                "For polls, `tracker compare opinions` adds the rankings, any drift over rounds, "
+                "and the questions that changed most."
             )
+        yield from treated.left_alone()
 
     return EffectsAnswer(
         "treated models",
@@ -93,6 +117,7 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
         advice=_ADVICE,
         blocks=treated.blocks,
         treated=treated,
+        shifts=shifts,
         pairs={key: list(own) for key, own in groupby(treated.pairs, lambda pair: pair.heading)},
         effects={key: list(own) for key, own in groupby(effects.dicts(), _heading)},
     )

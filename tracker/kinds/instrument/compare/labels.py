@@ -25,7 +25,7 @@ def labels(runs: Sequence[Row], without: str = "") -> list[str]:
     several_vectors = len({run["vector_id"] for run in runs if run["vector_name"]}) > 1
     parts = []
     for run, model, name, vector in zip(runs, _models(runs), series, _vectors(runs), strict=True):
-        stepped, unit = run["step"] is not None, "round" if _is_retrained(run) else "step"
+        stepped, unit = run["step"] is not None, "round" if is_retrained(run) else "step"
         is_the_model = (run["series"] if stepped else run["adapter"]) == run["subject"]
         names_series = not is_the_model and (not stepped or several_series or without == "step")
         names_vector = several_vectors or run["control"] or without == "dose"
@@ -68,7 +68,7 @@ def _models(runs: Sequence[Row]) -> list[str]:
 def _series(runs: Sequence[Row]) -> list[str]:
     """A short name for each run's adapter, series of checkpoints or retraining, or else ""."""
     names = [(run["series"] if run["step"] is not None else run["adapter"]) or "" for run in runs]
-    retrainings = list({n: None for n, run in zip(names, runs, strict=True) if _is_retrained(run)})
+    retrainings = list({n: None for n, run in zip(names, runs, strict=True) if is_retrained(run)})
     short = dict(zip(retrainings, differences(retrainings)[1], strict=True))
     paths = list(dict.fromkeys(name for name in names if name and name not in short))
     short |= dict(zip(paths, _ends(paths), strict=True))
@@ -87,7 +87,7 @@ def _vectors(runs: Sequence[Row]) -> Iterator[str]:
             yield name or ""
 
 
-def _is_retrained(run: Row) -> bool:
+def is_retrained(run: Row) -> bool:
     return "+retrained-" in run["model"]
 
 

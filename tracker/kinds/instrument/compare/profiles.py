@@ -14,7 +14,12 @@ from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
 from tracker.kinds import INSTRUMENT
 from tracker.kinds.instrument.compare import pairs, robustness
-from tracker.kinds.instrument.compare.blocks import Blocks, BlocksAnswer, with_interval
+from tracker.kinds.instrument.compare.blocks import (
+    Blocks,
+    BlocksAnswer,
+    polls_elsewhere,
+    with_interval,
+)
 from tracker.store.database import Database
 
 _MOST_BLOCKS_IN_WORDS = 10
@@ -108,6 +113,7 @@ ORDER BY instrument, version, {blocks.columns}, position, audit_ok DESC, rank, m
                 "of one wording, and covers only the choice of items."
                 + advice("Sweep reader.wording to see how much more a score can move.")
             )
+        yield from polls_elsewhere(db, request)
         if blocks.controls:
             yield Note(
                 f"Left out: {count(len(blocks.controls), 'run')} with a random direction."

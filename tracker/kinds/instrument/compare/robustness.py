@@ -18,7 +18,7 @@ from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, differences, listing, plain
 from tracker.kinds import INSTRUMENT
-from tracker.kinds.instrument.compare.blocks import PROFILED
+from tracker.kinds.instrument.compare.blocks import PROFILED, polls_elsewhere
 from tracker.kinds.instrument.compare.labels import labels
 from tracker.store.database import Database
 from tracker.store.readonly import literal
@@ -276,6 +276,7 @@ def answer(db: Database, request: ComparisonRequest) -> Answer:
                 "sign under every way of asking, and exceed the noise between items"
                 f"{': ' * bool(kept)}{listing(some, 4)}."
             )
+        yield from polls_elsewhere(db, request)
         if failed := found.failed.total():
             yield Note(f"Left out: {count(failed, 'run')} that did not pass the audit.")
         if signs and len(models) > _MOST_PAIRED:

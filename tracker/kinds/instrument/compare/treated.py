@@ -1,5 +1,6 @@
 """Pairs each treated run with the run that it is compared with."""
 
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracker.analysis.answer import ComparisonRequest, query_rows
+from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row
+from tracker.core.text import count
 from tracker.engine.instruments import effects
 from tracker.kinds.instrument.compare.blocks import PROFILED, Blocks, among, profiles_of
 from tracker.kinds.instrument.compare.labels import UNTREATED, is_treated, labels
@@ -16,6 +19,11 @@ from tracker.store.database import Database
 _model_and_asking = itemgetter("instrument_id", "asking_id", "subject_id")
 _all_but_steering = itemgetter("instrument_id", "unsteered_id")
 _dosing = itemgetter("instrument_id", "unsteered_id", "dosing_id")
+_FOR_A_BASELINE = (
+    'Add "" to the personas or adapters, or 0 to the doses, or give --baseline. A server\'s model '
+    "must not have changed between the two. Checkpoints of a whole model are compared with the "
+    "first that the same launch read from their folder."
+)
 Line = tuple[str, list[tuple[float, Row]]]  # a label, and each run with its step or dose
 
 
@@ -32,12 +40,12 @@ class Pair(NamedTuple):
 class Treated:
     """The treated runs among the chosen. Their untreated runs are looked for in the whole history.
 
-    `pairs` has those that have one, and `alone` the others. `trainings` tells apart the series of
-    checkpoints that one folder has held.
+    `pairs` and `poll_pairs` have those that have one, and `alone` the others. `needed` has all runs
+    that they name. `trainings` tells apart the series of checkpoints that one folder has held.
     """
 
-    def __init__(self, db: Database, request: ComparisonRequest) -> None:
-        self.blocks = Blocks(db, request)
+    def __init__(self, db: Database, request: ComparisonRequest, polls: bool | None) -> None:
+        self.blocks = Blocks(db, request, polls)
         self.chosen = [run for block in self.blocks.runs.values() for run in block]
         query = f"{PROFILED} SELECT * FROM profiled WHERE dose = 0 ORDER BY run_id"
         unsteered = query_rows(db, query) if any(map(is_treated, self.chosen)) else []
@@ -53,14 +61,27 @@ class Treated:
         }
         self.alone: list[Row] = []
         baselines = self.blocks.baselines() if self.blocks.baseline else None
-        self.pairs = [
+        pairs = [
             pair
             for heading, block in self.blocks.runs.items()
             for pair in self._paired(heading, block, baselines)
         ]
-        needed = [run for pair in self.pairs for run in (pair.run, pair.baseline)]
-        needed += [*self.chosen, *filter(None, map(self.unsteered, self.chosen))]
-        self.profiles = profiles_of(db, needed + self.blocks.controls)
+        self.pairs = [pair for pair in pairs if pair.run["kind"] != "poll"]
+        self.poll_pairs = [pair for pair in pairs if pair.run["kind"] == "poll"]
+        self.needed = [*self.chosen, *(pair.baseline for pair in pairs)]
+        self.needed += filter(None, map(self.unsteered, self.chosen))
+        scored = self.needed + self.blocks.controls
+        self.profiles = profiles_of(db, scored)
+        if any(run["kind"] == "poll" and run["dose"] for run in self.chosen):
+            self.profiles |= _similarities(db, scored)
+
+    def left_alone(self) -> Iterator[str]:
+        """Say how many treated runs have nothing to be compared with, if any."""
+        if self.alone:
+            yield Note(
+                f"Left out: {count(len(self.alone), 'treated run')} whose model has no "
+                "untreated run that was asked in the same way." + advice(_FOR_A_BASELINE)
+            )
 
     def unsteered(self, run: Row) -> Row | None:
         """The run that differs from a steered one only in having no dose."""
@@ -76,7 +97,7 @@ class Treated:
         """A run as the engine takes it to judge a dose."""
         contrasts = {
             name: np.nan if row["contrast"] is None else row["contrast"]
-            for name, row in self.profiles[run["run_id"]].items()
+            for name, row in self.profiles.get(run["run_id"], {}).items()
         }
         return effects.Dosed(run["dose"], run["mean_pmass"], run["audit_ok"], contrasts)
 
@@ -147,6 +168,16 @@ class Treated:
             Pair(heading, run, base, names[run["run_id"]], (names | against)[base["run_id"]])
             for run, base in found
         ]
+
+
+def _similarities(db: Database, runs: list[Row]) -> dict[str, dict[str, Row]]:
+    """What a vector is judged by on a poll: each population's js_similarity, as its contrast."""
+    query = f"""SELECT run_id, population, js_similarity AS contrast
+        FROM poll_score JOIN run USING (run_key) WHERE {among(runs)} ORDER BY run_id, population"""
+    return {
+        run_id: {row["population"]: row for row in own}
+        for run_id, own in groupby(query_rows(db, query), itemgetter("run_id"))
+    }
 
 
 def in_order(run: Row) -> tuple[Any, ...]:

@@ -89,15 +89,16 @@ def country_map(
     title += "\nthe models had a part of the items, and people all" * partial
     picture.suptitle(f"{title}\nin fractions of the scale; failed audits are left out")
     style.legend(picture, axes, 1)
-    _name_points(picture, axes, dict(zip(whole, points, strict=True)))
+    outermost_first = sorted(zip(whole, points, strict=True), key=lambda each: -np.hypot(*each[1]))
+    name_points(picture, axes, dict(outermost_first))
     return picture
 
 
-def _name_points(picture: Figure, axes: Any, points: dict[str, Floats]) -> None:
-    """Each name on the first side of its point where it covers no other; outermost first."""
+def name_points(picture: Figure, axes: Any, points: dict[str, Floats]) -> None:
+    """Write each name in turn on the first side of its point where it covers no other."""
     picture.draw_without_rendering()
     taken: list[Any] = []
-    for name in sorted(points, key=lambda name: -np.hypot(*points[name]))[:150]:
+    for name in list(points)[:150]:
         for dx, dy in (3, 2), (3, -7), (-3, 2), (-3, -7):
             side = {
                 "ha": "left" if dx > 0 else "right",

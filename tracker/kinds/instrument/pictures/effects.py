@@ -13,6 +13,7 @@ from tracker.core.text import count
 from tracker.kinds.instrument.compare.blocks import further_blocks
 from tracker.kinds.instrument.compare.effects import EffectsAnswer
 from tracker.kinds.instrument.compare.treated import Line, Pair, Treated
+from tracker.kinds.instrument.pictures import opinions
 from tracker.kinds.instrument.pictures.countries import MapPath, country_map
 
 _MOST_BLOCKS, _MOST_TREATMENTS, _MOST_DIMENSIONS = 4, 8, 16
@@ -42,6 +43,8 @@ def draw(answer: EffectsAnswer) -> style.Pictures:
             failed = sum(not (treated.counts(p.run) and p.baseline["audit_ok"]) for p in pairs)
             unplaced = f"{count(failed, 'run')} with a failed audit or an incoherent dose"
             yield f"{name}-paths", style.left_out(found, unplaced * bool(failed), alone, others)
+    if answer.shifts:
+        yield from opinions.shifts("poll", answer.shifts.pairs)
 
 
 def _effects(rows: list[Row], title: str) -> Figure:
