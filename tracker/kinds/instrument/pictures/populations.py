@@ -48,7 +48,9 @@ def population_map(
         note += "; the audit cannot tell" * bool(model["audit"])
         places = {step: found.place(data.answers[run["run_id"]]) for step, run in points}
         _path(axes, n, places, f"{style.words(name, 50)} ({note})", not model["audit"])
-    axes.set(xlabel="first principal component of the populations' answers", ylabel="second component")
+    axes.set(
+        xlabel="first principal component of the populations' answers", ylabel="second component"
+    )
     axes.set(xticks=[], yticks=[])
     axes.margins(0.1)
     picture.suptitle(
