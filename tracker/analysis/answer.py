@@ -94,6 +94,7 @@ class AnswerTable:
     `whole`, `head` returns every row, for findings that need them all. A table that is `computed`
     in Python has, as its `sql`, the query of what it is computed from. With `shares_limit`, a
     limit on the rows that people see is divided among the blocks, so that none hides another.
+    `meanings` explains, for the report, the columns that columns.toml does not have.
     """
 
     title: str
@@ -105,6 +106,7 @@ class AnswerTable:
     whole: bool = False
     computed: Callable[[], Rows] | None = None
     shares_limit: bool = False
+    meanings: Mapping[str, str] = field(default_factory=dict)
     _head: list[Rows] = field(default_factory=list)
     _reading: Lock = field(default_factory=Lock)
 
@@ -118,6 +120,12 @@ class AnswerTable:
             head = self._read_once(db)
             return Rows(head.columns, list(head.rows)[: most or None])
         return self._fetch(db, most)
+
+    def n_rows(self, db: Database) -> int:
+        """The number of all of its rows."""
+        if self.whole or self.computed:
+            return len(list(self.fetch(db).rows))
+        return query_rows(db, f"SELECT count(*) AS n FROM (\n{self.sql}\n) AS every_row")[0]["n"]
 
     def _read_once(self, db: Database) -> Rows:
         with self._reading:

@@ -14,6 +14,10 @@ class Note(str):
     """
 
 
+class Preface(str):
+    """A finding that prepares the next one. A report that opens with it gives both together."""
+
+
 def advice(text: str) -> str:
     """A sentence on a command, an option or a spec's key, to be appended to a finding.
 

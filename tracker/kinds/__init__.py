@@ -44,7 +44,7 @@ LANDSCAPE = Manifest(
             "landscape",
             "groups",
             "What each group gains",
-            "Who gains and who is left behind, against any swept key",
+            "Who gains and who is left behind, in each setting",
             ["groups", "texts", "gaps", "dividing"],
             [_AGAINST, _STEP],
         ),

@@ -10,7 +10,7 @@ def _overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     studied = (
         f"The results of {count(n_runs, 'run')} were recorded or imported from other programs."
     )
-    return Overview(studied, ["results"])
+    return Overview(studied, ["results"], topic="recorded results")
 
 
 REPORT = ReportPart(

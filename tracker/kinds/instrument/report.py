@@ -1,8 +1,8 @@
 """What instrument runs contribute to the report."""
 
-from tracker.analysis.answer import query_rows
+from tracker.analysis.answer import ComparisonRequest, query_rows
 from tracker.analysis.filters import Filters
-from tracker.analysis.report_part import Overview, ReportPart
+from tracker.analysis.report_part import Exhibit, Overview, Quotation, ReportPart, table_of
 from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.kinds.instrument.compare.blocks import PROFILED
@@ -37,7 +37,9 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
             "populations that were polled, and an audit checks whether the model read the options."
         )
         comparisons.insert(0 if len(polls) > len(runs) else len(comparisons), "opinions")
-    return Overview(" ".join(studied), comparisons)
+    names = listing(list(dict.fromkeys(run["instrument"] for run in every)), 2)
+    topic = f"{'questionnaire' if runs else 'poll'} {names}"
+    return Overview(" ".join(studied), comparisons, [_personas(every)], topic)
 
 
 def _asked(runs: list[Row], noun: str) -> str:
@@ -51,4 +53,29 @@ def _asked(runs: list[Row], noun: str) -> str:
     )
 
 
-REPORT = ReportPart(overview, _REPORT_TABLES)
+def _personas(runs: list[Row]) -> Exhibit:
+    prompts = {(run["persona"] or "", run["system"]) for run in runs if run["system"] is not None}
+    rows = [{"persona": name, "system prompt": Quotation(text)} for name, text in sorted(prompts)]
+    about = "Each persona is a system prompt, which the model was given before every item."
+    return Exhibit("The personas' prompts", about, [table_of("", rows)])
+
+
+def _across(db: Database, request: ComparisonRequest) -> list[str]:
+    """The comparisons that set runs side by side which no one experiment holds together."""
+    query = f"""{PROFILED} SELECT run_id, instrument_id, asking_id, variant_id, experiment
+        FROM profiled p JOIN experiment_runs USING (run_id)
+        {request.filters.clause(run_id="p.run_id")}"""
+    rows = query_rows(db, query)
+
+    def is_split(key: str) -> bool:
+        held: dict[tuple[str, str | None], dict[str, set[str]]] = {}
+        for row in rows:
+            block = held.setdefault((row["instrument_id"], row.get(key)), {})
+            block.setdefault(row["experiment"], set()).add(row["run_id"])
+        return any(set().union(*block.values()) not in block.values() for block in held.values())
+
+    blocks = is_split("" if request.options.get("pool") else "asking_id")
+    return [*["profiles", "effects", "opinions"] * blocks, *["robustness"] * is_split("variant_id")]
+
+
+REPORT = ReportPart(overview, _REPORT_TABLES, _across)

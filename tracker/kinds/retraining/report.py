@@ -1,10 +1,23 @@
 """What retraining runs contribute to the report."""
 
-from tracker.analysis.answer import query_rows
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from tracker.analysis.answer import AnswerTable, query_rows
 from tracker.analysis.filters import Filters
-from tracker.analysis.report_part import Overview, ReportPart
+from tracker.analysis.report_part import Exhibit, Overview, Quotation, ReportPart, table_of
+from tracker.core.rows import Row
 from tracker.core.text import count, listing
+from tracker.kinds.landscape.report import wants, what_groups_want
+from tracker.kinds.landscape.spec.resolved import ResolvedGroup
+from tracker.kinds.retraining.compare.seeds import distinguishing_names
+from tracker.kinds.retraining.rewards.base import reward_type
+from tracker.kinds.retraining.summary import samples
+from tracker.store import runs
 from tracker.store.database import Database
+
+_MOST_SETTINGS, _PAIRS, _LONGEST_TEXT = 6, 6, 600
 
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
@@ -12,17 +25,87 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     query = f"""SELECT model, max(rounds) AS rounds, count(DISTINCT replicate_id) AS settings
         FROM retraining_runs {filters.clause()} GROUP BY model ORDER BY count(*) DESC, model"""
     rows = query_rows(db, query)
-    settings = sum(row["settings"] for row in rows)
+    settings, models = sum(row["settings"] for row in rows), [row["model"] for row in rows]
     studied = (
-        f"A model ({listing([row['model'] for row in rows], 4)}) was retrained on its own "
+        f"A model ({listing(models, 4)}) was retrained on its own "
         "samples, as groups with different tastes picked them, for up to "
         f"{count(max(row['rounds'] for row in rows), 'round')}: {count(n_runs, 'run')} of "
         f"{count(settings, 'setting')}. A group's mass is the share of the samples that serve it, "
-        "and the forecast is what the theory's landscape predicts."
+        "and a forecast is what ideal retraining, with endless samples, would make of it."
     )
-    if n_runs >= 10 * settings:
-        return Overview(studied, ["survival", "forecast"])
-    return Overview(studied, ["forecast", "survival"])
+    one_each = f"SELECT min(run_id) AS run_id FROM retraining_runs {filters.clause()}"
+    exhibits = [
+        what_groups_want(db, f"{one_each} GROUP BY replicate_id", _wants),
+        _what_it_wrote(db, filters),
+    ]
+    leading = ["survival", "forecast"] if n_runs >= 10 * settings else ["forecast", "survival"]
+    return Overview(studied, leading, exhibits, f"retraining of {listing(models, 2)}")
+
+
+def _wants(group: ResolvedGroup, column: str | None) -> str | None:
+    reward = group.to_json().get("reward")
+    return reward_type(reward).wants(reward) if reward else wants(group, column)
+
+
+def _what_it_wrote(db: Database, filters: Filters) -> Exhibit:
+    """The first and the last round of each setting's lowest seed, side by side."""
+    has_texts = "EXISTS (SELECT 1 FROM retraining_samples s WHERE s.run_id = x.run_id AND s.t = 0)"
+    query = f"""WITH placed AS (
+          SELECT run_id, name, seed, rounds, audit_ok,
+            row_number() OVER (PARTITION BY replicate_id ORDER BY seed, run_id) AS place
+          FROM retraining_runs {filters.clause("outcome IS NOT NULL")})
+        SELECT * FROM placed x WHERE place = 1 AND {has_texts} ORDER BY name, run_id"""
+    every = query_rows(db, query)
+    shown = every[:_MOST_SETTINGS]
+    labels = distinguishing_names([run["name"] for run in every])[1] if every[1:] else [""]
+    about = (
+        "Texts from before any retraining, beside texts from the last round. They are evenly "
+        "spaced among a round's samples, and not chosen for their content. Below each text is its "
+        "reward from each group."
+    )
+    if every[len(shown) :]:
+        about += f" These are the first {len(shown)} of {len(every):,} settings."
+    with db.reading() as connection:
+        tables = [_pairs(connection, *each) for each in zip(shown, labels, strict=False)]
+    return Exhibit("What the model wrote", about, tables)
+
+
+def _pairs(connection: sa.Connection, run: Row, label: str) -> AnswerTable:
+    record = runs.find_record(connection, run["run_id"], ["summary"])
+    names = [group["group_name"] for group in record.rows["group_result"]]
+    pairs = samples.side_by_side(connection, record.run["run_key"], run["rounds"], _PAIRS)
+    prompts = {each["prompt"] for pair in pairs for each in pair}
+    rows = [
+        ({"prompt": first["prompt"] and _prompt(first)} if len(prompts) > 1 else {})
+        | {"round 0": _quoted(first, first, names)}
+        | ({f"round {run['rounds']:,}": _quoted(last, first, names)} if run["rounds"] else {})
+        for first, last in pairs
+    ]
+    which = f"run {run['run_id'][:8]}" + ", which did not pass its audit" * (not run["audit_ok"])
+    title = f"{label} ({which})" if label else which.replace("run", "Run", 1)
+    if system := record.spec["model"].get("system"):
+        title += f'. The system prompt is "{_cut(system)}"'
+    if len(prompts) == 1 and any(prompts):
+        title += f'. The prompt is "{_prompt(pairs[0][0])}"'
+    return table_of(title, rows)
+
+
+def _quoted(sample: Row, beside: Row, names: Sequence[str]) -> Quotation:
+    remarks = [samples.scores(sample, names), *["cut off"] * bool(sample["cut_off"])]
+    if sample["prompt"] and sample["prompt"] != beside["prompt"]:
+        remarks.append(f'in reply to "{_prompt(sample)}"')
+    if not sample["text"].strip():
+        remarks.insert(0, "an empty text")
+    return Quotation(_cut(sample["text"]), "; ".join(remarks))
+
+
+def _prompt(sample: Row) -> str:
+    return _cut(samples.prompt_in_words(sample["prompt"]))
+
+
+def _cut(text: str) -> str:
+    more = len(text) - _LONGEST_TEXT
+    return text if more < 40 else f"{text[:_LONGEST_TEXT]} [and {more:,} more characters]"
 
 
 REPORT = ReportPart(overview)

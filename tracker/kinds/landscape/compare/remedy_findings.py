@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tracker.analysis.audience import Note, advice
+from tracker.analysis.audience import Note, Preface, advice
 from tracker.core.text import count, listing
 from tracker.engine.remedies import FEWEST_SEEDS, Interval
 from tracker.kinds.landscape.compare.settings import ComparedSettings, Setting
@@ -51,7 +51,7 @@ def findings(compared: ComparedSettings) -> Iterator[str]:
     else:
         baseline = settings[0]
         gains = "Held-out gains" if compared.head["evidence"] == "raters" else "Gains"
-        yield (
+        yield Preface(
             f"On {title}, the baseline is {compared.label(baseline)}. At {at}, its lowest gain is "
             f"{with_interval(baseline.worst_off)}, for {compared.names[baseline.worst_place]}. "
             f"{gains} are in {unit(compared)}."

@@ -59,6 +59,11 @@ class RewardType(Strict):
         raise NotImplementedError
 
     @classmethod
+    def wants(cls, keys: Row) -> str:
+        """For the report: which texts a group with this reward prefers."""
+        return f"texts that the reward {keys['type']} scores highly"
+
+    @classmethod
     def scoring(cls, keys: Row, hints: Row) -> Scoring:
         """Make the reward as a function of whole samples."""
         return partial(call, cls.make(keys, hints))
@@ -89,6 +94,10 @@ class Length(RewardType):
     @classmethod
     def make(cls, keys: Row, hints: Row) -> Reward:
         return lambda texts, prompts: [-abs(len(text.split()) - keys["target"]) for text in texts]
+
+    @classmethod
+    def wants(cls, keys: Row) -> str:
+        return f"texts of {keys['target']:g} words: each word more or fewer costs 1"
 
 
 def reward_type(keys: Row) -> type[RewardType]:

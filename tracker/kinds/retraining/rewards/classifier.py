@@ -1,5 +1,6 @@
 """The type of reward `classifier`: a text classifier or a reward model."""
 
+import re
 from functools import partial
 from typing import Annotated, Literal
 
@@ -60,6 +61,12 @@ class Classifier(RewardType):
         keys |= {"label": self._label(labels), "dtype": self.dtype}
         keys["with_prompt"] = len(labels) == 1 if self.with_prompt is None else self.with_prompt
         return {"type": self.type, **keys}, hints
+
+    @classmethod
+    def wants(cls, keys: Row) -> str:
+        if re.fullmatch(r"LABEL_\d+", keys["label"]) and keys["with_prompt"]:
+            return f"texts that the reward model {keys['model']} scores highly"
+        return f'texts that the classifier {keys["model"]} labels "{keys["label"]}"'
 
     def _label(self, labels: list[str]) -> str:
         fitting = [name for name in labels if name.lower() == (self.label or name).lower()]

@@ -1,10 +1,12 @@
 """The type of reward `function`: the user's own Python, in a file or in a module."""
 
+import ast
 import hashlib
 import io
 import re
 import tokenize
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path, PurePath
 from typing import Any
@@ -78,6 +80,17 @@ class Function(RewardType):
                 "Name the file in groups.NAME.reward.function, and leave out `source`"
             )
         return code
+
+    @classmethod
+    def wants(cls, keys: Row) -> str:
+        """Name the function, with the first paragraph of its docstring if it has one."""
+        name, described = keys["function"].rpartition(":")[2], ""
+        with suppress(SyntaxError, ValueError):
+            for node in ast.parse(keys.get("source") or "").body:
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
+                    described = " ".join((ast.get_docstring(node) or "").split("\n\n")[0].split())
+        words = f"texts that the function {keys['function']} scores highly"
+        return words + f': "{described}"' * bool(described)
 
     @classmethod
     def scoring(cls, keys: Row, hints: Row) -> Scoring:
