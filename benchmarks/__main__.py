@@ -25,6 +25,7 @@ PARTS = (
     "storage",
     "mirror",
     "recording",
+    "importing",
     "polls",
     "questions",
     "reader",

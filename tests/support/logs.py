@@ -71,7 +71,7 @@ def harness_results(model_args="pretrained=org/m,dtype=float16"):
         "results": {
             "exam": {"alias": "exam", "acc,none": 0.5, "acc_stderr,none": "N/A"},
             "subjects": {"alias": " - subjects", " ": " "},
-            "sums": {"alias": "  - sums", "match,strict": 0.25, "match_stderr,strict": 0.02},
+            "sums": {"alias": "  - sums", "match,strict": "0.25", "match_stderr,strict": 0.02},
         },
         "groups": {"exam": {"alias": "exam", "acc,none": 0.5, "acc_stderr,none": "N/A"}},
         "configs": {"sums": {"doc_to_text": "<function text at 0x7f01>", "metadata": {}}},

@@ -398,8 +398,9 @@ def test_old_and_compressed_results_of_the_harness(me):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        (STATE, json.dumps(trainer_state(30))[:-40], "may be cut short"),
-        (STATE, "", "not valid JSON"),
+        (STATE, json.dumps(trainer_state(30))[:-40], "is cut short"),
+        (STATE, "", "is empty"),
+        (STATE, "{,}", "not valid JSON"),
         (STATE, trainer_state(0), "log_history is empty"),
         (STATE, {"log_history": [3]}, "not laid out as its format says"),
         (STATE, {"log_history": [{"step": 1.5, "loss": 1}]}, "whole number"),
@@ -426,7 +427,10 @@ def test_a_folder_names_what_it_does_not_import(me, monkeypatch):
     os.symlink("good", "all/latest"), os.symlink("..", "all/good/up")
     done = me("import", "all", "--mlflow", "off", status=1)
     assert "1 imported, 1 refused" in done.stdout
-    assert "cut/trainer_state.json: this is not valid" in done.stderr and "notes.txt" in done.stderr
+    assert (
+        "cut/trainer_state.json: this file is cut short" in done.stderr
+        and "notes.txt" in done.stderr
+    )
     assert "no log was found" in me.refused(
         "import", "all/good/trainer_state.json", "--only=inspect"
     )

@@ -37,6 +37,11 @@ class Run(NamedTuple):
     failed: bool = False
     audit_ok: bool | None = None
 
+    @property
+    def is_named(self) -> bool:
+        """Whether it has a name of its own. By default, a name spells out the parameters."""
+        return self.name.partition("=")[0] not in self.params
+
 
 @dataclass
 class Setting:
@@ -142,7 +147,7 @@ def _split(runs: Sequence[Run], roles: _Roles) -> Iterator[Setting]:
 def _places(run: Run, seed: str, over: str | None) -> dict[str, str]:
     """A run's folders and its name, without the seed and the time in them."""
     found = {k: str(x) for k, x in run.params.items() if k.rpartition(".")[2] in _PLACES and x}
-    if run.name.partition("=")[0] not in run.params:  # else it only spells out the parameters
+    if run.is_named:
         found[_NAME] = run.name
     named, bare = (
         rf"(?i)(seed[-_= ]?){re.escape(seed)}(?!\d)",
@@ -156,24 +161,31 @@ def _places(run: Run, seed: str, over: str | None) -> dict[str, str]:
 
 
 def _label(settings: Sequence[Setting]) -> None:
-    """Label each setting with the fewest parameters that tell it from the others."""
+    """Label each setting with its runs' name, or with the parameters that tell it apart."""
     several = len({each.experiment for each in settings}) > 1
     by_experiment: dict[str, list[Setting]] = defaultdict(list)
     for each in settings:
         by_experiment[each.experiment].append(each)
     for experiment, own in by_experiment.items():
-        shown = _telling(own)
-        for n, each in enumerate(own):
-            words = [f"{name}={values[n]}" for name, values in shown.items() if values[n]]
-            run = next(iter(each.runs.values()))
-            if not each.seeded and run.name.partition("=")[0] not in run.params:
-                words = [run.name]
-            each.label = " ".join(words) or ("default" if own[1:] else experiment)
+        shown, names = _telling(own), [_given_name(each) for each in own]
+        uses = Counter(names)
+        all_named = bool(own[1:]) and len(uses) == len(own) and None not in uses
+        for n, (each, name) in enumerate(zip(own, names, strict=True)):
+            words = " ".join(f"{key}={values[n]}" for key, values in shown.items() if values[n])
+            if name and (all_named or (not each.seeded and (uses[name] == 1 or not words))):
+                words = name
+            each.label = words or ("default" if own[1:] else experiment)
             if several and each.label != experiment:
                 each.label = f"{experiment}: {each.label}"
     taken = Counter(each.label for each in settings)
     for each in (each for each in settings if taken[each.label] > 1):
         each.label += f" ({next(iter(each.runs.values())).run_id[:8]})"
+
+
+def _given_name(setting: Setting) -> str | None:
+    """The name that all of a setting's runs were given, if they have one."""
+    first, *others = setting.runs.values()
+    return first.name if first.is_named and all(run.name == first.name for run in others) else None
 
 
 def _telling(settings: Sequence[Setting]) -> dict[str, list[str]]:

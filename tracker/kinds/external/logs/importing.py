@@ -83,6 +83,8 @@ def import_logs(
                 if not batch.is_open:
                     raise
                 search.refused.append((log.place, f"{log.place}: {error}"))
+        for clause, names in batch.notes.items():
+            say(f"{f'Each of {len(names):,} logs' if names[1:] else names[0]}: {clause}.")
         _report_unread(search, root, paths, found_any=bool(batch.rows))
         batch.mirror()
     finally:
@@ -120,6 +122,7 @@ class _Batch:
         self, address: Address, experiment: str, root: Path, given: Row, options: LaunchOptions
     ) -> None:
         self.rows: list[Row] = []
+        self.notes: dict[str, list[str]] = {}  # by clause, the runs of which it is said
         self._address, self._experiment, self._root = address, experiment, root
         self._given, self._options = given, options
         self._importer = Importer(options.mlflow != "summary")
@@ -148,9 +151,10 @@ class _Batch:
             notes += log.remarks
         elif twin := next((each for each in self.rows if each["run_id"] == row["run_id"]), None):
             notes.append(f"{row['source']} has nothing that {twin['source']} lacks")
-        for tell, clauses in (warn, warnings), (say, notes):
-            if clauses:
-                tell(f"{outcome.name}: {scrub('; '.join(clauses))}.")
+        if warnings:
+            warn(f"{outcome.name}: {scrub('; '.join(warnings))}.")
+        for clause in notes:
+            self.notes.setdefault(scrub(clause), []).append(outcome.name)
         self.rows.append(row | {"remarks": scrub("; ".join(warnings + notes)) or None})
 
     def _store(self, log: Log, implied: Row, connection: sa.Connection) -> Outcome:

@@ -12,7 +12,7 @@ from tracker import settings
 from tracker.core.rows import Row
 from tracker.core.text import count, digest
 from tracker.errors import InputError
-from tracker.kinds.external.logs.log import Log, parse_json
+from tracker.kinds.external.logs.log import Log, parse_json, typed
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -111,11 +111,11 @@ def _add_results(log: Log, results: Row) -> None:
             own, n = f"{name}.{key}", 1
             while own in log.results:
                 own = f"{name}.{key}.{(n := n + 1)}"
-            log.results[own] = metric.get("value")
+            log.results[own] = typed(metric.get("value"))
         if unscored := score.get("unscored_samples"):
             log.results[f"{name}.unscored_samples"] = unscored
             log.incomplete = f"{name} could not score {count(unscored, 'sample')}"
-    done, total = results.get("completed_samples"), results.get("total_samples")
+    done, total = (typed(results.get(key)) for key in ("completed_samples", "total_samples"))
     if done is not None and total is not None:
         log.results |= {"completed_samples": done, "total_samples": total}
         if done < total:

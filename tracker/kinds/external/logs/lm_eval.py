@@ -32,14 +32,14 @@ def read(path: Path, document: Row) -> Log:
             name = f"{task}.{key.removesuffix(',none').replace(',', '.')}"
             if key in _LABELS:
                 continue
-            if isinstance(value, int | float):
+            if isinstance(value := typed(value), int | float):  # NumPy's may be saved as text
                 log.results[name] = value
             else:
                 unknown.append(name)
     if not log.results:
         raise InputError(f"{path}: no task in it has a result")
     for task, n in (document.get("n-samples") or {}).items():
-        log.results[f"{task}.samples"] = n["effective"]
+        log.results[f"{task}.samples"] = typed(n["effective"])
     log.leave_out("results that are N/A, or not numbers,", unknown)
     if document.get("samples"):
         log.remarks.append("its samples are not imported")

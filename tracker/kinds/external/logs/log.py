@@ -84,16 +84,20 @@ def parse_json(text: str | bytes, source: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
+        at_the_end = error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip()
+        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno:,}"
+        state = "is cut short" if at_the_end else "is not valid JSON"
         raise InputError(
-            f"{source}: this is not valid JSON, and may be cut short "
-            f"({error.msg.removesuffix(' at')} at line {error.lineno:,})"
+            f"{source}: this file {f'{state} ({cause})' if error.doc.strip() else 'is empty'}"
         ) from None
     except RecursionError:
         raise InputError(f"{source}: this is nested too deeply") from None
 
 
-def typed(text: str) -> Any:
-    """A setting that was written as text, as the number, boolean or list that it spells."""
+def typed(text: Any) -> Any:
+    """A value that was written as text, as the number, boolean or list that it spells."""
+    if not isinstance(text, str):
+        return text
     try:
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except (ValueError, RecursionError):

@@ -9,7 +9,7 @@ from tracker.core.rows import Row
 from tracker.core.text import count, digest
 from tracker.errors import InputError
 from tracker.kinds.external.logs import training_args
-from tracker.kinds.external.logs.log import Log, same
+from tracker.kinds.external.logs.log import Log, same, typed
 from tracker.kinds.external.logs.trainer_entries import split_entry
 from tracker.kinds.external.values import as_step
 
@@ -52,7 +52,7 @@ def read(path: Path, state: Row) -> Log:
     log.recorded_as = ((state.get("stateful_callbacks") or {}).get("tracker") or {}).get("run_id")
     log.seconds = log.results.get("train_runtime")
     log.started = path.stat().st_mtime - (log.seconds or 0)
-    done, planned = (as_step(state.get(key) or 0) for key in ("global_step", "max_steps"))
+    done, planned = (_step(state.get(key) or 0) for key in ("global_step", "max_steps"))
     if not log.ended and done < planned:
         log.incomplete = f"the log ends at step {done:,} of {planned:,}"
     return log
@@ -65,7 +65,7 @@ def _add_entries(log: Log, entries: list[Any]) -> None:
         if (step := entry.get("step")) is None:
             without_step += 1
             continue
-        step = step if type(step) is int and abs(step) < 2**63 else as_step(step)
+        step = step if type(step) is int and abs(step) < 2**63 else _step(step)
         points, totals, others = split_entry(entry)
         for name, value in points.items():
             # An evaluation after the end may be of the best checkpoint, and not of the last step.
@@ -80,6 +80,13 @@ def _add_entries(log: Log, entries: list[Any]) -> None:
     log.leave_out("values that are not numbers", skipped)
     if without_step:
         log.remarks.append(f"log_history has {count(without_step, 'item')} without a step")
+
+
+def _step(given: Any) -> int:
+    try:
+        return as_step(typed(given))
+    except InputError:
+        raise InputError(f"the step {given!r:.60} is not a whole number") from None
 
 
 def _arguments(log: Log, path: Path) -> Row:
