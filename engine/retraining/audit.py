@@ -32,7 +32,7 @@ def audit(trajectory: Trajectory, loop: Loop, last: Batch | None = None) -> list
         Verdict(FORM, CLAUSES[0], min(sds) > 0, {"sds": sds}),
         Verdict(FORM, CLAUSES[1], min(masses) > 0, {"masses": masses}),
     ]
-    if trajectory.drawn:
+    if trajectory.drawn and (loop.rounds or not loop.steps):  # a forecast alone learns nothing
         verdicts.append(_uptake_above_noise(trajectory, loop))
     if last and last.texts is not None:
         verdicts.append(_samples_whole(last))

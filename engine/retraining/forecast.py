@@ -1,5 +1,6 @@
 """The forecast of a run: its start, taken as a landscape and iterated by the curation rule."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tracker.engine.groups.params import ENOUGH_ROWS, GONE, Scores
 from tracker.engine.groups.pools import Population, State
-from tracker.engine.groups.rule import rule_for
+from tracker.engine.groups.rule import Rule, rule_for, rule_type
 from tracker.engine.numerics import Floats, logsumexps
 from tracker.engine.retraining.baseline import MASS, MASS_AND_MEAN, Baseline, prompts_of
 from tracker.engine.retraining.curation import curation_of_samples
@@ -50,30 +51,58 @@ class Forecast:
         return np.einsum("tgm,mgh,thm->tm", w, covariances, w).clip(0)
 
 
+def ideal_line(
+    start: Baseline, loop: Loop, scores: Scores, rounds: range, log_ratios: Floats | None = None
+) -> Floats:
+    """The measures of a perfect learner with endless samples, which is `scores` in the first round.
+
+    A KL penalty needs their `log_ratios`, log (p0 / p), unless they are the start's.
+    """
+    return np.array([each for each, _, _ in _steps(start, loop, scores, rounds, log_ratios)])
+
+
 def _iterate(start: Baseline, loop: Loop) -> tuple[Floats, int, float | None]:
-    """Give the measures, the horizon and the error of the rule's solver.
+    """Give the measures, the horizon and the error of the rule's solver."""
+    horizon, rows, shares = loop.rounds, [], loop.curation.shares_at(0)
+    steps = _steps(start, loop, start.scores, range(loop.rounds + 1))
+    for t, (measures, rule, states) in enumerate(steps):
+        rows.append(measures)
+        if t < horizon and not start.exact and rule.effective_rows(states, shares) < ENOUGH_ROWS:
+            horizon = t
+    return np.array(rows), horizon, rule.solver_error
+
+
+def _steps(
+    start: Baseline, loop: Loop, scores: Scores, rounds: range, log_ratios: Floats | None = None
+) -> Iterator[tuple[Floats, Rule, list[State]]]:
+    """Yield each round's measures, with the rule and the masses that give the next.
 
     With `accumulate`, the model is the mean of all steps.
     """
-    atoms, log_start, log_real = _together(start.scores, start.real)
+    real_data = start.real
+    if rounds.start and loop.curation.real_share:
+        real_data = start.real or start.scores
+    atoms, log_now, log_real = _together(scores, real_data)
+    log_start = log_now + np.resize(0.0 if log_ratios is None else log_ratios, log_now.size)
+    # A prompt that has no sample in this round stays as the real data has it.
+    absent = ~np.isin(prompts_of(atoms), prompts_of(scores))
+    log_now, log_start = (np.where(absent, log_real, x) for x in (log_now, log_start))
     population = Population(atoms, start.groups)
-    log_p, real = (
+    log_p, log_p0, real = (
         [x[pool.rows] - logsumexps(x[pool.rows]) for pool in population.pools]
-        for x in (log_start, log_real)
+        for x in (log_now, log_start, log_real)
     )
-    curation = loop.curation if start.real else curation_of_samples(atoms, start, loop)
-    rule, horizon, rows = rule_for(population.pools, curation, log_p), loop.rounds, []
-    for t in range(loop.rounds + 1):
-        rows.append(start.measure(atoms, np.exp(population.log_masses(log_p)))[:, MASS_AND_MEAN])
+    curation = loop.curation if real_data else curation_of_samples(atoms, start, loop)
+    means = [start.means_in(prompts_of(atoms)[pool.rows[:, 0]]) for pool in population.pools]
+    rule = rule_type(curation)(population.pools, curation, log_p0, means if rounds.start else ())
+    for t in rounds:
         states = [State.of(each) for each in log_p]
-        is_open = t < horizon and not start.exact
-        if is_open and rule.effective_rows(states, curation.shares_at(0)) < ENOUGH_ROWS:
-            horizon = t
-        chosen = rule.log_step(states, curation.shares_at(t), first=t == 0)
+        measures = start.measure(atoms, np.exp(population.log_masses(log_p)))
+        yield measures[:, MASS_AND_MEAN], rule, states
+        chosen = rule.log_step(states, curation.shares_at(t), first=t == rounds.start)
         steps = [_mixed(curation.real_share, *pair) for pair in zip(real, chosen, strict=True)]
         earlier = t / (t + 1) if loop.accumulate else 0
         log_p = [_mixed(earlier, *pair) for pair in zip(log_p, steps, strict=True)]
-    return np.array(rows), horizon, rule.solver_error
 
 
 def _limit(start: Baseline, loop: Loop) -> Floats | None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -106,6 +106,27 @@ class Curated:
         times = np.zeros(len(self.samples.items), int)
         np.add.at(times, self.chosen, self.counts)
         return times
+
+
+class Round(NamedTuple):
+    """The samples that were drawn after t fits, and what curators decided on them.
+
+    `measures` has a row for each group: its mass, mean and variance in the samples, and then the
+    mass and mean that curators' picks have in expectation. `loss` is that of the fit before it.
+    Under a KL penalty, `log_ratios` has each sample's log (p0 / p).
+    """
+
+    t: int
+    batch: Batch
+    measures: Floats
+    curated: Curated
+    loss: float | None
+    log_ratios: Floats | None = None
+
+    @property
+    def picked(self) -> Ints:
+        """How often curators chose each sample."""
+        return self.curated.times_chosen()
 
 
 class Learner(ABC):

@@ -6,7 +6,11 @@ import numpy as np
 
 from tracker.engine.groups.params import Curation, Group
 
-_PURPOSES = ("draw", "pick", "real", "fit", "set-up", "whole run")
+_PURPOSES = ("draw", "pick", "real", "fit", "set-up", "whole run", "bands")
+
+LEVEL = 0.9  # the chance that a band is meant to have of holding a measurement
+STEPS, PILOT = 20, 2  # by default, the rounds that bands forecast, and those of the pilot
+MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,9 @@ class Loop:
     """The settings of the loop.
 
     With `accumulate`, each fit is to the picks of all rounds so far.
+
+    Bands for the rounds up to `steps` are made at the start, and after `pilot` rounds. Their prior
+    uses the `effort` of a round's training, as a multiple of the usual, if that is known.
     """
 
     curation: Curation
@@ -24,6 +31,9 @@ class Loop:
     temperature: float = 1.0
     accumulate: bool = False
     seed: int = 0
+    steps: int = 0
+    pilot: int = PILOT
+    effort: float | None = None
 
     def stream(self, t: int, purpose: str) -> np.random.Generator:
         """Random numbers for one purpose in one round, which no other use of the seed can shift."""

@@ -8,10 +8,11 @@ import numpy as np
 
 from tracker.engine.groups.params import Scores
 from tracker.engine.numerics import Floats, Ints, Mask
+from tracker.engine.retraining.bands import Bands, bands
 from tracker.engine.retraining.baseline import MASS_AND_MEAN, Baseline
 from tracker.engine.retraining.curation import Curator
 from tracker.engine.retraining.forecast import Forecast
-from tracker.engine.retraining.learner import Batch, Curated, Learner
+from tracker.engine.retraining.learner import Batch, Curated, Learner, Round
 from tracker.engine.retraining.pairs import PairCurator
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.perfect_learner import PerfectLearner, refilled_basins
@@ -27,25 +28,6 @@ class NotFinite(TrackerError):
     def __init__(self, t: int, group: int) -> None:
         super().__init__(f"a reward of group {group + 1} is infinite or not a number in round {t}")
         self.t, self.group = t, group
-
-
-class Round(NamedTuple):
-    """The samples that were drawn after t fits, and what curators decided on them.
-
-    `measures` has a row for each group: its mass, mean and variance in the samples, and then the
-    mass and mean that curators' picks have in expectation. `loss` is that of the fit before it.
-    """
-
-    t: int
-    batch: Batch
-    measures: Floats
-    curated: Curated
-    loss: float | None
-
-    @property
-    def picked(self) -> Ints:
-        """How often curators chose each sample."""
-        return self.curated.times_chosen()
 
 
 class Trajectory(NamedTuple):
@@ -101,6 +83,7 @@ class Retraining:
         self._make_curator = curator or (PairCurator if loop.curation.beta else Curator)
         self.examples = learner.examples and self._scored(learner.examples, 0)
         self.rounds: list[Round] = []
+        self.bands: list[Bands] = []  # each is made before the next round is drawn
         self._asked: list[Floats] = []
         self._pick_variances: list[Floats] = []  # for one draw
 
@@ -112,8 +95,11 @@ class Retraining:
             batch = self._scored(self._sample(t), t)
             if t == 0:
                 self._begin(batch)
-            curated, n_real, measures = self._curate(batch, t)
-            self.rounds.append(Round(t, batch, measures, curated, loss))
+            ratios = self._learner.log_ratios(batch) if loop.curation.kl else None
+            curated, n_real, measures = self._curate(batch, t, ratios)
+            self.rounds.append(Round(t, batch, measures, curated, loss, ratios))
+            if t in (0, loop.pilot) and t < loop.steps:
+                self.bands.append(bands(self.forecast.start, loop, self.rounds))
             yield self.rounds[-1]
             if not loop.accumulate:
                 training_data.clear()
@@ -170,10 +156,9 @@ class Retraining:
         self._curator = self._make_curator(self.forecast.start, loop)
         self._perfect = PerfectLearner(self.forecast.start, loop)
 
-    def _curate(self, batch: Batch, t: int) -> tuple[Curated, int, Floats]:
+    def _curate(self, batch: Batch, t: int, ratios: Floats | None) -> tuple[Curated, int, Floats]:
         """Give a round's decisions, its number of real examples, and its measures."""
         loop, start, scores = self._loop, self.forecast.start, batch.scores()
-        ratios = self._learner.log_ratios(batch) if loop.curation.kl else None
         chances, rng = self._curator.chances(scores, t, ratios), loop.stream(t, "pick")
         picks = loop.picks if t < loop.rounds else 0  # the last round is not curated
         n_real = rng.binomial(picks, loop.curation.real_share)

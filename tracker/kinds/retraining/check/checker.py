@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from tracker.core.checker import Check, Checker, Verifier
-from tracker.core.jobs import Computed, Computer, Context, Inputs, Job, Record
+from tracker.core.jobs import Computed, Computer, Context, Inputs, Job, Record, attempt
 from tracker.core.rows import Row
-from tracker.core.tolerance import Tolerance, between, recomputed
+from tracker.core.tolerance import Tolerance, between
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.rounds import Retraining
@@ -34,8 +33,6 @@ from tracker.store.journal.snapshot import Damaged
 _TOLERANCE = Tolerance(1e-7, ignored={"model", "weights_id", "replicate_id", *LABELS})
 # An anonymous bundle rewrites names in the spec, of which these columns are hashes.
 _OF_ANONYMOUS = replace(_TOLERANCE, ignored={*_TOLERANCE.ignored, "request_id", "lineage_id"})
-_SOUNDNESS = "round_soundness"
-_Run = TypeVar("_Run", Record, Computed)
 _LOSS = retraining_round.columns.keys()[1:].index("loss")
 
 
@@ -43,9 +40,7 @@ class RetrainingChecker(Checker):
     def disagreement(self, first: Record, second: Record) -> str | None:
         spec = ResolvedRetraining.model_validate(first.spec)
         if not spec.draws:
-            if not all(_SOUNDNESS in each.arrays for each in (first, second)):
-                first, second = _without_soundness(first), _without_soundness(second)
-            return between(first, second, _TOLERANCE)
+            return between(*earlier_release.comparable(first, second), _TOLERANCE)
         # Both drew and picked the same, so only their rewards can still differ.
         ours, theirs = (r.arrays.get("sample_reward", np.zeros((0, 4))) for r in (first, second))
         return _reward_difference(ours, theirs[:, 3], spec.rewards)
@@ -85,13 +80,11 @@ class _Verifier:
         else:
             reason = unscored or "it stores no samples, and its training would not repeat"
             return Check(reason, None, skipped=True)
-        if _SOUNDNESS not in record.arrays:
-            computer = partial(_as_before_soundness, computer)
         if is_old:
             unchecked, found = earlier_release.compare(computer, spec, record, prompts, _TOLERANCE)
             return Check(f"{how}, but for {unchecked} of an earlier release", difference or found)
         allowed = _OF_ANONYMOUS if is_anonymised(record.run["spec"]) else _TOLERANCE
-        difference = difference or recomputed(computer, record.job(), record, allowed)
+        difference = difference or _recomputed(computer, record, allowed)
         return Check(how, difference or _changed_weights(record, batches))
 
     def _score_again(
@@ -115,13 +108,10 @@ class _Verifier:
         return None, _reward_difference(record.arrays["sample_reward"], again, spec.rewards)
 
 
-def _without_soundness(run: _Run) -> _Run:
-    """A run without the measures that those of earlier releases lack."""
-    return replace(run, arrays={name: x for name, x in run.arrays.items() if name != _SOUNDNESS})
-
-
-def _as_before_soundness(computer: Computer, job: Job, context: Context) -> Computed:
-    return _without_soundness(computer(job, context))
+def _recomputed(computer: Computer, stored: Record, allowed: Tolerance) -> str | None:
+    again = attempt(computer, stored.job())
+    fresh = Record({"audit_ok": again.audit_ok}, again.rows, again.arrays)
+    return again.error or between(*earlier_release.comparable(stored, fresh), allowed)
 
 
 def _pick_again(

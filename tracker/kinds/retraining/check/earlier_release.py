@@ -1,7 +1,7 @@
-"""Verifying the parts of a run of result version 1 that today's methods still give.
+"""Verifying the parts of an earlier release's run that today's methods still give.
 
-Its samples, picks, masses and means were mostly computed as they are today. Its audit, its uptake,
-its horizon and the groups that it called kept were not.
+In result version 1, the samples, picks, masses and means were mostly computed as they are today.
+The audit, the uptake, the horizon and the groups that it called kept were not.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +16,7 @@ from tracker.engine.numerics import Floats
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.schema import retraining_trace
 
+_ADDED = {"round_soundness", "forecast_band"}
 _TRACE = retraining_trace.columns.keys()[1:]
 _MASSES = ("mass", "forecast_mass", "one_step_mass", "mass_start", "mass_final")
 _MEANS = ("mean_reward", "var_reward", "forecast_mean", "one_step_mean", "mean_final", "gain_final")
@@ -29,6 +30,24 @@ _OF_GROUPS = (
     "gain_final",
 )
 _OF_SAMPLES = ("text", "prompt", "cut_off", "times_picked")
+
+
+def comparable(first: Record, second: Record) -> tuple[Record, Record]:
+    """Two runs of one identity, without the tables that one is too old to have."""
+    lacking = _ADDED & (first.arrays.keys() ^ second.arrays.keys())
+
+    def shared(record: Record) -> Record:
+        run, rows = record.run, record.rows
+        if "forecast_band" in lacking and any(
+            not x["rounds"] for x in rows.get("retraining_run", ())
+        ):
+            # Before there were bands, even a run of no rounds was audited for its uptake.
+            verdicts = [row for row in rows["verdict"] if row["clause"] != "uptake_above_noise"]
+            run = run | {"audit_ok": all(row["ok"] for row in verdicts)}
+            rows = rows | {"verdict": verdicts}
+        return Record(run, rows, {k: x for k, x in record.arrays.items() if k not in lacking})
+
+    return shared(first), shared(second)
 
 
 def unverifiable_reason(
@@ -62,7 +81,7 @@ def compare(
         "group_result": [column for column in _OF_GROUPS if column not in skipped],
     }
     stored, fresh = (_without(each.rows, each.arrays, skipped) for each in (record, again))
-    return words, again.error or between(stored, fresh, replace(tolerance, only=only))
+    return words, again.error or between(*comparable(stored, fresh), replace(tolerance, only=only))
 
 
 def _basins_differ(

@@ -3,135 +3,48 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
-from typing import NamedTuple
 
-from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
+from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
+from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count
-from tracker.kinds.landscape.compare.families import rounded
+from tracker.kinds.retraining.compare import bands, ideal_line, scores
+from tracker.kinds.retraining.compare.ideal_line import SettingRounds
 from tracker.kinds.retraining.compare.seeds import (
     caveats,
     chosen,
     distinguishing_names,
     named_by_columns,
-    not_passed,
     without_seed,
 )
+from tracker.kinds.retraining.summary.bands import when
 from tracker.store.database import Database
-from tracker.store.readonly import fetch
 
-_MOST_SETTINGS, _CURVE_POINTS = 4, 50
-
-
-class SettingRounds(NamedTuple):
-    """Some rounds of one setting, as rows of the tables `groups` and `variety`."""
-
-    groups: list[Row]
-    variety: list[Row]
-
-    @property
-    def name(self) -> str:
-        return self.groups[0]["name"]
-
-    @property
-    def seeds(self) -> int:
-        return self.groups[0]["seeds"]
-
-    @property
-    def passed_horizon(self) -> int | None:
-        """The forecast's horizon, if the rounds go beyond it."""
-        horizon = self.groups[0]["horizon"]
-        return horizon if horizon < self.groups[-1]["t"] else None
-
-    @property
-    def largest_miss(self) -> Row:
-        """The row of the last round that lies furthest from its forecast."""
-        return max(self.groups, key=lambda row: (row["t"], _miss(row)))
+_CURVE_POINTS = 50
 
 
 @dataclass(frozen=True, kw_only=True)
 class Forecasts(Answer):
-    """`curves` gives every setting, with enough of its rounds to draw it."""
+    """`curves` gives every trained setting, with enough of its rounds to draw it.
+
+    `runs_with_bands` gives the runs whose forecasts were scored, the largest miss first, or else
+    those that no round has tested. `bands_of` gives some runs' bands, and their measurements.
+    """
 
     curves: Callable[[], list[SettingRounds]]
+    runs_with_bands: Callable[[], list[Row]]
+    bands_of: Callable[[Sequence[str]], tuple[list[Row], list[Row]]]
 
-
-def _thinned(points: int) -> str:
-    """A condition that keeps about `points` rounds of each run, with its first and its last."""
-    return f"WHERE (t.t = x.rounds OR t.t % (1 + (x.rounds - 1) / {points}) = 0)" if points else ""
-
-
-def by_group(request: ComparisonRequest, points: int = 0) -> str:
-    """A row for each setting, group and round, with means over the seeds."""
-    return f"""{chosen(request)}, measured AS (
-  SELECT c.replicate_id, g.position, t.t, avg(t.mass) AS mass, min(t.mass) AS mass_least,
-    max(t.mass) AS mass_greatest, avg(t.mass * t.mass) AS square,
-    avg(t.forecast_mass) AS forecast_mass, avg(t.one_step_mass) AS one_step_mass,
-    avg(t.mean_reward) AS mean_reward, avg(t.forecast_mean) AS forecast_mean,
-    avg(t.one_step_mean) AS one_step_mean, min(x.horizon) AS horizon,
-    avg(x.uptake) FILTER (WHERE c.audit <> 'outdated') AS uptake,
-    count(x.uptake) FILTER (WHERE c.audit <> 'outdated') AS seeds_with_uptake
-  FROM chosen c
-  JOIN retraining_runs x USING (run_id)
-  JOIN group_results g USING (run_id)
-  JOIN group_traces t USING (run_id, group_name)
-  {_thinned(points)}
-  GROUP BY c.replicate_id, g.position, t.t
-)
-SELECT s.replicate_id, x.name, s.seeds, g.group_name, m.t, m.mass, m.mass_least, m.mass_greatest,
-  abs(m.square - m.mass * m.mass) AS mass_variance, m.forecast_mass, m.one_step_mass, m.mean_reward,
-  m.forecast_mean, m.one_step_mean, m.horizon, m.uptake, m.seeds_with_uptake,
-  s.n_failed_audit, s.n_cannot_tell, s.n_outdated
-FROM settings s
-JOIN measured m USING (replicate_id)
-JOIN retraining_runs x ON x.run_id = s.run_id
-JOIN group_results g ON g.run_id = s.run_id AND g.position = m.position
-ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, g.position, m.t"""
-
-
-def variety(request: ComparisonRequest, points: int = 0) -> str:
-    """A row for each setting and round."""
-    return f"""{chosen(request)}, measured AS (
-  SELECT c.replicate_id, t.t, avg(t.n_distinct) AS n_distinct,
-    min(t.n_distinct) AS distinct_least, max(t.n_distinct) AS distinct_greatest,
-    avg(t.length_entropy) AS length_entropy, min(t.length_entropy) AS entropy_least,
-    max(t.length_entropy) AS entropy_greatest
-  FROM chosen c JOIN retraining_runs x USING (run_id) JOIN retraining_rounds t USING (run_id)
-  {_thinned(points)}
-  GROUP BY c.replicate_id, t.t
-)
-SELECT s.replicate_id, x.name, s.seeds, m.t, CAST(m.n_distinct AS double precision) AS n_distinct,
-  m.distinct_least, m.distinct_greatest, m.length_entropy, m.entropy_least, m.entropy_greatest
-FROM settings s JOIN measured m USING (replicate_id) JOIN retraining_runs x ON x.run_id = s.run_id
-ORDER BY x.model, x.n_groups, x.samples, x.name, s.replicate_id, m.t"""
-
-
-def _settings(
-    db: Database, request: ComparisonRequest, points: int, renamed: Callable[[Rows], Rows]
-) -> list[SettingRounds]:
-    def by_setting(query: str) -> dict[str, list[Row]]:
-        found = groupby(renamed(fetch(db, query)).dicts(), lambda row: row["replicate_id"])
-        return {own: list(rows) for own, rows in found}
-
-    groups, rounds = by_setting(by_group(request, points)), by_setting(variety(request, points))
-    return [SettingRounds(rows, rounds[own]) for own, rows in groups.items()]
-
-
-def _miss(row: Row) -> float:
-    return abs(row["mass"] - row["forecast_mass"])
-
-
-def representative_settings(settings: Sequence[SettingRounds], most: int) -> list[SettingRounds]:
-    """Choose some settings, evenly spread from the largest miss of a forecast to the smallest."""
-    order = sorted(range(len(settings)), key=lambda n: -_miss(settings[n].largest_miss))
-    ranks = {round(n * (len(order) - 1) / max(most - 1, 1)) for n in range(most)}
-    return [settings[n] for n in sorted(n for rank, n in enumerate(order) if rank in ranks)]
+    def table(self, name: str | None) -> AnswerTable:
+        """People see the scores first, but the main table is the one that every run has rows in."""
+        return super().table(name or "groups")
 
 
 def answer(db: Database, request: ComparisonRequest) -> Forecasts:
-    """Set each round's masses beside both forecasts, and give the variety of its samples."""
+    """Score the stored bands, and set each round's masses beside the ideal line."""
     names = cache(lambda: named_by_columns(db, request))
+    scored = cache(lambda: query_rows(db, scores.by_run(request)))
+    untested = cache(lambda: bands.open_forecasts(db, request))
 
     def renamed(rows: Rows) -> Rows:
         found = [
@@ -139,108 +52,75 @@ def answer(db: Database, request: ComparisonRequest) -> Forecasts:
         ]
         return Rows.of(found, rows.columns)
 
-    def heading(row: Row) -> str:
-        return f"{without_seed(row['name'])} ({count(row['seeds'], 'seed')})"
+    @cache
+    def labels() -> dict[str, str]:
+        query = f"""{chosen(request, untrained=True)}
+SELECT s.replicate_id, x.name FROM settings s JOIN retraining_runs x USING (run_id)"""
+        every = {row["replicate_id"]: row["name"] for row in query_rows(db, query)} | names()
+        shared, own = distinguishing_names(list(every.values()))
+        return dict(zip(every, own if own[1:] else shared.split()[:1], strict=True))
+
+    def label(row: Row) -> str:
+        return labels()[row["replicate_id"]]
 
     def findings() -> Iterator[str]:
-        settings = _settings(db, request, 1, renamed)
-        shown = representative_settings(settings, _MOST_SETTINGS)
-        shared, labels = distinguishing_names([each.name for each in shown])
-        if shown[1:] and shared:
-            yield f"The names of these settings all include: {shared}"
-        for each, name in zip(shown, labels, strict=True):
-            yield _finding(name, each.largest_miss, each.variety)
-        if len(settings) > _MOST_SETTINGS:
-            yield (
-                f"Those are {_MOST_SETTINGS} of {len(settings):,} settings, from the largest miss "
-                "to the smallest."
+        settings = ideal_line.settings(db, request, 1, renamed)
+        yield from scores.findings(scored(), label)
+        yield from bands.findings(db, request, untested(), label)
+        yield from ideal_line.findings(settings, label)
+        if without := bands.settings_without(db, request):
+            yield Note(
+                f"No bands were stored for {count(without, 'setting')}."
+                + advice("To get them, launch again with `steps`, the rounds to forecast.")
             )
-        yield from caveats(db, request) if settings else ()
+        yield from caveats(db, request) if settings or untested() else ()
+
+    def runs_with_bands() -> list[Row]:
+        latest = {run["run_id"]: run for run in reversed(scored()) if run["measure"] == "mass"}
+        runs = sorted(latest.values(), key=scores.miss, reverse=True) or untested()
+        return [run | {"label": label(run)} for run in runs]
+
+    def bands_of(run_ids: Sequence[str]) -> tuple[list[Row], list[Row]]:
+        forecasts = query_rows(db, bands.query(request, run_ids))
+        return forecasts, query_rows(db, bands.measured(run_ids))
+
+    def of_settings(
+        title: str, query: Callable[..., str], show: Callable[[Row], Row]
+    ) -> AnswerTable:
+        return AnswerTable(
+            title,
+            query(request),
+            show,
+            lambda row: f"{without_seed(row['name'])} ({count(row['seeds'], 'seed')})",
+            renamed,
+            limited=lambda n: f"{query(request, 10)} LIMIT {n}",
+        )
 
     tables = {
-        "groups": AnswerTable(
-            "Masses",
-            by_group(request),
-            _group,
-            heading,
-            renamed,
-            limited=lambda n: f"{by_group(request, 10)} LIMIT {n}",
+        "scores": AnswerTable(
+            "Scores",
+            scores.by_run(request),
+            scores.display,
+            scores.heading,
+            whole=True,
+            computed=lambda: scores.table(scored(), label),
         ),
-        "variety": AnswerTable(
-            "Variety",
-            variety(request),
-            _variety,
-            heading,
+        "groups": of_settings("Masses", ideal_line.by_group, ideal_line.display_group),
+        "variety": of_settings("Variety", ideal_line.variety, ideal_line.display_variety),
+        "bands": AnswerTable(
+            "Bands",
+            bands.query(request),
+            bands.display,
+            lambda row: f"{row['name']}, made {when(row['made_at'])}",
             renamed,
-            limited=lambda n: f"{variety(request, 10)} LIMIT {n}",
         ),
     }
-    curves = cache(lambda: _settings(db, request, _CURVE_POINTS, renamed))
-    return Forecasts("retraining runs", findings, tables, example="finite-samples", curves=curves)
-
-
-def _finding(name: str, row: Row, ends: list[Row]) -> str:
-    over = (
-        f"the mean of {row['seeds']:,} seeds"
-        if row["seeds"] > 1
-        else "one seed, which is an anecdote"
+    return Forecasts(
+        "retraining runs",
+        findings,
+        tables,
+        example="finite-samples",
+        curves=cache(lambda: ideal_line.settings(db, request, _CURVE_POINTS, renamed)),
+        runs_with_bands=runs_with_bands,
+        bands_of=bands_of,
     )
-    past = (
-        f" (past the forecast's horizon of {row['horizon']:,})" if row["horizon"] < row["t"] else ""
-    )
-    words = (
-        f"{name}: in round {row['t']:,}, the largest miss is for {row['group_name']}, with a mass "
-        f"of {row['mass']:.2f} against a forecast of {row['forecast_mass']:.2f}{past}; that is "
-        f"{over}."
-    )
-    # The seeds that have an uptake are not a fair sample of all, so a few of them say little.
-    if (told := row["seeds_with_uptake"]) == row["seeds"]:
-        words += f" The uptake is {row['uptake']:z.2f}."
-    elif 2 * told > row["seeds"]:
-        words += f" The uptake is {row['uptake']:z.2f} in the {told:,} seeds that have one."
-    first, last = ends[0], ends[-1]
-    before, now = (f"{each['n_distinct']:,.0f}" for each in (first, last))
-    words += (
-        f" Distinct samples {f'stay at {now}' if before == now else f'go from {before} to {now}'}"
-    )
-    if first["length_entropy"] is not None:
-        words += (
-            f", and the entropy of their length goes from {first['length_entropy']:.2f} to "
-            f"{last['length_entropy']:.2f}"
-        )
-    # Leaving them out would hide the very misses that this comparison is for.
-    return f"{words}." + (f" These include {others}." if (others := not_passed([row])) else "")
-
-
-def _span(row: Row, low: str, high: str, form: str) -> str | None:
-    return (
-        f"{row[low]:{form}} to {row[high]:{form}}"
-        if row["seeds"] > 1 and row[low] is not None
-        else None
-    )
-
-
-def _group(row: Row) -> Row:
-    def three(key: str) -> float | None:
-        return None if row[key] is None else round(row[key], 3)
-
-    return {
-        "group": row["group_name"],
-        "round": row["t"],
-        "mass": three("mass"),
-        "over seeds": _span(row, "mass_least", "mass_greatest", ".2f"),
-        "from the start": three("forecast_mass"),
-        "one step": three("one_step_mass"),
-        "mean reward": rounded(row["mean_reward"]),
-        "its forecast": rounded(row["forecast_mean"]),
-    }
-
-
-def _variety(row: Row) -> Row:
-    return {
-        "round": row["t"],
-        "distinct samples": rounded(row["n_distinct"]),
-        "over seeds": _span(row, "distinct_least", "distinct_greatest", ","),
-        "length entropy": rounded(row["length_entropy"]),
-        "its range": _span(row, "entropy_least", "entropy_greatest", ".2f"),
-    }

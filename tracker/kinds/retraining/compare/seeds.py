@@ -19,17 +19,19 @@ NOT_PASSED = {
 }
 
 
-def chosen(request: ComparisonRequest) -> str:
+def chosen(request: ComparisonRequest, untrained: bool = False) -> str:
     """A WITH clause that gives the `chosen` runs, and their `settings`.
 
     Two machines can give two runs with one seed, and one of them is then chosen. A run's `audit` is
-    passed, failed, undecided, or outdated if an upgrade marked it.
+    passed, failed, undecided, or outdated if an upgrade marked it. A run of no rounds is only a
+    forecast, so it is left out unless the `untrained` are asked for.
     """
+    own = ["outcome IS NOT NULL", *["rounds > 0"] * (not untrained)]
     return f"""\
 WITH one_each AS (
   SELECT replicate_id, seed, min(run_id) AS run_id, count(*) AS copies
   FROM retraining_runs
-{indent(request.filters.clause("outcome IS NOT NULL"), "  ")}
+{indent(request.filters.clause(*own), "  ")}
   GROUP BY replicate_id, seed
 ), chosen AS (
   SELECT c.replicate_id, c.run_id, c.copies, CASE
@@ -68,7 +70,7 @@ def without_seed(name: str) -> str:
 
 def named_by_columns(db: Database, request: ComparisonRequest) -> dict[str, str]:
     """By `replicate_id`, new names for settings of one name whose groups read different columns."""
-    query = f"""{chosen(request)}
+    query = f"""{chosen(request, untrained=True)}
 SELECT s.replicate_id, r.name, g.group_name, g.column_name
 FROM settings s JOIN runs r USING (run_id) JOIN group_results g USING (run_id)
 WHERE g.column_name IS NOT NULL ORDER BY g.position"""

@@ -1,6 +1,6 @@
 """Computing a retraining job, in the way that its type of model allows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,15 +11,18 @@ from tracker.core.jobs import Computed, Context, Inputs, Job
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.numerics import Floats
+from tracker.engine.retraining.bands import Bands
 from tracker.engine.retraining.baseline import Baseline
 from tracker.engine.retraining.curation import Curator, RecordedCurator
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
-from tracker.engine.retraining.rounds import NotFinite, Retraining
+from tracker.engine.retraining.rounds import NotFinite, Retraining, Trajectory
 from tracker.engine.retraining.table import TableLearner
+from tracker.engine.retraining.table_bands import table_bands
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.retraining.compute import records
+from tracker.kinds.retraining.compute.band_records import with_bands
 from tracker.kinds.retraining.compute.training import Training, round_points
 from tracker.kinds.retraining.learners.recorded import RecordedRounds
 from tracker.kinds.retraining.rewards.base import Scoring
@@ -38,7 +41,7 @@ class RetrainingComputer:
 
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
-        self._table: tuple[Row, Kernel] | None = None  # the last spec without its seed
+        self._table: tuple[Row, Kernel, list[Bands]] | None = None  # by the spec without its seed
         self._rewards: dict[str, Scoring] = {}
         self._untrained: dict[str, list[Reading]] = {}
 
@@ -87,13 +90,26 @@ class RetrainingComputer:
             assert scores
             if not (finite := np.isfinite(scores.rewards).all(axis=1)).all():
                 raise NotFinite(0, int(finite.argmin()))
-            self._table = others, Kernel(Baseline(scores, loop, exact=True), loop)
-        if (kernel := self._table[1]).applies:
-            return records.of_trajectory(job, spec, loop, kernel.run(loop))
-        learner = TableLearner(kernel.forecast.start.scores)
-        retraining = Retraining(learner, own_rewards, loop, forecast=kernel.forecast)
-        trajectory = run_all(retraining, loop, context, _group_names(job, spec)).trajectory()
-        return records.of_trajectory(job, spec, loop, trajectory)
+            start, bands = Baseline(scores, loop, exact=True), []
+            if loop.steps:
+                ahead = replace(loop, rounds=loop.steps)
+                bands = [table_bands(ahead, partial(_table_run, Kernel(start, ahead)))]
+            self._table = others, Kernel(start, loop), bands
+        _, kernel, bands = self._table
+        run = partial(run_all, loop=loop, context=context, names=_group_names(job, spec))
+        found = records.of_trajectory(job, spec, loop, _table_run(kernel, loop, run))
+        return with_bands(found, bands, kernel.forecast.start)
+
+
+def _table_run(
+    kernel: "Kernel", loop: Loop, run: Callable[[Retraining], object] = list
+) -> Trajectory:
+    if kernel.applies:
+        return kernel.run(loop)
+    learner = TableLearner(kernel.forecast.start.scores)
+    retraining = Retraining(learner, own_rewards, replace(loop, steps=0), forecast=kernel.forecast)
+    run(retraining)
+    return retraining.trajectory()
 
 
 def _of_recorded(

@@ -21,6 +21,7 @@ from tracker.engine.retraining.uptake import uptake
 from tracker.engine.verdict import Verdict
 from tracker.kinds.landscape.compute.group_rows import group_rows
 from tracker.kinds.retraining.compute import text_records
+from tracker.kinds.retraining.compute.band_records import with_bands
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.schema import retraining_round, retraining_run, retraining_trace
 
@@ -112,6 +113,7 @@ def of_rounds(
     found = of_trajectory(
         job, spec, loop, retraining.trajectory(made), rounds[-1].batch, **by_round
     )
+    found = with_bands(found, retraining.bands, retraining.forecast.start)
     if not has_texts:
         return found
     stored: list[Any] = [(REAL, retraining.examples, None)] if retraining.examples else []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracker.engine.numerics import Floats
-from tracker.engine.retraining.rounds import Round
+from tracker.engine.retraining.learner import Round
 from tracker.engine.retraining.soundness import Soundness
 
 

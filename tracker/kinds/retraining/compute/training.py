@@ -13,9 +13,10 @@ from tracker.core.messages import say
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
 from tracker.engine.retraining.baseline import MASS, MEAN, Baseline
-from tracker.engine.retraining.rounds import Retraining, Round
+from tracker.engine.retraining.learner import Round
+from tracker.engine.retraining.rounds import Retraining
 from tracker.kinds.instrument.questionnaire import Questionnaire
-from tracker.kinds.retraining.compute import records
+from tracker.kinds.retraining.compute import band_records, records
 from tracker.kinds.retraining.learners.base import Setting
 from tracker.kinds.retraining.rewards.base import reward_type
 from tracker.kinds.retraining.rewards.rescoring import change_of
@@ -77,6 +78,9 @@ class Training:
                 if is_new or (each.t == done - 1 and self._needs_reading(each.t, journal)):
                     self._save(each.t, learner)
                 context.log(each.t, round_points(each, retraining.forecast.start, score.names))
+                for made in retraining.bands:
+                    if is_new and made.made_at == each.t < self._loop.rounds:
+                        band_records.announce(made, retraining.forecast.start, score.names, context)
                 advance(int(is_new))
         self._saved.finish(self._loop.rounds, journal)
         return retraining

@@ -157,6 +157,11 @@ class LearnerType(Strict):
         return 0.0
 
     @classmethod
+    def effort(cls, keys: Row, picks: int) -> float | None:
+        """How hard a round trains, as a multiple of the usual, for the prior of its bands."""
+        return None
+
+    @classmethod
     def prompts_of(cls, keys: Row, inputs: Inputs) -> Sequence[str]:
         """The prompts that its batches number, if it has any."""
         return ()

@@ -36,6 +36,7 @@ from tracker.specs.validation import AnyCase, Name, Real, Text, Whole
 
 _TABLES = ("prompts", "real")
 _FLOPS = 7e10  # for the estimate: two CPU cores
+_USUAL_TRAVEL = (1e-3, 1e-2)  # a round's steps times the learning rate: tuned whole, and by LoRA
 _FOLDER_IS_LOCAL = "a cluster's workers cannot see a model's folder. Use a model on a hub"
 
 
@@ -263,6 +264,12 @@ class LanguageModel(LearnerType):
     @classmethod
     def dpo_beta(cls, keys: Row) -> float:
         return keys.get("beta", 0.0)
+
+    @classmethod
+    def effort(cls, keys: Row, picks: int) -> float:
+        """AdamW moves each weight by about the learning rate in a step, whatever the loss."""
+        steps = keys["epochs"] * -(-picks // keys["batch_size"])
+        return keys["learning_rate"] * steps / _USUAL_TRAVEL[bool(keys.get("lora_rank"))]
 
     @classmethod
     def spacing(cls, keys: Row, learner: Any, batch: Batch) -> list[str]:

@@ -6,12 +6,10 @@ import numpy as np
 
 from tracker.analysis import style
 from tracker.core.text import count
-from tracker.kinds.retraining.compare.forecast import (
-    Forecasts,
-    SettingRounds,
-    representative_settings,
-)
+from tracker.kinds.retraining.compare.forecast import Forecasts
+from tracker.kinds.retraining.compare.ideal_line import SettingRounds, by_miss
 from tracker.kinds.retraining.compare.seeds import distinguishing_names
+from tracker.kinds.retraining.pictures import bands
 from tracker.kinds.retraining.pictures.columns import columns
 
 _MOST_PANELS, _MOST_GROUPS, _FEW_SEEDS = 4, 8, 10
@@ -22,10 +20,16 @@ _VARIETY = {
 
 
 def draw(answer: Forecasts) -> style.Pictures:
+    """Draw the bands, if any were stored, and the ideal line."""
+    yield from bands.draw(answer)
+    yield from _ideal_line(answer)
+
+
+def _ideal_line(answer: Forecasts) -> style.Pictures:
     """Draw some settings' masses beside their forecasts, and below them the samples' variety."""
-    every = answer.curves()
-    if not (shown := representative_settings(every, style.across(_MOST_PANELS))):
+    if not (every := answer.curves()):
         return
+    shown = by_miss(every, most) if len(every) > (most := style.across(_MOST_PANELS)) else every
     with_texts = any(each.variety[0]["length_entropy"] is not None for each in shown)
     picture = style.figure(5.0 + with_texts)
     heights = [2.2, 1, 1][: 2 + with_texts]
@@ -52,9 +56,7 @@ def draw(answer: Forecasts) -> style.Pictures:
     _explain(grid[0, 0], names, many_seeds, any(each.passed_horizon is not None for each in shown))
     title = f"Measured and forecast: {style.words(shared.partition(' ')[0], 50)}".removesuffix(": ")
     if len(every) > len(shown):
-        title += (
-            f"\n{len(shown)} of {len(every)} settings, spread from the largest miss to the smallest"
-        )
+        title += f"\n{len(shown)} of {len(every)} settings, from the largest miss to the smallest"
     picture.suptitle(title, size=10)
     style.legend(picture, grid[0, 0], 4)
     yield "forecast", picture
@@ -92,7 +94,7 @@ def _explain(axes: Any, names: list[str], many_seeds: bool, has_horizon: bool) -
             markersize=3.5,
             label=style.words(name, 24),
         )
-    axes.plot([], [], "--", color=style.BLACK, linewidth=1, label="forecast from the start")
+    axes.plot([], [], "--", color=style.BLACK, linewidth=1, label="ideal line")
     axes.plot([], [], ":", color=style.BLACK, linewidth=1, label="one-step forecast")
     axes.fill_between(
         [],

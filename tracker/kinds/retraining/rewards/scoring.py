@@ -11,8 +11,7 @@ import numpy as np
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.engine.numerics import Floats
-from tracker.engine.retraining.learner import Batch
-from tracker.engine.retraining.rounds import Round
+from tracker.engine.retraining.learner import Batch, Round
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import LARGEST_REWARD
 from tracker.kinds.retraining.rewards.base import REWARDS, Scoring

@@ -11,7 +11,7 @@ from tracker.core.resolved import flat_params
 from tracker.core.rows import Row
 from tracker.core.text import digest, stored_json
 from tracker.engine.groups.params import TOP, Curation
-from tracker.engine.retraining.params import Loop
+from tracker.engine.retraining.params import MOST_STEPS, PILOT, STEPS, Loop
 from tracker.kinds import RETRAINING
 from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.landscape.spec.resolved import ResolvedCuration, ResolvedGroup, ResolvedInit
@@ -31,7 +31,16 @@ QUESTIONNAIRE_KEYS = (
     "sample_seed",
     "audit",
 )
-_NOT_IN_A_LINEAGE = ("names", "rounds", "draws", "read_every", "reader", *QUESTIONNAIRE_KEYS)
+_NOT_IN_A_LINEAGE = (
+    "names",
+    "rounds",
+    "steps",
+    "pilot",
+    "draws",
+    "read_every",
+    "reader",
+    *QUESTIONNAIRE_KEYS,
+)
 
 
 class ResolvedRetrainedGroup(ResolvedGroup):
@@ -56,6 +65,8 @@ class ResolvedRetraining(ResolvedCuration):
     seed: int
     draws: str | None = None  # a hash of the samples and picks, where training does not repeat
     read_every: int | None = None
+    steps: int | None = None
+    pilot: int = PILOT
 
     dependent_keys: ClassVar = {
         "model.path": ["model.data"],
@@ -126,15 +137,21 @@ class ResolvedRetraining(ResolvedCuration):
             group if group.good is not None or group.top else group._replace(top=TOP)
             for group in self.measured_groups(0.0)
         )
+        rounds = recorded_rounds if self.rounds is None else self.rounds
+        # Bands would cost more than the rounds of a cheap learner, so those get them on request.
+        has_bands = self.rounds == 0 or self.learner.saves or not self.learner.repeats
         return Loop(
             self.curation(),
             groups,
-            recorded_rounds if self.rounds is None else self.rounds,
+            rounds,
             self.samples or 0,
             self.picks or 0,
             self.temperature,
             self.data == "accumulate",
             self.seed,
+            self.steps or (min(max(STEPS, rounds), MOST_STEPS) if has_bands else 0),
+            self.pilot,
+            self.learner.effort(self.model, self.picks or 0),
         )
 
     def make_setting(self, hints: Mapping[str, Any], inputs: Inputs, seed: int = 0) -> Setting:

@@ -17,6 +17,7 @@ from tracker.core.rows import Row
 from tracker.core.secrets import masked
 from tracker.core.text import count
 from tracker.engine.groups.params import TOP
+from tracker.engine.retraining.params import MOST_STEPS, PILOT, STEPS
 from tracker.errors import InputError
 from tracker.kinds import RETRAINING
 from tracker.kinds.instrument.questionnaire import Questionnaire
@@ -72,6 +73,8 @@ class RetrainingSpec(LoopSpec):
     model: Any
     groups: Any
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    steps: Annotated[Whole, Field(ge=1, le=MOST_STEPS)] | None = None
+    pilot: Annotated[Whole, Field(ge=0, lt=MOST_STEPS)] = PILOT
     keep: Annotated[Literal["last", "all", "none"], AnyCase] = "last"
     instrument: Any = None
     read_every: Annotated[Whole, Field(ge=1)] = 1
@@ -133,10 +136,8 @@ class RetrainingResolver(Resolver):
 
     def resolve(self, point: Row) -> Job:
         self._planning.allow_code = self.allow_code
-        if "q" in point or "steps" in point:
-            raise InputError(
-                "a retraining run has [groups] in place of q, and `rounds` in place of steps"
-            )
+        if "q" in point:
+            raise InputError("a retraining run has [groups] in place of q")
         model = point.get("model")
         if isinstance(model, dict) and (known := LEARNERS.get(_type_name(model))):
             point = known.completed(point, self._planning)
@@ -170,7 +171,9 @@ class RetrainingResolver(Resolver):
         groups.note_usage(
             self._usage,
             {k: why for k, why in _REWARD_KEYS.items() if k != learner.group_key_for(learner.type)},
-            math.inf if learner.is_recorded else spec.rounds,
+            math.inf
+            if learner.is_recorded
+            else max(spec.rounds, spec.steps or STEPS * (not spec.rounds)),
             "round",
         )
         keys: Row = {
@@ -185,6 +188,7 @@ class RetrainingResolver(Resolver):
             "samples": spec.samples,
             "picks": spec.picks or spec.samples,
             "data": spec.data,
+            **_forecast_keys(spec, learner),
             "seed": spec.seed,
         } | dict(found.top)
         keys = {key: value for key, value in keys.items() if value is not None}
@@ -275,6 +279,7 @@ class RetrainingResolver(Resolver):
             else {"init": "only a table or a landscape has a start to choose"}
         )
         idle |= {} if learner.saves else {"keep": "this type of model has no weights to keep"}
+        idle |= {"pilot": "a table's learner has nothing to estimate"} if learner.is_table else {}
         if spec.instrument is None:
             asking = "read_every", "reader", *QUESTIONNAIRE_KEYS
             idle |= dict.fromkeys(asking, "no instrument is named")
@@ -288,6 +293,27 @@ class RetrainingResolver(Resolver):
             self._lacking_weights.add(job.identity)
         job = job._replace(hints={**job.hints, "weights_id": found.weights_id})
         return with_keys(job, {"draws": found.draws}) if found.draws else job
+
+
+def _forecast_keys(spec: RetrainingSpec, learner: LearnerType) -> Row:
+    """The resolved `steps` and `pilot`. Either one asks a cheap learner for bands."""
+    given, steps = spec.model_fields_set, spec.steps
+    if steps and "rounds" not in given and not learner.is_recorded:
+        raise InputError(
+            "a retraining run has `rounds` in place of steps, which here says only how far to "
+            "forecast. Give `rounds` too: 0 makes a forecast with no training"
+        )
+    if "pilot" not in given:
+        return {"steps": steps}
+    reach = steps or min(max(STEPS, spec.rounds), MOST_STEPS)
+    if spec.pilot >= reach:
+        raise InputError(
+            f"pilot = {spec.pilot} leaves no round to forecast, since the forecast ends at round "
+            f"{reach}. Raise `steps`"
+        )
+    is_cheap = learner.repeats and not learner.saves
+    pilot = None if learner.is_table or spec.pilot == PILOT else spec.pilot
+    return {"steps": reach if is_cheap else steps, "pilot": pilot}
 
 
 def _type_name(model: Row) -> str:

@@ -47,6 +47,15 @@ round_soundness = part_of_run(
     as_array=True,
 )
 
+forecast_band = part_of_run(
+    "forecast_band",
+    *primary(sa.Integer, "made_at", "t", "position"),
+    *optional(sa.Double, "mass_low", "mass_median", "mass_high"),
+    *optional(sa.Double, "gain_low", "gain_median", "gain_high", "chance_worse_off"),
+    *optional(sa.Double, "mass_ideal", "gain_ideal"),
+    as_array=True,
+)
+
 # A file of real examples is kept here too, as round -1, so that forecasts need no reward again.
 retraining_sample = part_of_run(
     "retraining_sample",
@@ -100,6 +109,7 @@ PARTS = (
     group_result,
     retraining_trace,
     retraining_round,
+    forecast_band,
     retraining_sample,
     sample_reward,
     sample_tokens,

@@ -8,6 +8,7 @@ from tracker.core.summary import undecided
 from tracker.core.text import count
 from tracker.kinds.landscape.summary import wording
 from tracker.kinds.retraining.learners.base import learner_type
+from tracker.kinds.retraining.summary import bands
 
 CAUSES = {
     "rewards_finite_and_varied": (
@@ -35,12 +36,16 @@ _ANECDOTE = "One seed is an anecdote"
 
 
 def headline(
-    run: Row, groups: Sequence[Row], not_passed: Sequence[Row], n_samples: int | None
+    run: Row,
+    groups: Sequence[Row],
+    not_passed: Sequence[Row],
+    n_samples: int | None,
+    outlook: Sequence[Row],
 ) -> Row:
     """Add its `finding`, and the columns behind that, to a row of `retraining_run`.
 
     `not_passed` has the run's rows of `verdict` that are not ok. `n_samples` is the size of its
-    last round.
+    last round. `outlook` has the last rows of its latest forecast with bands, if it has one.
     """
     reasons = {verdict["clause"]: undecided(verdict) for verdict in not_passed}
     clauses = [clause for clause in CAUSES if clause in reasons]
@@ -52,6 +57,9 @@ def headline(
         "unsampled_groups": wording.some(unsampled) or None,
         "failed_clauses": " ".join(each for each in clauses if not reasons[each]) or None,
         "undecided_clauses": " ".join(each for each in clauses if reasons[each]) or None,
+        "forecast": bands.forecast(outlook)
+        if outlook and outlook[0]["t"] > run["rounds"]
+        else None,
     }
     return row | {"finding": _finding(row, groups, n_samples)}
 
@@ -69,6 +77,8 @@ def _caveat(run: Row) -> str:
 def _outcome(run: Row) -> str:
     if run["outcome"] is None:
         return "the audit fails: a reward is not finite at the start, so nothing was trained"
+    if not run["rounds"] and run["forecast"]:
+        return f"nothing was trained{_audit(run)}"
     if run["lost_groups"]:
         return f"the last round has no sample for {run['lost_groups']}{_audit(run)}"
     if run["unsampled_groups"]:
@@ -83,6 +93,8 @@ def _finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
     """What a run found, with each group's share of the last round's `n_samples`."""
     if run["outcome"] is None or not n_samples:
         return gist(run)
+    if not run["rounds"] and run["forecast"]:
+        return f"{run['forecast']}{_audit(run)}{_caveat(run)}"
     first = next((group for group in groups if group["mass_final"]), None)
     bound = f"mass under {_percent(mass_bound(n_samples))}, with 95% confidence"
 

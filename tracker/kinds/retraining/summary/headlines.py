@@ -8,12 +8,16 @@ import sqlalchemy as sa
 
 from tracker.core.headlines import Headlines
 from tracker.core.rows import Row
+from tracker.core.text import count, sentence
 from tracker.kinds.landscape.store.group_schema import group_result
 from tracker.kinds.retraining.learners.base import learner_type
-from tracker.kinds.retraining.store.schema import retraining_round, retraining_run
+from tracker.kinds.retraining.store.schema import forecast_band, retraining_round, retraining_run
+from tracker.kinds.retraining.summary import bands
 from tracker.kinds.retraining.summary.findings import gist, headline
 from tracker.store import runs
 from tracker.store.schema import verdict
+
+_MOST_FORECASTS = 6
 
 
 class RetrainingHeadlines(Headlines):
@@ -22,12 +26,13 @@ class RetrainingHeadlines(Headlines):
     columns = (
         *("model_type", "seed", "rounds", "outcome", "uptake", "uptake_noise", "horizon"),
         *("replicate_id", "masses_final", "lost_groups", "unsampled_groups"),
-        *("failed_clauses", "undecided_clauses"),
+        *("failed_clauses", "undecided_clauses", "forecast"),
     )
 
     def __init__(self) -> None:
         super().__init__()
         self._seeds: Counter[str] = Counter()
+        self._forecasts: dict[str, Row] = {}  # by setting, its first run that looks ahead
 
     def read(self, connection: sa.Connection, keys: Sequence[int]) -> dict[int, Row]:
         def by_run(table: sa.Table, *where: sa.ColumnElement[bool]) -> dict[int, list[Row]]:
@@ -39,29 +44,63 @@ class RetrainingHeadlines(Headlines):
 
         groups, not_passed = by_run(group_result), by_run(verdict, ~verdict.c.ok)
         sizes = {key: row.n_samples for key, row in last_rounds(connection, keys).items()}
+        outlooks = _outlooks(connection, keys)
         return {
-            key: headline(run, groups[key], not_passed[key], sizes.get(key))
+            key: headline(run, groups[key], not_passed[key], sizes.get(key), outlooks[key])
             for key, (run,) in by_run(retraining_run).items()
         }
 
     def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
-        return "masses_final", "uptake"
+        return ("masses_final", "uptake") if any(row["rounds"] for row in rows) else ()
 
     def gist(self, row: Row) -> str:
         return row["finding"] if row["error"] else gist(row)
 
     def add(self, row: Row) -> Row:
-        if row["outcome"] and not learner_type(row["model_type"]).is_recorded:
+        if row["forecast"]:
+            self._forecasts.setdefault(row["replicate_id"], row)
+        if row["outcome"] and row["rounds"] and not learner_type(row["model_type"]).is_recorded:
             self._seeds[row["replicate_id"]] += 1
         return super().add(row)
 
     def sentences(self) -> Iterator[str]:
         yield from super().sentences()
+        told = [self.example[words] for words, n in self.counts.items() if n == 1]
+        ahead = [row for row in self._forecasts.values() if row["rounds"] or row not in told]
+        for row in ahead[:_MOST_FORECASTS]:
+            yield sentence(f"{row['forecast']} ({row['run_id'][:8]}, {self.short(row['name'])})")
+        if rest := len(ahead[_MOST_FORECASTS:]):
+            yield f"`tracker compare forecast --table bands` has {count(rest, 'more setting')}."
+        if any(
+            not row["rounds"]
+            for row in self._forecasts.values()
+            if not learner_type(row["model_type"]).is_table
+        ):
+            yield (
+                "With no training, the bands rest on a general prior of how fast models learn. "
+                "Launch again with rounds = 2 to estimate that for this model."
+            )
         if max(self._seeds.values(), default=0) == 1:
             yield (
                 "Each setting has a single seed, which is an anecdote. With seed = [0, 1, 2] and "
                 "more, `tracker compare survival` gives each group's chance of being kept."
             )
+
+
+def _outlooks(connection: sa.Connection, keys: Sequence[int]) -> dict[int, list[Row]]:
+    """By run, each group's row for the last round of the latest forecast."""
+    own, other, group = forecast_band.c, forecast_band.alias().c, group_result.c
+    last = sa.select(sa.func.max(other.t)).where(other.run_key == own.run_key, other.made_at == 0)
+    query = (
+        sa.select(forecast_band, group.group_name)
+        .join(group_result, (group.run_key == own.run_key) & (group.position == own.position))
+        .where(own.t == last.scalar_subquery())
+        .order_by(own.position)
+    )
+    found = defaultdict(list)
+    for row in runs.among(connection, query, own.run_key, keys):
+        found[row.run_key].append(row._asdict())
+    return defaultdict(list, {key: bands.outlook(rows) for key, rows in found.items()})
 
 
 def last_rounds(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Any]:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section, Summary, thinned, with_audit
+from tracker.core.text import sentence
 from tracker.engine.groups.params import ENOUGH_ROWS
 from tracker.kinds.landscape.summary import groups as of_groups
 from tracker.kinds.landscape.summary import wording
@@ -19,6 +20,7 @@ from tracker.kinds.retraining.store.schema import (
     retraining_sample,
     retraining_trace,
 )
+from tracker.kinds.retraining.summary import bands
 from tracker.kinds.retraining.summary.findings import CAUSES, headline
 from tracker.kinds.retraining.summary.headlines import last_rounds
 from tracker.models.sources import CONFIG, round_folder
@@ -46,7 +48,8 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     key = record.run["run_key"]
     sizes = last_rounds(connection, [key]).get(key)
     not_passed = [each for each in verdicts if not each["ok"]]
-    row = headline(row, groups, not_passed, sizes and sizes.n_samples)
+    forecasts = bands.of_record(record)
+    row = headline(row, groups, not_passed, sizes and sizes.n_samples, bands.outlook(forecasts))
     metrics = {name: row[name] for name in ("uptake", "horizon")}
     metrics |= of_groups.metrics(groups, ("mass_final", "gain_final", "lost_at"))
     summary = Summary(
@@ -55,6 +58,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS),
             "rounds": _rounds(record, groups),
+            "forecast": bands.section(forecasts),
             "last_samples": _last_samples(connection, key, row["rounds"]),
             "questionnaires": _questionnaires(connection, record.run["run_id"]),
         },
@@ -63,7 +67,11 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         metrics=metrics,
         tags={"outcome": row["outcome"], "replicate_id": row["replicate_id"]},
         marks=[] if record.run["audit_ok"] else [_mark(row)],
-        curves=[*of_groups.curves(record, retraining_trace, _CURVES), *_curves(record)],
+        curves=[
+            *of_groups.curves(record, retraining_trace, _CURVES),
+            *_curves(record),
+            *bands.curves(forecasts),
+        ],
     )
     return with_audit(summary, verdicts, causes=CAUSES, thresholds=_THRESHOLDS)
 
@@ -73,17 +81,19 @@ def _mark(row: Row) -> str:
 
 
 def _remarks(row: Row, groups: Sequence[Row], last: Any) -> Iterator[str]:
-    if row["outcome"] is None:
+    if row["outcome"] is None or (row["forecast"] and not row["rounds"]):
         return
     gains = wording.some([wording.gains(g["group_name"], g["gain_final"]) for g in groups])
     fitted = ", on the fitted rewards" * bool(learner_type(row["model_type"]).caveat)
     yield f"By the last round, {gains}{fitted}."
+    if row["forecast"]:
+        yield sentence(row["forecast"])
     if last and last.n_distinct == 1 < last.n_samples:
         yield f"The model has collapsed: the last {last.n_samples:,} samples are all equal."
     if row["horizon"] < row["rounds"]:
         beyond = f" beyond round {row['horizon']:,}" if row["horizon"] else ""
         yield (
-            f"Round 0 has too few samples for a forecast from the start{beyond}: it would rest on "
+            f"Round 0 has too few samples for the ideal line{beyond}: it would rest on "
             f"fewer than {ENOUGH_ROWS} of them. The one-step forecasts are more reliable."
         )
     if row["weights_id"] and row["rounds"]:
@@ -109,7 +119,7 @@ def _rounds(record: Record, groups: Sequence[Row]) -> Section:
         more = {key: None if math.isnan(x) else round(float(x), 3) for key, x in more.items()}
         rows.append({"t": t, **masses, "n_distinct": int(rounds[t, 2]), **more})
     shown = [key for key in rows[0] if any(row[key] is not None for row in rows)]
-    return Section(rows, shown, "in brackets, the forecast from the start")
+    return Section(rows, shown, "in brackets, the ideal line")
 
 
 def _last_samples(connection: sa.Connection, key: int, t: int) -> Section:
