@@ -52,9 +52,11 @@ def command(
     event files, Inspect's logs and lm-evaluation-harness's results. Importing a log again stores
     nothing new, and a log that has grown replaces its earlier run.
     """
+    from tracker.core.address import resolve_address
     from tracker.core.arguments import LaunchOptions
     from tracker.kinds.external.logs.importing import REFUSED, import_logs
     from tracker.specs.documents import parse_override
+    from tracker.store.database import Database
 
     chosen = LaunchOptions(options.pairs(tag, "--tag"), note, mlflow=mlflow)
     done = import_logs(
@@ -65,5 +67,8 @@ def command(
     parts = ", ".join(f"{n:,} {outcome}" for outcome, n in outcomes.items())
     out.sentence(f"\n{done.experiment}: {count(len(done.rows), 'log')}, {parts}.")
     out.sentence("\nTo look further:")
-    out.sentence(f"  tracker compare results --experiment {quote(done.experiment)} --plot runs.png")
+    tracker = options.program(Database(resolve_address(address)))
+    out.sentence(
+        f"  {tracker} compare results --experiment {quote(done.experiment)} --plot runs.png"
+    )
     return REFUSED in outcomes

@@ -111,6 +111,13 @@ def test_what_makes_a_setting():
     assert sorted_runs(*named) == [[0, 1], [2, 3]]
 
 
+def test_one_seed_in_two_folders_is_not_taken_for_a_repeat(me):
+    for seed, folder, value in (1, "dpo", 0.25), (2, "other", 0.5), (1, "ipo", 0.75):
+        record(me, {"seed": seed, "output_dir": f"out/{folder}"}, results={"win": value})
+    assert [row["mean"] for row in means(me)] == [0.25, 0.5, 0.75]
+    assert "count as different settings: output_dir=dpo;" in said(me)
+
+
 @given(st.lists(st.dictionaries(st.sampled_from("abcde"), st.integers(0, 2)), max_size=8))
 def test_settings_have_different_labels_and_lose_no_run(every):
     runs = [Run(f"{n:08}", "", "e", own | {"seed": n % 3}) for n, own in enumerate(every)]

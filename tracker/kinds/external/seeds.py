@@ -8,8 +8,8 @@ from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from tracker.core.output import cell
 from tracker.core.rows import Row
+from tracker.core.text import cell
 
 _SEED = re.compile(r"(?i)(^|[._/-])(seed|random_state)$")
 # These say where a run was written, which usually differs between seeds.
@@ -53,6 +53,7 @@ class Setting:
     runs: dict[str, Run] = field(default_factory=dict)  # by seed, its newest finished run
     repeats: dict[str, list[Run]] = field(default_factory=dict)  # by seed, its older ones
     failed: set[str] = field(default_factory=set)  # the seeds whose every run failed
+    set_apart: bool = False  # whether only a folder or a name parts it from runs of other seeds
     label: str = ""
 
 
@@ -141,6 +142,9 @@ def _split(runs: Sequence[Run], roles: _Roles) -> Iterator[Setting]:
             setting.runs[seed] = run
     for setting in parts.values():
         setting.failed -= setting.runs.keys()
+        setting.set_apart = len(setting.runs) == 1 < len(set(values)) and bool(
+            {*crossed} - {*names}
+        )
         yield setting
 
 

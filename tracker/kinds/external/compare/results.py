@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from threading import Lock
+from typing import Any
 
 from tracker.analysis.answer import (
     Answer,
@@ -101,7 +102,7 @@ ORDER BY s.key, created_at, s.run_id"""
     @cached_property
     def varying(self) -> set[str]:
         """The series and results that are not the same number throughout."""
-        seen = defaultdict(set)
+        seen: dict[str, set[float | None]] = defaultdict(set)
         for row in self.series:
             seen[row["series"]] |= {row["least"], row["greatest"], row["last"]}
         for row in (row for row in self.values if row["part"] == "result"):
@@ -240,7 +241,7 @@ def _of_series(recorded: Recorded, request: ComparisonRequest) -> Iterator[str]:
         )
 
 
-def _params(rows: list[Row]) -> Iterator[tuple[list[object], Row]]:
+def _params(rows: list[Row]) -> Iterator[tuple[list[Any], Row]]:
     for head, own in groupby(rows, lambda row: [row[key] for key in _HEAD]):
         params = (row for row in own if row["part"] == "param" and row["key"] is not None)
         yield head, {row["key"]: stored_value(row) for row in params}

@@ -96,6 +96,11 @@ def of_seeds(settings: Sequence[Setting], averages: Sequence[Average]) -> Iterat
             "Seeds that end at different steps are averaged at the last step that all of them "
             f"reached: {_some(list(uneven))}."
         )
+    if apart := [each.label for each in settings if each.set_apart]:
+        yield Note(
+            "One seed was run under several names or folders, so these count as different "
+            f"settings: {_some(apart)}." + advice("If those were repeats, void the older runs.")
+        )
     if (alone := sum(not each.seeded for each in settings)) > 1:
         yield Note(
             f"{count(alone, 'run')} have no seed among their parameters, so each stands alone."

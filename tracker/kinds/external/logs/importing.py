@@ -141,7 +141,7 @@ class _Batch:
         _make_storable(log, self._root)
         outcome = self._db.write(partial(self._store, log, implied))
         self._outcomes.append(outcome)
-        row = {"run_id": outcome.run_id, "name": outcome.name, "outcome": outcome.action}
+        row: Row = {"run_id": outcome.run_id, "name": outcome.name, "outcome": outcome.action}
         row |= {"format": log.format, "series": len(log.series), "points": log.n_points}
         row |= {"results": len(log.results), "source": storing.source(log)}
         warnings = [*_warnings(log, outcome), *self._logged_twice(log, row)]

@@ -72,7 +72,8 @@ def trainings(folder: Path, stretches: Iterable[Stretch]) -> Iterator[Log]:
         if not (training := next(fitting, None)) or not training.goes_on_in(stretch):
             found.append(training := _Training(folder, stretch.started))
         training.add(stretch)
-    for n, training in enumerate(found, 1):
+    # A job that ended before it logged anything is no training.
+    for n, training in enumerate([each for each in found if each.log.series] or found[:1], 1):
         log = training.log
         log.leave_out("summaries that are not scalars", training.others)
         if n > 1:

@@ -60,7 +60,7 @@ def _series(recorded: Recorded, series: Measures, results: Measures) -> Any:
     for place, averages in enumerate(panels, 1):
         axes = picture.add_subplot(rows, columns, place, xlabel="step")
         axes.set_title(style.words(averages[0].name, 40), fontsize="medium")
-        axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
+        axes.locator_params("x", integer=True, nbins=5)
         extremes = _extremes(averages)
         for each in (each for each in averages if each.setting.label in (*labels, *extremes)):
             label = each.setting.label
