@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from tracker.api import Launch, Tracker
+    from tracker.callback.trainer import TrackerCallback as TrackerCallback
 
 __all__ = [
     "ConnectionLost",
@@ -36,7 +37,14 @@ def open(url: str | PathLike[str] | None = None) -> Tracker:
 
 
 def __getattr__(name: str) -> Any:
-    """Import `Tracker` and `Launch` on first use, so that the command line starts without them."""
+    """Import the classes on first use, so that the command line starts without them."""
+    if name == "TrackerCallback":  # not in `__all__`, since it needs transformers
+        from tracker.core import extras
+
+        extras.require("hf", "TrackerCallback")
+        from tracker.callback.trainer import TrackerCallback
+
+        return TrackerCallback
     if name not in ("Tracker", "Launch"):
         raise AttributeError(f"module 'tracker' has no attribute {name!r}")
     from tracker import api

@@ -35,7 +35,7 @@ def audit(trajectory: Trajectory, loop: Loop, last: Batch | None = None) -> list
     if trajectory.drawn and (loop.rounds or not loop.steps):  # a forecast alone learns nothing
         verdicts.append(_uptake_above_noise(trajectory, loop))
     if last and last.texts is not None:
-        verdicts.append(_samples_whole(last))
+        verdicts.append(samples_whole(last))
     errors = trajectory.forecast.solver_error, *trajectory.solver_errors
     return verdicts + solver_verdicts(FORM, *errors)
 
@@ -56,7 +56,8 @@ def _uptake_above_noise(trajectory: Trajectory, loop: Loop) -> Verdict:
     return Verdict(FORM, CLAUSES[2], passes[m], evidence)
 
 
-def _samples_whole(last: Batch) -> Verdict:
+def samples_whole(last: Batch) -> Verdict:
+    """The clause that most of the last texts have words, have an end, and do not loop."""
     looping = texts.repetitive(last)
     whole = texts.share(last, ~(looping | texts.broken(last) | texts.wordless(last)))
     evidence = {"share_whole": whole, "share_repetitive": texts.share(last, looping)}

@@ -1,4 +1,4 @@
-"""The pairs of DPO rounds, and the soundness of each round's language model."""
+"""The pairs of DPO rounds, each round's soundness, and the gains of users' own trainings."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -45,6 +45,23 @@ RESULTS = {
         LEFT JOIN group_result g ON g.run_key = x.run_key AND g.position = x.position""",
 }
 
+TRAININGS = {
+    "training_steps": f"""
+        SELECT r.run_id, x.t, x.step, n.n_samples, x.n_prompts, x.design,
+            g.group_name AS worst_group, x.worst_gain, x.worst_gain_low, x.worst_gain_high
+        FROM training_step x {_RUN}
+        JOIN retraining_round n ON n.run_key = x.run_key AND n.t = x.t
+        LEFT JOIN group_result g ON g.run_key = x.run_key AND g.position = x.worst_position""",
+    "training_gains": f"""
+        SELECT r.run_id, x.t, s.step, g.group_name, m.mean_reward, x.gain, x.gain_low, x.gain_high,
+            x.change, x.change_low, x.change_high, x.n_scored, x.n_units
+        FROM training_gain x {_RUN}
+        JOIN training_step s ON s.run_key = x.run_key AND s.t = x.t
+        JOIN group_result g ON g.run_key = x.run_key AND g.position = x.position
+        JOIN retraining_trace m
+            ON m.run_key = x.run_key AND m.t = x.t AND m.position = x.position""",
+}
+
 
 def upgrade() -> None:
     op.add_column("retraining_run", sa.Column("method", sa.Text))
@@ -58,3 +75,22 @@ def upgrade() -> None:
         *columns(sa.Double, "margin"),
     )
     replace_results(RESULTS)
+    _trainings()
+
+
+def _trainings() -> None:
+    part_of_run(
+        "training_step",
+        "t",
+        *columns(sa.Integer, "step", False),
+        *columns(sa.Text, "design", False),
+        *columns(sa.Integer, "n_prompts worst_position"),
+        *columns(sa.Double, "worst_gain worst_gain_low worst_gain_high"),
+    )
+    part_of_run(
+        "training_gain",
+        "t position",
+        *columns(sa.Integer, "n_scored n_units", False),
+        *columns(sa.Double, "change change_low change_high gain gain_low gain_high"),
+    )
+    replace_results(TRAININGS)

@@ -207,6 +207,13 @@ RETRAINING = Manifest(
             "How well the stored forecasts held, round by round",
             ["groups", "scores", "bands", "variety"],
         ),
+        _comparison(
+            "retraining",
+            "gains",
+            "What your own training did for each group",
+            "Each group's gain during a training by TRL or another method",
+            ["gains", "curves", "steps"],
+        ),
     ],
     sources={"remedies": "tracker.kinds.retraining.compare.gain_source:RetrainingGains"},
     verify_options=[

@@ -21,7 +21,7 @@ from tracker.kinds import EXTERNAL
 from tracker.kinds.external import exits, ranks
 from tracker.kinds.external.resuming import Resume
 from tracker.kinds.external.session import Session, Unrecorded, warn_not_stored
-from tracker.kinds.external.store import CHECK, FILE, RESULT
+from tracker.kinds.external.store import CHECK, CHILD, FILE, RESULT
 from tracker.kinds.external.values import (
     as_points,
     as_step,
@@ -190,6 +190,11 @@ class Recording:
                 self._warn(f"file {name}", f"{file} replaces the file that was attached as {name}.")
             journal.add_parts({FILE + name: text})
             self._file_sizes[name] = len(copy)
+
+    def add_child(self, run_id: str) -> None:
+        """Make the stored run with this whole id a part of this one, which a void takes along."""
+        with self._locked() as journal:
+            journal.add_parts({CHILD + check_name(run_id, "a run"): True})
 
     def finish(self, error: str | None = None) -> None:
         """Store the run, as failed if an `error` says why. Leaving a `with` block does this too."""

@@ -14,11 +14,13 @@ from tracker.engine.verdict import Verdict
 from tracker.kinds import EXTERNAL
 from tracker.kinds.external.spec import RecordedSpec
 from tracker.kinds.external.values import flattened
+from tracker.store.child_runs import ROLE
 from tracker.store.journal.content import Content, Head
 
 RESULT = "result "  # the part is the value
 CHECK = "check "  # whether it passed, and its evidence
 FILE = "file "  # its content, in base64
+CHILD = "child "  # named by the id of a run that was made as part of this one
 
 
 def from_journal(head: Head, content: Content) -> tuple[Job, Computed]:
@@ -44,5 +46,7 @@ def from_journal(head: Head, content: Content) -> tuple[Job, Computed]:
             for k, v in files.items()
         ],
     }
+    if links := [*enumerate(named(CHILD))]:
+        rows["run_link"] = [{"role": ROLE, "position": n, "linked_id": own} for n, own in links]
     audit_ok = all(each.ok for each in verdicts) if verdicts else None
     return make_job(spec.to_json(), EXTERNAL.result_version, head.name), Computed(audit_ok, rows)

@@ -18,12 +18,23 @@ from tracker.store import runs
 from tracker.store.database import Database
 
 _MOST_SETTINGS, _PAIRS, _LONGEST_TEXT = 6, 6, 600
+_IS_OWN = "run_id IN (SELECT run_id FROM training_steps)"  # a training by the user's own method
 
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
     """Say what the runs studied. Survival comes first if there are enough seeds for a chance."""
+    query = f"SELECT count(*) AS n FROM retraining_runs {filters.clause(_IS_OWN)}"
+    n_own = query_rows(db, query)[0]["n"]
+    own = (
+        f"The replies of {count(n_own, 'training')} were scored by groups with different tastes, "
+        "at several steps. A group's gain is the rise of its mean reward, in standard deviations "
+        "(SD) at the start."
+    )
+    if not (n_runs := n_runs - n_own):
+        return Overview(own, ["gains"], [_what_it_wrote(db, filters)], "gains during training")
+    of_loops = filters.clause(f"NOT {_IS_OWN}")
     query = f"""SELECT model, max(rounds) AS rounds, count(DISTINCT replicate_id) AS settings
-        FROM retraining_runs {filters.clause()} GROUP BY model ORDER BY count(*) DESC, model"""
+        FROM retraining_runs {of_loops} GROUP BY model ORDER BY count(*) DESC, model"""
     rows = query_rows(db, query)
     settings, models = sum(row["settings"] for row in rows), [row["model"] for row in rows]
     studied = (
@@ -33,12 +44,14 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
         f"{count(settings, 'setting')}. A group's mass is the share of the samples that serve it, "
         "and a forecast is what ideal retraining, with endless samples, would make of it."
     )
-    one_each = f"SELECT min(run_id) AS run_id FROM retraining_runs {filters.clause()}"
+    one_each = f"SELECT min(run_id) AS run_id FROM retraining_runs {of_loops}"
     exhibits = [
         what_groups_want(db, f"{one_each} GROUP BY replicate_id", _wants),
         _what_it_wrote(db, filters),
     ]
     leading = ["survival", "forecast"] if n_runs >= 10 * settings else ["forecast", "survival"]
+    if n_own:
+        studied, leading = f"{studied} {own}", [*leading, "gains"]
     return Overview(studied, leading, exhibits, f"retraining of {listing(models, 2)}")
 
 
@@ -53,13 +66,13 @@ def _what_it_wrote(db: Database, filters: Filters) -> Exhibit:
     query = f"""WITH placed AS (
           SELECT run_id, name, seed, rounds, audit_ok,
             row_number() OVER (PARTITION BY replicate_id ORDER BY seed, run_id) AS place
-          FROM retraining_runs {filters.clause("outcome IS NOT NULL")})
+          FROM retraining_runs {filters.clause(f"(outcome IS NOT NULL OR {_IS_OWN})")})
         SELECT * FROM placed x WHERE place = 1 AND {has_texts} ORDER BY name, run_id"""
     every = query_rows(db, query)
     shown = every[:_MOST_SETTINGS]
     labels = distinguishing_names([run["name"] for run in every])[1] if every[1:] else [""]
     about = (
-        "Texts from before any retraining, beside texts from the last round. They are evenly "
+        "Texts from the start of a run, beside texts from its last round. They are evenly "
         "spaced among a round's samples, and not chosen for their content. Below each text is its "
         "reward from each group."
     )
@@ -75,10 +88,12 @@ def _pairs(connection: sa.Connection, run: Row, label: str) -> AnswerTable:
     names = [group["group_name"] for group in record.rows["group_result"]]
     pairs = samples.side_by_side(connection, record.run["run_key"], run["rounds"], _PAIRS)
     prompts = {each["prompt"] for pair in pairs for each in pair}
+    steps = [f"step {row['step']:,}" for row in record.rows.get("training_step", ())]
+    start, end = (steps[0], steps[-1]) if steps else ("round 0", f"round {run['rounds']:,}")
     rows = [
         ({"prompt": first["prompt"] and _prompt(first)} if len(prompts) > 1 else {})
-        | {"round 0": _quoted(first, first, names)}
-        | ({f"round {run['rounds']:,}": _quoted(last, first, names)} if run["rounds"] else {})
+        | {start: _quoted(first, first, names)}
+        | ({end: _quoted(last, first, names)} if run["rounds"] else {})
         for first, last in pairs
     ]
     which = f"run {run['run_id'][:8]}" + ", which did not pass its audit" * (not run["audit_ok"])

@@ -35,11 +35,13 @@ def read_samples(
     format: Format,
     usage: Usage,
     found_by_name: Sequence[str] = _FOUND_BY_NAME,
+    may_be_empty: Collection[str] = (),
 ) -> ScoredTable:
     """Read the samples. Their `origin` has the name of the column that each role was read from.
 
     `named` gives the column for each role: None if the spec is silent, "" to leave it out.
-    `spec_keys` gives the key with which a user names it.
+    `spec_keys` gives the key with which a user names it. The roles that `may_be_empty` have NaN
+    for an empty cell.
     """
     keys = {own: header_key(name) for own, name in named.items() if name}
     spellings: dict[str, str | None] = {}
@@ -67,9 +69,8 @@ def read_samples(
         prompt_column.refuse_unique(table, keys["prompt"], spec_keys["prompt"])
     numeric = {own: keys[own] for own in named if own in keys and own not in _TEXTS}
     try:
-        numbers = read_numbers(
-            table, list(dict.fromkeys(numeric.values())), [keys.get("times_picked", "")]
-        )
+        optional = [keys[own] for own in may_be_empty if own in keys]
+        numbers = read_numbers(table, list(dict.fromkeys(numeric.values())), optional)
     except InputError as error:
         own = next((own for own in usual if f", column {own}:" in str(error)), "")
         hint = f'. To leave that column out, set {spec_keys[own]} = ""' if own else ""

@@ -33,7 +33,7 @@ def without_dynamics(job: Job, spec: ResolvedRetraining, group: int) -> Computed
     """Build the rows of a run whose rewards are not finite at the start."""
     verdict = Verdict(audit.FORM, audit.CLAUSES[0], False, {"not_finite_for_group": group + 1})
     rows = {
-        "retraining_run": [_run_row(job, spec) | {"rounds": spec.rounds or 0, "weights_id": None}]
+        "retraining_run": [run_row(job, spec) | {"rounds": spec.rounds or 0, "weights_id": None}]
     }
     rows["group_result"] = group_rows([{} for _ in spec.groups], spec, job.hints)
     return Computed(False, rows | {"verdict": verdict_rows([verdict])})
@@ -56,12 +56,12 @@ def of_trajectory(
     verdicts = audit.audit(trajectory, loop, last)
     groups = [_group(trajectory, n) for n in range(len(start.groups))]
     kept = [group["kept"] for group in groups]
-    head = _run_row(job, spec) | {"rounds": loop.rounds, "horizon": forecast.horizon}
+    head = run_row(job, spec) | {"rounds": loop.rounds, "horizon": forecast.horizon}
     head |= {"uptake": taken_up.value, "uptake_noise": taken_up.noise}
     head["outcome"] = "all_kept" if all(kept) else "some_kept" if any(kept) else "none_kept"
 
     t, level = np.arange(len(measures)), start.level  # the engine's means lack their level
-    trace = _as_array(
+    trace = as_array(
         retraining_trace,
         t=t[:, None],
         position=np.arange(len(groups)) + 1,
@@ -73,7 +73,7 @@ def of_trajectory(
         one_step_mass=steps[..., MASS],
         one_step_mean=steps[..., MEAN] + level,
     )
-    rounds = _as_array(
+    rounds = as_array(
         retraining_round,
         t=t,
         n_samples=trajectory.samples,
@@ -106,10 +106,7 @@ def of_rounds(
     ]
     by_round: Row = {"loss": np.array(losses or [each.loss for each in rounds], float)}
     if has_texts := rounds[0].batch.texts is not None:
-        by_round["length_entropy"] = [texts.length_entropy(each.batch) for each in rounds]
-        by_round["share_broken"] = [
-            texts.share(each.batch, texts.broken(each.batch)) for each in rounds
-        ]
+        by_round |= text_columns([each.batch for each in rounds])
     found = of_trajectory(
         job, spec, loop, retraining.trajectory(made), rounds[-1].batch, **by_round
     )
@@ -118,8 +115,8 @@ def of_rounds(
         return found
     stored: list[Any] = [(REAL, retraining.examples, None)] if retraining.examples else []
     stored += [(each.t, each.batch, picked[each.t] if picked else each.picked) for each in rounds]
-    samples = [row for t, batch, own in stored for row in _samples(t, batch, own, prompts)]
-    rewards = np.vstack([_rewards(t, batch) for t, batch, _ in stored])
+    samples = [row for t, batch, own in stored for row in sample_rows(t, batch, own, prompts)]
+    rewards = np.vstack([reward_rows(t, batch) for t, batch, _ in stored])
     sound = [soundness.measure(each.batch) for each in rounds]
     clauses = soundness.verdicts(audit.FORM, sound)
     verdicts = found.rows["verdict"] + verdict_rows(clauses)
@@ -127,8 +124,18 @@ def of_rounds(
         found,
         audit_ok=found.audit_ok and all(clause.ok for clause in clauses),
         rows=found.rows | {"retraining_sample": samples, "verdict": verdicts},
-        arrays=found.arrays | {"sample_reward": rewards} | text_records.arrays(rounds, sound),
+        arrays=found.arrays
+        | {"sample_reward": rewards}
+        | text_records.arrays([each.batch for each in rounds], sound, rounds[:-1]),
     )
+
+
+def text_columns(batches: Sequence[Batch]) -> Row:
+    """The columns of `retraining_round` that only texts have."""
+    return {
+        "length_entropy": [texts.length_entropy(each) for each in batches],
+        "share_broken": [texts.share(each, texts.broken(each)) for each in batches],
+    }
 
 
 def draws(retraining: Retraining) -> str:
@@ -145,7 +152,7 @@ def draws(retraining: Retraining) -> str:
     )
 
 
-def _as_array(table: sa.Table, **columns: Any) -> Floats:
+def as_array(table: sa.Table, **columns: Any) -> Floats:
     """Broadcast a table's columns together into its rows. Any other column is NaN."""
     names = table.columns.keys()[1:]  # after the run's key
     rows = np.empty((*np.broadcast(*columns.values()).shape, len(names)))
@@ -154,7 +161,7 @@ def _as_array(table: sa.Table, **columns: Any) -> Floats:
     return rows.reshape(-1, len(names))
 
 
-def _run_row(job: Job, spec: ResolvedRetraining) -> Row:
+def run_row(job: Job, spec: ResolvedRetraining) -> Row:
     keys = spec.to_json()
     return _EMPTY | {
         "model_type": spec.model["type"],
@@ -203,7 +210,7 @@ def _group(trajectory: Trajectory, n: int) -> Row:
     }
 
 
-def _samples(t: int, batch: Batch, picked: Any, prompts: Sequence[str]) -> list[Row]:
+def sample_rows(t: int, batch: Batch, picked: Any, prompts: Sequence[str]) -> list[Row]:
     nothing = [None] * len(batch.texts)
     columns = {
         "text": batch.texts,
@@ -217,7 +224,7 @@ def _samples(t: int, batch: Batch, picked: Any, prompts: Sequence[str]) -> list[
     return [{"t": t, "sample": n, **dict(zip(columns, row, strict=True))} for n, row in rows]
 
 
-def _rewards(t: int, batch: Batch) -> Floats:
+def reward_rows(t: int, batch: Batch) -> Floats:
     assert batch.rewards is not None
     sample, position = np.indices(batch.rewards.shape)
     return np.stack(

@@ -5,20 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracker.engine.numerics import Floats
-from tracker.engine.retraining.learner import Round
+from tracker.engine.retraining.learner import Batch, Round
 from tracker.engine.retraining.soundness import Soundness
 
 
-def arrays(rounds: Sequence[Round], sound: Sequence[Soundness]) -> dict[str, Floats]:
+def arrays(
+    batches: Sequence[Batch], sound: Sequence[Soundness], curated: Sequence[Round] = ()
+) -> dict[str, Floats]:
     """The arrays by table, without those that would be empty."""
     parts = {
         "round_soundness": [np.array([(t, *each) for t, each in enumerate(sound)], float)],
         "sample_likelihood": [
-            _numbered(each.t, each.batch.log_p, each.batch.log_p0, each.batch.log_perplexity)
-            for each in rounds
-            if each.batch.log_p is not None
+            _numbered(t, each.log_p, each.log_p0, each.log_perplexity)
+            for t, each in enumerate(batches)
+            if each.log_p is not None
         ],
-        "preference_pair": [_pairs(r) for r in rounds[:-1] if r.curated.rejected is not None],
+        "preference_pair": [_pairs(r) for r in curated if r.curated.rejected is not None],
     }
     return {name: np.vstack(own) for name, own in parts.items() if own}
 

@@ -91,7 +91,8 @@ def _keywords(samples: Samples, completions: _P | None) -> Row:
             own["completions"].append(text)
     if samples.tokens:
         own["completion_ids"] = [list(each.ids) for each in samples.tokens]
-    own["trainer_state"] = SimpleNamespace(global_step=max(samples.t, 0), max_steps=samples.rounds)
+    progress = SimpleNamespace(global_step=max(samples.t, 0), max_steps=samples.rounds)
+    own["trainer_state"] = samples.trainer_state or progress
     return found | own | {"log_extra": _unlogged, "log_metric": _unlogged}
 
 

@@ -31,6 +31,7 @@ class Samples:
     prompts: Sequence[str]
     columns: Mapping[str, Sequence[Any]]
     tokens: Sequence[Tokens] | None
+    trainer_state: Any = None  # that of the user's own Trainer, if it drew them
 
     def taken(self, rows: Sequence[int]) -> "Samples":
         def part(values: Sequence[Any]) -> list[Any]:

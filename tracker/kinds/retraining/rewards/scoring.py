@@ -85,42 +85,47 @@ class Scorer:
 
     def of_group(self, n: int, samples: Samples) -> Floats:
         """The finite rewards that the group at place n gives."""
-        whose, size = f"the reward of the group {self.names[n]!r}", len(samples.texts)
-        given = _guarded(whose, partial(self._scoring(n), samples))
-        try:
-            listed = given.tolist() if hasattr(given, "tolist") else list(given)
-            values = np.array([x.tolist() if hasattr(x, "tolist") else x for x in listed], float)
-        except (TypeError, ValueError, OverflowError):
-            values = None
-        if values is None or isinstance(given, Mapping | str):
-            raise TrackerError(
-                f"{whose} must return a number for each text, and gave {given!r:.80}"
-            )
-        if values.shape not in ((size,), (size, 1)):
-            shape = " by ".join(f"{n:,}" for n in values.shape)
-            raise TrackerError(f"{whose} returned {shape} values for {size:,} texts")
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
-            raise TrackerError(
-                f"{whose} gave {listed[row]} for the text {samples.texts[row]!r:.200}. Every text "
-                "needs a finite number. The next launch tries again"
-            )
-        if np.abs(values).max(initial=0) > LARGEST_REWARD:
-            raise TrackerError(
-                f"a reward of the group {self.names[n]!r} exceeds {LARGEST_REWARD:g}"
-            )
-        return values.ravel() + 0.0
+        whose = f"the reward of the group {self.names[n]!r}"
+        return numbers_of(
+            guarded(whose, partial(self._scoring(n), samples)), self.names[n], samples
+        )
 
     def _scoring(self, n: int) -> Scoring:
         if self._ids[n] not in self._cache:
             keys = self.rewards[n] | self.hints[n].get("secrets", {})
-            self._cache[self._ids[n]] = _guarded(
+            self._cache[self._ids[n]] = guarded(
                 f"the reward of the group {self.names[n]!r}",
                 partial(REWARDS[keys["type"]].scoring, keys, self.hints[n]),
             )
         return self._cache[self._ids[n]]
 
 
-def _guarded(whose: str, work: Callable[[], Any]) -> Any:
+def numbers_of(given: Any, group: str, samples: Samples, may_be_missing: bool = False) -> Floats:
+    """Check what a reward returned. Where rewards `may_be_missing`, None becomes NaN."""
+    whose, size = f"the reward of the group {group!r}", len(samples.texts)
+    try:
+        listed = given.tolist() if hasattr(given, "tolist") else list(given)
+        values = np.array([x.tolist() if hasattr(x, "tolist") else x for x in listed], float)
+    except (TypeError, ValueError, OverflowError):
+        values = None
+    if values is None or isinstance(given, Mapping | str):
+        raise TrackerError(f"{whose} must return a number for each text, and gave {given!r:.80}")
+    if values.shape not in ((size,), (size, 1)):
+        shape = " by ".join(f"{n:,}" for n in values.shape)
+        raise TrackerError(f"{whose} returned {shape} values for {size:,} texts")
+    for row in np.flatnonzero(np.isinf(values) if may_be_missing else ~np.isfinite(values))[:1]:
+        advice = " or None" if may_be_missing else ". The next launch tries again"
+        raise TrackerError(
+            f"{whose} gave {listed[row]} for the text {samples.texts[row]!r:.200}. Every text "
+            f"needs a finite number{advice}"
+        )
+    if (np.abs(values) > LARGEST_REWARD).any():
+        raise TrackerError(f"a reward of the group {group!r} exceeds {LARGEST_REWARD:g}")
+    return values.ravel() + 0.0
+
+
+def guarded(whose: str, work: Callable[[], Any]) -> Any:
+    """Call a user's code. Any error becomes one that says whose it is, and where it arose."""
     try:
         return work()
     except (TrackerError, MemoryError):

@@ -104,7 +104,26 @@ sample_tokens = part_of_run(
     long_rows=True,
 )
 
+# A run without a forecast measures a training by any method, at some of its steps.
+training_step = part_of_run(
+    "training_step",
+    *primary(sa.Integer, "t"),
+    *required(sa.Integer, "step"),
+    *required(sa.Text, "design"),
+    *optional(sa.Integer, "n_prompts", "worst_position"),
+    *optional(sa.Double, "worst_gain", "worst_gain_low", "worst_gain_high"),
+)
+
+training_gain = part_of_run(
+    "training_gain",
+    *primary(sa.Integer, "t", "position"),
+    *required(sa.Integer, "n_scored", "n_units"),
+    *optional(sa.Double, "change", "change_low", "change_high", "gain", "gain_low", "gain_high"),
+)
+
 PARTS = (
+    training_step,
+    training_gain,
     retraining_run,
     group_result,
     retraining_trace,

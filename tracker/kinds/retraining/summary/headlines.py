@@ -11,8 +11,13 @@ from tracker.core.rows import Row
 from tracker.core.text import count, sentence
 from tracker.kinds.landscape.store.group_schema import group_result
 from tracker.kinds.retraining.learners.base import learner_type
-from tracker.kinds.retraining.store.schema import forecast_band, retraining_round, retraining_run
-from tracker.kinds.retraining.summary import bands
+from tracker.kinds.retraining.store.schema import (
+    forecast_band,
+    retraining_round,
+    retraining_run,
+    training_step,
+)
+from tracker.kinds.retraining.summary import bands, training
 from tracker.kinds.retraining.summary.findings import gist, headline
 from tracker.store import runs
 from tracker.store.schema import verdict
@@ -26,7 +31,7 @@ class RetrainingHeadlines(Headlines):
     columns = (
         *("model_type", "seed", "rounds", "outcome", "uptake", "uptake_noise", "horizon"),
         *("replicate_id", "masses_final", "lost_groups", "unsampled_groups"),
-        *("failed_clauses", "undecided_clauses", "forecast"),
+        *("failed_clauses", "undecided_clauses", "forecast", "gains"),
     )
 
     def __init__(self) -> None:
@@ -44,17 +49,27 @@ class RetrainingHeadlines(Headlines):
 
         groups, not_passed = by_run(group_result), by_run(verdict, ~verdict.c.ok)
         sizes = {key: row.n_samples for key, row in last_rounds(connection, keys).items()}
-        outlooks = _outlooks(connection, keys)
+        outlooks, starts = (
+            _outlooks(connection, keys),
+            by_run(training_step, training_step.c.t == 0),
+        )
+        trainings = runs.read_runs(connection, list(starts), ["summary"])
         return {
-            key: headline(run, groups[key], not_passed[key], sizes.get(key), outlooks[key])
+            key: run | training.headline(trainings[key])
+            if key in trainings
+            else headline(run, groups[key], not_passed[key], sizes.get(key), outlooks[key])
             for key, (run,) in by_run(retraining_run).items()
         }
 
     def terminal_columns(self, rows: Sequence[Row]) -> Sequence[str]:
+        if any(row["gains"] for row in rows):
+            return ["gains"]
         return ("masses_final", "uptake") if any(row["rounds"] for row in rows) else ()
 
     def gist(self, row: Row) -> str:
-        return row["finding"] if row["error"] else gist(row)
+        if row["error"]:
+            return row["finding"]
+        return training.gist(row) if row["gains"] else gist(row)
 
     def add(self, row: Row) -> Row:
         if row["forecast"]:

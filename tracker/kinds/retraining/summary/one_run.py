@@ -20,7 +20,7 @@ from tracker.kinds.retraining.store.schema import (
     retraining_sample,
     retraining_trace,
 )
-from tracker.kinds.retraining.summary import bands
+from tracker.kinds.retraining.summary import bands, training
 from tracker.kinds.retraining.summary.findings import CAUSES, headline
 from tracker.kinds.retraining.summary.headlines import last_rounds
 from tracker.models.sources import CONFIG, round_folder
@@ -44,6 +44,9 @@ _THRESHOLDS = {"must_exceed": "above", "asked_must_exceed": "tested only if aske
 def summarize(connection: sa.Connection, record: Record) -> Summary:
     """Build the summary of a finished retraining run from its rows."""
     (row,), groups = record.rows["retraining_run"], record.rows["group_result"]
+    if "training_step" in record.rows:
+        samples = _last_samples(connection, record.run["run_key"], row["rounds"])
+        return training.summarize(record, samples, _THRESHOLDS)
     verdicts = sorted(record.rows["verdict"], key=lambda each: [*CAUSES].index(each["clause"]))
     key = record.run["run_key"]
     sizes = last_rounds(connection, [key]).get(key)

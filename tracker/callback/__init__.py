@@ -1,0 +1,1 @@
+"""Recording a training by `transformers.Trainer` or TRL. Users import `tracker.TrackerCallback`."""
