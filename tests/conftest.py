@@ -116,6 +116,18 @@ def local(tmp_path):
     return User(str(tmp_path / ".tracker" / "tracker.db"))
 
 
+@pytest.fixture
+def ready(set_up_sqlite, tmp_path):
+    """Like `local`, with a history that is set up already."""
+    return User(str(shutil.copy(set_up_sqlite, tmp_path / "history.db")))
+
+
+@pytest.fixture
+def saving_often(monkeypatch):
+    """Runs in progress reach the database without the usual second's wait."""
+    monkeypatch.setattr("tracker.store.journal.saver.SECONDS_BETWEEN_SAVES", 0.05)
+
+
 @pytest.fixture(scope="session")
 def empty_mlflow_store(tmp_path_factory, worker_id):
     """Made once for all test processes, each of which has a folder within that of the whole run."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import sqlalchemy as sa
 
 _CURRENT_FILES: dict[Path, tuple[int, ...]] = {}  # each as it was when found current and at rest
+_ALEMBIC = threading.Lock()  # it keeps its connection in a global, and a recording has a thread
 _REVISION = f"SELECT version_num FROM {VERSION_TABLE}"
 # The first condition is that of an index.
 _RUNNING = "SELECT 1 FROM run WHERE status IN ('running', 'died') AND status <> 'died' LIMIT 1"
@@ -179,7 +181,8 @@ def upgrade(db: Database, target: str = HEAD) -> str | None:
                 say(f"Upgrading {db.name}; its copy at revision {found} is {_back_up(db, found)}")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "tracker.migrations:.")
-            command.upgrade(config, target)
+            with _ALEMBIC:
+                command.upgrade(config, target)
             if found and target == HEAD:
                 connection.exec_driver_sql(
                     f"CREATE TABLE IF NOT EXISTS {_BACKFILL_PENDING} (x integer)"

@@ -26,6 +26,7 @@ from tracker.store.schema import (
     run,
     run_alias,
     run_file,
+    run_link,
     run_metric,
     run_param,
 )
@@ -113,7 +114,8 @@ def _overwrite(connection: sa.Connection, key: int, record: Record) -> None:
     """Replace the row of a run in progress. Its points stay unless the record has the results."""
     row = {k: v for k, v in record.run.items() if k not in ("run_key", "void", "started_at")}
     connection.execute(run.update().filter_by(run_key=key).values(row))
-    connection.execute(run_param.delete().filter_by(run_key=key))
+    for table in run_param, run_link:
+        connection.execute(table.delete().filter_by(run_key=key))
     if record.finished or run_metric.name in record.rows:
         connection.execute(run_metric.delete().filter_by(run_key=key))
 

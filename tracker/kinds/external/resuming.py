@@ -10,12 +10,13 @@ import sqlalchemy as sa
 
 from tracker.core.messages import warn
 from tracker.errors import InputError
+from tracker.kinds.external.store import CONTINUED
 from tracker.kinds.external.values import as_step
 from tracker.store import recovery, runs
 from tracker.store.database import Database
 from tracker.store.journal import files, table
 from tracker.store.journal.content import Content, Head
-from tracker.store.schema import run
+from tracker.store.schema import run, run_link
 
 
 class Resume(NamedTuple):
@@ -58,7 +59,9 @@ def continued(
     elif kind:
         with db.reading() as connection:
             content = Content(series=table.points(connection, run_id))
-        head = head._replace(details=head.details | {"continues": [run_id]})
+            links = sa.select(run_link.c.linked_id).filter_by(run_key=key, role=CONTINUED)
+            before = connection.scalars(links.order_by(run_link.c.position)).all()
+        head = head._replace(details=head.details | {"continues": [run_id, *before]})
     else:
         warn(f"This history has no run {run_id[:8]!r} to resume, so this is a new run.")
         return head, Content()

@@ -21,6 +21,7 @@ RESULT = "result "  # the part is the value
 CHECK = "check "  # whether it passed, and its evidence
 FILE = "file "  # its content, in base64
 CHILD = "child "  # named by the id of a run that was made as part of this one
+CONTINUED = "continued from"  # the role of the links to the runs that it resumed, the last first
 
 
 def from_journal(head: Head, content: Content) -> tuple[Job, Computed]:
@@ -41,12 +42,16 @@ def from_journal(head: Head, content: Content) -> tuple[Job, Computed]:
             for name, points in content.series.items()
             for step, value in points.items()
         ],
+        "run_link": [
+            {"role": CONTINUED, "position": position, "linked_id": run_id}
+            for position, run_id in enumerate(head.details.get("continues", ()))
+        ],
         "run_file": [
             {"name": k, "size": len(v), "sha256": hashlib.sha256(v).hexdigest(), "content": v}
             for k, v in files.items()
         ],
     }
     if links := [*enumerate(named(CHILD))]:
-        rows["run_link"] = [{"role": ROLE, "position": n, "linked_id": own} for n, own in links]
+        rows["run_link"] += [{"role": ROLE, "position": n, "linked_id": own} for n, own in links]
     audit_ok = all(each.ok for each in verdicts) if verdicts else None
     return make_job(spec.to_json(), EXTERNAL.result_version, head.name), Computed(audit_ok, rows)
