@@ -25,6 +25,7 @@ PARTS = (
     "storage",
     "mirror",
     "recording",
+    "live",
     "importing",
     "polls",
     "questions",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.servers import wait_for
 from tests.support.user import User, write
 
 KEY = "sk-very-secret-123"
@@ -191,6 +192,18 @@ def test_replies_under_way_when_a_request_fails_are_kept(local, server):
     server.trouble = lambda n: 400 if n == 4 else "slow"
     assert local.launch(spec(server, concurrency=4)).failed == 1
     assert local.count("unfinished") == len(server.requests) - 1 >= 3
+
+
+def test_a_long_questionnaire_shows_how_far_it_is(ready, server, saving_often):
+    def look(n):
+        if n == 5:
+            seen.extend(wait_for(lambda: ready.api.sql(query).values.tolist(), 30))
+
+    query = """SELECT run_id, status, value FROM live_runs JOIN live_metrics USING (run_id)
+        WHERE progress LIKE '3 of %' OR progress LIKE '4 of %' LIMIT 1"""
+    seen, server.trouble = [], look
+    (run_id,) = ready.launch(spec(server, concurrency=1)).run_ids
+    assert seen == [[run_id, "running", pytest.approx(ready.api.show(run_id)["mean_pmass"])]]
 
 
 def test_voiding_a_failed_run_drops_its_saved_readings(local, server):

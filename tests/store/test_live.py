@@ -18,12 +18,13 @@ from tracker.store.journal import content, folders
 from tracker.store.views import views
 
 pytestmark = pytest.mark.usefixtures("saving_often")
+SWEEP = {"seed": [0, 1], "rounds": 16}  # long enough for each to get a worker of its own
 LAUNCH = f"""
 import sys, tracker
 sys.path.insert(0, {str(ROOT)!r})
 from tracker.kinds.retraining.learners.base import LEARNERS
 LEARNERS.register("saving", "tests.kinds.retraining.parrots:Saving")
-tracker.open(sys.argv[1]).launch({SPEC!r} | {{"seed": [0, 1]}}, workers=2, mlflow="off")
+tracker.open(sys.argv[1]).launch({SPEC!r} | {SWEEP!r}, workers=2, mlflow="off")
 """
 
 
@@ -180,7 +181,7 @@ def test_workers_show_their_runs_and_a_relaunch_goes_on_with_them_after_a_kill(r
     assert statuses(ready) == dict.fromkeys(before, "died")
     assert ready.api.recover() == [] and "Launch the same spec again" in ready("runs").stderr
     ready.api.note(list(before), "was slow", mlflow="off")
-    assert ready.launch(spec | {"seed": [0, 1]}, workers=1).computed == 2
+    assert ready.launch(spec | SWEEP, workers=1).computed == 2
     assert ready.count("runs WHERE status = 'finished'") == ready.count("runs") == 2
     assert ready.count("annotations") == 2 and ready.count("journal_head") == 0
 
