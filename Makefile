@@ -5,8 +5,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-all test-browser test-installs test-floors lint docs soak bench
 
+# Who is left behind on real people's votes, and which remedy helps: one table and one picture.
 run: .venv/base-installed
-	$(BIN)/tracker launch
+	$(BIN)/tracker launch remedies > /dev/null
+	$(BIN)/tracker compare remedies --experiment remedies --table settings --plot remedies.png
+	@echo "Next: source .venv/bin/activate, and then try tracker report remedies, tracker ui or tracker --help"
 
 test: lint
 	$(BIN)/pytest -n 3 --dist worksteal

@@ -271,18 +271,20 @@ class Tracker:
         path: str | PathLike[str] | None = None,
         *,
         size: pictures.Size = None,
+        title: str | None = None,
         **choice: Any,
     ) -> list[Any]:
         """Draw a comparison, and return a list of matplotlib figures.
 
         With a `path` that ends in .png, .svg or .pdf, it saves them and returns the files. `size`
-        is the width and height in inches. The other keywords are those of `compare`.
+        is the width and height in inches, and `title` replaces the title. The other keywords are
+        those of `compare`.
         """
         with self._open() as db:
             answer = answer_to(db, question, _request(db, question, **choice))
             if path is not None:
-                return pictures.save(answer, Path(path), size)
-            return pictures.Figures(each for _, each in pictures.figures(answer, size))
+                return pictures.save(answer, Path(path), size, title)
+            return pictures.Figures(f for _, f in pictures.figures(answer, size, title=title))
 
     def report(self, path: str | PathLike[str] = "report.html", **choice: Any) -> Path | None:
         """Write the HTML report and return its path, or None if there are no runs to report on."""

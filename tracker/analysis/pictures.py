@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from numbers import Real
 from pathlib import Path
@@ -13,7 +13,7 @@ from tracker import settings
 from tracker.analysis.alt_text import described
 from tracker.analysis.answer import Answer
 from tracker.core.catalog import comparison
-from tracker.core.messages import warn
+from tracker.core.messages import say, warn
 from tracker.core.output import replacing
 from tracker.core.registry import load
 from tracker.core.text import listing
@@ -46,32 +46,43 @@ def check_size(size: Any) -> None:
         raise InputError(f"size = {size!r:.60}: give a width and a height of 1 to 50 inches")
 
 
-def figures(answer: Answer, size: Size = None, narrow: bool = False) -> "list[tuple[str, Figure]]":
+def figures(
+    answer: Answer, size: Size = None, narrow: bool = False, title: str | None = None
+) -> "list[tuple[str, Figure]]":
     """Draw a comparison, and return each picture with its name. There are none without runs."""
     check_size(size)
-    drawn: list[tuple[str, Figure]] = []
-    _draw(answer, size, narrow, drawn)
-    return drawn
+    return list(_drawn(answer, size, narrow, title))
 
 
-def _draw(
-    answer: Answer,
-    size: Size,
-    narrow: bool,
-    drawn: "list[tuple[str, Figure]]",
-    most: int | None = None,
-) -> None:
-    """Add a comparison's pictures to `drawn`, which keeps those that came before a failure."""
-    from tracker.analysis.style import fit_titles, styled
+def _drawn(
+    answer: Answer, size: Size, narrow: bool, title: str | None
+) -> "Iterator[tuple[str, Figure]]":
+    """Draw a comparison's pictures one by one. One that is taller than wide has stacked panels."""
+    from tracker.analysis import fitting, style
 
-    with _explained(f"the comparison {answer.question!r}"), styled(narrow):
-        for name, figure in islice(load(comparison(answer.question).draw)(answer), most):
-            if size:
-                figure.set_figwidth(size[0])
-            fit_titles(figure)
-            if size:
-                figure.set_figheight(size[1])
-            drawn.append((name, figure))
+    def styled() -> "AbstractContextManager[None]":
+        return style.styled(size[0] < min(size[1], 5), size[0]) if size else style.styled(narrow)
+
+    if title is not None and not isinstance(title, str):
+        raise InputError(f"title = {title!r:.60}: give a text")
+    about = f"the comparison {answer.question!r}"
+    with _explained(about), styled():
+        pictures = iter(load(comparison(answer.question).draw)(answer))
+    while True:
+        with _explained(about), styled():  # not held between pictures, while the caller runs
+            if not (found := next(pictures, None)):
+                return
+            name, figure = found
+            if title is not None and (old := fitting.retitle(figure, title)):
+                say(f"For the caption of the picture {name!r}: {old}")
+            if not size:
+                style.fit_titles(figure)
+            elif not fitting.resize(figure, *size):
+                figure.set_size_inches(size)
+                warn(f"The picture {name!r} is not legible at this width. Make it wider.")
+            elif (height := figure.get_figheight()) > size[1]:
+                warn(f"The picture {name!r} is {height:g} inches high, since less would clip it.")
+        yield name, figure
 
 
 def render(
@@ -81,6 +92,7 @@ def render(
     narrow: bool = False,
     failed: Callable[[TrackerError], None] | None = None,
     most: int | None = None,
+    title: str | None = None,
 ) -> Iterator[Picture]:
     """Draw a comparison, and yield each of its pictures, or the first `most`.
 
@@ -105,7 +117,7 @@ def render(
     check_size(size)
     drawn: list[tuple[str, Figure]] = []
     with left_out_on_failure():
-        _draw(answer, size, narrow, drawn, most)
+        drawn.extend(islice(_drawn(answer, size, narrow, title), most))  # up to a failure
     for name, figure in drawn:
         file, whole = io.BytesIO(), False
         with left_out_on_failure(), _explained(f"the picture {name!r}"):
@@ -147,14 +159,15 @@ def format_of(path: Path) -> str:
     return path.suffix[1:].lower()
 
 
-def save(answer: Answer, path: Path, size: Size = None) -> list[Path]:
+def save(answer: Answer, path: Path, size: Size = None, title: str | None = None) -> list[Path]:
     """Draw a comparison into files, and return their paths.
 
     The first picture goes to `path`, and any others beside it.
     """
     written: list[Path] = []
     failures: list[TrackerError] = []
-    for name, content, _ in render(answer, format_of(path), size, failed=failures.append):
+    drawn = render(answer, format_of(path), size, failed=failures.append, title=title)
+    for name, content, _ in drawn:
         written.append(path.with_stem(f"{path.stem}-{name}") if written else path)
         with replacing(written[-1]) as partial:
             partial.write_bytes(content)

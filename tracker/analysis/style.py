@@ -1,6 +1,7 @@
-"""The look that all pictures share: print-sized figures in Okabe and Ito's colours.
+"""The look that all pictures share.
 
-Colour never carries a meaning alone.
+The first four colours are far apart in lightness, so they survive grey print and colour blindness.
+Even so, colour never carries a meaning alone.
 """
 
 import io
@@ -8,10 +9,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import product
 from textwrap import fill
 from typing import Any, TypeVar
 
-from matplotlib import rc_context
+from matplotlib import rc_context, rcParams
 from matplotlib.figure import Figure
 
 from tracker.core.text import listing, printable
@@ -20,13 +22,15 @@ T = TypeVar("T")
 Pictures = Iterator[tuple[str, Figure]]
 
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK, GREY = (
-    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#888888"),
+    *("#004488", "#E69F00", "#009E73", "#BB4455", "#CC79A7", "#56B4E9", "#000000", "#888888"),
 )
-COLOURS = (BLUE, RED, GREEN, PURPLE, ORANGE, BLACK, SKY, GREY)
+COLOURS = (BLUE, ORANGE, RED, BLACK, GREEN, SKY, PURPLE, GREY)
 MARKERS = ("o", "s", "^", "D", "v", "P", "*", "X")
 DASHES = ("-", "--", "-.", ":")
 WIDTH = 7.0  # inches: a page's text block
 NARROW_WIDTH = 3.7
+NOT_SHOWN = "Not shown: "
+_SOFT_BREAK = " \n"  # ends a line that may be joined to the next again
 
 STYLE: Any = {
     "font.size": 9,
@@ -40,29 +44,53 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # publishers refuse Type 3
     "text.usetex": False,
 }
+_SMALL_STYLE: Any = {
+    **dict.fromkeys(["font.size", "axes.titlesize", "figure.titlesize"], 7),
+    **dict.fromkeys(["legend.fontsize", "xtick.labelsize", "ytick.labelsize"], 6.5),
+    **dict.fromkeys(["xtick.major.size", "ytick.major.size", "axes.labelpad"], 2),
+    **dict.fromkeys(["xtick.major.pad", "ytick.major.pad", "axes.titlepad"], 2),
+    **dict.fromkeys(["legend.borderpad", "legend.borderaxespad", "legend.labelspacing"], 0.2),
+    "legend.columnspacing": 1,
+    "legend.handletextpad": 0.4,
+    "legend.markerscale": 0.85,
+    "axes.linewidth": 0.6,
+}
 
 
 _narrow = ContextVar("narrow", default=False)
+_width: ContextVar[float | None] = ContextVar("width", default=None)
 
 
 @contextmanager
-def styled(narrow: bool = False) -> Iterator[None]:
+def styled(narrow: bool = False, width: float | None = None) -> Iterator[None]:
     """Draw in the shared style, and leave the user's own settings of matplotlib as they were.
 
-    A `narrow` picture is for a phone: half as wide, with its panels one above the other.
+    A `narrow` picture is for a phone: half as wide, with its panels one above the other. A
+    `width` in inches is the user's choice.
     """
-    token = _narrow.set(narrow)
+    tokens = _narrow.set(narrow), _width.set(width)
     try:
-        with rc_context(STYLE), warnings.catch_warnings():
+        with rc_context(STYLE | (_SMALL_STYLE if is_small() else {})), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
             yield
     finally:
-        _narrow.reset(token)
+        _narrow.reset(tokens[0])
+        _width.reset(tokens[1])
+
+
+def is_small() -> bool:
+    """Whether the picture is for one column of a paper, where there is room for little."""
+    return (_width.get() or WIDTH) < 5
+
+
+def type_size() -> float:
+    """The size of the largest type, in points."""
+    return float(rcParams["figure.titlesize"])
 
 
 def across(panels: int) -> int:
     """How many of these panels to put side by side."""
-    return min(panels, 2) if _narrow.get() else panels
+    return min(panels, 2) if _narrow.get() or is_small() else panels
 
 
 class StyledFigure(Figure):
@@ -79,16 +107,25 @@ class StyledFigure(Figure):
 
 def figure(height: float) -> Figure:
     """Make a figure as wide as a page's text, with `height` in inches."""
-    return StyledFigure((NARROW_WIDTH if _narrow.get() else WIDTH, height), layout="constrained")
+    width = _width.get() or (NARROW_WIDTH if _narrow.get() else WIDTH)
+    return StyledFigure((width, height), layout="constrained")
 
 
 def words(text: str, width: int = 60) -> str:
     """Wrap and escape a user's text, so that matplotlib draws it literally."""
-    width, lines = (max(width * 11 // 20, 14), 6) if _narrow.get() else (width, 3)
+    is_tight = _narrow.get() or is_small()
+    width, lines = (max(width * 11 // 20, 14), 6) if is_tight else (width, 3)
     wrapped = fill(
         printable(text), width, max_lines=lines, placeholder=" ...", break_on_hyphens=False
     )
+    if _width.get():
+        wrapped = wrapped.replace("\n", _SOFT_BREAK)
     return wrapped.replace("$", r"\$").replace("_", " _", wrapped.startswith("_"))
+
+
+def unwrapped(text: str) -> str:
+    """Join the lines that `words` has wrapped for a picture of the user's size."""
+    return text.replace(_SOFT_BREAK, " ")
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:
@@ -112,6 +149,9 @@ def legend(picture: Figure, axes: Any, columns: int) -> None:
     labels = [handle.get_label() for handle in handles]
     if not handles:
         return
+    if is_small():
+        _lowest_legend(picture, handles, labels)
+        return
     longest = max(len(line) for label in labels for line in label.splitlines() or [""])
     fitting = max(min(columns, int(picture.get_figwidth() / (0.55 + 0.062 * longest))), 1)
     lines = sum(label.count("\n") + 1 for label in labels)
@@ -122,10 +162,23 @@ def legend(picture: Figure, axes: Any, columns: int) -> None:
     picture.legend(handles, labels, loc="outside lower center", ncols=fitting)
 
 
+def _lowest_legend(picture: Figure, handles: list[Any], labels: list[str]) -> None:
+    """Add the legend that takes the least height, of those that fit the figure's width."""
+
+    def size(texts: list[str], columns: int) -> tuple[bool, float]:
+        box = (tried := picture.legend(handles, texts, ncols=columns)).get_window_extent()
+        tried.remove()
+        return (True, box.width) if box.width > 0.98 * picture.bbox.width else (False, box.height)
+
+    layouts = product([[*map(unwrapped, labels)], labels], range(1, 6))
+    texts, columns = min(layouts, key=lambda layout: size(*layout))
+    picture.legend(handles, texts, loc="outside lower center", ncols=columns)
+
+
 def left_out(picture: Figure, *omissions: str) -> Figure:
     """Say under a figure's title what it does not show, since a picture travels alone."""
     if said := listing([each for each in omissions if each]):
-        picture.suptitle(f"{picture.get_suptitle()}\n{words(f'Not shown: {said}', 90)}".strip())
+        picture.suptitle(f"{picture.get_suptitle()}\n{words(NOT_SHOWN + said, 90)}".strip())
         picture.set_figheight(picture.get_figheight() + 0.17)
     return picture
 

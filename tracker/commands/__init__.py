@@ -40,6 +40,13 @@ from tracker.errors import InputError, TrackerError, unexpected
 from tracker.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_BY_PURPOSE = {
+    "Run a study, or bring one in": "launch import instrument rescore",
+    "See what it found": "runs show compare diff ui sql schema files",
+    "Write it up, and check it": "report bundle verify",
+    "Keep the history in order": "experiment tag note void unvoid",
+    "Share and maintain the history": "push pull sync recover db",
+}
 
 
 class Commands(click.Group):
@@ -50,6 +57,17 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return self.commands.get(cmd_name) or self._all().get(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands by what a user wants to do. Those of plug-ins come last."""
+        left = self._all()
+        width = max(map(len, left))
+        for purpose, names in [*_BY_PURPOSE.items(), ("From plug-ins", "")]:
+            own = {name: left.pop(name) for name in names.split() or [*left] if name in left}
+            limit = formatter.width - width - 4
+            if rows := [(n.ljust(width), c.get_short_help_str(limit)) for n, c in own.items()]:
+                with formatter.section(purpose):
+                    formatter.write_dl(rows)
 
     def _all(self) -> dict[str, click.Command]:
         added = (load(path) for each in manifests() for path in each.commands)
@@ -93,7 +111,7 @@ class Commands(click.Group):
 def cli(context: click.Context, db: str | None, debug: bool) -> None:
     """Run audited experiments on plural values, and keep every result in SQL.
 
-    Start with `tracker launch`, which runs an example.
+    Start with `tracker launch votes`, which asks who is left behind on real people's votes.
     """
     context.obj = db
     if debug:

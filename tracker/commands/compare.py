@@ -33,6 +33,7 @@ def _help() -> dict[str, str]:
 @click.argument("question", type=Names(comparisons))
 @click.option("--plot", type=options.FILE, help="Draw it: a .png, .svg or .pdf file.")
 @click.option("--size", type=(float, float), metavar="W H", help="Its width and height in inches.")
+@click.option("--title", metavar="TEXT", help="Its title; an empty one leaves it out.")
 @click.option("--table", metavar="NAME", help="Only this table.")
 @options.show_sql
 @options.database
@@ -42,6 +43,7 @@ def command(
     question: str,
     plot: Path | None,
     size: tuple[float, float] | None,
+    title: str | None,
     table: str | None,
     show_sql: bool,
     db: Database,
@@ -66,8 +68,8 @@ def command(
     if plot:
         pictures.format_of(plot)
         pictures.check_size(size)
-    elif size:
-        raise click.UsageError("--size goes with --plot")
+    elif size or title is not None:
+        raise click.UsageError(f"{'--size' if size else '--title'} goes with --plot")
     answer = answer_to(db, question, ComparisonRequest(filters, given))
     chosen = answer.table(table)
     if show_sql:
@@ -78,7 +80,7 @@ def command(
         for each in shown if out.is_table else ():
             threads.submit(each.head, db)
         findings = list(answer.findings())
-    written = pictures.save(answer, plot, size) if plot else []  # a pipe may close early
+    written = pictures.save(answer, plot, size, title) if plot else []  # a pipe may close early
     for finding in findings:
         out.sentence(finding, bullet=True)
     if not findings:

@@ -179,7 +179,6 @@ def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
     Text wraps and numbers never do. A table that still does not fit is shown a record at a time.
     """
     from rich import box
-    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -189,20 +188,7 @@ def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
     cells = [[cell(value, name) for name, value in zip(columns, row, strict=True)] for row in rows]
     names = [printable(name) for name in columns]
 
-    widths, least = [], []  # text is squeezed, the widest first, down to its longest word
-    for name, texts in zip(names, zip(*cells, strict=True), strict=True):
-        lines = [line for text in (name, *texts) for line in text.split("\n")]
-        widths.append(max(map(cell_len, lines), default=0))
-        word = max((cell_len(word) for line in lines for word in line.split()), default=0)
-        least.append(min(widths[-1], max(min(word, 40), _NARROWEST_TEXT)))
-    if len(columns) <= _FEW_COLUMNS and sum(least) + 2 * (len(least) - 1) > width:
-        least = [min(each, _WIDEST_NUMBER) for each in least]  # a hash or a path may fold
-    while sum(widths) + 2 * (len(widths) - 1) > width:
-        place = max(range(len(widths)), key=lambda i: (widths[i] > least[i], widths[i]))
-        if widths[place] <= least[place]:
-            break
-        widths[place] = max(least[place], min(widths[place] - 1, width))
-
+    widths = _fitted(names, cells, width)
     if sum(widths) + 2 * (len(widths) - 1) > width:
         table = Table.grid(padding=(0, 2))
         table.add_column(style="bold", overflow="fold")
@@ -223,6 +209,27 @@ def _table(columns: Sequence[str], rows: list[list[Any]], file: TextIO) -> None:
     with console.capture() as captured:
         console.print(table)
     file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def _fitted(names: Sequence[str], cells: Sequence[Sequence[str]], room: int) -> list[int]:
+    """The columns' widths. Headings wrap first, and then texts, each down to its longest word."""
+    from rich.cells import cell_len
+
+    widths, whole_cells, least = [], [], []
+    for name, texts in zip(names, zip(*cells, strict=True), strict=True):
+        lines = [line for text in texts for line in text.split("\n")]
+        widths.append(max(map(cell_len, [*name.split("\n"), *lines])))
+        whole_cells.append(max(map(cell_len, [*name.split(), *lines])))
+        word = max((cell_len(word) for line in (name, *lines) for word in line.split()), default=0)
+        least.append(min(whole_cells[-1], max(min(word, 40), _NARROWEST_TEXT)))
+    room -= 2 * (len(names) - 1)
+    if len(names) <= _FEW_COLUMNS and sum(least) > room:
+        least = [min(each, _WIDEST_NUMBER) for each in least]  # a hash or a path may fold
+    for floors in whole_cells, least:
+        while sum(widths) > room and (wide := [n for n, w in enumerate(widths) if w > floors[n]]):
+            widest = max(wide, key=widths.__getitem__)
+            widths[widest] = max(floors[widest], min(widths[widest] - 1, room))
+    return widths
 
 
 def _csv(columns: Sequence[str], rows: Iterator[Sequence[Any]], file: TextIO) -> None:

@@ -68,7 +68,7 @@ def test_a_rule_that_changes_the_direction_helps_at_equal_kl_and_its_cost_is_nam
     cost = rows["rule = maxmin"]["gain_many"] - rows["rule = own"]["gain_many"]
     assert cost < 0 and f"The change is {cost:.3f} for many" in words
     assert "the help does not come from moving less alone" in words
-    (picture,) = local.api.plot("remedies")
+    _, picture = local.api.plot("remedies")
     drawn = {line.get_label(): line.get_xydata().tolist() for line in picture.axes[0].lines}
     for label, row in rows.items():
         assert drawn[label] == [[row["kl_from_start"], row["worst_gain"]]]

@@ -203,12 +203,12 @@ def _shown_setting(row: Row) -> Row:
     kl, change = row["kl_from_start"], (row["verdict"], _interval(row, "worst_difference"))
     return (
         {"setting": row["setting"], "seeds": row["seeds"]}
-        | {f"{key[5:]} ": None if x is None else number(x) for key, x in gains.items()}
+        | {f"gain of {key[5:]}": None if x is None else number(x) for key, x in gains.items()}
         | {
-            "worst-off": row["worst_group"],
-            "weighted": number(row["weighted_gain"]),
-            "KL": None if kl is None else rounded(float(f"{kl:.3g}")),
-            "change in the lowest gain": ": ".join(filter(None, change)),
+            "gains least": row["worst_group"],
+            "mean gain": number(row["weighted_gain"]),
+            "KL from start": None if kl is None else rounded(float(f"{kl:.3g}")),
+            "change for the worst-off group": ": ".join(filter(None, change)),
         }
     )
 

@@ -13,6 +13,13 @@ from tracker.kinds.landscape.summary import wording
 _MOST_NAMED = 4
 _TIE = 5e-4  # gains this close are printed alike
 _SIMILAR_KL = 0.02  # as a share of the larger
+_RULES = {
+    "own": "lets each group pick by itself",
+    "mean": "averages their rewards",
+    "pooled": "fits one reward to everyone's choices, as RLHF and DPO do",
+    "maxmin": "raises the lowest gain",
+    "nash": "seeks what most often beats the current model",
+}
 
 
 class Help(NamedTuple):
@@ -51,10 +58,13 @@ def findings(compared: ComparedSettings) -> Iterator[str]:
     else:
         baseline = settings[0]
         gains = "Held-out gains" if compared.head["evidence"] == "raters" else "Gains"
+        best = max(range(len(compared.names)), key=lambda n: baseline.gains[n].value)
+        highest = f", and its highest {with_interval(baseline.gains[best])}, for "
         yield Preface(
             f"On {title}, the baseline is {compared.label(baseline)}. At {at}, its lowest gain is "
-            f"{with_interval(baseline.worst_off)}, for {compared.names[baseline.worst_place]}. "
-            f"{gains} are in {unit(compared)}."
+            f"{with_interval(baseline.worst_off)}, for {compared.names[baseline.worst_place]}"
+            + (highest + compared.names[best]) * (best != baseline.worst_place)
+            + f". {gains} are in {unit(compared)}."
         )
         yield from _verdicts(compared)
     yield from map(Note, _caveats(compared, at))
@@ -177,6 +187,9 @@ def _distance(compared: ComparedSettings, own: Help) -> str:
 
 def _caveats(compared: ComparedSettings, at: str) -> Iterator[str]:
     evidence, others = compared.head["evidence"], compared.differences.values()
+    used = {each.run.keys.get("rule", "own") for each in compared.settings}
+    if len(used) > 1 and (rules := [f"{r} {does}" for r, does in _RULES.items() if r in used]):
+        yield f"A rule says how the groups steer retraining: {'; '.join(rules)}."
     if others and evidence != "exact":
         yield (
             f"Differences are paired over the same {evidence}, and their 95% intervals allow for "

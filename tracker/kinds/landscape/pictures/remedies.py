@@ -1,4 +1,4 @@
-"""The worst-off group's gain against the KL from the start, and its differences from a baseline."""
+"""Each group's gain under each setting, and the worst-off group's against the KL from the start."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -14,7 +14,7 @@ from tracker.kinds.landscape.compare.remedies import Remedies
 from tracker.kinds.landscape.compare.remedy_findings import unit
 from tracker.kinds.landscape.compare.settings import ComparedSettings, Setting
 
-_MOST_FAMILIES, _MOST_ROWS = 2, 20
+_MOST_FAMILIES, _MOST_ROWS, _MOST_GROUPS = 2, 20, 4
 
 Series = dict[str, list[Setting]]  # by label
 
@@ -23,46 +23,56 @@ def draw(answer: Remedies) -> style.Pictures:
     """Draw the first families that have settings to compare."""
     shown = list(islice((each for each in answer.compared() if each.settings[1:]), _MOST_FAMILIES))
     rest = sum(len(each.family.runs) for each in answer.compared() if each not in shown)
-    others = f"{count(rest, 'setting')} on other data" * bool(rest)
     for n, each in enumerate(shown):
         omissions = [f"{count(k, 'run')} {why}" for why, k in each.left_out.items() if k]
         if short := len(each.family.runs) - len(each.settings):
             omissions.append(f"{count(short, 'setting')} without gains there")
-        name = f"remedies-{n + 1}" if n else "remedies"
-        yield name, style.left_out(picture_of(each), *omissions, others)
+        omissions.append(f"{count(rest, 'setting')} on other data" * bool(rest))
+        suffix = f"-{n + 1}" if n else ""
+        yield f"remedies{suffix}", _by_setting(each, omissions)
+        if len(each.divergences) == len(each.settings):
+            yield f"kl{suffix}", style.left_out(_against_kl(each), *omissions)
 
 
-def picture_of(compared: ComparedSettings) -> Figure:
-    """Above, the gains against KL if that is known. Below, a row for each setting."""
-    series, rows = _series(compared), _rows(compared)
-    has_kl = len(compared.divergences) == len(compared.settings)
-    height = 0.8 + 0.2 * sum(_label(compared, each).count("\n") + 1 for each in rows)
-    heights = [3.0 if has_kl else height, height]
-    picture = style.figure(sum(heights) + 0.5)
-    upper, lower = picture.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
-    above, below = upper.subplots(), lower.subplots()
-    gain = f"the worst-off group's gain, in {unit(compared)}"
-    if has_kl:
-        _against_kl(above, compared, series)
-        above.set(xlabel="KL divergence from the start", ylabel=style.words(gain, 30))
-        upper.legend(loc="outside lower center", ncols=style.across(min(len(series) + 1, 4)))
-    else:
-        _by_setting(above, compared, series, rows, [each.worst_off for each in rows])
-        above.set_xlabel(gain)
-    found = (compared.differences.get(each.run.id) for each in rows)
-    differences = [own.worst_off if own else Interval(0, 0, 0) for own in found]
-    _by_setting(below, compared, series, rows, differences)
-    paired = " (paired, simultaneous)" * (compared.head["evidence"] != "exact")
-    cut = f", the {len(rows) - 1} largest of {len(compared.settings) - 1:,}" * (
-        len(rows) < len(compared.settings)
+def _by_setting(compared: ComparedSettings, omissions: Sequence[str]) -> Figure:
+    """A row for each setting: the groups' gains, and beside them the change in the lowest."""
+    rows, baseline = _rows(compared), compared.settings[0]
+    places = range(len(compared.names))
+    groups = sorted(sorted(places, key=lambda n: baseline.gains[n].value)[:_MOST_GROUPS])
+    labels = [_label(compared, each) for each in rows]
+    lines = max(max(label.count("\n") + 1 for label in labels), 0.75 * len(groups))
+    picture = style.figure(1.5 + 0.2 * lines * len(rows))
+    gains, changes = picture.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    for n, place in enumerate(groups):
+        y = np.arange(len(rows)) + 0.6 * ((n + 0.5) / len(groups) - 0.5)
+        look = _look(n) | {"label": style.words(compared.names[place], 30)}
+        _bars(gains, y, [each.gains[place] for each in rows], look)
+    differences = [compared.differences[each.run.id].worst_off for each in rows[1:]]
+    _bars(changes, np.arange(1, len(rows)), differences, _look(style.COLOURS.index(style.BLACK)))
+    for axes in gains, changes:
+        axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
+        for row in range(0, len(rows), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", linewidth=0, zorder=-1)
+    gains.set_yticks(range(len(rows)), labels)
+    gains.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"gain, in {unit(compared)}")
+    changes.set(xlabel="change for the worst-off group")
+    changes.tick_params(axis="y", length=0)
+    picture.suptitle(_title(compared, "Who gains, and what helps the worst-off group,"))
+    style.legend(picture, gains, 4)
+    n_settings, n_groups = len(compared.settings) - len(rows), len(places) - len(groups)
+    return style.left_out(
+        picture,
+        *omissions,
+        f"the {count(n_settings, 'setting')} that help least" * bool(n_settings),
+        f"the {count(n_groups, 'group')} that gain most" * bool(n_groups),
     )
-    below.set_xlabel(style.words(f"its difference from the baseline{paired}{cut}", 60))
+
+
+def _title(compared: ComparedSettings, subject: str) -> str:
     at = f"{compared.source.step_name} {compared.step:,}"
-    at += " (95% intervals)" * bool(paired)
-    picture.suptitle(
-        f"What helps the worst-off group at {at}\n{style.words(compared.family.title, 80)}"
-    )
-    return picture
+    at += " (95% intervals)" * (compared.head["evidence"] != "exact")
+    source = "" if style.is_small() else style.words(compared.family.title, 80)
+    return f"{subject} at {at}\n{source}".strip()
 
 
 def _series(compared: ComparedSettings) -> Series:
@@ -92,7 +102,11 @@ def _label(compared: ComparedSettings, setting: Setting) -> str:
 
 
 def _look(n: int) -> dict[str, Any]:
-    return {"color": style.COLOURS[n], "marker": style.MARKERS[n], "markersize": 5}
+    return {
+        "color": style.COLOURS[n],
+        "marker": style.MARKERS[n],
+        "markersize": 3.5 if style.is_small() else 5,
+    }
 
 
 def _ends(intervals: Sequence[Interval]) -> Any:
@@ -101,12 +115,15 @@ def _ends(intervals: Sequence[Interval]) -> Any:
     return value, *(np.where(np.isinf(end), value, end) for end in (low, high))
 
 
-def _against_kl(axes: Any, compared: ComparedSettings, series: Series) -> None:
+def _against_kl(compared: ComparedSettings) -> Figure:
+    """Shows whether a setting helps only by moving the model less."""
+    picture = style.figure(3.8)
+    axes = style.axes_of(picture)
     if path := compared.path(compared.settings[0]):
         along = np.linspace(0, 1, 60) ** 2 * max(kl for kl, _ in path)
         least = [at_divergence(path, kl).estimate.value.min() for kl in along]
         axes.plot(along, least, ":", color=style.GREY, label="the baseline, stopped earlier")
-    for n, (label, own) in enumerate(series.items()):
+    for n, (label, own) in enumerate(_series(compared).items()):
         own = sorted(own, key=lambda each: compared.divergences[each.run.id])
         kl = [compared.divergences[each.run.id] for each in own]
         value, low, high = _ends([each.worst_off for each in own])
@@ -117,20 +134,14 @@ def _against_kl(axes: Any, compared: ComparedSettings, series: Series) -> None:
         line = "-" if joined else ""
         axes.plot(kl, value, linestyle=line, linewidth=1, label=style.words(label, 24), **_look(n))
     axes.axhline(0, color=style.GREY, linewidth=0.7, zorder=0)
+    gain = f"the worst-off group's gain, in {unit(compared)}"
+    axes.set(xlabel="KL divergence from the start", ylabel=style.words(gain, 30))
+    picture.suptitle(_title(compared, "The lowest gain against how far the model has moved,"))
+    style.legend(picture, axes, 4)
+    return picture
 
 
-def _by_setting(
-    axes: Any,
-    compared: ComparedSettings,
-    series: Series,
-    rows: Sequence[Setting],
-    intervals: Sequence[Interval],
-) -> None:
-    places = {each.run.id: n for n, own in enumerate(series.values()) for each in own}
-    for y, (each, value, low, high) in enumerate(zip(rows, *_ends(intervals), strict=True)):
-        look = _look(places[each.run.id])
-        axes.hlines(y, low, high, color=look["color"], linewidth=1.2)
-        axes.plot(value, y, **look)
-    axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
-    axes.set_yticks(range(len(rows)), [_label(compared, each) for each in rows], size=8)
-    axes.set_ylim(len(rows) - 0.4, -0.6)
+def _bars(axes: Any, y: Any, intervals: Sequence[Interval], look: dict[str, Any]) -> None:
+    value, low, high = _ends(intervals)
+    axes.hlines(y, low, high, color=look["color"], linewidth=1.2)
+    axes.plot(value, y, linestyle="", **look)
