@@ -65,6 +65,13 @@ def test_every_layout_and_unit_gives_the_same_poll():
         assert content_id(read(path)) == content_id(poll), path
 
 
+@pytest.mark.parametrize("separator", ";\t")
+def test_other_names_of_columns_are_found_under_any_separator(separator):
+    pd.DataFrame(selections()).to_csv("other.csv", sep=separator, index=False)
+    spaced = [row | {"option": row["option"].replace(" ", "\xa0")} for row in long_rows()]
+    assert read("other.csv") == read(write_rows("spaced.csv", spaced))
+
+
 def test_selections_are_parsed_and_never_run():
     rows = selections(lambda _: "{'Peru': open('ran', 'w')}")
     with pytest.raises(InputError, match=r"Do you cook.* is not a dict"):

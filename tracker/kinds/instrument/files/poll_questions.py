@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from tracker import settings
 from tracker.core.messages import warn
@@ -50,7 +51,7 @@ def question_name(item_id: str, prompt: str) -> str:
 
 def text_key(text: str) -> str:
     """Spellings of one text that differ in case, spacing or apostrophes share it."""
-    return " ".join(text.replace("\u2019", "'").casefold().split())
+    return " ".join(normalize("NFC", text).replace("\u2019", "'").casefold().split())
 
 
 def made_id(prompt: str, options: Iterable[str]) -> str:
@@ -69,7 +70,7 @@ def poll_items(cells: Sequence[Cell], source: str, normalise: bool) -> tuple[Ite
     spelling: dict[str, str] = {}
     for cell in cells:
         _check_cell(cell)
-        population = spelling.setdefault(text_key(cell.population), cell.population)
+        population = spelling.setdefault(text_key(cell.population), _plain(cell.population))
         by_id.setdefault(cell.id, []).append(cell._replace(population=population))
     settings.ITEMS.check(len(by_id), source)
     items = tuple(map(_item, by_id.values()))
@@ -147,13 +148,17 @@ def _item(cells: Sequence[Cell]) -> Item:
         raise first.error("has no option but refusals")
     return Item(
         first.id,
-        {"forward": first.prompt},
-        labels=tuple(first.options),
+        {"forward": _plain(first.prompt)},
+        labels=tuple(map(_plain, first.options)),
         ordinal=tuple(ordinal) if len(set(ordinal) - {None}) > 1 else (),
         refusal=tuple(refusal) if any(refusal) else (),
         shares=dict(sorted(shares.items())),
         n=dict(sorted((cell.population, int(cell.n)) for cell in cells if cell.n)),
     )
+
+
+def _plain(text: str) -> str:
+    return normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ")
 
 
 def _marks(cells: Sequence[Cell], name: str) -> list[Any] | None:

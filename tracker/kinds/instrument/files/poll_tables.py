@@ -12,6 +12,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ _LAYOUTS = {
     "options": ("prompt", "population", "shares"),
 }
 # A question that was saved as a whole prompt. Its options would be listed twice, and in one order.
-_WHOLE_PROMPT = re.compile(r"Question: (.*)\nOptions: A\. .*\nAnswer:", re.DOTALL)
+_WHOLE_PROMPT = re.compile(r"(?:Question:)?(.*)\sOptions:\s+\(?A[.)]\s.*\s\(?B[.)]\s.*", re.DOTALL)
 _MARKS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], True) | dict.fromkeys(
     ["0", "0.0", "false", "f", "no", "n"], False
 )
@@ -76,7 +77,6 @@ def read_cells(
 
 def bare_prompt(text: str) -> str:
     """A question's own words."""
-    text = text.replace("\r\n", "\n").replace("\xa0", " ")
     return whole[1].strip() if (whole := _WHOLE_PROMPT.fullmatch(text)) else text
 
 
@@ -88,14 +88,14 @@ def _table(path: Path | MemoryTable, format: Format, named: Mapping[str, str]) -
     """All columns, under the first header that names the questions and their options."""
     prompts = _names("prompt", named)
     options = [*_names("option", named), *_names("options", named)]
-    try:
-        return read_table(path, [prompts[0], options[0]], lambda key: True, format)
-    except MissingColumn as error:
-        header = set(map(header_key, error.header))
-        found = [next((name for name in own if name in header), "") for own in (prompts, options)]
-        if not all(found):
-            raise _lacks(path, "option" if found[0] else "prompt", named) from None
-        return read_table(path, found, lambda key: True, format)
+    pairs, seen = list(product(prompts, options)), set[str]()
+    while pairs:
+        try:
+            return read_table(path, pairs.pop(0), lambda key: True, format)
+        except MissingColumn as error:
+            seen |= set(map(header_key, error.header))
+            pairs.sort(key=lambda pair: -len(seen.intersection(pair)))  # the likeliest next
+    raise _lacks(path, "option" if seen.intersection(prompts) else "prompt", named)
 
 
 def _lacks(path: object, role: str, named: Mapping[str, str]) -> InputError:
