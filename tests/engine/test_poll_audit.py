@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from tests.support.polls import member_of, poll_rows, readings_of, write_poll
 from tracker.core.summary import undecided
-from tracker.engine.instruments import poll_audit, polls
 from tracker.engine.instruments.audit import Thresholds
 from tracker.engine.instruments.frames import frames_of, order, poll_frames
 from tracker.engine.instruments.instrument import Item
+from tracker.engine.polls import answers
+from tracker.engine.polls import audit as poll_audit
 
 
 def question(size, **marks):
@@ -41,7 +42,7 @@ def test_each_unordered_option_stands_once_in_each_free_position(refusal):
 
 
 def verdicts(poll, model, frames=None):
-    blocks = polls.blocks_of(poll, readings_of(poll, model, frames))
+    blocks = answers.blocks_of(poll, readings_of(poll, model, frames))
     return {each.clause: each for each in poll_audit.audit(blocks, Thresholds())}
 
 
@@ -134,6 +135,6 @@ def test_one_order_or_four_questions_cannot_tell_but_uniform_answers_still_fail(
 
 def test_averaging_cancels_a_liking_for_a_position_among_unordered_options():
     poll = write_poll([row | {"ordinal": "", "refusal": 0} for row in poll_rows()])
-    blocks = polls.blocks_of(poll, readings_of(poll, lambda _, shown: first(shown) + 0.2))
-    for score in polls.scores(poll, blocks).values():
+    blocks = answers.blocks_of(poll, readings_of(poll, lambda _, shown: first(shown) + 0.2))
+    for score in answers.scores(poll, blocks).values():
         assert score["js_similarity"] == pytest.approx(score["uniform_js_similarity"])

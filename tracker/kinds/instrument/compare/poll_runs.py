@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tracker.analysis.answer import query_rows
 from tracker.core.rows import Row
 from tracker.core.text import suggest
-from tracker.engine.instruments.polls import poll_of
 from tracker.engine.numerics import Floats
+from tracker.engine.polls.answers import poll_of
 from tracker.engine.polls.measures import MEASURES, Measure
 from tracker.engine.polls.relative import Estimates
 from tracker.errors import InputError

@@ -7,12 +7,14 @@ import numpy as np
 
 from tracker.core.jobs import Computed, Job, verdict_rows
 from tracker.core.rows import Row
-from tracker.engine.instruments import poll_audit, polls, scoring
+from tracker.engine.instruments import scoring
 from tracker.engine.instruments.audit import asks_opposites, audit
 from tracker.engine.instruments.calibration import calibrate
 from tracker.engine.instruments.frames import possible_poll_frames
 from tracker.engine.instruments.instrument import Instrument, Item
 from tracker.engine.instruments.readings import Key, Reading
+from tracker.engine.polls import answers
+from tracker.engine.polls import audit as poll_audit
 from tracker.engine.verdict import Verdict
 from tracker.history.derived_runs import ROLE
 from tracker.kinds.instrument.spec.columns import run_row
@@ -66,8 +68,8 @@ def _frames_read(item: Item, frames: list[str], readings: Mapping[Key, Reading])
 
 
 def _poll(spec: ResolvedInstrument, instrument: Instrument, readings: list[Reading]) -> _Scored:
-    blocks = polls.blocks_of(instrument, readings, spec.reader.draws_replies)
-    scores = polls.scores(instrument, blocks)
+    blocks = answers.blocks_of(instrument, readings, spec.reader.draws_replies)
+    scores = answers.scores(instrument, blocks)
     rows = {"poll_score": [{"population": name} | own for name, own in scores.items()]}
     for block in blocks:
         for table, own in item_rows(block.part, block.readouts).items():

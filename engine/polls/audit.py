@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tracker.engine.instruments.audit import MOST_CHANCE, Thresholds
-from tracker.engine.instruments.polls import Block
 from tracker.engine.instruments.readings import MOST_MASS
 from tracker.engine.numerics import Floats
+from tracker.engine.polls.answers import Block
 from tracker.engine.verdict import Verdict
 
 # The least probability that must move with the options. For people's own answers it is about 0.27.
