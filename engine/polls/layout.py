@@ -4,6 +4,9 @@ It is a principal component analysis of the square roots of the shares, whose di
 Jensen and Shannon's. Most populations were not asked most questions, so the components are fitted
 to the shares that there are, by alternating ridge regressions. The ridge draws a population with
 few questions towards the centre. Models take no part, so adding one moves no point.
+
+Surveys that share few populations could be turned or mirrored against one another at little cost.
+So one component is fitted after the other, each from several starts.
 """
 
 from typing import NamedTuple
@@ -14,28 +17,43 @@ from tracker.engine.numerics import Floats, Ints
 from tracker.engine.polls.measures import Poll
 from tracker.engine.polls.relative import Relative
 
-_SWEEPS = 60
-_RIDGE = 0.3  # as a share of the second singular value
+_STARTS, _SWEEPS = 24, 60
+_RIDGE = 0.3  # as a share of the largest singular value
+
+
+class Component(NamedTuple):
+    """By option, the root of a share is taken to be `level` + place * `loading`."""
+
+    level: Floats
+    loading: Floats
+    ridge: float
+
+    def place(self, roots: Floats) -> tuple[Floats, Floats]:
+        """The place of each row of roots, of which NaN are unknown, and what is left of them."""
+        gaps = roots - self.level
+        known = np.isfinite(gaps)
+        places = np.nan_to_num(gaps) @ self.loading / (known @ self.loading**2 + self.ridge)
+        return np.where(known.any(axis=1), places, np.nan), gaps - np.outer(places, self.loading)
 
 
 class Layout(NamedTuple):
-    """The `places` of some populations. `centre` and `loadings` are by option."""
+    """The `places` of some populations, from the `options` that several of them were asked."""
 
     populations: Ints
     places: Floats
-    centre: Floats
-    loadings: Floats
-    ridge: float
+    options: Ints
+    components: list[Component]
 
     def place(self, answers: Floats) -> Floats:
         """A model's place, found as a population's is. NaN if it answered no shared question.
 
         It shows which way the model leans, and not how far it is from everyone.
         """
-        gaps = np.sqrt(answers) - self.centre
-        if not (known := ~np.isnan(gaps)).any():
-            return np.full(2, np.nan)
-        return _regress(np.nan_to_num(gaps)[None], known[None], self.loadings, [self.ridge] * 2)[0]
+        rest, places = np.sqrt(answers[None, self.options]), []
+        for component in self.components:
+            place, rest = component.place(rest)
+            places.append(place)
+        return np.concatenate(places)
 
 
 def layout(poll: Poll) -> Layout | None:
@@ -45,27 +63,31 @@ def layout(poll: Poll) -> Layout | None:
         return None
     roots = np.full((len(poll.populations), poll.uniform.size), np.nan)
     roots[np.repeat(poll.population, poll.sizes), poll.option] = np.sqrt(poll.shares)
-    shared = np.isfinite(roots[shown]).sum(axis=0) > 1
-    roots = roots[np.ix_(shown, shared)]
-    asked = np.isfinite(roots).astype(float)
-    gaps = np.nan_to_num(roots - (mean := np.nanmean(roots, axis=0)))
-    squares, axes = np.linalg.eigh(gaps @ gaps.T)
-    sizes = np.sqrt(np.maximum(squares[:-3:-1], 1e-12))
-    ridge, places = _RIDGE * float(sizes[1]), axes[:, :-3:-1] * np.sqrt(sizes)
+    options = np.flatnonzero(np.isfinite(roots[shown]).sum(axis=0) > 1)
+    rest, components, places = roots[np.ix_(shown, options)], [], []
+    for _ in range(2):
+        components.append(_component(rest))
+        place, rest = components[-1].place(rest)
+        places.append(place)
+    return Layout(shown, np.column_stack(places), options, components)
+
+
+def _component(roots: Floats) -> Component:
+    """The best fit from all starts, which stand side by side in the columns of each array.
+
+    An option's level is fitted too, since the populations that were asked it may all be alike.
+    """
+    asked, mean = np.isfinite(roots).astype(float), np.nanmean(roots, axis=0)
+    gaps, n = np.nan_to_num(roots - mean), asked.sum(axis=0)[:, None]
+    ridge = _RIDGE * max(float(np.linalg.eigvalsh(gaps @ gaps.T)[-1]), 1e-12) ** 0.5
+    places = np.random.default_rng(0).normal(size=(len(roots), _STARTS))
     for _ in range(_SWEEPS):
-        # An option's own level is fitted too, since those who were asked it may all be alike.
-        fit = _regress(gaps.T, asked.T, np.c_[places, np.ones(shown.size)], [ridge, ridge, 0])
-        places = _regress((gaps - fit[:, 2]) * asked, asked, fit[:, :2], [ridge] * 2)
-    turn = np.linalg.svd(places, full_matrices=False)[2].T
-    turn *= np.where(((places @ turn) ** 3).sum(axis=0) < 0, -1, 1)
-    centre, loadings = np.full(shared.size, np.nan), np.zeros((shared.size, 2))
-    centre[shared], loadings[shared] = mean + fit[:, 2], fit[:, :2] @ turn
-    return Layout(shown, places @ turn, centre, loadings, ridge)
-
-
-def _regress(targets: Floats, known: Floats, design: Floats, ridges: list[float]) -> Floats:
-    """For each row of `targets`, the coefficients that fit its `known` values. The others are 0."""
-    k = len(ridges)
-    products = (design[:, :, None] * design[:, None]).reshape(-1, k * k)
-    normal = (known @ products).reshape(-1, k, k) + np.diag(ridges)
-    return np.asarray(np.linalg.solve(normal, (targets @ design)[..., None])[..., 0], float)
+        centre = asked.T @ places / n
+        loading = gaps.T @ places / (asked.T @ places**2 - n * centre**2 + ridge)
+        level = -centre * loading
+        weight = asked @ loading**2 + ridge
+        places = (gaps @ loading - asked @ (level * loading)) / weight
+    gains = (weight * places**2).sum(axis=0) - (n * level**2 + ridge * loading**2).sum(axis=0)
+    best = gains.argmax()
+    sign = -1 if (places[:, best] ** 3).sum() < 0 else 1
+    return Component(mean + level[:, best], sign * loading[:, best], ridge)
