@@ -45,6 +45,15 @@ class Estimates(NamedTuple):
         freedom = max((weights**2).sum() ** 2 / (weights**4).sum() - 1, 1)
         return cls(*np.array([[mean], [max(variance**0.5, ROUNDING)], [freedom]]))
 
+    @classmethod
+    def by_population(cls, poll: Poll, values: Floats) -> "Estimates":
+        """Each population's plain mean of some values by cell, with its error over questions."""
+        means = poll.by_population(values)
+        n = np.bincount(poll.population, ~np.isnan(values), means.size)
+        freedom = np.where(n >= LEAST_QUESTIONS, n - 1, np.nan)
+        variance = poll.by_population((values - means[poll.population]) ** 2) / freedom
+        return cls(means, np.maximum(np.sqrt(variance), ROUNDING), freedom)
+
     def interval(self) -> tuple[Floats, Floats]:
         """The low and high ends of each value's 95% interval."""
         from scipy.special import stdtrit

@@ -16,21 +16,30 @@ from tracker.engine.polls.relative import Estimates, Relative
 
 
 class Tested(NamedTuple):
-    """Some changes, and the p-values that they go beyond what flatter or sharper answers give.
+    """Some changes with their p-values, each the largest of several tests that must all pass.
 
-    Such a p is the largest of three: the change's own, and those against both stand-ins.
+    `p_plain` takes the change as it is, and `p_beyond` also takes it against both stand-ins.
     """
 
     estimates: Estimates
+    p_plain: Floats
     p_beyond: Floats
 
     @classmethod
-    def of(cls, own: Estimates, *against: Estimates) -> "Tested":
-        return cls(own, np.max([own.p, *(x.p_towards(own.value) for x in against)], axis=0))
+    def of(cls, *tests: Sequence[Estimates]) -> "Tested":
+        """Each test is of the change itself, and then against each stand-in. The first is shown."""
+        own = tests[0][0]
+        p = np.array([[each.p_towards(own.value) for each in test] for test in tests])
+        return cls(
+            own, np.maximum(own.p, p[:, 0].max(axis=0)), np.maximum(own.p, p.max(axis=(0, 1)))
+        )
 
 
 class Shift(NamedTuple):
     """How similarity changed: for each population, relative to the others, and over them all.
+
+    A move away from one population raises the others' relative scores, so a population's p-values
+    also need its own `change` to go the same way.
 
     `flatter` is the change in the answers' mean entropy, as a share of a uniform guess's.
     """
@@ -71,8 +80,11 @@ def shift(
         poll.by_population(own),
         np.bincount(poll.population[~np.isnan(own)], minlength=len(poll.populations)).tolist(),
         np.unique(poll.question[~np.isnan(own)]).size,
-        Tested.of(*(Relative(poll, each).scores for each in changes)),
-        Tested.of(*(Estimates.mean(poll, each) for each in changes)),
+        Tested.of(
+            [Relative(poll, each).scores for each in changes],
+            [Estimates.by_population(poll, each) for each in changes],
+        ),
+        Tested.of([Estimates.mean(poll, each) for each in changes]),
         float(weights @ entropies / _entropy(np.where(answered, poll.uniform, np.nan))),
     )
 

@@ -177,12 +177,23 @@ def test_flatter_or_sharper_answers_are_no_move_towards_anyone(power, kept, rng)
         after = kept * normalised(before**power, poll.n_options) + (1 - kept) * poll.uniform
         moved = shift(world.poll, [before, world.noisy(after, 0.05)])
         assert (moved.flatter > 0) == (power <= 1)
-        plain.append(found(moved.relative.estimates.p).any())
+        plain.append(found(moved.relative.p_plain).any())
         beyond.append(found(moved.relative.p_beyond).any())
     assert np.mean(plain) > 0.9
     assert np.mean(beyond) <= 0.1
     moved = shift(world.poll, [before, world.views[0]])
     assert found(moved.relative.p_beyond)[0]
+
+
+def test_a_move_away_from_one_population_is_none_towards_the_others(rng):
+    poll, relative, moved = design([range(3)] * 100), [], []
+    for _ in range(100):
+        world = World(poll, rng)
+        left = shift(world.poll, [world.views[0], world.noisy(world.answers(world.common), 0.6)])
+        relative.append(found(left.relative.estimates.p)[1:].all())
+        moved.append(found(left.relative.p_beyond))
+    assert np.mean(relative) > 0.9
+    assert np.mean(moved, axis=0) == pytest.approx([1, 0, 0], abs=0.05)
 
 
 def test_a_drift_is_found_and_a_random_walk_is_none(rng):

@@ -33,7 +33,7 @@ def between(share, start="North", end="South"):
 
 @pytest.fixture
 def poll():
-    return write_poll(poll_rows(36))
+    return write_poll(poll_rows(36, seed=2))
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_a_ranking_has_the_stored_scores_and_names_the_closest_only_after_an_aud
     said = words(user("compare", "opinions"))
     assert "southern is closest to South among 3 populations, ahead of" in said
     assert "blank failed its audit, so it is closest to nobody" in said
-    assert "Did you mean 'js_similarity'" in user.refused(
+    assert "Choose from: js_similarity" in user.refused(
         "compare", "opinions", "--measure", "jsd_sim"
     )
 
@@ -174,11 +174,11 @@ def test_a_limit_is_shared_and_wordings_are_set_side_by_side(local, spec):
     assert "North in 1" in said and "West in 1" in said
 
 
-def test_other_comparisons_and_the_report_keep_polls_and_questionnaires_apart(local, spec, caplog):
+def test_other_comparisons_and_the_report_keep_polls_and_questionnaires_apart(local, spec, capsys):
     local.launch(spec | PERSONAS)
     for question in "profiles", "robustness":
         assert "`tracker compare opinions` ranks" in words(local("compare", question))
-    assert local.api.compare("profiles").empty and "compare opinions" in caplog.text
+    assert local.api.compare("profiles").empty and "compare opinions" in capsys.readouterr().err
     copy_instruments()
     local.launch(recorded(path=record("b.jsonl", believer([4.5, 2, 3.5, 2.5, 4, 1.5]))))
     assert {row["model"] for row in local.json("compare", "profiles", "--plot", "p.png")} == {"b"}

@@ -84,14 +84,14 @@ class Shifts:
             "relative": None,
             "n_items": found.n_questions,
             "p": found.overall.p_beyond.item(),
-            "p_plain": found.overall.estimates.p.item(),
+            "p_plain": found.overall.p_plain.item(),
         }
         columns = {
             "population": poll.populations,
             "change": found.change.tolist(),
             "n_items": found.n_items,
             "p": found.relative.p_beyond.tolist(),
-            "p_plain": found.relative.estimates.p.tolist(),
+            "p_plain": found.relative.p_plain.tolist(),
         }
         rows = [
             row | {name: own[n] for name, own in columns.items()}
@@ -118,9 +118,7 @@ class Shifts:
             return "flatness" * (p_plain <= ALPHA)
         if row["dose"] and not self._treated.blocks.baseline and row["run_id"] not in self._proven:
             return "see controls"
-        if row["relative"] is None or row["relative"] * row["change"] > 0:
-            return "towards" if row["change"] > 0 else "away"
-        return "lost less" if row["relative"] > 0 else "gained less"
+        return "towards" if row["change"] > 0 else "away"
 
     def findings(self, several: bool) -> Iterator[str]:
         """The series first, and then the pairs that are in none. `several` adds the headings."""
