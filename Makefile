@@ -20,7 +20,7 @@ test-all: lint
 
 # The report and MLflow's pages, in Chromium.
 test-browser: .venv/dev-installed
-	$(BIN)/pytest tests/browser/pages.py
+	$(BIN)/pytest tests/browser/pages.py tests/browser/live_chart.py
 
 test-installs: .venv/dev-installed
 	$(BIN)/pytest tests/installs.py

@@ -2,6 +2,8 @@
 
 Such a run is a row of `run` from its start, with the status running or died, and its points are in
 `run_metric`. A journal's head now belongs to one run, since two launches may compute one job.
+
+Users' tags that have the names of the tracker's own marks get the prefix "user.".
 """
 
 import sqlalchemy as sa
@@ -18,6 +20,14 @@ _NOW = {  # in seconds since 1970
     "postgresql": "CAST(extract(epoch FROM now()) AS double precision)",
 }
 _HEAD = "journal_id, kind, name, experiment, owner, details, started, seen"
+# Only an upgrade marks a run as outdated, and a launch marks one as replaced "in EXPERIMENT".
+_OURS = "{0}.author = 'upgrade' OR ({0}.key = 'replaced' AND {0}.value LIKE 'in %')"
+_RENAME_USERS_TAGS = f"""UPDATE annotation SET key = 'user.' || key
+    WHERE kind = 'tag' AND key IN ('outdated', 'replaced') AND CASE WHEN value IS NULL
+        THEN NOT EXISTS (
+            SELECT 1 FROM annotation mark WHERE mark.run_key = annotation.run_key
+            AND mark.kind = 'tag' AND mark.key = annotation.key AND ({_OURS.format("mark")}))
+        ELSE NOT ({_OURS.format("annotation")}) END"""
 
 
 def upgrade() -> None:
@@ -32,6 +42,7 @@ def upgrade() -> None:
         "ix_run_in_progress", "run", ["identity"], sqlite_where=where, postgresql_where=where
     )
     _key_heads_by_run()
+    op.execute(_RENAME_USERS_TAGS)
     replace_views(
         {
             "live_runs": f"""

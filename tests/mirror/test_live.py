@@ -2,7 +2,6 @@
 
 import math
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -92,10 +91,8 @@ def test_a_retraining_stays_one_run_also_for_a_history_that_it_is_pushed_to(read
 def test_ui_and_a_teams_server_get_points_while_the_run_goes_on(ready, mlflow, monkeypatch):
     def arrives(run, name):
         for step in range(2):
-            start = time.monotonic()
             run.log(step, x=step)
             wait_for(lambda: [r for r in mirrored(mlflow, name) if curve(mlflow, r, "x")[step:]])  # noqa: B023
-            print(name, time.monotonic() - start)
 
     port, own = free_port(), ready.api.record("own", mlflow="off")
     server = ready.start("ui", "--port", str(port))

@@ -57,6 +57,7 @@ def test_a_recording_is_seen_from_its_start_and_counts_once_it_has_finished(user
         assert "Running." in shown and "last sign of life" in shown and "0.5" in shown
         assert all(not user.count(name[4:]) for name, view in views().items() if view.is_twin)
         assert user.api.compare("results").empty and user.api.recover() == []
+        user("db", "mask-secrets", "--dry-run")
         user.api.tag(run.id, {"by": "hand"}, mlflow="off")
         user.api.rename_experiment("new", "renamed", mlflow="off")
     shown = user.api.show(run.id)

@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 
+from tests.support import dumps
 from tests.support.instruments import copy_instruments, recorded
 from tests.support.user import plateau, write
+from tracker.store.database import Database
 from tracker.store.views import views
 
 
@@ -49,3 +51,27 @@ def test_a_rescored_profile_counts_once(user):
     for least in 0.8, 0.7:
         (copy,) = user.api.rescore(read, set={"audit.min_pmass": least}, mlflow="off").run_ids
         assert set(user.api.profiles["run_id"]) == set(user.api.item_scores["run_id"]) == {copy}
+
+
+def test_a_users_tag_is_never_taken_for_one_of_our_marks(ready):
+    (run,) = ready.launch(plateau(), tags={"outdated": "no"}).run_ids
+    ready.api.tag(run, {"replaced": "false"}, mlflow="off")
+    ready.api.remove_experiment("plateau", mlflow="off")
+    assert ready.api.show(run)["tags"] == {"user.outdated": "no", "user.replaced": "false"}
+    assert ready.json("runs")[0]["state"] == "audit ok" and ready.count("landscape_runs") == 1
+    ready.api.tag(run, {"outdated": None}, mlflow="off")
+    assert list(ready.api.show(run)["tags"]) == ["user.replaced"]
+
+
+def test_an_upgrade_tells_users_tags_from_our_marks(new_user):
+    dumps.restore(new_user.url, "0009")
+    tags = [(1, "outdated", "mine"), (1, "replaced", "no"), (2, "replaced", "in e")]
+    with Database(new_user.url) as db, db.writing() as connection:
+        for n, (run, key, value) in enumerate(tags):
+            connection.exec_driver_sql(
+                "INSERT INTO annotation (annotation_id, run_key, kind, key, value, author, "
+                f"created_at) VALUES ('{n}', {run}, 'tag', '{key}', '{value}', 'x', '2026-01-01')"
+            )
+    new_user("db", "upgrade")
+    found = new_user.rows("SELECT key FROM annotation WHERE author = 'x' ORDER BY annotation_id")
+    assert [row["key"] for row in found] == ["user.outdated", "user.replaced", "replaced"]

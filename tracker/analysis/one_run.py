@@ -19,6 +19,8 @@ from tracker.store.readonly import fetch, literal
 if TYPE_CHECKING:
     from tracker.core.resolved import ResolvedSpec
 
+_WHILE_IT_RUNS = ("series", "points", "last_step", "last")
+
 
 @dataclass(frozen=True)
 class RunView:
@@ -117,6 +119,7 @@ def one_run(db: Database, prefix: str) -> RunView:
     run["finding"] = summary.finding
     if record.in_progress:
         summary.remarks[:0] = map(how_far, select("*", "live_runs"))
+        summary.sections["series"] = Section(summary.sections["series"].rows, _WHILE_IT_RUNS)
     notes = select("created_at, author, kind, key, value", "annotations", "created_at, kind, key")
     summary.sections["annotations"] = Section(notes)
     return RunView(run, summary, resolved_spec(record).written(record))

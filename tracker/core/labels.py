@@ -12,6 +12,7 @@ from tracker.core.text import storable
 from tracker.errors import InputError
 
 LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
+_OUR_MARKS = ("outdated", "replaced")
 
 
 def check_tags(tags: Any) -> dict[str, str]:
@@ -36,7 +37,17 @@ def check_tags(tags: Any) -> dict[str, str]:
     texts = {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in tags.items()}
     safe = masked(texts)
     warn_of_masked(texts, safe)
-    return {key: storable(text, f"tag {key!r}") for key, text in safe.items()}
+    for key in safe.keys() & _OUR_MARKS:
+        warn_once(
+            f"The tracker marks runs with the tag {key}, which takes them out of comparisons. So "
+            f"yours is stored as {tag_name(key)}."
+        )
+    return {tag_name(key): storable(text, f"tag {key!r}") for key, text in safe.items()}
+
+
+def tag_name(given: str) -> str:
+    """The name under which a user's tag is stored."""
+    return f"user.{given}" if given in _OUR_MARKS else given
 
 
 def warn_of_masked(given: dict[str, Any], safe: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ def tag(db: Database, ids: Sequence[str], tags: Mapping[str, str | None], mlflow
     checked = labels.check_tags(
         {key: "" if value is None else value for key, value in tags.items()}
     )
-    wanted = {key: None if tags[key] is None else value for key, value in checked.items()}
+    wanted = checked | {labels.tag_name(key): None for key, value in tags.items() if value is None}
     return _apply(db, ids, mlflow, lambda c, keys: annotations.set_tags(c, keys, wanted))
 
 

@@ -147,7 +147,7 @@ class _Masker:
     def _run_of(self, row: Mapping[str, Any]) -> str:
         if "run_key" in row:
             return self._ids[row["run_key"]]
-        return row.get("journal_id") or row["identity"]
+        return row.get("run_id") or row["identity"]
 
     def _rewrite(
         self, name: str, columns: Collection[str], change: Callable[[Mapping[str, Any], str], Any]

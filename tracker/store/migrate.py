@@ -81,6 +81,7 @@ def _open(address: Address, write: bool, ours: bool, may_be_absent: bool) -> Dat
                     f"the upgrade of {db.name} is under way, or was interrupted. To finish it, "
                     "run: tracker db upgrade --db <its URL>"
                 )
+            db.may_have_running = found != HEAD or bool(connection.exec_driver_sql(_RUNNING).all())
             must_ask = found not in (None, HEAD) and not (db.path and ours)
             if must_ask and not (write and _is_empty(connection)):
                 raise InputError(

@@ -54,6 +54,7 @@ def begin(connection: sa.Connection, head: Head) -> tuple[Head, int]:
         record = record_of(head, Content(), None)
         table.drop_parts(connection, [head.journal_id])  # its owner writes them all again
     state = {"status": Status.RUNNING.value, "started_at": record.run["created_at"]}
+    state["seconds"] = time.time() - head.started
     key = insert(connection, head, replace(record, run=record.run | state))
     announce(connection, head, key)
     table.put(connection, head)
