@@ -64,7 +64,9 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         summary.finding = outdated(summary.finding)
         summary.remarks.insert(0, f"This result is outdated. {reason}")
         summary.marks.insert(0, "outdated")
-    summary.params = resolved_spec(record).params() | summary.params
+    spec = resolved_spec(record)
+    summary.params = spec.params() | summary.params
+    summary.has_given_name = not spec.explains(record.run["name"])
     return summary
 
 

@@ -9,8 +9,9 @@ import jinja2
 from tracker.analysis.answer import AnswerTable, ComparisonRequest
 from tracker.analysis.audience import on_a_page
 from tracker.analysis.filters import Filters
-from tracker.analysis.report_chapters import Section, chapters
-from tracker.analysis.report_intro import totals
+from tracker.analysis.pictures import Picture
+from tracker.analysis.report_chapters import Chapter, Section, chapter_of_pictures, chapters
+from tracker.analysis.report_intro import Totals, totals
 from tracker.analysis.report_part import report_part
 from tracker.analysis.report_tables import page_table
 from tracker.analysis.report_terms import settings_in, terms_in
@@ -20,6 +21,7 @@ from tracker.core.rows import Row
 from tracker.core.text import cell, listing, stored_json
 from tracker.errors import InputError
 from tracker.store.database import Database
+from tracker.store.readonly import one_connection
 from tracker.version import __version__
 
 
@@ -33,9 +35,23 @@ def write_report(db: Database, request: ComparisonRequest, path: Path) -> bool:
     filters = request.filters
     if not (counted := totals(db, filters)).n_runs:
         return False
-    with on_a_page():
-        found = chapters(db, request)
-    records = _records(db, filters)
+    with on_a_page(), one_connection(db):
+        page = _page(filters, counted, chapters(db, request), _records(db, filters))
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+    return True
+
+
+def page_of_pictures(db: Database, experiment: str) -> tuple[str, list[Picture]]:
+    """An experiment's report without its tables, and the PNG pictures that are on it."""
+    filters = Filters([experiment])
+    with on_a_page(), one_connection(db):
+        found = chapter_of_pictures(db, experiment)
+        drawn = [each.picture for section in found.sections for each in section.pictures]
+        return _page(filters, totals(db, filters), [found], []), drawn
+
+
+def _page(filters: Filters, counted: Totals, found: list[Chapter], records: list[Section]) -> str:
     texts = [counted.left_out, *(text for each in found for text in each.studied)]
     sections = [section for each in found for section in each.sections]
     said = " ".join([*texts, *(text for each in sections for text in each.texts())])
@@ -46,7 +62,7 @@ def write_report(db: Database, request: ComparisonRequest, path: Path) -> bool:
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         title=listing(filters.experiments or ["All experiments"], 4)
         if found[1:]
         else found[0].title,
@@ -59,9 +75,6 @@ def write_report(db: Database, request: ComparisonRequest, path: Path) -> bool:
         records=records,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by tracker {__version__}",
     )
-    with replacing(path) as partial:
-        partial.write_text(page, encoding="utf-8")
-    return True
 
 
 def _records(db: Database, filters: Filters) -> list[Section]:

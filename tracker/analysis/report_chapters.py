@@ -3,11 +3,13 @@
 import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from tracker.analysis import pictures
 from tracker.analysis.answer import (
     Answer,
+    AnswerTable,
     ComparisonRequest,
     UnmatchedOptionError,
     answer_to,
@@ -41,11 +43,15 @@ _ABOUT_AUDITS = (
 
 
 class PagePicture(NamedTuple):
-    """A picture in words, and as base64 SVG for a wide page and for a phone."""
+    """A picture in a `format`, with any copy that is laid out for a phone."""
 
-    description: str
-    wide: str
-    narrow: str
+    picture: pictures.Picture
+    format: str
+    narrow: bytes | None
+
+    def address(self, content: bytes) -> str:
+        subtype = "svg+xml" if self.format == "svg" else self.format
+        return f"data:image/{subtype};base64,{base64.b64encode(content).decode()}"
 
 
 @dataclass
@@ -63,7 +69,7 @@ class Section:
     def texts(self) -> Iterator[str]:
         """Its words, in which the report looks for terms to define."""
         yield from (self.title, self.about, *self.findings, *self.notes)
-        yield from (each.description for each in self.pictures)
+        yield from (each.picture.description for each in self.pictures)
         yield from (text for table in self.tables for text in table.texts())
 
 
@@ -76,6 +82,14 @@ class Chapter(NamedTuple):
     studied: list[str]
     headlines: list[str]
     sections: list[Section]
+
+
+class _Form(NamedTuple):
+    """How much a chapter shows, and its pictures' format. Only SVG gets copies for a phone."""
+
+    most_pictures: int | None = None
+    format: str = "svg"
+    has_tables: bool = True
 
 
 class _Scope(NamedTuple):
@@ -92,9 +106,15 @@ def chapters(db: Database, request: ComparisonRequest) -> list[Chapter]:
     scopes = _scopes(db, request)
     most = max(_PICTURES_IN_ALL // len(scopes), 1) if scopes[1:] else None
     options = _Options(request, strict=not scopes[1:])
-    found = [_chapter(db, scope, options, most) for scope in scopes]
+    found = [_chapter(db, scope, options, _Form(most)) for scope in scopes]
     options.report_unused()
     return found
+
+
+def chapter_of_pictures(db: Database, experiment: str) -> Chapter:
+    """An experiment's chapter with PNG pictures, and without its comparisons' tables."""
+    scope, options = _Scope(experiment, Filters([experiment])), _Options(ComparisonRequest(), True)
+    return _chapter(db, scope, options, _Form(format="png", has_tables=False))
 
 
 def _scopes(db: Database, request: ComparisonRequest) -> list[_Scope]:
@@ -158,31 +178,34 @@ class _Options:
             warn(f"The comparison {question}{of} goes without {option}: {places[0][1]}.")
 
 
-def _chapter(db: Database, scope: _Scope, options: _Options, most_pictures: int | None) -> Chapter:
+def _chapter(db: Database, scope: _Scope, options: _Options, form: _Form) -> Chapter:
     answers, sections = {}, {}
     for question in scope.only or comparisons():
         answer, sentences = options.answer(db, question, scope)
-        if sentences and (section := _comparison(db, answer, sentences)):
+        if sentences and (section := _comparison(db, answer, sentences, form)):
             answers[question], sections[question] = answer, section
     kinds = [] if scope.only else overviews(db, scope.filters)
     first = leading(kinds, list(sections)) or list(sections)
     ordered = [sections[name] for name in dict.fromkeys([*first, *sections])]
-    _illustrate([(each, answers[each.id]) for each in ordered], most_pictures)
+    _illustrate([(each, answers[each.id]) for each in ordered], scope.title, form)
     exhibits = [exhibit for _, overview in kinds for exhibit in overview.exhibits]
     shown = [_exhibit(db, each, n) for n, each in enumerate(exhibits, 1)]
     failures = [] if scope.only else failed_audits(db, scope.filters)
     audits = Section("audits", "Why audits failed", _ABOUT_AUDITS, failures)
+    running = [] if scope.only else [_in_progress(db, scope.filters)]
     return Chapter(
         scope.title,
         "; ".join(overview.topic or manifest.name for manifest, overview in kinds),
         None if scope.only else totals(db, scope.filters),
         [*filter(None, [scope.about]), *(overview.studied for _, overview in kinds)],
         headlines([sections[name].findings for name in first]),
-        [each for each in (*shown, audits, *ordered) if each.findings or each.tables],
+        [each for each in (*running, *shown, audits) if each.findings or each.tables] + ordered,
     )
 
 
-def _comparison(db: Database, answer: Answer, sentences: Sequence[str]) -> Section | None:
+def _comparison(
+    db: Database, answer: Answer, sentences: Sequence[str], form: _Form
+) -> Section | None:
     """A comparison's section, or None if it could only say that it does not apply."""
     own = comparison(answer.question)
     tables = (page_table(db, table, f"{own.name}.{name}") for name, table in answer.tables.items())
@@ -192,9 +215,9 @@ def _comparison(db: Database, answer: Answer, sentences: Sequence[str]) -> Secti
         f"{own.help}.",
         [each for each in sentences if not isinstance(each, Note)],
         [each for each in sentences if isinstance(each, Note)],
-        [*filter(None, tables)],
+        [*filter(None, tables)] if form.has_tables else [],
     )
-    return section if section.findings or section.tables else None
+    return section if section.findings or section.tables or any(tables) else None
 
 
 def _exhibit(db: Database, exhibit: Exhibit, n: int) -> Section:
@@ -202,25 +225,32 @@ def _exhibit(db: Database, exhibit: Exhibit, n: int) -> Section:
     return Section(f"exhibit-{n}", exhibit.title, exhibit.about, tables=tables)
 
 
-def _illustrate(sections: Sequence[tuple[Section, Answer]], most: int | None) -> None:
-    """Give each section all of its pictures, or else share out `most` from the first on."""
+def _in_progress(db: Database, filters: Filters) -> Section:
+    query = f"""SELECT run_id, name, status, progress, created_at AS started
+        FROM live_runs {filters.clause()} ORDER BY created_at, run_id"""
+    tables = [*filter(None, [page_table(db, AnswerTable("", query, dict), "records")])]
+    about = "These runs had not finished when the page was made, and are in none of its findings."
+    return Section("unfinished", "Runs that have not finished", about, tables=tables)
+
+
+def _illustrate(sections: Sequence[tuple[Section, Answer]], title: str, form: _Form) -> None:
+    """Give each section all of its pictures, or else share out the most from the first on."""
+    most = form.most_pictures
     for n, (section, answer) in enumerate(sections):
         if most == 0:
             return
-        own = most and max(most // (len(sections) - n), 1)
+        draw = partial(
+            pictures.render, answer, form.format, most=most and max(most // (len(sections) - n), 1)
+        )
         failures: list[TrackerError] = []
-        wide = list(pictures.render(answer, "svg", failed=failures.append, most=own))
-        narrow = pictures.render(answer, "svg", narrow=True, most=own) if wide else ()
-        for_phones = {each.name: each.content for each in narrow}
-        section.pictures = [
-            PagePicture(description, _encoded(svg), _encoded(for_phones.get(name, svg)))
-            for name, svg, description in wide
-        ]
+        wide = list(draw(failed=failures.append))
+        narrow = (
+            {own.name: own.content for own in draw(narrow=True)}
+            if wide and form.format == "svg"
+            else {}
+        )
+        section.pictures = [PagePicture(own, form.format, narrow.get(own.name)) for own in wide]
         for error in failures:
-            warn(f"A picture of {section.id} is left out: {error}.")
+            warn(f"A picture of {title} is left out: {error}.")
         section.notes += ["A picture is left out, since it could not be drawn."] * bool(failures)
         most = most and most - len(wide)
-
-
-def _encoded(svg: bytes) -> str:
-    return base64.b64encode(svg).decode()

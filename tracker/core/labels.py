@@ -13,6 +13,7 @@ from tracker.errors import InputError
 
 LONGEST_TAG, LONGEST_NOTE = 5000, 100_000
 _OUR_MARKS = ("outdated", "replaced")
+LONGEST_RUN_NAME = 200  # where a run is named by its parameters, the name is cut here
 
 
 def check_tags(tags: Any) -> dict[str, str]:

@@ -70,6 +70,7 @@ class Manifest(NamedTuple):
     sections: Sequence[str] = ()  # its summaries' sections, which `show` always lists in JSON
     groups_kept: str | None = None  # for `tracker runs`: an expression over `run_details`
     report: str | None = None  # its `ReportPart`
+    treatments: Sequence[str] = ()  # keys in its runs' names; a run with none is untreated
     from_journal: str | None = None  # makes a run from its journal alone; see `store.recovery`
     dated_at_start: bool = False  # whether a run's `created_at` is its start, and not its end
     # Where a run is audited in several forms: the column of `run_details` that names the one which

@@ -39,6 +39,14 @@ class ResolvedSpec(Resolved):
         """The spec as flat parameters, for MLflow."""
         return flat_params(self.to_json())
 
+    def group_names(self) -> Sequence[str]:
+        """The names of its groups, whose shares are in a run's name."""
+        return ()
+
+    def explains(self, name: str) -> bool:
+        """Whether a run's name was generated from this spec, and not given by a user."""
+        return True
+
     def n_rows(self) -> int:
         """About how many rows the run stores, which sizes the transactions of a merge."""
         return 20_000

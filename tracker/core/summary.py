@@ -4,7 +4,7 @@ A kind of run fills these in, and whatever displays them needs to know nothing e
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,6 +39,11 @@ class Summary:
     metrics: Row = field(default_factory=dict)
     tags: Row = field(default_factory=dict)
     marks: list[str] = field(default_factory=list)  # warnings to put before the run's name
+    has_given_name: bool = False  # whether a user typed the run's name
+    # By title: further lines of its description, such as some of its texts.
+    passages: dict[str, list[str]] = field(default_factory=dict)
+    # By name: what reads the rows of a table that is too long for `show`. It gives at least one.
+    tables: dict[str, Callable[[Any], list[Row]]] = field(default_factory=dict)
     curves: list[Point] = field(default_factory=list)
     # The last step of each series that ends in NaN or an infinity.
     diverged: dict[str, int] = field(default_factory=dict)

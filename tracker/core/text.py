@@ -147,6 +147,19 @@ def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
 
 
+def name_terms(name: str) -> dict[str, str]:
+    """Split a run's name into its head, under the key "", and its KEY=VALUE terms by their keys.
+
+    A value may have spaces. It ends where the next key begins.
+    """
+    head, *terms = re.split(r" (?=[^\s=]+=)", f" {name}")
+    found = {"": head.strip()}
+    for term in terms:
+        key = term.partition("=")[0]
+        found[key] = f"{found[key]} {term}" if key in found else term
+    return found
+
+
 def differences(names: Sequence[str]) -> tuple[str, list[str]]:
     """The words that several names share, and what is left of each. A single name is all shared."""
     words = [name.split(" ") for name in names]

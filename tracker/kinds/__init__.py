@@ -167,6 +167,7 @@ INSTRUMENT = Manifest(
     ],
     sections=["profile", "calibration"],
     report="tracker.kinds.instrument.report:REPORT",
+    treatments=["persona", "system", "adapter", "vector", "dose", "control", "step", "round"],
     secret_columns={"instrument_run": ["base_url", "settings", "asking"]},
     secret_keys=["base_url", "extra_body"],
     origin_fields=[

@@ -3,15 +3,18 @@
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import sqlalchemy as sa
 
 from tracker.core.rows import Row
 from tracker.core.status import Status
 from tracker.core.summary import Point, Summary
-from tracker.core.text import digest, plain
-from tracker.mirror import description
+from tracker.core.text import digest, plain, to_json
+from tracker.mirror import client, description
+from tracker.mirror.names import Names, ShortName
 
 _LONGEST_VALUE = 5000
 NAME, OUR_NAME = "mlflow.runName", "tracker.name"  # they differ once someone renames the run
@@ -24,11 +27,22 @@ class Content:
     name: str
     params: dict[str, str]
     metrics: dict[str, float]
+    settings: set[str]  # the metrics that repeat a parameter
     tags: dict[str, str]
     removed_tags: set[str]
     curves: list[Point]
     description: list[str]  # our lines of it
     stored_name: str
+    tables: dict[str, Callable[[sa.Connection], list[Row]]]  # by the name of their file
+
+    def points(self) -> list[Point]:
+        """All values of its metrics, with the settings last: MLflow lists them as they arrive."""
+        single = [(key, value, 0) for key, value in self.metrics.items()]
+        return sorted(single + self.curves, key=lambda point: point[0] in self.settings)
+
+    def files(self, connection: sa.Connection) -> dict[str, bytes]:
+        """Its tables, as the JSON files that MLflow shows as tables."""
+        return {name: _as_table(read(connection)) for name, read in self.tables.items()}
 
     def tags_for(self, present: Mapping[str, str]) -> dict[str, str]:
         """The tags to set on a run that has these.
@@ -54,6 +68,10 @@ class Content:
         return found == own or (len(name) > 150 and len(found - own) <= 2)  # a long one is cut
 
 
+def _as_table(rows: Sequence[Row]) -> bytes:
+    return to_json({"columns": list(rows[0]), "data": [[*row.values()] for row in rows]}).encode()
+
+
 def _changed(wanted: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in wanted.items() if present.get(key) != value}
 
@@ -63,18 +81,16 @@ def describe(
     summary: Summary,
     provenance: Row,
     annotations: Sequence[Row],
-    shared: Collection[str] = (),
+    names: Names,
 ) -> Content:
-    """Put a run's summary into MLflow's terms. `annotations` come oldest first.
-
-    `shared` has the words that the names of all runs in the experiment have.
-    """
+    """Put a run's summary into MLflow's terms. `annotations` come oldest first."""
     # MLflow sorts parameters as text, so numbers are metrics too.
     metrics = {
         k: v
         for k, v in summary.params.items()
         if type(v) is float or (type(v) is int and abs(v) < 1e308)
     }
+    settings = metrics.keys() - summary.metrics.keys()
     metrics |= summary.metrics
     # MLflow shows and sorts a series by its last point, so one that diverged must end in NaN.
     curves = [point for point in summary.curves if math.isfinite(point[1])]
@@ -92,26 +108,31 @@ def describe(
         "tracker.git_dirty": provenance["git_dirty"],
         "audit_ok": _audit(run, summary),
     }
+    tables = {f"{name}.json": read for name, read in summary.tables.items()}
+    if tables and client.accepts_artifacts():
+        tags["mlflow.loggedArtifacts"] = [{"path": name, "type": "table"} for name in tables]
     tags |= dict(zip(allowed_keys(summary.tags).values(), summary.tags.values(), strict=True))
-    names = allowed_keys([*metrics, *(name for name, _, _ in curves)])
+    keys = allowed_keys([*metrics, *(name for name, _, _ in curves)])
 
     # MLflow would turn an infinity into 1.8e308, so it is a tag.
-    metrics = {names[key]: value for key, value in metrics.items() if value is not None}
+    metrics = {keys[key]: value for key, value in metrics.items() if value is not None}
     tags |= {key: plain(value) for key, value in metrics.items() if math.isinf(value)}
     own = {row["key"]: row["value"] for row in annotations if row["kind"] == "tag"}
     own = {_user_key(key, tags): value for key, value in own.items()}
     tags |= own
     return Content(
-        name=_name(run, summary, shared),
+        name=_name(run, summary, names),
         params={
             safe: _text(summary.params[key]) for key, safe in allowed_keys(summary.params).items()
         },
         metrics={key: value for key, value in metrics.items() if math.isfinite(value)},
+        settings={keys[key] for key in settings},
         tags={key: _text(value) for key, value in tags.items() if value is not None},
         removed_tags={key for key, value in own.items() if value is None},
-        curves=[(names[key], y, step) for key, y, step in curves],
+        curves=[(keys[key], y, step) for key, y, step in curves],
         description=description.of_run(run, summary, annotations),
         stored_name=run["name"],
+        tables=tables,
     )
 
 
@@ -164,14 +185,10 @@ def _status(run: Row, summary: Summary) -> str:
     return next((name for name, applies in states.items() if applies), "ok")
 
 
-def _name(run: Row, summary: Summary, shared: Collection[str]) -> str:
-    """Name a run in MLflow, whose tables cut names. The words that tell it apart come first."""
-    words = run["name"].split(" ")
-    own = [word for word in words if word not in shared]
-    rest = [word for word in words if word in shared]
-    # The start of a path would fill the column, so its last part comes first.
-    own = [re.sub(r"^([^=]*)/([^/=]+)$", r"\2 (\1)", word) for word in own]
+def _name(run: Row, summary: Summary, names: Names) -> str:
+    """Name a run in MLflow, whose tables cut names. What tells it apart comes first."""
+    own, shared = ShortName(run["name"]) if summary.has_given_name else names.of(run)
     reworded = {"audit failed": "cannot tell"} if _audit(run, summary) == "cannot tell" else {}
     marks = dict.fromkeys(f"[{reworded.get(mark, mark)}]" for mark in summary.marks)
     states = [f"[{state}]" for state in ("void", "conflict") if run[state]]
-    return " ".join(filter(None, [*states, " ".join(own)[:150], *marks, *rest]))[:240]
+    return " ".join(filter(None, [*states, own[:200], *marks, shared]))[:250]

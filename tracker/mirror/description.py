@@ -35,6 +35,7 @@ def of_run(run: Row, summary: Summary, annotations: Sequence[Row]) -> list[str]:
         "Claims": summary.claims,
         "Details": summary.remarks,
         "Notes": _notes(annotations),
+        **summary.passages,
     }
     for title, items in lists.items():
         lines += (

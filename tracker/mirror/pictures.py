@@ -7,10 +7,6 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from tracker.analysis import pictures
-from tracker.analysis.answer import ComparisonRequest, answer_to
-from tracker.analysis.filters import Filters
-from tracker.core.catalog import comparisons
 from tracker.core.rows import Row
 from tracker.core.text import digest
 from tracker.mirror import client, description
@@ -19,14 +15,15 @@ from tracker.store.database import Database
 
 Draw = Literal["never", "again", "always"]
 
-FOLDER = "experiment"
+FOLDER, PAGE = "experiment", "all-pictures.html"
 # This tag has a hash of the runs that the pictures show, their host, and the number of files.
 _DRAWN = "tracker.pictures"
+_CLASSIC = "workflowType=machine_learning"
 
 
 def runs_page(experiment_id: str) -> str:
     """The link to an experiment's runs. Without `workflowType`, MLflow's page shows none."""
-    return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    return f"#/experiments/{experiment_id}/runs?{_CLASSIC}"
 
 
 def update(
@@ -41,16 +38,11 @@ def update(
         return
     own, tag = experiment.experiment_id, experiment.tags.get(_DRAWN, "")
     drawn: Row = json.loads(tag) if tag.startswith("{") else {}
-    state = digest([host, [(entry.run_id, entry.void, entry.conflict) for entry in entries]])
+    state = digest([PAGE, host, [(entry.run_id, entry.void, entry.conflict) for entry in entries]])
     if client.accepts_artifacts() and (draw == "always" or (draw == "again" and drawn)):
         there = client.files_in(mlflow, host, FOLDER)
         if drawn.get("state") != state or len(there) < drawn["files"]:
-            request = ComparisonRequest(Filters([name]))
-            files = {
-                f"{title}.png": content
-                for question in comparisons()
-                for title, content, _ in pictures.render(answer_to(db, question, request))
-            }
+            files = _files(db, name)
             client.log_files(mlflow, host, files, FOLDER)
             client.delete_files(
                 mlflow, host, [f"{FOLDER}/{old}" for old in there if old not in files]
@@ -62,9 +54,19 @@ def update(
 
     line = f"[Show the runs]({runs_page(own)})."
     if drawn.get("files"):
-        line += f" [Show the pictures](#/experiments/{own}/runs/{drawn['host']}/artifacts)."
+        page = f"#/experiments/{own}/runs/{drawn['host']}/artifacts/{FOLDER}/{PAGE}"
+        line += f" [Show the pictures]({page}?{_CLASSIC})."
     if client.accepts_artifacts() and drawn.get("state") != state:
         line += " `tracker sync` or `tracker ui` draws the pictures of its newest runs."
     present = experiment.tags.get(description.KEY, "")
     if (text := description.merged(present, [line])) != present:
         mlflow.set_experiment_tag(own, description.KEY, text)
+
+
+def _files(db: Database, name: str) -> dict[str, bytes]:
+    """An experiment's pictures, and a page that has them all under their findings."""
+    from tracker.analysis.report import page_of_pictures
+
+    page, drawn = page_of_pictures(db, name)
+    files = {f"{each.name}.png": each.content for each in drawn}
+    return files | {PAGE: page.encode()} if files else {}

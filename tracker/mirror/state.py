@@ -77,18 +77,6 @@ def entries(
     return sorted(Entry(*row) for row in rows)
 
 
-def shared_words(connection: sa.Connection, name: str) -> frozenset[str]:
-    """The words that the names of all runs in an experiment have, kind by kind."""
-    query = sa.select(run.c.kind, run.c.name).select_from(experiment.join(membership).join(run))
-    by_kind: dict[str, set[str]] = {}
-    for kind, own in connection.execute(
-        query.where(experiment.c.name == name, MEMBER, ~run.c.alias)
-    ):
-        words = own.split(" ")
-        by_kind.setdefault(kind, set(words)).intersection_update(words)
-    return frozenset().union(*by_kind.values())
-
-
 def removed_runs(connection: sa.Connection, address: str) -> dict[str, dict[int, str]]:
     """The mirrored runs that their experiment no longer shows.
 

@@ -19,15 +19,15 @@ from tracker.core.jobs import Record
 from tracker.core.progress import progress
 from tracker.core.rows import Row
 from tracker.core.status import Status
-from tracker.core.text import digest
 from tracker.errors import MirrorError
 from tracker.mirror import client, content, pictures, state
+from tracker.mirror.names import Names
 from tracker.store import bulk, experiments, runs
 from tracker.store.database import Database
 from tracker.store.schema import IN_PROGRESS, annotation, provenance, run, run_file
 
 RUN_ID_TAG = "tracker.run_id"
-_SHARED_WORDS = "tracker.names"  # a hash of the words that all of an experiment's names shared
+_NAMING = "tracker.names"  # a hash of what told an experiment's runs apart when they were named
 _OUR_NAME = "tracker.name"  # by which an experiment is known after someone renames it
 _WHILE_IN_PROGRESS = {Status.RUNNING: "RUNNING", Status.DIED: "KILLED"}  # MLflow's statuses
 _RUNS_PER_LOCK = 20
@@ -55,7 +55,7 @@ class Mirror:
             with db.writing() as connection:
                 self._key = state.attach(connection, client.address(), name, found)
         self.experiment_id: str = found.experiment_id
-        self._shared_words_hash = found.tags.get(_SHARED_WORDS)
+        self._naming = found.tags.get(_NAMING)
 
     def _known(self) -> Any:
         """The experiment that was written to before, whatever it is called in MLflow now."""
@@ -160,7 +160,7 @@ class Mirror:
         """Rename the runs if other words now tell them apart. Many runs are left to a sync."""
         from mlflow.entities import RunTag
 
-        if self._shared_words_hash == (now := digest(sorted(self._shared))):
+        if self._naming == (now := self._names.state):
             return
         known = {entry.mlflow_run_id: entry for entry in self._entries() if entry.mlflow_run_id}
         if 0 < len(known) <= settings.MOST_RUNS_AT_ONCE:
@@ -171,12 +171,12 @@ class Mirror:
                 if changed := shown.name_tags_for(present[entry.mlflow_run_id]):
                     tags = [RunTag(key, value) for key, value in changed.items()]
                     self._mlflow.log_batch(entry.mlflow_run_id, tags=tags, synchronous=True)
-        self._mlflow.set_experiment_tag(self.experiment_id, _SHARED_WORDS, now)
+        self._mlflow.set_experiment_tag(self.experiment_id, _NAMING, now)
 
     @cached_property
-    def _shared(self) -> frozenset[str]:
+    def _names(self) -> Names:
         with self._db.reading() as connection:
-            return state.shared_words(connection, self._name)
+            return Names(connection, self._name)
 
     def _delete_removed(self) -> None:
         """Delete from MLflow the runs that have left the experiment, and an emptied experiment."""
@@ -234,12 +234,12 @@ class Mirror:
             if record.in_progress and not manifest_of(record.run["kind"]).from_journal:
                 summary.params = {}  # a job's may yet change, and MLflow's cannot
             shown = content.describe(
-                record.run, summary, origin[record.run["provenance_id"]], own, self._shared
+                record.run, summary, origin[record.run["provenance_id"]], own, self._names
             )
             if record.in_progress:  # a parameter's name may yet become that of a series
                 shown.metrics.clear()
             now = entry._replace(annotations=len(own), conflict=record.run["conflict"])
-            yield now, record, shown, set(files.get(entry.run_key, ()))
+            yield now, record, shown, {*files.get(entry.run_key, ()), *shown.tables}
 
     def _write_batch(self, entries: list[state.Entry]) -> Iterator[state.Entry]:
         if not (described := list(self._described(entries, curves=True))):
@@ -264,7 +264,7 @@ class Mirror:
             mlflow_run_id = self._write_run(record, shown, copies)
             if files and not (entry.mlflow_run_id and copies):
                 with self._db.reading() as connection:
-                    attached = runs.files_of(connection, entry.run_key)
+                    attached = runs.files_of(connection, entry.run_key) | shown.files(connection)
                 client.log_files(self._mlflow, mlflow_run_id, attached)
             yield entry._replace(
                 mlflow_run_id=mlflow_run_id, has_curves=bool(entry.wants_curves or entry.has_curves)
@@ -302,12 +302,11 @@ class Mirror:
         if kept.info.lifecycle_stage != "active":
             mlflow.restore_run(run_id)
 
-        values = [(key, value, 0) for key, value in shown.metrics.items()] + shown.curves
         # Before MLflow 3.10, a large batch fails if it repeats a point.
         logged = {(key, 0) for key in kept.data.metrics.keys() & shown.metrics.keys()}
         for key in kept.data.metrics.keys() & {key for key, _, _ in shown.curves}:
             logged.update((key, point.step) for point in mlflow.get_metric_history(run_id, key))
-        values = [(key, value, step) for key, value, step in values if (key, step) not in logged]
+        values = [(key, y, step) for key, y, step in shown.points() if (key, step) not in logged]
         tags = shown.tags_for(kept.data.tags) | ({} if RUN_ID_TAG in kept.data.tags else tag)
         mlflow.log_batch(
             run_id,

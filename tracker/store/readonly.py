@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
@@ -26,6 +27,7 @@ _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
 _READS.add(sqlite3.SQLITE_RECURSIVE)
 _PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "foreign_key_list"}
 _PRAGMAS |= {"integrity_check", "quick_check", "foreign_key_check"}
+_shared = ContextVar[dict[Database, sqlite3.Connection]]("shared")
 
 # Give SQLite's columns the types that PostgreSQL's have. Only connections that ask are affected.
 sqlite3.register_converter("BOOLEAN", lambda raw: raw != b"0")
@@ -46,6 +48,17 @@ def fetch(db: Database, query: str, params: Any = None) -> Rows:
     """Run a query, and return all of its rows in memory."""
     with _answer(db, query, params, ahead=False) as rows:
         return Rows(rows.columns, list(rows.rows))
+
+
+@contextmanager
+def one_connection(db: Database) -> Iterator[None]:
+    """Let this thread's queries share a connection to SQLite, which parses the schema for each."""
+    with db.translating_errors(), closing(_reader(db)) if db.path else nullcontext() as connection:
+        token = _shared.set({db: connection} if connection else {})
+        try:
+            yield
+        finally:
+            _shared.reset(token)
 
 
 @contextmanager
@@ -71,12 +84,8 @@ def literal(value: str | float | datetime) -> str:
     return repr(value)
 
 
-@contextmanager
-def _sqlite(db: Database, query: str, params: list[Any], ahead: bool) -> Iterator[Rows]:
-    """Run a query on SQLite, under an authorizer that allows only reading.
-
-    An open cursor locks the file against writers. With `ahead`, it is emptied at full speed.
-    """
+def _reader(db: Database) -> sqlite3.Connection:
+    """Connect to SQLite, under an authorizer that allows only reading."""
 
     def authorize(action: int, subject: str | None, *rest: str | None) -> int:
         allowed = (
@@ -87,14 +96,25 @@ def _sqlite(db: Database, query: str, params: list[Any], ahead: bool) -> Iterato
         )
         return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
-    with closing(db.sqlite_connection(detect_types=sqlite3.PARSE_DECLTYPES)) as connection:
-        connection.execute("PRAGMA query_only = ON")
-        # Enough for the index of ids. A single pass loses more by filling a larger cache.
-        connection.execute("PRAGMA cache_size = -16384")
-        connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        aggregates.add_to(connection)
-        connection.set_authorizer(authorize)
-        connection.set_progress_handler(lambda: 0, 1_000_000)  # lets Python see Ctrl-C
+    connection = db.sqlite_connection(detect_types=sqlite3.PARSE_DECLTYPES)
+    connection.execute("PRAGMA query_only = ON")
+    # Enough for the index of ids. A single pass loses more by filling a larger cache.
+    connection.execute("PRAGMA cache_size = -16384")
+    connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+    aggregates.add_to(connection)
+    connection.set_authorizer(authorize)
+    connection.set_progress_handler(lambda: 0, 1_000_000)  # lets Python see Ctrl-C
+    return connection
+
+
+@contextmanager
+def _sqlite(db: Database, query: str, params: list[Any], ahead: bool) -> Iterator[Rows]:
+    """Run a query on SQLite.
+
+    An open cursor locks the file against writers. With `ahead`, it is emptied at full speed.
+    """
+    shared = _shared.get({}).get(db)
+    with nullcontext(shared) if shared else closing(_reader(db)) as connection:
         try:
             cursor = connection.execute(query, params)
             with closing(cursor), read_ahead(cursor) if ahead else nullcontext(cursor) as rows:

@@ -121,7 +121,7 @@ def test_runs_verify_merge_launch_again_and_reach_mlflow(user, mlflow):
     mirrored = mlflow.search_runs(
         [mlflow.get_experiment_by_name("r").experiment_id], "params.model_type = 'table'"
     )[0]
-    assert len(mlflow.get_metric_history(mirrored.info.run_id, "forecast_mass.few")) == 9
+    assert len(mlflow.get_metric_history(mirrored.info.run_id, "forecast.ideal.mass.few")) == 9
     user.tamper("UPDATE retraining_trace SET mass = 0.123 WHERE t = 3")
     assert set(user.api.verify(mlflow="off")["result"]) == {"differs"}
 

@@ -63,7 +63,7 @@ class Recording:
         params = as_table({} if params is None else params, "the parameters", described=True)
         described = " ".join(f"{key}={cell(value)}" for key, value in flattened(params).items())
         if name is None:
-            name = described[:200] or experiment
+            name = described[: labels.LONGEST_RUN_NAME] or experiment
         else:
             name = masked(storable(check_name(name, "a run"), "the name"))
         details = {

@@ -2,8 +2,10 @@
 
 from pydantic import Field
 
+from tracker.core.labels import LONGEST_RUN_NAME
 from tracker.core.resolved import ResolvedSpec
 from tracker.core.rows import Row
+from tracker.core.text import cell, name_terms
 from tracker.kinds.external.values import flattened
 
 
@@ -15,3 +17,9 @@ class RecordedSpec(ResolvedSpec):
 
     def params(self) -> Row:
         return {key: value for key, value in flattened(self.given).items() if value is not None}
+
+    def explains(self, name: str) -> bool:
+        own = {f"{key}={cell(value)}" for key, value in flattened(self.given).items()}
+        head, *terms = name_terms(name).values()
+        is_cut = len(name) == LONGEST_RUN_NAME
+        return not head and ({*terms[:-1]} <= own if is_cut else {*terms} == own)

@@ -69,7 +69,10 @@ def _answer_mass(found: Row) -> str:
 
 def _frame_agreement(found: Row) -> str:
     if "reason" in found:
-        return found["reason"]
+        from tracker.engine.instruments.audit import LEAST_SPREAD  # it loads NumPy
+
+        spread = f"{found['spread']:.2g} of the scale (needed: {LEAST_SPREAD:g})"
+        return f"{found['reason']}: their standard deviation is {spread}"
     frame = min(found["correlations"], key=found["correlations"].get)
     return (
         f"the frame {frame} correlates at {found['correlations'][frame]:.2f} with "

@@ -82,6 +82,9 @@ class ResolvedCuration(ResolvedSpec):
             return [self.groups[role(n)] for n in range(len(self.groups))]
         return [ResolvedGroup(share=x) for x in _shares_of_two(self.q)]
 
+    def group_names(self) -> list[str]:
+        return [self.names.get(own, own) for own in map(role, range(len(self.each_group())))]
+
     def curation(self) -> Curation:
         """How the groups curate, as the engine takes it."""
         if self.q is not None:  # sweeps of q are large, so they skip making the groups

@@ -1,6 +1,6 @@
 """The part of a run's summary that concerns its groups, for any kind of run that has some."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -11,6 +11,7 @@ from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.landscape.store.group_schema import group_trace
 
 _CURVE_POINTS = 60
+CURVES = {"mass": "mass", "mean_reward": "mean_reward"}
 
 
 def section(groups: Sequence[Row], columns: Sequence[str]) -> Section:
@@ -32,14 +33,14 @@ def params(groups: Sequence[Row]) -> Row:
 
 
 def curves(
-    record: Record, table: sa.Table = group_trace, columns: Sequence[str] = ("mass", "mean_reward")
+    record: Record, table: sa.Table = group_trace, columns: Mapping[str, str] = CURVES
 ) -> Iterator[Point]:
-    """Each group's curves, if the record holds that table of traces."""
+    """Each group's curves, if the record holds that table. `columns` has their names."""
     if (rows := record.arrays.get(table.name)) is None:
         return
     names, groups = table.columns.keys()[1:], record.rows["group_result"]
-    for n, group in enumerate(groups):
-        for column in columns:
+    for column, name in columns.items():
+        for n, group in enumerate(groups):
             points = rows[n :: len(groups), [0, names.index(column)]].tolist()
             for t, value in thinned(points, _CURVE_POINTS):
-                yield f"{column}.{group['group_name']}", value, int(t)
+                yield f"{name}.{group['group_name']}", value, int(t)

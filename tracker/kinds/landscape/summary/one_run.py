@@ -23,6 +23,11 @@ _LEVEL_COLUMNS = ("level", "n", "audit_ok", "a_final", "m_final", "a_limit", "m_
 _GROUP_COLUMNS = ("share", "mass_start", "mass_final", "mass_limit", "gain_final", "gain_limit")
 # The keys of the audit's evidence that are limits, with their wording.
 _THRESHOLDS = {"low": "q above", "high": "q below", "allowed_excess": "an excess of at most"}
+_FORECASTS = "All masses and gains are forecasts for ideal retraining. No model was trained."
+_PAST_THE_HORIZON = (
+    " Only gain_at_horizon holds beyond these rows: those of the final step may lie past the "
+    "horizon."
+)
 
 
 def summarize(record: Record) -> Summary:
@@ -72,6 +77,7 @@ def summarize(record: Record) -> Summary:
         },
         params={key: row[key] for key in SOURCE_COLUMNS if row[key]} | of_groups.params(groups),
         metrics=metrics,
+        passages={"The metrics": [_FORECASTS + _PAST_THE_HORIZON * bool(row["sample"])]},
         tags=tags | {f"claim.{name}": status for name, status in statuses.items()},
         curves=[*_curves(record.arrays["trace"])]
         if "trace" in record.arrays

@@ -35,7 +35,18 @@ _GROUP_COLUMNS = (
     "forecast_kept",
     "forecast_limit",
 )
-_CURVES = ("mass", "forecast_mass", "mean_reward", "forecast_mean")
+_CURVES = of_groups.CURVES | {
+    "forecast_mass": "forecast.ideal.mass",
+    "forecast_mean": "forecast.ideal.mean_reward",
+    "one_step_mass": "forecast.one_step.mass",
+    "one_step_mean": "forecast.one_step.mean_reward",
+}
+_ABOUT_METRICS = [
+    "Those that begin with forecast are forecasts. The others were measured on the samples.",
+    "forecast.ideal is ideal retraining, computed from round 0's samples, which support it up to "
+    "the round forecast.horizon. forecast.one_step is one ideal step from the round before.",
+]
+_ABOUT_BANDS = "forecast.from_round_N was made after round N, and has a median and a 90% band."
 _MOST_ROUNDS, _MOST_SAMPLES, _CURVE_POINTS = 12, 5, 60
 # The keys of the audit's evidence that are limits, with their wording.
 _THRESHOLDS = {"must_exceed": "above", "asked_must_exceed": "tested only if asked_sd is above"}
@@ -53,8 +64,8 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     not_passed = [each for each in verdicts if not each["ok"]]
     forecasts = bands.of_record(record)
     row = headline(row, groups, not_passed, sizes and sizes.n_samples, bands.outlook(forecasts))
-    metrics = {name: row[name] for name in ("uptake", "horizon")}
-    metrics |= of_groups.metrics(groups, ("mass_final", "gain_final", "lost_at"))
+    metrics = of_groups.metrics(groups, ("mass_final", "gain_final", "lost_at"))
+    metrics |= {name: row[name] for name in ("uptake", "horizon")}
     summary = Summary(
         row["finding"],
         remarks=list(_remarks(row, groups, sizes)),
@@ -67,7 +78,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         },
         facts={"result": {"outcome": row["outcome"]} | metrics, "audit": {}},
         params=of_groups.params(groups),
-        metrics=metrics,
+        metrics={f"forecast.{key}" if key == "horizon" else key: x for key, x in metrics.items()},
         tags={"outcome": row["outcome"], "replicate_id": row["replicate_id"]},
         marks=[] if record.run["audit_ok"] else [_mark(row)],
         curves=[
@@ -76,6 +87,11 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
             *bands.curves(forecasts),
         ],
     )
+    names = [group["group_name"] for group in groups]
+    if passages := samples.passages(connection, key, row["rounds"], names):
+        summary.passages |= passages
+        summary.tables["samples"] = lambda later: samples.by_round(later, key, row["rounds"], names)
+    summary.passages["The metrics"] = [*_ABOUT_METRICS, *[_ABOUT_BANDS] * bool(forecasts)]
     return with_audit(summary, verdicts, causes=CAUSES, thresholds=_THRESHOLDS)
 
 

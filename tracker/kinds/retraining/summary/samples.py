@@ -5,12 +5,16 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from tracker.core.rows import Row
+from tracker.kinds.landscape.summary.wording import excerpt
 from tracker.kinds.retraining.store.schema import (
     retraining_round,
     retraining_sample,
     sample_reward,
 )
 from tracker.models.conversations import messages_of
+
+_MOST_ROWS, _MOST_ROUNDS = 2000, 100  # of the table in MLflow
+_QUOTED = 3  # of a round, in a run's description
 
 
 def spread(connection: sa.Connection, key: int, t: int, most: int) -> list[Row]:
@@ -25,8 +29,9 @@ def side_by_side(
 ) -> list[tuple[Row, Row]]:
     """Pair texts of round 0 with texts of round `last`, on the same prompt where there is one."""
     own, pairs = retraining_sample.c, list[tuple[Row, Row]]()
-    later = spread(connection, key, last, most)
-    for first, other in zip(spread(connection, key, 0, most), later, strict=False):
+    earlier = spread(connection, key, 0, most)
+    later = spread(connection, key, last, most) if earlier else []
+    for first, other in zip(earlier, later, strict=False):
         if other["prompt"] != first["prompt"]:
             unused = own.sample.not_in([each["sample"] for _, each in pairs])
             query = sa.select(sa.func.min(own.sample)).where(unused)
@@ -34,6 +39,42 @@ def side_by_side(
             other = other if same is None else _scored(connection, key, last, [same])[0]
         pairs.append((first, other))
     return pairs
+
+
+def by_round(connection: sa.Connection, key: int, last: int, names: Sequence[str]) -> list[Row]:
+    """A table of a run's texts by round, with each group's reward. A large run's is thinned."""
+    n_rounds = min(last + 1, _MOST_ROUNDS)
+    rounds = [n * last // max(n_rounds - 1, 1) for n in range(n_rounds)]
+    return [
+        {"round": t, "text": each["text"]}
+        | {f"reward: {name}": x for name, x in zip(names, each["rewards"], strict=True)}
+        | {"times picked": each["times_picked"] if t < last else None, "cut off": each["cut_off"]}
+        | {"prompt": each["prompt"] and prompt_in_words(each["prompt"]), "sample": each["sample"]}
+        for t in rounds
+        for each in spread(connection, key, t, _MOST_ROWS // n_rounds)
+    ]
+
+
+def passages(
+    connection: sa.Connection, key: int, last: int, names: Sequence[str]
+) -> dict[str, list[str]]:
+    """For a run's description, a few texts of its first and last rounds. Empty without texts."""
+    if not (pairs := side_by_side(connection, key, last, _QUOTED)):
+        return {}
+
+    def quoted(sample: Row) -> str:
+        prompt = sample["prompt"] and f'After "{excerpt(prompt_in_words(sample["prompt"]), 80)}": '
+        return f'{prompt or ""}"{excerpt(sample["text"])}" (rewards: {scores(sample, names)})'
+
+    found = {
+        f"Some texts of round {own[0]['t']:,}": [*map(quoted, own)]
+        for own in zip(*pairs, strict=True)
+    }
+    more = (
+        f"The artifact samples.json is a table of the texts by round, with their rewards. A large "
+        f"run's has an evenly spaced selection of up to {_MOST_ROWS:,} texts."
+    )
+    return found | {"More texts": [more]}
 
 
 def _scored(connection: sa.Connection, key: int, t: int, samples: Collection[int]) -> list[Row]:
