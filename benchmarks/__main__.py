@@ -29,6 +29,7 @@ PARTS = (
     "importing",
     "polls",
     "questions",
+    "report",
     "reader",
     "steering",
     "scale",

@@ -176,7 +176,7 @@ def test_a_toy_is_launched_shown_mirrored_pushed_and_verified(
     assert "audit" in local("show", first).stdout.lower()
     assert key in local("diff", first, second).stdout
     assert first[:8] in local("runs").stdout
-    assert "2 runs: 2 finished" in local.api.report().read_text()
+    assert "2 runs." in local.api.report().read_text()
 
     mirrored = mlflow.search_runs([mlflow.get_experiment_by_name(toy).experiment_id])
     assert {run.data.tags["tracker.run_id"] for run in mirrored} == {first, second}
@@ -263,7 +263,7 @@ def test_a_kinds_manifest_adds_comparisons_and_options_and_leaves_other_runs_alo
 
 def test_the_report_leads_with_the_results_of_a_kind_without_comparisons(local):
     local.launch(SPECS["coin"])
-    assert "No run has finished" not in local.api.report().read_text()
+    assert "no finding yet" not in local.api.report().read_text()
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_the_report_opens_with_what_was_studied_and_found_and_says_why_an_audit_
     user("report", "--output", "page.html")
     text = " ".join(Page("page.html").text.rpartition("}")[2].split())
     assert re.match(
-        "All runs ?What happens to a model .* ?What was found ?Both groups keep mass in", text
+        "paper-geometry ?What happens to a model .* ?What was found ?Both groups keep mass in", text
     )
     assert re.search(
         r"The clause lemma35_q_window fails in \d runs?\. .* "

@@ -151,7 +151,7 @@ def test_sync_puts_back_a_deleted_tag_picture_or_file(local, mlflow):
     files = sorted(Path(".tracker/mlflow-artifacts").rglob("*.*"))
     shutil.rmtree(".tracker/mlflow-artifacts")
     local.api.sync()
-    assert len(files) == 2 and sorted(Path(".tracker/mlflow-artifacts").rglob("*.*")) == files
+    assert len(files) == 3 and sorted(Path(".tracker/mlflow-artifacts").rglob("*.*")) == files
 
 
 def own_run(user, experiment, params=None, **series):
@@ -175,7 +175,8 @@ def test_a_typed_line_that_equals_one_of_ours_is_kept():
 def test_names_that_are_given_in_mlflow_are_kept(local, mlflow):
     runs = [own_run(local, "e", {"a": 1, "b": b}) for b in (1, 2, 3, 4)]
     there = [mirrored(mlflow, run).info for run in runs]
-    for info in there[2:]:  # as a run is that has lost this tag, or never had it
+    for b, info in enumerate(there[2:], 3):  # as an earlier release wrote them
+        mlflow.update_run(info.run_id, name=f"b={b} a=1")
         mlflow.delete_tag(info.run_id, content.OUR_NAME)
     mlflow.update_run(there[0].run_id, name="best"), mlflow.update_run(there[2].run_id, name="b=3")
     mlflow.rename_experiment(there[0].experiment_id, "For the paper")
@@ -220,7 +221,7 @@ def test_only_the_picture_that_cannot_be_drawn_is_missing(local, mlflow):
     local.launch(plateau(name="a"))
     said = local("sync").stderr
     assert "A picture of a is left out" in said and "mlflow.db:" not in said
-    assert pictures(mlflow, later) == {"series"}
+    assert pictures(mlflow, later) == {"series", "all-pictures"}
     assert "series" not in pictures(mlflow, huge) and "q-windows" in pictures(mlflow, huge)
     assert local("report", "--experiment", "a").stderr.count("cannot be drawn") == 1
     assert "Recorded results" in Path("report.html").read_text()
