@@ -173,11 +173,11 @@ def _label(settings: Sequence[Setting]) -> None:
     for experiment, own in by_experiment.items():
         shown, names = _telling(own), [_given_name(each) for each in own]
         uses = Counter(names)
-        all_named = bool(own[1:]) and len(uses) == len(own) and None not in uses
+        all_named = len(uses) > 1 and None not in uses
         for n, (each, name) in enumerate(zip(own, names, strict=True)):
             words = " ".join(f"{key}={values[n]}" for key, values in shown.items() if values[n])
-            if name and (all_named or (not each.seeded and (uses[name] == 1 or not words))):
-                words = name
+            if name and (all_named or not each.seeded):
+                words = name if uses[name] == 1 else f"{name * all_named} {words}".strip() or name
             each.label = words or ("default" if own[1:] else experiment)
             if several and each.label != experiment:
                 each.label = f"{experiment}: {each.label}"

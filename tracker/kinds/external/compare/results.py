@@ -28,16 +28,18 @@ from tracker.store.database import Database
 from tracker.store.readonly import literal
 
 _HEAD = ("run_id", "name", "audit_ok")
+_OF_A_RUN = "run_id, name, audit_ok, status, created_at"
 _MOST_SHARED_PARAMS = 8  # a table for people leaves out more than these, if all runs share them
 _TAGGED = "run_id IN (SELECT run_id FROM run_tags WHERE key = '{}')"
-_FAILED = f"status = 'failed' AND NOT void AND NOT conflict AND NOT {_TAGGED.format('replaced')}"
+_FAILED = f"""status IN ('failed', 'died') AND NOT void AND NOT conflict
+  AND NOT {_TAGGED.format("replaced")}"""
 
 
 def _chosen(request: ComparisonRequest, which: str = "excluded IS NULL") -> str:
     """A query for the runs that the comparison covers."""
     others = ", ".join(literal(kind.name) for kind in manifests() if kind.views)
     own = f"kind NOT IN ({others}) AND {which}"
-    return f"SELECT run_id, name, audit_ok, created_at FROM runs {request.filters.clause(own)}"
+    return f"SELECT {_OF_A_RUN} FROM runs {request.filters.clause(own)}"
 
 
 class Recorded:
@@ -73,8 +75,8 @@ ORDER BY s.key, created_at, s.run_id"""
 
     @cached_property
     def failed(self) -> list[Row]:
-        """The parameters of the runs that ended in an error."""
-        query = f"""SELECT run_id, name, audit_ok, 'param' AS part, key, value, text
+        """The parameters of the runs that ended in an error, or whose process died."""
+        query = f"""SELECT run_id, name, audit_ok, status, 'param' AS part, key, value, text
             FROM ({_chosen(self._request, _FAILED)}) f LEFT JOIN run_params USING (run_id)
             ORDER BY created_at, run_id"""
         return query_rows(self.db, query)
@@ -203,7 +205,7 @@ FROM chosen JOIN audit_verdicts USING (run_id) ORDER BY ok, clause, created_at, 
                     f"The table of runs leaves out {n:,} parameters that do not differ."
                     + advice("CSV and JSON have them all.")
                 )
-        if stopped := len({row["run_id"] for row in recorded.failed}):
+        if stopped := len({row["run_id"] for row in recorded.failed if row["status"] == "failed"}):
             yield f"Left out: {count(stopped, 'run')} that ended in an error." + advice(
                 "`tracker runs --status failed` lists them."
             )

@@ -13,8 +13,10 @@ from tracker.core.text import count
 from tracker.engine.numerics import Floats
 from tracker.kinds.external.compare.over_seeds import RESULT, SERIES, Average, Band, band
 from tracker.kinds.external.compare.results import Recorded, ResultsAnswer
+from tracker.store.bulk import batches
 
 _MOST_SERIES, _MOST_CHOSEN_SERIES, _MOST_RESULTS, _MOST_ROWS = 6, 24, 3, 24
+_MOST_SMALL_LINES, _MOST_SMALL_ROWS = 4, 7
 _OTHER = "another setting, the highest or lowest there"
 
 Measures = Sequence[Sequence[Average]]  # for each panel, the average of each setting
@@ -24,8 +26,10 @@ def draw(answer: ResultsAnswer) -> style.Pictures:
     """Draw the series and the results that vary, or those that the user chose."""
     recorded = answer.recorded
     results = [own for own in recorded.telling(RESULT) if any(each.values for each in own)]
-    if series := recorded.telling(SERIES):
-        yield "series", _series(recorded, series, results)
+    series = recorded.telling(SERIES)[: _MOST_CHOSEN_SERIES if recorded.patterns else _MOST_SERIES]
+    # One column of a paper has room for one panel, so each series then gets a picture.
+    for n, panels in enumerate(batches(series, 1 if style.is_small() else _MOST_CHOSEN_SERIES), 1):
+        yield f"series-{n}" if n > 1 else "series", _series(recorded, panels, results)
     if results and (len(recorded.settings) > 1 or any(len(own[0].values) > 1 for own in results)):
         yield "results", _results(recorded, results)
 
@@ -43,15 +47,13 @@ def _chosen(panels: Measures, most: int, also: Measures = ()) -> list[str]:
     ranked = sorted((each for each in panels[0] if each.values), key=lambda each: each.mean)
     spread = [each.setting.label for each in style.spread(ranked, most)]
     known = set(every)
-    wanted = [label for label in dict.fromkeys(chain(first, spread, every)) if label in known][
-        :most
-    ]
-    return [label for label in every if label in wanted]
+    wanted = [label for label in dict.fromkeys(chain(first, spread, every)) if label in known]
+    return [label for label in every if label in wanted[:most]]
 
 
-def _series(recorded: Recorded, series: Measures, results: Measures) -> Any:
-    panels = series[: _MOST_CHOSEN_SERIES if recorded.patterns else _MOST_SERIES]
-    labels = _chosen(panels, len(style.COLOURS), results[:1])
+def _series(recorded: Recorded, panels: Measures, results: Measures) -> Any:
+    most = _MOST_SMALL_LINES if style.is_small() else len(style.COLOURS)
+    labels = _chosen(panels, most, results[:1])
     columns = style.across(4) // 2 if panels[1:] else 1
     rows = ceil(len(panels) / columns)
     picture = style.figure(2.0 * rows + 0.8 + 0.2 * ceil(len(labels) / 2))
@@ -59,7 +61,8 @@ def _series(recorded: Recorded, series: Measures, results: Measures) -> Any:
     drawn: list[Average] = []
     for place, averages in enumerate(panels, 1):
         axes = picture.add_subplot(rows, columns, place, xlabel="step")
-        axes.set_title(style.words(averages[0].name, 40), fontsize="medium")
+        name_it = axes.set_title if panels[1:] else axes.set_ylabel  # a title has more room
+        name_it(style.words(averages[0].name, 40), fontsize="medium")
         axes.locator_params("x", integer=True, nbins=5)
         extremes = _extremes(averages)
         for each in (each for each in averages if each.setting.label in (*labels, *extremes)):
@@ -111,9 +114,10 @@ def _thin(values: Floats) -> list[int]:
 
 
 def _results(recorded: Recorded, results: Measures) -> Any:
-    panels = results[: style.across(_MOST_RESULTS)]
+    panels = results[: 1 if style.is_small() else style.across(_MOST_RESULTS)]
+    most = _MOST_SMALL_ROWS if style.is_small() else _MOST_ROWS
     means = {each.setting.label: each.mean for each in panels[0] if each.values}
-    labels = sorted(_chosen(panels, _MOST_ROWS), key=lambda label: -means.get(label, -np.inf))
+    labels = sorted(_chosen(panels, most), key=lambda label: -means.get(label, -np.inf))
     picture = style.figure(1.5 + 0.3 * len(labels))
     every_axes = picture.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     drawn: dict[str, Average] = {}
@@ -149,15 +153,12 @@ def _with_omissions(
     kind = drawn[0].kind
     every = [own for (of, _), own in recorded.measures().items() if of == kind]
     n_settings = len({each.setting.label for own in every for each in own})
-    settings, measures = (
-        n_settings - len({e.setting.label for e in drawn}),
-        len(every) - len(panels),
-    )
+    settings = n_settings - len({each.setting.label for each in drawn})
+    measures = len(every) - len(panels)
     n_failed = len({row["run_id"] for row in recorded.failed})
     return style.left_out(
         picture,
-        f"{settings:,} of {n_settings:,} settings (none is a panel's highest or lowest)"
-        * bool(settings),
+        f"{settings:,} of {n_settings:,} settings (not the highest or lowest)" * bool(settings),
         f"{measures:,} of {len(every):,} {'results' if kind == RESULT else kind}" * bool(measures),
         f"{count(n_failed, 'run')} that ended in an error" * bool(n_failed),
     )
@@ -166,11 +167,11 @@ def _with_omissions(
 def _named(average: Average) -> str:
     """A setting's label, with its number of seeds and what went wrong in them."""
     setting, n = average.setting, len(average.values)
-    lost = {
-        "diverged": len(average.diverged),
-        "failed": len(setting.failed),
-        "failed a check": sum(run.audit_ok is False for run in setting.runs.values()),
-    }
-    parts = [f"{n:,} seed{'s' * (n != 1)}"] * setting.seeded
-    parts += [f"{k:,} {what}" if setting.seeded else what for what, k in lost.items() if k]
+    lost = {"diverged": len(average.diverged), "failed": len(setting.failed)}
+    unsound = sum(run.audit_ok is False for run in setting.runs.values())
+    if setting.seeded:
+        parts = [count(n, "seed"), *[f"{unsound:,} failed a check"] * bool(unsound)]
+        parts += [f"{k:,} more {what}" for what, k in lost.items() if k]
+    else:
+        parts = ["failed a check"] * unsound + ["diverged"] * lost["diverged"]
     return f"{setting.label[:90]} ({', '.join(parts)})" if parts else setting.label
