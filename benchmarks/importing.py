@@ -51,14 +51,14 @@ def imported(write: Callable[[Path, int], None], points: int, history: str) -> t
 
 def run(points: int = POINTS) -> None:
     for format, write in ("trainer_state.json", trainer_state), ("an event file", event_file):
-        start, quarter = (imported(write, n, str(n))[0] for n in (len(NAMES), points // 4))
+        quarter, _ = imported(write, points // 4, "quarter")
         whole, memory = imported(write, points, "whole")
         report(
             f"{points:,} points from {format}",
-            (whole - start) / (quarter - start) / 4,
+            whole / quarter / 4,
             "times as long for each point as a quarter of them",
-            f"{whole:.1f} s, of which {start:.1f} s to start",
-            most=1.5,
+            f"{whole:.1f} s, with the program's start",
+            most=1.1,
         )
         report(f"memory for {format}", memory, "MB", most=1000)
         again, memory = imported(write, points + points // 100, "whole")
