@@ -16,7 +16,7 @@ def follow(user, page, replaced=("", "")):
             write(block.split()[1], block)
         elif language == "text":
             tables.append(([line.split() for line in block.splitlines()], printed))
-        else:
+        elif language != "python":
             for program, *arguments in map(shlex.split, block.splitlines()):
                 if program == "cp":
                     shutil.copy(ROOT / arguments[0], arguments[1])

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,9 @@ from datasets import Dataset
 
 import tracker
 from tests.callback.trainings import PROMPTS, Crash, few_vowels, trainer, vowels
+from tests.support.models import save_tiny
 from tests.support.user import ROOT
+from tests.test_tutorials import follow
 
 GROUPS = {"open": vowels, "closed": few_vowels}
 EVALUATED = {"eval_strategy": "steps", "eval_steps": 2}
@@ -116,6 +119,16 @@ def test_grpo_on_one_groups_reward_shows_the_other_left_behind_while_it_trains(u
 
     user.api.void(own.run_id, "a test", mlflow="off")
     assert user.value("SELECT run_id FROM retraining_runs") == run
+
+
+def test_the_tutorial(local, mlflow, monkeypatch):
+    monkeypatch.setenv("TRACKER_DB", local.url)
+    page = (ROOT / "docs" / "own-training.md").read_text()
+    script = re.findall(r"```python\n(.*?)```", page, re.S)[1]
+    exec(script.replace("EleutherAI/pythia-14m", save_tiny("tiny")), {})
+    ((rows, printed),) = follow(local, "own-training.md")
+    assert " ".join(rows[0]) in printed and Path("gains.png").exists()
+    assert sorted(steps(local)) == [0, 2, 3, 4, 6, 6]
 
 
 def test_the_kl_is_that_from_the_starting_weights(local):
@@ -266,7 +279,8 @@ def test_a_model_that_diverges_has_no_final_gain(local):
     training.add_callback(Crash(2, lambda: training.model.lm_head.weight.data.fill_(torch.nan)))
     assert training.train().global_step == 4
     assert local.count("run_results WHERE key LIKE '%gain%'") == 0
-    assert not local.api.retraining_runs.audit_ok[0]
+    assert local.count("runs WHERE NOT audit_ok") == 2
+    assert local.count("audit_verdicts WHERE clause = 'last_step_scored' AND NOT ok") == 1
 
 
 def test_a_sharded_model_is_recorded_and_not_sampled(local, capsys):
@@ -295,6 +309,6 @@ def test_wrong_arguments_are_refused_before_the_training(local, keys, message):
         callback(local, **keys)
 
 
-def test_importing_the_tracker_does_not_import_transformers():
+def test_transformers_is_imported_only_with_the_callback():
     code = "import sys; from tracker import *; assert 'transformers' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)

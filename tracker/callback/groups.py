@@ -32,7 +32,7 @@ _TAKEN = {"step", "prompt", "completion", "round", "text", *SAMPLE_COLUMNS}
 
 
 class Sampling(Strict):
-    """How replies are drawn. With None, a key follows the training."""
+    """How replies are drawn and scored. With None, a key follows the training."""
 
     replies: Annotated[Whole, Field(ge=2, le=10_000)] = 4
     every: Annotated[Whole, Field(ge=1)] | None = None
@@ -44,6 +44,8 @@ class Sampling(Strict):
     ] = ()
     chat: bool | None = None
     kl: bool = True
+    # On the training's device, a reward model could take the memory that the next step needs.
+    reward_device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "cpu"
 
 
 class _Group(Strict):
@@ -54,7 +56,8 @@ class _Group(Strict):
 class Groups:
     """Each group's reward, and the prompts on which the model is scored. It checks them at once."""
 
-    def __init__(self, groups: Any, prompts: Any, address: Address) -> None:
+    def __init__(self, groups: Any, prompts: Any, address: Address, device: str) -> None:
+        self._device = device
         planning = Planning(Path.cwd(), address, {}, "model")
         self.keys: dict[str, Row] = {}  # each group's keys in a spec of the samples
         self._described: Row = {}
@@ -90,7 +93,7 @@ class Groups:
             reward = {"type": "classifier", "model": os.fspath(reward)}
         own = validate_by_type(REWARDS, reward, where, planning.usage)
         keys, hints = own.resolve(planning)
-        self._makers[name] = partial(own.scoring, keys, {"device": "auto"} | hints)
+        self._makers[name] = partial(own.scoring, keys, {"device": self._device} | hints)
         self._described[name] = {k: digest(v) if k == "source" else v for k, v in keys.items()}
         self._reads_columns |= own.is_code
 

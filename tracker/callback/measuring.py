@@ -20,6 +20,7 @@ from tracker.engine.retraining.learner import Batch
 from tracker.errors import TrackerError
 from tracker.kinds.retraining.compute.training_gains import gain_columns, worst_columns
 from tracker.kinds.retraining.rewards.samples import Samples, spacing_of, tokens_of
+from tracker.kinds.retraining.summary.gain_findings import cell
 from tracker.models.text_sampler import TextSampler
 
 Reporting = Callable[[str], AbstractContextManager[None]]  # warns of an error, and goes on
@@ -124,6 +125,14 @@ class Measurer:
     def gains(self, step: int) -> list[Gain]:
         start = next(iter(self.rounds.values()))
         return [Gain(start, self.rounds[step], n) for n in range(len(self._groups.keys))]
+
+    def worst_off(self, step: int) -> str | None:
+        """The lowest gain at a step in words, if every group has a gain there."""
+        found = worst_columns(self.gains(step), is_start=step == min(self.rounds))
+        if not found["worst_position"]:
+            return None
+        name = list(self._groups.keys)[found["worst_position"] - 1]
+        return f"the lowest gain is that of {name}, {cell(found, 'worst_gain')} SD"
 
     def points(self, step: int) -> dict[str, float]:
         """The values of the live series at a measured step."""

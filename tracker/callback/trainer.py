@@ -41,9 +41,9 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
     With `groups` and `prompts`, it also samples the model at the start, at each evaluation and at
     the end, and follows each group's gain. `groups` maps names to rewards: functions as TRL takes
     them, names of reward models, or a spec's tables. `prompts` is a list, a dataset or a file. The
-    keywords for `sampling` are `replies`, `every`, `max_tokens`, `temperature`, `stop`, `chat` and
-    `kl`. `db` is the history's URL or file. The other arguments are those of `Tracker.record`, and
-    `params` adds to the Trainer's configuration.
+    keywords for `sampling` are `replies`, `every`, `max_tokens`, `temperature`, `stop`, `chat`,
+    `kl` and `reward_device`. `db` is the history's URL or file. The other arguments are those of
+    `Tracker.record`, and `params` adds to the Trainer's configuration.
 
     Wrong arguments raise an error here. After that, a failure is reported and the training goes
     on. `run_id` is the recorded run, and `gains_run_id` the retraining run with its gains.
@@ -71,7 +71,8 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         self._params = as_table({} if params is None else params, "the parameters", described=True)
         self._sampling, self._address = validate(Sampling, sampling), resolve_address(db)
         with undisturbed.same_random_numbers():
-            self._groups = None if groups is None else Groups(groups, prompts, self._address)
+            how = self._address, self._sampling.reward_device
+            self._groups = None if groups is None else Groups(groups, prompts, *how)
         self.run_id: str | None = None
         self.gains_run_id: str | None = None
         self._run: Recording | None = None
@@ -86,7 +87,7 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
             return
         self._step, self._tried, self._failures = state.global_step, -1, {}
         self._measurer = self.run_id = self.gains_run_id = None
-        with undisturbed.same_random_numbers():
+        with undisturbed.same_random_numbers(args.device):
             earlier = dict(state.stateful_callbacks.get(STATE_KEY, {})) if self._step else {}
             saved = state.stateful_callbacks[STATE_KEY] = {}
             with self._reporting("record this training"):
@@ -146,7 +147,7 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         measurer, self._measurer = self._measurer, None
         if not (measurer or self._run):
             return
-        with undisturbed.same_random_numbers():
+        with undisturbed.same_random_numbers(args.device):
             if measurer and measurer.rounds:
                 self._store_gains(measurer)
                 if loaded_best and state.best_global_step != state.global_step:
@@ -222,6 +223,8 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
             measurer.keep_start(self._step)
         if not keys["chat"] and self._sampling.chat is None and measurer.has_chat_template:
             say("The prompts are plain text, so they get no chat template. `chat=True` applies it.")
+        if keys["chat"] and getattr(args, "chat_template_kwargs", None):
+            warn("TrackerCallback samples without the training's `chat_template_kwargs`.")
         self._measurer = measurer
         for step in measurer.rounds:
             self._log(step, measurer.points(step))
@@ -235,9 +238,11 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         if not (measurer := self._measurer) or step == self._tried or step in measurer.rounds:
             return
         self._tried = step
-        with undisturbed.same_random_numbers(), self._reporting("sample the model"):
+        with undisturbed.same_random_numbers(args.device), self._reporting("sample the model"):
             measurer.measure(state, args.seed)
             self._log(step, measurer.points(step))
+            if (words := measurer.worst_off(step)) and step < state.max_steps:
+                say(f"Step {step:,}: {words}.")
 
     def _log(self, step: int, entry: Row) -> None:
         points, totals, skipped = split_entry(entry)
@@ -271,9 +276,13 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
                 measurer.folder.write_spec(self._experiment, last_step=self._step)
             history = Tracker(self._address)
             launch = history.launch(spec, tags=options.tags, mlflow=options.mlflow)
-            say(sentence(launch.runs["finding"][0]))
-            (self.gains_run_id,) = launch.run_ids
+            (stored,) = launch.runs.to_dict("records")
+            if launch.failed:
+                raise TrackerError(stored["error"])
+            self.gains_run_id = str(stored["run_id"])
+            say(f"{sentence(stored['finding'])} `tracker show {self.gains_run_id[:8]}` has more.")
             if self._run:
+                self._run.check("gains_passed_their_audit", bool(stored["audit_ok"]))
                 self._run.add_child(self.gains_run_id)
 
     def _finish(self) -> None:

@@ -14,13 +14,12 @@ from tracker.errors import TrackerError
 
 
 @contextmanager
-def same_random_numbers() -> Iterator[None]:
-    """Put the generators of Python, NumPy and torch back as they were before the block."""
+def same_random_numbers(device: Any = None) -> Iterator[None]:
+    """Put the generators of Python, NumPy, torch and a training's device back after the block."""
     python, numpy = random.getstate(), np.random.get_state()
-    device = torch.accelerator.current_accelerator(check_available=True)
-    devices = [torch.accelerator.current_device_index()] if device else []
+    devices = [device] if device and device.type in ("cuda", "mps", "xpu") else []
     try:
-        with torch.random.fork_rng(devices, device_type=device.type if device else "cuda"):
+        with torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"):
             yield
     finally:
         random.setstate(python)

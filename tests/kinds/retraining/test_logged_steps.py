@@ -45,12 +45,15 @@ def test_a_folder_of_completions_gives_gains_with_intervals(user):
     words = said(user, spec())
     assert "a group is worse off. From step 10 to step 30" in words
     assert "gains are measured from step 10" in words and "not used" not in words
+    assert "compare gains --experiment grpo" in words
     gains = user.api.compare("gains").set_index("group_name")
     for name, true in ("kind", 4), ("brief", -2):
         means = table.groupby("step")[name].mean()
         sd = table[table.step == 10].groupby("prompt")[name].var().mean() ** 0.5
         assert gains.gain[name] == pytest.approx((means[30] - means[10]) / sd)
         assert gains.gain_low[name] < true < gains.gain_high[name]
+    (picture,) = user.api.plot("gains")
+    assert [line.get_label() for line in picture.axes[0].lines[1:]] == ["brief", "kind"]
     steps = user.api.sql("SELECT * FROM training_steps ORDER BY t")
     assert steps.step.tolist() == [10, 20, 30] and steps.worst_group[2] == "brief"
     assert steps.design[2] == "unpaired"
@@ -108,7 +111,7 @@ def test_messages_missing_rewards_and_files_that_hold_nothing_new(local):
 def test_steps_of_one_prompt_get_no_verdict_until_they_are_pooled(local):
     completions(steps=range(1, 24), n_prompts=1)
     words = said(local, spec())
-    assert "cannot be told" in words and "set model.pool_steps" in words
+    assert "cannot tell whether" in words and "set model.pool_steps" in words
     (run,) = local.launch(spec(pool_steps=10)).run_ids
     rows = local.rows(f"SELECT * FROM training_steps WHERE run_id = '{run}' ORDER BY t")
     assert [(row["step"], row["n_prompts"]) for row in rows] == [(10, 10), (23, 13)]
@@ -120,7 +123,7 @@ def test_a_reward_that_is_constant_at_the_start_is_given_in_its_own_units(local)
     table["kind"] = (table.kind > 5.5) * (table.step > 10) * 1.0
     table.to_csv("t.csv", index=False)
     words = said(local, spec("t.csv"))
-    assert "in its own units" in words and "whether a group is worse off cannot be told" in words
+    assert "in its own units" in words and "cannot tell whether any group loses" in words
 
 
 @pytest.mark.parametrize(

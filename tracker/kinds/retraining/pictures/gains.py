@@ -13,13 +13,13 @@ _MOST_PANELS, _MOST_GROUPS = 3, 8
 def draw(answer: TrainingGains) -> style.Pictures:
     """Draw each group's gain by step, with its interval, for the newest runs."""
     every = [rows for rows in answer.runs() if any(r["t"] and r["gain"] is not None for r in rows)]
-    if not (shown := every[: style.across(_MOST_PANELS)]):
+    if not (shown := every[: 1 if style.is_small() else style.across(_MOST_PANELS)]):
         return
     picture = style.figure(3.2)
     panels = picture.subplots(1, len(shown), sharey=True, squeeze=False)[0]
     known = (row["group_name"] for rows in shown for row in rows if row["gain"] is not None)
     names = list(dict.fromkeys(known))[:_MOST_GROUPS]
-    lines = {}
+    lines, bands = {}, []
     for axes, rows in zip(panels, shown, strict=True):
         axes.axhline(0, color=style.GREY, linewidth=0.8)
         for n, name in enumerate(names):
@@ -34,15 +34,18 @@ def draw(answer: TrainingGains) -> style.Pictures:
                 "markevery": step.size // 20 + 1,
             }
             (lines[name],) = axes.plot(step, gain, linewidth=1.4, **look, **marks)
-            bounded = np.isfinite(high - low)
-            axes.fill_between(
-                step, low, high, bounded, color=look["color"], alpha=0.18, linewidth=0
-            )
+            bands.append((axes, step, low, high, style.COLOURS[n]))
+            axes.update_datalim([(step[0], y) for y in (*low, *high) if np.isfinite(y)])
         failed = "" if rows[0]["audit_ok"] else ", audit failed"
-        label = style.words(rows[0]["name"].partition(" ")[0], 84 // len(shown))
-        axes.set_title(f"{label}\n{rows[0]['run_id'][:8]}{failed}", size=8)
+        title = f"{rows[0]['name'].partition(' (')[0]} ({rows[0]['run_id'][:8]}{failed})"
+        axes.set_title(style.words(title, 90 // len(shown)), size=8)
         axes.set_xlabel("training step")
         axes.xaxis.get_major_locator().set_params(integer=True)
+    panels[0].autoscale_view()
+    limits = panels[0].set_ylim(panels[0].get_ylim())
+    for axes, step, low, high, colour in bands:  # an interval with no end reaches the edge
+        ends = np.clip([low, high], *limits)
+        axes.fill_between(step, *ends, color=colour, alpha=0.18, linewidth=0)
     panels[0].set_ylabel("gain, in SD at the start")
     picture.suptitle("Gains with 95% intervals")
     style.legend(picture, list(lines.values()), 4)

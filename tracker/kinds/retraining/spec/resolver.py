@@ -15,7 +15,7 @@ from tracker.core.jobs import Job, make_job, with_keys
 from tracker.core.resolver import Resolver
 from tracker.core.rows import Row
 from tracker.core.secrets import masked
-from tracker.core.text import count
+from tracker.core.text import count, listing
 from tracker.engine.groups.params import TOP
 from tracker.engine.retraining.params import MOST_STEPS, PILOT, STEPS
 from tracker.errors import InputError
@@ -345,6 +345,9 @@ def _cost(
 
 def _name(resolved: Row, found: ResolvedModel, groups: Groups[Any], learner: LearnerType) -> str:
     """Name a run by its model, its shares, each key that is not at its default, and its seed."""
+    if learner.is_recorded and found.keys.get("forecast") is False:  # it has no shares and no seed
+        pooled = [f"pool_steps={n}" for n in [found.keys.get("pool_steps")] if n]
+        return " ".join([found.label, f"({listing(list(groups.specs), 6)})", *pooled])
     usual = {key: field.default for key, field in RetrainingSpec.model_fields.items()}
     usual |= {"picks": resolved.get("samples"), "seed": None}
     chosen = [

@@ -23,11 +23,11 @@ def verdict(step: Row, n_groups: int) -> str:
     if not step["t"]:
         return "there is only one step, so there is no gain to measure"
     if low is None:
-        return f"whether {some} is worse off cannot be told"
+        return "the samples cannot tell whether any group loses"
     if high < 0:
         return f"{some} is worse off"
     return (
-        f"{every} is better off" if low > 0 else f"whether {some} is worse off is too close to tell"
+        f"{every} is better off" if low > 0 else "it is too close to tell whether any group loses"
     )
 
 

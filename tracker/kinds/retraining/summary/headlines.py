@@ -72,6 +72,8 @@ class RetrainingHeadlines(Headlines):
         return training.gist(row) if row["gains"] else gist(row)
 
     def add(self, row: Row) -> Row:
+        if row["gains"]:
+            self.comparison = "gains"
         if row["forecast"]:
             self._forecasts.setdefault(row["replicate_id"], row)
         if row["outcome"] and row["rounds"] and not learner_type(row["model_type"]).is_recorded:
