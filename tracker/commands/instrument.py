@@ -37,7 +37,8 @@ def instrument() -> None:
 def add(name: str, origin: str | None, address: str | None) -> None:
     """Store an instrument. Any change of its content is a new version.
 
-    INSTRUMENT is a TOML or YAML file, or one to download: big5, mfq2, 16pf, hsq or mfv.
+    INSTRUMENT is a TOML or YAML file, a poll's table, or one to download: big5, mfq2, 16pf, hsq or
+    mfv.
     """
     from tracker.core.output import opened
     from tracker.kinds.instrument import library
@@ -113,8 +114,8 @@ def show(name: str, address: str | None, out: Output) -> None:
 def prompts(name: str, address: str | None, out: Output) -> None:
     """Every item in each of its frames, for reading a model elsewhere.
 
-    Save them with -o prompts.json. With each option's log-probability added as `lp`, that is a
-    file for the recorded reader.
+    Save them with --output prompts.json. With each option's log-probability added as `lp`, that is
+    a file for the recorded reader.
     """
     from tracker.engine.instruments.prompts import questions
     from tracker.kinds.instrument import library

@@ -152,7 +152,7 @@ def test_the_hash_of_an_instrument_is_pinned():
 
 def test_the_bundled_instruments_say_what_they_are():
     found = [library.to_add(name, None)[0] for name in library.bundled()]
-    assert {each.kind for each in found} == {"ordinal", "nominal"}
+    assert {each.kind for each in found} == {"ordinal", "nominal", "poll"}
     assert all("Model-written" in each.source and "Unvalidated" in each.notes for each in found)
 
 

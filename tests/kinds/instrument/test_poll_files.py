@@ -72,6 +72,15 @@ def test_other_names_of_columns_are_found_under_any_separator(separator):
     assert read("other.csv") == read(write_rows("spaced.csv", spaced))
 
 
+def test_a_table_can_be_named_as_the_instrument(local):
+    write("listed.json", json.dumps(selections(dict)))
+    for name in write_rows("long.csv", long_rows()), "listed.json":
+        assert f"{Path(name).stem}@1 added: 2 questions" in local("instrument", "add", name).stdout
+    write("a.jsonl", {"question": "Do you sing?", "probs": [0.2, 0.7, 0.1]})
+    local.launch({"instrument": "long.csv", "reader": {"type": "recorded", "path": "a.jsonl"}})
+    assert local.value("SELECT tv_similarity FROM poll_scores") == pytest.approx(1)
+
+
 def test_selections_are_parsed_and_never_run():
     rows = selections(lambda _: "{'Peru': open('ran', 'w')}")
     with pytest.raises(InputError, match=r"Do you cook.* is not a dict"):

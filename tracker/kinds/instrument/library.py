@@ -1,5 +1,6 @@
 """Finds the instrument that a user names: a file, a stored one, or a bundled example."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def find(name: str | Row, folder: Path, address: Address) -> Instrument:
         return (
             _by_id(name, address) if "id" in name else build_instrument(name, folder, "instrument")
         )
-    if name.lower().endswith(SUFFIXES):
+    if _is_a_file(name, folder):
         return read_instrument(locate(folder, name))
     with open_database(address, may_be_absent=True) as db, db.reading() as connection:
         if found := instruments.find(connection, name):
@@ -46,6 +47,12 @@ def find(name: str | Row, folder: Path, address: Address) -> Instrument:
     if name.lower() in published.names():
         raise InputError(f"{name} is not stored yet. Run: tracker instrument add {name.lower()}")
     raise InputError(f"there is no instrument {name!r}. {suggest(name, [*known, *bundled()])}")
+
+
+def _is_a_file(name: str, folder: Path) -> bool:
+    """Whether a name is that of an instrument's file, or of a poll's table."""
+    is_table = bool(Path(name).suffix) and os.path.isfile(locate(folder, name))
+    return is_table or name.lower().endswith(SUFFIXES)
 
 
 def _by_id(reference: Row, address: Address) -> Instrument:
@@ -74,7 +81,7 @@ def to_add(name: str | Mapping[str, Any], origin: str | None) -> list[Instrument
     if not isinstance(name, str):
         document = checked({"instrument": name}, "the instrument")["instrument"]
         return [build_instrument(document, Path(), "the instrument")]
-    if name.lower().endswith(SUFFIXES) or name in bundled():
+    if _is_a_file(name, Path()) or name in bundled():
         path = BUNDLED / f"{name}.toml" if name in bundled() else Path(name).expanduser()
         return [read_instrument(path)]
     hint = suggest(name, [*published.names(), *bundled()])

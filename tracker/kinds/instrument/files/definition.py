@@ -12,12 +12,12 @@ from tracker.core.text import suggest
 from tracker.engine.instruments.frames import poll_frames
 from tracker.engine.instruments.instrument import Instrument
 from tracker.errors import InputError
-from tracker.kinds.instrument.files import poll_tables
+from tracker.kinds.instrument.files import opinionqa, poll_tables
 from tracker.kinds.instrument.files.item_table import read_item_table, roles
 from tracker.kinds.instrument.files.items import possible_frames, read_items
 from tracker.kinds.instrument.files.norms import read_norms
 from tracker.kinds.instrument.files.poll_questions import poll_items
-from tracker.specs.documents import read_document
+from tracker.specs.documents import SUFFIXES, read_document
 from tracker.specs.files import locate
 from tracker.specs.tables.grids import header_key
 from tracker.specs.tables.memory import MemoryTable
@@ -73,8 +73,25 @@ class Definition(CommonDefinition):
 
 
 def read_instrument(path: Path) -> Instrument:
-    """Read and check an instrument's file, with the items and norms that it names."""
+    """Read and check an instrument's file, with the items and norms that it names.
+
+    A poll needs no keys, so its table may be given instead. It then has the table's name.
+    """
+    if _is_a_table(path):
+        keys = {"name": path.name.partition(".")[0], "kind": "poll", "items": path.name}
+        return build_instrument(keys, path.parent, str(path))
     return build_instrument(read_document(path), path.parent, str(path))
+
+
+def _is_a_table(path: Path) -> bool:
+    if path.suffix.lower() != ".json":
+        return path.suffix.lower() not in SUFFIXES
+    try:
+        return not {"kind", "items"} & set(
+            map(header_key, opinionqa.first_record(path) or ["kind"])
+        )
+    except InputError:  # it may still be YAML
+        return False
 
 
 def build_instrument(document: Any, folder: Path, source: str) -> Instrument:

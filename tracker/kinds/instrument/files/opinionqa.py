@@ -27,12 +27,17 @@ class _Info(NamedTuple):
     refusal: list[bool] | None = None
 
 
+def first_record(path: Path) -> dict[str, Any]:
+    """A JSON file's first object."""
+    with table_file(path) as file:
+        return next(json_files.records(file), (0, {}))[1]
+
+
 def questions_in(path: Path) -> dict[str, Any] | None:
     """A file's questions by their ids, or None if it is in another format."""
     if ".json" not in map(str.lower, path.suffixes):
         return None
-    with table_file(path) as file:
-        _, first = next(json_files.records(file), (0, {}))
+    first = first_record(path)
     return first if any(isinstance(x, dict) and _OPTIONS in x for x in first.values()) else None
 
 

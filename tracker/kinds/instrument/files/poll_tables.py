@@ -101,8 +101,8 @@ def _table(path: Path | MemoryTable, format: Format, named: Mapping[str, str]) -
 def _lacks(path: object, role: str, named: Mapping[str, str]) -> InputError:
     return InputError(
         f"{path}: there is no column {named.get(role, role)!r}. A poll's table has the columns "
-        "prompt, option, population and share, or lists in options and shares. In the poll's "
-        f'file, {role} = "NAME" under [columns] names another'
+        "prompt, option, population and share, or lists in options and shares. In an "
+        f'instrument\'s .toml file, {role} = "NAME" under [columns] names another'
     )
 
 
