@@ -21,6 +21,7 @@ PARTS = (
     "votes",
     "rules",
     "retraining",
+    "bands",
     "sweeps",
     "storage",
     "mirror",

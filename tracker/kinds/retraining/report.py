@@ -42,8 +42,14 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
         "samples, as groups with different tastes picked them, for up to "
         f"{count(max(row['rounds'] for row in rows), 'round')}: {count(n_runs, 'run')} of "
         f"{count(settings, 'setting')}. A group's mass is the share of the samples that serve it, "
-        "and a forecast is what ideal retraining, with endless samples, would make of it."
+        "and a forecast says what retraining will make of it."
     )
+    if not any(row["rounds"] for row in rows):
+        studied = (
+            f"Groups with different tastes scored samples of a model ({listing(models, 4)}), to "
+            "forecast what retraining on their picks would do. Nothing was trained. A group's mass "
+            "is the share of the samples that serve it."
+        )
     one_each = f"SELECT min(run_id) AS run_id FROM retraining_runs {of_loops}"
     exhibits = [
         what_groups_want(db, f"{one_each} GROUP BY replicate_id", _wants),

@@ -65,8 +65,10 @@ SELECT s.replicate_id, x.name FROM settings s JOIN retraining_runs x USING (run_
 
     def findings() -> Iterator[str]:
         settings = ideal_line.settings(db, request, 1, renamed)
-        yield from scores.findings(scored(), label)
-        yield from bands.findings(db, request, untested(), label)
+        # Until a pilot's forecast has been tested, what it expects is the news.
+        parts = [scores.findings(scored(), label), bands.findings(db, request, untested(), label)]
+        for part in parts if any(run["made_at"] for run in scored()) else reversed(parts):
+            yield from part
         yield from ideal_line.findings(settings, label)
         if without := bands.settings_without(db, request):
             yield Note(

@@ -35,7 +35,7 @@ _USUAL_ROUNDS = ("round", "step", "global_step")
 _NO_FORECAST = "If a trainer such as TRL's logged it, set model.forecast = false"
 # How the tracker's own loop curates, with the resolved defaults. None is left out of a spec.
 _CURATION = {"temperature": 1.0, "data": "replace", "rule": "own", "k": None}
-_CURATION |= dict.fromkeys(("choice", "real_share", "rule_version"))
+_CURATION |= dict.fromkeys(("choice", "real_share", "rule_version", "steps", "pilot"))
 
 
 class Recorded(LearnerType):

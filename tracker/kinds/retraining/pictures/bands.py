@@ -5,6 +5,7 @@ from typing import Any
 
 from tracker.analysis import style
 from tracker.core.rows import Row
+from tracker.core.text import count
 from tracker.kinds.retraining.compare.forecast import Forecasts
 from tracker.kinds.retraining.pictures.columns import columns
 
@@ -16,48 +17,46 @@ def draw(answer: Forecasts) -> style.Pictures:
     """Draw a column for each of a few runs, from the largest miss to the smallest."""
     if not (every := answer.runs_with_bands()):
         return
-    shown = style.spread(every, style.across(_MOST_PANELS))
+    small = style.is_small()
+    shown = every[:1] if small else style.spread(every, style.across(_MOST_PANELS))
+    labels = {"mass": _LABELS["mass"]} if small else _LABELS
     bands, measured = answer.bands_of([run["run_id"] for run in shown])
     names = list(dict.fromkeys(row["group_name"] for row in bands))
-    picture = style.figure(4.6)
-    grid = picture.subplots(2, len(shown), sharex="col", sharey="row", squeeze=False)
+    picture = style.figure(1.2 + 1.7 * len(labels))
+    grid = picture.subplots(len(labels), len(shown), sharex="col", sharey="row", squeeze=False)
     for panels, run in zip(grid.T, shown, strict=True):
         for n, name in enumerate(names[:_MOST_GROUPS]):
             own, seen = (
                 [row for row in rows if (row["run_id"], row["group_name"]) == (run["run_id"], name)]
                 for rows in (bands, measured)
             )
-            for axes, measure in zip(panels, _LABELS, strict=True) if own else ():
-                _group(axes, measure, n, own, seen, run["made_at"])
+            for axes, measure in zip(panels, labels, strict=True) if own else ():
+                _group(axes, measure, n, own, seen)
         audit = " (audit not passed)" * (run["audit"] != "passed")
-        title = style.words(run["label"], 84 // len(shown))
-        panels[0].set_title(f"{title}\nseed {run['seed']}{audit}", size=8)
+        title, gap = style.words(run["label"], 84 // len(shown)), ", " if small else "\n"
+        panels[0].set_title(f"{title}{gap}seed {run['seed']}{audit}", size=8)
         panels[0].set_ylim(-0.03, 1.03)
-        panels[1].axhline(0, color=style.GREY, linewidth=0.6, zorder=0)
-        panels[1].set_xlabel("round")
-        panels[1].xaxis.get_major_locator().set_params(integer=True)
-    for axes, label in zip(grid[:, 0], _LABELS.values(), strict=True):
+        panels[-1].axhline(0, color=style.GREY, linewidth=0.6, zorder=0)
+        panels[-1].set_xlabel("round")
+        panels[-1].xaxis.get_major_locator().set_params(integer=True)
+    for axes, label in zip(grid[:, 0], labels.values(), strict=True):
         axes.set_ylabel(label)
-    _explain(grid[0, 0], names[:_MOST_GROUPS], any(run["made_at"] for run in shown))
+    _explain(grid[0, 0], names[:_MOST_GROUPS], any(row["made_at"] for row in bands))
     title = "Forecasts and their 90% bands"
-    if len(every) > len(shown):
-        title += f": {len(shown)} of {len(every):,} runs"
-    if "measured" in shown[0] and shown[1:]:
-        title += ", from the largest miss to the smallest"
-    if names[_MOST_GROUPS:]:
-        title += f"; {_MOST_GROUPS} of {len(names)} groups"
+    if "measured" in shown[0] and every[1:]:
+        title += ", from the largest miss to the smallest" if shown[1:] else ": the worst miss"
     picture.suptitle(title)
+    rest = {"other run": len(every) - len(shown), "other group": len(names[_MOST_GROUPS:])}
+    style.left_out(picture, *(count(n, what) for what, n in rest.items() if n))
     style.legend(picture, grid[0, 0], 5)
     yield "bands", picture
 
 
-def _group(
-    axes: Any, measure: str, n: int, bands: Sequence[Row], seen: Sequence[Row], made_at: int
-) -> None:
-    """Draw one forecast's band from the measurement that it was made at, and outline the first."""
+def _group(axes: Any, measure: str, n: int, bands: Sequence[Row], seen: Sequence[Row]) -> None:
+    """Draw the latest band from the measurement that it was made at, and outline the first."""
     colour, (t, value) = style.COLOURS[n], columns(seen, "t", measure)
     ends = [f"{measure}_{name}" for name in ("low", "median", "high")]
-    for own in {0, made_at}:
+    for own in {0, made_at := max(row["made_at"] for row in bands)}:
         origin = {"t": own} | dict.fromkeys(ends, value[own])
         ahead, low, median, high = columns(
             [origin, *(row for row in bands if row["made_at"] == own)], "t", *ends
@@ -78,7 +77,7 @@ def _explain(axes: Any, names: Sequence[str], has_pilot: bool) -> None:
         own = {"color": style.COLOURS[n], "marker": style.MARKERS[n], "markersize": 3.5}
         axes.plot([], [], label=style.words(name, 24), **own)
     axes.plot([], [], "--", color=style.BLACK, linewidth=1, label="median")
-    label = "band after the pilot" if has_pilot else "band"
+    label = "after the pilot" if has_pilot else "band"
     axes.fill_between([], [], color=style.GREY, alpha=0.3, linewidth=0, label=label)
     if has_pilot:
-        axes.plot([], [], ":", color=style.BLACK, linewidth=0.7, label="band before training")
+        axes.plot([], [], ":", color=style.BLACK, linewidth=0.7, label="before training")

@@ -29,10 +29,11 @@ def _ideal_line(answer: Forecasts) -> style.Pictures:
     """Draw some settings' masses beside their forecasts, and below them the samples' variety."""
     if not (every := answer.curves()):
         return
-    shown = by_miss(every, most) if len(every) > (most := style.across(_MOST_PANELS)) else every
+    most = 1 if style.is_small() else style.across(_MOST_PANELS)
+    shown = by_miss(every, most) if len(every) > most else every
     with_texts = any(each.variety[0]["length_entropy"] is not None for each in shown)
     picture = style.figure(5.0 + with_texts)
-    heights = [2.2, 1, 1][: 2 + with_texts]
+    heights = [2.2, 1, 1][: 1 if style.is_small() else 2 + with_texts]
     grid = picture.subplots(
         len(heights), len(shown), sharex="col", sharey="row", squeeze=False, height_ratios=heights
     )
@@ -49,15 +50,18 @@ def _ideal_line(answer: Forecasts) -> style.Pictures:
             axes.fill_between(t, low, high, color=style.GREY, alpha=0.3, linewidth=0)
         panels[-1].set_xlabel("round")
         panels[-1].xaxis.get_major_locator().set_params(integer=True)
-    grid[0, 0].set(ylabel="share of samples in the basin", ylim=(-0.03, 1.03))
+    grid[0, 0].set(ylabel="mass", ylim=(-0.03, 1.03))
     for axes, label in zip(grid[1:, 0], _VARIETY, strict=False):
         axes.set(ylabel=label, ylim=(0, None))
     many_seeds = any(each.seeds > _FEW_SEEDS for each in shown)
     _explain(grid[0, 0], names, many_seeds, any(each.passed_horizon is not None for each in shown))
     title = f"Measured and forecast: {style.words(shared.partition(' ')[0], 50)}".removesuffix(": ")
     if len(every) > len(shown):
-        title += f"\n{len(shown)} of {len(every)} settings, from the largest miss to the smallest"
-    picture.suptitle(title, size=10)
+        title += ", from the largest miss to the smallest" if shown[1:] else ", the worst miss"
+    picture.suptitle(title)
+    style.left_out(
+        picture, count(rest, "other setting") if (rest := len(every) - len(shown)) else ""
+    )
     style.legend(picture, grid[0, 0], 4)
     yield "forecast", picture
 
