@@ -15,7 +15,8 @@ from tracker.engine.retraining.baseline import MASS, MEAN, Baseline, prompts_of
 
 _CELLS_FOR_A_GROUP, _FEWEST_CELLS, _MOST_CELLS = 20, 32, 96
 _BASIN_WEIGHT = 2.0  # being in a basin sets a sample apart by so many standard deviations
-_TAIL_SHARE, _FEWEST_IN_A_TAIL, _TAIL_CELLS = 0.05, 5, 3
+_TAIL_SHARE, _FEWEST_IN_A_TAIL = 0.05, 5
+_TAIL_STEPS = np.array([1, 2, 4, 8])
 _MOST_DIRECTIONS, _RIDGE = 6, 0.5
 _LEAST_BASIN_SD = 0.3  # so that a tilt does not favour a rare basin without bound
 _ROUNDING = 1e-12
@@ -52,7 +53,7 @@ class Cells:
         np.add.at(sums, cell, values * p[:, None, None])
         tails = [self._tail(every, values[..., MEAN], g) for g in range(len(start.groups))]
         self.values = np.concatenate([sums / np.bincount(cell, p)[:, None, None], *tails])
-        halving = [0.5 ** np.arange(1, len(tail) + 1) for tail in tails]
+        halving = [0.5 ** _TAIL_STEPS[: len(tail)] for tail in tails]
         self.unseen = np.concatenate([np.zeros(len(sums)), *halving])
         self._of = np.split(cell, np.cumsum([each.log_p0.size for each in sources])[:-1])
         shares = [self.total(n, np.exp(each.log_p0)) for n, each in enumerate(sources)]
@@ -129,9 +130,9 @@ class Cells:
         if order.size < 4 * top or np.count_nonzero(own == own.max()) > 1:  # a tie marks a ceiling
             return np.zeros((0, len(every.rewards), 2))
         step = rewards[order[:top]].mean(axis=0) - rewards[order[: 2 * top]].mean(axis=0)
-        beyond = every.rewards[:, order[:1]] + step[:, None] * np.arange(1, _TAIL_CELLS + 1)
-        prompt = np.full(_TAIL_CELLS, prompts_of(every)[order[0]])
-        return self._values(Scores(beyond, np.zeros(_TAIL_CELLS), prompt))
+        beyond = every.rewards[:, order[:1]] + step[:, None] * _TAIL_STEPS
+        prompt = np.full(_TAIL_STEPS.size, prompts_of(every)[order[0]])
+        return self._values(Scores(beyond, np.zeros(prompt.size), prompt))
 
 
 def _prompt_levels(start: Baseline, scores: Scores) -> Floats:

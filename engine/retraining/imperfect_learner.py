@@ -26,9 +26,9 @@ class LogNormal(NamedTuple):
 RATE = LogNormal(1.0, 1.0)
 DPO_RATE = LogNormal(2.0, 1.1)
 EFFORT_POWER = 0.7
-NOISE = LogNormal(0.22, 0.8)
-DRIFT = LogNormal(0.6, 0.5)  # as a multiple of the noise
-BLUR = LogNormal(0.3, 1.0)  # as odds
+NOISE = LogNormal(0.23, 0.6)
+DRIFT = LogNormal(0.5, 0.5)  # as a multiple of the noise
+BLUR = LogNormal(0.4, 1.0)  # as odds
 CHANGE = LogNormal(1.0, 0.25)  # the factor by which a round changes the rate, and the noise
 DRIFT_MEMORY = 0.8  # the correlation of the drift from one round to the next
 

@@ -56,6 +56,27 @@ class Descending(Known):
             self.tilt(x @ change)
 
 
+class Shifting(Learner):
+    """A normal distribution whose mean moves, so that its rewards outgrow all early samples."""
+
+    def __init__(self, step):
+        self.step, self.mean = step, np.zeros(2)
+
+    def draw(self, n, rng):
+        x = self.mean + rng.normal(size=(n, 2))
+        return Batch(x, rewards=x @ [[1, -0.6], [0, 0.8]])
+
+    def fit(self, picks, rng):
+        self.mean += self.step * (np.average(picks.items, 0, picks.times) - self.mean)
+
+    def learn(self, curated, rng):
+        if (own := curated[0]).rejected is None:
+            return super().learn(curated, rng)
+        x = own.samples.items
+        self.mean += self.step * 2 * (x[own.chosen] - x[own.rejected]).mean(axis=0)
+        return None
+
+
 def loop_of(seed=0, rounds=6, steps=6, samples=128, groups=GROUPS, shares=(0.7, 0.3), **keys):
     own = {key: keys.pop(key) for key in ("pilot", "accumulate", "effort") if key in keys}
     curation = Curation(((0, shares),), **keys)

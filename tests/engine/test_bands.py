@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.engine.known_learners import Descending, Known, loop_of, run, scores
+from tests.engine.known_learners import Descending, Known, Shifting, loop_of, run, scores
 from tracker.engine.groups.params import Group
 from tracker.engine.retraining import scoring
 from tracker.engine.retraining.baseline import MASS, MEAN
@@ -30,6 +30,7 @@ def same(first, second):
         pytest.param(lambda: Known(1), {}, id="perfect"),
         pytest.param(lambda: Known(0.5, 0.2), {}, id="noisy"),
         pytest.param(lambda: Descending(0.5, 0.1), DPO, id="dpo"),
+        pytest.param(lambda: Shifting(0.4), {"groups": TOP}, id="unbounded"),
         pytest.param(lambda: Descending(1, 0.05, 32), {"groups": TOP}, id="prompts"),
         pytest.param(lambda: Known(0.6, 0.1), {"rule": "mean", "k": 3}, id="mean"),
         pytest.param(lambda: Known(0.6, 0.1), {"rule": "maxmin"}, id="maxmin"),
