@@ -76,6 +76,7 @@ class RetrainingHeadlines(Headlines):
             self.comparison = "gains"
         if row["forecast"]:
             self._forecasts.setdefault(row["replicate_id"], row)
+            self.comparison = "forecast"
         if row["outcome"] and row["rounds"] and not learner_type(row["model_type"]).is_recorded:
             self._seeds[row["replicate_id"]] += 1
         return super().add(row)

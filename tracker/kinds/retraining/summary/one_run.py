@@ -56,8 +56,8 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     """Build the summary of a finished retraining run from its rows."""
     (row,), groups = record.rows["retraining_run"], record.rows["group_result"]
     if "training_step" in record.rows:
-        samples = _last_samples(connection, record.run["run_key"], row["rounds"])
-        return training.summarize(record, samples, _THRESHOLDS)
+        last = _last_samples(connection, record.run["run_key"], row["rounds"])
+        return training.summarize(record, last, _THRESHOLDS)
     verdicts = sorted(record.rows["verdict"], key=lambda each: [*CAUSES].index(each["clause"]))
     key = record.run["run_key"]
     sizes = last_rounds(connection, [key]).get(key)
