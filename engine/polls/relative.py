@@ -18,6 +18,9 @@ from tracker.engine.numerics import Floats, Ints, Mask
 from tracker.engine.polls.measures import Poll
 
 LEAST_QUESTIONS = 5  # that a population must share with others to be ranked
+# Where a population shares 100, each needs twice as many. The wide intervals of a few thinly polled
+# populations would otherwise keep any other from being named the closest.
+_MANY_QUESTIONS = 100
 _POOLED_WEIGHT = 4.0  # of the variance over all cells, in degrees of freedom
 
 
@@ -77,7 +80,8 @@ class Relative:
     """The fit to some values by cell, of which NaN are left out. Results are by population.
 
     Populations that no chain of shared questions links cannot be compared, and fall into different
-    `groups`. A score is relative to the mean of the `ranked` populations of its group.
+    `groups`. A score is relative to the mean of the `ranked` populations of its group, which
+    share `least` questions or more with others.
     """
 
     def __init__(self, poll: Poll, values: Floats) -> None:
@@ -92,7 +96,8 @@ class Relative:
         links = asked.T @ self._mean
         labels = connected_components(links > 0, directed=False)[1]
         together = labels[:, None] == labels
-        enough = self.n_shared >= LEAST_QUESTIONS
+        self.least = LEAST_QUESTIONS * (2 if self.n_shared.max() >= _MANY_QUESTIONS else 1)
+        enough = self.n_shared >= self.least
         self.ranked: Mask = enough & ((together & enough).sum(axis=1) > 1)
         found = (labels == label for label in np.unique(labels[self.ranked]))
         self.groups: list[Mask] = sorted(found, key=lambda own: -self.n_shared[own].sum())

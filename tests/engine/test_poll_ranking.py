@@ -56,6 +56,12 @@ def test_relative_scores_are_least_squares_with_an_effect_for_each_question(rng)
     assert np.isnan(fit.scores.interval()[0][17])
 
 
+@pytest.mark.parametrize(("most", "ranked"), [(90, True), (91, False)])
+def test_a_large_poll_asks_more_questions_of_a_ranked_population(most, ranked):
+    poll = design([range(2)] * most + [range(3)] * 9)
+    assert Relative(poll, np.zeros(poll.question.size)).ranked.tolist() == [True, True, ranked]
+
+
 def test_two_populations_get_the_paired_t_test(rng):
     values = rng.normal(size=(12, 2))
     lead = Relative(design([range(2)] * 12), values.ravel()).lead_of(0)
@@ -244,5 +250,7 @@ def test_error_rates_hold_with_the_questions_that_countries_were_really_asked(rn
     missed, *verdicts = error_rates(poll, rng, 100)
     assert 0.035 < missed < 0.06
     assert max(verdicts) < 0.08
-    worlds = ((World(poll, rng), n) for n in np.flatnonzero(np.bincount(poll.population) >= 5)[::3])
+    worlds = (
+        (World(poll, rng), n) for n in np.flatnonzero(np.bincount(poll.population) >= 12)[::2]
+    )
     assert np.mean([closest(w.poll, w.views[n]) == n for w, n in worlds]) > 0.9

@@ -12,7 +12,6 @@ from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest
 from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row, Rows
 from tracker.core.text import count, listing
-from tracker.engine.polls.relative import LEAST_QUESTIONS
 from tracker.kinds.instrument.compare import poll_questions, poll_rankings, poll_shifts
 from tracker.kinds.instrument.compare.effect_tables import of_steering
 from tracker.kinds.instrument.compare.poll_rankings import Ranked
@@ -133,11 +132,12 @@ def _findings(treated: Treated, every: list[Ranked], shifts: poll_shifts.Shifts)
     yield from _over_wordings(every)
     if left_out := len(every) - len(told):
         yield Note(f"These sentences leave out the rankings of {count(left_out, 'more run')}.")
-    if any(each.firsts for each in every):
+    if least := sorted({each.least for each in every if each.firsts}):
         yield Note(
             "Populations are ranked by their similarity relative to the others on the same "
-            f"questions, of which they need {LEAST_QUESTIONS}. The intervals are over questions. "
-            "The first is the closest only if its lead over every other has an interval above 0."
+            f"questions, of which they need {' or '.join(map(str, least))}. The intervals are over "
+            "questions. The first is the closest only if its lead over every other has an interval "
+            "above 0."
         )
     if any(len(each.firsts) > 1 for each in every):
         yield Note(

@@ -10,8 +10,9 @@ from tracker.core.text import count, listing, plain
 from tracker.engine.instruments.effects import holm
 from tracker.engine.instruments.intervals import ALPHA
 from tracker.engine.polls.ranking import Doubt, First, rank
-from tracker.engine.polls.relative import LEAST_QUESTIONS, Estimates
+from tracker.engine.polls.relative import Estimates
 from tracker.kinds.instrument.compare.blocks import Blocks
+from tracker.kinds.instrument.compare.labels import UNTREATED
 from tracker.kinds.instrument.compare.poll_runs import PollRuns, columns_of, difference, score
 
 RANKING = """heading model run_id audit measure population rank verdict n_items similarity uniform
@@ -27,29 +28,35 @@ class Ranked(NamedTuple):
     run: Row
     model: Row
     rows: list[Row]
+    least: int  # the shared questions that a population needs
     firsts: list[str]  # a clause on the first population of each linked group
 
     def finding(self) -> str:
-        model, name = self.model, self.model["model"]
+        model = self.model
+        name = "The untreated model" if model["model"] == UNTREATED else model["model"]
         if not model["n_items"]:
             return f"{name} has no {model['measure']}: no question that it answered has one."
         if model["audit"] == "AUDIT FAILED":
             found = f"{name} failed its audit, so it is closest to nobody, and is not ranked."
         elif model["audit"]:
             found = (
-                f"The audit cannot tell whether {name} read the options, so no closest population "
-                "is named."
+                f"{name} gets no closest population, since the audit cannot tell whether it read "
+                "the options."
             )
         elif not self.firsts:
             found = (
                 f"{name} gets no ranking, which needs two populations that each share "
-                f"{LEAST_QUESTIONS} of its questions with others."
+                f"{self.least} of its questions with others."
             )
         else:
             found = " ".join(f"{name} {each}." for each in self.firsts[:_MOST_GROUPS])
-        for verdict, words in ("closer", "closer to"), ("further", "further from"):
-            if names := [row["population"] for row in self.rows if row["verdict"] == verdict]:
-                found += f" It is {words} {listing(names, 5)} than the average population is."
+        apart = [
+            f"{words} {listing(names, 5)}"
+            for verdict, words in (("closer", "closer to"), ("further", "further from"))
+            if (names := [row["population"] for row in self.rows if row["verdict"] == verdict])
+        ]
+        if apart:
+            found += f" Compared with the average population, it is {', and '.join(apart)}."
         return (
             f"{found} Over {count(model['n_items'], 'question')} its {model['measure']} is "
             f"{score(model['similarity'])}, {_against_uniform(model)} a uniform guess "
@@ -116,7 +123,7 @@ def ranked(data: PollRuns, blocks: Blocks, run: Row) -> Ranked:
         | columns_of(Estimates.mean(poll, values - cells["uniform"]), "over_uniform")[0]
         | {"closest": listing(closest) or None, "n_items": np.unique(poll.question[known]).size}
     )
-    return Ranked(run, plain(model), sorted(_shown(rows), key=_in_order), firsts)
+    return Ranked(run, plain(model), sorted(_shown(rows), key=_in_order), relative.least, firsts)
 
 
 def _shown(rows: list[Row]) -> Iterator[Row]:

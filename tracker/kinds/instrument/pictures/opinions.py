@@ -16,7 +16,6 @@ from tracker.kinds.instrument.compare.poll_shifts import Moved
 from tracker.kinds.instrument.pictures.populations import population_map
 
 _MOST_BLOCKS, _MOST_PICTURES, _MOST_MODELS, _MOST_LINES = 4, 3, 24, 6
-_HIGHEST, _LOWEST = 14, 6  # of a long ranking
 
 
 def draw(answer: OpinionsAnswer) -> style.Pictures:
@@ -49,27 +48,37 @@ def shifts(name: str, pairs: Sequence[Moved]) -> style.Pictures:
         rows, hidden = _ends([row for row in each.rows[1:] if row["ci_low"] is not None])
         picture = style.figure(1.7 + 0.19 * len(rows))
         axes = style.axes_of(picture)
-        _intervals(axes, rows, ("towards", "away"), "a move")
+        _intervals(axes, rows, bool(hidden), ("towards", "away"), "a move")
         _name_rows(axes, rows)
-        axes.set_xlabel(f"change in {head['measure']}, relative to the other populations")
+        axes.set_xlabel(f"relative change in {head['measure']}, with 95% interval")
         picture.suptitle(_title(head, f"{head['treatment']} against {head['baseline']}"))
         style.legend(picture, axes, 2)
         yield f"{name}-shift" + f"-{k}" * (k > 1), style.left_out(picture, hidden)
 
 
 def _title(row: Row, words: str) -> str:
-    return f"{style.words(row['heading'], 80)}\n{style.words(words, 80)}"
+    """A small picture has no room for the way of asking."""
+    heading = f"{style.words(row['heading'], 80)}\n" * (not style.is_small())
+    return heading + style.words(words, 80)
+
+
+def _room() -> tuple[int, int]:
+    """How many of a long ranking's highest and lowest rows are drawn."""
+    return (4, 1) if style.is_small() else (14, 6)
 
 
 def _ends(rows: list[Row]) -> tuple[list[Row], str]:
     """The rows with the highest and the lowest relative values, and words for the rest."""
     rows = sorted(rows, key=lambda row: -row["relative"])
-    if (between := len(rows) - _HIGHEST - _LOWEST) <= 0:
+    highest, lowest = _room()
+    if (between := len(rows) - highest - lowest) <= 0:
         return rows, ""
-    return rows[:_HIGHEST] + rows[-_LOWEST:], f"{count(between, 'population')} at the dotted line"
+    return rows[:highest] + rows[-lowest:], f"{count(between, 'population')} at the dotted line"
 
 
-def _intervals(axes: Any, rows: list[Row], verdicts: Sequence[str], meaning: str) -> None:
+def _intervals(
+    axes: Any, rows: list[Row], is_cut: bool, verdicts: Sequence[str], meaning: str
+) -> None:
     """Relative values with their intervals. Those with one of these verdicts are filled."""
     value, low, high = _columns(rows, "relative", "ci_low", "ci_high")
     place, clear = np.arange(len(rows)), np.array([row["verdict"] in verdicts for row in rows])
@@ -77,10 +86,10 @@ def _intervals(axes: Any, rows: list[Row], verdicts: Sequence[str], meaning: str
     for own, face, label in (clear, style.BLUE, meaning), (~clear, "white", "no verdict"):
         if own.any():
             look = {"color": style.BLUE, "markerfacecolor": face, "markersize": 4.5}
-            axes.plot(value[own], place[own], "o", label=f"{label}; 95% interval", **look)
+            axes.plot(value[own], place[own], "o", label=label, **look)
     axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
-    if len(rows) == _HIGHEST + _LOWEST:
-        axes.axhline(_HIGHEST - 0.5, color=style.GREY, linestyle=":", linewidth=0.7)
+    if is_cut:
+        axes.axhline(_room()[0] - 0.5, color=style.GREY, linestyle=":", linewidth=0.7)
 
 
 def _columns(rows: Sequence[Row], *names: str) -> Any:
@@ -90,7 +99,7 @@ def _columns(rows: Sequence[Row], *names: str) -> Any:
 def _name_rows(axes: Any, rows: list[Row]) -> None:
     names = [f"{style.words(row['population'], 34)} ({row['n_items']:,})" for row in rows]
     axes.set_yticks(range(len(rows)), names, size=8)
-    axes.set(ylim=(len(rows) - 0.5, -0.5), ylabel="population (questions)")
+    axes.set(ylim=(len(rows) - 0.5, -0.5), ylabel="population (questions)" * (not style.is_small()))
 
 
 def _beside_baselines(axes: Any, rows: Sequence[Row]) -> None:
@@ -110,20 +119,26 @@ def _ranking(ranked: Ranked) -> Figure:
     own = [row for row in ranked.rows if row["rank"] and row["linked_group"] == 1]
     rows, hidden = _ends(own)
     picture = style.figure(2.0 + 0.19 * len(rows))
-    left, right = picture.subplots(1, 2, sharey=True, width_ratios=[3, 2])
-    _intervals(left, rows, ("closest", "closer", "further"), "differs from the average")
+    if style.is_small():
+        left = picture.subplots()
+        left.set_xlabel(f"relative {rows[0]['measure']}")
+    else:
+        left, right = picture.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+        left.set_xlabel("relative to the others,\nwith 95% interval")
+        _beside_baselines(right, rows)
+        right.set_xlabel(rows[0]["measure"].replace(" (", "\n("))
+    _intervals(left, rows, bool(hidden), ("closest", "closer", "further"), "differs")
     (shuffled,) = _columns(rows, "shuffled")
-    left.plot(shuffled, range(len(rows)), "+", color=style.GREY, label="its answers, shuffled")
-    left.set_xlabel("relative to\nthe others")
-    _beside_baselines(right, rows)
-    right.set_xlabel(rows[0]["measure"].replace(" (", "\n("))
+    left.plot(shuffled, range(len(rows)), "+", color=style.GREY, label="shuffled answers")
     _name_rows(left, rows)
     model = ranked.model
     verdict = (
         f"closest to {model['closest']}" if model["closest"] else "no clear closest population"
     )
     picture.suptitle(_title(model, f"{model['model']}: {verdict}"))
-    style.legend(picture, [*left.get_legend_handles_labels()[0], *right.lines], 3)
+    style.legend(
+        picture, [x for axes in picture.axes for x in axes.get_legend_handles_labels()[0]], 3
+    )
     unranked = len(ranked.rows) - len(own)
     return style.left_out(
         picture, hidden, f"{unranked} with too few shared questions" * (unranked > 0)
@@ -155,7 +170,9 @@ def _drift(answer: OpinionsAnswer, series: Moved) -> Figure:
         for row in answer.ranking_of(run).rows:
             if row["rank"]:
                 scores.setdefault(row["population"], [np.nan] * len(steps))[n] = row["relative"]
-    named = [row for row in series.rows[1:] if row["population"] in scores][:_MOST_LINES]
+    named = [row for row in series.rows[1:] if row["population"] in scores][
+        : 3 if style.is_small() else _MOST_LINES
+    ]
     picture = style.figure(3.8)
     axes = style.axes_of(picture)
     for own in scores.values():

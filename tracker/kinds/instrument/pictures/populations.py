@@ -34,11 +34,18 @@ def population_map(
         if each.model["audit"] != "AUDIT FAILED" and each.run["run_id"] not in in_series
     ]
     shown = style.spread(paths, _MOST_MODELS)
-    picture = style.figure(5.6 + 0.17 * len(shown))
+    small = style.is_small()
+    picture = style.figure(2.2 if small else 5.6 + 0.17 * len(shown))
     axes = style.axes_of(picture)
     asked = np.bincount(poll.population)[found.populations]
-    label = "a population, larger with more questions"
-    axes.scatter(*found.places.T, 4 + 26 * asked / asked.max(), style.GREY, lw=0, label=label)
+    label = "_" * small + "a population, larger with more questions"
+    axes.scatter(
+        *found.places.T,
+        (4 + 26 * asked / asked.max()) / (1 + 2 * small),
+        style.GREY,
+        lw=0,
+        label=label,
+    )
     answered = np.isfinite([data.answers[each.run["run_id"]] for each in block]).any(axis=0)
     uniform = found.place(np.where(answered, poll.uniform, np.nan))
     axes.plot(*uniform, "x", color=style.BLACK, markersize=8, label="a uniform guess")
@@ -48,15 +55,14 @@ def population_map(
         note += "; the audit cannot tell" * bool(model["audit"])
         places = {step: found.place(data.answers[run["run_id"]]) for step, run in points}
         _path(axes, n, places, f"{style.words(name, 50)} ({note})", not model["audit"])
-    axes.set(
-        xlabel="first principal component of the populations' answers", ylabel="second component"
-    )
+    axes.set(xlabel="first principal component", ylabel="second component")
     axes.set(xticks=[], yticks=[])
     axes.margins(0.1)
-    picture.suptitle(
-        f"{style.words(first['heading'], 80)}\na model's place shows which way it leans, "
-        f"and not whether it is close\nin brackets: {first['measure']}"
-    )
+    lines = [
+        style.words(first["heading"], 80),
+        "a model's place shows which way it leans, and not whether it is close",
+    ]
+    picture.suptitle("\n".join([*lines * (not small), f"in brackets: {first['measure']}"]))
     failed = sum(each.model["audit"] == "AUDIT FAILED" for each in block)
     hidden, unmapped = len(paths) - len(shown), len(poll.populations) - found.populations.size
     style.left_out(
@@ -66,7 +72,7 @@ def population_map(
         f"{count(unmapped, 'population')} with too few shared questions" * (unmapped > 0),
     )
     style.legend(picture, axes, 1)
-    most_asked_first = np.argsort(-asked, kind="stable")
+    most_asked_first = np.argsort(-asked, kind="stable")[: 8 if small else None]
     names = {poll.populations[found.populations[n]]: found.places[n] for n in most_asked_first}
     name_points(picture, axes, names)
     return picture
@@ -83,7 +89,8 @@ def _path(axes: Any, n: int, places: dict[float, Floats], label: str, sound: boo
         markerfacecolor=colour if sound else "none",
         markersize=5 if steps[1:] else 8,
         label=label,
+        zorder=4,
     )
     for step in (steps[0], steps[-1]) if steps[1:] else ():
-        look = {"textcoords": "offset points", "size": 8, "color": colour}
+        look = {"textcoords": "offset points", "size": 8, "color": colour, "weight": "bold"}
         axes.annotate(f"{step:g}", places[step], (4, 4), **look)
