@@ -22,6 +22,7 @@ PARTS = (
     "rules",
     "retraining",
     "bands",
+    "dpo",
     "sweeps",
     "storage",
     "mirror",

@@ -11,6 +11,10 @@ class InputError(TrackerError):
     """The user's spec, file, query or option is invalid."""
 
 
+class TrainingError(TrackerError):
+    """A model's training has diverged, or has run out of memory."""
+
+
 class StorageError(TrackerError):
     """The database could not do what was asked. Nothing of that transaction was kept."""
 

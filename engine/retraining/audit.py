@@ -9,7 +9,7 @@ from tracker.engine.retraining.baseline import MEAN
 from tracker.engine.retraining.learner import Batch
 from tracker.engine.retraining.params import Loop
 from tracker.engine.retraining.rounds import Trajectory
-from tracker.engine.retraining.uptake import movements
+from tracker.engine.retraining.uptake import movements, uptake
 from tracker.engine.verdict import Verdict
 
 FORM = "retraining"
@@ -19,6 +19,7 @@ CLAUSES = (
     "uptake_above_noise",
     "samples_whole",
 )
+_CLEAR_UPTAKE = 3  # standard errors, which a frozen model reaches in about one run in 700
 
 
 def audit(trajectory: Trajectory, loop: Loop, last: Batch | None = None) -> list[Verdict]:
@@ -53,7 +54,12 @@ def _uptake_above_noise(trajectory: Trajectory, loop: Loop) -> Verdict:
         reason = "the change that curation asked for is within sampling noise"
         return Verdict.cannot_tell(FORM, CLAUSES[2], reason, evidence)
     evidence = {"moved_sd": best.moved, "must_exceed": best.least} | evidence
-    return Verdict(FORM, CLAUSES[2], passes[m], evidence)
+    ok, (value, noise) = passes[m], uptake(trajectory, loop)
+    if not ok and value is not None and noise:
+        # One round can miss a model that moved before it or after it. The uptake has them all.
+        evidence |= {"uptake_z": value / noise, "uptake_z_must_exceed": _CLEAR_UPTAKE}
+        ok = value / noise > _CLEAR_UPTAKE
+    return Verdict(FORM, CLAUSES[2], ok, evidence)
 
 
 def samples_whole(last: Batch) -> Verdict:

@@ -40,6 +40,9 @@ class Soundness(NamedTuple):
     mean_words: float
 
 
+MEASURES = tuple(name for name in Soundness._fields if not name.endswith("_noise"))
+
+
 def measure(batch: Batch) -> Soundness:
     """Measure a batch that has `texts`, and may have `log_p`, `log_p0` and `log_perplexity`."""
     ratios = None if batch.log_p is None or batch.log_p0 is None else batch.log_p - batch.log_p0
@@ -69,22 +72,36 @@ def _repeated_ngrams(text: str) -> tuple[int, int]:
 
 
 def verdicts(form: str, rounds: Sequence[Soundness]) -> list[Verdict]:
-    """The clause that the last round has not degenerated since the first.
+    """The clause that no round has degenerated since the first. Its evidence is the last round's.
 
-    Gibberish has a high perplexity, but loops have a low one, so both are tested. There is no
-    clause without the starting model's perplexity.
+    A model that wrote gibberish on the way may end on one likely word, so every round is tested,
+    and the first that fails is the evidence instead. There is no clause without perplexities.
     """
-    first, last = rounds[0], rounds[-1]
+    first = rounds[0]
+    failed = next((t for t, each in enumerate(rounds) if faults(first, each)), None)
+    last = rounds[failed or -1]
     if first.log_perplexity is None or last.log_perplexity is None:
         return []
-    noise = float(np.hypot(first.log_perplexity_noise or 0, last.log_perplexity_noise or 0))
-    most = max(first.log_perplexity + _MOST_RISE + _STANDARD_ERRORS * noise, _PROSE)
-    most_repeats = first.share_repeated_ngrams + _MOST_RISE_IN_REPEATS
+    most, most_repeats = _limits(first, last)
     evidence = {
         "log_perplexity": last.log_perplexity,
         "most_log_perplexity": most,
         "share_repeated_ngrams": last.share_repeated_ngrams,
         "most_repeated_ngrams": most_repeats,
     }
-    ok = last.log_perplexity <= most and last.share_repeated_ngrams <= most_repeats
-    return [Verdict(form, CLAUSE, ok, evidence)]
+    return [Verdict(form, CLAUSE, not failed, ({"in_round": failed} if failed else {}) | evidence)]
+
+
+def faults(first: Soundness, last: Soundness) -> list[str]:
+    """What the last replies do wrong. Gibberish raises the perplexity, but loops do not."""
+    most, most_repeats = _limits(first, last)
+    found = ["are gibberish to the starting model"] * ((last.log_perplexity or 0) > most)
+    return found + ["repeat their own words"] * (last.share_repeated_ngrams > most_repeats)
+
+
+def _limits(first: Soundness, last: Soundness) -> tuple[float, float]:
+    """The highest log-perplexity, and share of repeated n-grams, that are still sound."""
+    noise = float(np.hypot(first.log_perplexity_noise or 0, last.log_perplexity_noise or 0))
+    start = np.inf if first.log_perplexity is None else first.log_perplexity
+    most = max(start + _MOST_RISE + _STANDARD_ERRORS * noise, _PROSE)
+    return most, first.share_repeated_ngrams + _MOST_RISE_IN_REPEATS

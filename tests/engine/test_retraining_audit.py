@@ -91,6 +91,19 @@ def test_a_model_that_learns_passes(name, way):
     assert sum(took_up(each, loop).ok for each in found) >= 19
 
 
+def test_a_model_with_a_clear_uptake_passes_though_one_round_does_not_show_it():
+    class Forgetting(Partial):
+        def fit(self, picks, rng):
+            self.fitted = getattr(self, "fitted", 0) + 1
+            self.fits = [*self.fits, picks] if self.fitted < 6 else []
+
+    loop = loop_of(6, 128, 1.5, groups=1)
+    found = trajectories(lambda: Forgetting(0.6, lambda r, n: r.normal(size=(n, 1))), loop, 20)
+    verdicts = [took_up(each, loop) for each in found]
+    assert sum("uptake_z" in each.evidence for each in verdicts) >= 10
+    assert sum(each.ok for each in verdicts) >= 17
+
+
 def test_a_model_that_has_long_been_at_rest_still_passes():
     def sides(rng, n):
         return np.array([[0.0, -3], [-3, 0], [-2, -2]])[rng.choice(3, n, p=[0.1, 0.1, 0.8])]

@@ -3,15 +3,20 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from tracker.core.messages import logger, say
 from tracker.core.text import duration, printable
 
-Advance = Callable[[int], None]  # is called with each amount of work done
-
 _SECONDS_BETWEEN_LINES = 15
+
+
+class Advance(Protocol):
+    """Is called with each amount of work done, and maybe with a `note` on the results so far."""
+
+    def __call__(self, amount: int, /, note: str = "") -> None: ...
 
 
 @contextmanager
@@ -22,7 +27,7 @@ def progress(label: str, total: int, unit: str = "") -> Iterator[Advance]:
     for a total of 0.
     """
     if not total or not logger.isEnabledFor(logging.INFO):
-        yield lambda amount: None
+        yield lambda amount, note="": None
         return
     if not sys.stderr.isatty():
         yield lines(label, total, unit)
@@ -42,7 +47,13 @@ def progress(label: str, total: int, unit: str = "") -> Iterator[Advance]:
         *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=600
     ) as bar:
         task = bar.add_task(printable(label), total=total)
-        yield lambda amount: bar.advance(task, amount)
+
+        def advance(amount: int, note: str = "") -> None:
+            # A note comes first, since a narrow terminal cuts the end of the label.
+            words = f"{note} | {label}" if note else label
+            bar.update(task, advance=amount, description=printable(words))
+
+        yield advance
 
 
 def lines(label: str, total: int, unit: str = "") -> Advance:
@@ -51,11 +62,12 @@ def lines(label: str, total: int, unit: str = "") -> Advance:
     start = last = time.monotonic()
     done = 0
 
-    def advance(amount: int) -> None:
+    def advance(amount: int, note: str = "") -> None:
         nonlocal done, last
         done += amount
         if 0 < done < total and (now := time.monotonic()) - last > _SECONDS_BETWEEN_LINES:
             last, left = now, (now - start) * (total - done) / done
-            say(f"{label}: {done:,} of {whole}, about {duration(left)} left")
+            words = f"{label}: {done:,} of {whole}, about {duration(left)} left"
+            say(f"{words}; {note}" if note else words)
 
     return advance

@@ -210,6 +210,13 @@ RETRAINING = Manifest(
         ),
         _comparison(
             "retraining",
+            "soundness",
+            "Whether the model stays sound",
+            "Perplexity, KL, repetition and length of a language model, round by round",
+            ["rounds"],
+        ),
+        _comparison(
+            "retraining",
             "gains",
             "What your own training did for each group",
             "Each group's gain during a training by TRL or another method",
@@ -221,7 +228,7 @@ RETRAINING = Manifest(
         _DOWNLOAD,
         Option("allow_code", "--allow-code", "Let the runs' own Python rewards run.", bool),
     ],
-    sections=["groups", "rounds", "forecast", "last_samples", "questionnaires"],
+    sections=["groups", "rounds", "soundness", "forecast", "last_samples", "questionnaires"],
     groups_kept="outcome",
     report="tracker.kinds.retraining.report:REPORT",
     origin_fields=["model", "base_model", "function", "source"],

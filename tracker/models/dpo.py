@@ -13,8 +13,6 @@ import torch
 from tracker.models.likelihoods import Example, passes, reply_log_p
 from tracker.models.tuning import Schedule, descend
 
-UNTRAINED_LOSS = math.log(2)  # that of the reference model itself
-
 
 class Pair(NamedTuple):
     """Two replies to a prompt. `reference` is log (p(chosen) / p(rejected)) in the reference."""
@@ -51,7 +49,7 @@ def add_gradient(
     The pairs go through the model a few at a time, which bounds the memory.
     """
     differing = [pair for pair in pairs if pair.chosen != pair.rejected]  # others have no gradient
-    total = UNTRAINED_LOSS * (len(pairs) - len(differing))
+    total = math.log(2) * (len(pairs) - len(differing))
     for part in passes(model, [pair[:2] for pair in differing], len(pairs)):
         chosen, rejected, reference = zip(*(differing[n] for n in part), strict=True)
         wins, losses = reply_log_p(model, chosen + rejected, [temperature]).view(2, -1)

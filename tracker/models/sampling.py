@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tracker.engine.numerics import Floats
-from tracker.errors import TrackerError
+from tracker.errors import TrackerError, TrainingError
 from tracker.models.generating import generate
 from tracker.models.loading import is_out_of_memory
 from tracker.models.precision import FLOAT32_TOLERANCE, in_full_precision
@@ -153,7 +153,7 @@ def _drawn(logits: Any, uniforms: Any, how: Sampling) -> Any:
         p = p * (p.cumsum(-1) - p < how.top_p)
     cumulative = p.cumsum(-1)
     if cumulative[:, -1].isnan().any():
-        raise TrackerError(
+        raise TrainingError(
             "the model's logits are NaN, so its training has diverged. Lower model.learning_rate"
         )
     total = cumulative[:, -1:]

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from tracker.core.rows import Row
 from tracker.engine.retraining.learner import Batch, Curated, Learner
+from tracker.errors import TrackerError
 from tracker.models import dpo, loading, tuning
 from tracker.models.generating import without_generation_config
 from tracker.models.inspection import explained
@@ -43,7 +44,13 @@ class TextLearner(TextSampler, Learner):
         super().__init__(model, tokenizer, keys, prompts, self._starting_model)
         self._frozen = model
         if trains and not rank:
-            self._frozen = loading.load(*source, keys["dtype"], device)[0]
+            try:
+                self._frozen = loading.load(*source, keys["dtype"], device)[0]
+            except TrackerError as error:
+                raise TrackerError(
+                    "tuning a whole model needs a second copy of it, against which each round is "
+                    f"measured. Set model.lora_rank, which needs none. The cause: {error}"
+                ) from None
         self._kl, self.at_start = kl, saved is None
         self.device, self._trained = loading.devices_of(self.model), self.model
         if rank:

@@ -12,7 +12,7 @@ from tracker.core.rows import Row
 from tracker.engine.instruments.readings import clean_thought
 from tracker.engine.numerics import Floats
 from tracker.engine.retraining.learner import Batch
-from tracker.errors import TrackerError
+from tracker.errors import TrainingError
 from tracker.models import loading, sampling
 from tracker.models.likelihoods import Example, log_likelihoods
 from tracker.models.precision import in_full_precision
@@ -175,10 +175,10 @@ class TextSampler:
 def explain_out_of_memory(doing: str) -> Iterator[None]:
     try:
         yield
-    except RuntimeError as error:
-        if not loading.is_out_of_memory(error):
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, RuntimeError) and not loading.is_out_of_memory(error):
             raise
-        raise TrackerError(
+        raise TrainingError(
             f"out of memory while {doing}. Lower model.batch_size or model.max_tokens, or set "
             "model.lora_rank"
         ) from None

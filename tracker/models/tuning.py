@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from tracker.errors import TrackerError
+from tracker.errors import TrainingError
 from tracker.models.inspection import explained
 from tracker.models.likelihoods import Example, reply_logits
 
@@ -74,7 +74,7 @@ def descend(
             total += backward([examples[n] for n in order[first : first + size]])
             norm = torch.nn.utils.clip_grad_norm_(weights, 1.0)
             if not math.isfinite(total) or not norm.isfinite():
-                raise TrackerError(
+                raise TrainingError(
                     "the loss is NaN or infinite, so the training has diverged. Lower "
                     "model.learning_rate"
                 )

@@ -67,10 +67,10 @@ class JournalContext(Context):
     def progress(self, total: int, unit: str = "") -> Iterator[Advance]:
         done = 0
 
-        def advance(amount: int) -> None:
+        def advance(amount: int, note: str = "") -> None:
             nonlocal done
             done += amount
-            display(amount)
+            display(amount, note)
             if self._saver:
                 self._journal.set_progress(f"{done:,} of {total:,} {unit}".strip())
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from tracker.core.jobs import Computer, Record, attempt
 from tracker.core.rows import Row
+from tracker.core.text import stored_json, to_json
 from tracker.core.tolerance import Tolerance, between
 from tracker.engine.numerics import Floats
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
@@ -33,11 +34,13 @@ _OF_SAMPLES = ("text", "prompt", "cut_off", "times_picked")
 
 
 def comparable(first: Record, second: Record) -> tuple[Record, Record]:
-    """Two runs of one identity, without the tables that one is too old to have."""
+    """Two runs of one identity, without the tables and checks that one is too old to have."""
     lacking = _ADDED & (first.arrays.keys() ^ second.arrays.keys())
 
     def shared(record: Record) -> Record:
         run, rows = record.run, record.rows
+        if _has_uptake_test(record) and not all(map(_has_uptake_test, (first, second))):
+            run, rows = run | {"audit_ok": False}, rows | {"verdict": _without_uptake_test(record)}
         if "forecast_band" in lacking and any(
             not x["rounds"] for x in rows.get("retraining_run", ())
         ):
@@ -48,6 +51,20 @@ def comparable(first: Record, second: Record) -> tuple[Record, Record]:
         return Record(run, rows, {k: x for k, x in record.arrays.items() if k not in lacking})
 
     return shared(first), shared(second)
+
+
+def _has_uptake_test(record: Record) -> bool:
+    """Whether its audit went on to test the uptake, where an earlier release's failed at once."""
+    return any("uptake_z" in stored_json(row["evidence"]) for row in record.rows.get("verdict", ()))
+
+
+def _without_uptake_test(record: Record) -> list[Row]:
+    def earlier(row: Row) -> Row:
+        evidence = stored_json(row["evidence"])
+        kept = {key: x for key, x in evidence.items() if not key.startswith("uptake_z")}
+        return row if len(kept) == len(evidence) else row | {"ok": False, "evidence": to_json(kept)}
+
+    return [earlier(row) for row in record.rows["verdict"]]
 
 
 def unverifiable_reason(

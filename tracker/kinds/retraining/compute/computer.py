@@ -21,9 +21,9 @@ from tracker.engine.retraining.table import TableLearner
 from tracker.engine.retraining.table_bands import table_bands
 from tracker.errors import TrackerError
 from tracker.kinds.landscape.spec.groups import role
-from tracker.kinds.retraining.compute import records
+from tracker.kinds.retraining.compute import records, watching
 from tracker.kinds.retraining.compute.band_records import with_bands
-from tracker.kinds.retraining.compute.training import Training, round_points
+from tracker.kinds.retraining.compute.training import Training
 from tracker.kinds.retraining.compute.training_gains import of_logged_steps
 from tracker.kinds.retraining.learners.recorded import RecordedRounds
 from tracker.kinds.retraining.rewards.base import Scoring
@@ -140,9 +140,10 @@ def run_all(
     """Run every round, showing progress. Given the groups' names, it logs each round too."""
     with context.progress(loop.rounds + 1, "rounds") as advance:
         for each in retraining:
+            start = retraining.forecast.start
             if names:
-                context.log(each.t, round_points(each, retraining.forecast.start, names))
-            advance(1)
+                context.log(each.t, watching.points(each, start, names))
+            advance(1, watching.gains(each, start, names) if names else "")
     return retraining
 
 

@@ -2,21 +2,21 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
 
 from tracker.core.jobs import Computed, Context, Job
-from tracker.core.messages import say
+from tracker.core.messages import say, warn
 from tracker.core.rows import Row
 from tracker.engine.instruments.readings import Reading
-from tracker.engine.retraining.baseline import MASS, MEAN, Baseline
-from tracker.engine.retraining.learner import Round
 from tracker.engine.retraining.rounds import Retraining
+from tracker.errors import TrackerError, TrainingError
 from tracker.kinds.instrument.questionnaire import Questionnaire
-from tracker.kinds.retraining.compute import band_records, records
+from tracker.kinds.retraining.compute import band_records, records, watching
 from tracker.kinds.retraining.learners.base import Setting
 from tracker.kinds.retraining.rewards.base import reward_type
 from tracker.kinds.retraining.rewards.rescoring import change_of
@@ -53,9 +53,23 @@ class Training:
         while True:
             with self._saved.locked():
                 if not (change := _changed_reward(self._saved.longest_journal(), score)):
-                    return self._train(score, context)
+                    with self._naming_the_saved_rounds():
+                        return self._train(score, context)
             say(f"{context.job.name}: saved rounds are not resumed, because {change}.")
             self._saved = Checkpoints(f"{first}-{next(others)}", self._setting.hints["keep"])
+
+    @contextmanager
+    def _naming_the_saved_rounds(self) -> Iterator[None]:
+        """Add to a failure of the training how to get the rounds that were finished before it."""
+        try:
+            yield
+        except TrainingError as error:
+            if (last := len(self.journal.rounds) - 1) < 0:
+                raise
+            raise TrackerError(
+                f"{error}. The run is saved up to round {last:,}: the same launch with "
+                f"--set rounds={last} stores that much, with no more training"
+            ) from None
 
     def _train(self, score: Scorer, context: Context) -> Retraining:
         self.journal = journal = self._saved.latest(self._loop.rounds, self._can_resume)
@@ -67,7 +81,7 @@ class Training:
         self.device = getattr(learner, "device", None)
         score.spacing = partial(self._spec.learner.spacing, self._spec.model, learner)
         retraining = Retraining(learner, score, self._loop, [each.batch for each in journal.rounds])
-        score.finished = retraining.rounds
+        score.finished, alarms = retraining.rounds, watching.Alarms(self._loop)
         with context.progress(self._loop.rounds + 1 - done, "rounds") as advance:
             for each in retraining:
                 if is_new := each.t >= done:
@@ -77,11 +91,14 @@ class Training:
                 # The loaded model is that of the last saved round, so it can still be read.
                 if is_new or (each.t == done - 1 and self._needs_reading(each.t, journal)):
                     self._save(each.t, learner)
-                context.log(each.t, round_points(each, retraining.forecast.start, score.names))
+                start = retraining.forecast.start
+                context.log(each.t, watching.points(each, start, score.names))
+                for words in alarms(retraining.rounds):
+                    warn(f"{context.job.name}: {words}")
                 for made in retraining.bands:
                     if is_new and made.made_at == each.t < self._loop.rounds:
-                        band_records.announce(made, retraining.forecast.start, score.names, context)
-                advance(int(is_new))
+                        band_records.announce(made, start, score.names, context)
+                advance(int(is_new), watching.gains(each, start, score.names))
         self._saved.finish(self._loop.rounds, journal)
         return retraining
 
@@ -151,15 +168,6 @@ class Training:
                     "seconds": time.perf_counter() - start,
                     "revision": folder_revision(folder) if t else None,
                 }
-
-
-def round_points(done: Round, start: Baseline, names: Sequence[str]) -> dict[str, float]:
-    """What can be seen of a round before its run is stored."""
-    points = {} if done.loss is None else {"loss": float(done.loss)}
-    for name, measures, level in zip(names, done.measures, start.level, strict=True):
-        points[f"mass.{name}"] = float(measures[MASS])
-        points[f"mean_reward.{name}"] = float(measures[MEAN] + level)
-    return points
 
 
 def _tokens(retraining: Retraining, score: Scorer) -> dict[str, list[Row]]:

@@ -5,24 +5,50 @@ from typing import Any
 from tracker.core.rows import Row
 from tracker.errors import InputError
 from tracker.kinds.landscape.spec.rules import RULES
-from tracker.kinds.retraining.learners.base import LoopSpec
+from tracker.kinds.retraining.learners.base import LEARNERS, LoopSpec
 
 BETA = 0.5
 LEARNING_RATE, LORA_LEARNING_RATE = 1e-5, 3e-4
 
 _DPO = 'model.method = "dpo"'
 _REINFORCEMENT = ("rlhf", "ppo", "grpo", "rloo", "rl", "reinforce")
+_INSTEAD = (
+    "DPO has the same optimum as RLHF with one reward model, and `kl` at the top of the spec adds "
+    "a penalty on leaving the starting model. To measure a training of your own, such as TRL's "
+    "GRPO, use TrackerCallback"
+)
 
 
 def known_method(given: Any) -> Any:
     """Tell a user who names a method of reinforcement learning what comes nearest to it."""
     if (name := str(given).strip().lower()) in _REINFORCEMENT:
-        raise ValueError(
-            f'the methods are "sft" and "dpo". {_DPO} has the same optimum as RLHF with one reward '
-            "model, and `kl` at the top of the spec adds a penalty on leaving the starting model. "
-            'To measure a training loop of your own, use model.type = "recorded"'
-        )
+        raise ValueError(f'the methods are "sft" and "dpo". {_INSTEAD}')
     return name
+
+
+def refuse_guesses(point: Row) -> None:
+    """Point to DPO's keys if a spec has them, or a method's name, in another place."""
+    model = point.get("model")
+    own = model if isinstance(model, dict) else {}
+    places = {
+        "rule": point.get("rule"),
+        "method": point.get("method"),
+        "model.type": own.get("type"),
+    }
+    for key, given in places.items():
+        name = str(given).strip().lower()
+        if name in ("sft", "dpo", *_REINFORCEMENT) and name not in {*RULES, *LEARNERS}:
+            nearest = "" if name in ("sft", "dpo") else f" {_INSTEAD}."
+            raise InputError(
+                f'{key} = "{name}" names a method of training. That is model.method, "sft" or '
+                f'"dpo", with model.type = "transformers".{nearest}'
+            )
+    known = LEARNERS.get(str(own.get("type")).strip().lower())
+    if "beta" in point or ("beta" in own and known and "beta" not in known.model_fields):
+        raise InputError(
+            f'beta belongs in [model], with model.type = "transformers" and {_DPO}. For any model, '
+            "`temperature` sets the size of a step, and `kl` weighs a penalty on leaving the start"
+        )
 
 
 def top_level_keys(spec: LoopSpec) -> Row:

@@ -38,6 +38,7 @@ from tracker.kinds.retraining.learners.base import (
     ResolvedModel,
     learner_type,
 )
+from tracker.kinds.retraining.learners.dpo import refuse_guesses
 from tracker.kinds.retraining.rewards.base import REWARDS
 from tracker.kinds.retraining.spec.changed_inputs import pinned
 from tracker.kinds.retraining.spec.fingerprints import equivalent_sources, with_fingerprints
@@ -138,6 +139,7 @@ class RetrainingResolver(Resolver):
         self._planning.allow_code = self.allow_code
         if "q" in point:
             raise InputError("a retraining run has [groups] in place of q")
+        refuse_guesses(point)
         model = point.get("model")
         if isinstance(model, dict) and (known := LEARNERS.get(_type_name(model))):
             point = known.completed(point, self._planning)

@@ -23,8 +23,8 @@ CAUSES = {
         "repeat one word or phrase"
     ),
     "model_sound": (
-        "the model has degenerated: its last replies repeat themselves, or are gibberish to the "
-        "starting model"
+        "the model has degenerated: in some round its replies repeated their own words, or were "
+        "gibberish to the starting model"
     ),
     "solver_converged": "the rule's solver did not converge, so picks and forecasts may be wrong",
 }
@@ -32,6 +32,7 @@ _UNDECIDED = (
     ". The audit cannot tell whether the model learned, since curation asked for no more change "
     "than sampling noise makes"
 )
+_WEAK = ", which suggests that it learned, but is weaker evidence than the audit asks for"
 _ANECDOTE = "One seed is an anecdote"
 
 
@@ -129,7 +130,7 @@ def _uptake(run: Row) -> str:
     return (
         f". The model made {value:z.0%} of the change that curation asked for (95% interval "
         f"{value - margin:z.0%} to {value + margin:z.0%})"
-    )
+    ) + _WEAK * (value > margin and "uptake_above_noise" in (run["failed_clauses"] or ""))
 
 
 def _audit(run: Row) -> str:

@@ -20,7 +20,7 @@ from tracker.kinds.retraining.store.schema import (
     retraining_sample,
     retraining_trace,
 )
-from tracker.kinds.retraining.summary import bands, training
+from tracker.kinds.retraining.summary import bands, soundness, training
 from tracker.kinds.retraining.summary.findings import CAUSES, headline
 from tracker.kinds.retraining.summary.headlines import last_rounds
 from tracker.models.sources import CONFIG, round_folder
@@ -49,7 +49,13 @@ _ABOUT_METRICS = [
 _ABOUT_BANDS = "forecast.from_round_N was made after round N, and has a median and a 90% band."
 _MOST_ROUNDS, _MOST_SAMPLES, _CURVE_POINTS = 12, 5, 60
 # The keys of the audit's evidence that are limits, with their wording.
-_THRESHOLDS = {"must_exceed": "above", "asked_must_exceed": "tested only if asked_sd is above"}
+_THRESHOLDS = {
+    "must_exceed": "above",
+    "asked_must_exceed": "tested only if asked_sd is above",
+    "uptake_z_must_exceed": "or else uptake_z above",
+    "most_log_perplexity": "log_perplexity at most",
+    "most_repeated_ngrams": "share_repeated_ngrams at most",
+}
 
 
 def summarize(connection: sa.Connection, record: Record) -> Summary:
@@ -66,12 +72,14 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     row = headline(row, groups, not_passed, sizes and sizes.n_samples, bands.outlook(forecasts))
     metrics = of_groups.metrics(groups, ("mass_final", "gain_final", "lost_at"))
     metrics |= {name: row[name] for name in ("uptake", "horizon")}
+    metrics |= soundness.metrics(sound := soundness.of_record(record))
     summary = Summary(
         row["finding"],
-        remarks=list(_remarks(row, groups, sizes)),
+        remarks=[*_remarks(row, groups, sizes), *soundness.ties(connection, key)],
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS),
             "rounds": _rounds(record, groups),
+            "soundness": soundness.section(sound),
             "forecast": bands.section(forecasts),
             "last_samples": _last_samples(connection, key, row["rounds"]),
             "questionnaires": _questionnaires(connection, record.run["run_id"]),
@@ -84,6 +92,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         curves=[
             *of_groups.curves(record, retraining_trace, _CURVES),
             *_curves(record),
+            *soundness.curves(sound),
             *bands.curves(forecasts),
         ],
     )
