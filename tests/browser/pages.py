@@ -1,15 +1,18 @@
-"""The report and MLflow's pages in a real browser, at the widths of a laptop and of a phone.
+"""The report and MLflow's pages in a real browser: on a laptop, on a phone, and printed.
 
 `make test-browser` runs these, and leaves a screenshot of each page in build/screenshots.
 """
 
+import re
 import shutil
 import signal
+import subprocess
+from collections import Counter
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.instruments import believer, copy_instruments, record, recorded
+from tests.support.histories import every_kind, retrained
 from tests.support.servers import free_port, unavailable
 from tests.support.user import ROOT, finish
 from tracker.analysis import pictures
@@ -19,6 +22,7 @@ from tracker.mirror import description
 from tracker.store.migrate import open_database
 
 WIDTHS = {"laptop": (1366, 768), "phone": (390, 844)}
+PRINTED_WIDTH = 688  # pixels: A4 without its margins
 NOTE = (
     "The grid may be too coarse for this distance, so we should repeat it. " * 3
     + "<b>x</b> *y* "
@@ -26,7 +30,7 @@ NOTE = (
 )
 # Each element with text that leaves the window, is clipped by a box, or is a number on two lines.
 FAULTS = """root => [
-    ...root.querySelectorAll('p, li, td, th, dd, h1, h2, h3, summary, img, code')
+    ...root.querySelectorAll('p, li, td, th, dd, h1, h2, h3, label, img, code')
 ].flatMap(e => {
     const box = e.getBoundingClientRect(), name = e.tagName + ' ' + e.textContent.slice(0, 50);
     if (!box.width) return [];
@@ -65,28 +69,43 @@ def shoot(page, name, whole=False):
     page.screenshot(path=ROOT / "build" / "screenshots" / f"{name}.png", full_page=whole)
 
 
-def test_the_report_of_every_kind_fits_both_widths(local, browser):
-    copy_instruments()
-    for example in "paper-geometry", "three-groups":
-        local.launch(example, note=NOTE)
-    local.launch("finite-samples", set={"seed": list(range(12))})
-    for name, scores in {"a": [4.5, 2, 3.5, 2.5, 4, 1.5], "b": [3] * 6}.items():
-        local.launch(recorded(path=record(f"{name}.jsonl", believer(scores))))
-    with local.api.record("own", {f"parameter_{n}": n / 7 for n in range(14)}, mlflow="off") as run:
-        run.log(0, loss=1.0)
+def printed(page, name):
+    """Print a page to A4, and return its text. It fails if anything is wider than the sheet."""
+    page.set_viewport_size({"width": PRINTED_WIDTH, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.locator("body").evaluate(FAULTS) == []
+    assert page.eval_on_selector_all("tr", "all => all.filter(e => !e.offsetHeight).length") == 0
+    looks = page.eval_on_selector_all("td", "all => all.map(e => getComputedStyle(e).display)")
+    assert set(looks) == {"table-cell"}
+    page.pdf(path=(file := ROOT / "build" / "screenshots" / f"{name}.pdf"), format="A4")
+    if not shutil.which("pdftotext"):
+        unavailable("pdftotext is not installed")
+    return subprocess.run(["pdftotext", file, "-"], capture_output=True, text=True).stdout
+
+
+def test_the_report_of_every_kind_fits_both_widths_and_a4(local, browser):
+    names = every_kind(local)
+    local.api.note(local.value("SELECT min(run_id) FROM landscape_runs WHERE d = 1.4"), NOTE)
+    for sign in 1, -1:
+        wide = {f"parameter_{n}": sign * (n + 1) / 7 for n in range(14)}
+        local.api.record("own", wide, mlflow="off").finish()
 
     for name, choice in ("all", {"baseline": "a"}), ("paper", {"experiment": "paper-geometry"}):
         file = local.api.report(f"{name}.html", **choice).absolute()
         for width, (across, down) in WIDTHS.items():
             page = opened(browser, width, file.as_uri())
             shoot(page, f"report-{name}-{width}")
+            first_screen = [page.locator("nav").get_by_text(each, exact=True) for each in names]
             if name == "paper":
-                for opening in (
-                    page.locator("header li").first,
-                    *[page.locator("header img")] * (width == "laptop"),
-                ):
-                    assert sum(opening.bounding_box()[key] for key in ("y", "height")) <= down
-            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+                first_screen = [page.locator("header li").first]
+                first_screen += [page.locator("header img")] * (width == "laptop")
+            for each in first_screen:
+                assert sum(each.bounding_box()[key] for key in ("y", "height")) <= down
+            folded = page.locator(".table:has(.unfold)").first
+            assert not folded.locator("tr").last.is_visible()
+            folded.locator(".unfold").click()
+            assert folded.locator("tr").last.is_visible()
+            page.evaluate("document.querySelectorAll('input').forEach(each => each.checked = true)")
             shoot(page, f"report-{name}-{width}-whole", whole=name == "paper")
             assert page.evaluate("document.documentElement.scrollWidth") <= across
             assert page.locator("body").evaluate(FAULTS) == []
@@ -95,6 +114,9 @@ def test_the_report_of_every_kind_fits_both_widths(local, browser):
                 "img", "all => all.map(each => each.width / each.naturalWidth)"
             )
             assert scales and min(scales) > 0.85
+        page = opened(browser, "laptop", file.as_uri())
+        ids = Counter(re.findall(r">([0-9a-f]{8})</td>", file.read_text()))
+        assert ids and not ids - Counter(printed(page, f"report-{name}").split())
 
     with open_database(local.url) as db:
         for question, narrow in (
@@ -117,7 +139,10 @@ def test_a_runs_page_in_mlflow_fits_both_widths(local, mlflow, browser):
         description.KEY,
         f"Typed by a colleague.\n{there.data.tags[description.KEY]}",
     )
-    server = local.start("ui", "--port", str(free_port()))
+    (texts,) = local.api.launch(retrained()).run_ids
+    local.api.sync()
+    (with_texts,) = mlflow.search_runs(["2"], f"tags.`tracker.run_id` = '{texts}'")
+    server = local.start("ui", "--experiment", "paper-geometry", "--port", str(free_port()))
     try:
         link = server.stdout.readline().strip()
         page = opened(browser, "laptop", link)
@@ -126,6 +151,15 @@ def test_a_runs_page_in_mlflow_fits_both_widths(local, mlflow, browser):
         page = opened(browser, "laptop", link.partition("/runs?")[0])
         page.wait_for_timeout(5000)
         shoot(page, "mlflow-experiment")
+        base = link.partition("#")[0]
+        text = mlflow.get_experiment("2").tags[description.KEY]
+        page = opened(browser, "laptop", base + re.search(r"pictures]\((.*?)\)", text)[1])
+        expect(page.frame_locator("iframe").locator("img").first).to_be_visible(timeout=60_000)
+        shoot(page, "mlflow-pictures")
+        table = f"#/experiments/2/runs/{with_texts.info.run_id}/artifacts/samples.json"
+        page = opened(browser, "laptop", base + table)
+        expect(page.get_by_text("reward: kind")).to_be_visible(timeout=60_000)
+        shoot(page, "mlflow-samples")
         for width in WIDTHS:
             page = opened(browser, width, link.replace("runs?", f"runs/{there.info.run_id}?"))
             found = page.get_by_text("The theorem does not cover this run")

@@ -1,7 +1,5 @@
 """What retraining runs contribute to the report."""
 
-from collections.abc import Sequence
-
 import sqlalchemy as sa
 
 from tracker.analysis.answer import AnswerTable, query_rows
@@ -13,7 +11,7 @@ from tracker.kinds.landscape.report import wants, what_groups_want
 from tracker.kinds.landscape.spec.resolved import ResolvedGroup
 from tracker.kinds.retraining.compare.seeds import distinguishing_names
 from tracker.kinds.retraining.rewards.base import reward_type
-from tracker.kinds.retraining.summary import samples
+from tracker.kinds.retraining.summary.samples import Samples, prompt_in_words
 from tracker.store import runs
 from tracker.store.database import Database
 
@@ -91,15 +89,12 @@ def _what_it_wrote(db: Database, filters: Filters) -> Exhibit:
 
 def _pairs(connection: sa.Connection, run: Row, label: str) -> AnswerTable:
     record = runs.find_record(connection, run["run_id"], ["summary"])
-    names = [group["group_name"] for group in record.rows["group_result"]]
-    pairs = samples.side_by_side(connection, record.run["run_key"], run["rounds"], _PAIRS)
+    samples = Samples(record)
+    pairs = samples.side_by_side(connection, _PAIRS)
     prompts = {each["prompt"] for pair in pairs for each in pair}
-    steps = [f"step {row['step']:,}" for row in record.rows.get("training_step", ())]
-    start, end = (steps[0], steps[-1]) if steps else ("round 0", f"round {run['rounds']:,}")
     rows = [
         ({"prompt": first["prompt"] and _prompt(first)} if len(prompts) > 1 else {})
-        | {start: _quoted(first, first, names)}
-        | ({end: _quoted(last, first, names)} if run["rounds"] else {})
+        | {samples.when(each["t"]): _quoted(each, first, samples) for each in (first, last)}
         for first, last in pairs
     ]
     which = f"run {run['run_id'][:8]}" + ", which did not pass its audit" * (not run["audit_ok"])
@@ -111,8 +106,8 @@ def _pairs(connection: sa.Connection, run: Row, label: str) -> AnswerTable:
     return table_of(title, rows)
 
 
-def _quoted(sample: Row, beside: Row, names: Sequence[str]) -> Quotation:
-    remarks = [samples.scores(sample, names), *["cut off"] * bool(sample["cut_off"])]
+def _quoted(sample: Row, beside: Row, samples: Samples) -> Quotation:
+    remarks = [samples.scores(sample), *["cut off"] * bool(sample["cut_off"])]
     if sample["prompt"] and sample["prompt"] != beside["prompt"]:
         remarks.append(f'in reply to "{_prompt(sample)}"')
     if not sample["text"].strip():
@@ -121,7 +116,7 @@ def _quoted(sample: Row, beside: Row, names: Sequence[str]) -> Quotation:
 
 
 def _prompt(sample: Row) -> str:
-    return _cut(samples.prompt_in_words(sample["prompt"]))
+    return _cut(prompt_in_words(sample["prompt"]))
 
 
 def _cut(text: str) -> str:

@@ -23,6 +23,7 @@ from tracker.kinds.retraining.store.schema import (
 from tracker.kinds.retraining.summary import bands, soundness, training
 from tracker.kinds.retraining.summary.findings import CAUSES, headline
 from tracker.kinds.retraining.summary.headlines import last_rounds
+from tracker.kinds.retraining.summary.samples import Samples
 from tracker.models.sources import CONFIG, round_folder
 from tracker.store import child_runs
 
@@ -63,7 +64,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     (row,), groups = record.rows["retraining_run"], record.rows["group_result"]
     if "training_step" in record.rows:
         last = _last_samples(connection, record.run["run_key"], row["rounds"])
-        return training.summarize(record, last, _THRESHOLDS)
+        return Samples(record).add_to(training.summarize(record, last, _THRESHOLDS), connection)
     verdicts = sorted(record.rows["verdict"], key=lambda each: [*CAUSES].index(each["clause"]))
     key = record.run["run_key"]
     sizes = last_rounds(connection, [key]).get(key)
@@ -96,11 +97,8 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
             *bands.curves(forecasts),
         ],
     )
-    names = [group["group_name"] for group in groups]
-    if passages := samples.passages(connection, key, row["rounds"], names):
-        summary.passages |= passages
-        summary.tables["samples"] = lambda later: samples.by_round(later, key, row["rounds"], names)
     summary.passages["The metrics"] = [*_ABOUT_METRICS, *[_ABOUT_BANDS] * bool(forecasts)]
+    Samples(record).add_to(summary, connection)
     return with_audit(summary, verdicts, causes=CAUSES, thresholds=_THRESHOLDS)
 
 
