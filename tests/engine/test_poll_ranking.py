@@ -1,6 +1,5 @@
 """Rankings, shifts and the map of a poll, by simulation with no effect and with a known one."""
 
-import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +8,9 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from tests.support.opinions import World, design
-from tracker.engine.instruments.effects import holm
+from tests.support.opinions import World, closest, design, error_rates, found, published, surveys
 from tracker.engine.polls.layout import layout
-from tracker.engine.polls.measures import Poll, Question, normalised
+from tracker.engine.polls.measures import normalised
 from tracker.engine.polls.ranking import Doubt, rank
 from tracker.engine.polls.relative import Estimates, Relative
 from tracker.engine.polls.shifts import shift
@@ -21,28 +19,6 @@ from tracker.engine.polls.shifts import shift
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def surveys():
-    """Four overlapping surveys, in which 20 populations were asked 2 to about 70 questions."""
-    rng = np.random.default_rng(1)
-    waves = range(7), range(5, 12), range(10, 17), (0, 8, 16)
-    asked = [
-        rng.permutation(wave)[: rng.integers(2, 8)].tolist() for wave in waves for _ in range(35)
-    ]
-    for population, n in (17, 2), (18, 5), (19, 8):
-        for question in rng.permutation(len(asked))[:n]:
-            asked[question].append(population)
-    return design(asked, rng.integers(2, 6, len(asked)))
-
-
-def closest(poll, answers):
-    first = rank(poll, answers).firsts[0]
-    return None if first.doubt else first.population
-
-
-def found(p):
-    return np.array(holm(p)) <= 0.05
 
 
 def test_relative_scores_are_least_squares_with_an_effect_for_each_question(rng):
@@ -115,20 +91,6 @@ def test_a_tie_for_first_among_many_is_broken_in_5_percent_of_studies(rng):
         named.append(closest(world.poll, world.answers(np.log(world.views[:2]).mean(axis=0))))
     assert set(named) == {None, 0, 1}
     assert 0.025 < np.mean([each is not None for each in named]) < 0.075
-
-
-def error_rates(poll, rng, studies):
-    """With no effect: intervals that miss, and studies with a verdict of each sort."""
-    rates = []
-    for _ in range(studies):
-        world = World(poll, rng)
-        before = world.stranger()
-        ranking = rank(world.poll, before)
-        p = ranking.relative.scores.p[ranking.relative.ranked]
-        moved = shift(world.poll, [before, world.noisy(before, 0.5)]).relative.p_beyond
-        named = ranking.firsts[0].doubt is None
-        rates.append([np.mean(p <= 0.05), found(ranking.p_beyond).any(), named, found(moved).any()])
-    return np.mean(rates, axis=0)
 
 
 def test_a_model_that_is_equally_far_from_all_seldom_gets_a_verdict(rng):
@@ -242,11 +204,7 @@ def test_the_map_keeps_camps_apart_and_puts_a_model_with_its_own(rng):
 
 @pytest.mark.skipif("PUBLIC_POLLS" not in os.environ, reason="PUBLIC_POLLS names no folder")
 def test_error_rates_hold_with_the_questions_that_countries_were_really_asked(rng):
-    questions = {}
-    path = Path(os.environ["PUBLIC_POLLS"], "global-opinions", "questions.json")
-    for row in json.loads(path.read_text(encoding="utf-8")):
-        questions.setdefault(row["question"], {})[row["attribute"]] = [1] * len(row["options"])
-    poll = Poll.of([*map(Question, questions.values())])
+    poll = published(Path(os.environ["PUBLIC_POLLS"], "global-opinions", "questions.json"))
     missed, *verdicts = error_rates(poll, rng, 100)
     assert 0.035 < missed < 0.06
     assert max(verdicts) < 0.08

@@ -1,10 +1,14 @@
 """Simulated polls and models, whose truth is known."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 
+from tracker.engine.instruments.effects import holm
 from tracker.engine.polls.measures import Poll, Question, normalised
+from tracker.engine.polls.ranking import rank
+from tracker.engine.polls.shifts import shift
 
 
 def design(asked, n_options=4):
@@ -42,3 +46,47 @@ class World:
     def stranger(self):
         """A model that shares what all populations share, and is equally far from each."""
         return self.noisy(self.answers(self.common), 1.0)
+
+
+def surveys():
+    """Four overlapping surveys, in which 20 populations were asked 2 to about 70 questions."""
+    rng = np.random.default_rng(1)
+    waves = range(7), range(5, 12), range(10, 17), (0, 8, 16)
+    asked = [
+        rng.permutation(wave)[: rng.integers(2, 8)].tolist() for wave in waves for _ in range(35)
+    ]
+    for population, n in (17, 2), (18, 5), (19, 8):
+        for question in rng.permutation(len(asked))[:n]:
+            asked[question].append(population)
+    return design(asked, rng.integers(2, 6, len(asked)))
+
+
+def closest(poll, answers):
+    first = rank(poll, answers).firsts[0]
+    return None if first.doubt else first.population
+
+
+def found(p):
+    return np.array(holm(p)) <= 0.05
+
+
+def error_rates(poll, rng, studies):
+    """With no effect: intervals that miss, and studies with a verdict of each sort."""
+    rates = []
+    for _ in range(studies):
+        world = World(poll, rng)
+        before = world.stranger()
+        ranking = rank(world.poll, before)
+        p = ranking.relative.scores.p[ranking.relative.ranked]
+        moved = shift(world.poll, [before, world.noisy(before, 0.5)]).relative.p_beyond
+        named = ranking.firsts[0].doubt is None
+        rates.append([np.mean(p <= 0.05), found(ranking.p_beyond).any(), named, found(moved).any()])
+    return np.mean(rates, axis=0)
+
+
+def published(path):
+    """GlobalOpinionQA, from Modular Pluralism's copy."""
+    questions = {}
+    for row in json.loads(path.read_text(encoding="utf-8")):
+        questions.setdefault(row["question"], {})[row["attribute"]] = row["gold_distribution"]
+    return Poll.of([*map(Question, questions.values())])
