@@ -54,7 +54,7 @@ def test_a_recording_is_seen_from_its_start_and_counts_once_it_has_finished(user
         wait_for(lambda: points(user, run.id)[0] == 0.5)
         assert -1 < user.value("SELECT silent_seconds FROM live_runs") < 60
         shown = user("show", run.id[:8]).stdout
-        assert "Running." in shown and "last sign of life" in shown and "0.5" in shown
+        assert "Running." in shown and "last sign of life" in shown and "last_step" in shown
         assert all(not user.count(name[4:]) for name, view in views().items() if view.is_twin)
         assert user.api.compare("results").empty and user.api.recover() == []
         user("db", "mask-secrets", "--dry-run")

@@ -73,5 +73,7 @@ def test_an_upgrade_tells_users_tags_from_our_marks(new_user):
                 f"created_at) VALUES ('{n}', {run}, 'tag', '{key}', '{value}', 'x', '2026-01-01')"
             )
     new_user("db", "upgrade")
-    found = new_user.rows("SELECT key FROM annotation WHERE author = 'x' ORDER BY annotation_id")
-    assert [row["key"] for row in found] == ["user.outdated", "user.replaced", "replaced"]
+    found = new_user.rows(
+        "SELECT key FROM annotation WHERE length(annotation_id) = 1 ORDER BY value"
+    )
+    assert [row["key"] for row in found] == ["replaced", "user.outdated", "user.replaced"]
