@@ -31,6 +31,7 @@ def test_points_arrive_and_the_finished_run_is_the_same_one(ready, mlflow, mirro
         mirror.update()
         (first,) = mirrored(mlflow, "e")
         assert (first.info.status, first.data.params["lr"]) == ("RUNNING", "0.1")
+        assert "/runs?" in mlflow.get_experiment_by_name("e").tags["mlflow.note.content"]
         for step in range(3):
             run.log(step, {"loss (mean)": 1 / (step + 1), "lr": step}), saved(ready, 2 * step + 2)
             mirror.update(), ready.api.sync()

@@ -120,9 +120,12 @@ class Mirror:
                 written += len(done)
         with self._lock():
             self._delete_removed()
-            experiment = self._mlflow.get_experiment(self.experiment_id)
-            pictures.update(self._db, self._mlflow, self._name, experiment, self._entries(), draw)
+            self._update_experiment(draw)
         return written
+
+    def _update_experiment(self, draw: pictures.Draw) -> None:
+        experiment = self._mlflow.get_experiment(self.experiment_id)
+        pictures.update(self._db, self._mlflow, self._name, experiment, self._entries(), draw)
 
     def write_in_progress(self, entry: state.Entry) -> str | None:
         """Write a run that is running or has died, and return its id in MLflow.
@@ -135,6 +138,7 @@ class Mirror:
                 if not connection.scalar(still):
                     return None
             (written,) = self._write_batch([entry])
+            self._update_experiment("never")
         return written.mlflow_run_id
 
     def rename(self, new: str) -> None:

@@ -144,7 +144,7 @@ def test_a_damaged_journal_is_reported_and_the_history_still_opens(local, impati
     with locked(local):
         log_some(run, range(3)), run.finish()
     file, copy = journals(local)
-    copy.unlink(), file.write_text(file.read_text().replace("[1, {", "[1, "))
+    copy.unlink(), file.write_text(file.read_text().replace("[1,{", "[1,"))
     assert "line 4 is damaged" in local("runs").stderr and local.count("run_metrics") == 0
     file.write_text("".join(s for s in file.read_text().splitlines(True) if s[:3] != "[1,"))
     assert outcomes(local) == {"a": ("", 2, 0)}

@@ -4,7 +4,7 @@ import base64
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -116,22 +116,26 @@ class Recording:
         at, named = step_and_values(given, step, values)
         at = at if at is None or (type(at) is int and abs(at) < 2**63) else as_step(at)
         points = as_points(named)
-        with self._locked() as journal:
+        with self._lock():
+            journal = self._open_journal()
             at, series = self._next_step if at is None else at, journal.content.series
-            for name in points.keys() - self._names.keys():
-                self._names[name] = masked(check_name(name, "a series"))
-            numbers = {self._names[k]: v for k, v in points.items() if v is not None}
-            new = sum(at not in series.get(name, ()) for name in numbers)
+            numbers = {}
+            for key, value in points.items():
+                if (name := self._names.get(key)) is None:
+                    name = self._names[key] = masked(check_name(key, "a series"))
+                if value is None:
+                    self._warn(f"none {name}", f"{name} is None at step {at}. None gives no point.")
+                else:
+                    numbers[name] = value
+            new = len(numbers)
+            for name, value in numbers.items():
+                if name in series and at in series[name]:
+                    new -= 1
+                    if repr(series[name][at]) != repr(value):
+                        again = f"{name} was logged again at step {at}."
+                        self._warn(name, f"{again} Each step keeps its last value.")
             if self._points + new > self._most_points:
                 settings.POINTS.check(self._points + new, "the run's series")
-            for name in (self._names[k] for k, v in points.items() if v is None):
-                self._warn(f"none {name}", f"{name} is None at step {at}. None gives no point.")
-            for name, value in numbers.items() if new < len(numbers) else ():
-                if repr(series.get(name, {}).get(at, value)) != repr(value):
-                    self._warn(
-                        name,
-                        f"{name} was logged again at step {at}. Each step keeps its last value.",
-                    )
             journal.add_points(at, numbers)
             self._points, self._next_step = self._points + new, max(self._next_step, at + commit)
 
@@ -225,14 +229,20 @@ class Recording:
     @contextmanager
     def _locked(self) -> Iterator[Journal]:
         """Lock the journal for one call, and yield it. A recording that has ended refuses."""
+        with self._lock():
+            yield self._open_journal()
+
+    def _lock(self) -> AbstractContextManager[Any]:
         if os.getpid() != self._pid:
             raise InputError("only the process that started a recording can log to it")
-        with self._session.journal.lock:
-            if self._session.ended.is_set():
-                raise InputError(
-                    f"run {self.id[:8]} is stored, and cannot be changed. Record a new run"
-                )
-            yield self._session.journal
+        return self._session.journal.lock
+
+    def _open_journal(self) -> Journal:
+        if self._session.ended.is_set():
+            raise InputError(
+                f"run {self.id[:8]} is stored, and cannot be changed. Record a new run"
+            )
+        return self._session.journal
 
     def _warn(self, topic: str, message: str) -> None:
         if topic not in self._warned:

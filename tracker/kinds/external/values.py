@@ -58,6 +58,8 @@ def named_values(tables: Sequence[Any], keywords: Row, call: str) -> Row:
 
 def step_and_values(given: Sequence[Any], step: Any, keywords: Row) -> tuple[Any, Row]:
     """Split the arguments of `log`. The step may come first or last, by name, or in a dict."""
+    if len(given) == 1 and not keywords and _is_plain(given[0]) and "step" not in given[0]:
+        return step, given[0]  # as most loops call it
     if step is None and given:
         if type(given[0]) is int or _fields(given[0], "log") is None:
             step, given = given[0], given[1:]
@@ -66,6 +68,12 @@ def step_and_values(given: Sequence[Any], step: Any, keywords: Row) -> tuple[Any
     if not (values := named_values(given, keywords, "log") if given else keywords):
         raise InputError("log needs a value, as in log(3, loss=0.5)")
     return values.pop("step", None) if step is None else step, values
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether this is a dict of a usual size, with some keys and only texts among them."""
+    is_small = type(value) is dict and 0 < len(value) <= LONGEST_VALUE
+    return is_small and {str}.issuperset(map(type, value))
 
 
 def as_step(step: Any) -> int:

@@ -95,7 +95,9 @@ class Content:
 
     def add_points(self, step: int, values: Mapping[str, float]) -> None:
         for name, value in values.items():
-            self.series.setdefault(name, {})[step] = value
+            if name not in self.series:
+                self.series[name] = {}
+            self.series[name][step] = value
 
     def packed_series(self) -> list[Any]:
         """The series as JSON: the name, steps and values of each."""

@@ -23,6 +23,7 @@ from tracker.store.journal.saver import Saver
 from tracker.store.journal.writer import Journal
 
 _SECONDS_TO_SAVE, _SECONDS_BETWEEN_RETRIES = 5, 30
+_STEPS_IN_FULL = 10_000  # after them, a job's log keeps one step for each save
 _SECONDS_WORTH_SHOWING = 1  # a job that is expected to take less is shown once it saves or logs
 
 
@@ -48,6 +49,7 @@ class JournalContext(Context):
         self._launcher, self._folders, self._db = launcher, launcher.folders, db
         self._started, self._next_try = time.time(), 0.0
         self._saver: Saver | None = None
+        self._logged = 0
 
     def begin(self) -> None:
         if self.job.seconds >= _SECONDS_WORTH_SHOWING:
@@ -90,6 +92,9 @@ class JournalContext(Context):
             self._persist()
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
+        self._logged += 1
+        if self._logged > _STEPS_IN_FULL and self._journal.unsaved.series:
+            return
         with self._show().lock:
             self._journal.add_points(int(step), {name: float(x) for name, x in values.items()})
 

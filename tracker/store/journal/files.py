@@ -13,6 +13,8 @@ from pathlib import Path
 from shutil import copyfileobj
 from typing import Any
 
+from pydantic_core import to_json
+
 from tracker.errors import InputError
 from tracker.store.journal.content import Content, Head
 from tracker.store.journal.folders import ENDED, WAITING
@@ -35,17 +37,18 @@ class JournalFile:
         self._move_on(b"")
 
     def add_points(self, step: int, values: Mapping[str, float]) -> None:
-        self._append([step, values])
+        if self.path:  # a training loop waits for this, and `json` takes five times as long
+            self._append(to_json([step, values], inf_nan_mode="constants") + b"\n")
 
     def add_parts(self, parts: Mapping[str, Any]) -> None:
-        self._append({"parts": parts})
+        self._append(_line({"parts": parts}))
 
     def end(self, head: Head) -> None:
         """Write how and when the run ended."""
         if self.path and not os.path.exists(self.path):  # as when it was taken for killed
             self._spare.insert(0, self.path.parent)
             self._move_on(b"")
-        self._append({"end": {"error": head.error, "seen": head.seen}})
+        self._append(_line({"end": {"error": head.error, "seen": head.seen}}))
         if self.path:
             with suppress(OSError):
                 self._file.close()
@@ -76,8 +79,8 @@ class JournalFile:
                 self.path.unlink()
         self.path = None
 
-    def _append(self, entry: object) -> None:
-        if self.path and not self._write(line := _line(entry)):
+    def _append(self, line: bytes) -> None:
+        if self.path and not self._write(line):
             self._move_on(line)
 
     def _write(self, lines: bytes) -> bool:
