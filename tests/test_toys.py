@@ -196,10 +196,10 @@ def test_a_toy_goes_on_where_it_was_stopped(user, toy, parts):
     spec = write("s.yaml", SPECS[toy])
     write("stop", "")
     user("launch", spec, "--mlflow", "off", status=130)
-    assert (user.count("runs"), user.count("unfinished")) == (0, 2)
+    assert (user.value("SELECT status FROM runs"), user.count("unfinished")) == ("died", 2)
     Path("stop").unlink()
     assert user.launch(spec).computed == 2
-    assert len(calls) == parts and user.count("unfinished") == 0
+    assert len(calls) == parts and user.count("unfinished") == 0 and user.count("runs") == 2
 
 
 @pytest.mark.parametrize("toy", ["coin", "ladder", "majority"])

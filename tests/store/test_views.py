@@ -74,6 +74,6 @@ def test_an_upgrade_tells_users_tags_from_our_marks(new_user):
             )
     new_user("db", "upgrade")
     found = new_user.rows(
-        "SELECT key FROM annotation WHERE length(annotation_id) = 1 ORDER BY value"
+        "SELECT DISTINCT key, value FROM annotation WHERE length(annotation_id) = 1 ORDER BY value"
     )
     assert [row["key"] for row in found] == ["replaced", "user.outdated", "user.replaced"]

@@ -34,12 +34,13 @@ def update(
     Drawing takes seconds. So a launch does it "never", a change to runs "again" if there are
     pictures already, and a sync "always". `experiment` is MLflow's object for the one named.
     """
-    if not (host := next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)):
-        return
+    host = next((entry.mlflow_run_id for entry in entries if entry.mlflow_run_id), None)
+    if not host and (description.KEY in experiment.tags or experiment.lifecycle_stage != "active"):
+        return  # an experiment whose first run is still running needs only the link to its runs
     own, tag = experiment.experiment_id, experiment.tags.get(_DRAWN, "")
     drawn: Row = json.loads(tag) if tag.startswith("{") else {}
     state = digest([PAGE, host, [(entry.run_id, entry.void, entry.conflict) for entry in entries]])
-    if client.accepts_artifacts() and (draw == "always" or (draw == "again" and drawn)):
+    if host and client.accepts_artifacts() and (draw == "always" or (draw == "again" and drawn)):
         there = client.files_in(mlflow, host, FOLDER)
         if drawn.get("state") != state or len(there) < drawn["files"]:
             files = _files(db, name)
@@ -56,7 +57,7 @@ def update(
     if drawn.get("files"):
         page = f"#/experiments/{own}/runs/{drawn['host']}/artifacts/{FOLDER}/{PAGE}"
         line += f" [Show the pictures]({page}?{_CLASSIC})."
-    if client.accepts_artifacts() and drawn.get("state") != state:
+    if host and client.accepts_artifacts() and drawn.get("state") != state:
         line += " `tracker sync` or `tracker ui` draws the pictures of its newest runs."
     present = experiment.tags.get(description.KEY, "")
     if (text := description.merged(present, [line])) != present:

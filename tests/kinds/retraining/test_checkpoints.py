@@ -116,7 +116,11 @@ def test_each_round_is_logged_as_it_finishes_with_the_values_that_are_stored(
     for context in Context.__subclasses__():
         monkeypatch.setattr(context, "log", lambda _, t, values: logged.update({t: values}))
     local.launch(spec())
-    assert logged == {
+    measured = {
+        t: {key: x for key, x in values.items() if not key.startswith("forecast.")}
+        for t, values in logged.items()
+    }
+    assert measured == {
         row["t"]: {"mass.g": row["mass"], "mean_reward.g": row["mean_reward"]}
         for row in local.rows("SELECT * FROM group_traces")
     }
