@@ -75,14 +75,18 @@ def compare(release: Path, home: str, words: str) -> None:
     page = Path(f"{upgraded}.html").resolve()
     if program := shutil.which("chromium"):
         size = f"{page.stat().st_size / 1e6:.1f} MB"
-        report("opening it", _seconds_to_open(program, page), "s", size, most=1)
+        report("opening it", _seconds_to_open(program, page), "CPU s", size, most=1)
 
 
 def _seconds_to_open(program: str, page: Path) -> float:
+    """The CPU time of the page's process, until it is loaded and painted."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as driver:
         tab = driver.chromium.launch(executable_path=program).new_page()
+        tools = tab.context.new_cdp_session(tab)
         tab.goto(page.as_uri())
-        painted = "done => requestAnimationFrame(() => setTimeout(() => done(performance.now())))"
-        return tab.evaluate(f"new Promise({painted})") / 1000
+        tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        tools.send("Performance.enable")
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return next(each["value"] for each in metrics if each["name"] == "ProcessTime")

@@ -94,7 +94,8 @@ class AnswerTable:
     `whole`, `head` returns every row, for findings that need them all. A table that is `computed`
     in Python has, as its `sql`, the query of what it is computed from. With `shares_limit`, a
     limit on the rows that people see is divided among the blocks, so that none hides another.
-    `meanings` explains, for the report, the columns that columns.toml does not have.
+    `meanings` explains, for the report, the columns that columns.toml does not have, and
+    `thinning` says so there if `limited` leaves out more than the last rows.
     """
 
     title: str
@@ -106,6 +107,7 @@ class AnswerTable:
     whole: bool = False
     computed: Callable[[], Rows] | None = None
     shares_limit: bool = False
+    thinning: str = ""
     meanings: Mapping[str, str] = field(default_factory=dict)
     _head: list[Rows] = field(default_factory=list)
     _reading: Lock = field(default_factory=Lock)

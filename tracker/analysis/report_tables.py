@@ -47,6 +47,7 @@ class PageTable(NamedTuple):
     meanings: dict[str, str]
     n_shown: int
     n_rows: int
+    thinning: str
 
     @property
     def is_folded(self) -> bool:
@@ -79,7 +80,7 @@ def page_table(db: Database, table: AnswerTable, scope: str | None = None) -> Pa
         grids += _grids(title, headings, rows, n < _OPEN_BLOCKS)
     meanings = {", ".join(names): meaning for meaning, names in headings_by_meaning.items()}
     shown = sum(len(list(rows.rows)) for _, rows in blocks)
-    return PageTable(grids, meanings, shown, table.n_rows(db) if cut or table.limited else shown)
+    return PageTable(grids, meanings, shown, table.n_rows(db) if cut else shown, table.thinning)
 
 
 def _grids(title: str, headings: Sequence[str], rows: Rows, is_open: bool) -> Iterator[Grid]:

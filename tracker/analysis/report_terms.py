@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tracker.core.rows import Row
 
-OTHERS = "*"  # in columns.toml, it stands for the columns that users name
+OTHERS = "*"  # in columns.toml, it stands for a name that the user gave
 
 
 class Column(NamedTuple):
@@ -64,6 +64,7 @@ def column(scope: str, name: str) -> Column:
     for entry in (each[name] for each in (of_table, *wider) if name in each):
         if not isinstance(entry, dict):
             return Column(name, entry) if isinstance(entry, str) else Column(*entry)
-    if OTHERS in of_table:
-        return Column(name, of_table[OTHERS])
+    for key, meaning in of_table.items():
+        if key.endswith(OTHERS) and name.startswith(key[:-1]):
+            return Column(name, meaning)
     return Column(name, _settings().get(re.sub(r"\.\d+$", "", name).rpartition(".")[2]))

@@ -29,9 +29,12 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
         "(SD) at the start."
     )
     if not (n_runs := n_runs - n_own):
-        return Overview(own, ["gains"], [_what_it_wrote(db, filters)], "gains during training")
+        return Overview(
+            own, ["gains", "soundness"], [_what_it_wrote(db, filters)], "gains during training"
+        )
     of_loops = filters.clause(f"NOT {_IS_OWN}")
-    query = f"""SELECT model, max(rounds) AS rounds, count(DISTINCT replicate_id) AS settings
+    query = f"""SELECT model, max(rounds) AS rounds, count(DISTINCT replicate_id) AS settings,
+        count(*) FILTER (WHERE rule <> 'own' OR kl > 0) AS remedies
         FROM retraining_runs {of_loops} GROUP BY model ORDER BY count(*) DESC, model"""
     rows = query_rows(db, query)
     settings, models = sum(row["settings"] for row in rows), [row["model"] for row in rows]
@@ -54,6 +57,7 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
         _what_it_wrote(db, filters),
     ]
     leading = ["survival", "forecast"] if n_runs >= 10 * settings else ["forecast", "survival"]
+    leading = [*["remedies"] * any(row["remedies"] for row in rows), *leading, "soundness"]
     if n_own:
         studied, leading = f"{studied} {own}", [*leading, "gains"]
     return Overview(studied, leading, exhibits, f"retraining of {listing(models, 2)}")

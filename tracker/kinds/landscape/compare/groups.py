@@ -240,7 +240,8 @@ def _who_keeps_mass(family: Family) -> Iterator[str]:
         f"On {family.title}, every group keeps mass in {len(served):,} of {count(len(runs), 'run')}"
     )
     if 0 < len(served) < len(runs):
-        spans = [_span(key, [run.keys.get(key) for run in served]) for key in family.varying[:3]]
+        keys = [key for key in family.varying if key != "seed"][:3]
+        spans = [_span(key, [run.keys.get(key) for run in served]) for key in keys]
         words += f", which have {listing(spans)}" if spans else ""
     lost = [row for run in runs for row in run.groups if row["kept"] is False]
     who = wording.some([*losers.in_runs(family, lost, "is lost")])

@@ -96,6 +96,7 @@ SELECT s.replicate_id, x.name FROM settings s JOIN retraining_runs x USING (run_
             lambda row: f"{without_seed(row['name'])} ({count(row['seeds'], 'seed')})",
             renamed,
             limited=lambda n: f"{query(request, 10)} LIMIT {n}",
+            thinning="Of a setting with over 10 rounds, this has about 10, evenly spaced.",
         )
 
     tables = {
