@@ -114,7 +114,7 @@ def test_each_round_is_logged_as_it_finishes_with_the_values_that_are_stored(
 ):
     logged = {}
     for context in Context.__subclasses__():
-        monkeypatch.setattr(context, "log", lambda _, t, values: logged.update({t: values}))
+        monkeypatch.setattr(context, "log", lambda _, t, new: logged.setdefault(t, {}).update(new))
     local.launch(spec())
     measured = {
         t: {key: x for key, x in values.items() if not key.startswith("forecast.")}
