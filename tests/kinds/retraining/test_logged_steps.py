@@ -102,6 +102,7 @@ def test_messages_missing_rewards_and_files_that_hold_nothing_new(local):
     last[["step", "prompt"]][:0].to_parquet("out/completions/completions_00032.parquet")
     words = said(local, spec())
     assert "repeating the replies of the step before: step 31" in words
+    assert "replies have no reward from the group 'kind'" in words
     assert "not read: completions_00032.parquet" in words
     assert local.value("SELECT min(text) FROM retraining_samples") == "reply number 0 of step 10"
     shown = " ".join(local("show", local.value("SELECT run_id FROM runs")).stdout.split())

@@ -87,6 +87,11 @@ def remarks(table: ScoredTable, pool: int, groups: Sequence[str]) -> Iterator[st
             raise InputError(
                 f"{name}: a reward of the group {group!r} is infinite at step {step:g}"
             )
+        if missing := int(np.isnan(rewards).sum()):
+            yield (
+                f"{name}: {missing:,} of {rewards.size:,} replies have no reward from the group "
+                f"{group!r}, so its gain is among the others."
+            )
     if first := next(iter(rounds)):
         which = f"step {first:,}" if pool == 1 else f"steps {steps[0]:,} to {first:,}"
         yield f"{name}: gains are measured from {which}, and leave out what was learned before."
