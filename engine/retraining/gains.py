@@ -35,7 +35,8 @@ class _ByPrompt(NamedTuple):
         base = rewards[scored][first]  # so that equal rewards have a variance of exactly 0
         apart = rewards[scored] - base[place]
         means = np.bincount(place, apart) / sizes
-        return cls(prompts, sizes, base + means, np.bincount(place, (apart - means[place]) ** 2))
+        squares = np.bincount(place, (apart - means[place]) ** 2).astype(float)
+        return cls(prompts, sizes, base + means, squares)
 
     def among(self, prompts: Ints) -> "_ByPrompt":
         kept = np.isin(self.prompts, prompts)
@@ -54,7 +55,7 @@ class _ByPrompt(NamedTuple):
     def sd(self, every: Ints) -> Estimate:
         """The pooled SD among replies to one prompt or, if none has two, among all replies."""
         if (self.sizes > 1).any():
-            variance = self.ratio(self.squares, self.sizes - 1.0, every)
+            variance = self.ratio(self.squares, (self.sizes - 1).astype(float), every)
         else:
             n, apart = self.means.size, self.means - self.means[0]
             squares = (apart - apart.mean()) ** 2 * n / max(n - 1, 1)

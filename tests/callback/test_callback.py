@@ -283,6 +283,20 @@ def test_a_model_that_diverges_has_no_final_gain(local):
     assert local.count("audit_verdicts WHERE clause = 'last_step_scored' AND NOT ok") == 1
 
 
+def test_prompts_that_the_model_cannot_take_are_never_sampled(local, capsys):
+    trainer("plain", [callback(local, max_tokens=5000)]).train()
+    assert "and the model sees 2,048" in capsys.readouterr().err and steps(local) == []
+
+
+def test_trainings_that_differ_in_the_seed_are_one_setting(local):
+    for seed in 0, 1:
+        own = callback(local, every=4)
+        trainer("plain", [own], seed=seed, output_dir=f"out{seed}").train()
+    gains = local.api.group_results.query("group_name == 'open'").gain_final
+    (row,) = local.api.compare("results", "settings").query("key == 'gain.open'").itertuples()
+    assert row.mean == pytest.approx(gains.mean()) and len(gains) == 2
+
+
 def test_a_sharded_model_is_recorded_and_not_sampled(local, capsys):
     training = trainer("plain", [callback(local)])
     training.model.lm_head.weight.ds_id = 0  # as ZeRO-3 marks its parameters

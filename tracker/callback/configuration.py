@@ -29,8 +29,8 @@ def arguments(args: Any) -> Row:
 def of_training(args: Any, model: Any, loader: Any) -> Row:
     """The arguments, the model's configuration and that of any adapter."""
     found = arguments(args) | _size(loader)
-    if hasattr(config := getattr(model, "config", None), "to_dict"):
-        own = {k: v for k, v in config.to_dict().items() if k not in ("id2label", "label2id")}
+    if hasattr(getattr(model, "config", None), "to_dict"):
+        own = {k: v for k, v in model.config.to_dict().items() if k not in ("id2label", "label2id")}
         found |= {"model": own.pop("_name_or_path", "") or type(model).__name__}
         found |= {"model_config": own}
     if adapters := getattr(model, "peft_config", None):

@@ -21,6 +21,7 @@ from tracker.errors import TrackerError
 from tracker.kinds.retraining.compute.training_gains import gain_columns, worst_columns
 from tracker.kinds.retraining.rewards.samples import Samples, spacing_of, tokens_of
 from tracker.kinds.retraining.summary.gain_findings import cell
+from tracker.models.prompting import prompt_text, prompt_tokens
 from tracker.models.text_sampler import TextSampler
 
 Reporting = Callable[[str], AbstractContextManager[None]]  # warns of an error, and goes on
@@ -56,6 +57,7 @@ class Measurer:
         self._tokenizer.chat_template = self._tokenizer.chat_template or tokenizer.chat_template
         if keys["chat"] and not self._tokenizer.chat_template:
             raise TrackerError("the prompts need a chat template, and the tokenizer has none")
+        _check_length(model, self._tokenizer, groups, keys)
         self._model, self._groups, self._keys = model, groups, keys | {"top_p": 1, "batch_size": 4}
         self.folder, self._reporting = folder, reporting
         self.rounds: dict[int, Batch] = {}
@@ -147,6 +149,17 @@ class Measurer:
             for name, x in found.items()
             if x is not None and math.isfinite(x) and name not in _NOT_SERIES
         }
+
+
+def _check_length(model: Any, tokenizer: Any, groups: Groups, keys: Row) -> None:
+    """On a GPU, a position beyond the model's last can end the whole process."""
+    texts = (prompt_text(tokenizer, prompt, keys) for prompt in groups.prompts)
+    total = max(len(prompt_tokens(tokenizer, text, keys)) for text in texts) + keys["max_tokens"]
+    most = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    if most and total > most:
+        raise TrackerError(
+            f"the longest prompt and max_tokens make {total:,} tokens, and the model sees {most:,}"
+        )
 
 
 @contextmanager

@@ -89,7 +89,8 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         self._measurer = self.run_id = self.gains_run_id = None
         with undisturbed.same_random_numbers(args.device):
             earlier = dict(state.stateful_callbacks.get(STATE_KEY, {})) if self._step else {}
-            saved = state.stateful_callbacks[STATE_KEY] = {}
+            saved: Row = {}
+            state.stateful_callbacks[STATE_KEY] = saved
             with self._reporting("record this training"):
                 self._end_stopped_run(earlier.get("run_id"))
                 own = configuration.fingerprint(args, given["train_dataloader"], self._params)
@@ -267,7 +268,7 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         is_whole = self._step in measurer.rounds
         with self._reporting("record the last gains"):
             points = measurer.points(self._step) if is_whole else {}
-            final = {k: x for k, x in points.items() if k.startswith(("gain", "worst_gain"))}
+            final = {k: x for k, x in points.items() if k.startswith("gain.") or k == "worst_gain"}
             if self._run and final:
                 self._run.result(final)
         spec, options = measurer.folder.spec, self._options

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.engine.groups.params import ScoredTable
 from tracker.engine.numerics import Floats, Ints
@@ -47,7 +48,7 @@ def _distinct_steps(table: ScoredTable) -> dict[int, Ints]:
 
 def _batch(table: ScoredTable, rows: Ints) -> Batch:
     numbers = {own: values[rows] for own, values in table.numbers.items()}
-    known = {own: x for own, x in numbers.items() if not np.isnan(x).any()}
+    known: Row = {own: x for own, x in numbers.items() if not np.isnan(x).any()}
     texts = table.texts.get("text")
     return Batch(
         rows,
