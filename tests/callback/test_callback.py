@@ -293,7 +293,11 @@ def test_trainings_that_differ_in_the_seed_are_one_setting(local):
         own = callback(local, every=4)
         trainer("plain", [own], seed=seed, output_dir=f"out{seed}").train()
     gains = local.api.group_results.query("group_name == 'open'").gain_final
-    (row,) = local.api.compare("results", "settings").query("key == 'gain.open'").itertuples()
+    (row,) = (
+        local.api.compare("results", "settings")
+        .query("measure == 'gain.open' and kind == 'result'")
+        .itertuples()
+    )
     assert row.mean == pytest.approx(gains.mean()) and len(gains) == 2
 
 
