@@ -59,7 +59,8 @@ def log_likelihoods(
 ) -> Floats:
     """`reply_log_p` for any number of replies, without gradients. Duplicates are computed once."""
     keys = [(tuple(prompt), tuple(reply)) for prompt, reply in examples]
-    distinct, found = list(dict.fromkeys(keys)), {}
+    distinct = list(dict.fromkeys(keys))
+    found: dict[Example, list[float]] = {}
     for part in passes(model, [[each] for each in distinct], batch_size):
         own = [distinct[n] for n in part]
         found.update(zip(own, reply_log_p(model, own, temperatures).T.tolist(), strict=True))

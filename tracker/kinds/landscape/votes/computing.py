@@ -71,7 +71,7 @@ def _progress(context: Context, fits: int) -> Iterator[Advance]:
             stack.close()
             return stack.enter_context(context.progress(fits, "fits"))
 
-        yield lambda done: started()(done)
+        yield lambda done, note="": started()(done, note)
 
 
 def _run_row(spec: ResolvedLandscape, table: VoteTable, study: VoteStudy) -> Row:

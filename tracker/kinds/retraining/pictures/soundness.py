@@ -1,5 +1,7 @@
 """The picture of `compare soundness`."""
 
+from typing import Any
+
 from tracker.analysis import style
 from tracker.core.text import count
 from tracker.kinds.retraining.compare.seeds import distinguishing_names
@@ -20,7 +22,7 @@ def draw(answer: SoundnessAnswer) -> style.Pictures:
     across = style.across(min(len(measures), 3))
     down = -(-len(measures) // across)
     picture = style.figure(0.9 + 1.7 * down)
-    panels = [picture.add_subplot(down, across, n + 1) for n in range(len(measures))]
+    panels: list[Any] = [picture.add_subplot(down, across, n + 1) for n in range(len(measures))]
     shared, labels = distinguishing_names([rows[0]["name"] for rows in every])
     for axes, name in zip(panels, measures, strict=True):
         for n, (rows, label) in enumerate(zip(shown, labels, strict=False)):

@@ -20,7 +20,7 @@ from tracker.kinds.retraining.store.schema import (
     retraining_sample,
     retraining_trace,
 )
-from tracker.kinds.retraining.summary import bands, samples, soundness, training
+from tracker.kinds.retraining.summary import bands, soundness, training
 from tracker.kinds.retraining.summary.findings import CAUSES, headline
 from tracker.kinds.retraining.summary.headlines import last_rounds
 from tracker.kinds.retraining.summary.samples import Samples
