@@ -40,7 +40,8 @@ def posterior(
     learners = Learners.from_prior(CANDIDATES, cells, loop, rng)
     seen = [cells.smoothed(t, sizes[t]) for t in range(last + 1)]
     changes = np.diff(measures.reshape(last + 1, -1), axis=0) @ cells.axes
-    surprises, effects = [], []
+    surprises: list[Floats] = []
+    effects = []
     for t in rounds:
         learners = learners.a_round_later(rng) if surprises else learners
         expected = learners.fitted(seen[t], asked[t], cells, loop, t)

@@ -40,4 +40,4 @@ def _rows(bands: Bands, start: Baseline) -> Floats:
         own = getattr(bands, name)
         columns[f"mass_{name}"] = own[..., MASS].clip(0, 1)
         columns[f"gain_{name}"] = own[..., MEAN] / sd
-    return np.stack([columns[name].ravel() for name in forecast_band.columns.keys()[1:]], axis=1)
+    return np.column_stack([np.ravel(columns[name]) for name in forecast_band.columns.keys()[1:]])
