@@ -30,7 +30,8 @@ def every_kind(user):
     user.launch("paper-geometry", set={"landscape.n": 201})
     user.launch("three-groups", set=shares)
     user.launch("remedies", set={"rule": ["own", "mean"], "steps": 1})
-    user.launch("finite-samples", set={"seed": [0, 1, 2], "samples": [10, 100], "rounds": 4})
+    with_bands = {"seed": [0, 1], "samples": [10, 100], "rounds": 4, "steps": 5}
+    user.launch("finite-samples", set=with_bands)
     user.launch(retrained())
     completions()
     user.launch(logged())

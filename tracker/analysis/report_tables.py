@@ -70,7 +70,7 @@ def page_table(db: Database, table: AnswerTable, scope: str | None = None) -> Pa
     blocks, cut = table.blocks(db, MOST_ROWS)
     if not blocks:
         return None
-    grids, headings_by_meaning = [], dict[str, dict[str, None]]()
+    grids, headings_by_meaning = list[Grid](), dict[str, dict[str, None]]()
     for n, (title, rows) in enumerate(blocks):
         headings = list(rows.columns)
         for place, name in enumerate(rows.columns if scope else ()):

@@ -16,11 +16,16 @@ from tracker.store import runs
 from tracker.store.database import Database
 
 _MOST_SETTINGS, _PAIRS, _LONGEST_TEXT = 6, 6, 600
+_COUNTS = "run_id IN (SELECT run_id FROM retraining_runs)"
 _IS_OWN = "run_id IN (SELECT run_id FROM training_steps)"  # a training by the user's own method
 
 
 def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
-    """Say what the runs studied. Survival comes first if there are enough seeds for a chance."""
+    """Say what the runs studied.
+
+    Survival comes first if there are enough seeds for a chance, and soundness before all if most
+    of the models degenerated.
+    """
     query = f"SELECT count(*) AS n FROM retraining_runs {filters.clause(_IS_OWN)}"
     n_own = query_rows(db, query)[0]["n"]
     own = (
@@ -43,7 +48,8 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
         "samples, as groups with different tastes picked them, for up to "
         f"{count(max(row['rounds'] for row in rows), 'round')}: {count(n_runs, 'run')} of "
         f"{count(settings, 'setting')}. A group's mass is the share of the samples that serve it, "
-        "and a forecast says what retraining will make of it."
+        "and a forecast says what retraining will make of it. In a setting's name, the number "
+        "after a group is its share of the picks, relative to the others'."
     )
     if not any(row["rounds"] for row in rows):
         studied = (
@@ -56,8 +62,12 @@ def overview(db: Database, filters: Filters, n_runs: int) -> Overview:
         what_groups_want(db, f"{one_each} GROUP BY replicate_id", _wants),
         _what_it_wrote(db, filters),
     ]
-    leading = ["survival", "forecast"] if n_runs >= 10 * settings else ["forecast", "survival"]
+    leading = ["survival", "forecast"] if n_runs >= 10 * settings else ["forecast", "groups"]
     leading = [*["remedies"] * any(row["remedies"] for row in rows), *leading, "soundness"]
+    failed = filters.clause("clause = 'model_sound' AND outcome = 'failed'", _COUNTS)
+    (unsound,) = query_rows(db, f"SELECT count(*) AS n FROM audit_verdicts {failed}")
+    if 2 * unsound["n"] >= n_runs:
+        leading.insert(0, "soundness")
     if n_own:
         studied, leading = f"{studied} {own}", [*leading, "gains"]
     return Overview(studied, leading, exhibits, f"retraining of {listing(models, 2)}")

@@ -63,6 +63,11 @@ class Family:
         found = sorted(found, key=lambda key: (key == "seed", key not in self.shares, -sizes[key]))
         return list(dict.fromkeys([*filter(sizes.__contains__, [self.against or ""]), *found]))
 
+    @cached_property
+    def is_computed(self) -> bool:
+        """Whether its results were computed on a landscape, and not measured in a training."""
+        return stored_json(self.runs[0].groups[0]["spec"])["kind"] == "landscape"
+
     @property
     def shares(self) -> list[str]:
         return [f"groups.{name}.share" for name in self.names]

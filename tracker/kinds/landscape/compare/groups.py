@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
-from tracker.analysis.audience import Note, advice
+from tracker.analysis.audience import Note, Preface, advice
 from tracker.core.arguments import check_count
 from tracker.core.rows import Row
 from tracker.core.text import cell, count, is_number, listing
@@ -209,8 +209,14 @@ def _findings(family: Family) -> Iterator[str]:
     gain = f"gain {when} is {wording.some(each)}." if each else f"gain {when} is not known."
     losing = losers.clause(family)
     if not sample:
-        yield from _who_keeps_mass(family)
-        yield f"The {gain}" + f" So {losing}." * bool(losing)
+        kept, *caveats = _who_keeps_mass(family)
+        yield Preface(kept)
+        unsound = sum(not run.groups[0]["audit_ok"] for run in family.runs) * (
+            not family.is_computed
+        )
+        audit = f" That includes {count(unsound, 'run')} whose audit did not pass." * bool(unsound)
+        yield f"The {gain}" + f" So {losing}." * bool(losing) + audit
+        yield from caveats
     elif any(row["ci_high"] is not None for row in rows):
         nobody = "no group is clearly worse off than at the start"
         in_any = f", in any of {len(family.runs):,} runs" * bool(family.runs[1:])

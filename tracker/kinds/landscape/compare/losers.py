@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import NormalDist
 
 from tracker.core.rows import Row
-from tracker.core.text import count, stored_json
+from tracker.core.text import count
 from tracker.kinds.landscape.compare.families import Family
 from tracker.kinds.landscape.summary import wording
 
@@ -20,12 +20,11 @@ def by_run(family: Family) -> dict[str, list[Row]]:
     run are those of one seed and have no interval, so they name no loser.
     """
     tests = sum(row["ci_high"] is not None for run in family.runs for row in run.groups)
-    is_computed = stored_json(family.runs[0].groups[0]["spec"])["kind"] == "landscape"
     z = NormalDist().inv_cdf
     widening = z(0.025 / max(tests, 1)) / z(0.025)
 
     def loses(row: Row) -> bool:
-        if row["gain"] is None or not is_computed:
+        if row["gain"] is None or not family.is_computed:
             return False
         if row["horizon"] is None:
             return row["gain"] <= -_LEAST_EXACT

@@ -1,6 +1,6 @@
 """Each run's stored bands, beside whatever it has measured since."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from tracker.analysis.answer import ComparisonRequest, query_rows
@@ -62,13 +62,45 @@ def findings(
     """Say what some `open_forecasts` expect."""
     shown = {run["run_id"]: run for run in runs[:_MOST_SETTINGS]}
     rows = query_rows(db, query(request, list(shown))) if shown else []
-    for run_id, own in groupby(rows, lambda row: row["run_id"]):
+    by_run = groupby(rows, lambda row: row["run_id"])
+    outlooks = {run_id: wording.outlook(list(own)) for run_id, own in by_run}
+    if len(outlooks) > 1:
+        yield from _extremes(outlooks, shown, label, len(runs))
+    for run_id, outlook in outlooks.items():
         run = shown[run_id]
         audit = " This run did not pass its audit." * (run["audit"] != "passed")
-        words = wording.forecast(wording.outlook(list(own)))
+        words = wording.forecast(outlook)
         yield f"{label(run)}, seed {run['seed']}: {words}. The run stopped there.{audit}"
     if rest := len(runs) - len(shown):
         yield Note(f"These sentences leave out the forecasts of {count(rest, 'other setting')}.")
+
+
+def _extremes(
+    outlooks: Mapping[str, Sequence[Row]],
+    runs: Mapping[str, Row],
+    label: Callable[[Row], str],
+    n_in_all: int,
+) -> Iterator[str]:
+    """Set the riskiest setting beside the safest, so that neither stands for all."""
+    risks = [
+        max(known, key=lambda row: row["chance_worse_off"])
+        for own in outlooks.values()
+        if (known := [row for row in own if row["chance_worse_off"] is not None])
+    ]
+    if len(risks := sorted(risks, key=lambda row: row["chance_worse_off"])) > 1:
+        safest, riskiest = (
+            f"{wording.chance(row['chance_worse_off'])} for {row['group_name']} in round "
+            f"{row['t']:,} ({label(runs[row['run_id']])})"
+            for row in (risks[0], risks[-1])
+        )
+        which = f"{len(risks)} of {n_in_all:,}" if len(risks) < n_in_all else len(risks)
+        unsound = sum(runs[row["run_id"]]["audit"] != "passed" for row in risks)
+        yield (
+            f"Over {which} settings, the highest forecast chance that a group ends worse off than "
+            f"it began is {riskiest}. In the safest setting it is {safest}."
+            + f" The audit did not pass in {unsound} of them."
+            * bool(unsound)
+        )
 
 
 def display(row: Row) -> Row:

@@ -126,7 +126,9 @@ def answer(db: Database, request: ComparisonRequest) -> Survival:
                 + advice("`tracker show RUN` gives a run's reason.")
             )
         if empty := sum(not head["seeds"] for head in heads):
-            yield f"No seed counts in {count(empty, 'setting')}, so no chance can be given there."
+            yield Note(
+                f"No seed counts in {count(empty, 'setting')}, so no chance can be given there."
+            )
         if unfinished := query_rows(db, _unfinished(request))[0]["n"]:
             yield Note(
                 f"The counts leave out {count(unfinished, 'attempt')} that failed, or whose "

@@ -1,6 +1,7 @@
 """Choosing some of a retraining run's texts, with their scores, for the report and for MLflow."""
 
 from collections.abc import Collection
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -93,7 +94,7 @@ class Samples:
     def _scored(self, connection: sa.Connection, t: int, samples: Collection[int]) -> list[Row]:
         """Some rows of `retraining_sample`, each with its `rewards` in the groups' order."""
 
-        def chosen(table: sa.Table) -> sa.Select:
+        def chosen(table: sa.Table) -> "sa.Select[Any]":
             query = table.select().filter_by(run_key=self._key, t=t)
             return query.where(table.c.sample.in_(samples))
 
