@@ -24,7 +24,7 @@ def from_people(data: PollRuns, run: Row, head: Row) -> Iterator[Row]:
         poll.by_question(data.measure.of(poll, each[poll.option]))
         for each in (answers, poll.uniform)
     )
-    people = normalised(np.bincount(poll.option, poll.shares), poll.n_options)
+    people = normalised(np.bincount(poll.option, poll.shares).astype(float), poll.n_options)
     asked = np.bincount(poll.question)
     for n, row in _least_alike(data, run, own, answers, people, "human_share"):
         yield plain(head | row | {"uniform": uniform[n].item(), "n_populations": asked[n].item()})

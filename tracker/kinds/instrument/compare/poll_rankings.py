@@ -106,7 +106,7 @@ def ranked(data: PollRuns, blocks: Blocks, run: Row) -> Ranked:
         row |= {"population": poll.populations[n], "rank": None, "linked_group": None}
         row["verdict"] = ("closer" if row["relative"] > 0 else "further") * (row["p_holm"] <= ALPHA)
     for number, first in enumerate(ranking.firsts, 1):
-        own = sorted(np.flatnonzero(first.group), key=lambda n: -rows[n]["relative"])
+        own = sorted(np.flatnonzero(first.group).tolist(), key=lambda n: -rows[n]["relative"])
         for n in own:
             rows[n]["linked_group"] = number
         for place, n in enumerate((n for n in own if sound and relative.ranked[n]), 1):
