@@ -78,7 +78,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         row["finding"],
         remarks=[*_remarks(row, groups, sizes), *soundness.ties(connection, key)],
         sections={
-            "groups": of_groups.section(groups, _GROUP_COLUMNS),
+            "groups": of_groups.section(groups, _GROUP_COLUMNS[: None if row["rounds"] else 2]),
             "rounds": _rounds(record, groups),
             "soundness": soundness.section(sound),
             "forecast": bands.section(forecasts),
