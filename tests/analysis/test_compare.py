@@ -107,6 +107,8 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     with models.api.record("own", {"n": 1}, mlflow="off") as run:
         run.log(0, loss=1.0)
     for question, suffix in zip(comparisons(), cycle(["png", "svg", "pdf"]), strict=False):
+        if question == "opinions":  # it needs a poll, and is tested apart
+            continue
         if question in ("effects", "robustness", "remedies"):  # computed in Python, tested apart
             assert models.rows(models("compare", question, "--show-sql").stdout)
             continue

@@ -79,6 +79,9 @@ def test_a_ranking_has_the_stored_scores_and_names_the_closest_only_after_an_aud
             assert [row["similarity"], row["uniform"], row["others"]] == pytest.approx(
                 [own[prefix + measure] for prefix in ("", "uniform_", "others_")]
             )
+    assert len(user.rows(user("compare", "opinions", "--show-sql").stdout)) == user.count(
+        "poll_answers"
+    )
     models = user.api.compare("opinions", "models").set_index("persona")
     assert models["closest"].dropna().to_dict() == {
         "none": "North",
