@@ -13,6 +13,7 @@ from tracker.engine.retraining.uptake import movements, uptake
 from tracker.engine.verdict import Verdict
 
 FORM = "retraining"
+SCORED_CLAUSE = "last_step_scored"  # only in a run that measures a training by another method
 CLAUSES = (
     "rewards_finite_and_varied",
     "basins_start_filled",

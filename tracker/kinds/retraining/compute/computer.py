@@ -24,7 +24,6 @@ from tracker.kinds.landscape.spec.groups import role
 from tracker.kinds.retraining.compute import records, watching
 from tracker.kinds.retraining.compute.band_records import with_bands
 from tracker.kinds.retraining.compute.training import Training
-from tracker.kinds.retraining.compute.training_gains import of_logged_steps
 from tracker.kinds.retraining.learners.recorded import RecordedRounds
 from tracker.kinds.retraining.rewards.base import Scoring
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
@@ -51,7 +50,9 @@ class RetrainingComputer:
         if reason := spec.unavailable_reason():
             raise TrackerError(reason)
         if spec.model.get("forecast") is False and spec.learner.is_recorded:
-            return of_logged_steps(job, spec, self._inputs)
+            from tracker.kinds.retraining.compute import training_gains  # imports SciPy
+
+            return training_gains.of_logged_steps(job, spec, self._inputs)
         try:
             compute = self._on_a_table if spec.learner.is_table else self._with_a_learner
             return compute(job, spec, context)

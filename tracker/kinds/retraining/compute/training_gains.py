@@ -21,8 +21,6 @@ from tracker.kinds.retraining.learners.logged_steps import rounds_of
 from tracker.kinds.retraining.spec.resolved import ResolvedRetraining
 from tracker.kinds.retraining.store.schema import retraining_round, retraining_trace
 
-SCORED_CLAUSE = "last_step_scored"
-
 
 def of_logged_steps(job: Job, spec: ResolvedRetraining, inputs: Inputs) -> Computed:
     """Measure each logged step against the first."""
@@ -131,5 +129,5 @@ def _audit(last: Sequence[Gain], ended: bool) -> list[Verdict]:
     scored = [each.n_scored * ended for each in last]
     return [
         Verdict(audit.FORM, audit.CLAUSES[0], all(sds), {"sds": sds}),
-        Verdict(audit.FORM, SCORED_CLAUSE, all(scored), {"replies_scored": scored}),
+        Verdict(audit.FORM, audit.SCORED_CLAUSE, all(scored), {"replies_scored": scored}),
     ]

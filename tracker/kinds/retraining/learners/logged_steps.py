@@ -9,7 +9,6 @@ from tracker.core.rows import Row
 from tracker.core.text import count, listing
 from tracker.engine.groups.params import ScoredTable
 from tracker.engine.numerics import Floats, Ints
-from tracker.engine.retraining.gains import FEWEST_PROMPTS
 from tracker.engine.retraining.learner import Batch
 from tracker.errors import InputError
 from tracker.models.conversations import as_stored, messages_of
@@ -100,6 +99,8 @@ def remarks(table: ScoredTable, pool: int, groups: Sequence[str]) -> Iterator[st
 
 
 def _on_prompts(name: str, rounds: Mapping[int, Batch]) -> Iterator[str]:
+    from tracker.engine.retraining.gains import FEWEST_PROMPTS  # imports SciPy
+
     prompts = [np.unique(each.prompt) for each in rounds.values() if each.prompt is not None]
     if not prompts:
         yield (

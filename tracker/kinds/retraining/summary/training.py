@@ -8,8 +8,8 @@ import numpy as np
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section, Summary, thinned, with_audit
+from tracker.engine.retraining.audit import SCORED_CLAUSE
 from tracker.kinds.landscape.summary import groups as of_groups
-from tracker.kinds.retraining.compute.training_gains import SCORED_CLAUSE
 from tracker.kinds.retraining.store.schema import retraining_round, round_soundness
 from tracker.kinds.retraining.summary import findings, gain_findings
 
