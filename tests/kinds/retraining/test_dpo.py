@@ -200,3 +200,12 @@ def test_a_run_that_was_stored_without_soundness_still_verifies(local, dpo):
         local.tamper(f"DELETE FROM {rows}")
     assert list(local.api.verify(mlflow="off")["result"]) == ["confirmed"]
     assert "kl_from_start" not in local("show", run).stdout
+
+
+def test_a_run_that_failed_before_the_audit_tested_the_uptake_still_verifies(local, dpo):
+    local.launch(dpo({"method": "sft", "learning_rate": 0}, rounds=2, samples=256))
+    where = "WHERE clause = 'uptake_above_noise'"
+    assert "uptake_z" in str(local.value(f"SELECT evidence FROM verdict {where}"))
+    earlier = "json_remove(evidence, '$.uptake_z', '$.uptake_z_must_exceed')"
+    local.tamper(f"UPDATE verdict SET evidence = {earlier} {where}")
+    assert list(local.api.verify(mlflow="off")["result"]) == ["confirmed"]

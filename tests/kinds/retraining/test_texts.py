@@ -123,16 +123,17 @@ def test_more_rounds_go_on_from_the_kept_weights(local, spec, model, monkeypatch
     assert whole.api.pull("longer.db")["aliases"] == 1
 
 
-def test_a_killed_run_resumes_and_equals_an_undisturbed_one(local, spec, monkeypatch):
+@pytest.mark.slow("[dpo]")
+@pytest.mark.parametrize("method", ["sft", "dpo"])
+def test_a_killed_run_resumes_and_equals_an_undisturbed_one(local, spec, method, monkeypatch):
     write(
         "r.py",
         "import os, time\ndef slow(texts, prompts):\n    "
         "time.sleep(float(os.environ.get('PAUSE', 0)))\n    return [-len(text) for text in "
         "texts]\n",
     )
-    write(
-        "s.json", spec(reward={"type": "function", "function": "r.py:slow"}, rounds=5, keep="none")
-    )
+    reward = {"type": "function", "function": "r.py:slow"}
+    write("s.json", spec({"method": method}, reward, rounds=5, keep="none"))
     process = local.start("launch", "s.json", "--mlflow", "off", env={"PAUSE": "0.7"})
     wait_for(lambda: list(Path(".tracker/weights").glob("*/round-2")))
     process.kill()
