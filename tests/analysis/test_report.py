@@ -117,6 +117,7 @@ def test_a_page_of_every_kind_needs_no_terminal_and_explains_its_columns(user, s
     assert {own[1:] for own in page.addresses if own[0] == "#"} <= set(page.ids)
     assert len(set(page.ids)) == len(page.ids)
     assert re.search("Runs that have not finished.*still goingrunning", text)
+    assert "asked for is within sampling noise." in text and "asked_sd" not in text
     assert "warmBe warm." in text and "names of these settings" not in text
 
     assert not re.findall(r"`|tracker [a-z]|(?<!\S)--[a-z]|Sweep |-0\.0+\b|tables? ha[sv]", text)

@@ -107,7 +107,7 @@ def test_grpo_on_one_groups_reward_shows_the_other_left_behind_while_it_trains(u
     keys |= {"learning_rate": 0.05, "lr_scheduler_type": "constant"}
     trainer("grpo", [own, Crash(10, look)], rewards=[vowels], **keys).train()
     assert live["status"] == "running" and list(live["gain.open"]) == [0, 10]
-    assert user.api.show(own.gains_run_id)["finding"].startswith("a group is worse off")
+    assert user.api.show(own.gains_run_id)["finding"].startswith("at least one group is worse off")
     gains = user.api.compare("gains", "curves").set_index(["group_name", "step"])
     assert gains.gain_low["open", 20] > 0 > gains.gain_high["closed", 20]
     assert live["gain_low.open"][10] == pytest.approx(gains.gain_low["open", 10])

@@ -8,6 +8,7 @@ from tracker.analysis.audience import Preface
 from tracker.analysis.filters import Filters
 from tracker.analysis.one_run import one_run
 from tracker.analysis.report_part import Overview, report_part
+from tracker.analysis.report_terms import settings_in
 from tracker.core.catalog import manifest_of, manifests
 from tracker.core.manifest import Manifest
 from tracker.core.text import count, listing
@@ -72,6 +73,12 @@ def _with_prefaces(findings: Sequence[str]) -> Iterator[str]:
         yield f"{each} {next(rest, '')}".strip() if isinstance(each, Preface) else each
 
 
+def _in_plain_words(failure: str) -> str:
+    """Why a clause failed. After a cause in words, evidence follows only if it is a setting."""
+    cause, _, evidence = failure.partition("; measured: ")
+    return failure if settings_in(evidence.partition(" = ")[0] + "=") else cause
+
+
 def failed_audits(db: Database, filters: Filters) -> list[str]:
     """A sentence on each of the clauses that fail most often, with one run's reason."""
     forms = ", ".join([*filter(None, (each.deciding_form for each in manifests())), "form"])
@@ -86,7 +93,7 @@ def failed_audits(db: Database, filters: Filters) -> list[str]:
         found.append(
             f"The clause {row['clause']} does not pass in {count(row['n_runs'], 'run')}. In run "
             f"{row['run_id'][:8]} ({example.run['name']}), "
-            f"{example.summary.failures[row['clause']]}."
+            f"{_in_plain_words(example.summary.failures[row['clause']])}."
         )
     rest = [row["clause"] for row in rows[_MOST_CLAUSES:]]
     return found + [f"Other clauses that do not pass: {listing(rest)}."] * bool(rest)

@@ -84,7 +84,10 @@ def page_table(db: Database, table: AnswerTable, scope: str | None = None) -> Pa
 
 
 def _grids(title: str, headings: Sequence[str], rows: Rows, is_open: bool) -> Iterator[Grid]:
-    """Split a block that is wider than the paper. Each part repeats the first column."""
+    """Split a block that is wider than the paper.
+
+    A further part repeats the first column, and has the rows for which it has a value.
+    """
     columns = [
         [_cell(value, name) for value in values]
         for name, values in zip(rows.columns, zip(*rows.rows, strict=True), strict=True)
@@ -95,15 +98,15 @@ def _grids(title: str, headings: Sequence[str], rows: Rows, is_open: bool) -> It
         if parts[-1][1:] and sum(widths[n] for n in (*parts[-1], place)) > _PAPER:
             parts.append([0])
         parts[-1].append(place)
-    n_rows = len(columns[0])
-    n_open = is_open * (n_rows if n_rows <= _OPEN_ROWS + 3 else _OPEN_ROWS)
     for n, places in enumerate(parts):
+        every = zip(*(columns[place] for place in places), strict=True)
+        own_rows = [row for row in every if not n or any("empty" not in c.look for c in row[1:])]
         numeric = (all("number" in each.look for each in columns[place]) for place in places)
         yield Grid(
             f"{title} (further columns)" if n else title,
             [Cell(headings[p], "number" * own) for p, own in zip(places, numeric, strict=True)],
-            list(zip(*(columns[place] for place in places), strict=True)),
-            n_open,
+            own_rows,
+            is_open * (len(own_rows) if len(own_rows) <= _OPEN_ROWS + 3 else _OPEN_ROWS),
             sum(widths[place] for place in places) > _PHONE,
         )
 

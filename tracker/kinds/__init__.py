@@ -218,7 +218,7 @@ RETRAINING = Manifest(
         _comparison(
             "retraining",
             "gains",
-            "What your own training did for each group",
+            "What the training did for each group",
             "Each group's gain during a training by TRL or another method",
             ["gains", "curves", "steps"],
         ),

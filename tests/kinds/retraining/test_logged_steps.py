@@ -43,7 +43,7 @@ def said(user, own):
 def test_a_folder_of_completions_gives_gains_with_intervals(user):
     table = completions()
     words = said(user, spec())
-    assert "a group is worse off. From step 10 to step 30" in words
+    assert "at least one group is worse off. From step 10 to step 30" in words
     assert "gains are measured from step 10" in words and "not used" not in words
     assert "compare gains --experiment grpo" in words
     gains = user.api.compare("gains").set_index("group_name")

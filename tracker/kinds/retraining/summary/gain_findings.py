@@ -19,7 +19,7 @@ _OVER = {
 def verdict(step: Row, n_groups: int) -> str:
     """Whether some group is worse off. One interval decides, so many groups do not make one."""
     low, high = step["worst_gain_low"], step["worst_gain_high"]
-    some, every = ("a group", "every group") if n_groups > 1 else ("the group",) * 2
+    some, every = ("at least one group", "every group") if n_groups > 1 else ("the group",) * 2
     if not step["t"]:
         return "there is only one step, so there is no gain to measure"
     if low is None:
