@@ -107,7 +107,7 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
     with models.api.record("own", {"n": 1}, mlflow="off") as run:
         run.log(0, loss=1.0)
     for question, suffix in zip(comparisons(), cycle(["png", "svg", "pdf"]), strict=False):
-        if question == "opinions":  # it needs a poll, and is tested apart
+        if question in ("opinions", "soundness", "gains"):  # they need other runs, tested apart
             continue
         if question in ("effects", "robustness", "remedies"):  # computed in Python, tested apart
             assert models.rows(models("compare", question, "--show-sql").stdout)
@@ -130,9 +130,8 @@ def test_each_answer_is_a_query_and_a_picture(landscapes, models):
 def test_an_empty_history_gets_a_useful_line(user):
     user("db", "upgrade")
     for question in comparisons():
-        advice = {"results": "history.record", "effects": "[personas]"}.get(
-            question, "`tracker launch"
-        )
+        advice = {"results": "history.record", "effects": "[personas]", "gains": "TrackerCallback"}
+        advice = advice.get(question, "`tracker launch")
         assert advice in user("compare", question, "--plot", "p.png").stdout
         assert user.json("compare", question) == []
     assert "No runs yet" in user("report").stderr and not [
@@ -155,7 +154,7 @@ def test_awkward_runs_can_be_compared_and_drawn(local):
     )
     local.launch({"q": 0.5, "landscape": {"type": "table", "path": "$x^$.csv"}})
     local.launch(plateau(k=2))
-    assert "Wrote" in local("report").stderr and Path("report.html").read_text().count("<img") == 9
+    assert "Wrote" in local("report").stderr and Path("report.html").read_text().count("<img") == 10
 
 
 def test_diff_lists_what_differs_and_no_more(user):

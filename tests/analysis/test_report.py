@@ -62,7 +62,7 @@ def test_the_report_opens_with_what_was_studied_and_found_and_says_why_an_audit_
         "paper-geometry ?What happens to a model .* ?What was found ?Both groups keep mass in", text
     )
     assert re.search(
-        r"The clause lemma35_q_window fails in \d runs?\. .* "
+        r"The clause lemma35_q_window does not pass in \d runs?\. .* "
         r"measured: q = 0.(05|3); required: q above",
         text,
     )

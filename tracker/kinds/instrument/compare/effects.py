@@ -192,7 +192,7 @@ def _of_vector(row: Row, tests: int) -> str:
     if row["selectivity"] is None:
         return f"{start} has fewer than two coherent doses, so no effect is claimed.{out}"
     words = (
-        f"{start} has a selectivity of {row['selectivity']:.2f} for {row['targets']}, from dose "
+        f"{start} has a selectivity of {row['selectivity']:z.2f} for {row['targets']}, from dose "
         f"{row['lowest_dose']:g} to {row['highest_dose']:g}."
     )
     if not row["n_controls"]:

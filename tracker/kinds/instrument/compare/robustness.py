@@ -334,7 +334,7 @@ def _range(row: Row) -> Row:
 
 
 def _sign(row: Row) -> Row:
-    span = "{least_difference:+.2f} to {greatest_difference:+.2f}".format(**row)
+    span = "{least_difference:+z.2f} to {greatest_difference:+z.2f}".format(**row)
     return {
         "dimension": row["dimension"],
         "model": row["model"],
