@@ -7,7 +7,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tracker.errors import ConnectionLost, InputError, MirrorError, StorageError, TrackerError
+from tracker.errors import (
+    ConnectionLost,
+    InputError,
+    MirrorError,
+    StorageError,
+    TrackerError,
+    TrainingError,
+)
 from tracker.version import __version__
 
 if TYPE_CHECKING:
@@ -24,6 +31,7 @@ __all__ = [
     "StorageError",
     "Tracker",
     "TrackerError",
+    "TrainingError",
     "__version__",
     "open",
 ]

@@ -76,9 +76,10 @@ def is_legible(picture: Figure) -> bool:
         and all(box.count_overlaps(texts) == 1 for box in texts)
         and not any(_crowded(axes.yaxis) for axes in picture.axes)
         and all(
-            (axes.bbox.size >= [least * picture.dpi for least in _LEAST_AXES]).all()
+            size >= least * picture.dpi
             for axes in picture.axes
             if axes.get_label() != "<colorbar>"
+            for size, least in zip(axes.bbox.size, _LEAST_AXES, strict=True)
         )
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tracker.core.jobs import Computed, Context
 from tracker.core.messages import say
@@ -34,7 +35,8 @@ def announce(bands: Bands, start: Baseline, names: Sequence[str], context: Conte
 def _rows(bands: Bands, start: Baseline) -> Floats:
     """A group whose reward is constant at the start has no gain."""
     sd, (t, n) = np.where(start.sd > 0, start.sd, np.nan), np.indices(bands.worse_off.shape)
-    columns = {"made_at": np.full(t.shape, bands.made_at), "t": bands.made_at + 1 + t}
+    columns: dict[str, ArrayLike] = {"made_at": np.full(t.shape, bands.made_at)}
+    columns["t"] = bands.made_at + 1 + t
     columns |= {"position": n + 1, "chance_worse_off": bands.worse_off + 0 * sd}
     for name in "low", "median", "high", "ideal":
         own = getattr(bands, name)
