@@ -3,6 +3,7 @@
 They need only a `Batch`, so they serve any model's samples.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from tracker.engine.verdict import Verdict
 
 CLAUSE = "model_sound"
 NGRAM = 3
+UNTRAINED_LOSS = math.log(2)  # DPO's loss before any step
+DIVERGING_LOSS = 2 * UNTRAINED_LOSS
 # Replies are gibberish if their log-perplexity has risen by so many nats, and is also above the
 # level of ordinary prose. Without that level, a terse reply of a confident chat model would fail.
 _MOST_RISE, _PROSE = 1.5, 5.0

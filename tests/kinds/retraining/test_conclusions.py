@@ -8,6 +8,7 @@ from scipy.special import softmax
 from tests.support import dumps
 from tests.support.models import save_tiny
 from tests.support.user import PLATEAU, write, write_table
+from tracker.kinds.retraining.summary.findings import is_clear_loss
 from tracker.migrations.backfills import backfill
 from tracker.store.database import Database
 
@@ -51,6 +52,31 @@ def test_only_runs_that_pass_their_audit_count_towards_survival(user):
         said(user, "compare", "survival")
     )
     assert "These include 1 run with a failed audit" in said(user, "compare", "forecast")
+
+
+def test_a_group_that_is_kept_but_loses_is_named(user):
+    a = np.random.default_rng(0).normal(size=(3, 400)) + np.array([[0], [0.4], [0.8]])
+    spec = recorded("drifts", a)
+    spec["groups"]["a"] = {"share": 9}
+    spec["groups"]["b"] = {"share": 1}
+    words = said(user, "launch", write("s.json", spec | {"temperature": [2, 3]}), "--mlflow", "off")
+    assert "2 runs: every group is kept, but the model is worse than at the start for b (" in words
+    shown = said(user, "show", user.value("SELECT min(run_id) FROM runs"))
+    assert "The model is worse than at the start for b." in shown
+    loss = (a[0].mean() - a[2].mean()) / a[0].std()
+    first = said(user, "compare", "survival").split(" - ")[0]
+    assert "largest loss is that of b" in first and f"mean gain is {loss:.2f} SD" in first
+
+
+@pytest.mark.parametrize(("prompts", "replies"), [(1, 20), (1, 128), (64, 2)])
+def test_a_clear_loss_is_rare_by_chance_and_a_real_one_is_found(prompts, replies):
+    def rate(change):
+        first, last = np.random.default_rng(0).normal(size=(2, 2000, prompts, replies))
+        sds, variances = first.var(axis=2).mean(axis=1) ** 0.5, last.var(axis=2).mean(axis=1)
+        gains, n = ((last - first).mean(axis=(1, 2)) + change) / sds, prompts * replies
+        return np.mean([is_clear_loss(*x, n, n) for x in zip(gains, sds, variances, strict=True)])
+
+    assert rate(0) < 0.025 and rate(-6 / (prompts * replies) ** 0.5) > 0.8
 
 
 def test_texts_that_loop_fail_the_audit_and_leave_no_chance(local):

@@ -145,6 +145,45 @@ def test_a_model_that_loops_fails_the_audit_and_is_shown_as_such(local, dpo):
     assert len(local.json("compare", "soundness")) == 10 and local.api.plot("soundness")
 
 
+def test_a_remedy_that_holds_the_model_still_is_compared_with_pooled(user, dpo):
+    def said(*arguments):
+        return " ".join(user("compare", *arguments).stdout.split())
+
+    keys = {"samples": 128, "rounds": 4, "steps": 1, "seed": [0, 1, 2]}
+    user.launch(dpo({"learning_rate": 0.005}, rule="maxmin", **keys), workers=1)
+    assert user.count("retraining_runs WHERE audit_ok") == 0
+    assert "No seed counts" in said("survival")  # nothing shows yet that this model can learn
+    user.launch(dpo({"learning_rate": 0.005}, **keys), workers=1)
+    user.launch(dpo({"learning_rate": 0}, **keys | {"seed": 0, "rounds": 1}))
+    rows = user.json("compare", "survival")
+    counted = {(row["rule"], row["model.learning_rate"]): row["seeds"] for row in rows}
+    assert counted == {("maxmin", 0.005): 3, ("pooled", 0.005): 3, ("pooled", 0): 0}
+    words = said("remedies", "--plot", "r.png")
+    assert "the baseline is rule = pooled" in words and "That includes 3 runs in which" in words
+    stored = user.rows("""SELECT rule, avg(kl_from_start) AS kl FROM retraining_rounds
+        JOIN retraining_runs USING (run_id) WHERE t = 4 GROUP BY rule ORDER BY rule DESC""")
+    pooled, maxmin = user.json("compare", "remedies")
+    assert [pooled["kl_from_start"], maxmin["kl_from_start"]] == pytest.approx(
+        [row["kl"] for row in stored]
+    )
+    assert maxmin["seeds"] == 3 and maxmin["worst_difference"] > 0
+
+
+def test_betas_are_compared_as_settings_and_a_diverged_loss_is_shown(local, dpo):
+    local.launch(dpo({"beta": [0.5, 1]}, rounds=1, steps=1, samples=256), workers=1)
+    assert [row["model.beta"] for row in local.json("compare", "remedies")] == [0.5, 1]
+    run = local.value("SELECT min(run_id) FROM runs")
+    assert "diverged" not in local("show", run).stdout
+    local.tamper("UPDATE retraining_round SET loss = 7 WHERE t = 1")
+    assert "The loss diverged: it was 7" in " ".join(local("show", run).stdout.split())
+
+
+def test_replies_that_were_cut_off_from_the_start_are_not_blamed_on_training(local, dpo):
+    local.launch(dpo({"stop": [], "max_tokens": 2}, rounds=1, steps=1, samples=16))
+    words = " ".join(local("compare", "soundness").stdout.split())
+    assert "In 1 run, half or more were cut off or empty before any training" in words
+
+
 def test_pairs_that_are_all_ties_are_named_and_train_nothing(local, dpo):
     own = dpo(rounds=2, samples=16)
     own["groups"] = {"g": {"reward": {"type": "length", "target": 0.5}}}

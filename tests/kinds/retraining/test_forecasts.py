@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.user import PLATEAU, write, write_table
+from tracker.kinds.retraining.summary import bands as wording
 
 BANDS = "SELECT * FROM forecast_bands JOIN retraining_runs USING (run_id) WHERE rounds = {}"
 COLUMNS = "made_at group_name t mass_low mass_median mass_high gain_low gain_median gain_high"
@@ -66,8 +67,24 @@ def test_a_pilot_goes_on_with_the_same_forecasts_and_is_scored_once(user, spec):
         (2, 1, 6),
         (0, 1, 10),
     ] * 2
+    assert "stopped there" not in said(user, "compare", "forecast")
+    assert "soundness in 1 run" in said(user, "compare", "soundness")
     verified = user.json("verify", "--all", "--allow-code", "--mlflow", "off")
     assert len(verified) == 3 and "differs" not in {row["result"] for row in verified}
+
+
+def test_a_forecast_and_its_own_pilot_are_not_told_as_two_settings(local, spec):
+    local.launch(spec(rounds=[0, 2], steps=4), workers=1)
+    words = said(local, "compare", "forecast")
+    assert words.count("stopped there") == 1 and "round 4, made after 2 rounds" in words
+    assert "safest setting" not in words
+
+
+def test_an_even_chance_is_not_told_as_harm():
+    row = {"group_name": "g", "t": 5, "made_at": 0}
+    row |= {f"{a}_{b}": 0.0 for a in ("mass", "gain") for b in ("low", "median", "high")}
+    told = [wording.forecast([row | {"chance_worse_off": x}]) for x in (0.56, 0.9, 0.1)]
+    assert ["direction is unknown" in words for words in told] == [True, False, False]
 
 
 def test_the_scores_are_those_of_the_stored_bands(user, spec):

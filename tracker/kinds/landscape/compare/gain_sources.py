@@ -1,7 +1,7 @@
 """What `compare remedies` needs from a kind of run, and how landscape runs provide it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -71,6 +71,10 @@ class GainSource(ABC):
     def divergences(self, runs: Sequence[Run], steps: Sequence[int]) -> dict[At, float]:
         """Their KL from the start, where it is known."""
         return {}
+
+    def notes(self, runs: Sequence[Run]) -> Iterator[str]:
+        """Any sentences on the runs that these settings count."""
+        return iter(())
 
 
 class LandscapeGains(GainSource):

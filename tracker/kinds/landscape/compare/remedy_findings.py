@@ -207,6 +207,7 @@ def _caveats(compared: ComparedSettings, at: str) -> Iterator[str]:
             why = "an earlier release stored no replicates"
             remedy = advice("Void those runs, and launch them again.")
         yield f"The difference of {count(n, 'setting')} has no interval, since {why}.{remedy}"
+    yield from compared.source.notes([each.run for each in compared.settings])
     if compared.left_out:
         runs = [f"{count(n, 'run')} {why}" for why, n in compared.left_out.items() if n]
         yield f"That leaves out {listing(runs)}."

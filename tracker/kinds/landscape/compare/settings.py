@@ -19,13 +19,15 @@ from tracker.kinds.landscape.compare.gain_sources import GainSource, Measured
 
 # The keys that say what the data are, and those that say how the groups curate. No other key
 # changes a gain at a given step.
-_OF_DATA = re.compile(r"(landscape|init|model)\.(?!eps$).+|groups\..+\.(optimum|reward\..+)")
+_OF_DATA = re.compile(
+    r"(?!model\.beta$)(landscape|init|model)\.(?!eps$).+|groups\..+\.(optimum|reward\..+)"
+)
 _OF_CURATION = re.compile(
-    r"rule|kl|real_share|k|choice|temperature|samples|picks|data"
+    r"rule|kl|real_share|k|choice|temperature|samples|picks|data|model\.beta"
     r"|groups\..+\.(share|temperature|schedule\.\d+)"
 )
+_PLAIN_RULES = {"own": 0, "pooled": 1, "mean": 2}  # in their order as baselines, before any other
 _PLAIN: Mapping[str, Any] = {
-    "rule": "own",
     "k": "inf",
     "choice": "bradley_terry",
     "data": "replace",
@@ -121,7 +123,8 @@ class ComparedSettings:
 
         def unusual(setting: Setting) -> list[Any]:
             keys = setting.run.keys
-            changed = [keys.get(key, plain) != plain for key, plain in _PLAIN.items()]
+            changed = [_PLAIN_RULES.get(keys.get("rule", "own"), len(_PLAIN_RULES))]
+            changed += [keys.get(key, plain) != plain for key, plain in _PLAIN.items()]
             changed += [keys["kl"], keys["real_share"], keys.get("temperature", 1) != 1]
             values = (sortable(keys.get(key, 0)) for key in self.family.varying)
             return [setting.run.id not in wanted, *changed, *values]
@@ -176,6 +179,8 @@ class ComparedSettings:
         pair = setting, self.settings[0]
         if not all(each.run.id in self.divergences for each in pair):
             return None
+        if setting.measured.by_seed.keys() != pair[1].measured.by_seed.keys():
+            return None  # their paths are means over other seeds, and cannot be paired
         nearer, further = sorted(pair, key=lambda each: self.divergences[each.run.id])
         if not (path := self.path(further)):
             return None

@@ -39,7 +39,7 @@ WHERE run_id IN ({among(list(run_ids))}) ORDER BY run_id, position, t"""
 
 def open_forecasts(db: Database, request: ComparisonRequest) -> list[Row]:
     """The first seed of each setting whose latest forecast no round has tested yet."""
-    text = f"""{chosen(request, untrained=True)}
+    text = f"""{chosen(request, untrained=True, pilots=False)}
 SELECT c.replicate_id, c.run_id, x.name, x.seed, c.audit
 FROM chosen c JOIN retraining_runs x USING (run_id)
 WHERE EXISTS (SELECT 1 FROM forecast_bands b WHERE b.run_id = c.run_id AND b.made_at = x.rounds)

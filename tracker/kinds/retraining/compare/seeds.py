@@ -17,26 +17,56 @@ NOT_PASSED = {
     "n_cannot_tell": "whose audit cannot tell whether the model learned",
     "n_outdated": "marked as outdated",
 }
+COUNTED = "c.audit IN ('passed', 'excused')"  # whether a chosen run counts towards a conclusion
+
+# The test of the uptake is there to catch a model that cannot learn. But a remedy often works by
+# holding the model still, so the test is waived for a model that passed it in another chosen run.
+_UPTAKE = "'uptake_above_noise'"
+_LEARNER = "x.model_type, x.model, x.method, x.learning_rate, x.lora_rank"
+_LEARNERS = f""", learners AS (
+  SELECT DISTINCT {_LEARNER}
+  FROM one_each JOIN retraining_runs x USING (run_id) JOIN audit_verdicts v USING (run_id)
+  WHERE v.clause = {_UPTAKE} AND v.ok AND x.model_type IN ('transformers', 'gaussian_mixture')
+)"""
+_EXCUSED = f"""
+    WHEN EXISTS (
+      SELECT 1 FROM learners l WHERE l.model_type = x.model_type AND l.model = x.model
+        AND coalesce(l.method, '') = coalesce(x.method, '')
+        AND coalesce(l.learning_rate, 0) = coalesce(x.learning_rate, 0)
+        AND coalesce(l.lora_rank, 0) = coalesce(x.lora_rank, 0)
+    ) AND NOT EXISTS (
+      SELECT 1 FROM audit_verdicts v
+      WHERE v.run_id = c.run_id AND NOT v.ok AND v.clause <> {_UPTAKE}
+    ) THEN 'excused'"""
 
 
-def chosen(request: ComparisonRequest, untrained: bool = False) -> str:
+def chosen(
+    request: ComparisonRequest, untrained: bool = False, excusing: bool = False, pilots: bool = True
+) -> str:
     """A WITH clause that gives the `chosen` runs, and their `settings`.
 
     Two machines can give two runs with one seed, and one of them is then chosen. A run's `audit` is
     passed, failed, undecided, or outdated if an upgrade marked it. A run of no rounds is only a
     forecast, so it is left out unless the `untrained` are asked for.
+
+    With `excusing`, the audit is excused if its only fault is the uptake of a model that is known
+    to learn. Without `pilots`, a run is left out if a longer one went on from its checkpoint.
     """
     own = ["outcome IS NOT NULL", *["rounds > 0"] * (not untrained)]
+    if not pilots:
+        where = request.filters.clause(*own, "weights_id IS NOT NULL")
+        own.append(f"""(weights_id IS NULL OR (weights_id, rounds) IN (
+  SELECT weights_id, max(rounds) FROM retraining_runs {where} GROUP BY weights_id))""")
     return f"""\
 WITH one_each AS (
   SELECT replicate_id, seed, min(run_id) AS run_id, count(*) AS copies
   FROM retraining_runs
 {indent(request.filters.clause(*own), "  ")}
   GROUP BY replicate_id, seed
-), chosen AS (
+){_LEARNERS * excusing}, chosen AS (
   SELECT c.replicate_id, c.run_id, c.copies, CASE
     WHEN c.run_id IN (SELECT run_id FROM run_tags WHERE key = '{OUTDATED}') THEN 'outdated'
-    WHEN x.audit_ok THEN 'passed'
+    WHEN x.audit_ok THEN 'passed'{_EXCUSED * excusing}
     WHEN EXISTS (SELECT 1 FROM audit_verdicts v WHERE v.run_id = c.run_id AND v.outcome = 'failed')
       THEN 'failed'
     ELSE 'undecided' END AS audit
@@ -45,7 +75,8 @@ WITH one_each AS (
   SELECT replicate_id, min(run_id) AS run_id, count(*) AS seeds, sum(copies) - count(*) AS repeats,
     count(*) FILTER (WHERE audit = 'failed') AS n_failed_audit,
     count(*) FILTER (WHERE audit = 'undecided') AS n_cannot_tell,
-    count(*) FILTER (WHERE audit = 'outdated') AS n_outdated
+    count(*) FILTER (WHERE audit = 'outdated') AS n_outdated,
+    count(*) FILTER (WHERE audit = 'excused') AS n_uptake_excused
   FROM chosen GROUP BY replicate_id
 )"""
 
@@ -54,6 +85,17 @@ def not_passed(settings: Sequence[Row]) -> str:
     """Count in words the runs of some settings that did not pass their audit, if any."""
     totals = {why: sum(row[column] for row in settings) for column, why in NOT_PASSED.items()}
     return listing([f"{count(n, 'run')} {why}" for why, n in totals.items() if n])
+
+
+def excused(settings: Sequence[Row]) -> str:
+    """A sentence on the runs of some settings that count although their uptake was unclear."""
+    if not (n := sum(row["n_uptake_excused"] for row in settings)):
+        return ""
+    return (
+        f"That includes {count(n, 'run')} in which the audit found no clear movement towards the "
+        "curation. The same model, method and learning rate did learn in another run, and a "
+        "remedy may work by holding the model still."
+    )
 
 
 def caveats(db: Database, request: ComparisonRequest) -> list[str]:

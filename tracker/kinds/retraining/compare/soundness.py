@@ -52,11 +52,12 @@ def by_round(request: ComparisonRequest) -> str:
     measures = ",\n    ".join(
         f"avg({x}) AS {x}, min({x}) AS {x}_least, max({x}) AS {x}_greatest" for x in MEASURES
     )
-    return f"""{chosen(request)}, measured AS (
+    return f"""{chosen(request, pilots=False)}, measured AS (
   SELECT c.replicate_id, t.t, count(*) AS seeds, count(log_perplexity) AS n_with_perplexity,
     count(*) FILTER (WHERE c.run_id IN (
       SELECT run_id FROM audit_verdicts
       WHERE outcome = 'failed' AND clause IN ('{CLAUSE}', 'samples_whole'))) AS n_not_sound,
+    count(*) FILTER (WHERE t.share_broken >= 0.5) AS n_mostly_broken,
     {measures}
   FROM chosen c JOIN retraining_rounds t USING (run_id)
   WHERE t.mean_words IS NOT NULL GROUP BY c.replicate_id, t.t
@@ -80,7 +81,7 @@ def answer(db: Database, request: ComparisonRequest) -> SoundnessAnswer:
     def findings() -> Iterator[str]:
         if not (every := settings()):
             return
-        yield _overall([rows[-1] for rows in every])
+        yield _overall([rows[0] for rows in every], [rows[-1] for rows in every])
         labels = distinguishing_names([rows[0]["name"] for rows in every])[1]
         yield from map(_finding, labels, every[:_MOST_SETTINGS])
         if more := len(every[_MOST_SETTINGS:]):
@@ -103,16 +104,21 @@ def answer(db: Database, request: ComparisonRequest) -> SoundnessAnswer:
     )
 
 
-def _overall(ends: list[Row]) -> str:
+def _overall(starts: list[Row], ends: list[Row]) -> str:
     runs, failed, checked = (
         sum(row[key] for row in ends) for key in ("seeds", "n_not_sound", "n_with_perplexity")
     )
     if failed:
-        return (
-            f"In {failed:,} of {count(runs, 'run')}, the model did not stay sound: its replies "
-            "were gibberish, looping, empty or cut off. Such gains say little of what "
-            "people would want."
-        ) + advice(
+        words = (
+            f"In {failed:,} of {count(runs, 'run')}, the replies were not sound: they were "
+            "gibberish, looping, empty or cut off. Such gains say little of what people would want."
+        )
+        if already := sum(row["n_mostly_broken"] for row in starts):
+            words += (
+                f" In {count(already, 'run')}, half or more were cut off or empty before any "
+                "training, so that is not the training's doing."
+            )
+        return words + advice(
             "Lower `model.learning_rate`, set `kl`, or for cut-offs raise `model.max_tokens`."
         )
     unchecked = f", though {runs - checked:,} could not be checked for gibberish" * (checked < runs)

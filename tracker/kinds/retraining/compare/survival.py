@@ -20,11 +20,12 @@ from tracker.kinds.landscape.compare.families import (
     shown_keys,
     with_keys,
 )
-from tracker.kinds.retraining.compare.seeds import caveats, chosen, not_passed
+from tracker.kinds.retraining.compare.seeds import COUNTED, caveats, chosen, excused, not_passed
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
 _MOST_FAMILIES, _MOST_GROUPS = 4, 4
+_LEAST_LOSS = 0.05  # in SD, of a loss that a finding mentions
 _SAFE = break_even.Threshold("chance of being kept", 0.95, "0.95")
 
 
@@ -46,16 +47,17 @@ def forecast_keeps(row: Row) -> bool:
 
 
 def query(request: ComparisonRequest) -> str:
-    """A row for each setting and group. Only the `seeds` that passed their audit are counted."""
-    return f"""{chosen(request)}, counted AS (
+    """A row for each setting and group. `seeds` has the number of runs that count."""
+    return f"""{chosen(request, excusing=True)}, counted AS (
   SELECT c.replicate_id, g.position, count(*) AS seeds, count(*) FILTER (WHERE g.kept) AS n_kept,
     count(*) FILTER (WHERE g.kept AND g.mass_final = 0) AS n_unsampled,
     count(*) FILTER (WHERE x.outcome = 'all_kept') AS n_all_kept,
-    avg(g.mass_final) AS mean_mass_final,
+    avg(g.mass_final) AS mean_mass_final, avg(g.mass_start) AS mean_mass_start,
+    avg(g.gain_final) AS mean_gain_final, count(*) FILTER (WHERE g.gain_final < 0) AS n_losing,
     median(g.lost_at) AS median_lost_at, min(g.lost_at) AS first_lost_at,
     count(*) FILTER (WHERE g.forecast_kept) AS n_forecast_kept
   FROM chosen c JOIN group_results g USING (run_id) JOIN retraining_runs x USING (run_id)
-  WHERE c.audit = 'passed'
+  WHERE {COUNTED}
   GROUP BY c.replicate_id, g.position
 )
 SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.column_name, g.share,
@@ -63,6 +65,7 @@ SELECT s.run_id, x.name, x.model AS file_name, g.group_name, g.column_name, g.sh
   coalesce(n.n_unsampled, 0) AS n_unsampled, n.mean_mass_final, n.median_lost_at, n.first_lost_at,
   coalesce(n.n_all_kept, 0) AS n_all_kept, coalesce(n.n_forecast_kept, 0) AS n_forecast_kept,
   s.n_failed_audit, s.n_cannot_tell, s.n_outdated, CAST(s.repeats AS integer) AS repeats,
+  s.n_uptake_excused, n.mean_mass_start, n.mean_gain_final, coalesce(n.n_losing, 0) AS n_losing,
   s.replicate_id, CAST(r.spec AS TEXT) AS spec
 FROM settings s
 JOIN runs r ON r.run_id = s.run_id
@@ -120,6 +123,8 @@ def answer(db: Database, request: ComparisonRequest) -> Survival:
                 f"{count(single, 'setting')} had a single seed, which is an anecdote."
                 + advice("Sweep `seed` for a chance.")
             )
+        if words := excused(heads):
+            yield Note(words)
         if others := not_passed(heads):
             yield Note(
                 f"The counts leave out {others}."
@@ -179,10 +184,20 @@ def _findings(family: Family) -> Iterator[str]:
         n for n in range(len(family.names)) if any(run.groups[n]["chance_kept"] < 1 for run in runs)
     ]
     if not risky:
-        yield (
-            f"On {family.title}, every group is kept in all "
-            f"{count(sum(run.groups[0]['seeds'] for run in runs), 'run')} that passed the audit."
-        )
+        total = count(sum(run.groups[0]["seeds"] for run in runs), "run")
+        some_excused = any(run.groups[0]["n_uptake_excused"] for run in runs)
+        which = "were counted" if some_excused else "passed the audit"
+        words = f"On {family.title}, every group is kept in all {total} that {which}."
+        every = ((run, row) for run in runs for row in run.groups)
+        worst, row = min(every, key=lambda each: each[1]["mean_gain_final"] or 0)
+        if (row["mean_gain_final"] or 0) <= -_LEAST_LOSS:
+            words += (
+                f" But a group that is kept can still lose. The largest loss is that of "
+                f"{row['group_name']}{at(worst)}: its mean gain is {row['mean_gain_final']:.2f} "
+                f"SD (below 0 in {row['n_losing']:,} of {count(row['seeds'], 'seed')}), and its "
+                f"mean mass goes from {row['mean_mass_start']:.2f} to {row['mean_mass_final']:.2f}."
+            )
+        yield words
     for n in range(len(family.names))[:_MOST_GROUPS]:
         worst = max(runs, key=lambda run: run.groups[n]["n_unsampled"] / run.groups[n]["seeds"])
         if (row := worst.groups[n])["n_unsampled"]:
@@ -220,6 +235,7 @@ def _shown(row: Row) -> Row:
         "kept": f"{row['n_kept']}/{row['seeds']}",
         "chance (95% interval)": chance.format(**row) if row["seeds"] else "cannot tell",
         "mean mass": rounded(row["mean_mass_final"]),
+        "mean gain": None if (gain := row["mean_gain_final"]) is None else f"{gain:+z.2f}",
         "median round lost": row["median_lost_at"],
         "landscape": verdicts.get(row["n_forecast_kept"], f"kept in {row['n_forecast_kept']}"),
         "left out": row["n_failed_audit"] + row["n_cannot_tell"] + row["n_outdated"] or None,

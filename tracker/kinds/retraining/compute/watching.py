@@ -1,6 +1,5 @@
 """What a user is shown of each round while its run goes on."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from tracker.core.text import listing
@@ -9,8 +8,6 @@ from tracker.engine.retraining.baseline import MASS, MEAN, Baseline
 from tracker.engine.retraining.learner import Round
 from tracker.engine.retraining.params import Loop
 
-_UNTRAINED_LOSS = math.log(2)  # DPO's loss before any step
-_DIVERGING_LOSS = 2 * _UNTRAINED_LOSS
 _MOST_GAINS = 4
 
 
@@ -53,10 +50,10 @@ class Alarms:
         t, margins = last.t, last.curated.margin
         if margins is not None and margins.size and not margins.any():
             yield "ties", f"all {margins.size:,} pairs of round {t:,} are ties, {self._ties(last)}"
-        if self._loop.curation.beta and (last.loss or 0) > _DIVERGING_LOSS:
+        if self._loop.curation.beta and (last.loss or 0) > soundness.DIVERGING_LOSS:
             words = (
                 f"the loss is diverging: it was {last.loss:.3g} on the way to round {t:,}, against "
-                f"{_UNTRAINED_LOSS:.2f} with no training. Lower model.learning_rate."
+                f"{soundness.UNTRAINED_LOSS:.2f} with no training. Lower model.learning_rate."
             )
             yield "loss", words
         if last.batch.log_p is not None:

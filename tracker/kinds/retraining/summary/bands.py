@@ -14,6 +14,7 @@ from tracker.kinds.retraining.store.schema import forecast_band
 _COLUMNS = forecast_band.columns.keys()[1:]
 _KEYS = ("made_at", "t", "position")
 _SHOWN_ROUNDS, _CURVE_POINTS = 5, 60
+_NEARLY_EVEN = 0.1  # a chance's distance from a half
 
 
 def as_rows(array: Floats, names: Sequence[str]) -> list[Row]:
@@ -61,6 +62,11 @@ def forecast(rows: Sequence[Row]) -> str:
     if others := len(rows[MOST_NAMED:]):
         shown = sorted(rows, key=lambda row: -(row["chance_worse_off"] or 0))[:MOST_NAMED]
     rest = f". No more at risk than these: {count(others, 'other group')}" if others else ""
+    if any(abs((row["chance_worse_off"] or 0) - 0.5) < _NEARLY_EVEN for row in shown):
+        rest += (
+            ". A chance near 50% says that the direction is unknown: through sampling noise, a "
+            "model that does not change gets that too"
+        )
     return (
         f"the forecast for round {rows[0]['t']:,}, made {when(rows[0]['made_at'])}, with 90% "
         f"bands: {'; '.join(map(_of_a_group, shown))}{rest}"

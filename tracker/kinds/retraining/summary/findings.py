@@ -34,6 +34,18 @@ _UNDECIDED = (
 )
 _WEAK = ", which suggests that it learned, but is weaker evidence than the audit asks for"
 _ANECDOTE = "One seed is an anecdote"
+# A loss is clear at so many standard errors. That leaves room for several groups, and for the
+# variance within prompts, which is too low by half if each has two replies.
+_CLEAR, _FEWEST_SAMPLES = 3, 20
+
+
+def is_clear_loss(
+    gain: float, sd_start: float, variance: float | None, n_start: int, n_last: int
+) -> bool:
+    """Whether a gain is below 0 by more than the sampling noise of the first and last rounds."""
+    if variance is None or min(n_start, n_last) < _FEWEST_SAMPLES:
+        return False
+    return gain < -_CLEAR * math.sqrt(1 / n_start + variance / sd_start / sd_start / n_last)
 
 
 def headline(
@@ -42,11 +54,13 @@ def headline(
     not_passed: Sequence[Row],
     n_samples: int | None,
     outlook: Sequence[Row],
+    worse_off: Sequence[str],
 ) -> Row:
     """Add its `finding`, and the columns behind that, to a row of `retraining_run`.
 
     `not_passed` has the run's rows of `verdict` that are not ok. `n_samples` is the size of its
     last round. `outlook` has the last rows of its latest forecast with bands, if it has one.
+    `worse_off` names the groups that have a clear loss.
     """
     reasons = {verdict["clause"]: undecided(verdict) for verdict in not_passed}
     clauses = [clause for clause in CAUSES if clause in reasons]
@@ -56,6 +70,7 @@ def headline(
         "masses_final": wording.by_name(groups, "mass_final"),
         "lost_groups": wording.some(lost) or None,
         "unsampled_groups": wording.some(unsampled) or None,
+        "worse_off_groups": wording.some(worse_off) or None,
         "failed_clauses": " ".join(each for each in clauses if not reasons[each]) or None,
         "undecided_clauses": " ".join(each for each in clauses if reasons[each]) or None,
         "forecast": bands.forecast(outlook)
@@ -81,13 +96,19 @@ def _outcome(run: Row) -> str:
     if not run["rounds"] and run["forecast"]:
         return f"nothing was trained{_audit(run)}"
     if run["lost_groups"]:
-        return f"the last round has no sample for {run['lost_groups']}{_audit(run)}"
+        return f"the last round has no sample for {run['lost_groups']}{_losers(run)}{_audit(run)}"
     if run["unsampled_groups"]:
         return (
             f"no group is lost for good, though the last round has no sample for "
-            f"{run['unsampled_groups']}{_audit(run)}"
+            f"{run['unsampled_groups']}{_losers(run)}{_audit(run)}"
         )
-    return f"every group is kept{_audit(run)}"
+    return f"every group is kept{_losers(run, ', but the')}{_audit(run)}"
+
+
+def _losers(run: Row, opening: str = ". The") -> str:
+    if not run["worse_off_groups"]:
+        return ""
+    return f"{opening} model is worse than at the start for {run['worse_off_groups']}"
 
 
 def _finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
@@ -109,8 +130,8 @@ def _finding(run: Row, groups: Sequence[Row], n_samples: int | None) -> str:
 
     each = [f"{group['group_name']} {fate(group)}" for group in groups]
     return (
-        f"after {count(run['rounds'], 'round')}, {wording.some(each)}{_uptake(run)}{_audit(run)}. "
-        f"{_ANECDOTE}{_caveat(run)}"
+        f"after {count(run['rounds'], 'round')}, {wording.some(each)}{_losers(run)}{_uptake(run)}"
+        f"{_audit(run)}. {_ANECDOTE}{_caveat(run)}"
     )
 
 

@@ -15,10 +15,11 @@ from tracker.kinds.retraining.store.schema import (
     forecast_band,
     retraining_round,
     retraining_run,
+    retraining_trace,
     training_step,
 )
 from tracker.kinds.retraining.summary import bands, training
-from tracker.kinds.retraining.summary.findings import gist, headline
+from tracker.kinds.retraining.summary.findings import gist, headline, is_clear_loss
 from tracker.store import runs
 from tracker.store.schema import verdict
 
@@ -30,7 +31,7 @@ class RetrainingHeadlines(Headlines):
 
     columns = (
         *("model_type", "seed", "rounds", "outcome", "uptake", "uptake_noise", "horizon"),
-        *("replicate_id", "masses_final", "lost_groups", "unsampled_groups"),
+        *("replicate_id", "masses_final", "lost_groups", "unsampled_groups", "worse_off_groups"),
         *("failed_clauses", "undecided_clauses", "forecast", "gains"),
     )
 
@@ -53,11 +54,14 @@ class RetrainingHeadlines(Headlines):
             _outlooks(connection, keys),
             by_run(training_step, training_step.c.t == 0),
         )
+        losers = worse_off(connection, keys)
         trainings = runs.read_runs(connection, list(starts), ["summary"])
         return {
             key: run | training.headline(trainings[key])
             if key in trainings
-            else headline(run, groups[key], not_passed[key], sizes.get(key), outlooks[key])
+            else headline(
+                run, groups[key], not_passed[key], sizes.get(key), outlooks[key], losers[key]
+            )
             for key, (run,) in by_run(retraining_run).items()
         }
 
@@ -86,7 +90,9 @@ class RetrainingHeadlines(Headlines):
         told = [self.example[words] for words, n in self.counts.items() if n == 1]
         ahead = [row for row in self._forecasts.values() if row["rounds"] or row not in told]
         for row in ahead[:_MOST_FORECASTS]:
-            yield sentence(f"{row['forecast']} ({row['run_id'][:8]}, {self.short(row['name'])})")
+            which = f"{row['run_id'][:8]}, {self.short(row['name'])}"
+            failed = "; this run failed its audit" * bool(row["failed_clauses"])
+            yield sentence(f"{row['forecast']} ({which}{failed})")
         if rest := len(ahead[_MOST_FORECASTS:]):
             yield f"`tracker compare forecast --table bands` has {count(rest, 'more setting')}."
         if any(
@@ -119,6 +125,27 @@ def _outlooks(connection: sa.Connection, keys: Sequence[int]) -> dict[int, list[
     for row in runs.among(connection, query, own.run_key, keys):
         found[row.run_key].append(row._asdict())
     return defaultdict(list, {key: bands.outlook(rows) for key, rows in found.items()})
+
+
+def worse_off(connection: sa.Connection, keys: Sequence[int]) -> dict[int, list[str]]:
+    """By run, the groups whose mean reward has clearly fallen by its last round."""
+    head, group, trace = retraining_run.c, group_result.c, retraining_trace.c
+    first, last = retraining_round.alias().c, retraining_round.alias().c
+    query = (
+        sa.select(head.run_key, group.group_name, group.gain_final, group.sd_start)
+        .add_columns(trace.var_reward, first.n_samples, last.n_samples)
+        .where(group.run_key == head.run_key, group.gain_final < 0)
+        .where(trace.run_key == head.run_key, trace.t == head.rounds)
+        .where(trace.position == group.position)
+        .where(first.run_key == head.run_key, first.t == 0)
+        .where(last.run_key == head.run_key, last.t == head.rounds)
+        .order_by(group.position)
+    )
+    found = defaultdict(list)
+    for key, name, *measured in runs.among(connection, query, head.run_key, keys):
+        if is_clear_loss(*measured):
+            found[key].append(name)
+    return found
 
 
 def last_rounds(connection: sa.Connection, keys: Sequence[int]) -> dict[int, Any]:

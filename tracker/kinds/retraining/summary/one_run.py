@@ -22,7 +22,7 @@ from tracker.kinds.retraining.store.schema import (
 )
 from tracker.kinds.retraining.summary import bands, soundness, training
 from tracker.kinds.retraining.summary.findings import CAUSES, headline
-from tracker.kinds.retraining.summary.headlines import last_rounds
+from tracker.kinds.retraining.summary.headlines import last_rounds, worse_off
 from tracker.kinds.retraining.summary.samples import Samples
 from tracker.models.sources import CONFIG, round_folder
 from tracker.store import child_runs
@@ -70,13 +70,18 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     sizes = last_rounds(connection, [key]).get(key)
     not_passed = [each for each in verdicts if not each["ok"]]
     forecasts = bands.of_record(record)
-    row = headline(row, groups, not_passed, sizes and sizes.n_samples, bands.outlook(forecasts))
+    outlook, losers = bands.outlook(forecasts), worse_off(connection, [key])[key]
+    row = headline(row, groups, not_passed, sizes and sizes.n_samples, outlook, losers)
     metrics = of_groups.metrics(groups, ("mass_final", "gain_final", "lost_at"))
     metrics |= {name: row[name] for name in ("uptake", "horizon")}
     metrics |= soundness.metrics(sound := soundness.of_record(record))
     summary = Summary(
         row["finding"],
-        remarks=[*_remarks(row, groups, sizes), *soundness.ties(connection, key)],
+        remarks=[
+            *_remarks(row, groups, sizes),
+            *soundness.ties(connection, key),
+            *soundness.divergence(connection, key),
+        ],
         sections={
             "groups": of_groups.section(groups, _GROUP_COLUMNS[: None if row["rounds"] else 2]),
             "rounds": _rounds(record, groups),

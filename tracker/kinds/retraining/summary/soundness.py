@@ -9,8 +9,8 @@ from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section, thinned
 from tracker.core.text import listing
-from tracker.engine.retraining.soundness import MEASURES, Soundness
-from tracker.kinds.retraining.store.schema import preference_pair
+from tracker.engine.retraining.soundness import DIVERGING_LOSS, MEASURES, UNTRAINED_LOSS, Soundness
+from tracker.kinds.retraining.store.schema import preference_pair, retraining_round, retraining_run
 
 _MOST_ROUNDS, _CURVE_POINTS = 12, 60
 
@@ -45,6 +45,18 @@ def curves(rounds: list[Row]) -> Iterator[Point]:
     for name in MEASURES:
         points = [(row["t"], row[name]) for row in rounds if row[name] is not None]
         yield from ((name, x, t) for t, x in thinned(points, _CURVE_POINTS))
+
+
+def divergence(connection: sa.Connection, run_key: int) -> Iterator[str]:
+    """A remark on the first round in which DPO's loss diverged, if there is one."""
+    own, head = retraining_round.c, retraining_run.c
+    query = sa.select(own.t, own.loss).where(own.run_key == run_key, own.loss > DIVERGING_LOSS)
+    query = query.where(head.run_key == own.run_key, head.beta.is_not(None))
+    for t, loss in connection.execute(query.order_by(own.t).limit(1)):
+        yield (
+            f"The loss diverged: it was {loss:.3g} on the way to round {t:,}, against "
+            f"{UNTRAINED_LOSS:.2f} with no training. So the learning rate was too high."
+        )
 
 
 def ties(connection: sa.Connection, run_key: int) -> Iterator[str]:
