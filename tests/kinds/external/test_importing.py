@@ -170,6 +170,40 @@ def test_nulls_repeats_and_nan_in_a_state(user):
     assert outcomes(user, write(STATE, longer)) == ["updated"]
 
 
+def test_an_evaluation_after_the_end_is_a_result_of_every_seed_and_no_point(me):
+    for seed, last, best in (1, 0.25, 0.25), (2, 1.0, 0.75), (3, None, 0.5):
+        more = [{"step": 20, "eval_loss": 2.0}, {"step": 30, "eval_loss": last}]
+        more += [{"step": 30, "train_loss": 1.0, "train_runtime": 2.0}]
+        more += [{"step": 30, "epoch": 1, "eval_loss": x} for x in (best, 9.0)]  # and a test set
+        write(f"s/seed{seed}/trainer_state.json", trainer_state(30, 30, more=more))
+    bring(me, "s")
+    assert curves(me, "eval_loss") == [{20: 2.0}, {20: 2.0, 30: 0.25}, {20: 2.0, 30: 1.0}]
+    table = me.api.compare("results", "settings", series="after_training.*")
+    assert table[["measure", "seeds", "mean"]].values.tolist() == [
+        ["after_training.eval_loss", 3, 0.5],
+        ["after_training.eval_loss.2", 3, 9.0],
+    ]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_short_log_is_no_earlier_state_of_another_seeds_or_settings(me, order):
+    logs = [("s/seed1", 10, {}), ("s/seed2", 30, {}), ("a", 40, {"k": 1}), ("b", 50, {"k": 2})]
+    for pair in logs[:2], logs[2:]:
+        for folder, last, params in pair[::order]:
+            state = trainer_state(last, loss=lambda step, given=bool(params): given / step)
+            path = write(f"{folder}/trainer_state.json", state)
+            assert outcomes(me, path, params=params) == ["imported"]
+    assert list(map(len, curves(me))) == [1, 3, 4, 5]
+
+
+def test_a_seed_that_was_run_again_and_cut_off_does_not_displace_its_whole_run(me):
+    for folder, seed, last in ("a", 1, 100), ("a", 2, 100), ("a", 1, 20):
+        state = trainer_state(last, loss=lambda step, n=seed + last: n / step)
+        bring(me, write(f"{folder}/trainer_state.json", state), params={"seed": seed})
+    (row,) = me.json("compare", "results", "--table", "settings", "--series", "loss")
+    assert (row["step"], row["mean"], row["repeats"]) == (100, pytest.approx(1.015), 1)
+
+
 def test_seeds_in_paths_are_averaged_only_within_their_folder(me):
     for n, (folder, seed) in enumerate([("a", 1), ("a", 2), ("b", 1), ("b", 3)]):
         state = trainer_state(100, loss=lambda step, n=n: n)
@@ -203,6 +237,7 @@ def test_a_real_trainers_folder(me):
         data = [{"input_ids": [n, 2, 3], "labels": [n, 2, 3]} for n in range(16)]
         trainer = Trainer(GPT2LMHeadModel(config), arguments, train_dataset=data)
         trainer.train(**resuming)
+        trainer.evaluate(data)  # which starts another event file
         return {e["step"]: e["loss"] for e in trainer.state.log_history if "loss" in e}
 
     train(6)
@@ -216,6 +251,8 @@ def test_a_real_trainers_folder(me):
     assert curves(me, "train/loss") == [{step: single(x) for step, x in losses.items()}]
     for row in me.json("compare", "results"):
         assert (row["seed"], row["lr_scheduler_type"], row["max_steps"]) == (7, "linear", 8)
+    assert me.count("run_results WHERE key = 'after_training.eval/loss'") == 1
+    assert curves(me, "eval/loss") == []
     assert b"a1B2a1B2" not in b"".join(f.read_bytes() for f in Path(me.url).parent.glob("h.db*"))
 
 
@@ -234,7 +271,8 @@ def test_training_arguments_are_read_without_running_them(me):
 def test_a_training_that_the_callback_recorded_is_not_stored_again(me):
     with me.api.record("live", mlflow="off") as run:
         run.log(10, loss=0.1)
-    write(STATE, trainer_state(10) | {"stateful_callbacks": {"tracker": {"run_id": run.id}}})
+        write(STATE, trainer_state(10) | {"stateful_callbacks": {"tracker": {"run_id": run.id}}})
+        assert outcomes(me, STATE) == ["already recorded"]
     assert outcomes(me, STATE) == ["already recorded"]
     assert me.count("runs") == 1
 
@@ -360,6 +398,22 @@ def test_an_unfinished_evaluation_counts_only_once_it_has_succeeded(me):
     assert "ended in an error" not in me("compare", "results").stdout
     assert outcomes(me, write("c.json", inspect_log(task_id="T2"))) == ["imported"]
     assert outcomes(me, write("d.json", inspect_log(task_id="T2", accuracy=1))) == ["imported"]
+
+
+def test_an_evaluation_that_is_scored_again_in_its_file_counts_once(me):
+    for n, accuracy in enumerate([0.75, 0.5, 0.75]):
+        eval_archive("a.eval", {"header.json": inspect_log(accuracy=accuracy)})
+        assert outcomes(me, "a.eval") == ["updated" if n else "imported"]
+        assert outcomes(me, "a.eval") == ["already stored"]
+        assert only_row(me)["match.accuracy"] == accuracy
+
+
+def test_the_shards_of_an_evaluation_are_skipped_once_they_are_merged(me):
+    Path("logs/quiz.shards/0").mkdir(parents=True)
+    eval_archive("logs/quiz.shards/0/a.eval", {"header.json": inspect_log(task_id="S0")})
+    assert "one shard" in bring(me, "logs")["remarks"][0]
+    eval_archive("logs/quiz.eval", {"header.json": inspect_log()})
+    assert [Path(path).name for path in bring(me, "logs")["source"]] == ["quiz.eval"]
 
 
 def test_scores_reducers_and_the_first_version_of_inspects_format(me):

@@ -82,6 +82,12 @@ ORDER BY s.key, created_at, s.run_id"""
         return query_rows(self.db, query)
 
     @cached_property
+    def incomplete(self) -> list[Row]:
+        """The runs whose imported log is not whole."""
+        cut = _chosen(self._request, f"excluded IS NULL AND {_TAGGED.format('incomplete')}")
+        return query_rows(self.db, f"{cut} ORDER BY created_at, run_id")
+
+    @cached_property
     def settings(self) -> list[Setting]:
         both = _chosen(self._request, f"(excluded IS NULL OR {_FAILED})")
         query = f"SELECT run_id, experiment FROM experiment_runs JOIN ({both}) c USING (run_id)"
@@ -95,6 +101,8 @@ ORDER BY s.key, created_at, s.run_id"""
             for (run_id, name, audit_ok), params in _params(rows)
             for experiment in experiments[run_id] or ["no experiment"]
         ]
+        cut = {row["run_id"] for row in self.incomplete}
+        runs.sort(key=lambda run: run.run_id not in cut)  # a whole run of a seed outranks them
         over, names = self._request.options.get("over"), {k for run in runs for k in run.params}
         if over is not None and runs and over not in names:
             hint = suggest(str(over), sorted(names))
@@ -199,7 +207,7 @@ FROM chosen JOIN audit_verdicts USING (run_id) ORDER BY ok, clause, created_at, 
             yield from sentences.of_means(recorded.telling())
             yield from _of_checks(recorded, tables["checks"])
             yield from sentences.of_seeds(recorded.settings, averages)
-            yield from _of_series(recorded, request)
+            yield from _of_series(recorded)
             if n := len(by_run.hidden):
                 yield Note(
                     f"The table of runs leaves out {n:,} parameters that do not differ."
@@ -232,11 +240,10 @@ def _of_checks(recorded: Recorded, checks: AnswerTable) -> Iterator[str]:
         yield f"For example, the check {row['clause']!r} failed in run {named(row)}."
 
 
-def _of_series(recorded: Recorded, request: ComparisonRequest) -> Iterator[str]:
+def _of_series(recorded: Recorded) -> Iterator[str]:
     if diverged := {row["run_id"] for row in recorded.series if row["not_finite"]}:
         yield f"In {count(len(diverged), 'run')}, a series has points that are NaN or infinite."
-    cut = _chosen(request, f"excluded IS NULL AND {_TAGGED.format('incomplete')}")
-    if runs := query_rows(recorded.db, f"{cut} ORDER BY created_at, run_id"):
+    if runs := recorded.incomplete:
         yield (
             f"The imported log is incomplete in {count(len(runs), 'run')}, such as "
             f"{named(runs[0])}." + advice("`tracker runs --tag incomplete` lists them.")

@@ -85,7 +85,7 @@ def of_seeds(settings: Sequence[Setting], averages: Sequence[Average]) -> Iterat
         for own in settings
         for seed, older in own.repeats.items()
     ]:
-        yield Note(f"Only the newest run of a repeated seed counts: {_some(repeated)}.")
+        yield Note(f"Only the newest complete run of a repeated seed counts: {_some(repeated)}.")
     if lacking := list(_lacking(settings)):
         yield Note(f"Not every setting has the same seeds: {_some(lacking)}.")
     if uneven := {

@@ -63,7 +63,8 @@ class Search:
             )
             inner.clear()
             for each in every:
-                if each.name.startswith(".") or each.name == "__MACOSX":
+                is_merged = each.suffix == inspect_ai.SHARDS and f"{each.stem}.eval" in names
+                if each.name.startswith(".") or each.name == "__MACOSX" or is_merged:
                     self.skipped.append(each)
                 elif each.resolve() not in seen:
                     seen.add(each.resolve())

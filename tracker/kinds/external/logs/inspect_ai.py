@@ -20,6 +20,9 @@ else:
     from backports.zstd import zipfile
 
 FORMAT = "inspect"
+SHARDS = (
+    ".shards"  # ends the folder of an evaluation's parts, which are merged into a log beside it
+)
 
 _HEADERS = ("header.json", "_journal/start.json")  # the first is written when the evaluation ends
 _SETTINGS = (
@@ -76,7 +79,11 @@ def read(path: Path, document: Row) -> Log:
         log.error = _ENDINGS.get(status, f"the evaluation ended in an error: {message}")
     elif document.get("invalidated"):
         log.error = "some of the evaluation's samples were marked as invalid"
-    log.ended = status == "success"
+    log.ended, log.is_editable = status == "success", True
+    if path.parent.parent.suffix == SHARDS:
+        log.incomplete = log.incomplete or "it is one shard of an evaluation, which is not merged"
+    if log.ended and not (document.get("results") or {}).keys() & {"scores", "scorer"}:
+        log.remarks.append("it has no scores")
     log.progress += (status != "started") / 4 + bool(document.get("invalidated")) / 4
     if document.get("samples"):
         log.remarks.append("its samples and their transcripts are not imported")
@@ -108,10 +115,7 @@ def _add_results(log: Log, results: Row) -> None:
         reducer = None if score.get("reducer") == "mean" else score.get("reducer")
         name = ".".join(filter(None, dict.fromkeys([score.get("scorer"), score["name"], reducer])))
         for key, metric in (score.get("metrics") or {}).items():
-            own, n = f"{name}.{key}", 1
-            while own in log.results:
-                own = f"{name}.{key}.{(n := n + 1)}"
-            log.results[own] = typed(metric.get("value"))
+            log.add_result(f"{name}.{key}", typed(metric.get("value")))
         if unscored := score.get("unscored_samples"):
             log.results[f"{name}.unscored_samples"] = unscored
             log.incomplete = f"{name} could not score {count(unscored, 'sample')}"

@@ -19,6 +19,7 @@ RESUMING = frozenset(
     {"max_steps", "num_train_epochs", "resume_from_checkpoint", "logging_dir", "ckpt_path"}
     | {"overwrite_output_dir", "max_epochs", "epochs", "resume", "local_rank"}
 )
+_COUNTERS = ("epoch", "global_step")  # which a Trainer adds to all that it logs
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Log:
     superseded: list[tuple[str, int, float]] = field(default_factory=list)
     progress: float = 0  # a number that rises as the log grows
     ended: bool = False  # whether its results are final
+    is_editable: bool = False  # whether its origin is an id, under which its results may be revised
     started: float | None = None  # in seconds since 1970
     seconds: float | None = None
     versions: dict[str, str] = field(default_factory=dict)  # of the packages that wrote it
@@ -52,6 +54,21 @@ class Log:
         if step in points and not same(points[step], value):
             self.superseded.append((name, step, points[step]))
         points[step] = value
+
+    def add_result(self, name: str, value: Any) -> None:
+        """Add a result. If its name is taken, it gets a number."""
+        own, n = name, 1
+        while own in self.results:
+            own = f"{name}.{(n := n + 1)}"
+        self.results[own] = value
+
+    def add_after_training(self, name: str, value: float) -> None:
+        """Add what a Trainer logged after its end, and under its last step.
+
+        It may describe the best checkpoint or other data, so it is no point of the curve.
+        """
+        if name.removeprefix("train/") not in _COUNTERS:
+            self.add_result(f"after_training.{name}", value)
 
     def leave_out(self, what: str, names: Iterable[str]) -> None:
         """Note that the values of these names are not imported, if there are any."""

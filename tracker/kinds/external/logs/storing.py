@@ -18,13 +18,14 @@ import sqlalchemy as sa
 from tracker.core import provenance
 from tracker.core.jobs import Computed, Record, make_job
 from tracker.core.rows import Row
+from tracker.core.status import Status
 from tracker.core.summary import stored_value, value_rows
 from tracker.core.text import digest, scrub, stored_json, to_json
 from tracker.history import replacing
 from tracker.kinds import EXTERNAL
 from tracker.kinds.external.logs.log import RESUMING, Log, conflicts, same
 from tracker.store import annotations, bulk, experiments, runs
-from tracker.store.schema import FINISHED, annotation, run, run_metric, run_result
+from tracker.store.schema import annotation, run, run_metric, run_result
 from tracker.store.schema import provenance as provenance_table
 from tracker.version import __version__
 
@@ -48,6 +49,7 @@ class _Stored(NamedTuple):
     key: int
     params: Row  # the log's own, without those that were given or taken from its path
     log: Row
+    added: Row  # those others
 
 
 class Importer:
@@ -61,19 +63,26 @@ class Importer:
     def store(self, connection: sa.Connection, log: Log, implied: Row, given: Row) -> Outcome:
         """Store a log. Its parameters override `implied` ones, and `given` ones override both."""
         recorded = sa.select(run.c.run_key).filter_by(run_id=str(log.recorded_as), void=False)
-        if log.recorded_as and (key := connection.scalar(recorded.where(FINISHED))):
+        recorded = recorded.where(run.c.status.in_([Status.FINISHED.value, Status.RUNNING.value]))
+        if log.recorded_as and (key := connection.scalar(recorded)):
             return _outcome(connection, RECORDED, key)
         self._read_new_runs(connection)
         found = {k: x for each in log.origins for k, x in self._by_origin.get(each, {}).items()}
         content = _content(log)
         equal = [each for each in found.values() if each.log["content"] == content]
-        current = [each for each in found.values() if _is_current(connection, each.key)]
+        current = [
+            each
+            for each in found.values()
+            if _is_current(connection, each.key)
+            and (each in equal or not _is_told_apart(connection, log, implied, given, each))
+        ]
         known = [e.key for e in equal if e in current and given.items() <= e.log["given"].items()]
         # A history may hold both a log and its earlier state, as after a merge.
         earlier = [
             each
             for each in current
-            if each.key not in known and (each in equal or _has(connection, log, each))
+            if each.key not in known
+            and (each in equal or _has(connection, log, each) or _rescores(connection, log, each))
         ]
         if not known and not earlier:
             later = [_successor(connection, each.key) for each in equal]
@@ -99,8 +108,9 @@ class Importer:
             parsed, self._last_key = stored_json(text), key
             if about := parsed.get("log"):
                 own = {k: x for k, x in parsed["params"].items() if k not in about["added"]}
+                added = {k: x for k, x in parsed["params"].items() if k not in own}
                 for origin in about["origins"]:
-                    self._by_origin.setdefault(origin, {})[key] = _Stored(key, own, about)
+                    self._by_origin.setdefault(origin, {})[key] = _Stored(key, own, about, added)
 
     def _replace(self, connection: sa.Connection, earlier: list[int], key: int) -> dict[int, str]:
         """Hand the earlier runs' experiments, tags, notes and voids on to the new run."""
@@ -162,6 +172,20 @@ def _settings_agree(connection: sa.Connection, log: Log, stored: _Stored) -> boo
     return not differing or (
         differing <= RESUMING and _tag(connection, stored.key, SOURCE) == source(log)
     )
+
+
+def _is_told_apart(
+    connection: sa.Connection, log: Log, implied: Row, given: Row, stored: _Stored
+) -> bool:
+    """Whether a log lies elsewhere, with another seed in its path or other given parameters."""
+    own = {name: x for name, x in implied.items() if name == "seed"} | given
+    differ = bool(conflicts(stored_json(to_json(own)), stored.added))
+    return differ and _tag(connection, stored.key, SOURCE) != source(log)
+
+
+def _rescores(connection: sa.Connection, log: Log, stored: _Stored) -> bool:
+    """Whether an evaluation's file has been scored again, or edited, since it was imported."""
+    return log.is_editable and log.ended and _tag(connection, stored.key, SOURCE) == source(log)
 
 
 def _has(connection: sa.Connection, log: Log, stored: _Stored) -> bool:

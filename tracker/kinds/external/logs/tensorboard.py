@@ -6,17 +6,20 @@ resumes that training. One that starts over, or that has other settings, is anot
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from tracker.core.text import digest
+from tracker.errors import InputError
 from tracker.kinds.external.logs import events
 from tracker.kinds.external.logs.events import Stretch
 from tracker.kinds.external.logs.log import RESUMING, Log, conflicts, same
 
 FORMAT = "tensorboard"
 
+_FIRST_EVENTS = 40  # which tell what wrote a file
 _DATED = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
 _OF_HPARAMS = re.compile(r"\d{10}\.\d+")
 
@@ -34,17 +37,23 @@ def part_of(path: Path) -> Part:
     folder, above = path.parent, path.parent.parent
     if folder.name in ("train", "validation"):  # Keras
         return Part(path, above, folder.name + "/{}")
-    head = events.read(path, most_events=20)
     if above.name == "runs" and _DATED.fullmatch(folder.name):  # a Trainer's, for each start
-        return Part(path, above.parent if head and "output_dir" in head[0].params else folder)
+        is_a_trainers = any(map(_has_training_arguments, folder.glob("*tfevents*")))
+        return Part(path, above.parent if is_a_trainers else folder)
     if next(above.glob("*tfevents*"), None):
-        tags = {tag for each in head for tag in each.series}
+        tags = {tag for each in events.read(path, _FIRST_EVENTS) for tag in each.series}
         if len(tags) == 1 and (found := _added_together(folder.name, *tags)):
             return Part(path, above, found)
         if _OF_HPARAMS.fullmatch(folder.name):
             trials = [each for each in above.iterdir() if _OF_HPARAMS.fullmatch(each.name)]
             return Part(path, folder) if trials[1:] else Part(path, above, "hparams/{}")
     return Part(path, folder)
+
+
+def _has_training_arguments(path: Path) -> bool:
+    with suppress(InputError):  # which is reported when that file is read in full
+        return any("output_dir" in each.params for each in events.read(path, _FIRST_EVENTS))
+    return False
 
 
 def _added_together(folder: str, tag: str) -> str | None:
@@ -113,7 +122,11 @@ class _Training:
         log = self.log
         if stretch.started >= self._ended:
             self._drop_abandoned(stretch)
+        is_after_the_end = self._is_after_the_end(stretch)
         for tag, points in stretch.series.items():
+            if is_after_the_end:
+                log.add_after_training(tag, *points.values())
+                continue
             if tag not in log.series:
                 log.series[tag] = points
                 continue
@@ -132,6 +145,11 @@ class _Training:
             if log.incomplete:  # as a job leaves its file when it is killed
                 log.remarks.append(f"{log.incomplete}, and a later file goes on from it")
             log.incomplete = stretch.cut
+
+    def _is_after_the_end(self, stretch: Stretch) -> bool:
+        """A Trainer closes its file with its totals, and writes a later evaluation to a new one."""
+        end = [*self.log.series.get("train/train_loss", ())][-1:]
+        return bool(end) and all([*points] == end for points in stretch.series.values())
 
     def _drop_abandoned(self, stretch: Stretch) -> None:
         """Drop what was logged after the checkpoint from which a job resumed."""

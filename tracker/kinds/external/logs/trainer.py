@@ -9,7 +9,7 @@ from tracker.core.rows import Row
 from tracker.core.text import count, digest
 from tracker.errors import InputError
 from tracker.kinds.external.logs import training_args
-from tracker.kinds.external.logs.log import Log, same, typed
+from tracker.kinds.external.logs.log import Log, typed
 from tracker.kinds.external.logs.trainer_entries import split_entry
 from tracker.kinds.external.values import as_step
 
@@ -60,7 +60,7 @@ def read(path: Path, state: Row) -> Log:
 
 def _add_entries(log: Log, entries: list[Any]) -> None:
     skipped: dict[str, None] = {}
-    without_step = 0
+    without_step, end = 0, None
     for entry in entries:
         if (step := entry.get("step")) is None:
             without_step += 1
@@ -68,13 +68,12 @@ def _add_entries(log: Log, entries: list[Any]) -> None:
         step = step if type(step) is int and abs(step) < 2**63 else _step(step)
         points, totals, others = split_entry(entry)
         for name, value in points.items():
-            # An evaluation after the end may be of the best checkpoint, and not of the last step.
-            if log.ended and not same(log.series.get(name, {}).get(step, value), value):
-                log.results[f"after_training.{name}"] = value
+            if step == end:
+                log.add_after_training(name, value)
             else:
                 log.add_point(name, step, value)
         if totals:
-            log.results, log.ended = log.results | totals, True
+            log.results, log.ended, end = log.results | totals, True, step
         if others:
             skipped |= dict.fromkeys(others)
     log.leave_out("values that are not numbers", skipped)
