@@ -53,6 +53,8 @@ class Session:
         if resume:
             warn(f"Run {resume.run_id[:8]} cannot be read just now, so this is a new run.")
         following = partial(follower.ensure, address, head.details["follower"])
+        if not outage:
+            following()  # now, since its imports are most of the wait for the first point
         self._saver = Saver(self.journal, self._database, following)
         exits.watch(self)
 

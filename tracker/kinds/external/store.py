@@ -6,10 +6,12 @@ below and then its name.
 
 import base64
 import hashlib
+from collections.abc import Mapping
 
-from tracker.core.jobs import Computed, Job, make_job, verdict_rows
+from tracker.core.jobs import Computed, Job, Record, make_job, verdict_rows
 from tracker.core.rows import Row
-from tracker.core.summary import value_rows
+from tracker.core.summary import stored_value, value_rows
+from tracker.core.text import stored_json
 from tracker.engine.verdict import Verdict
 from tracker.kinds import EXTERNAL
 from tracker.kinds.external.spec import RecordedSpec
@@ -55,3 +57,11 @@ def from_journal(head: Head, content: Content) -> tuple[Job, Computed]:
         rows["run_link"] += [{"role": ROLE, "position": n, "linked_id": own} for n, own in links]
     audit_ok = all(each.ok for each in verdicts) if verdicts else None
     return make_job(spec.to_json(), EXTERNAL.result_version, head.name), Computed(audit_ok, rows)
+
+
+def parts_of(record: Record, files: Mapping[str, bytes]) -> Row:
+    """A stored run's results, checks and files, as the parts of a journal."""
+    parts = {RESULT + row["key"]: stored_value(row) for row in record.rows.get("run_result", ())}
+    for row in record.rows.get("verdict", ()):
+        parts[CHECK + row["clause"]] = [bool(row["ok"]), stored_json(row["evidence"])]
+    return parts | {FILE + name: base64.b64encode(each).decode() for name, each in files.items()}
