@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 import mlflow
 
@@ -45,12 +46,14 @@ def run() -> None:
         )
         mlflow.flush_async_logging()
 
-    with tracker.open().record("loop", mlflow="off") as recording, _ui():
+    with tracker.open().record("loop", mlflow="off") as recording, _ui() as server:
         delays = [_until_in_mlflow(recording, step) for step in range(5)]
+        first = _first_point_on(server)
         ours = _each_step(lambda values, step: recording.log(values, step=step))
     for name, each in theirs.items():
         speedup(f"1,000 steps of three values, against {name}", 1000 * each, 1000 * ours, 1)
     report("From log to MLflow's store, the longest of five", max(delays), "s", most=10)
+    report("A machine's first point on a team's server", first, "s", most=10)
 
 
 def _each_step(log: Log, most: int = 1_000_000) -> float:
@@ -63,15 +66,25 @@ def _each_step(log: Log, most: int = 1_000_000) -> float:
 
 
 @contextlib.contextmanager
-def _ui() -> Iterator[None]:
+def _ui() -> Iterator[str]:
     command = [sys.executable, "-m", "tracker", "ui"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
-            assert server.stdout and server.stdout.readline(), "tracker ui did not start"
-            yield
+            link = server.stdout.readline() if server.stdout else b""
+            assert link, "tracker ui did not start"
+            yield link.decode().partition("/#")[0]
         finally:
             server.send_signal(signal.SIGINT)
             server.communicate()
+
+
+def _first_point_on(server: str) -> float:
+    """The ui's server stands in for a team's, with a history that the ui knows nothing of."""
+    with (
+        mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=server),
+        tracker.open("team.db").record("loop") as recording,
+    ):
+        return _until_in_mlflow(recording, 100)
 
 
 def _until_in_mlflow(recording: Recording, step: int) -> float:

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from tracker.analysis import launch_table, one_run, pictures
+from tracker.analysis import in_progress, launch_table, one_run, pictures
 from tracker.analysis.answer import ComparisonRequest, answer_to, unsupported_options
 from tracker.analysis.audience import Note
 from tracker.analysis.difference import difference
@@ -18,6 +18,7 @@ from tracker.core.arguments import LaunchOptions, check_count, check_keywords, o
 from tracker.core.catalog import KINDS, comparison_options, verify_options
 from tracker.core.messages import say, warn
 from tracker.core.plan import Plan
+from tracker.core.registry import warn_once
 from tracker.core.rows import Row, Rows
 from tracker.core.text import suggest
 from tracker.errors import InputError
@@ -212,7 +213,10 @@ class Tracker:
         `:name` in the query takes its value from the dict `params`. A list fills `IN :name`.
         """
         with self._open() as db:
-            return readonly.fetch(db, query, {} if params is None else params).frame()
+            found = readonly.fetch(db, query, {} if params is None else params).frame()
+            if found.empty and (hint := in_progress.missing_from(db, query)):
+                warn_once(hint)  # a notebook may ask in a loop
+            return found
 
     def view(self, name: str) -> "pd.DataFrame":
         """Return every row of one of the views that `tracker schema` lists."""
@@ -252,8 +256,9 @@ class Tracker:
         some comparisons `against`, `step`, `baseline`, `pool` and `measure`.
         """
         with self._open() as db:
-            answer = answer_to(db, question, _request(db, question, **choice))
+            answer = answer_to(db, question, request := _request(db, question, **choice))
             found = answer.table(table).fetch(db).frame()
+            in_progress.say_left_out(db, request.filters, "compared")
             for each in answer.findings() if found.empty else ():
                 if isinstance(each, Note):  # on what was left out, and where to find it
                     say(each)

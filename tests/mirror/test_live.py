@@ -86,20 +86,24 @@ def test_a_retraining_stays_one_run_also_for_a_history_that_it_is_pushed_to(read
     ready.api.push(other := str(Path("other.db").absolute())), User(other).api.sync()
     (last,) = mirrored(mlflow, "p")
     assert (last.info.run_id, last.info.status) == (first.info.run_id, "FINISHED")
-    assert [step for step, _ in curve(mlflow, last, "mean_reward.g")] == [0, 1, 2, 3]
+    for key in "mean_reward.g", "gain.g":
+        assert [step for step, _ in curve(mlflow, last, key)] == [0, 1, 2, 3]
+    assert last.data.metrics["gain.g"] == pytest.approx(last.data.metrics["gain_final.g"])
 
 
-def test_ui_and_a_teams_server_get_points_while_the_run_goes_on(ready, mlflow, monkeypatch):
+def test_ui_and_a_teams_server_get_points_while_the_run_goes_on(local, mlflow, monkeypatch):
     def arrives(run, name):
         for step in range(2):
             run.log(step, x=step)
             wait_for(lambda: [r for r in mirrored(mlflow, name) if curve(mlflow, r, "x")[step:]])  # noqa: B023
 
-    port, own = free_port(), ready.api.record("own", mlflow="off")
-    server = ready.start("ui", "--port", str(port))
+    monkeypatch.setattr(follower, "_started", {})
+    server = local.start("ui", "--port", str(port := free_port()))  # before there is any history
     try:
-        server.stdout.readline()
-        arrives(own, "own"), own.finish()
+        assert server.stdout.readline() == f"http://127.0.0.1:{port}\n"
+        arrives(own := local.api.record("own", mlflow="off"), "own"), own.finish()
+        *_, link = (server.stdout.readline() for _ in range(3))
+        assert link.split()[1] == "own" and "/experiments/1/runs" in link
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
         team = User(str(Path("team.db").absolute()))  # a history that the ui knows nothing of
         with team.api.record("team") as run, team.api.record("team", mlflow="off"):

@@ -73,13 +73,14 @@ def test_a_run_that_is_voided_while_it_runs_stays_void(ready):
     assert ready.value("SELECT excluded FROM runs") == "void"
 
 
-def test_a_merge_during_a_run_doubles_nothing(user, new_database):
+def test_a_merge_during_a_run_doubles_nothing(user, new_database, capsys):
     other = User(new_database(set_up=True))
     with user.api.record("e", tags={"a": "1"}, note="n", mlflow="off") as run:
         run.log(0, x=1)
         wait_for(lambda: user.count("live_metrics"))
         for chosen in None, "e":
             assert not any(user.api.push(other.url, chosen).values())
+            assert "Not copied: 1 run still running." in capsys.readouterr().err
         assert not any(user.api.pull(other.url).values()) and other.count("runs") == 0
         run.log(1, x=2)
     assert user.api.push(other.url)["runs"] == 1 and not any(user.api.pull(other.url).values())
@@ -149,6 +150,22 @@ def test_resuming_a_stored_run_changes_nothing_of_it_and_takes_its_place(ready, 
         ready.api.record("e", resume=True)
 
 
+def test_a_preempted_recording_keeps_its_parameters_results_checks_and_files(user, capsys):
+    first = user.api.record("e", {"seed": 1, "betas": (0.9, 0.99)}, mlflow="off")
+    first.result(baseline=0.5, words=["a"], ok=True), first.attach(write("config.txt", "text"))
+    first.check("data_are_clean", False, leaks=3), first.finish("preempted")
+    with user.api.record("e", resume=first.id, mlflow="off") as run:
+        run.check("converged", True)
+    (row,) = user.json("compare", "results")
+    assert (row["seed"], row["baseline"], row["ok"], row["audit_ok"]) == (1, 0.5, True, False)
+    assert (row["words"], user.api.files(run.id)) == ('["a"]', {"config.txt": b"text"})
+    assert user.api.compare("results", "checks")["evidence"][0] == '{"leaks":3}'
+    assert "other values" not in capsys.readouterr().err
+    user.api.record("e", {"seed": 2, "betas": (0.9, 0.99)}, resume=run.id, mlflow="off").finish()
+    assert "with other values of seed." in capsys.readouterr().err
+    assert user.count("run_results") == 0  # they described the end of a finished run
+
+
 def test_a_recording_that_is_still_open_in_this_process_is_handed_over(ready):
     first = ready.api.record("e", mlflow="off")
     first.log(x=1)
@@ -164,6 +181,10 @@ def test_a_retrainings_rounds_arrive_one_by_one(user, spec):
         seen = user.api.sql(f"SELECT value FROM {ROUNDS} ORDER BY step")["value"].tolist()
         assert row["state"] == "running" and "2 of 4 rounds" in user("show", row["run_id"]).stdout
         assert user.api.compare("survival").empty and user.count("group_traces") == 0
+        assert "Not compared: 1 run still running." in user("compare", "survival").stderr
+        assert "live_metrics has" in user("sql", "SELECT * FROM retraining_rounds").stderr
+        assert user.count("live_metrics WHERE key IN ('gain.g', 'mass.g')") == 4
+    assert not user("sql", "SELECT * FROM retraining_rounds").stderr
     assert statuses(user) == {row["run_id"]: "finished"} and user.count("run_metric") == 0
     stored = user.api.sql("SELECT mean_reward FROM group_traces WHERE t < 2 ORDER BY t")
     assert seen == pytest.approx(stored["mean_reward"].tolist()) and user.count("annotations") == 1
@@ -181,6 +202,7 @@ def test_workers_show_their_runs_and_a_relaunch_goes_on_with_them_after_a_kill(r
     assert list(before.values()) == ["running"] * 2
     assert statuses(ready) == dict.fromkeys(before, "died")
     assert ready.api.recover() == [] and "Launch the same spec again" in ready("runs").stderr
+    assert all(run_id[:8] in ready("runs").stderr for run_id in before)
     ready.api.note(list(before), "was slow", mlflow="off")
     assert ready.launch(spec | SWEEP, workers=1).computed == 2
     assert ready.count("runs WHERE status = 'finished'") == ready.count("runs") == 2

@@ -74,9 +74,12 @@ def _in_progress(record: Record) -> str:
     """The finding of a run that is not stored yet."""
     if record.run["status"] == Status.RUNNING:
         return "running. It enters no comparison until it has finished"
-    recorded = manifest_of(record.run["kind"]).from_journal
-    advice = "`tracker recover` stores what it logged" if recorded else "Launch it again to resume"
-    return f"died: its process was killed or interrupted. {advice}"
+    if manifest_of(record.run["kind"]).from_journal:
+        return "died: its program was killed. `tracker recover` stores what it logged"
+    return (
+        "died: its launch was interrupted or killed. Launch the same spec again to finish it. A "
+        "language model goes on from its saved rounds or readings, and other runs start over"
+    )
 
 
 def how_far(live: Row) -> str:

@@ -60,7 +60,7 @@ def command(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from tracker.analysis import pictures
+    from tracker.analysis import in_progress, pictures
     from tracker.analysis.answer import ComparisonRequest, answer_to, unsupported_options
 
     for option in unsupported_options(question, given):
@@ -87,5 +87,6 @@ def command(
         out.sentence(filters.nothing(answer.about, answer.example, answer.advice))
     for each in shown if findings or not out.is_table else ():
         each.write(db, out)
+    in_progress.say_left_out(db, filters, "compared")
     if plot:
         say(f"Drew {', '.join(map(str, written))}" if written else "There is nothing to draw.")

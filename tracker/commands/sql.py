@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracker.commands import options
+from tracker.core.messages import say
 
 if TYPE_CHECKING:
     from tracker.core.output import Output
@@ -28,12 +29,16 @@ def command(query: str, param: Sequence[str], db: Database, out: Output) -> None
     A QUERY of - is read from standard input. A VALUE that reads as JSON, such as 0.5 or [1, 2],
     is taken as such, and any other as text. `tracker schema` lists the views.
     """
+    from tracker.analysis.in_progress import missing_from
     from tracker.store.readonly import stream
 
     params = {name: _typed(text) for name, text in options.pairs(param, "--param").items()}
-    with stream(db, sys.stdin.read() if query == "-" else query, params) as rows:
+    query = sys.stdin.read() if query == "-" else query
+    with stream(db, query, params) as rows:
         if not out.rows(rows) and out.is_table:
             out.sentence("No rows.")
+    if hint := missing_from(db, query):
+        say(hint)
 
 
 def _typed(text: str) -> object:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from tracker.analysis import in_progress
 from tracker.analysis.filters import Filters
 from tracker.core.address import Address, resolve_address
 from tracker.core.catalog import KINDS, kind_of
@@ -86,7 +87,9 @@ def transfer(
     with open_database(origin, ours=push) as source:
         Filters(experiments).check(source, emptied_too=True)
         with open_database(goal, not dry_run, ours=not push, may_be_absent=True) as target:
-            return _Merge(source, target, experiments, dry_run).run()
+            merged = _Merge(source, target, experiments, dry_run).run()
+        in_progress.say_left_out(source, Filters(experiments), "copied")
+        return merged
 
 
 @dataclass

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tracker.core import startup
 from tracker.core.address import Address, resolve_address
 from tracker.core.text import digest
 from tracker.mirror import client
@@ -83,4 +84,5 @@ def _follow(name: str) -> None:
 
 
 if __name__ == "__main__":
+    startup.tune_garbage_collector()
     _follow(sys.argv[1])

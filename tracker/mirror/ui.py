@@ -45,12 +45,18 @@ def serve(
     port = _free_port(port)
     client.ensure_store()
     with _server(port) as server:
-        links = _links(db, f"http://127.0.0.1:{port}", names)
+        links = _links(db, base := f"http://127.0.0.1:{port}", names)
         _wait_until_up(server, port)
         announce(links)
         say("Ctrl-C stops the server.")
+
+        def announce_new() -> None:
+            if new := [each for each in _experiments(db, None) if each not in names]:
+                announce("\n".join(["New experiments:", *_links(db, base, new).splitlines()[2:]]))
+                names.extend(new)
+
         with _following(db):
-            _keep_syncing(db, server)
+            _keep_syncing(db, server, announce_new)
 
 
 def _experiments(db: Database, name: str | None) -> list[str]:
@@ -58,15 +64,15 @@ def _experiments(db: Database, name: str | None) -> list[str]:
     query = sa.select(experiment.c.name).join(membership).where(MEMBER).group_by(experiment.c.name)
     with db.reading() as connection:
         known = connection.scalars(query.order_by(sa.func.max(membership.c.run_key).desc())).all()
-    if not known:
-        raise InputError(f"{db.name} has no runs to show yet. Start with: tracker launch")
     if name and name not in known:
         raise InputError(f"there is no experiment {name!r}. {suggest(name, known)}")
-    return list(dict.fromkeys([name or known[0], *known]))
+    return list(dict.fromkeys([name, *known] if name else known))
 
 
 def _links(db: Database, base: str, names: list[str]) -> str:
     """The link to the first experiment's runs, and then a line with the link for each."""
+    if not names:
+        return f"{base}\nThere are no runs yet."
     with client.connect(long_timeout=True) as mlflow:
         links = [
             f"{base}/{pictures.runs_page(Mirror(db, mlflow, name).experiment_id)}" for name in names
@@ -157,10 +163,13 @@ def _following(db: Database) -> Iterator[None]:
             thread.join(_SECONDS_BETWEEN_SYNCS)
 
 
-def _keep_syncing(db: Database, server: "subprocess.Popen[bytes]") -> None:
+def _keep_syncing(
+    db: Database, server: "subprocess.Popen[bytes]", each_time: Callable[[], None]
+) -> None:
     first, last_error, seen = True, "", None
     while server.poll() is None:
         try:
+            each_time()
             with db.reading() as connection:  # a launch mirrors its own runs, but draws no pictures
                 members = connection.scalar(_STORED_MEMBERS)
             behind = members != seen or sync.count_pending(db)

@@ -142,11 +142,14 @@ def notices(db: Database) -> Iterator[str]:
             f"The program of {count(n, 'recording')} has died. `tracker recover` stores what was "
             "logged."
         )
-    dead = sa.select(run.c.kind).where(IN_PROGRESS, run.c.status == Status.DIED.value, ~run.c.void)
+    dead = sa.select(*run.c["run_id", "kind"]).filter_by(status=Status.DIED.value, void=False)
     with db.reading() as connection:
-        n = sum(not manifest_of(kind).from_journal for kind in connection.scalars(dead))
-    if n:
+        rows = connection.execute(dead.where(IN_PROGRESS).order_by(run.c.run_key))
+        ids = [run_id[:8] for run_id, kind in rows if not manifest_of(kind).from_journal]
+    if ids:
+        which = "RUN" if ids[8:] else " ".join(ids)
         yield (
-            f"The launch of {count(n, 'run')} has died. Launch the same spec again to resume, or "
-            "give up with `tracker void`."
+            f"A launch that was interrupted or killed has left {count(len(ids), 'run')} "
+            f"unfinished. Launch the same spec again to finish, or give up with `tracker void "
+            f"{which}`."
         )

@@ -120,9 +120,11 @@ def test_each_round_is_logged_as_it_finishes_with_the_values_that_are_stored(
         t: {key: x for key, x in values.items() if not key.startswith("forecast.")}
         for t, values in logged.items()
     }
+    stored = """SELECT t, mass, mean_reward, (mean_reward - mean_start) / sd_start AS gain
+        FROM group_traces JOIN group_results USING (run_id, group_name)"""
     assert measured == {
-        row["t"]: {"mass.g": row["mass"], "mean_reward.g": row["mean_reward"]}
-        for row in local.rows("SELECT * FROM group_traces")
+        row["t"]: {f"{key}.g": row[key] for key in ("mass", "mean_reward", "gain")}
+        for row in local.rows(stored)
     }
 
 

@@ -14,9 +14,11 @@ _MOST_GAINS = 4
 def points(done: Round, start: Baseline, names: Sequence[str]) -> dict[str, float]:
     """A round's points of the curves that its run will have in MLflow."""
     found = {} if done.loss is None else {"loss": float(done.loss)}
-    for name, measures, level in zip(names, done.measures, start.level, strict=True):
+    for name, measures, level, sd in zip(names, done.measures, start.level, start.sd, strict=True):
         found[f"mass.{name}"] = float(measures[MASS])
-        found[f"mean_reward.{name}"] = float(measures[MEAN] + level)
+        found[f"mean_reward.{name}"] = mean = float(measures[MEAN] + level)
+        if sd:  # rounded as it is from the stored mean, since MLflow's points cannot change
+            found[f"gain.{name}"] = float((mean - level) / sd)
     if done.batch.log_p is not None:
         sound = soundness.measure(done.batch)
         found |= {name: getattr(sound, name) for name in soundness.MEASURES}

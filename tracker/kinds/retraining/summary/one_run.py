@@ -97,6 +97,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
         marks=[] if record.run["audit_ok"] else [_mark(row)],
         curves=[
             *of_groups.curves(record, retraining_trace, _CURVES),
+            *_gains(record),
             *_curves(record),
             *soundness.curves(sound),
             *bands.curves(forecasts),
@@ -176,6 +177,14 @@ def _questionnaires(connection: sa.Connection, run_id: str) -> Section:
     return Section(
         [row._asdict() for row in found], remark="`tracker compare effects` shows what moved"
     )
+
+
+def _gains(record: Record) -> Iterator[Point]:
+    """Each group's gain by round, which a constant reward does not have."""
+    groups = {row["group_name"]: row for row in record.rows["group_result"]}
+    for key, mean, t in of_groups.curves(record, retraining_trace, {"mean_reward": "gain"}):
+        if (group := groups[key.removeprefix("gain.")])["sd_start"]:
+            yield key, (mean - group["mean_start"]) / group["sd_start"], t
 
 
 def _curves(record: Record) -> Iterator[Point]:
