@@ -59,7 +59,8 @@ class Shifts:
         failed = [run["run_id"] for run in (pair.run, pair.baseline) if not run["audit_ok"]]
         marks = [*map(self._treated.blocks.audit_mark, failed)]
         mark = max(marks) if marks else None if self._treated.counts(pair.run) else "INCOHERENT"
-        head = {"heading": pair.heading, "treatment": pair.label, "baseline": pair.baseline_label}
+        label = self._treated.blocks.label(pair.run) if self._treated.blocks.pooled else pair.label
+        head = {"heading": pair.heading, "treatment": label, "baseline": pair.baseline_label}
         return self._moved([(0, pair.baseline), (1, pair.run)], head | {"audit": mark})
 
     def _of_series(self, heading: str, label: str, points: list[tuple[float, Row]]) -> Moved:

@@ -148,12 +148,13 @@ def _ranking(ranked: Ranked) -> Figure:
 def _models(every: list[Row]) -> Figure:
     """Each run's mean over all populations, whatever its audit, beside both baselines."""
     rows = style.spread(every, _MOST_MODELS)
-    picture = style.figure(1.5 + 0.32 * len(rows))
+    names = [f"{style.words(row['model'], 36)}\n{row['audit'] or ''}".strip() for row in rows]
+    lines = max(name.count("\n") + 1 for name in names)
+    picture = style.figure(1.5 + (0.12 + 0.13 * lines) * len(rows))
     axes = style.axes_of(picture)
     uniform, low, high = _columns(rows, "uniform", "ci_low", "ci_high")
     axes.hlines(range(len(rows)), uniform + low, uniform + high, style.GREEN, linewidth=1.2)
     _beside_baselines(axes, rows)
-    names = [f"{style.words(row['model'], 36)}\n{row['audit'] or ''}".strip() for row in rows]
     axes.set_yticks(range(len(rows)), names, size=8)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     picture.suptitle(_title(rows[0], "over all populations, with the 95% interval against uniform"))
