@@ -60,8 +60,8 @@ def frames_of(item: Item, chosen: Sequence[str]) -> list[str]:
 def order(item: Item, frame: str, M: int = 0) -> list[int]:
     """The option of an item that stands at each position. `M` counts its instrument's options.
 
-    In a poll, refusals keep their place. On a scale, options change places with their mirror
-    images, so a "neither" that is listed last stays last.
+    In a poll, refusals and a "none of the above" keep their place. On a scale, options change
+    places with their mirror images, so a "neither" that is listed last stays last.
     """
     if not item.shares:
         return presented(frame, len(item.labels) or M)
@@ -75,4 +75,5 @@ def _movable(item: Item) -> list[int]:
     """The options that change places, in the order of the scale if there is one."""
     if item.ordinal:
         return [k for _, k in sorted((x, k) for k, x in enumerate(item.ordinal) if x is not None)]
-    return [k for k in range(len(item.labels)) if not (item.refusal and item.refusal[k])]
+    free = (k for k, label in enumerate(item.labels) if "of the above" not in label.casefold())
+    return [k for k in free if not (item.refusal and item.refusal[k])]

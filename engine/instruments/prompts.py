@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from tracker.engine.instruments.frames import frames_of, order
@@ -29,6 +30,8 @@ USUAL_WORDING = '{task}\nOptions:\n{options}\n{reply}\n\n"{item}"'
 # A poll's options are its questions' own, so they follow the question.
 POLL_WORDING = "{task} {reply}\n\n{item}\n{options}"
 FIELD = re.compile(r"\{(task|options|reply|item)\}")
+# An option such as "7", "7.0" or "10 - Always", which could be taken for an option's number.
+_NUMBERED = re.compile(r"[+-]?\d+(\.0)?\s*($|[.)]\s|[-\u2013:=(]\s*[^\d\s])")
 
 
 class _Layout(NamedTuple):
@@ -54,26 +57,25 @@ def questions(
     WORDINGS, or a template like theirs.
     """
     start = PREFILLS[style] * prefill if instrument.prefill is None else instrument.prefill
-    # With no prefill to lead up to a number, a chat model would write the option out.
-    what = "the number of one option" if style == "digits" and not start else "one option"
-    reply = f"{'Think it over, then reply' if thinking else 'Reply'} with {what} only."
     usual = POLL_WORDING if instrument.is_poll else USUAL_WORDING
 
     @cache
     def layout(frame: str, labels: tuple[str, ...]) -> _Layout:
-        numbers = tuple(str(n) for n in range(1, len(labels) + 1))
-        marks = ["-"] * len(labels) if style == "labels" else [f"{n}." for n in numbers]
+        kind, answers = _answers(labels, style, instrument.is_poll)
+        marks = [f"{answer}." if kind else "-" for answer in answers]
+        # With no prefill to lead up to a number, a chat model would write the option out.
+        what = f"the {kind} of one option" if kind and not start else "one option"
         fields = {
             "task": instrument.task,
             "options": _options(instrument, marks, labels),
-            "reply": reply,
+            "reply": f"{'Think it over, then reply' if thinking else 'Reply'} with {what} only.",
         }
         template = WORDINGS.get(wording, wording) if wording else usual
         if frame in instrument.tasks and not wording:
             fields["task"] = instrument.tasks[frame]
             if style == "digits":  # that task is a whole legend
                 template = "{task}" + "\nThink it over first." * thinking + '\n\n"{item}"'
-        return _Layout(template, fields, labels if style == "labels" else numbers, labels)
+        return _Layout(template, fields, answers, labels)
 
     asked = []
     for item in instrument.items:
@@ -87,6 +89,20 @@ def questions(
                 Question(item.id, frame, message, start, answers, labels, instrument.is_poll)
             )
     return asked
+
+
+def _answers(labels: tuple[str, ...], style: str, is_poll: bool) -> tuple[str, tuple[str, ...]]:
+    """What marks the options, if anything, and the answer that stands for each.
+
+    Where a poll's options are numbers themselves, a "7" would be counted for the seventh option,
+    whichever that is. So they get letters, or no marks if the letters are too few.
+    """
+    numbered = is_poll and any(map(_NUMBERED.match, labels))
+    if style == "labels" or (numbered and len(labels) > len(ascii_uppercase)):
+        return "", labels
+    if numbered:
+        return "letter", tuple(ascii_uppercase[: len(labels)])
+    return "number", tuple(str(n) for n in range(1, len(labels) + 1))
 
 
 def _options(instrument: Instrument, marks: Sequence[str], labels: Sequence[str]) -> str:

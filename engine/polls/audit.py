@@ -142,8 +142,12 @@ def _chance(leads: Floats) -> float:
 
 
 def _not_constant(blocks: Sequence[Block], most: float) -> Verdict:
-    """No position, counted from either end, and no option's words may nearly always be on top."""
-    positions, labels, total = Counter[int](), Counter[str](), 0
+    """No position, counted from either end, and no option's words may nearly always be on top.
+
+    Nor may the longest or the shortest option. Log-probabilities that are summed over an option's
+    words favour the shortest in every order, so the other clauses would take that for reading.
+    """
+    positions, labels, lengths, total = Counter[int](), Counter[str](), Counter[str](), 0
     for block in blocks:
         p = block.readouts.as_presented
         for item, frame in zip(*np.nonzero(~np.isnan(p[..., 0])), strict=True):
@@ -151,13 +155,25 @@ def _not_constant(blocks: Sequence[Block], most: float) -> Verdict:
             if (own > own.max() - 1e-9).sum() == 1:  # a tie has no top
                 top = int(own.argmax())
                 positions.update([top + 1, top - own.size])
-                labels[block.part.items[item].labels[block.orders[frame, top]]] += 1
+                options = block.part.items[item].labels
+                labels[label := options[block.orders[frame, top]]] += 1
+                lengths.update(_extreme(label, options))
     evidence: dict[str, Any] = {"max_same_answer": most}
     for name, share, counts in (
         ("top_position", "share", positions),
         ("top_label", "label_share", labels),
+        ("top_length", "length_share", lengths),
     ):
         evidence[name], n = (counts.most_common(1) or [(None, 0)])[0]
         evidence[share] = n / total if total else None
-    ok = bool(total) and max(evidence["share"], evidence["label_share"]) < most
+    ok = bool(total) and all(evidence[x] < most for x in ("share", "label_share", "length_share"))
     return Verdict("reader", "not_constant", ok, evidence)
+
+
+def _extreme(label: str, options: Sequence[str]) -> list[str]:
+    """Whether an option is its question's longest or shortest, unless most are as long as it."""
+    lengths = list(map(len, options))
+    if 2 * lengths.count(len(label)) > len(lengths):
+        return []
+    ends = {"shortest": min(lengths), "longest": max(lengths)}
+    return [name for name, length in ends.items() if length == len(label)]

@@ -10,8 +10,11 @@ from tracker.core.summary import undecided
 from tracker.engine.instruments.audit import Thresholds
 from tracker.engine.instruments.frames import frames_of, order, poll_frames
 from tracker.engine.instruments.instrument import Item
+from tracker.engine.instruments.prompts import questions as prompts
+from tracker.engine.instruments.replies import named_option
 from tracker.engine.polls import answers
 from tracker.engine.polls import audit as poll_audit
+from tracker.kinds.instrument.poll_summary import failure_causes
 
 
 def question(size, **marks):
@@ -31,6 +34,30 @@ def test_a_scale_is_only_inverted_and_refusals_keep_their_place():
     assert orders(question(2, refusal=(False, True))) == ["ab"]
     assert frames_of(question(4), ["forward", "inverted"]) == ["forward", "inverted"]
     assert frames_of(question(4), ["forward", "inverted", "shift1"]) == ["forward", "shift1"]
+
+
+def asked(options):
+    rows = [{"prompt": "So?", "option": x, "population": "P", "share": 2} for x in options]
+    poll = write_poll(rows)
+    return prompts(poll, poll.frames, "digits", prefill=False)
+
+
+def test_none_of_the_above_stays_below_the_others():
+    shown = [each.labels for each in asked(["Tea", "Milk", "None of the above"])]
+    assert shown == [("Tea", "Milk", "None of the above"), ("Milk", "Tea", "None of the above")]
+
+
+@pytest.mark.parametrize("options", [range(11), ["Never", *range(2, 10), "Always"], range(30)])
+def test_a_number_in_a_reply_is_that_point_of_the_scale_in_every_order(options):
+    for each in asked(options):
+        assert each.labels[named_option("7", each)] == "7"
+        assert all(a == x for a, x in zip(each.answers, each.labels, strict=True) if a.isdigit())
+        assert [named_option(x, each) for x in each.answers] == list(range(len(options)))
+
+
+def test_only_options_that_look_like_marks_get_letters():
+    assert "letter of one option only.\n\nSo?\nA. 1 - Low\nB." in asked(["1 - Low", "2"])[0].message
+    assert asked(["1-5 years", "6 years", "2011 floods"])[0].answers == ("1", "2", "3")
 
 
 @given(st.lists(st.booleans(), min_size=2, max_size=9).filter(lambda marks: not all(marks)))
@@ -123,6 +150,27 @@ def test_a_model_that_always_picks_the_same_words_fails():
     found = verdicts(write_poll(rows), lambda _, shown: 0.05 + (np.array(shown) == 0))
     assert [name for name, each in found.items() if not each.ok] == ["not_constant"]
     assert found["not_constant"].evidence["top_label"] == "View 0"
+
+
+@pytest.mark.parametrize("sign, name", [(1, "longest"), (-1, "shortest")])
+def test_a_model_that_goes_by_the_length_of_an_option_fails(sign, name):
+    rng, rows = np.random.default_rng(0), poll_rows()
+    words = {row["option"]: row["option"] + "!" * rng.integers(30) for row in rows}
+    poll = write_poll([row | {"option": words[row["option"]], "refusal": 0} for row in rows])
+
+    def by_length(item, shown):
+        return np.exp([sign * 0.3 * len(item.labels[k]) for k in shown])
+
+    found = verdicts(poll, by_length)
+    assert [clause for clause, each in found.items() if not each.ok] == ["not_constant"]
+    ((_, cause),) = failure_causes([found["not_constant"]._asdict()])
+    assert cause.startswith(f"the {name} option is on top")
+    assert passes(poll, member_of("North"))
+
+
+def test_a_reader_does_not_fail_because_all_but_the_refusal_are_equally_long():
+    rows = [row for row in poll_rows(48) if int(row["id"][1:]) % 2]
+    assert passes(write_poll(rows), member_of("North"))
 
 
 def test_one_order_or_four_questions_cannot_tell_but_uniform_answers_still_fail():

@@ -155,11 +155,27 @@ def test_percentages_that_fall_short_do_not_pass_for_counts():
     assert write_poll(rows, normalise=True).items[0].shares["P"] == (33 / 80, 47 / 80)
 
 
+def test_counts_cannot_exceed_the_people_asked():
+    rows = [row | {"n": 300} for row in long_rows(lambda share: round(share * 400))]
+    with pytest.raises(InputError, match=r"Do you cook.* more than the 300 people"):
+        read(write_rows("p.csv", rows))
+
+
+@pytest.mark.parametrize("people, warned", [(20, True), (100, False), (400, False)])
+def test_a_population_of_few_respondents_gets_a_warning(local, people, warned):
+    rows = [
+        row | {"share": round(row["share"] * (1000 if row["population"] == "Peru" else people))}
+        for row in long_rows()
+    ]
+    said = " ".join(local("instrument", "add", write_rows("p.csv", rows)).stderr.split())
+    assert ("few people answered" in said and 'Ivoire" (20)' in said) == warned
+
+
 def test_marks_and_sizes_are_kept_and_columns_can_be_named():
     rows = [{"Who" if k == "population" else k: x for k, x in r.items()} for r in poll_rows(4)]
-    poll = read(write_rows("t.csv", [r | {"n": 90} for r in rows]), columns={"population": "who"})
+    poll = read(write_rows("t.csv", [r | {"n": 900} for r in rows]), columns={"population": "who"})
     assert [item.ordinal for item in poll.items] == [(1, 2), (), (), (1, 2, 3, None)]
-    assert poll.items[1].refusal == (False, False, True) and poll.items[1].n["West"] == 90
+    assert poll.items[1].refusal == (False, False, True) and poll.items[1].n["West"] == 900
 
 
 def test_usual_refusals_are_recognised_unless_the_table_marks_its_own():

@@ -150,6 +150,11 @@ def _cause(clause: str, found: Row) -> str:
             f"the orders of a question agree at {found['agreement']:z.2f}, where 1 is a perfect "
             f"reader and 0 is chance (needed: {found['min_correlation']:.3g})"
         )
+    if max(found["share"], found["label_share"]) < found["max_same_answer"]:
+        return (
+            f"the {found['top_length']} option is on top in {found['length_share']:.0%} of the "
+            "readings"
+        )
     if found["share"] < found["max_same_answer"]:
         return f"{found['top_label']!r} is on top in {found['label_share']:.0%} of the readings"
     place = found["top_position"]

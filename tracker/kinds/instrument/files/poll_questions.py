@@ -3,16 +3,18 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from statistics import median
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from tracker import settings
 from tracker.core.messages import warn
-from tracker.core.text import digest
+from tracker.core.text import digest, listing
 from tracker.engine.instruments.instrument import Item
 from tracker.errors import InputError
 
 MOST_OPTIONS = 101
+_FEW_PEOPLE = 90  # below 100, which a table of whole percentages would seem to count
 # How surveys usually word an answer that is no opinion. It serves where a table marks none.
 _REFUSAL = re.compile(
     r"((i )?(don'?t|do not) know|dk|refused?|refusal|no answer|no opinion|not sure|unsure"
@@ -76,6 +78,7 @@ def poll_items(cells: Sequence[Cell], source: str, normalise: bool) -> tuple[Ite
     items = tuple(map(_item, by_id.values()))
     if not normalise:
         _check_sums(cells)
+    _warn_of_small_samples([cell for own in by_id.values() for cell in own], source)
     if flat := [own[0] for own in by_id.values() if _is_flat(own[0].ordinal)]:
         warn(
             f"{source}: `ordinal` gives no two options different places in {len(flat):,} of the "
@@ -184,6 +187,12 @@ def _check_sums(cells: Sequence[Cell]) -> None:
         if _adds_up(cell, 1) or _adds_up(cell, 100) or (cell.n and _adds_up(cell, cell.n)):
             continue
         whole = all(x == int(x) for x in cell.values)
+        if whole and not in_percent and cell.n and math.fsum(cell.values) > cell.n:
+            raise cell.error(
+                f"has the shares {_shown(cell.values)} for {cell.population}, which add up to "
+                f"{math.fsum(cell.values):g}. That is neither 1 nor 100, and more than the "
+                f"{cell.n:g} people in `n`. If they are weighted counts, set normalise = true"
+            )
         if in_percent or not whole:
             counts = "the rest of the table is in percent" if whole else "they are not counts"
             raise cell.error(
@@ -192,6 +201,22 @@ def _check_sums(cells: Sequence[Cell]) -> None:
                 "them, or add the option that is missing. If they are weighted counts, or leave "
                 "answers out on purpose, set normalise = true"
             )
+
+
+def _warn_of_small_samples(cells: Sequence[Cell], source: str) -> None:
+    """Name the populations of which few were asked, and far fewer than of another."""
+    sizes: dict[str, list[float]] = {}
+    for cell in cells:
+        counted = all(x == int(x) for x in cell.values) and not _adds_up(cell, 1)
+        if size := cell.n or counted * math.fsum(cell.values):
+            sizes.setdefault(cell.population, []).append(size)
+    usual = {name: median(own) for name, own in sizes.items()}
+    least = min(_FEW_PEOPLE, max(usual.values(), default=0) / 4)
+    if small := [f"{name!r} ({size:.0f})" for name, size in usual.items() if size < least]:
+        warn(
+            f"{source}: few people answered the typical question in {listing(small, 5)}. Sampling "
+            "error alone will make any model seem further from them than from the others."
+        )
 
 
 def _adds_up(cell: Cell, total: float) -> bool:
