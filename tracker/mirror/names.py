@@ -99,7 +99,7 @@ class _OfOneKind:
         terms = self.terms[run_id]
         head = self._heads[terms[""]]
         if len(self.terms) == 1:
-            return ShortName(_start_of([head, *list(terms.values())[1:]]))
+            return ShortName("", _start_of([head, *list(terms.values())[1:]]))
         words = [self._joined(terms, self._keys), *[f"#{run_id[:6]}"] * (run_id in self._alike)]
         varied = [key for key in self._keys if key not in ("", "seed", *self._groups)]
         if self._treatments and not self._treatments & terms.keys():

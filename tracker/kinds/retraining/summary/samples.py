@@ -94,7 +94,7 @@ class Samples:
     def _scored(self, connection: sa.Connection, t: int, samples: Collection[int]) -> list[Row]:
         """Some rows of `retraining_sample`, each with its `rewards` in the groups' order."""
 
-        def chosen(table: sa.Table) -> "sa.Select[Any]":
+        def chosen(table: sa.Table) -> sa.Select[Any]:
             query = table.select().filter_by(run_key=self._key, t=t)
             return query.where(table.c.sample.in_(samples))
 
