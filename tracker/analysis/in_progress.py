@@ -19,7 +19,8 @@ _STATES = {Status.RUNNING: "still running", Status.DIED: "that died"}
 def _described(db: Database, filters: Filters) -> str:
     """The chosen runs in progress, as in "2 runs still running and 1 run that died", or ""."""
     own = filters.clause("status IN ('running', 'died') AND NOT void")
-    found = dict(fetch(db, f"SELECT status, count(*) FROM runs {own} GROUP BY 1").rows)
+    rows = fetch(db, f"SELECT status, count(*) FROM runs {own} GROUP BY 1").rows
+    found = {row[0]: row[1] for row in rows}
     return listing([f"{count(found[s], 'run')} {how}" for s, how in _STATES.items() if s in found])
 
 

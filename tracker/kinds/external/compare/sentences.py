@@ -79,7 +79,7 @@ def of_seeds(settings: Sequence[Setting], averages: Sequence[Average]) -> Iterat
     if diverged := [f"{seed} ({listing(names, 3)})" for seed, names in lost.items()]:
         yield f"Left out of a mean, where the value is NaN or infinite: {_some(diverged)}."
     if failed := [f"seed {seed} of {own.label}" for own in settings for seed in sorted(own.failed)]:
-        yield f"Left out of the means, since it ended in an error: {_some(failed)}."
+        yield f"Left out of the means, since it died or ended in an error: {_some(failed)}."
     if repeated := [
         f"seed {seed} of {own.label} ({len(older) + 1:,} runs)"
         for own in settings
