@@ -34,8 +34,11 @@ def over_seeds(values: Floats) -> Mean:
         return Mean(mean, sd, mean - half, mean + half)
 
 
-def share_interval(hits: int, n: int) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval for a chance, from `hits` of `n` seeds."""
+def share_interval(hits: float, n: float) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for a chance, from `hits` of `n` trials.
+
+    Wilson's interval would cover only 84% near 0 and 1.
+    """
     from scipy.special import betaincinv
 
     low = float(betaincinv(hits, n - hits + 1, ALPHA / 2)) if hits else 0.0

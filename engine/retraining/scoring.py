@@ -6,11 +6,10 @@ The rounds and groups of one run rise and fall together, so each run gives one o
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
 from tracker.engine.numerics import Floats
-
-_TAIL = 0.025
+from tracker.engine.seeds import ALPHA, share_interval
 
 
 class Estimate(NamedTuple):
@@ -32,9 +31,7 @@ def coverage(shares: Floats) -> Estimate:
         return Estimate(p)
     scatter = np.square(shares - p).sum() / (p * (1 - p)) if 0 < p < 1 else runs - 1
     n = runs * max((runs + 1) / (scatter + 2), 1.0)
-    low = betaincinv(n * p, n * (1 - p) + 1, _TAIL) if p > 0 else 0.0
-    high = betaincinv(n * p + 1, n * (1 - p), 1 - _TAIL) if p < 1 else 1.0
-    return Estimate(p, float(low), float(high))
+    return Estimate(p, *share_interval(n * p, n))
 
 
 def ratio(errors: Floats, baseline: Floats) -> Estimate:
@@ -45,5 +42,5 @@ def ratio(errors: Floats, baseline: Floats) -> Estimate:
     if errors.size < 2 or not value:
         return Estimate(value)
     noise = (errors / errors.mean() - baseline / baseline.mean()).std(ddof=1) / errors.size**0.5
-    factor = float(np.exp(stdtrit(errors.size - 1, 1 - _TAIL) * noise))
+    factor = float(np.exp(stdtrit(errors.size - 1, 1 - ALPHA / 2) * noise))
     return Estimate(value, value / factor, value * factor)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from matplotlib import rc_context, rcParams
 from matplotlib.figure import Figure
 
-from tracker.core.text import listing, printable
+from tracker.core.text import count, listing, printable
 
 T = TypeVar("T")
 Pictures = Iterator[tuple[str, Figure]]
@@ -173,6 +173,11 @@ def _lowest_legend(picture: Figure, handles: list[Any], labels: list[str]) -> No
     layouts = product([[*map(unwrapped, labels)], labels], range(1, 6))
     texts, columns = min(layouts, key=lambda layout: size(*layout))
     picture.legend(handles, texts, loc="outside lower center", ncols=columns)
+
+
+def counted(n: int, noun: str) -> str:
+    """An omission for `left_out`, such as "2 more runs". It is empty if there are none."""
+    return count(n, noun) if n > 0 else ""
 
 
 def left_out(picture: Figure, *omissions: str) -> Figure:

@@ -112,6 +112,15 @@ def cell(value: Any, column: str = "") -> str:
     return printable(text[:8] if column.endswith("run_id") and len(text) == 32 else text)
 
 
+def interval_cell(
+    value: float | None, low: float | None, high: float | None, form: str = "z.2f"
+) -> str | None:
+    """A value with its interval, if it has one, as in "0.12 [0.03, 0.20]"."""
+    if value is None:
+        return None
+    return f"{value:{form}}" + ("" if low is None else f" [{low:{form}}, {high:{form}}]")
+
+
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 

@@ -9,7 +9,7 @@ from scipy.stats import binom, binomtest
 from tests.execution.test_cluster import dask
 from tests.support.servers import free_port
 from tests.support.user import DATA, PLATEAU, User, write, write_table
-from tracker.kinds.retraining.compare.survival import interval
+from tracker.engine.seeds import share_interval
 from tracker.kinds.retraining.summary.findings import mass_bound
 
 CASES = json.loads((DATA / "groups.json").read_text())["survival"]
@@ -52,7 +52,7 @@ def test_the_reference_chances_of_keeping_both_groups(local, case):
 @pytest.mark.parametrize("n", [1, 3, 5, 20, 200])
 def test_the_chance_of_survival_and_an_unsampled_mass_are_covered(n):
     kept, chances = np.arange(n + 1), np.linspace(0.001, 0.999, 500)[:, None]
-    low, high = np.array([interval(each, n) for each in kept]).T
+    low, high = np.array([share_interval(each, n) for each in kept]).T
     assert (low[n // 2], high[n // 2]) == pytest.approx(tuple(binomtest(n // 2, n).proportion_ci()))
     covered = binom.pmf(kept, n, chances) * ((low <= chances) & (chances <= high))
     assert covered.sum(axis=1).min() >= 0.95

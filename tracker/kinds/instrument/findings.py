@@ -1,6 +1,6 @@
 """What an instrument run found, in plain words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tracker.core.rows import Row
 from tracker.core.summary import undecided
@@ -43,19 +43,21 @@ def audit_mark(failures: Sequence[Row]) -> str:
     return "AUDIT CANNOT TELL" if all(map(undecided, failures)) else "AUDIT FAILED"
 
 
-def failure_causes(verdicts: Sequence[Row]) -> Iterator[tuple[str, str]]:
-    """Each clause of the reader's audit that fails, with its numbers in words."""
-    for verdict in verdicts:
-        if why := undecided(verdict):
-            yield verdict["clause"], f"cannot tell, since {why}"
-        elif not verdict["ok"]:
-            yield verdict["clause"], _cause(verdict["clause"], verdict["evidence"])
-
-
 def _cause(clause: str, found: Row) -> str:
     if found.get("share", 0) is None:
         return "every reading collapsed"
     return _CAUSES[clause](found)
+
+
+def failure_causes(
+    verdicts: Sequence[Row], cause: Callable[[str, Row], str] = _cause
+) -> Iterator[tuple[str, str]]:
+    """Each clause of the reader's audit that fails, with its numbers in the words of `cause`."""
+    for verdict in verdicts:
+        if why := undecided(verdict):
+            yield verdict["clause"], f"cannot tell, since {why}"
+        elif not verdict["ok"]:
+            yield verdict["clause"], cause(verdict["clause"], verdict["evidence"])
 
 
 def _answer_mass(found: Row) -> str:

@@ -115,16 +115,8 @@ def _against_the_baselines(means: Row, populations: int) -> Iterator[str]:
         )
 
 
-def failure_causes(verdicts: Sequence[Row]) -> Iterator[tuple[str, str]]:
-    """Each clause of a poll's audit that fails, with its numbers in words."""
-    for verdict in verdicts:
-        if why := undecided(verdict):
-            yield verdict["clause"], f"cannot tell, since {why}"
-        elif not verdict["ok"]:
-            yield verdict["clause"], _cause(verdict["clause"], verdict["evidence"])
-
-
-def _cause(clause: str, found: Row) -> str:
+def cause(clause: str, found: Row) -> str:
+    """Why a clause of a poll's audit fails, from its evidence."""
     if "reason" in found or found.get("share", 0) is None:
         return "every reading collapsed"
     if "largest_pmass" in found:

@@ -73,7 +73,7 @@ def summarize(connection: sa.Connection, record: Record) -> Summary:
     with_audit(summary, verdicts, thresholds=poll_summary.THRESHOLDS if scores else _THRESHOLDS)
     if scores:
         poll_summary.add_scores(summary, scores, failures)
-        summary.failures |= poll_summary.failure_causes(summary.sections["audit"].rows)
+        summary.failures |= failure_causes(summary.sections["audit"].rows, poll_summary.cause)
     elif not outdated:  # an earlier audit kept other evidence
         summary.failures |= failure_causes(summary.sections["audit"].rows)
     if row["coefficient"]:

@@ -11,7 +11,7 @@ from typing import Any
 from tracker.analysis.answer import Answer, ComparisonRequest, UnmatchedOptionError, query_rows
 from tracker.analysis.audience import Note, is_on_a_page
 from tracker.core.rows import Row
-from tracker.core.text import count, suggest
+from tracker.core.text import count, interval_cell, suggest
 from tracker.engine.instruments.readings import NO_PERSONA
 from tracker.errors import InputError
 from tracker.kinds.instrument.compare.labels import is_treated, labels
@@ -176,9 +176,7 @@ def with_interval(
     value: float | None, low: float | None, high: float | None, sign: str = ""
 ) -> str:
     """A score with its 95% interval, as text for a table."""
-    if value is None:
-        return "collapsed"
-    return f"{value:{sign}.2f}" + ("" if low is None else f" [{low:{sign}.2f}, {high:{sign}.2f}]")
+    return interval_cell(value, low, high, f"{sign}z.2f") or "collapsed"
 
 
 def further_blocks(n: int, most: int) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracker.analysis.answer import query_rows
 from tracker.core.rows import Row
-from tracker.core.text import suggest
+from tracker.core.text import interval_cell, suggest
 from tracker.engine.numerics import Floats
 from tracker.engine.polls.answers import poll_of
 from tracker.engine.polls.measures import MEASURES, Measure
@@ -84,6 +84,4 @@ def score(value: float | None, sign: str = "") -> str | None:
 
 def difference(row: Row, name: str) -> str | None:
     """A row's value of this name with its 95% interval, if it has one, for people."""
-    if row["ci_low"] is None:
-        return score(row[name], "+")
-    return f"{row[name]:+z.3f} [{row['ci_low']:+z.3f}, {row['ci_high']:+z.3f}]"
+    return interval_cell(row[name], row["ci_low"], row["ci_high"], "+z.3f")

@@ -139,7 +139,7 @@ def _along(treated: Treated, every: list[Line], axis: str, title: str) -> Figure
     )
     style.legend(picture, panels[0], 3)
     more = len(treated.profiles[lines[0][1][0][1]["run_id"]]) - len(names)
-    return style.left_out(picture, count(more, "more dimension") * bool(more))
+    return style.left_out(picture, style.counted(more, "more dimension"))
 
 
 def _scores(treated: Treated, points: list[tuple[float, Row]], name: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tracker.analysis import style
+from tracker.analysis.arrays import columns
 from tracker.core.rows import Row
 from tracker.core.text import count
 from tracker.kinds.instrument.compare.opinions import OpinionsAnswer
@@ -80,7 +81,7 @@ def _intervals(
     axes: Any, rows: list[Row], is_cut: bool, verdicts: Sequence[str], meaning: str
 ) -> None:
     """Relative values with their intervals. Those with one of these verdicts are filled."""
-    value, low, high = _columns(rows, "relative", "ci_low", "ci_high")
+    value, low, high = columns(rows, "relative", "ci_low", "ci_high")
     place, clear = np.arange(len(rows)), np.array([row["verdict"] in verdicts for row in rows])
     axes.hlines(place, low, high, style.BLUE, linewidth=1.2)
     for own, face, label in (clear, style.BLUE, meaning), (~clear, "white", "no verdict"):
@@ -90,10 +91,6 @@ def _intervals(
     axes.axvline(0, color=style.GREY, linewidth=0.7, zorder=0)
     if is_cut:
         axes.axhline(_room()[0] - 0.5, color=style.GREY, linestyle=":", linewidth=0.7)
-
-
-def _columns(rows: Sequence[Row], *names: str) -> Any:
-    return np.array([[row[name] for name in names] for row in rows], float).T
 
 
 def _name_rows(axes: Any, rows: list[Row]) -> None:
@@ -109,7 +106,7 @@ def _beside_baselines(axes: Any, rows: Sequence[Row]) -> None:
         "similarity": ("the model", "s", style.GREEN),
     }
     for name, (label, marker, colour) in looks.items():
-        (values,) = _columns(rows, name)
+        (values,) = columns(rows, name)
         axes.plot(values, range(len(rows)), marker, color=colour, markersize=5, label=label)
     axes.set_xlabel(rows[0]["measure"])
 
@@ -128,7 +125,7 @@ def _ranking(ranked: Ranked) -> Figure:
         _beside_baselines(right, rows)
         right.set_xlabel(rows[0]["measure"].replace(" (", "\n("))
     _intervals(left, rows, bool(hidden), ("closest", "closer", "further"), "differs")
-    (shuffled,) = _columns(rows, "shuffled")
+    (shuffled,) = columns(rows, "shuffled")
     left.plot(shuffled, range(len(rows)), "+", color=style.GREY, label="shuffled answers")
     _name_rows(left, rows)
     model = ranked.model
@@ -152,7 +149,7 @@ def _models(every: list[Row]) -> Figure:
     lines = max(name.count("\n") + 1 for name in names)
     picture = style.figure(1.5 + (0.12 + 0.13 * lines) * len(rows))
     axes = style.axes_of(picture)
-    uniform, low, high = _columns(rows, "uniform", "ci_low", "ci_high")
+    uniform, low, high = columns(rows, "uniform", "ci_low", "ci_high")
     axes.hlines(range(len(rows)), uniform + low, uniform + high, style.GREEN, linewidth=1.2)
     _beside_baselines(axes, rows)
     axes.set_yticks(range(len(rows)), names, size=8)
@@ -160,7 +157,7 @@ def _models(every: list[Row]) -> Figure:
     picture.suptitle(_title(rows[0], "over all populations, with the 95% interval against uniform"))
     style.legend(picture, axes, 3)
     hidden = len(every) - len(rows)
-    return style.left_out(picture, count(hidden, "more run") * (hidden > 0))
+    return style.left_out(picture, style.counted(hidden, "more run"))
 
 
 def _drift(answer: OpinionsAnswer, series: Moved) -> Figure:

@@ -68,7 +68,7 @@ def population_map(
     style.left_out(
         picture,
         f"{count(failed, 'run')} whose audit failed" * (failed > 0),
-        count(hidden, "more run") * (hidden > 0),
+        style.counted(hidden, "more run"),
         f"{count(unmapped, 'population')} with too few shared questions" * (unmapped > 0),
     )
     style.legend(picture, axes, 1)

@@ -11,6 +11,7 @@ from tracker.core.text import count, listing
 from tracker.engine.retraining import scoring
 from tracker.kinds.retraining.compare.seeds import chosen
 from tracker.kinds.retraining.summary.bands import when
+from tracker.kinds.retraining.summary.gain_findings import cell
 
 ALL = "all settings"
 _BASELINES = {
@@ -95,21 +96,16 @@ def heading(row: Row) -> str:
 
 
 def display(row: Row) -> Row:
-    def with_interval(name: str) -> str | None:
-        value, low, high = (row[name + end] for end in ("", "_low", "_high"))
-        interval = "" if low is None else f" [{low:.2f}, {high:.2f}]"
-        return None if value is None else f"{value:.2f}{interval}"
-
     return {
         "setting": row["name"],
         "runs": row["runs"],
-        "coverage": with_interval("coverage"),
+        "coverage": cell(row, "coverage"),
         "width": round(row["width"], 2),
         "error": round(row["error"], 3),
         "no change": round(row["error_no_change"], 3),
         "ideal": round(row["error_ideal"], 3),
         "ideal from 0": round(row["error_ideal_from_start"], 3) if row["made_at"] else None,
-        "error ratio": with_interval("error_ratio"),
+        "error ratio": cell(row, "error_ratio"),
     }
 
 

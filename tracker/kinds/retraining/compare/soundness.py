@@ -8,7 +8,7 @@ from itertools import groupby
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
 from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row
-from tracker.core.text import count
+from tracker.core.text import count, interval_cell
 from tracker.engine.retraining.soundness import CLAUSE, MEASURES
 from tracker.kinds.retraining.compare.seeds import chosen, distinguishing_names, without_seed
 from tracker.store.database import Database
@@ -144,9 +144,7 @@ def _finding(label: str, rows: list[Row]) -> str:
 
 def _shown(row: Row) -> Row:
     def cell(name: str, form: str) -> str | None:
-        if row[name] is None:
-            return None
-        span = f" [{row[f'{name}_least']:{form}}, {row[f'{name}_greatest']:{form}}]"
-        return f"{row[name]:{form}}{span * (row['seeds'] > 1)}"
+        least = row[f"{name}_least"] if row["seeds"] > 1 else None
+        return interval_cell(row[name], least, row[f"{name}_greatest"], form)
 
     return {"round": row["t"]} | {own: cell(name, form) for name, (own, form, _) in COLUMNS.items()}

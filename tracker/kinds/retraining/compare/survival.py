@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from scipy.special import betaincinv
-
 from tracker.analysis.answer import Answer, AnswerTable, ComparisonRequest, query_rows
 from tracker.analysis.audience import Note, advice
 from tracker.core.rows import Row, Rows
 from tracker.core.text import cell, count, listing
+from tracker.engine.seeds import share_interval
 from tracker.kinds.landscape.compare import break_even
 from tracker.kinds.landscape.compare.families import (
     Family,
@@ -83,15 +82,9 @@ def _unfinished(request: ComparisonRequest) -> str:
     return f"SELECT count(*) AS n FROM run_details d {where}"
 
 
-def interval(kept: int, seeds: int) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval for a chance. Wilson's covers only 84% near 0 and 1."""
-    low = float(betaincinv(kept, seeds - kept + 1, 0.025)) if kept else 0.0
-    return low, float(betaincinv(kept + 1, seeds - kept, 0.975)) if kept < seeds else 1.0
-
-
 def _with_chances(rows: Rows) -> Rows:
     def more(kept: int, seeds: int) -> list[float | None]:
-        return [kept / seeds, *interval(kept, seeds)] if seeds else [None] * 3
+        return [kept / seeds, *share_interval(kept, seeds)] if seeds else [None] * 3
 
     found = [[*row.values(), *more(row["n_kept"], row["seeds"])] for row in rows.dicts()]
     return Rows([*rows.columns, "chance_kept", "ci_low", "ci_high"], found)

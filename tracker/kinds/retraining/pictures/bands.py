@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracker.analysis import style
+from tracker.analysis.arrays import columns
 from tracker.core.rows import Row
-from tracker.core.text import count
 from tracker.kinds.retraining.compare.forecast import Forecasts
-from tracker.kinds.retraining.pictures.columns import columns
 
 _MOST_PANELS, _MOST_GROUPS = 3, 4
 _LABELS = {"mass": "mass", "gain": "gain, in SD"}
@@ -46,8 +45,8 @@ def draw(answer: Forecasts) -> style.Pictures:
     if "measured" in shown[0] and every[1:]:
         title += ", from the largest miss to the smallest" if shown[1:] else ": the worst miss"
     picture.suptitle(title)
-    rest = {"other run": len(every) - len(shown), "other group": len(names[_MOST_GROUPS:])}
-    style.left_out(picture, *(count(n, what) for what, n in rest.items() if n))
+    runs = style.counted(len(every) - len(shown), "other run")
+    style.left_out(picture, runs, style.counted(len(names) - _MOST_GROUPS, "other group"))
     style.legend(picture, grid[0, 0], 5)
     yield "bands", picture
 

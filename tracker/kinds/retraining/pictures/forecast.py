@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
+from tracker.analysis.arrays import columns
 from tracker.core.text import count
 from tracker.kinds.retraining.compare.forecast import Forecasts
 from tracker.kinds.retraining.compare.ideal_line import SettingRounds, by_miss
 from tracker.kinds.retraining.compare.seeds import distinguishing_names
 from tracker.kinds.retraining.pictures import bands
-from tracker.kinds.retraining.pictures.columns import columns
 
 _MOST_PANELS, _MOST_GROUPS, _FEW_SEEDS = 4, 8, 10
 _VARIETY = {

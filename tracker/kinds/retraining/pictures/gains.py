@@ -3,9 +3,8 @@
 import numpy as np
 
 from tracker.analysis import style
-from tracker.core.text import count
+from tracker.analysis.arrays import columns
 from tracker.kinds.retraining.compare.gains import TrainingGains
-from tracker.kinds.retraining.pictures.columns import columns
 
 _MOST_PANELS, _MOST_GROUPS = 3, 8
 
@@ -51,5 +50,5 @@ def draw(answer: TrainingGains) -> style.Pictures:
     style.legend(picture, list(lines.values()), 4)
     runs = len(answer.runs()) - len(shown)
     groups = len({row["group_name"] for rows in shown for row in rows} - {*names})
-    omitted = [count(n, noun) for n, noun in [(runs, "other run"), (groups, "group")] if n]
+    omitted = style.counted(runs, "other run"), style.counted(groups, "group")
     yield "gains", style.left_out(picture, *omitted)

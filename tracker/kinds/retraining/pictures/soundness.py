@@ -3,10 +3,9 @@
 from typing import Any
 
 from tracker.analysis import style
-from tracker.core.text import count
+from tracker.analysis.arrays import columns
 from tracker.kinds.retraining.compare.seeds import distinguishing_names
 from tracker.kinds.retraining.compare.soundness import COLUMNS, SoundnessAnswer
-from tracker.kinds.retraining.pictures.columns import columns
 
 _MOST_SETTINGS, _MOST_IF_SMALL = 6, 3
 _FEW = 0.1  # a share's axis reaches at least this, so that noise about 0 looks like noise
@@ -42,4 +41,4 @@ def draw(answer: SoundnessAnswer) -> style.Pictures:
     picture.suptitle(f"Soundness{f' of {model}' * bool(model)}{ranges}")
     style.legend(picture, panels[0], 3)
     others = len(every) - len(shown)
-    yield "soundness", style.left_out(picture, count(others, "other setting") * bool(others))
+    yield "soundness", style.left_out(picture, style.counted(others, "other setting"))

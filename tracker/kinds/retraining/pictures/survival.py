@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tracker.analysis import style
+from tracker.analysis.arrays import columns
 from tracker.core.text import cell, count, is_number
 from tracker.kinds.landscape.compare.families import Family, rounded, short, sortable
 from tracker.kinds.retraining.compare.survival import Survival, forecast_keeps
-from tracker.kinds.retraining.pictures.columns import columns
 
 _MOST_FAMILIES, _MOST_PANELS, _MOST_GROUPS = 2, 4, 8
 
@@ -22,7 +22,7 @@ def draw(answer: Survival) -> style.Pictures:
     others = f"{count(rest, 'setting')} of other models or groups" * bool(rest)
     for n, family in enumerate(shown):
         more = len(family.names) - _MOST_GROUPS
-        omissions = answer.not_passed(), count(more, "more group") * (more > 0), others
+        omissions = answer.not_passed(), style.counted(more, "more group"), others
         yield f"survival-{n + 1}" if n else "survival", style.left_out(_chances(family), *omissions)
 
 

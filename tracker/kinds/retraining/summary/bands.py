@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from tracker.core.jobs import Record
 from tracker.core.rows import Row
 from tracker.core.summary import Point, Section
-from tracker.core.text import count
+from tracker.core.text import count, interval_cell
 from tracker.engine.numerics import Floats
 from tracker.kinds.landscape.summary.wording import MOST_NAMED
 from tracker.kinds.retraining.store.schema import forecast_band
@@ -45,8 +45,7 @@ def when(made_at: int) -> str:
 
 def band(row: Row, measure: str) -> str | None:
     """A median and its band, in one cell."""
-    low, median, high = (row[f"{measure}_{name}"] for name in ("low", "median", "high"))
-    return None if median is None else f"{median:z.2f} [{low:z.2f}, {high:z.2f}]"
+    return interval_cell(*(row[f"{measure}_{name}"] for name in ("median", "low", "high")))
 
 
 def chance(value: float | None) -> str | None:

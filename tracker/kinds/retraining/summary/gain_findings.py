@@ -6,7 +6,7 @@ A `step` has the columns of the view `training_steps`, and `gains` its rows of `
 from collections.abc import Iterator, Sequence
 
 from tracker.core.rows import Row
-from tracker.core.text import count
+from tracker.core.text import count, interval_cell
 from tracker.kinds.landscape.summary import wording
 
 _OVER = {
@@ -85,7 +85,4 @@ def unscored(start: Sequence[Row], gains: Sequence[Row], sizes: Sequence[int]) -
 
 def cell(row: Row, name: str, form: str = "z.2f") -> str | None:
     """A column with its interval, for a table."""
-    if row[name] is None:
-        return None
-    low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return f"{row[name]:{form}}" + ("" if low is None else f" [{low:{form}}, {high:{form}}]")
+    return interval_cell(row[name], row[f"{name}_low"], row[f"{name}_high"], form)
