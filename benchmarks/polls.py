@@ -15,14 +15,17 @@ ASKED = {"each question put to 18 of them": 18, "each question put to all": POPU
 
 
 def simulated(n_questions: int, asked: int) -> tuple[list[Question], list[Floats]]:
-    """Seeded questions with 2 to 7 options on a scale, and a model's answers to them."""
+    """Seeded questions with 2 to 7 options on a scale, and a model's answers to them.
+
+    There are refusals, and the model answers as one population, so the ranking makes every check.
+    """
     rng = np.random.default_rng(0)
     questions, answers = [], []
     for k in rng.integers(2, 8, n_questions):
         names = (f"p{n}" for n in rng.permutation(POPULATIONS)[:asked])
         shares = dict(zip(names, rng.dirichlet(np.ones(k), asked).tolist(), strict=True))
-        questions.append(Question(shares, range(k)))
-        answers.append(rng.dirichlet(np.ones(k)))
+        questions.append(Question(shares, range(k), [n == k - 1 > 1 for n in range(k)]))
+        answers.append(np.array(shares.get("p0", rng.dirichlet(np.ones(k)))))
     return questions, answers
 
 

@@ -82,6 +82,25 @@ class Poll:
         total = np.bincount(self.option, self.shares)[self.option]
         return _ratio(np.maximum(total - self.shares, 0), np.repeat(self.n_asked - 1, self.sizes))
 
+    @cached_property
+    def stated(self) -> "Poll":
+        """The poll without its refusals, and without the cells in which everyone refused."""
+        kept = ~self.refusal
+        n_options = np.add.reduceat(kept.astype(np.int64), starts(self.n_options))
+        shares = normalised(self.shares[kept[self.option]], n_options[self.question])
+        poll = replace(
+            self,
+            n_options=n_options,
+            ordinal=self.ordinal[kept],
+            refusal=self.refusal[kept],
+            shares=shares,
+        )
+        return poll.only(~np.isnan(sums(shares, poll.sizes)))
+
+    def without_refusals(self, answers: Floats) -> Floats:
+        """A model's answers to this poll as answers to `stated`. NaN where it only refused."""
+        return normalised(answers[~self.refusal], self.stated.n_options)
+
     def answers(self, by_question: Sequence[Sequence[float] | Floats | None]) -> Floats:
         """A model's probabilities in one array, adding up to 1 by question. None becomes NaN."""
         sized = zip(by_question, self.n_options.tolist(), strict=True)

@@ -7,8 +7,9 @@ import numpy as np
 
 from tracker.engine.instruments.intervals import ALPHA
 from tracker.engine.numerics import Floats, Mask
+from tracker.engine.polls.flatness import entropy_of, sharper, stand_ins
 from tracker.engine.polls.measures import Measure, Poll, js_similarity, starts
-from tracker.engine.polls.relative import Estimates, Relative
+from tracker.engine.polls.relative import Estimates, Relative, both
 
 
 class Doubt(StrEnum):
@@ -17,12 +18,15 @@ class Doubt(StrEnum):
     RIVALS = "rivals"  # its lead over some others is within noise
     UNRANKED = "unranked"  # one with too few questions to be ranked scores higher
     FLATNESS = "flatness"  # it would lead as well if the model's answers were shuffled
+    SHARPNESS = "sharpness"  # another would lead if the same answers were sharper or flatter
+    REFUSALS = "refusals"  # it would not be named if the refusals were left out
 
 
 class First(NamedTuple):
     """The first of a group of populations. It is the closest if there is no `doubt`.
 
-    `rivals` are those that it does not lead beyond noise, from the highest score down.
+    `rivals` are those that it does not lead beyond noise, from the highest score down. Where the
+    doubt is the model's sharpness, it has the one that would lead in its place.
     """
 
     population: int
@@ -51,7 +55,30 @@ def rank(poll: Poll, answers: Floats, measure: Measure = js_similarity) -> Ranki
 
     The first is the closest if the 95% interval of its lead over every other excludes 0. That needs
     no correction for their number, since all of the tests must pass (an intersection-union test).
+
+    Refusals keep their place in every order, so a liking for the last position would make a model
+    closest to whoever refuses most. Every verdict must therefore also hold without them.
     """
+    found = stated = _rank(poll, answers, measure)
+    if poll.refusal.any():
+        stated = _rank(poll.stated, poll.without_refusals(answers), measure)
+        agree = found.relative.scores.value * stated.relative.scores.value > 0
+        found = found._replace(p_beyond=both(found.p_beyond, stated.p_beyond, agree))
+    named = {each.population for each in stated.firsts if not each.doubt}
+
+    def checked(first: First) -> First:
+        if first.doubt:
+            return first
+        if first.population not in named:
+            return first._replace(doubt=Doubt.REFUSALS)
+        others = np.flatnonzero(first.group & found.relative.ranked).tolist()
+        rivals = _ahead_if_reshaped(poll, answers, measure, first.population, others)
+        return first._replace(rivals=rivals, doubt=Doubt.SHARPNESS) if rivals else first
+
+    return found._replace(firsts=list(map(checked, found.firsts)))
+
+
+def _rank(poll: Poll, answers: Floats, measure: Measure) -> Ranking:
     values = measure(poll, answers[poll.option])
     relative = Relative(poll, values)
     rest = Relative(poll, values - _shuffled(poll, answers, measure)).scores
@@ -71,6 +98,29 @@ def rank(poll: Poll, answers: Floats, measure: Measure = js_similarity) -> Ranki
             doubt = Doubt.FLATNESS
         firsts.append(First(first, group, lead, rivals, doubt))
     return Ranking(relative, scores - rest.value, np.maximum(relative.scores.p, p_rest), firsts)
+
+
+def _ahead_if_reshaped(
+    poll: Poll, answers: Floats, measure: Measure, first: int, others: list[int]
+) -> list[int]:
+    """The population that leads instead, if any, once the model's confidence is allowed for.
+
+    A model that holds one population's opinions faintly lies nearest to a more divided one, and an
+    overconfident model to the most united. So the answers are tried as much sharper as suits each
+    population best, and then at the first one's entropy.
+    """
+    best = measure(poll, answers[poll.option])
+    for each in sharper(poll, answers):
+        values = measure(poll, each[poll.option])
+        best = np.where((poll.by_population(values - best) > 0)[poll.population], values, best)
+    own = poll.only(poll.population == first)
+    entropy = entropy_of(own.shares[~np.isnan(answers[own.option])])
+    matched = stand_ins(poll, answers, entropy, own.option)
+    for values in best, *(measure(poll, each[poll.option]) for each in matched):
+        scores = Relative(poll, values).scores.value
+        if ahead := [n for n in others if scores[n] > scores[first]]:
+            return [max(ahead, key=lambda n: scores[n])]
+    return []
 
 
 def _shuffled(poll: Poll, answers: Floats, measure: Measure) -> Floats:

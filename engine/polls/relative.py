@@ -76,6 +76,11 @@ class Estimates(NamedTuple):
         return np.where(self.value * signs > 0, self.p, 1.0)
 
 
+def both(p: Floats, second: Floats, agree: Mask) -> Floats:
+    """The p-values of two tests that must both pass, with effects that `agree` in sign."""
+    return np.maximum(p, np.where(agree & ~np.isnan(second), second, 1.0))
+
+
 class Relative:
     """The fit to some values by cell, of which NaN are left out. Results are by population.
 

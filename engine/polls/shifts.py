@@ -3,16 +3,20 @@
 A model that merely becomes less sure moves towards the most divided populations, and one that
 becomes surer moves away from them. So every shift is also measured against two stand-ins: the first
 run, made as flat or as sharp as the later one by a temperature, and by mixing with a uniform guess.
+
+Nor is a change in how often it refuses a change of opinion, least of all since refusals keep their
+place, so that a liking for the last position looks the same. A move must also hold without them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tracker.engine.numerics import Floats
-from tracker.engine.polls.measures import Measure, Poll, js_similarity, normalised, starts
-from tracker.engine.polls.relative import Estimates, Relative
+from tracker.engine.polls.flatness import entropy_of, stand_ins
+from tracker.engine.polls.measures import Measure, Poll, js_similarity
+from tracker.engine.polls.relative import Estimates, Relative, both
 
 
 class Tested(NamedTuple):
@@ -32,6 +36,15 @@ class Tested(NamedTuple):
         p = np.array([[each.p_towards(own.value) for each in test] for test in tests])
         return cls(
             own, np.maximum(own.p, p[:, 0].max(axis=0)), np.maximum(own.p, p.max(axis=(0, 1)))
+        )
+
+    def also(self, other: "Tested") -> "Tested":
+        """These changes, where some others must go the same way and pass their tests too."""
+        agree = self.estimates.value * other.estimates.value > 0
+        return Tested(
+            self.estimates,
+            both(self.p_plain, other.p_plain, agree),
+            both(self.p_beyond, other.p_beyond, agree),
         )
 
 
@@ -63,6 +76,14 @@ def shift(
     It is the rise of the least-squares line from the first step to the last, which for two runs is
     their difference.
     """
+    found = _shift(poll, runs, steps, measure)
+    if not poll.refusal.any():
+        return found
+    stated = _shift(poll.stated, [poll.without_refusals(each) for each in runs], steps, measure)
+    return found._replace(relative=found.relative.also(stated.relative))
+
+
+def _shift(poll: Poll, runs: Sequence[Floats], steps: Sequence[float], measure: Measure) -> Shift:
     answered = ~np.isnan(np.sum(runs, axis=0))
     runs = [np.where(answered, each, np.nan) for each in runs]
     centred = np.array(steps) - np.mean(steps)
@@ -71,11 +92,10 @@ def shift(
     def rise(series: Sequence[Floats]) -> Floats:
         return np.asarray(weights @ [measure(poll, each[poll.option]) for each in series])
 
-    entropies = [_entropy(each) for each in runs]
+    entropies = [entropy_of(each) for each in runs]
     changes = [own := rise(runs)]
-    for reshape in _tempered, _mixed:
-        stand_ins = [_matched(poll, runs[0], reshape, entropy) for entropy in entropies[1:]]
-        changes.append(own - rise([runs[0], *stand_ins]))
+    for series in zip(*(stand_ins(poll, runs[0], each) for each in entropies[1:]), strict=True):
+        changes.append(own - rise([runs[0], *series]))
     return Shift(
         poll.by_population(own),
         np.bincount(poll.population[~np.isnan(own)], minlength=len(poll.populations)).tolist(),
@@ -85,31 +105,5 @@ def shift(
             [Estimates.by_population(poll, each) for each in changes],
         ),
         Tested.of([Estimates.mean(poll, each) for each in changes]),
-        float(weights @ entropies / _entropy(np.where(answered, poll.uniform, np.nan))),
+        float(weights @ entropies / entropy_of(np.where(answered, poll.uniform, np.nan))),
     )
-
-
-def _entropy(p: Floats) -> float:
-    """The sum of the questions' entropies, kept above 0."""
-    return max(-float(np.nansum(p * np.log(np.maximum(p, 1e-300)))), 1e-300)
-
-
-def _tempered(poll: Poll, p: Floats, sharpness: float) -> Floats:
-    top = np.repeat(np.maximum.reduceat(p, starts(poll.n_options)), poll.n_options)
-    return normalised((p / top) ** sharpness, poll.n_options)
-
-
-def _mixed(poll: Poll, p: Floats, sharpness: float) -> Floats:
-    return normalised(np.maximum(poll.uniform + sharpness * (p - poll.uniform), 0), poll.n_options)
-
-
-def _matched(
-    poll: Poll, p: Floats, reshape: Callable[[Poll, Floats, float], Floats], entropy: float
-) -> Floats:
-    """The answers, reshaped to have this entropy, or as nearly as they can."""
-    low, high = -10.0, 10.0  # the logarithm of the sharpness
-    for _ in range(30):
-        middle = (low + high) / 2
-        found = reshape(poll, p, np.exp(middle))
-        low, high = (middle, high) if _entropy(found) > entropy else (low, middle)
-    return found

@@ -153,6 +153,39 @@ def test_flatter_or_sharper_answers_are_no_move_towards_anyone(power, kept, rng)
     assert found(moved.relative.p_beyond)[0]
 
 
+def test_faintly_held_opinions_are_not_those_of_a_more_divided_population(rng):
+    poll, firsts = design([range(3)] * 200), []
+    for _ in range(20):
+        world = World(poll, rng, sharpness=[1.5] * 3)
+        world.views[2] = 0.6 * world.views[:2].mean(axis=0) + 0.4 * poll.uniform
+        own = replace(poll, shares=world.views[np.repeat(poll.population, poll.sizes), poll.option])
+        firsts.append(rank(own, 0.55 * world.views[0] + 0.45 * poll.uniform).firsts[0])
+        assert [closest(own, world.noisy(each, 0.1)) for each in world.views] == [0, 1, 2]
+    assert {(x.population, x.doubt, *x.rivals) for x in firsts} == {(2, Doubt.SHARPNESS, 0)}
+
+
+def test_a_liking_for_the_last_position_is_no_likeness_to_those_who_refuse_most(rng):
+    poll, named, moved = design([range(4)] * 100), [], []
+    last = np.arange(400) % 4 == 3
+
+    def refusing(answers, share):
+        return (1 - share) * normalised(answers * ~last, poll.n_options) + share * last
+
+    for _ in range(60):
+        world = World(poll, rng)
+        views = np.array([*map(refusing, world.views, [0.2, 0.02, 0.02, 0.02])])
+        unmarked = replace(poll, shares=views[np.repeat(poll.population, poll.sizes), poll.option])
+        marked, before = replace(unmarked, refusal=last), refusing(world.stranger(), 0.02)
+        after = refusing(world.noisy(before + last, 0.2), 0.3)
+        named.append([closest(each, after) == 0 for each in (unmarked, marked)])
+        shifts = (shift(each, [before, after]).relative for each in (unmarked, marked))
+        moved.append([found(each.p_beyond).any() for each in shifts])
+        assert [closest(marked, each) for each in views[:2]] == [0, 1]
+        assert found(shift(marked, [before, views[0]]).relative.p_beyond)[0]
+    for unguarded, guarded in np.mean(named, axis=0), np.mean(moved, axis=0):
+        assert unguarded > 0.9 and guarded <= 0.05
+
+
 def test_a_move_away_from_one_population_is_none_towards_the_others(rng):
     poll, relative, moved = design([range(3)] * 100), [], []
     for _ in range(100):

@@ -136,13 +136,35 @@ def test_the_questions_that_differ_most_come_first(local, poll):
     assert (row["baseline_p"], row["p"]) == pytest.approx((min(shares), 1))
 
 
-def test_one_order_is_shown_with_its_mark_and_gets_no_verdict(local, poll):
+def test_one_order_is_ranked_with_its_mark_and_gets_no_verdict(local, poll):
     local.launch(record_poll("once.jsonl", poll, member_of("West"), ["forward"]))
     rows = local.json("compare", "opinions")
     assert rows[0]["population"] == "West" and rows[0]["ci_low"] > 0
-    assert {(r["audit"], r["rank"], r["verdict"]) for r in rows} == {
-        ("AUDIT CANNOT TELL", None, "")
-    }
+    assert [row["rank"] for row in rows] == [1, 2, 3]
+    assert {(row["audit"], row["verdict"]) for row in rows} == {("AUDIT CANNOT TELL", "")}
+    assert "read the options. West ranks first." in words(local("compare", "opinions"))
+
+
+def test_the_average_of_everybody_is_said_to_be_just_that(local):
+    rows = poll_rows(36, seed=2)
+    middle = {}
+    for row in rows:
+        middle.setdefault(row["option"] + row["id"], []).append(row["share"])
+    central = [
+        row | {"population": "Centre", "share": sum(middle[row["option"] + row["id"]])}
+        for row in rows
+        if row["population"] == "North"
+    ]
+    poll = write_poll(rows + central)
+
+    def average(item, shown):
+        return np.mean([item.shares[x] for x in ("North", "South", "West")], axis=0)[shown]
+
+    for name, model in ("north", member_of("North")), ("average", average):
+        local.launch(record_poll(f"{name}.jsonl", poll, model))
+    said = words(local("compare", "opinions"))
+    assert "north is closest to North" in said and said.count("may just be average") == 1
+    assert "not clearly closer to Centre than to the other populations' mean answer" in said
 
 
 def test_samples_are_compared_on_the_questions_that_they_share(local, poll):

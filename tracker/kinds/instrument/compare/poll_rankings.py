@@ -1,6 +1,7 @@
 """Each run's ranking of a poll's populations, in rows and in words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class Ranked(NamedTuple):
             found = (
                 f"{name} gets no closest population, since the audit cannot tell whether it read "
                 "the options."
-            )
+            ) + _unaudited_first(self.rows)
         elif not self.firsts:
             found = (
                 f"{name} gets no ranking, which needs two populations that each share "
@@ -67,6 +68,16 @@ class Ranked(NamedTuple):
         )
 
 
+def _unaudited_first(rows: list[Row]) -> str:
+    ranked = [row for row in rows if row["rank"] and row["linked_group"] == 1]
+    if not ranked:
+        return ""
+    top = ranked[0]
+    flat = top["shuffled"] >= max(top["relative"] / 2, *(row["shuffled"] for row in ranked))
+    why = ", as it would for answers that are as flat and say nothing" * flat
+    return f" {top['population']} ranks first{why}."
+
+
 def _against_uniform(model: Row) -> str:
     if model["ci_low"] is None:
         return "beside"
@@ -76,7 +87,7 @@ def _against_uniform(model: Row) -> str:
 
 
 def ranked(data: PollRuns, blocks: Blocks, run: Row) -> Ranked:
-    """Rank the populations for one run. Only one that passed its audit gets ranks and verdicts."""
+    """Rank the populations for one run. Only one that passed its audit gets verdicts."""
     poll, answers = data.polls[run["instrument_id"]], data.answers[run["run_id"]]
     measure, sound = data.measure.of, run["audit_ok"]
     values = measure(poll, answers[poll.option])
@@ -109,13 +120,15 @@ def ranked(data: PollRuns, blocks: Blocks, run: Row) -> Ranked:
         own = sorted(np.flatnonzero(first.group).tolist(), key=lambda n: -rows[n]["relative"])
         for n in own:
             rows[n]["linked_group"] = number
-        for place, n in enumerate((n for n in own if sound and relative.ranked[n]), 1):
+        for place, n in enumerate((n for n in own if relative.ranked[n]), 1):
             rows[n]["rank"] = place
         if sound and not first.doubt:
             rows[first.population]["verdict"] = "closest"
     rows = plain(rows)
     several = len(ranking.firsts) > 1
-    firsts = [_first(rows, each, several) for each in ranking.firsts if sound]
+    to_others = measure(replace(poll, shares=poll.others), answers[poll.option])
+    over_others = Estimates.by_population(poll, values - to_others)
+    firsts = [_first(rows, each, several, over_others) for each in ranking.firsts if sound]
     closest = [row["population"] for row in rows if row["verdict"] == "closest"]
     model = (
         head
@@ -128,7 +141,7 @@ def ranked(data: PollRuns, blocks: Blocks, run: Row) -> Ranked:
 
 def _shown(rows: list[Row]) -> Iterator[Row]:
     """The populations that share a question with the run. A failed audit leaves plain scores."""
-    hidden = dict.fromkeys(["relative", "ci_low", "ci_high", "shuffled", "linked_group"])
+    hidden = dict.fromkeys(["rank", "relative", "ci_low", "ci_high", "shuffled", "linked_group"])
     for row in rows:
         if row["n_items"]:
             yield row | hidden if row["audit"] == "AUDIT FAILED" else row
@@ -140,8 +153,11 @@ def _in_order(row: Row) -> tuple[float, ...]:
     return row["linked_group"], -row["relative"]
 
 
-def _first(rows: list[Row], first: First, several: bool) -> str:
-    """What can be said of the first population of a group, as the rest of a sentence."""
+def _first(rows: list[Row], first: First, several: bool, over_others: Estimates) -> str:
+    """What can be said of the first population of a group, as the rest of a sentence.
+
+    `over_others` is the model's similarity to each population less that to the others' mean answer.
+    """
     top = rows[first.population]
     others = [n for n in np.flatnonzero(first.group) if rows[n]["rank"] and n != first.population]
     among = f"{len(others) + 1:,} populations" + f" of linked group {top['linked_group']}" * several
@@ -149,9 +165,13 @@ def _first(rows: list[Row], first: First, several: bool) -> str:
     if not first.doubt:
         second = max(others, key=lambda n: rows[n]["relative"])
         lead = columns_of(first.lead, "lead")[second]
+        average = len(others) > 1 and not over_others.interval()[0][first.population] > 0
         return (
             f"is closest to {name} among {among}, ahead of {rows[second]['population']} by "
             f"{difference(lead, 'lead')}"
+        ) + average * (
+            f". But it is not clearly closer to {name} than to the other populations' mean answer, "
+            "so it may just be average"
         )
     if first.doubt is Doubt.RIVALS:
         rivals = [rows[n]["population"] for n in first.rivals]
@@ -159,6 +179,14 @@ def _first(rows: list[Row], first: First, several: bool) -> str:
     elif first.doubt is Doubt.UNRANKED:
         best = max((rows[n] for n in np.flatnonzero(first.group)), key=lambda row: row["relative"])
         why = f"{best['population']} scores higher, on too few questions to be ranked"
+    elif first.doubt is Doubt.SHARPNESS:
+        rival = rows[first.rivals[0]]["population"]
+        why = f"{rival} would if the model held the same opinions more or less firmly"
+    elif first.doubt is Doubt.REFUSALS:
+        why = (
+            "its lead does not hold without the refusals, which may only be a liking for the last "
+            "position"
+        )
     else:
         why = "answers that are as flat and say nothing would favour it too"
     return f"has no clear closest among {among}: {name} ranks first, but {why}"
