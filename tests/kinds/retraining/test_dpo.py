@@ -159,7 +159,7 @@ def test_a_remedy_that_holds_the_model_still_is_compared_with_pooled(user, dpo):
     counted = {(row["rule"], row["model.learning_rate"]): row["seeds"] for row in rows}
     assert counted == {("maxmin", 0.005): 3, ("pooled", 0.005): 3, ("pooled", 0): 0}
     words = said("remedies", "--plot", "r.png")
-    assert "the baseline is rule = pooled" in words and "That includes 3 runs in which" in words
+    assert "the baseline is rule = pooled" in words and "results include 3 runs in which" in words
     stored = user.rows("""SELECT rule, avg(kl_from_start) AS kl FROM retraining_rounds
         JOIN retraining_runs USING (run_id) WHERE t = 4 GROUP BY rule ORDER BY rule DESC""")
     pooled, maxmin = user.json("compare", "remedies")

@@ -116,6 +116,14 @@ def test_the_scores_are_those_of_the_stored_bands(user, spec):
     assert "mass_greatest" in user.json("compare", "forecast")[0]
 
 
+def test_a_group_with_a_constant_reward_does_not_improve_the_scores(user, spec):
+    write("same.py", "def f(texts, prompts):\n    return [0 for t in texts]")
+    same = {"share": 0, "good": 1, "reward": {"type": "function", "function": "same.py:f"}}
+    user.launch(spec(rounds=2, steps=2, groups=spec()["groups"] | {"same": same}))
+    mass, gain = user.json("compare", "forecast", "--table", "scores")
+    assert mass["measurements"] == gain["measurements"] == 4
+
+
 def test_the_ideal_lines_misses_are_told_from_the_worst_to_the_best(local):
     local.launch(table(rounds=12, samples=[3000, 6, 300, 20, 60], seed=[0, 1]))
     first, *rest = said(local, "compare", "forecast").split(" - ")

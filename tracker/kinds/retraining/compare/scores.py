@@ -32,6 +32,7 @@ def by_run(request: ComparisonRequest) -> str:
     """A row for each run, forecast and measure: its mean scores, and its largest miss.
 
     A pilot and the run that went on from it have the same forecasts, so only the longer counts.
+    A group with a constant reward would be a free hit, so it counts only where its mass has moved.
     """
     errors = ", ".join(f"avg(abs(measured - {name})) AS error_{name}" for name in _BASELINES)
     return f"""{chosen(request)}, checks AS (
@@ -39,6 +40,8 @@ def by_run(request: ComparisonRequest) -> str:
     PARTITION BY k.run_id, k.made_at, k.measure
     ORDER BY abs(k.measured - k.median) DESC, k.t DESC, k.group_name) AS place
   FROM chosen c JOIN forecast_checks k USING (run_id)
+  JOIN group_results g USING (run_id, group_name)
+  WHERE g.sd_start > 0 OR abs(k.measured - k.no_change) > 1e-9
 ), scored AS (
   SELECT run_id, made_at, measure, count(*) AS measurements,
     CAST(count(*) FILTER (WHERE covered) AS double precision) / count(*) AS coverage,

@@ -92,9 +92,9 @@ def excused(settings: Sequence[Row]) -> str:
     if not (n := sum(row["n_uptake_excused"] for row in settings)):
         return ""
     return (
-        f"That includes {count(n, 'run')} in which the audit found no clear movement towards the "
-        "curation. The same model, method and learning rate did learn in another run, and a "
-        "remedy may work by holding the model still."
+        f"These results include {count(n, 'run')} in which the audit could not show that the model "
+        "followed the curation. The same model, method and learning rate did learn in another run, "
+        "and a remedy may work by holding the model still."
     )
 
 

@@ -24,7 +24,7 @@ from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
 _MOST_FAMILIES, _MOST_GROUPS = 4, 4
-_LEAST_LOSS = 0.05  # in SD, of a loss that a finding mentions
+_LEAST_LOSS = 0.1  # in SD, of a loss that a finding mentions
 _SAFE = break_even.Threshold("chance of being kept", 0.95, "0.95")
 
 
@@ -179,8 +179,8 @@ def _findings(family: Family) -> Iterator[str]:
     if not risky:
         total = count(sum(run.groups[0]["seeds"] for run in runs), "run")
         some_excused = any(run.groups[0]["n_uptake_excused"] for run in runs)
-        which = "were counted" if some_excused else "passed the audit"
-        words = f"On {family.title}, every group is kept in all {total} that {which}."
+        which = "counted here" if some_excused else "that passed the audit"
+        words = f"On {family.title}, every group is kept in all {total} {which}."
         every = ((run, row) for run in runs for row in run.groups)
         worst, row = min(every, key=lambda each: each[1]["mean_gain_final"] or 0)
         if (row["mean_gain_final"] or 0) <= -_LEAST_LOSS:

@@ -67,7 +67,7 @@ class Training:
             if (last := len(self.journal.rounds) - 1) < 0:
                 raise
             raise TrackerError(
-                f"{error}. The run is saved up to round {last:,}: the same launch with "
+                f"{error}. The run is saved up to round {last:,}: launching this run alone with "
                 f"--set rounds={last} stores that much, with no more training"
             ) from None
 
