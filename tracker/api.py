@@ -131,9 +131,19 @@ class Tracker:
         script = Path(inspect.stack(0)[1].frame.f_globals.get("__file__") or "").absolute()
         script_or_none = script if script.is_file() else None
         from tracker.kinds.external.recording import Recording
+        from tracker.kinds.external.resuming import Resume
 
-        more: Row = {"resume": resume, "resume_step": resume_step, "all_ranks": all_ranks}
-        return Recording(self._url, experiment, params, name, options, script_or_none, **more)
+        earlier = Resume.checked(resume, resume_step)
+        return Recording(
+            self._url,
+            experiment,
+            params,
+            name,
+            options,
+            script_or_none,
+            earlier=earlier,
+            all_ranks=all_ranks,
+        )
 
     def import_logs(
         self,

@@ -1,8 +1,8 @@
 """Sampling and scoring the model that is being trained, at some of its steps."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tracker.callback import undisturbed
+from tracker.callback.failures import Failures
 from tracker.callback.folder import SampleFolder, whole_or_not_at_all
 from tracker.callback.groups import Groups, Sampling
 from tracker.core.rows import Row
@@ -23,8 +24,6 @@ from tracker.kinds.retraining.rewards.samples import Samples, spacing_of, tokens
 from tracker.kinds.retraining.summary.gain_findings import cell
 from tracker.models.prompting import prompt_text, prompt_tokens
 from tracker.models.text_sampler import TextSampler
-
-Reporting = Callable[[str], AbstractContextManager[None]]  # warns of an error, and goes on
 
 _MAX_TOKENS = 128  # where neither the user nor the trainer gives a length
 _NOT_SERIES = ("worst_position", "kl_noise", "log_perplexity_noise")
@@ -48,7 +47,7 @@ class Measurer:
         groups: Groups,
         keys: Row,
         folder: SampleFolder,
-        reporting: Reporting,
+        failures: Failures,
     ) -> None:
         if tokenizer is None:
             raise TrackerError("the Trainer has no tokenizer. Give it one as `processing_class`")
@@ -59,7 +58,7 @@ class Measurer:
             raise TrackerError("the prompts need a chat template, and the tokenizer has none")
         _check_length(model, self._tokenizer, groups, keys)
         self._model, self._groups, self._keys = model, groups, keys | {"top_p": 1, "batch_size": 4}
-        self.folder, self._reporting = folder, reporting
+        self.folder, self._reporting = folder, failures.reporting
         self.rounds: dict[int, Batch] = {}
         self._start_step: int | None = None
         self._plain = TextSampler(model, self._tokenizer, self._keys, groups.prompts)

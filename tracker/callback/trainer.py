@@ -4,30 +4,30 @@ import math
 import re
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback
 
-from tracker import settings
 from tracker.api import Tracker
 from tracker.callback import configuration, undisturbed
+from tracker.callback.failures import Failures
 from tracker.callback.folder import PARENT, SampleFolder
 from tracker.callback.groups import Groups, Sampling
 from tracker.callback.measuring import Measurer, sampling_keys
 from tracker.core import labels
 from tracker.core.address import resolve_address
 from tracker.core.arguments import LaunchOptions, check_keywords
-from tracker.core.messages import say, show_traceback, warn
+from tracker.core.messages import say, warn
 from tracker.core.rows import Row
 from tracker.core.secrets import masked
-from tracker.core.text import count, digest, listing, scrub, sentence
+from tracker.core.text import count, digest, listing, sentence
 from tracker.errors import InputError, TrackerError
 from tracker.kinds.external.logs.trainer_entries import split_entry
 from tracker.kinds.external.recording import Recording
+from tracker.kinds.external.resuming import Resume
 from tracker.kinds.external.values import as_table
 from tracker.specs.validation import validate
 
@@ -78,20 +78,21 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         self._run: Recording | None = None
         self._measurer: Measurer | None = None
         self._before_training: list[Row] = []
-        self._failures: dict[str, list[int]] = {}  # the steps of each message
+        self._failures = Failures()
         self._skipped: set[str] = set()
         self._step, self._tried = 0, -1
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if not state.is_world_process_zero:
             return
-        self._step, self._tried, self._failures = state.global_step, -1, {}
+        self._failures, self._tried = Failures(), -1
+        self._reach(state)
         self._measurer = self.run_id = self.gains_run_id = None
         with undisturbed.same_random_numbers(args.device):
             earlier = dict(state.stateful_callbacks.get(STATE_KEY, {})) if self._step else {}
             saved: Row = {}
             state.stateful_callbacks[STATE_KEY] = saved
-            with self._reporting("record this training"):
+            with self._failures.reporting("record this training"):
                 self._end_stopped_run(earlier.get("run_id"))
                 own = configuration.fingerprint(args, given["train_dataloader"], self._params)
                 saved |= {"training": own, "max_steps": state.max_steps}
@@ -104,7 +105,7 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
                 saved["run_id"] = earlier.get("run_id")
                 self._start_run(args, state, given, earlier.get("run_id"))
                 saved["run_id"] = self.run_id
-            with self._reporting("measure the groups' gains"):
+            with self._failures.reporting("measure the groups' gains"):
                 if self._groups:
                     self._start_measuring(args, given, self._groups, earlier, saved)
         if self._measurer and not self._measurer.rounds:
@@ -113,8 +114,8 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **given: Any) -> None:
         if not state.is_world_process_zero or not logs:
             return
-        self._step = state.global_step
-        with self._reporting("record a log"):
+        self._reach(state)
+        with self._failures.reporting("record a log"):
             # Another callback may have taken values out of `logs`, as the printer does.
             last = state.log_history[-1] if state.log_history else {}
             entry = (last if last.get("step") == self._step else {}) | logs
@@ -157,8 +158,12 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
                         "final gains are those of the last step; `tracker compare gains --table "
                         "curves` has the others."
                     )
-            with self._reporting("store the run"):
+            with self._failures.reporting("store the run"):
                 self._finish()
+
+    def _reach(self, state: Any) -> int:
+        self._step = self._failures.step = state.global_step
+        return self._step
 
     def _end_stopped_run(self, resumed: str | None) -> None:
         """A Trainer does not tell its callbacks of an exception, so the last run may be open."""
@@ -179,9 +184,8 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
             self._run_name(args),
             self._options,
             script if script.is_file() else None,
-            resume=resume,
             # Gains are logged again too, since their start changes if the samples are lost.
-            resume_step=(-1 if self._groups else self._step) if resume else None,
+            earlier=Resume.checked(resume, -1 if self._groups else self._step),
             all_ranks=True,
         )
         self.run_id = self._run.id
@@ -210,7 +214,7 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         path = Path(args.output_dir, PARENT, name).absolute()
         folder = SampleFolder(path, groups.prompts, groups.keys)
         saved |= {"sampling": own, "folder": str(path)}
-        measurer = Measurer(model, given["processing_class"], groups, keys, folder, self._reporting)
+        measurer = Measurer(model, given["processing_class"], groups, keys, folder, self._failures)
         if before:
             moved = path.with_name(before.name)
             measurer.rounds = folder.go_on_from(before if before.is_dir() else moved, self._step)
@@ -235,11 +239,14 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         )
 
     def _measure(self, args: Any, state: Any) -> None:
-        step = self._step = state.global_step
+        step = self._reach(state)
         if not (measurer := self._measurer) or step == self._tried or step in measurer.rounds:
             return
         self._tried = step
-        with undisturbed.same_random_numbers(args.device), self._reporting("sample the model"):
+        with (
+            undisturbed.same_random_numbers(args.device),
+            self._failures.reporting("sample the model"),
+        ):
             measurer.measure(state, args.seed)
             self._log(step, measurer.points(step))
             if (words := measurer.worst_off(step)) and step < state.max_steps:
@@ -266,13 +273,15 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
     def _store_gains(self, measurer: Measurer) -> None:
         # If the last step could not be sampled, an earlier one must not pass for the result.
         is_whole = self._step in measurer.rounds
-        with self._reporting("record the last gains"):
+        with self._failures.reporting("record the last gains"):
             points = measurer.points(self._step) if is_whole else {}
             final = {k: x for k, x in points.items() if k.startswith("gain.") or k == "worst_gain"}
             if self._run and final:
                 self._run.result(final)
         spec, options = measurer.folder.spec, self._options
-        with self._reporting(f"store the gains (`tracker launch {spec}` stores them later)"):
+        with self._failures.reporting(
+            f"store the gains (`tracker launch {spec}` stores them later)"
+        ):
             if not is_whole:
                 measurer.folder.write_spec(self._experiment, last_step=self._step)
             history = Tracker(self._address)
@@ -290,28 +299,8 @@ class TrackerCallback(TrainerCallback):  # type: ignore[misc]
         run, self._run = self._run, None
         if not run:
             return
-        if self._failures:
-            each = (
-                f"{words} (at {listing([f'step {step:,}' for step in steps], 5)})"
-                for words, steps in self._failures.items()
-            )
-            run.result(tracking_failures=(failures := "; ".join(each)[:5000]))
+        if failures := self._failures.summary():
+            run.result(tracking_failures=failures)
             warn(f"During the training, TrackerCallback {failures}.")
         run.finish()
         self.run_id = run.id
-
-    @contextmanager
-    def _reporting(self, doing: str) -> Iterator[None]:
-        """Warn of an error, once for each task, and let the training go on."""
-        try:
-            yield
-        except Exception as error:
-            if settings.debugging():
-                show_traceback(error)
-            known = isinstance(error, TrackerError)
-            cause = masked(scrub(str(error) if known else f"{type(error).__name__}: {error}"))
-            lead = f"could not {doing}: "
-            words = next((w for w in self._failures if w.startswith(lead)), lead + cause[:1000])
-            if words not in self._failures:
-                warn(f"TrackerCallback {words}. The training goes on.")
-            self._failures.setdefault(words, []).append(self._step)

@@ -15,7 +15,7 @@ from tracker.core.secrets import secrets_in
 from tracker.errors import MirrorError
 from tracker.history.masking import SecretLocation, masked_text, vacuum
 from tracker.mirror import client, sync
-from tracker.mirror.writer import RUN_ID_TAG
+from tracker.mirror.one_run import RUN_ID_TAG
 from tracker.store.database import Database
 
 Secrets = Mapping[str, Collection[str]]  # by our id of the run

@@ -33,6 +33,7 @@ class TextLearner(TextSampler, Learner):
         prompts: Sequence[str],
         device: str,
         seed: int,
+        *,
         saved: Path | None = None,
         kl: float = 0.0,
         trains: bool = True,

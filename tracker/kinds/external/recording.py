@@ -54,11 +54,9 @@ class Recording:
         options: LaunchOptions,
         script: Path | None,
         *,
-        resume: str | None = None,
-        resume_step: int | None = None,
+        earlier: Resume | None = None,
         all_ranks: bool = False,
     ) -> None:
-        earlier = Resume.checked(resume, resume_step)
         experiment = masked(labels.check_experiment(experiment))
         params = as_table({} if params is None else params, "the parameters", described=True)
         described = " ".join(f"{key}={cell(value)}" for key, value in flattened(params).items())

@@ -233,9 +233,16 @@ class LanguageModel(LearnerType):
             )
         prompts = cls.prompts_of(keys, setting.inputs)
         check_unchanged(hints.get("folder"), keys["revision"])
-        kl, trains = setting.spec.kl, getattr(setting.spec, "rounds", None) != 0
+        trains = getattr(setting.spec, "rounds", None) != 0
         learner = TextLearner(
-            source, keys, prompts, hints["device"], setting.seed, setting.saved, kl, trains
+            source,
+            keys,
+            prompts,
+            hints["device"],
+            setting.seed,
+            saved=setting.saved,
+            kl=setting.spec.kl,
+            trains=trains,
         )
         check_unchanged(hints.get("folder"), keys["revision"])
         if "real" in keys:
