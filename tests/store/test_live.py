@@ -159,7 +159,7 @@ def test_a_preempted_recording_keeps_its_parameters_results_checks_and_files(use
     (row,) = user.json("compare", "results")
     assert (row["seed"], row["baseline"], row["ok"], row["audit_ok"]) == (1, 0.5, True, False)
     assert (row["words"], user.api.files(run.id)) == ('["a"]', {"config.txt": b"text"})
-    assert user.api.compare("results", "checks")["evidence"][0] == '{"leaks":3}'
+    assert json.loads(user.api.compare("results", "checks")["evidence"][0]) == {"leaks": 3}
     assert "other values" not in capsys.readouterr().err
     user.api.record("e", {"seed": 2, "betas": (0.9, 0.99)}, resume=run.id, mlflow="off").finish()
     assert "with other values of seed." in capsys.readouterr().err
