@@ -3,16 +3,13 @@
 import re
 
 from tracker.analysis.filters import Filters
+from tracker.core.catalog import manifests
 from tracker.core.messages import say
 from tracker.core.status import Status
 from tracker.core.text import count, listing
 from tracker.store.database import Database
 from tracker.store.readonly import fetch
 
-# The views in which users look for the points and rounds of a run that is going on.
-_OF_STEPS = re.compile(
-    r"(?i)\b(run_metrics|retraining_rounds|group_traces|training_gains|training_steps)\b"
-)
 _STATES = {Status.RUNNING: "still running", Status.DIED: "that died"}
 
 
@@ -32,7 +29,8 @@ def say_left_out(db: Database, filters: Filters, done: str) -> None:
 
 def missing_from(db: Database, query: str) -> str | None:
     """Point to the live views, if a query asks others for steps while a run is in progress."""
-    view = _OF_STEPS.search(query)
+    names = ["run_metrics", *(name for kind in manifests() for name in kind.step_views)]
+    view = re.search(rf"(?i)\b({'|'.join(map(re.escape, names))})\b", query)
     if not view or "live_metrics" in query.lower() or not (runs := _described(db, Filters())):
         return None
     return (

@@ -3,9 +3,10 @@
 import re
 import tomllib
 from functools import cache
-from pathlib import Path
+from importlib.resources import files
 from typing import NamedTuple
 
+from tracker.core.catalog import manifests
 from tracker.core.rows import Row
 
 OTHERS = "*"  # in columns.toml, it stands for a name that the user gave
@@ -19,8 +20,14 @@ class Column(NamedTuple):
 
 
 @cache
-def _read(name: str) -> Row:
-    return tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+def _read(name: str, package: str = "tracker.analysis") -> Row:
+    return tomllib.loads((files(package) / name).read_text(encoding="utf-8"))
+
+
+def _columns() -> Row:
+    """The sections of the shared columns.toml, and of each kind's."""
+    own = (_read("columns.toml", kind.columns) for kind in manifests() if kind.columns)
+    return {name: part for file in (*own, _read("columns.toml")) for name, part in file.items()}
 
 
 def glossary() -> dict[str, str]:
@@ -57,7 +64,7 @@ def column(scope: str, name: str) -> Column:
 
     A name that the user gave, to a group or a parameter, is shown as it is.
     """
-    every, (comparison, _, table) = _read("columns.toml"), scope.partition(".")
+    every, (comparison, _, table) = _columns(), scope.partition(".")
     own = every.get(comparison, {})
     of_table = own[table] if isinstance(own.get(table), dict) else {}
     wider = [] if OTHERS in of_table else [own, every["shared"]]

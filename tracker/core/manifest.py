@@ -83,3 +83,5 @@ class Manifest(NamedTuple):
     # anonymous bundle rewrites them, and takes every other text for data that it must not change.
     origin_fields: Sequence[str] = ()
     free_form: bool = False  # whether any value of a spec or a verdict may be a secret
+    columns: str | None = None  # the package whose columns.toml explains its comparisons' tables
+    step_views: Sequence[str] = ()  # its views with a row for each step, which `live_metrics` shows

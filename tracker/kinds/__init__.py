@@ -39,6 +39,8 @@ LANDSCAPE = Manifest(
     implied_by=["landscape"],
     table_keys=["landscape.data", "landscape.raters", "landscape.items"],
     views="tracker.kinds.landscape",
+    columns="tracker.kinds.landscape",
+    step_views=["group_traces"],
     comparisons=[
         _comparison(
             "landscape",
@@ -112,6 +114,7 @@ INSTRUMENT = Manifest(
     table_keys=["instrument.items", "instrument.human_norms", "reader.data", "steering.pairs"],
     example="questionnaire",
     views="tracker.kinds.instrument",
+    columns="tracker.kinds.instrument",
     comparisons=[
         _comparison(
             "instrument",
@@ -192,6 +195,8 @@ RETRAINING = Manifest(
     ],
     example="finite-samples",
     views="tracker.kinds.retraining",
+    columns="tracker.kinds.retraining",
+    step_views=["retraining_rounds", "training_gains", "training_steps"],
     comparisons=[
         _comparison(
             "retraining",
@@ -253,6 +258,7 @@ EXTERNAL = Manifest(
     report="tracker.kinds.external.report:REPORT",
     from_journal="tracker.kinds.external.store:from_journal",
     dated_at_start=True,
+    columns="tracker.kinds.external",
     free_form=True,
 )
 
