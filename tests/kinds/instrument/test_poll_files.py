@@ -155,6 +155,13 @@ def test_percentages_that_fall_short_do_not_pass_for_counts():
     assert write_poll(rows, normalise=True).items[0].shares["P"] == (33 / 80, 47 / 80)
 
 
+def test_the_total_row_of_a_crosstab_is_no_option():
+    rows = long_rows(lambda share: round(share * 100))[:3]
+    with pytest.raises(InputError, match=r"Do you cook.* 'TOTAL', which is the sum"):
+        read(write_rows("p.csv", [*rows, rows[0] | {"option": "TOTAL", "share": 100}]))
+    assert read(write_rows("p.csv", [*rows, rows[0] | {"option": "Total", "share": 0}]))
+
+
 def test_counts_cannot_exceed_the_people_asked():
     rows = [row | {"n": 300} for row in long_rows(lambda share: round(share * 400))]
     with pytest.raises(InputError, match=r"Do you cook.* more than the 300 people"):

@@ -21,6 +21,7 @@ _REFUSAL = re.compile(
     r"|prefer not to (say|answer)|not asked( in survey)?|not applicable|(other )?missing)"
     r"( ?[/;,].*| or .*| ?[(\[].*|\.)?"
 )
+_TOTAL = re.compile(r"((grand )?total|sum|base|n)( ?[(%:].*)?", re.IGNORECASE)
 
 
 class Cell(NamedTuple):
@@ -107,6 +108,9 @@ def _check_cell(cell: Cell) -> None:
             f"has the shares {_shown(cell.values)} for {cell.population}. Each option needs a "
             "number (write 0 for none), which is not negative, and not all may be zero"
         )
+    for option, value in zip(cell.options, cell.values, strict=True):
+        if _TOTAL.fullmatch(option) and _adds_up(cell, 2 * value or math.inf):
+            raise cell.error(f"has {option!r}, which is the sum of its other options. Remove it")
     if cell.n is not None and not (1 <= cell.n < 2**31 and cell.n == int(cell.n)):
         raise cell.error(f"has n = {cell.n:g} for {cell.population}, which is no number of people")
     if not all(x is None or math.isfinite(x) for x in cell.ordinal or ()):
