@@ -32,7 +32,7 @@ class Page(HTMLParser):
         self.addresses += [value for name, value in attributes if name in ("src", "href", "srcset")]
 
     def handle_data(self, data):
-        self.text += data
+        self.text += "" if self.lasttag == "style" else data
 
 
 def test_the_report_stands_alone_with_findings_first_and_markup_as_text(models):
@@ -57,7 +57,7 @@ def test_the_report_stands_alone_with_findings_first_and_markup_as_text(models):
 def test_the_report_opens_with_what_was_studied_and_found_and_says_why_an_audit_failed(user):
     user("launch", "--mlflow", "off")
     user("report", "--output", "page.html")
-    text = " ".join(Page("page.html").text.rpartition("}")[2].split())
+    text = words("page.html").removeprefix("paper-geometry ")
     assert re.match(
         "paper-geometry ?What happens to a model .* ?What was found ?Both groups keep mass in", text
     )
@@ -79,7 +79,7 @@ def no_pictures(monkeypatch):
 
 
 def words(path):
-    return " ".join(Page(path).text.partition("counter(pages)")[2].rpartition("4pt; }")[2].split())
+    return " ".join(Page(path).text.split())
 
 
 def cells(html):
@@ -120,7 +120,8 @@ def test_a_page_of_every_kind_needs_no_terminal_and_explains_its_columns(user, s
     assert "asked for is within sampling noise." in text and "asked_sd" not in text
     assert "warmBe warm." in text and "names of these settings" not in text
 
-    assert not re.findall(r"`|tracker [a-z]|(?<!\S)--[a-z]|Sweep |-0\.0+\b|tables? ha[sv]", text)
+    assert not re.findall(r"`|tracker [a-z]|(?<!\S)--[a-z]|Sweep |tables? ha[sv]", text)
+    assert not re.findall(r".{0,80}-0\.0+\b", re.sub("<[^>]*>", " ", path.read_text()))
     terms = text.rpartition("Terms")[2]
     assert "dThe distance between" in terms and 'the paper"Curated Synthetic' in terms
     assert len(page.alts) >= len(names)
