@@ -117,9 +117,8 @@ def _ahead_if_reshaped(
     entropy = entropy_of(own.shares[~np.isnan(answers[own.option])])
     matched = stand_ins(poll, answers, entropy, own.option)
     for values in best, *(measure(poll, each[poll.option]) for each in matched):
-        scores = Relative(poll, values).scores.value
-        if ahead := [n for n in others if scores[n] > scores[first]]:
-            return [max(ahead, key=lambda n: scores[n])]
+        if (top := Relative(poll, values).best_of([first, *others])) != first:
+            return [top]
     return []
 
 

@@ -9,6 +9,7 @@ its leverage, and their degrees of freedom follow from the design (Satterthwaite
 say little about a variance, so it is shrunk towards that of all cells.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -112,21 +113,32 @@ class Relative:
         self._inverse = np.linalg.inv(np.diag(self.n_shared) - links + level) - level
         centred = self._centred(np.nan_to_num(table))
         self._b = self._inverse @ centred.sum(axis=0)
-        residuals = centred - self._centred(self._b)
+        self._misfit = centred - self._centred(self._b)
         freedom = asked.sum() - len(asked) - labels.size + labels.max() + 1
-        self._pooled = (residuals**2).sum() / max(freedom, 1)
+        self._pooled = (self._misfit**2).sum() / max(freedom, 1)
         self._freedom = min(freedom, len(asked) - 1)
-        self._residuals = self._centred(residuals / np.sqrt(np.maximum(1 - self._leverage(), 1e-6)))
+        self._reference = together & self.ranked[:, None]
 
-        reference = together & self.ranked[:, None]
-        contrasts = np.eye(labels.size) - reference / np.maximum(reference.sum(axis=0), 1)
-        self.scores = self._estimates(contrasts, reference.any(axis=0))
+    @cached_property
+    def scores(self) -> Estimates:
+        """The relative scores with their errors."""
+        own = self._reference
+        contrasts = np.eye(len(own)) - own / np.maximum(own.sum(axis=0), 1)
+        return self._estimates(contrasts, own.any(axis=0))
+
+    def best_of(self, populations: list[int]) -> int:
+        """Which of some populations of one group scores highest. That needs no errors."""
+        return populations[int(self._b[populations].argmax())]
 
     def lead_of(self, population: int) -> Estimates:
         """How far a ranked population lies above each of the others in its group."""
         each = np.eye(self.ranked.size)
         group = next(own for own in self.groups if own[population])
         return self._estimates(each[:, [population]] - each, group & (each[population] == 0))
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        return self._centred(self._misfit / np.sqrt(np.maximum(1 - self._leverage(), 1e-6)))
 
     def _centred(self, table: Floats) -> Floats:
         """Values by question and population, less their question's mean. 0 where not asked."""
