@@ -84,10 +84,13 @@ def _restored(column, value):
 
 if __name__ == "__main__":
     from tests.support.instruments import copy_instruments, recorded
+    from tests.support.polls import member_of, poll_rows, record_poll, write_poll
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         author = User("history.db")
         copy_instruments()
         author.launch(recorded("scenes"))
+        author.launch(record_poll("m.jsonl", write_poll(poll_rows(8)), member_of("North")))
+        author.launch("finite-samples", set={"rounds": 3, "steps": 4, "samples": 30, "seed": 0})
         fill(author)
         dump(author, HEAD)
