@@ -77,7 +77,7 @@ def _frame_agreement(found: Row) -> str:
         return f"{found['reason']}: their standard deviation is {spread}"
     frame = min(found["correlations"], key=found["correlations"].get)
     return (
-        f"the frame {frame} correlates at {found['correlations'][frame]:.2f} with "
+        f"the frame {frame} correlates at {found['correlations'][frame]:z.2f} with "
         f"{found.get('against', 'forward')} (needed: {found['min_correlation']:.3g})"
     )
 

@@ -148,7 +148,7 @@ def _verdict(rows: list[Row]) -> str:
     untested = [row["dimension"] for row in rows if row["ci_low"] is None]
     if len(untested) == len(rows):
         return "cannot be tested against the baseline: no dimension has an interval."
-    clear = ", ".join(f"{r['dimension']} ({r['difference']:+.2f})" for r in rows if _clear(r))
+    clear = ", ".join(f"{r['dimension']} ({r['difference']:+z.2f})" for r in rows if _clear(r))
     return (
         f"differs from the baseline, with an interval clear of 0, on {clear}."
         if clear

@@ -80,7 +80,7 @@ def country_map(
             )
     for n, axis in enumerate((axes.xaxis, axes.yaxis)):
         heavy = (
-            f"{components[n, k]:+.2f} {names[k]}" for k in np.argsort(-np.abs(components[n]))[:3]
+            f"{components[n, k]:+z.2f} {names[k]}" for k in np.argsort(-np.abs(components[n]))[:3]
         )
         axis.set_label_text(
             f"PC{n + 1}, {shares[n]:.0%} of the variance between "

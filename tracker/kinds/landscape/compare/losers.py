@@ -39,7 +39,7 @@ def clause(family: Family) -> str | None:
     if not (losses := [row for rows in by_run(family).values() for row in rows]):
         return None
     worst = min(losses, key=lambda row: row["gain"])
-    amount = f"{worst['gain']:+.2f} SD"
+    amount = f"{worst['gain']:+z.2f} SD"
     if worst["ci_high"] is not None:
         amount += f" (95% interval: {wording.interval(worst['ci_low'], worst['ci_high'])})"
     if not family.runs[1:]:

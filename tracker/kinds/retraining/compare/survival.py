@@ -186,7 +186,7 @@ def _findings(family: Family) -> Iterator[str]:
         if (row["mean_gain_final"] or 0) <= -_LEAST_LOSS:
             words += (
                 f" But a group that is kept can still lose. The largest loss is that of "
-                f"{row['group_name']}{at(worst)}: its mean gain is {row['mean_gain_final']:.2f} "
+                f"{row['group_name']}{at(worst)}: its mean gain is {row['mean_gain_final']:z.2f} "
                 f"SD (below 0 in {row['n_losing']:,} of {count(row['seeds'], 'seed')}), and its "
                 f"mean mass goes from {row['mean_mass_start']:.2f} to {row['mean_mass_final']:.2f}."
             )
