@@ -12,7 +12,8 @@ from tracker.core.summary import thinned
 from tracker.core.text import count
 from tracker.engine.numerics import Floats
 from tracker.kinds.external.compare.over_seeds import RESULT, SERIES, Average, Band, band
-from tracker.kinds.external.compare.results import Recorded, ResultsAnswer
+from tracker.kinds.external.compare.recorded import Recorded
+from tracker.kinds.external.compare.results import ResultsAnswer
 from tracker.store.bulk import batches
 
 _MOST_SERIES, _MOST_CHOSEN_SERIES, _MOST_RESULTS, _MOST_ROWS = 6, 24, 3, 24
