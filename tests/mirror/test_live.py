@@ -23,7 +23,7 @@ def mirror(ready, mlflow):
 
 
 def saved(user, n):
-    wait_for(lambda: user.count("live_metrics") == n, 30)
+    wait_for(lambda: user.count("live_metrics") == n)
 
 
 def test_points_arrive_and_the_finished_run_is_the_same_one(ready, mlflow, mirror):
@@ -79,7 +79,7 @@ def test_a_dead_run_is_killed_there_and_loses_the_points_that_resuming_drops(rea
 
 def test_a_retraining_stays_one_run_also_for_a_history_that_it_is_pushed_to(ready, mlflow, mirror):
     with pausing() as spec, held(lambda: ready.launch(spec)):
-        wait_for(lambda: ready.count(ROUNDS) == 2, 30), mirror.update()
+        wait_for(lambda: ready.count(ROUNDS) == 2), mirror.update()
         (first,) = mirrored(mlflow, "p")
         assert len(curve(mlflow, first, "mean_reward.g")) == 2
     mirror.update()

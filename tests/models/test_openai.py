@@ -197,7 +197,7 @@ def test_replies_under_way_when_a_request_fails_are_kept(local, server):
 def test_a_long_questionnaire_shows_how_far_it_is(ready, server, saving_often):
     def look(n):
         if n == 5:
-            seen.extend(wait_for(lambda: ready.api.sql(query).values.tolist(), 30))
+            seen.extend(wait_for(lambda: ready.api.sql(query).values.tolist()))
 
     query = """SELECT run_id, status, value FROM live_runs JOIN live_metrics USING (run_id)
         WHERE progress LIKE '3 of %' OR progress LIKE '4 of %' LIMIT 1"""
