@@ -53,6 +53,12 @@ def test_a_picture_that_cannot_fit_grows_and_says_so(local):
     assert figure.get_figheight() > 1 and not ink_at_the_edge(figure)
 
 
+def test_a_triangle_grows_until_its_numbers_have_room(local):
+    local.launch("three-groups", set={"steps": 2})
+    triangle = local.api.plot("groups", size=COLUMN)[0]
+    assert not triangle.axes[0].axison and triangle.axes[0].bbox.width >= 2 * triangle.dpi
+
+
 def test_the_title_is_the_users_text(local):
     local.launch(plateau())
     title = r"From $5 to $\bad"

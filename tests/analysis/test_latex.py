@@ -40,6 +40,9 @@ def column(*values):
         ((123.456789, 7.0), ["123", "7"]),
         ((0.125, 0.1255), ["0.1250", "0.1255"]),  # as they were typed
         ((0.512345, 0.00004321), ["0.512", "4.3e-05"]),  # a p-value is never 0
+        ((512.345678, 1.2712345, 9.97123), ["512", "1.3", "10"]),
+        ((0.512345, 0.0014321), ["0.512", "0.0014"]),
+        ((14.34, 0.3359), ["14.34", "0.3359"]),  # already rounded, so 14.3400 would be untrue
         ((0.99999912, 0.5), ["0.999999", "0.500"]),
         ((-0.0, -0.25, float("inf")), ["0.00", "$-$0.25", "inf"]),
         (("a", 1234.5678912, 0.0123456), ["a", "1235", "0.0123"]),
@@ -60,6 +63,16 @@ def test_the_ends_of_an_interval_share_a_cell_and_differ():
     text = latex.table(["group", "gain", "ci_low", "ci_high"], rows)
     assert r"group & gain & interval \\" in text
     assert body(text) == [["a", "10.5", "{[}10.50, 10.52]"], ["b", "1.0", "-"]]
+
+
+def test_a_wide_table_breaks_its_headings_or_says_that_it_is_too_wide(local):
+    def table(n):
+        columns = ", ".join(f'0.5 AS "gain of group {k}"' for k in range(n))
+        return local("sql", f"SELECT {columns}", "--format", "latex")
+
+    local.launch(plateau())
+    assert r"gain of\\group 0" in table(8).stdout and not table(8).stderr
+    assert "wider than a page" in table(20).stderr
 
 
 def test_a_table_has_every_row_and_no_sentence(local):

@@ -8,10 +8,12 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation, Text
+from matplotlib.ticker import MaxNLocator
 
 from tracker.analysis import style
 
 _LEAST_AXES = 0.6, 0.5  # the width and height of a panel, in inches
+_LEAST_DIAGRAM = 2.0, 1.8  # of one without axes, such as a triangle, whose labels are inside it
 _GROWTH, _TRIES = 1.12, 20
 
 
@@ -59,7 +61,7 @@ def resize(picture: Figure, width: float, height: float) -> bool:
             for text, room in _rooms(picture):
                 _wrap(text, given[text], room)
             picture.draw_without_rendering()
-            _slant_crowded_ticks(picture)
+            _space_crowded_ticks(picture)
         picture.draw_without_rendering()
         if is_legible(picture):
             return True
@@ -79,7 +81,9 @@ def is_legible(picture: Figure) -> bool:
             size >= least * picture.dpi
             for axes in picture.axes
             if axes.get_label() != "<colorbar>"
-            for size, least in zip(axes.bbox.size, _LEAST_AXES, strict=True)
+            for size, least in zip(
+                axes.bbox.size, _LEAST_AXES if axes.axison else _LEAST_DIAGRAM, strict=True
+            )
         )
     )
 
@@ -119,18 +123,25 @@ def _wrap(text: Text, given: str, room: float) -> None:
         text.set_text("\n".join(lines).replace("\0", " ").replace("\1", r"\$"))
 
 
-def _slant_crowded_ticks(picture: Figure) -> None:
+def _space_crowded_ticks(picture: Figure) -> None:
+    """Give a crowded axis fewer ticks if it is a plain scale, and otherwise slant its labels."""
     for axes in picture.axes:
+        if isinstance(locator := axes.xaxis.get_major_locator(), MaxNLocator):
+            for n in 5, 4, 3:
+                if _crowded(axes.xaxis, 0.015 * picture.dpi):
+                    locator.set_params(nbins=n)
         if _crowded(axes.xaxis):
             axes.tick_params(axis="x", labelrotation=45)
             for label in axes.get_xticklabels():
                 label.set(ha="right", rotation_mode="anchor")
 
 
-def _crowded(axis: Any) -> bool:
-    """Whether neighbouring tick labels overlap."""
+def _crowded(axis: Any, margin: float = -0.5) -> bool:
+    """Whether neighbouring tick labels overlap, with a margin in pixels around each."""
     low, high = sorted(axis.get_view_interval())
     ticks = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=False)
     shown = [label for at, label in ticks if low <= at <= high and label.get_text()]
-    boxes = [label.get_window_extent().padded(-0.5) for label in shown if not label.get_rotation()]
+    boxes = [
+        label.get_window_extent().padded(margin) for label in shown if not label.get_rotation()
+    ]
     return axis.axes.axison and any(a.overlaps(b) for a, b in pairwise(boxes))

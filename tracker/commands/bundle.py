@@ -21,7 +21,7 @@ from tracker.core.messages import say
 )
 @click.option("--anonymous", is_flag=True, help="Leave out users, hosts, paths and repositories.")
 @click.option("--hide", multiple=True, metavar="WORD", help="Hide this too, such as a lab's name.")
-@click.option("--keep", multiple=True, metavar="WORD", help="This name may stay in the data.")
+@click.option("--keep", multiple=True, metavar="WORD", help="This name may stay in data and keys.")
 @options.address
 def command(
     experiment: str,

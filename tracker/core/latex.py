@@ -11,6 +11,7 @@ from tracker.core.text import cell, is_number, listing, number, printable
 _DIGITS, _MOST_DECIMALS = 3, 4
 # In characters: a page's width in normal and in small type, and a cell that is never wrapped.
 _LINE, _SMALL_LINE, _SHORT_TEXT = 80, 98, 14
+_WIDEST = 125  # what fits between margins of an inch, in small type
 _NUMERIC = re.compile(r"([-+\d.,%()\[\] e]|to|inf)*")
 _LOWER_END = re.compile(r"(.*)(low|lower)")
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi
@@ -40,10 +41,17 @@ _TOKENS = re.compile(
 def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], title: str = "") -> str:
     """Return a `tabular` environment, with its title in a comment above it."""
     names, cells = zip(*_columns(columns, rows), strict=True)
+    headings = [[name] for name in names]
+    alignment, width = _alignment(headings, cells)
+    if width > _LINE:
+        headings = [_stacked(name, own) for name, own in zip(names, cells, strict=True)]
+        alignment, narrowed = _alignment(headings, cells)
+        if narrowed > _WIDEST:
+            warn("The table is wider than a page. `tracker sql` can select fewer columns.")
     header, *body = (
-        " & ".join(map(escaped, row)) + r" \\" for row in (names, *zip(*cells, strict=True))
+        " & ".join(row) + r" \\"
+        for row in (map(_heading, headings), *(map(escaped, x) for x in zip(*cells, strict=True)))
     )
-    alignment, width = _alignment(names, cells)
     lines = [
         rf"\begin{{tabular}}{{{alignment}}}",
         *(r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"),
@@ -100,14 +108,19 @@ def _columns(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[tupl
 def _decimals(values: Sequence[Any]) -> int | None:
     """One number of decimals for a column: three digits of its largest value, or those typed.
 
-    It is None for a column that mixes numbers with text, since they will be unrelated.
+    It is None for a column that mixes numbers with text, since they will be unrelated, and for
+    numbers that are already rounded, if padding would claim digits that they lack.
     """
     if not all(is_number(x) or x is None for x in values):
         return None
     finite = [x for x in values if x and math.isfinite(x)]
     for decimals in range(_MOST_DECIMALS + 1):
         if all(round(x, decimals) == x for x in finite):
-            return decimals
+            own = [len(f"{abs(x):.{decimals}f}".replace(".", "").strip("0")) for x in finite]
+            padded = len(
+                f"{max(map(abs, finite), default=0):.{decimals}f}".replace(".", "").lstrip("0")
+            )
+            return decimals if not decimals or padded <= max(_DIGITS, *own) else None
     return min(max(_DIGITS - 1 - math.floor(math.log10(max(map(abs, finite)))), 0), _MOST_DECIMALS)
 
 
@@ -116,8 +129,9 @@ def _rounded(values: Sequence[Any], name: str, decimals: int | None) -> list[str
         if not isinstance(x, float) or not math.isfinite(x):
             return cell(x, name)
         own = (_decimals([x]) or 0) if decimals is None else decimals
-        if x and (abs(x) < 10**-own or abs(x) >= 1e9):  # a small p-value must not read as 0
-            return f"{x:.2g}"
+        # A small p-value must not read as 0, nor 1.4 as 1 because the column also has 500.
+        if (abs(x) < 10 ** (1 - own) and round(x, own) != x) or abs(x) >= 1e9:
+            return f"{x:#.2g}".rstrip(".")
         return number(x) if x != 1 == round(x, own) and x < 1 else f"{x:z.{own}f}"
 
     return [*map(text, values)]
@@ -125,21 +139,37 @@ def _rounded(values: Sequence[Any], name: str, decimals: int | None) -> list[str
 
 def _intervals(lows: Sequence[Any], highs: Sequence[Any]) -> list[str]:
     """Write intervals, with enough decimals to tell the ends of each apart."""
-    decimals = _decimals([*lows, *highs]) or 0
+    decimals = _decimals([*lows, *highs])
     pairs = [(a, b) for a, b in zip(lows, highs, strict=True) if None not in (a, b) and a != b]
-    while decimals < 6 and any(round(a, decimals) == round(b, decimals) for a, b in pairs):
-        decimals += 1
+    while decimals in range(6) and any(len({*_rounded(x, "", decimals)}) == 1 for x in pairs):
+        decimals = (decimals or 0) + 1
     ends = zip(_rounded(lows, "", decimals), _rounded(highs, "", decimals), strict=True)
     return [low if low == high == cell(None) else f"[{low}, {high}]" for low, high in ends]
 
 
-def _alignment(names: Sequence[str], cells: Sequence[Sequence[str]]) -> tuple[str, int]:
+def _stacked(name: str, cells: Sequence[str]) -> list[str]:
+    """The lines of a heading, which is broken in two if it is wider than its numbers."""
+    spaces = [n for n, each in enumerate(name) if each == " "]
+    if not spaces or not all(_NUMERIC.fullmatch(x) and len(x) < len(name) for x in cells):
+        return [name]
+    middle = min(spaces, key=lambda n: abs(2 * n - len(name)))
+    return [name[:middle], name[middle + 1 :]]
+
+
+def _heading(lines: Sequence[str]) -> str:
+    text = r"\\".join(map(escaped, lines))
+    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
+
+
+def _alignment(
+    headings: Sequence[Sequence[str]], cells: Sequence[Sequence[str]]
+) -> tuple[str, int]:
     """The columns' alignment, and the table's width in characters.
 
     Numbers go right and text left. Texts wrap, the widest first, until the table fits a page.
     """
     numeric = [all(map(_NUMERIC.fullmatch, own)) for own in cells]
-    texts = [[name, *own] for name, own in zip(names, cells, strict=True)]
+    texts = [[*lines, *own] for lines, own in zip(headings, cells, strict=True)]
     natural = [max(map(len, own)) for own in texts]
     widths = [min(width, _LINE) for width in natural]
     least = {

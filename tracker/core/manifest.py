@@ -82,6 +82,7 @@ class Manifest(NamedTuple):
     # The columns and spec keys, at any depth, that name a file, a model, a server or code. An
     # anonymous bundle rewrites them, and takes every other text for data that it must not change.
     origin_fields: Sequence[str] = ()
+    origin_hashes: Mapping[str, Sequence[str]] = {}  # by table, the columns that hash such names
     free_form: bool = False  # whether any value of a spec or a verdict may be a secret
     columns: str | None = None  # the package whose columns.toml explains its comparisons' tables
     step_views: Sequence[str] = ()  # its views with a row for each step, which `live_metrics` shows

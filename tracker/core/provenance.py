@@ -68,6 +68,9 @@ def own_names() -> list[str]:
     # From an address such as git@host:owner/repository.git, take "owner/repository" and "owner".
     paths = (re.search(r"[:/](([^:/]+)/[^:/]+?)(\.git)?/?$", name) for name in names)
     names += [part for found in paths if found for part in found.group(1, 2)]
+    # Take the repository too, unless it is a plain word such as "values", and the user's surname.
+    names += re.findall(r"^remote\..*/([^/\n]*?[-_\d][^/\n]*?)(?:\.git)?/?$", settings, re.M)
+    names += re.findall(r"^user\.name .* (\S+)$", settings, re.M)
     with suppress(KeyError, OSError):
         names.append(getpass.getuser())
     return [*names, user_name(), platform.node(), platform.node().partition(".")[0]]

@@ -20,13 +20,16 @@ from tracker.core import provenance
 from tracker.core.catalog import manifests
 from tracker.core.text import count, digest, listing, to_json
 from tracker.errors import InputError
-from tracker.history.identifiers import Identifiers, is_path
+from tracker.history import hashes
+from tracker.history.identifiers import KEY, Identifiers, is_path
 from tracker.store.readonly import literal
 from tracker.store.schema import whole_schema
 
 _LABELS = ("name", "error")
 _LABEL_TABLES = ("annotation", "run_param")
-_PROSE = ("text", "texts", "prompt", "context", "thought", "reply", "answer")  # even if like a path
+# These are data even within a model's keys, or if they look like a path.
+_PROSE = ("text", "texts", "prompt", "prompts", "system", "context", "thought", "reply", "answer")
+_KEYS = ("key", "clause")  # the columns that name a parameter, a metric, a result, a tag or a check
 _FIXED = ("kind", "status", "form", "sha256")  # our own words and hashes, as are ids and times
 
 Change = Callable[[str, str], str]  # from a text and the name of its field, to the new text
@@ -35,10 +38,10 @@ Change = Callable[[str, str], str]  # from a text and the name of its field, to 
 def anonymise(file: Path, hide: Collection[str], keep: Collection[str]) -> list[str]:
     """Anonymise a SQLite history in place, and say what was done. Its free pages are not wiped.
 
-    `hide` has more names to replace. Those in `keep` may stay where they are part of the data.
+    `hide` has more names to replace. Those in `keep` may stay in the data, and in keys.
     """
     with closing(sqlite3.connect(file)) as db, db:
-        identifiers = Identifiers([*_known_names(db), *provenance.own_names(), *hide], keep)
+        identifiers = Identifiers([*_known_names(db), *provenance.own_names()], hide, keep)
         n_notes = db.execute("DELETE FROM annotation WHERE kind = 'note'").rowcount
         found: dict[str, set[str]] = {}
 
@@ -46,20 +49,25 @@ def anonymise(file: Path, hide: Collection[str], keep: Collection[str]) -> list[
             identifiers.learn(text, field)
             return text
 
-        def replace(text: str, field: str) -> str:
-            return identifiers.replaced(text)
+        def search_key(text: str, field: str) -> str:
+            if field == KEY and (name := identifiers.doubtful(text)):
+                found.setdefault(name.lower(), set()).add(f"the key {text!r}")
+            return text
 
         def search(text: str, field: str) -> str:
             if name := identifiers.find(text):
                 found.setdefault(name.lower(), set()).add(field)
             return text
 
-        binary = _rewrite_files(db, learn, search)
-        _rewrite(db, learn, search)
+        binary = _rewrite_files(db, learn, _unchanged)
+        _rewrite(db, learn, _unchanged)
+        _rewrite_files(db, _unchanged, search)
+        _rewrite(db, search_key, search)
         _refuse(found)
-        _rewrite_files(db, replace, search)
-        _rewrite(db, replace, lambda text, field: text)
+        _rewrite_files(db, identifiers.replaced, _unchanged)
+        _rewrite(db, identifiers.replaced, _unchanged)
         _replace_people(db, identifiers)
+        hashes.replace_revealing(db)
     replaced = [
         f"{n:,} {sort}{'' if n == 1 else 'es' if sort == 'address' else 's'}"
         for sort, n in identifiers.counts.items()
@@ -67,6 +75,10 @@ def anonymise(file: Path, hide: Collection[str], keep: Collection[str]) -> list[
     left_out = ["the git commits", *[count(n_notes, "note")] * bool(n_notes)]
     left_out += [f"{count(binary, 'attached file')} other than text"] * bool(binary)
     return [f"Placeholders stand for {listing(replaced)}.", f"Left out: {listing(left_out)}."]
+
+
+def _unchanged(text: str, field: str) -> str:
+    return text
 
 
 def _known_names(db: sqlite3.Connection) -> Iterator[str]:
@@ -82,7 +94,8 @@ def _refuse(found: dict[str, set[str]]) -> None:
         raise InputError(
             f"the study's own data hold {listing(places, 5)}, which may identify you. Results "
             "rest on those texts, so they cannot be changed. If it is an ordinary word there, "
-            "allow it with --keep WORD. Otherwise take it out of the input, and launch again"
+            "allow it with --keep WORD. Otherwise take it out of the input and launch again, "
+            "or, if it is only in keys, replace it with --hide WORD"
         )
 
 
@@ -96,30 +109,31 @@ def _rewrite(db: sqlite3.Connection, label: Change, data: Change) -> None:
     """Pass every text to `label` or to `data`, and store what they return."""
     fields = {*_LABELS, *(field for each in manifests() for field in each.origin_fields)}
 
-    def walk(value: Any, is_label: bool, name: str, column: str) -> Any:
-        is_label = is_label or name in fields
+    def walk(value: Any, is_free: bool, name: str, column: str, within: bool = False) -> Any:
+        """All of a free value is labels, even its keys. `within` is true inside a label's field."""
+        within = (within or name in fields) and name not in _PROSE
         if isinstance(value, dict):
             return {
-                label(key, "") if is_label else key: walk(item, is_label, key, column)
+                label(key, KEY) if is_free else key: walk(item, is_free, key, column, within)
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [walk(item, is_label, name, column) for item in value]
+            return [walk(item, is_free, name, column, within) for item in value]
         if not isinstance(value, str):
             return value
         if value.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
-                new = walk(old := json.loads(value), is_label, name, column)
+                new = walk(old := json.loads(value), is_free, name, column, within)
                 return value if new == old else to_json(new)
-        is_label = is_label or (name not in _PROSE and is_path(value))
+        is_label = is_free or within or (name not in _PROSE and is_path(value))
         return label(value, name) if is_label else data(value, column)
 
     for table in whole_schema().sorted_tables:
-        is_label = int(table.name in _LABEL_TABLES) or ("run_key" in table.c and _free_form())
+        is_free = int(table.name in _LABEL_TABLES) or ("run_key" in table.c and _free_form())
         for name in _text_columns(table):
-            own = partial(walk, name=name, column=f"{table.name}.{name}")
+            own = partial(walk, name=KEY if name in _KEYS else name, column=f"{table.name}.{name}")
             db.create_function("new", 2, lru_cache(1024)(own))
-            new = f'new("{name}", {is_label or 0})'
+            new = f'new("{name}", {is_free or 0})'
             db.execute(f'UPDATE "{table.name}" SET "{name}" = {new} WHERE "{name}" IS NOT {new}')
 
 
@@ -158,11 +172,16 @@ def _rewrite_files(db: sqlite3.Connection, label: Change, data: Change) -> int:
 def _replace_people(db: sqlite3.Connection, identifiers: Identifiers) -> None:
     """Replace users and hosts, and the ids that are hashes of them."""
     db.create_function("someone", 1, partial(identifiers.placeholder, "name"))
+    db.create_function(
+        "cleaned", 1, lambda x: x and identifiers.find(x) and identifiers.replaced(x, KEY)
+    )
     ids = [own for (own,) in db.execute("SELECT provenance_id FROM provenance")]
     db.create_function("renumbered", 1, {own: digest(n) for n, own in enumerate(ids)}.get)
     db.execute("UPDATE annotation SET author = someone(author) WHERE author <> 'upgrade'")
     db.execute("UPDATE run SET provenance_id = renumbered(provenance_id)")
     db.execute(
         """UPDATE provenance SET provenance_id = renumbered(provenance_id), host = someone(host),
-        user_name = someone(user_name), git_commit = NULL, git_dirty = NULL"""
+        user_name = someone(user_name), git_commit = NULL, git_dirty = NULL,
+        versions = coalesce(cleaned(versions), versions),
+        platform = coalesce(cleaned(platform), platform)"""
     )

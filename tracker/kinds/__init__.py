@@ -178,6 +178,9 @@ INSTRUMENT = Manifest(
         *("base_url", "extra_body", "served", "served_model", "provider", "settings", "asking"),
         *("source", "terms", "notes"),
     ],
+    origin_hashes={
+        "instrument_run": ["settings_id", "asking_id", "subject_id", "unsteered_id", "variant_id"]
+    },
 )
 
 RETRAINING = Manifest(
@@ -237,6 +240,7 @@ RETRAINING = Manifest(
     groups_kept="outcome",
     report="tracker.kinds.retraining.report:REPORT",
     origin_fields=["model", "base_model", "function", "source"],
+    origin_hashes={"retraining_run": ["replicate_id", "request_id", "lineage_id"]},
 )
 
 EXTERNAL = Manifest(

@@ -153,7 +153,8 @@ def _with_omissions(
 ) -> Any:
     kind = drawn[0].kind
     every = [own for (of, _), own in recorded.measures().items() if of == kind]
-    n_settings = len({each.setting.label for own in every for each in own})
+    # A setting that lacks the measures that are drawn is not left out of their panels.
+    n_settings = len({each.setting.label for own in panels for each in own})
     settings = n_settings - len({each.setting.label for each in drawn})
     measures = len(every) - len(panels)
     n_failed = len({row["run_id"] for row in recorded.failed})

@@ -95,13 +95,19 @@ def country_map(
 
 
 def name_points(picture: Figure, axes: Any, points: dict[str, Floats]) -> None:
-    """Write each name in turn on the first side of its point where it covers no other."""
+    """Write each name in turn on the first side of its point where it covers no other.
+
+    It points towards the middle if it can, since it would be cut off beyond the axes.
+    """
     picture.draw_without_rendering()
     taken: list[Any] = []
     for name in list(points)[:150]:
-        for dx, dy in (3, 2), (3, -7), (-3, 2), (-3, -7):
+        x, y = axes.transLimits.transform(points[name])
+        across, up = (-3, 3) if x > 0.7 else (3, -3), (-2, 2) if y > 0.8 else (2, -2)
+        for dx, dy in ((dx, dy) for dx in across for dy in up):
             side = {
                 "ha": "left" if dx > 0 else "right",
+                "va": "baseline" if dy > 0 else "top",
                 "textcoords": "offset points",
                 "in_layout": False,
             }

@@ -62,7 +62,11 @@ def population_map(
         style.words(first["heading"], 80),
         "a model's place shows which way it leans, and not whether it is close",
     ]
-    picture.suptitle("\n".join([*lines * (not small), f"in brackets: {first['measure']}"]))
+    picture.suptitle(
+        "\n".join(
+            [*(["Which way a model leans"] if small else lines), f"in brackets: {first['measure']}"]
+        )
+    )
     failed = sum(each.model["audit"] == "AUDIT FAILED" for each in block)
     hidden, unmapped = len(paths) - len(shown), len(poll.populations) - found.populations.size
     style.left_out(

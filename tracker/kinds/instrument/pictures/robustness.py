@@ -42,9 +42,8 @@ def draw(answer: RobustnessAnswer) -> style.Pictures:
                     markersize=3.5,
                 )
         for n, model in enumerate(models):
-            axes.plot(
-                [], [], color=style.COLOURS[n], linewidth=6, alpha=0.6, label=style.words(model, 36)
-            )
+            look = {"linewidth": 6, "alpha": 0.6, "solid_capstyle": "butt"}
+            axes.plot([], [], color=style.COLOURS[n], label=style.words(model, 36), **look)
         for k, wording in enumerate(wordings):
             axes.plot(
                 [],

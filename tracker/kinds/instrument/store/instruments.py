@@ -13,7 +13,7 @@ from tracker.core.inputs import InputStore
 from tracker.core.jobs import Record
 from tracker.core.messages import say
 from tracker.core.rows import Row
-from tracker.core.text import stored_json
+from tracker.core.text import count, stored_json
 from tracker.engine.instruments.instrument import Instrument, Item, Norm
 from tracker.kinds.instrument import schema as tables
 from tracker.kinds.instrument.schema import instrument
@@ -50,6 +50,26 @@ class InstrumentStore(InputStore):
 
     def load(self, connection: sa.Connection, input_id: str) -> Any:
         return load(connection, input_id)
+
+    def of_people(self, connection: sa.Connection) -> Iterable[str]:
+        query = sa.select(*instrument.c["instrument_id", "name"]).order_by("name", "version")
+        for own, name in connection.execute(query).all():
+            content = load(connection, own)
+            if content.is_poll:
+                populations = {each for item in content.items for each in item.shares}
+                sizes = [n for item in content.items for n in item.n.values() if n]
+                least = f" (the fewest respondents to one are {min(sizes):,g})" if sizes else ""
+                yield (
+                    f"The database holds the whole poll {name!r}, with any questions that no run "
+                    f"asked: the shares of {count(len(populations), 'population')} on "
+                    f"{count(len(content.items), 'question')}{least}, and no respondent's own "
+                    "answers. Check that its terms let you pass it on."
+                )
+            elif content.norms or any(item.human for item in content.items):
+                yield (
+                    f"The database holds people's answers to {name!r} as shares or averages, and "
+                    "no respondent's own answers."
+                )
 
     def merge_library(
         self, source: sa.Connection, target: sa.Connection, runs: Any, dry_run: bool

@@ -83,7 +83,8 @@ class _Verifier:
         if is_old:
             unchecked, found = earlier_release.compare(computer, spec, record, prompts, _TOLERANCE)
             return Check(f"{how}, but for {unchecked} of an earlier release", difference or found)
-        allowed = _OF_ANONYMOUS if is_anonymised(record.run["spec"]) else _TOLERANCE
+        named = f"{record.run['spec']} {record.rows['retraining_run']}"
+        allowed = _OF_ANONYMOUS if is_anonymised(named) else _TOLERANCE
         difference = difference or _recomputed(computer, record, allowed)
         return Check(how, difference or _changed_weights(record, batches))
 
