@@ -192,14 +192,18 @@ def test_an_anonymous_bundle_of_trainings_and_treatments(local, zenobia):
 
 def test_an_imported_log_names_no_other_machine_and_no_commit(local, zenobia):
     commit, folder = "5f" * 20, "runs/Mar24_14-23-55_kestrel9"
-    config = {"model": "hf", "model_args": "pretrained=desertlab/camel", "model_sha": commit}
+    config = {
+        "model": "hf",
+        "model_args": "pretrained=desertlab/camel,peft=wadi/x",
+        "model_sha": commit,
+    }
     write(
         f"{folder}/results.json",
         json.dumps({"results": {"t": {"acc": 0.5}}, "config": config, "versions": {}}),
     )
     local.api.import_logs(".", experiment="e", tags={"node": "kestrel9"}, mlflow="off")
     spec = local.value("SELECT spec FROM run")
-    local("bundle", "e", "--anonymous", "--output", "b")
+    assert "names models of wadi." in local("bundle", "e", "--anonymous", "--output", "b").stderr
     assert_without([*zenobia, "kestrel", "camel", commit, spec["log"]["content"]], "b")
 
 

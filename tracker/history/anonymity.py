@@ -7,6 +7,7 @@ It is never changed, so a name in it stops the work.
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
@@ -18,6 +19,7 @@ import sqlalchemy as sa
 
 from tracker.core import provenance
 from tracker.core.catalog import manifests
+from tracker.core.messages import warn
 from tracker.core.text import count, digest, listing, to_json
 from tracker.errors import InputError
 from tracker.history import hashes
@@ -30,6 +32,8 @@ _LABEL_TABLES = ("annotation", "run_param")
 # These are data even within a model's keys, or if they look like a path.
 _PROSE = ("text", "texts", "prompt", "prompts", "system", "context", "thought", "reply", "answer")
 _KEYS = ("key", "clause")  # the columns that name a parameter, a metric, a result, a tag or a check
+_MODEL_FIELD = re.compile(r"(base_)?model|pretrained|peft|adapter|\w*name_or_path")
+_ON_A_HUB = re.compile(r"(?:hf/|vllm/)?([\w-]+)/[\w.-]+")
 _FIXED = ("kind", "status", "form", "sha256")  # our own words and hashes, as are ids and times
 
 Change = Callable[[str, str], str]  # from a text and the name of its field, to the new text
@@ -44,6 +48,7 @@ def anonymise(file: Path, hide: Collection[str], keep: Collection[str]) -> list[
         identifiers = Identifiers([*_known_names(db), *provenance.own_names()], hide, keep)
         n_notes = db.execute("DELETE FROM annotation WHERE kind = 'note'").rowcount
         found: dict[str, set[str]] = {}
+        accounts: set[str] = set()
 
         def learn(text: str, field: str) -> str:
             identifiers.learn(text, field)
@@ -59,15 +64,24 @@ def anonymise(file: Path, hide: Collection[str], keep: Collection[str]) -> list[
                 found.setdefault(name.lower(), set()).add(field)
             return text
 
+        def replace(text: str, field: str) -> str:
+            new = identifiers.replaced(text, field)
+            if _MODEL_FIELD.fullmatch(field) and (named := _ON_A_HUB.fullmatch(new)):
+                accounts.add(named[1])
+            return new
+
         binary = _rewrite_files(db, learn, _unchanged)
         _rewrite(db, learn, _unchanged)
         _rewrite_files(db, _unchanged, search)
         _rewrite(db, search_key, search)
         _refuse(found)
         _rewrite_files(db, identifiers.replaced, _unchanged)
-        _rewrite(db, identifiers.replaced, _unchanged)
+        _rewrite(db, replace, _unchanged)
         _replace_people(db, identifiers)
         hashes.replace_revealing(db)
+    if accounts:
+        names = listing(sorted(accounts), 30)
+        warn(f"The bundle names models of {names}. If that could identify you, use --hide NAME.")
     replaced = [
         f"{n:,} {sort}{'' if n == 1 else 'es' if sort == 'address' else 's'}"
         for sort, n in identifiers.counts.items()

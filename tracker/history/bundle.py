@@ -114,7 +114,10 @@ def _comparison(
             path = _place(folder, f"tables/{question}-{name}.{suffix}")
             with opened(None, folder / path, None) as out:
                 table.write(db, out)
-            yield ["compare", question, "--table", name, "--output", path]
+            if (folder / path).stat().st_size:
+                yield ["compare", question, "--table", name, "--output", path]
+            else:  # a table for people may leave out every row
+                (folder / path).unlink()
     for suffix in "pdf", "svg":
         if pictures.save(answer, folder / (path := _place(folder, f"figures/{question}.{suffix}"))):
             yield ["compare", question, "--plot", path]
