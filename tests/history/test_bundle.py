@@ -142,7 +142,6 @@ def test_an_anonymous_bundle_of_every_kind_names_nobody_and_verifies(local, zeno
     assert local.count("annotations WHERE author = 'Zénobia' AND kind = 'note'") == 4
 
 
-@pytest.mark.slow
 def test_an_anonymous_bundle_of_trainings_and_treatments(local, zenobia):
     from tests.callback.trainings import PROMPTS, few_vowels, trainer, vowels
     from tests.models.test_treatments import PAIRS, adapter, spec

@@ -47,7 +47,8 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], title: str = ""
         headings = [_stacked(name, own) for name, own in zip(names, cells, strict=True)]
         alignment, narrowed = _alignment(headings, cells)
         if narrowed > _WIDEST:
-            warn("The table is wider than a page. `tracker sql` can select fewer columns.")
+            which = f"The LaTeX table {title!r:.60}" if title else "The LaTeX table"
+            warn(f"{which} is wider than a page. `tracker sql` can select fewer columns.")
     header, *body = (
         " & ".join(row) + r" \\"
         for row in (map(_heading, headings), *(map(escaped, x) for x in zip(*cells, strict=True)))

@@ -32,7 +32,7 @@ _LABEL_TABLES = ("annotation", "run_param")
 # These are data even within a model's keys, or if they look like a path.
 _PROSE = ("text", "texts", "prompt", "prompts", "system", "context", "thought", "reply", "answer")
 _KEYS = ("key", "clause")  # the columns that name a parameter, a metric, a result, a tag or a check
-_MODEL_FIELD = re.compile(r"(base_)?model|pretrained|peft|adapter|\w*name_or_path")
+_MODEL_FIELD = re.compile(r"(.*\.)?((base_)?model|pretrained|peft|adapter|\w*name_or_path)")
 _ON_A_HUB = re.compile(r"(?:hf/|vllm/)?([\w-]+)/[\w.-]+")
 _FIXED = ("kind", "status", "form", "sha256")  # our own words and hashes, as are ids and times
 

@@ -78,7 +78,8 @@ def _write_files(db: Database, folder: Path, removed: list[str]) -> list[str]:
         held = [*dict.fromkeys(said)] or ["The database holds no votes and no survey's answers."]
     kinds = ", ".join(literal(each.name) for each in manifests() if each.free_form)
     query = f"SELECT count(*) FROM run_file JOIN run USING (run_key) WHERE kind IN ({kinds})"
-    if n_files := fetch(db, query).rows[0][0]:
+    ((n_files,),) = fetch(db, query).rows
+    if n_files:
         files = count(n_files, "attached file")
         held.append(f"The runs have {files}, which the tracker cannot check for people's data.")
 
