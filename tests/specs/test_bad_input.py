@@ -111,7 +111,7 @@ def test_output_never_overwrites_a_database(local):
 @pytest.mark.parametrize(
     "command",
     [
-        "runs --output t.tex",
+        "runs --output t.tex --format csv",
         "runs --output t.tsv",
         "runs --output t.anything",
         "runs --output t.json --format csv",

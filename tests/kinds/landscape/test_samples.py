@@ -182,7 +182,7 @@ def test_different_tables_of_one_name_are_compared_apart(local):
 def test_gains_are_compared_at_one_step_which_can_be_chosen(user):
     user.launch(spec_for({"a": A, "b": B}, steps=20, temperature=[2, 4]))
     near, far = sorted(row["horizon"] for row in user.rows("SELECT horizon FROM landscape_runs"))
-    assert 1 < near < far and f"the gain at step {near} is" in said(user, "compare", "groups")
+    assert 1 < near < far and f"The gain at step {near} is" in said(user, "compare", "groups")
     for option, step in ((), near), (("--step", "1"), 1), (("--step", str(far)), far):
         right = user.rows(f"SELECT gain FROM supported_gains WHERE t = {step} ORDER BY gain")
         rows = user.json("compare", "groups", *option)

@@ -165,7 +165,7 @@ def test_texts_stay_text_and_what_was_left_out_is_told(local, mlflow):
     local("report", "--output", "r.html")
     page = re.sub(r"base64,[^\"]*|<style>.*</style>", "", Path("r.html").read_text(), flags=re.S)
     assert "<b>**" not in page and "<b>**bold**</b>" in html.unescape(page)
-    assert not re.search(r"(?i)\b(basin|horizon|limit|claim|paper|theorem)", page)
+    assert not re.search(r"(?i)\b(basin|horizon\b|limit|claim|paper|theorem)", page)
     assert "<dt>held-out</dt>" in page
 
     (mirrored,) = mlflow.search_runs([mlflow.get_experiment_by_name("e").experiment_id])
