@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tracker.engine.break_even import Crossing, crossings
-from tracker.kinds.retraining.compare.survival import interval
+from tracker.engine.seeds import share_interval
 
 
 def found(y, half=0.0):
@@ -46,7 +46,9 @@ def test_the_samples_that_keep_a_group_are_covered(seeds):
     rng, x, covered, closed = np.random.default_rng(0), np.geomspace(10, 1000, 7), [], []
     for truth in rng.uniform(30, 300, 300):
         kept = rng.binomial(seeds, 1 - 0.05 ** (x / truth))
-        every = crossings(x, kept / seeds, *np.array([interval(n, seeds) for n in kept]).T, 0.95)
+        every = crossings(
+            x, kept / seeds, *np.array([share_interval(n, seeds) for n in kept]).T, 0.95
+        )
         covered.append(covers(every, truth))
         closed.append(None not in every[0])
     assert np.mean(covered) >= 0.95

@@ -14,7 +14,7 @@ from tracker.engine.instruments.prompts import questions as prompts
 from tracker.engine.instruments.replies import named_option
 from tracker.engine.polls import answers
 from tracker.engine.polls import audit as poll_audit
-from tracker.kinds.instrument.poll_summary import failure_causes
+from tracker.kinds.instrument.poll_summary import cause
 
 
 def question(size, **marks):
@@ -163,8 +163,9 @@ def test_a_model_that_goes_by_the_length_of_an_option_fails(sign, name):
 
     found = verdicts(poll, by_length)
     assert [clause for clause, each in found.items() if not each.ok] == ["not_constant"]
-    ((_, cause),) = failure_causes([found["not_constant"]._asdict()])
-    assert cause.startswith(f"the {name} option is on top")
+    assert cause("not_constant", found["not_constant"].evidence).startswith(
+        f"the {name} option is on top"
+    )
     assert passes(poll, member_of("North"))
 
 

@@ -13,7 +13,7 @@ HOW = sampling.Sampling(6, 0.3, 1.0, lambda reply: (reply[0] + len(reply)) % 4 =
 
 
 def assert_drawn_from_plain_passes(model):
-    replies, loss = sampling.sample(model, PROMPTS, UNIFORMS, HOW), 0.0
+    replies, loss = sampling.draw(model, PROMPTS, UNIFORMS, HOW).replies, 0.0
     assert len(set(map(len, replies))) > 1
     for prompt, reply, drawn in zip(PROMPTS, replies, UNIFORMS, strict=True):
         logits = model(torch.tensor([[*prompt, *reply]]), use_cache=False).logits
@@ -71,7 +71,7 @@ def test_no_float64_is_put_on_the_models_device():
             return result
 
     with Watch():
-        replies = sampling.sample(model, PROMPTS, UNIFORMS, HOW)
+        replies = sampling.draw(model, PROMPTS, UNIFORMS, HOW).replies
         examples = list(zip(PROMPTS, replies, strict=True))
         tuning.tune(model, examples, tuning.Schedule(1e-3, 1, 2), np.random.default_rng(0))
     assert torch.float32 in kinds and torch.float64 not in kinds

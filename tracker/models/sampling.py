@@ -63,14 +63,9 @@ def _log_p(logits: Any, tokens: Any) -> list[float]:
     return (-torch.nn.functional.cross_entropy(logits, tokens, reduction="none")).tolist()
 
 
-def sample(model: Any, prompts: Prompts, uniforms: Floats, how: Sampling) -> list[list[int]]:
-    """Sample a reply to each prompt. `uniforms` has a random number for each reply and token."""
-    return draw(model, prompts, uniforms, how).replies
-
-
 @torch.inference_mode()
 def draw(model: Any, prompts: Prompts, uniforms: Floats, how: Sampling) -> Draws:
-    """`sample`, with the replies' log-probabilities."""
+    """Sample a reply to each prompt. `uniforms` has a random number for each reply and token."""
     for way in _with_our_cache, _with_generate:
         try:
             way(model, prompts, draws := Draws(uniforms, how))

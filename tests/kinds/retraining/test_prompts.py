@@ -42,13 +42,13 @@ def table(given, whole=False):
 @pytest.fixture
 def asked(monkeypatch):
     """The texts that the model was given."""
-    tokenizer, seen, real = AutoTokenizer.from_pretrained(save_tiny("m")), set(), sampling.sample
+    tokenizer, seen, real = AutoTokenizer.from_pretrained(save_tiny("m")), set(), sampling.draw
 
-    def sample(model, given, *more):
+    def draw(model, given, *more):
         seen.update(tokenizer.decode(list(tokens)) for tokens in given)
         return real(model, given, *more)
 
-    monkeypatch.setattr(sampling, "sample", sample)
+    monkeypatch.setattr(sampling, "draw", draw)
     return tokenizer, seen
 
 
