@@ -55,7 +55,7 @@ def _by_setting(compared: ComparedSettings, omissions: Sequence[str]) -> Figure:
             axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", linewidth=0, zorder=-1)
     gains.set_yticks(range(len(rows)), labels)
     gains.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"gain, in {unit(compared)}")
-    changes.set(xlabel="change for the\nworst-off group")
+    changes.set(xlabel="change for\nthe worst-off")
     changes.tick_params(axis="y", length=0)
     picture.suptitle(_title(compared, "Who gains, and what helps the worst-off group,"))
     style.legend(picture, gains, 4)
