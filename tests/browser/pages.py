@@ -122,7 +122,7 @@ def test_the_report_of_every_kind_fits_both_widths_and_a4(local, browser):
         for question, narrow in (
             (question, narrow) for question in comparisons() for narrow in (False, True)
         ):
-            request = ComparisonRequest(options={} if question == "remedies" else {"baseline": "a"})
+            request = ComparisonRequest(options={"baseline": "a"} if question == "profiles" else {})
             for name, figure in pictures.figures(answer_to(db, question, request), narrow=narrow):
                 figure.draw_without_rendering()
                 box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
