@@ -61,7 +61,9 @@ def _drawn(
     from tracker.analysis import fitting, style
 
     def styled() -> "AbstractContextManager[None]":
-        return style.styled(size[0] < min(size[1], 5), size[0]) if size else style.styled(narrow)
+        if not size:
+            return style.styled(narrow)
+        return style.styled(size[0] < min(size[1], style.SMALL_WIDTH), size[0])
 
     if title is not None and not isinstance(title, str):
         raise InputError(f"title = {title!r:.60}: give a text")

@@ -29,6 +29,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "*", "X")
 DASHES = ("-", "--", "-.", ":")
 WIDTH = 7.0  # inches: a page's text block
 NARROW_WIDTH = 3.7
+SMALL_WIDTH = 5.0  # anything less is for one column of a paper
 NOT_SHOWN = "Not shown: "
 _SOFT_BREAK = " \n"  # ends a line that may be joined to the next again
 
@@ -80,7 +81,7 @@ def styled(narrow: bool = False, width: float | None = None) -> Iterator[None]:
 
 def is_small() -> bool:
     """Whether the picture is for one column of a paper, where there is room for little."""
-    return (_width.get() or WIDTH) < 5
+    return (_width.get() or WIDTH) < SMALL_WIDTH
 
 
 def type_size() -> float:

@@ -113,7 +113,7 @@ def _refuse(found: dict[str, set[str]]) -> None:
         )
 
 
-def _free_form() -> str:
+def free_form_rows() -> str:
     """A condition for the rows that users' own code has recorded, which are all labels."""
     kinds = ", ".join(literal(each.name) for each in manifests() if each.free_form)
     return f"run_key IN (SELECT run_key FROM run WHERE kind IN ({kinds}))"
@@ -143,7 +143,7 @@ def _rewrite(db: sqlite3.Connection, label: Change, data: Change) -> None:
         return label(value, name) if is_label else data(value, column)
 
     for table in whole_schema().sorted_tables:
-        is_free = int(table.name in _LABEL_TABLES) or ("run_key" in table.c and _free_form())
+        is_free = int(table.name in _LABEL_TABLES) or ("run_key" in table.c and free_form_rows())
         for name in _text_columns(table):
             own = partial(walk, name=KEY if name in _KEYS else name, column=f"{table.name}.{name}")
             db.create_function("new", 2, lru_cache(1024)(own))
@@ -168,7 +168,7 @@ def _rewrite_files(db: sqlite3.Connection, label: Change, data: Change) -> int:
 
     Those may be compressed, so that no search would find a name in them.
     """
-    query, n_deleted = f"SELECT run_key, name, {_free_form()} FROM run_file", 0
+    query, n_deleted = f"SELECT run_key, name, {free_form_rows()} FROM run_file", 0
     for *key, is_attached in db.execute(query).fetchall():
         own = "WHERE run_key = ? AND name = ?"
         (content,) = db.execute(f"SELECT content FROM run_file {own}", key).fetchone()

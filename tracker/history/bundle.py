@@ -14,7 +14,7 @@ from tracker.analysis.answer import ComparisonRequest, answer_to
 from tracker.analysis.filters import Filters
 from tracker.analysis.report import write_report
 from tracker.core.address import Address
-from tracker.core.catalog import KINDS, comparisons, manifests
+from tracker.core.catalog import KINDS, comparisons
 from tracker.core.output import opened
 from tracker.core.text import count
 from tracker.errors import InputError
@@ -23,7 +23,7 @@ from tracker.history.rerun import spec_of
 from tracker.specs.documents import as_document
 from tracker.store.database import Database
 from tracker.store.migrate import open_database
-from tracker.store.readonly import fetch, literal
+from tracker.store.readonly import fetch
 from tracker.version import __version__
 
 _DATABASE = "tracker.db"
@@ -76,8 +76,7 @@ def _write_files(db: Database, folder: Path, removed: list[str]) -> list[str]:
     with db.reading() as connection:
         said = (each for kind in KINDS.values() for each in kind.inputs.of_people(connection))
         held = [*dict.fromkeys(said)] or ["The database holds no votes and no survey's answers."]
-    kinds = ", ".join(literal(each.name) for each in manifests() if each.free_form)
-    query = f"SELECT count(*) FROM run_file JOIN run USING (run_key) WHERE kind IN ({kinds})"
+    query = f"SELECT count(*) FROM run_file WHERE {anonymity.free_form_rows()}"
     ((n_files,),) = fetch(db, query).rows
     if n_files:
         files = count(n_files, "attached file")
